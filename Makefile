@@ -1,0 +1,36 @@
+# uv installs the locked environment. Where it is not on PATH, a private copy is put under .tools.
+UV := $(shell command -v uv || echo .tools/bin/uv)
+BIN := .venv/bin
+COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
+
+.PHONY: setup lint test demo lock
+
+setup: .venv/built
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/installed: requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python '>=3.11' .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --requirement requirements.lock
+	touch $@
+
+# The first build is the editable install. Later ones recompile only the modules that changed.
+.venv/built: .venv/installed $(COMPILED)
+	if [ -e $@ ]; then $(BIN)/python setup.py --quiet build_ext --inplace; \
+	else $(UV) pip install --quiet --python .venv --no-deps --no-build-isolation --editable .; fi
+	touch $@
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--custom-compile-command 'make lock' --no-annotate --output-file requirements.lock pyproject.toml
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -n auto

@@ -1,0 +1,1 @@
+"""One table of CPU and GPU zones from any profiler."""

@@ -1,0 +1,1 @@
+"""Questions about a trace, each written once for CPU and GPU zones. Answers are Arrow tables."""

@@ -1,0 +1,46 @@
+"""Outside formats, a package each. Adding one takes its package and a line in `READERS`.
+
+A reader's package has:
+
+- `sniff(source) -> bool`, which looks at the content, mostly `source.head`. For a look-alike that cannot be read
+  it raises an `InputError` that names it.
+- `read(source, ingest)`, which feeds an `Ingest`.
+- Where several files make one recording, `recording_of(source)`, which gives such files the same key. Then
+  `read(source, ingest, *others)` gets all of them.
+
+A reader raises `InputError` with the cause alone. The importer puts the file's name before it.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from zonestore.formats.source import Source
+from zonestore.model.errors import InputError, UnknownFormatError
+
+# Asked in this order: formats with a signature first, free text last.
+READERS: tuple[str, ...] = (
+    # "tracy",
+    # "nsight",
+    # "rocm",
+    # "perfetto",
+    # "chrome",
+    # "table",
+    # "ftrace",
+    # "sycl",
+)
+
+
+def reader(format: str) -> ModuleType:
+    return import_module(f"{__name__}.{format}")
+
+
+def detect(source: Source) -> str:
+    """The name of the reader that takes this content."""
+    if not source.head:
+        raise InputError("the file is cut short" if source.cut_short else "the file is empty")
+    for format in READERS:
+        if reader(format).sniff(source):
+            return format
+    if source.head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise InputError("the file is UTF-16 text; save it as UTF-8")
+    raise UnknownFormatError("the file is not a trace in any format that zonestore reads")

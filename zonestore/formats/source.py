@@ -1,0 +1,85 @@
+"""An input file as readers see it: decompressed, whatever it is called."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from zonestore.model.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["Source", "zstd"]
+
+HEAD_BYTES = 1 << 20
+_CODECS = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
+
+
+class Source:
+    def __init__(self, path: Path, name: str | None = None) -> None:
+        self.path = path
+        # For messages: the path as the user gave it.
+        self.name = name or str(path)
+        self.size = path.stat().st_size
+        # How far reading has come, from 0 to 1. `open` keeps it; a reader that uses `local_file` sets it.
+        self.progress = 0.0
+        # Set when the compression around the content ends early. The importer reports it.
+        self.cut_short = False
+        with path.open("rb") as file:
+            magic = file.read(4)
+        self._codec: Any = next((codec for mark, codec in _CODECS.items() if magic.startswith(mark)), None)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first `HEAD_BYTES` of the content."""
+        with self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        """The content from its start. A cut in the compression reads as the end of the file."""
+        with self.path.open("rb", buffering=0) as file:
+            yield io.BufferedReader(_Content(self, file, self._codec(file).readinto1 if self._codec else file.readinto))
+
+    @contextmanager
+    def local_file(self) -> Iterator[Path]:
+        """The path of a file that holds the content, for libraries that need to seek."""
+        if not self._codec:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory(prefix="zonestore-") as folder:
+            copy = Path(folder, "content")
+            with self.open() as stream, copy.open("wb") as out:
+                shutil.copyfileobj(stream, out)
+            yield copy
+
+
+class _Content(io.RawIOBase):
+    def __init__(self, source: Source, file: IO[bytes], readinto: Any) -> None:
+        self._source = source
+        self._file = file
+        self._readinto = readinto
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = self._readinto(buffer)
+        except EOFError:
+            self._source.cut_short = True
+            return 0
+        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+            raise InputError(f"the compressed data is damaged: {error}") from error
+        self._source.progress = self._file.tell() / max(self._source.size, 1)
+        return size

@@ -1,0 +1,108 @@
+"""The last stage of an import: nested zones are cut into row groups, linked and handed to the store."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.ingest.layout import Layout
+from zonestore.ingest.limits import Budget
+from zonestore.ingest.links import Linker
+from zonestore.ingest.sorter import concat
+from zonestore.model.arrays import Ints, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.model.times import NO_START, UNTIMED
+from zonestore.store.writer import Catalogue, RowGroup, StoreWriter
+
+_TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
+_LINK_COLUMNS = ("link", "end_link", "launch_lane", "launch_ns")
+
+
+class Assembly:
+    def __init__(self, writer: StoreWriter, describe: Callable[[], tuple[Layout, Catalogue]], budget: Budget) -> None:
+        self.writer = writer
+        self._describe = describe
+        self._budget = budget
+        self._linker = Linker(budget.link_bytes)
+        self._pending: list[pa.Table] = []
+        self._pending_rows = self._pending_bytes = 0
+        self._next_id = 0
+
+    def add(self, zones: pa.Table) -> None:
+        self._pending.append(zones)
+        self._pending_rows += zones.num_rows
+        self._pending_bytes += zones.nbytes
+        if self._pending_rows >= self._budget.group_rows or self._pending_bytes >= self._budget.group_bytes:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._pending_rows:
+            return
+        zones = concat(self._pending)
+        groups = max(self._pending_rows // self._budget.group_rows, self._pending_bytes // self._budget.group_bytes, 1)
+        self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
+        layout, catalogue = self._describe()
+        cuts = {zones.num_rows * group // groups for group in range(groups + 1)}
+        # A group is of one recording, so that it has one clock, and of one kind, so that launchers precede it.
+        lanes = to_numpy(zones["lane"])
+        firsts = run_starts(lanes)
+        cuts |= set(firsts[run_starts(layout.recording[lanes[firsts]], layout.gpu[lanes[firsts]])].tolist())
+        for first, end in pairwise(sorted(cuts)):
+            self._write(zones.slice(first, end - first), layout, catalogue)
+
+    def resolve_flows(self, flows: pa.Table) -> pa.Table:
+        """Binds flow events to the CPU zones written so far, and returns the pairs of zones that they join."""
+        self.flush()
+        keys, lanes, times, is_finish = map(to_numpy, flows.columns)
+        zones = self._linker.by_time(lanes, times)
+        starts = np.flatnonzero(~is_finish & (zones >= 0))
+        self._linker.offer(keys[starts], times[starts], zones[starts])
+        finishes = np.flatnonzero(is_finish & (zones >= 0))
+        finishes = finishes[np.argsort(zones[finishes], kind="stable")]
+        sources = self._linker.by_key(np.arange(len(finishes)), keys[finishes], times[finishes])
+        return pa.table({"source_id": sources[sources >= 0], "target_id": zones[finishes][sources >= 0]})
+
+    def close(self) -> None:
+        self._linker.close()
+        self.writer.close()
+
+    def _write(self, zones: pa.Table, layout: Layout, catalogue: Catalogue) -> None:
+        lanes, labels, depths, starts, durations = (to_numpy(zones[name]) for name in _TREE_COLUMNS)
+        columns = {
+            name: contiguous(zones[name]) for name in zones.column_names if name not in (*_TREE_COLUMNS, *_LINK_COLUMNS)
+        }
+        launchers = self._launchers(zones, starts, gpu=layout.gpu[lanes[0]])
+        if launchers is not None:
+            columns["launcher_id"] = to_arrow(launchers, launchers >= 0)
+        if layout.untimed.any():
+            untimed = layout.untimed[lanes]
+            columns.setdefault("sequence", to_arrow(starts, untimed))
+            starts = np.where(untimed, NO_START, starts)
+            durations = np.where(untimed & (durations >= 0), UNTIMED, durations)
+        group = RowGroup(int(layout.recording[lanes[0]]), lanes, labels, depths, starts, durations, columns)
+        span = self.writer.write(group, catalogue)
+        if not layout.gpu[lanes[0]]:
+            self._linker.remember(self._next_id, lanes, starts, durations, span)
+        self._next_id += len(lanes)
+
+    def _launchers(self, zones: pa.Table, starts: Ints, *, gpu: bool) -> Ints | None:
+        """CPU zones offer their keys, and GPU zones find their launcher by key or by time."""
+        launchers = None
+        if pairs := [_keys(contiguous(zones[name])) for name in ("link", "end_link") if name in zones.column_names]:
+            rows, keys = map(np.concatenate, zip(*pairs, strict=True))
+            if gpu:
+                launchers = self._linker.by_key(rows, keys, starts)
+            else:
+                self._linker.offer(keys, starts[rows], self._next_id + rows)
+        if gpu and "launch_ns" in zones.column_names:
+            found = self._linker.by_time(to_numpy(zones["launch_lane"], -1), to_numpy(zones["launch_ns"], NO_START))
+            launchers = found if launchers is None else np.where(launchers >= 0, launchers, found)
+        return launchers
+
+
+def _keys(column: pa.Array) -> tuple[Ints, Ints]:
+    """The rows that have keys, and those keys. A row has at most one, or a list."""
+    if pa.types.is_integer(column.type):
+        return np.flatnonzero(to_numpy(column.is_valid())), to_numpy(column.drop_null())
+    return to_numpy(pc.list_parent_indices(column)), to_numpy(column.flatten())

@@ -1,0 +1,89 @@
+"""The contexts, tracks and lanes of an import. A reader may change them until their zones are written."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.zone_event import TEXT, Kind
+from zonestore.store import tables
+
+
+class Nesting(IntEnum):
+    """How the zones of a lane get their parents. In any lane, a zone whose label is a leaf holds nothing."""
+
+    STATED = 0  # by the depth that the reader gives, or by the stack of begins and ends
+    CONTAINED = 1  # by time
+    DETACHED = 2  # not at all
+
+
+@dataclass
+class Context:
+    id: int
+    name: str
+    kind: Kind
+    source: str
+    recording: int = 0
+    host: str | None = None
+    rank: int | None = None
+    api: str | None = None
+    epoch_ns: int | None = None
+    timed: bool = True
+    extensions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Track:
+    id: int
+    context: Context
+    name: str
+    native_id: str | None = None
+
+
+@dataclass
+class Lane:
+    id: int
+    track: Track | None
+    nesting: Nesting
+    # On a GPU track. The default is the track's name.
+    stream: str | None = None
+
+
+class Layout:
+    """The contexts, tracks and lanes as tables, and what the import needs of each lane as arrays."""
+
+    def __init__(self, contexts: list[Context], tracks: list[Track], lanes: list[Lane]) -> None:
+        self.contexts = pa.Table.from_pylist([vars(context) for context in contexts], tables.CONTEXTS)
+        self.contexts = self.contexts.set_column(0, "name", pa.array(_distinct_names(contexts), TEXT))
+        self.tracks = pa.Table.from_pylist(
+            [vars(track) | {"context_id": track.context.id} for track in tracks], tables.TRACKS
+        )
+        self.lanes = pa.Table.from_pylist([_lane_row(lane) for lane in lanes], tables.LANES)
+        owners = [lane.track.context if lane.track else None for lane in lanes]
+        self.nesting = np.array([lane.nesting for lane in lanes], np.int8)
+        self.placed = np.array([owner is not None for owner in owners], bool)
+        self.gpu = np.array([owner is not None and owner.kind == "gpu" for owner in owners], bool)
+        self.untimed = np.array([owner is not None and not owner.timed for owner in owners], bool)
+        self.recording = np.array([owner.recording if owner else 0 for owner in owners], np.int32)
+
+
+def _lane_row(lane: Lane) -> dict[str, object]:
+    if lane.track is None:
+        return {}
+    stream = (lane.stream or lane.track.name) if lane.track.context.kind == "gpu" else None
+    return {"track_id": lane.track.id, "stream": stream}
+
+
+def _distinct_names(contexts: list[Context]) -> list[str]:
+    uses: Counter[str] = Counter()
+    names = []
+    for context in contexts:
+        name = context.name
+        while name in uses:
+            uses[context.name] += 1
+            name = f"{context.name} #{uses[context.name]}"
+        uses[name] = 1
+        names.append(name)
+    return names

@@ -1,0 +1,18 @@
+"""The sizes that bound an import's memory."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Budget:
+    # A row group has up to twice as many rows, and is cut sooner if it takes more bytes.
+    group_rows: int = 1 << 17
+    group_bytes: int = 24 << 20
+    # Unsorted rows are held up to this size, then sorted and spilled in blocks.
+    sort_bytes: int = 40 << 20
+    block_rows: int = 1 << 14
+    # What links are looked up in stays in memory up to this size.
+    link_bytes: int = 32 << 20
+
+
+DEFAULT = Budget()

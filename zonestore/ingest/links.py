@@ -1,0 +1,88 @@
+"""Finds CPU zones again after they were written, for the GPU zones and flows that refer to them."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.ingest import _links
+from zonestore.ingest.spill import Spill, Spilled
+from zonestore.model.arrays import Ints, run_starts, to_numpy
+
+# As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
+ANY_LANE = -2
+
+
+@dataclass(frozen=True)
+class _Offers:
+    lowest: int
+    highest: int
+    load: Spilled
+
+
+@dataclass(frozen=True)
+class _Timeline:
+    first_id: int
+    start_ns: int
+    end_ns: int
+    lanes: list[tuple[int, int, int]]  # lane, first row, end row
+    load: Spilled
+
+
+class Linker:
+    """Keeps keys and times a row group at a time, each with its range, so that a search loads few of them."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        self._spill = Spill(memory_bytes)
+        self._offers: list[_Offers] = []
+        self._timelines: list[_Timeline] = []
+
+    def close(self) -> None:
+        self._spill.close()
+
+    def offer(self, keys: Ints, starts: Ints, ids: Ints) -> None:
+        if len(keys):
+            order = np.lexsort((starts, keys))
+            table = pa.table({"key": keys[order], "start_ns": starts[order], "id": ids[order]})
+            self._offers.append(_Offers(int(keys[order[0]]), int(keys[order[-1]]), self._spill.put(table)))
+
+    def by_key(self, rows: Ints, keys: Ints, at: Ints) -> Ints:
+        """For each time in `at`, the zone that offers one of that row's keys, or -1."""
+        ids, starts = np.full(len(at), -1, np.int64), np.zeros(len(at), np.int64)
+        ordered = np.sort(keys)
+        for offers in self._offers:
+            if np.searchsorted(ordered, offers.lowest) < np.searchsorted(ordered, offers.highest, "right"):
+                offered, offer_starts, offer_ids = map(to_numpy, offers.load().columns)
+                _links.best_offers(offered, offer_starts, offer_ids, rows, keys, at, ids, starts)
+        return ids
+
+    def remember(self, first_id: int, lanes: Ints, starts: Ints, durations: Ints, span: tuple[int, int]) -> None:
+        """Keeps the times of a row group of CPU zones."""
+        bounds = [*run_starts(lanes).tolist(), len(lanes)]
+        runs = [(int(lanes[first]), first, end) for first, end in pairwise(bounds)]
+        table = pa.table({"start_ns": starts, "duration_ns": durations})
+        self._timelines.append(_Timeline(first_id, *span, runs, self._spill.put(table)))
+
+    def by_time(self, lanes: Ints, at: Ints) -> Ints:
+        """For each lane and time, the innermost zone that covers it, or -1."""
+        ids = np.full(len(at), -1, np.int64)
+        order = np.lexsort((at, lanes))
+        groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
+        queries = {int(lanes[rows[0]]): (rows, at[rows]) for rows in groups}
+        # A zone in a later row group lies within any zone of an earlier one that covers the same time.
+        for timeline in reversed(self._timelines):
+            table = None
+            for lane, first, end in timeline.lanes:
+                for asked in {lane, ANY_LANE} & queries.keys():
+                    rows, times = queries[asked]
+                    rows = rows[times.searchsorted(timeline.start_ns) : times.searchsorted(timeline.end_ns, "right")]
+                    rows = rows[ids[rows] < 0]
+                    if not len(rows):
+                        continue
+                    table = table or timeline.load()
+                    starts, durations = (to_numpy(column)[first:end] for column in table.columns)
+                    found = _links.innermost(starts, durations, at[rows])
+                    hit = found >= 0 if asked == lane else (found >= 0) & (starts[found] == at[rows])
+                    ids[rows[hit]] = timeline.first_id + first + found[hit]
+        return ids

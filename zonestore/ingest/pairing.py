@@ -1,0 +1,64 @@
+"""Makes zones of begins and ends."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.ingest import _nesting
+from zonestore.ingest.report import Report
+from zonestore.ingest.sorter import concat
+from zonestore.model.arrays import Ints, contiguous, to_arrow, to_numpy
+from zonestore.model.times import OPEN
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import TEXT
+
+_EDGE_COLUMNS = ("stack", "is_end", "match")
+_FROM_BEGIN = ("lane", "label", "start_ns", "order")
+
+
+def paired(batches: Iterable[pa.Table], report: Report) -> Iterator[pa.Table]:
+    """Zones from edges that are sorted by stack and time. A begin without an end gives an open zone."""
+    waiting: pa.Table | None = None
+    for batch in batches:
+        edges = concat([waiting, batch]) if waiting else batch
+        zones, waiting = _pair(edges, report, last=False)
+        yield zones
+    if waiting:
+        yield _pair(waiting, report, last=True)[0]
+
+
+def _pair(edges: pa.Table, report: Report, *, last: bool) -> tuple[pa.Table, pa.Table]:
+    """The zones, and the begins that a later batch may still close."""
+    stacks, is_end, times = (to_numpy(edges[name]) for name in ("stack", "is_end", "start_ns"))
+    has_matches = "match" in edges.column_names
+    matches = to_numpy(edges["match"], -1) if has_matches else np.full(len(stacks), -1, np.int32)
+    partners, depths = _nesting.pair(stacks, is_end.view(np.uint8), matches)
+
+    strays = np.flatnonzero(is_end & (partners < 0))
+    if len(strays):
+        report.warn(Problem.END_WITHOUT_BEGIN, len(strays), position=f"at {times[strays[0]]} ns")
+    waits = ~is_end & (partners < 0) & (stacks == stacks[-1]) & (not last)
+    begins = np.flatnonzero(~is_end & ~waits)
+    ends = partners[begins]
+    columns = {name: edges[name].take(begins) for name in _FROM_BEGIN}
+    columns["duration_ns"] = np.where(ends >= 0, times[ends] - times[begins], OPEN)
+    columns["depth"] = depths[begins]
+    for name in edges.column_names:
+        if name not in (*_EDGE_COLUMNS, *_FROM_BEGIN):
+            columns |= _merged(name, contiguous(edges[name]), begins, ends)
+    return pa.table(columns), edges.take(np.flatnonzero(waits))
+
+
+def _merged(name: str, column: pa.Array, begins: Ints, ends: Ints) -> dict[str, pa.Array]:
+    """A zone has the arguments and links of both its edges, and any other value of either."""
+    first, second = column.take(begins), column.take(to_arrow(ends, ends >= 0))
+    if second.null_count == len(second):
+        return {name: first}
+    if name == "link":
+        return {"link": first, "end_link": second}
+    if name != "args":
+        return {name: pc.coalesce(first, second)}
+    opened, closing = pc.utf8_slice_codeunits(first, 0, -1), pc.utf8_slice_codeunits(second, 1)
+    return {name: pc.coalesce(pc.binary_join_element_wise(opened, closing, pa.scalar(",", TEXT)), first, second)}

@@ -1,0 +1,27 @@
+"""What a name says about a zone, whichever profiler recorded it."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.model.zone_event import TEXT
+
+_WAITS = (
+    r"^(?:(?:cuda|cu|hip|ze)\w*Synchronize\w*|hsa_signal_wait\w*|hsa_amd_signal_wait\w*"
+    r"|(?:pi|ur)QueueFinish|piEventsWait|urEventWait|clFinish|clWaitForEvents|CUDA::Context::sync)$"
+)
+_COMMUNICATION = r"(?i)^(?:void )?(?:[nr]ccl|msccl)\w*kernel"
+_MEMORY = (
+    r"(?i)^(?:\[CUDA |CUDA::|hip|zeCommandListAppend|clEnqueue|__amd_rocclr_)?"
+    r"(?:mem(?:ory)?_?(?:cpy|copy|set|fill)|copy(?:host|device|buffer)|(?:fill|read|write)Buffer)"
+)
+
+
+def roles_of(names: pa.Array) -> pa.Array:
+    """`wait` for a synchronising call of a GPU API, and for its GPU side; otherwise `work`."""
+    return pc.if_else(pc.match_substring_regex(names, _WAITS), "wait", "work").cast(TEXT)
+
+
+def activities_of(names: pa.Array) -> pa.Array:
+    """For GPU work: `communication` for collectives, `memory` for copies and fills, otherwise `compute`."""
+    local = pc.if_else(pc.match_substring_regex(names, _MEMORY), "memory", "compute")
+    return pc.if_else(pc.match_substring_regex(names, _COMMUNICATION), "communication", local).cast(TEXT)

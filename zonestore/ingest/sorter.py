@@ -1,0 +1,121 @@
+"""Sorts more rows than fit in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.ingest.limits import Budget
+from zonestore.ingest.spill import Spill, Spilled
+from zonestore.model.arrays import Ints, Mask, to_numpy
+
+# Given a table and some of its rows, the keys that order those rows, the most significant first.
+TieBreak = Callable[[pa.Table, Ints], Sequence[NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class _Block:
+    first: tuple[int, int]
+    last_key: int
+    load: Spilled
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    """Tables as one contiguous table, with nulls where one of them lacks a column."""
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+
+
+class Sorter:
+    """Orders rows by a key column, then by `start_ns`, then by `order`.
+
+    Sorted runs are spilled in blocks. Merging loads the blocks in the order of their first rows, and passes on
+    every row that precedes the next block, so it holds back at most one block of each run.
+    """
+
+    def __init__(self, key: str, budget: Budget) -> None:
+        self._key = key
+        self._budget = budget
+        self._spill = Spill()
+        self._pending: list[pa.Table] = []
+        self._pending_bytes = 0
+        self._blocks: list[_Block] = []
+
+    def add(self, table: pa.Table) -> None:
+        if table.num_rows:
+            self._pending.append(table)
+            self._pending_bytes += table.nbytes
+        if self._pending_bytes > self._budget.sort_bytes:
+            self._spill_run()
+
+    def sorted(self, wanted: Mask | None = None, tie_break: TieBreak | None = None) -> Iterator[pa.Table]:
+        """The rows in order, or only those whose key is true in `wanted`."""
+        if not self._blocks:
+            if self._pending:
+                self._pending = [concat(self._pending)]
+                yield from self._slices(self._pending[0], self._order(self._pending[0], wanted, tie_break))
+            return
+        self._spill_run()
+        blocks = sorted(
+            (b for b in self._blocks if wanted is None or wanted[b.first[0] : b.last_key + 1].any()),
+            key=lambda block: block.first,
+        )
+        held: list[pa.Table] = []
+        room = self._budget.sort_bytes // 4
+        for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+            held.append(block.load())
+            room -= held[-1].nbytes
+            if following and room > 0:
+                continue
+            table = concat(held)
+            held.clear()
+            order = self._order(table, wanted, tie_break)
+            ready = self._count_before(table, order, following.first) if following else len(order)
+            yield from self._slices(table, order[:ready])
+            held.append(table.take(order[ready:]))
+            # Loading at least as much as is held back keeps the sorting linear.
+            room = max(self._budget.sort_bytes // 4, held[0].nbytes)
+
+    def close(self) -> None:
+        self._pending.clear()
+        self._spill.close()
+
+    def _keys(self, table: pa.Table) -> tuple[Ints, Ints]:
+        return to_numpy(table[self._key]), to_numpy(table["start_ns"])
+
+    def _spill_run(self) -> None:
+        if not self._pending:
+            return
+        table = concat(self._pending)
+        self._pending, self._pending_bytes = [], 0
+        keys, starts = self._keys(table)
+        order = np.lexsort((starts, keys))
+        # A block is at most a 32nd of its run, so that wide rows make short blocks.
+        size = min(self._budget.block_rows, len(order) // 32 + 1)
+        for first in range(0, len(order), size):
+            rows = order[first : first + size]
+            head = int(keys[rows[0]]), int(starts[rows[0]])
+            self._blocks.append(_Block(head, int(keys[rows[-1]]), self._spill.put(table.take(rows))))
+
+    def _order(self, table: pa.Table, wanted: Mask | None, tie_break: TieBreak | None) -> Ints:
+        keys, starts = self._keys(table)
+        rows = np.arange(len(keys)) if wanted is None else np.flatnonzero(wanted[keys])
+        order = rows[np.lexsort((starts[rows], keys[rows]))]
+        keys, starts = keys[order], starts[order]
+        same = (keys[1:] == keys[:-1]) & (starts[1:] == starts[:-1])
+        if same.any():
+            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+            rows = order[tied]
+            finer = (*(tie_break(table, rows) if tie_break else ()), to_numpy(table["order"])[rows])
+            order[tied] = rows[np.lexsort((*reversed(finer), starts[tied], keys[tied]))]
+        return order
+
+    def _count_before(self, table: pa.Table, order: Ints, bound: tuple[int, int]) -> int:
+        keys, starts = (values[order] for values in self._keys(table))
+        return int(np.count_nonzero((keys < bound[0]) | ((keys == bound[0]) & (starts < bound[1]))))
+
+    def _slices(self, table: pa.Table, order: Ints) -> Iterator[pa.Table]:
+        for first in range(0, len(order), self._budget.group_rows):
+            yield table.take(order[first : first + self._budget.group_rows])

@@ -1,0 +1,41 @@
+"""Moving whole columns between numpy and Arrow."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Mask = NDArray[np.bool_]
+
+
+def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, copied only if the column is in several pieces."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray, null: int = 0) -> NDArray[Any]:
+    """The values of a numeric or boolean column, with `null` where it has none."""
+    array = contiguous(column)
+    if array.null_count:
+        array = array.fill_null(pa.scalar(null).cast(array.type))
+    return array.to_numpy(zero_copy_only=False)
+
+
+def to_arrow(values: NDArray[Any], valid: Mask) -> pa.Array:
+    """Numbers as an Arrow array that shares their memory and is null where they are not `valid`."""
+    bitmap = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bitmap, data])
+
+
+def run_starts(*keys: NDArray[Any]) -> Ints:
+    """The rows at which any of the keys differs from the row before, row 0 included."""
+    changed = np.zeros(len(keys[0]), bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(changed)

@@ -1,0 +1,37 @@
+"""The one family of exceptions that zonestore raises."""
+
+
+class ZonestoreError(Exception):
+    """Base of all errors. The message names the file or the argument, and the cause."""
+
+
+class InputError(ZonestoreError):
+    """An input is missing, is no trace, or is beyond repair."""
+
+
+class UnknownFormatError(InputError):
+    """An input is in no format that zonestore knows."""
+
+
+class DamagedFileError(InputError):
+    """A `.zones` file is cut short or fails a checksum."""
+
+
+class FormatVersionError(InputError):
+    """An input has a version of its format that this release does not read."""
+
+
+class QueryError(ZonestoreError, ValueError):
+    """A filter, a column name or another argument is not valid."""
+
+
+class OutputError(ZonestoreError):
+    """An output cannot be written, or cannot hold what it was given."""
+
+
+class KindNotFoundError(ZonestoreError, LookupError):
+    """No tracing kind has this number or name."""
+
+
+class OperationNotFoundError(ZonestoreError, LookupError):
+    """A tracing kind has no operation of this number or name."""

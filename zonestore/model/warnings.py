@@ -1,0 +1,49 @@
+"""What an import dropped or repaired."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Problem(Enum):
+    """Every warning. A member's name in lower case is its code, which never changes."""
+
+    # Any format
+    TRUNCATED = "the file is cut short; what follows the cut is missing"
+    INVALID_UTF8 = "bytes that are not UTF-8 were replaced with U+FFFD"
+    END_WITHOUT_BEGIN = "an end without a begin was dropped"
+    PARTIAL_OVERLAP = "a zone outlasts one that it starts in; it keeps its times and is not that zone's child"
+    NEGATIVE_DURATION = "a zone that ends before it starts was kept as incomplete"
+    IMPOSSIBLE_TIME = "a zone with a start or a duration that no clock gives was kept as incomplete"
+
+    # Chrome JSON
+
+    # Tracy
+
+    # Perfetto and ftrace
+
+    # ROCm and Nsight Systems
+
+    # SYCL
+
+    # Tables
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class TraceWarning:
+    """One kind of loss or repair in one input: how often it happened, and the first time."""
+
+    code: str
+    count: int
+    message: str
+    example: str | None
+    position: str | None
+    source: str
+
+    def __str__(self) -> str:
+        first = ", ".join(part for part in (self.example, self.position) if part)
+        times = "once" if self.count == 1 else f"{self.count} times"
+        return f"{self.source}: {self.message} ({self.code}, {times}{f'; first: {first}' if first else ''})"

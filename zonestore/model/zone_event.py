@@ -1,0 +1,72 @@
+"""`ZoneEvent`, the one Arrow schema of CPU and GPU zones, and its built-in extensions."""
+
+from typing import Literal
+
+import pyarrow as pa
+
+Kind = Literal["cpu", "gpu"]
+KINDS = ("cpu", "gpu")
+ROLES = ("work", "annotation", "wait", "profiler")
+ACTIVITIES = ("compute", "communication", "memory")
+
+TEXT = pa.large_string()
+
+
+def column(name: str, type: pa.DataType, doc: str, *, nullable: bool = True) -> pa.Field:
+    """A field that carries its own description, from which `schema/` is generated."""
+    return pa.field(name, type, nullable, metadata={"doc": doc})
+
+
+def undocumented(schema: pa.Schema) -> pa.Schema:
+    """The same columns without their descriptions."""
+    return pa.schema(field.remove_metadata() for field in schema)
+
+
+ZONE_EVENT = pa.schema(
+    [
+        column("id", pa.int64(), "The zone's row number in its trace."),
+        column("parent_id", pa.int64(), "The zone that directly holds this one; null at depth 0."),
+        column("kind", TEXT, "`cpu` or `gpu`: the kind of the zone's context."),
+        column("context", TEXT, "The process, or the GPU as one process sees it."),
+        column("track", TEXT, "The thread, stream or queue."),
+        column("name", TEXT, "The name that the profiler displays."),
+        column("category", TEXT, "The profiler's own category."),
+        column("role", TEXT, "`work`, `annotation` (repeats the work in it), `wait` or `profiler`."),
+        column("complete", pa.bool_(), "False where the start or the end never arrived."),
+        column("start_ns", pa.int64(), "The start, on the file's own clock."),
+        column("offset_ns", pa.int64(), "The start, counted from the trace's origin."),
+        column("duration_ns", pa.int64(), "Null for an incomplete zone and in a log without timestamps."),
+        column("self_ns", pa.int64(), "The duration less the time that direct children cover."),
+        column("depth", pa.int32(), "The number of zones that hold this one."),
+        column("lane_id", pa.int32(), "The lane of the track; each lane nests on its own."),
+        column("path_id", pa.int64(), "Equal for zones of one lane with the same call path."),
+        column("file", TEXT, "The source file."),
+        column("line", pa.int32(), "The line in the source file."),
+        column("function", TEXT, "The function that holds the zone in the source."),
+        column("args", TEXT, "Text, values and parameters, as one JSON object."),
+    ]
+)
+
+GPU = pa.schema(
+    [
+        column("launcher_id", pa.int64(), "The CPU zone that launched this one."),
+        column("correlation_id", pa.int64(), "The profiler's number for the launch."),
+        column("cpu_start_ns", pa.int64(), "When the CPU began to record the commands."),
+        column("cpu_end_ns", pa.int64(), "When the CPU finished recording them."),
+        column("query_id", pa.int32(), "The timestamp query that measured the zone."),
+        column("stream", TEXT, "The stream, also where a track merges several."),
+        column("activity", TEXT, "For work: `compute`, `communication` or `memory`."),
+    ]
+)
+
+API = pa.schema(
+    [
+        column("api_kind", TEXT, "The tracing kind of a call, such as `HIP_RUNTIME_API`."),
+        column("operation", TEXT, "The operation within that kind."),
+        column("status", TEXT, "What the call returned, as the profiler wrote it."),
+    ]
+)
+
+LOG = pa.schema([column("sequence", pa.int64(), "The zone's place in a log without timestamps.")])
+
+EXTENSIONS = {"gpu": GPU, "api": API, "log": LOG}

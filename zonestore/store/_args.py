@@ -1,0 +1,144 @@
+# mypy: disable-error-code="valid-type, untyped-decorator"
+"""Packs JSON arguments so that they repeat.
+
+Profilers put counters in every zone's arguments ("External id", "correlation"). With each integer replaced by
+its difference from the last one under the same key, few distinct texts remain, and Parquet's dictionary holds
+each once. An integer becomes MARK, a byte that stands for its key, and the difference as a zigzag varint.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memchr, memcpy, memset
+
+MARK = cython.declare(uint8_t, 1)
+LITERAL = cython.declare(uint8_t, 255)  # after MARK: the text itself held that byte
+MAX_DIGITS = cython.declare(cython.int, 18)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def key_slot(text: cython.pointer[cython.const[uint8_t]], first: int64_t, quote: int64_t) -> uint8_t:
+    """A hash of the key that ends at `quote`. Keys that collide only pack less well."""
+    mixed: uint64_t = 0
+    at: int64_t = quote - 1
+    while at >= first and text[at] != ord('"'):
+        mixed = mixed * 31 + text[at]
+        at -= 1
+    return mixed % 251
+
+
+def pack(
+    offsets: cython.const[int64_t][::1],
+    text: cython.const[uint8_t][::1],
+    packed_offsets: int64_t[::1],
+    packed: uint8_t[::1],
+) -> None:
+    """`packed` needs three times the room of `text`."""
+    last = cython.declare(int64_t[256])
+    row: cython.Py_ssize_t
+    out: int64_t = 0
+    at: int64_t
+    end: int64_t
+    digit: int64_t
+    value: int64_t
+    step: uint64_t
+    byte: uint8_t
+    slot: uint8_t
+    with cython.nogil:
+        memset(last, 0, 256 * 8)
+        packed_offsets[0] = 0
+        for row in range(offsets.shape[0] - 1):
+            at, end = offsets[row], offsets[row + 1]
+            while at < end:
+                byte = text[at]
+                packed[out] = byte
+                out += 1
+                at += 1
+                if byte == MARK:
+                    packed[out] = LITERAL
+                    out += 1
+                if byte != ord(":") or at - 2 < offsets[row] or text[at - 2] != ord('"'):
+                    continue
+                slot = key_slot(cython.address(text[0]), offsets[row], at - 2)
+                if at < end and text[at] == ord(" "):
+                    packed[out] = ord(" ")
+                    out += 1
+                    at += 1
+                digit, value = at, 0
+                while digit < end and ord("0") <= text[digit] <= ord("9") and digit - at < MAX_DIGITS:
+                    value = value * 10 + text[digit] - ord("0")
+                    digit += 1
+                if digit == at or digit == end or (text[at] == ord("0") and digit - at > 1):
+                    continue
+                if text[digit] != ord(",") and text[digit] != ord("}") and text[digit] > ord(" "):
+                    continue
+                step = ((value - last[slot]) << 1) ^ ((value - last[slot]) >> 63)
+                last[slot] = value
+                packed[out], packed[out + 1] = MARK, slot
+                out += 2
+                while step >= 128:
+                    packed[out] = (step & 127) | 128
+                    step >>= 7
+                    out += 1
+                packed[out] = step
+                out += 1
+                at = digit
+            packed_offsets[row + 1] = out
+
+
+def unpack(
+    packed_offsets: cython.const[int64_t][::1],
+    packed: cython.const[uint8_t][::1],
+    offsets: int64_t[::1],
+    text: uint8_t[::1],
+) -> None:
+    """`text` needs the room of `packed`, and 20 bytes more for each MARK in it."""
+    last = cython.declare(uint64_t[256])
+    digits = cython.declare(uint8_t[20])
+    mark: cython.pointer[cython.const[uint8_t]]
+    row: cython.Py_ssize_t
+    out: int64_t = 0
+    at: int64_t
+    end: int64_t
+    plain: int64_t
+    step: uint64_t
+    value: uint64_t
+    shift: cython.int
+    first: cython.int
+    slot: uint8_t
+    with cython.nogil:
+        memset(last, 0, 256 * 8)
+        offsets[0] = 0
+        for row in range(packed_offsets.shape[0] - 1):
+            at, end = packed_offsets[row], packed_offsets[row + 1]
+            while at < end:
+                mark = cython.cast(cython.p_uchar, memchr(cython.address(packed[at]), MARK, end - at))
+                plain = mark - cython.address(packed[at]) if mark else end - at
+                memcpy(cython.address(text[out]), cython.address(packed[at]), plain)
+                out += plain
+                at += plain + 2
+                if at > end:
+                    break
+                slot = packed[at - 1]
+                if slot == LITERAL:
+                    text[out] = MARK
+                    out += 1
+                    continue
+                step, shift = 0, 0
+                while at < end and shift < 64:
+                    step |= cython.cast(uint64_t, packed[at] & 127) << shift
+                    shift += 7
+                    at += 1
+                    if packed[at - 1] < 128:
+                        break
+                last[slot] += (step >> 1) ^ (0 - (step & 1))
+                value, first = last[slot], 20
+                while value or first == 20:
+                    first -= 1
+                    digits[first] = ord("0") + value % 10
+                    value //= 10
+                memcpy(cython.address(text[out]), cython.address(digits[first]), 20 - first)
+                out += 20 - first
+            offsets[row + 1] = out

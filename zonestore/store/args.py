@@ -1,0 +1,35 @@
+"""The `args` column as it is stored. `_args` has the encoding."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.model.zone_event import TEXT
+from zonestore.store import _args
+
+_MARK = 1
+
+
+def pack_args(args: pa.Array) -> pa.Array:
+    return _recode(args, pa.large_binary(), _args.pack, lambda text: 3 * len(text))
+
+
+def unpack_args(packed: pa.Array) -> pa.Array:
+    return _recode(packed, TEXT, _args.unpack, lambda data: len(data) + 20 * int(np.count_nonzero(data == _MARK)))
+
+
+def _recode(
+    column: pa.Array, type: pa.DataType, recode: Callable[..., None], room: Callable[[NDArray[np.uint8]], int]
+) -> pa.Array:
+    if column.null_count == len(column):
+        return pa.nulls(len(column), type)
+    _, offsets_buffer, data_buffer = column.buffers()
+    offsets = np.frombuffer(offsets_buffer, np.int64, len(column) + 1, column.offset * 8)
+    data = np.frombuffer(data_buffer, np.uint8)
+    new_offsets = np.empty_like(offsets)
+    new_data = pa.allocate_buffer(room(data[offsets[0] : offsets[-1]]) + 1)
+    recode(offsets, data, new_offsets, np.frombuffer(new_data, np.uint8))
+    valid = column.is_valid().buffers()[1] if column.null_count else None
+    return pa.Array.from_buffers(type, len(column), [valid, pa.py_buffer(new_offsets), new_data])

@@ -1,0 +1,77 @@
+"""The directory, which lies just before the Parquet footer and locates everything else.
+
+It is found from the end of the file without parsing the footer, so a query that the indexes answer takes the
+same time however many row groups there are.
+"""
+
+import json
+import struct
+import zlib
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from zonestore.model.errors import DamagedFileError
+from zonestore.store import versions
+
+PARQUET_MAGIC = b"PAR1"
+# In the footer's key-value metadata, for other tools.
+VERSION_KEY = "zonestore.version"
+
+_MAGIC = b"ZONE"
+_PARQUET_TAIL = struct.Struct("<I4s")  # footer length, magic
+_SIZES = struct.Struct("<II")  # directory length, format version
+_SEAL = struct.Struct("<I4s")  # checksum of the directory and the sizes, magic
+
+
+class Extent(NamedTuple):
+    """A checksummed range of the file."""
+
+    offset: int
+    length: int
+    crc32: int
+
+
+@dataclass(frozen=True)
+class Directory:
+    format: str
+    origin_ns: int
+    tables: dict[str, Extent]
+    footer_crc32: int
+
+    def encode(self) -> bytes:
+        text = json.dumps(asdict(self), separators=(",", ":")).encode()
+        sealed = text + _SIZES.pack(len(text), versions.FORMAT_VERSION)
+        return sealed + _SEAL.pack(zlib.crc32(sealed), _MAGIC)
+
+
+def find_footer(file: pa.NativeFile) -> int | None:
+    """The offset of the Parquet footer, if a directory lies before it."""
+    tail = file.size() - _PARQUET_TAIL.size
+    if tail < 0:
+        return None
+    length, magic = _PARQUET_TAIL.unpack(file.read_at(_PARQUET_TAIL.size, tail))
+    footer = tail - length
+    if magic != PARQUET_MAGIC or footer < _SIZES.size + _SEAL.size:
+        return None
+    return footer if file.read_at(len(_MAGIC), footer - len(_MAGIC)) == _MAGIC else None
+
+
+def read_directory(file: pa.NativeFile, name: str) -> tuple[Directory, int, Extent]:
+    """The directory, the format version and the extent of the footer."""
+    footer = find_footer(file)
+    if footer is None:
+        raise DamagedFileError(f"{name}: the file is cut short, or its end is damaged")
+    end = footer - _SIZES.size - _SEAL.size
+    fixed = file.read_at(_SIZES.size + _SEAL.size, end)
+    length, version = _SIZES.unpack_from(fixed)
+    crc32, _ = _SEAL.unpack_from(fixed, _SIZES.size)
+    text = file.read_at(length, end - length) if length <= end else b""
+    if zlib.crc32(text + fixed[: _SIZES.size]) != crc32:
+        raise DamagedFileError(f"{name}: the directory, which ends at byte {end}, fails its checksum")
+    versions.check_readable(version, name)
+    fields = json.loads(text)
+    fields["tables"] = {table: Extent(*extent) for table, extent in fields["tables"].items()}
+    directory = Directory(**fields)
+    return directory, version, Extent(footer, file.size() - footer, directory.footer_crc32)

@@ -1,0 +1,121 @@
+"""Reads a `.zones` file piece by piece. No byte is used before its checksum has been checked."""
+
+import io
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.errors import DamagedFileError, InputError
+from zonestore.store import tables, versions
+from zonestore.store.directory import PARQUET_MAGIC, Extent, read_directory
+
+
+class Store:
+    """An open `.zones` file. Side tables are read when first asked for, and kept."""
+
+    def __init__(self, file: pa.NativeFile, name: str) -> None:
+        self.name = name
+        self._file = file
+        self._directory, self.version, self._footer = read_directory(file, name)
+        self.format = self._directory.format
+        self.origin_ns = self._directory.origin_ns
+        self._tables: dict[str, pa.Table] = {}
+        self._arrays: dict[tuple[str, str], NDArray[Any]] = {}
+
+    def close(self) -> None:
+        self._file.close()
+
+    def table(self, name: str) -> pa.Table:
+        """One of `tables.SIDE_TABLES`."""
+        if name not in self._tables:
+            data = self._read(self._directory.tables[name], f"the table '{name}'")
+            stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+            self._tables[name] = versions.upgrade(name, pa.ipc.open_stream(stream).read_all(), self.version)
+        return self._tables[name]
+
+    def array(self, table: str, column: str) -> NDArray[Any]:
+        """A numeric column of a side table, with -1 for null."""
+        if (table, column) not in self._arrays:
+            self._arrays[table, column] = to_numpy(self.table(table)[column], -1)
+        return self._arrays[table, column]
+
+    @property
+    def extensions(self) -> pa.Schema:
+        """The extension columns of all contexts."""
+        return self.table("extensions").schema
+
+    @cached_property
+    def first_ids(self) -> Ints:
+        """The id of each row group's first zone, and last the number of zones."""
+        return self.group_bounds("zones")
+
+    def group_bounds(self, counts: str) -> Ints:
+        """Where each group's rows begin in a table, from that table's column of `groups`."""
+        return np.concatenate([[0], np.cumsum(self.array("groups", counts), dtype=np.int64)])
+
+    def read_group(self, group: int, columns: Sequence[str]) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        extent = self._group_extent(group)
+        window = _Window(self._read(extent, f"row group {group}"), extent.offset, self._footer.offset)
+        table = pq.ParquetFile(window, metadata=self._metadata, pre_buffer=False).read_row_group(
+            group, columns, use_threads=False
+        )
+        return versions.upgrade("zones", table, self.version)
+
+    def verify(self) -> None:
+        """Checks every byte of the file. Raises `DamagedFileError` at the first piece that is wrong."""
+        self._read(Extent(0, len(PARQUET_MAGIC), zlib.crc32(PARQUET_MAGIC)), "the first four bytes")
+        self._read(self._footer, "the footer")
+        for name in (*tables.SIDE_TABLES, "extensions"):
+            self.table(name)
+        for group in range(self.table("groups").num_rows):
+            self._read(self._group_extent(group), f"row group {group}")
+
+    @cached_property
+    def _metadata(self) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.read_metadata(pa.BufferReader(PARQUET_MAGIC + self._read(self._footer, "the footer")))
+
+    def _group_extent(self, group: int) -> Extent:
+        return Extent(*(int(self.array("groups", field)[group]) for field in Extent._fields))
+
+    def _read(self, extent: Extent, what: str) -> bytes:
+        if self._file.closed:
+            raise InputError(f"{self.name}: the trace is closed")
+        data = self._file.read_at(extent.length, extent.offset)
+        if len(data) != extent.length or zlib.crc32(data) != extent.crc32:
+            raise DamagedFileError(
+                f"{self.name}: the file is damaged: {what}, {extent.length} bytes from byte {extent.offset}, "
+                "fails its checksum"
+            )
+        return data
+
+
+class _Window(io.RawIOBase):
+    """Presents the checked bytes of one row group at their place in the file."""
+
+    def __init__(self, data: bytes, offset: int, file_size: int) -> None:
+        self._data = memoryview(data)
+        self._offset = offset
+        self._size = file_size
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> Any:
+        first = self._position - self._offset
+        self._position += size
+        return self._data[first : first + size]

@@ -1,0 +1,204 @@
+"""Writes a `.zones` file from row groups that are already ordered, nested and linked."""
+
+import zlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zonestore.model.arrays import Ints, contiguous, to_arrow, to_numpy
+from zonestore.model.times import LATEST, NO_START
+from zonestore.model.zone_event import undocumented
+from zonestore.store import _tree, tables, versions
+from zonestore.store.args import pack_args
+from zonestore.store.directory import VERSION_KEY, Directory, Extent
+
+_GROUPS_IN_FLIGHT = 3
+_NO_LAUNCHERS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The tables that zones refer to by row number."""
+
+    contexts: pa.Table
+    tracks: pa.Table
+    lanes: pa.Table
+    labels: pa.Table
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    """Zones of one recording, a lane after another, each parent before its children."""
+
+    recording: int
+    lane: Ints
+    label: Ints
+    depth: Ints
+    start_ns: Ints
+    duration_ns: Ints
+    # `args` and extension columns. One that is left out is null.
+    columns: dict[str, pa.Array]
+
+
+class _Pages:
+    """Collects what the Parquet writer emits, so that it can be checksummed and the footer held back."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+        self.write = self.pieces.append
+
+    def drain(self) -> bytes:
+        data = b"".join(self.pieces)
+        self.pieces.clear()
+        return data
+
+
+class StoreWriter:
+    """Indexes each row group on the caller's thread, and encodes it on another."""
+
+    def __init__(self, file: IO[bytes], extensions: pa.Schema) -> None:
+        self._file = file
+        self._offset = 0
+        self._extensions = undocumented(extensions)
+        stored = (field for field in self._extensions if field.name not in tables.SHARED_EXTENSIONS)
+        self._schema = pa.schema([*undocumented(tables.ZONES), *stored])
+        self._pages = _Pages()
+        self._parquet = _parquet_writer(self._pages, self._schema)
+        self._append(self._pages.drain())
+        self._indexer = _tree.Indexer()
+        self._encoder = ThreadPoolExecutor(1, "zonestore-encode")
+        self._in_flight: deque[Future[Extent]] = deque()
+        self._extents: list[Extent] = []
+        self._groups: list[tuple[int, ...]] = []
+        self._presence: list[pa.Table] = []
+        self._carried: list[Ints] = []
+
+    def write(self, group: RowGroup, catalogue: Catalogue) -> tuple[int, int]:
+        """Adds a row group, and returns its earliest start and its latest end."""
+        launchers = group.columns.get("launcher_id")
+        paths, slots, present, longest, carried, start_ns, end_ns = self._indexer.index(
+            group.lane,
+            group.label,
+            group.depth,
+            group.start_ns,
+            group.duration_ns,
+            _NO_LAUNCHERS if launchers is None else to_numpy(launchers, -1),
+            to_numpy(catalogue.labels["leaf"]).view(np.uint8),
+        )
+        self._groups.append((len(paths), group.recording, start_ns, end_ns, len(present), len(carried)))
+        self._presence.append(pa.table([present, longest], names=tables.PRESENCE.names))
+        self._carried.append(carried)
+        self._await(_GROUPS_IN_FLIGHT - 1)
+        self._in_flight.append(self._encoder.submit(self._encode, group, paths, slots, len(present), catalogue))
+        return start_ns, end_ns
+
+    def finish(self, format: str, origin_ns: int | None, side_tables: dict[str, pa.Table]) -> None:
+        """Writes the side tables and the footer. The origin defaults to the earliest start."""
+        self._await(0)
+        self._parquet.add_key_value_metadata({VERSION_KEY: str(versions.FORMAT_VERSION)})
+        self._parquet.close()
+        footer = self._pages.drain()
+        side_tables = side_tables | self._indexes()
+        extents = {
+            name: self._append_table(side_tables[name].cast(undocumented(schema)))
+            for name, schema in tables.SIDE_TABLES.items()
+        }
+        extents["extensions"] = self._append_table(self._extensions.empty_table())
+        if origin_ns is None:
+            earliest = to_numpy(side_tables["groups"]["start_ns"]).min(initial=LATEST)
+            origin_ns = 0 if earliest == LATEST else int(earliest)
+        self._append(Directory(format, origin_ns, extents, zlib.crc32(footer)).encode() + footer)
+        self._file.flush()
+
+    def close(self) -> None:
+        self._encoder.shutdown(cancel_futures=True)
+        self._parquet.close()
+
+    def _await(self, most: int) -> None:
+        while len(self._in_flight) > most:
+            self._extents.append(self._in_flight.popleft().result())
+
+    def _encode(self, group: RowGroup, paths: Ints, slots: Ints, present: int, catalogue: Catalogue) -> Extent:
+        example = np.empty(present, np.intp)
+        example[slots] = np.arange(len(slots))
+        tracks = catalogue.tracks.take(catalogue.lanes["track_id"].take(group.lane[example]))
+        contexts = catalogue.contexts.select(["kind", "name"]).take(tracks["context_id"])
+        columns = group.columns | {
+            "kind": _spread(contexts["kind"], slots),
+            "context": _spread(contexts["name"], slots),
+            "track": _spread(tracks["name"], slots),
+            "name": _spread(catalogue.labels["name"].take(group.label[example]), slots),
+            "start_ns": to_arrow(group.start_ns, group.start_ns != NO_START),
+            "duration_ns": to_arrow(group.duration_ns, group.duration_ns >= 0),
+            "path_id": pa.array(paths),
+        }
+        if "args" in columns:
+            columns["packed_args"] = pack_args(columns["args"])
+        arrays = [columns[f.name] if f.name in columns else pa.nulls(len(paths), f.type) for f in self._schema]
+        self._parquet.write_table(pa.table(arrays, schema=self._schema), row_group_size=len(paths))
+        return self._append(self._pages.drain())
+
+    def _indexes(self) -> dict[str, pa.Table]:
+        paths = self._indexer.finish()
+        groups = [group + extent for group, extent in zip(self._groups, self._extents, strict=True)]
+        carried = np.concatenate([np.empty((0, _tree.CARRIED_FIELDS), np.int64), *self._carried])
+        return {
+            "paths": pa.table({name: paths[name].copy() for name in tables.PATHS.names}),
+            "totals": pa.table({name: paths[name].copy() for name in tables.TOTALS.names}),
+            "groups": _from_rows(np.array(groups, np.int64), tables.GROUPS),
+            "presence": pa.concat_tables([tables.PRESENCE.empty_table(), *self._presence]).combine_chunks(),
+            "carried": _from_rows(carried, tables.CARRIED),
+        }
+
+    def _append_table(self, table: pa.Table) -> Extent:
+        buffer = pa.BufferOutputStream()
+        with (
+            pa.CompressedOutputStream(buffer, "zstd") as stream,
+            pa.ipc.new_stream(stream, table.schema) as out,
+        ):
+            out.write_table(table.combine_chunks())
+        return self._append(buffer.getvalue().to_pybytes())
+
+    def _append(self, data: bytes) -> Extent:
+        extent = Extent(self._offset, len(data), zlib.crc32(data))
+        self._file.write(data)
+        self._offset += len(data)
+        return extent
+
+
+def _parquet_writer(sink: _Pages, schema: pa.Schema) -> pq.ParquetWriter:
+    encodings = {field.name: "DELTA_BINARY_PACKED" for field in schema if pa.types.is_integer(field.type)}
+    encodings |= {"duration_ns": "BYTE_STREAM_SPLIT", "path_id": "BYTE_STREAM_SPLIT"}
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        compression_level={name: 1 if name in encodings else 3 for name in schema.names},
+        column_encoding=encodings,
+        use_dictionary=[name for name in schema.names if name not in encodings],
+        # For other tools, which skip row groups by them.
+        write_statistics=["start_ns", "duration_ns"],
+        write_batch_size=1 << 16,
+        max_rows_per_page=1 << 20,
+        data_page_size=1 << 22,
+        # Without an Arrow schema in the footer, other tools see names as plain strings.
+        store_schema=False,
+    )
+
+
+def _spread(values: pa.ChunkedArray, slots: Ints) -> pa.DictionaryArray:
+    """One value a slot, as a dictionary column with one value a zone."""
+    encoded = contiguous(values).cast(pa.string()).dictionary_encode()
+    codes = to_numpy(encoded.indices).take(slots) if len(encoded.dictionary) > 1 else np.zeros_like(slots)
+    return pa.DictionaryArray.from_arrays(codes, encoded.dictionary, safe=False)
+
+
+def _from_rows(rows: Ints, schema: pa.Schema) -> pa.Table:
+    return pa.table(list(rows.reshape(-1, len(schema)).T.copy()), names=schema.names)

@@ -26,7 +26,7 @@ READERS: tuple[str, ...] = (
     # "chrome",
     # "table",
     # "ftrace",
-    # "sycl",
+    "sycl",
 )
 
 

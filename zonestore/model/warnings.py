@@ -24,6 +24,8 @@ class Problem(Enum):
     # ROCm and Nsight Systems
 
     # SYCL
+    TOO_MANY_OPEN_CALLS = "more than 4,096 calls were open at once; the oldest was kept as incomplete"
+    LONG_ARGUMENTS = "a call's arguments were cut at 256 KiB"
 
     # Tables
 

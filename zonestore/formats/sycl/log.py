@@ -1,0 +1,84 @@
+"""Streams a log through the scanner, and hands its calls to the import."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.source import Source
+from zonestore.formats.sycl._calls import Calls
+from zonestore.formats.sycl._scanner import Scanner
+from zonestore.ingest import Ingest, Nesting
+from zonestore.ingest.report import Report
+from zonestore.ingest.roles import roles_of
+from zonestore.model.arrays import to_arrow
+from zonestore.model.zone_event import API, TEXT
+
+# The tracing kinds, named as `sycl-trace` tags them and numbered as `Layer` in `_openings.pxd`.
+LAYERS = ("PI", "UR", "L0", "CU")
+CHUNK_BYTES = 1 << 20
+LONGEST_LINE_BYTES = 8 << 20
+
+
+def has_calls(source: Source) -> bool:
+    calls = Calls(Report(source.name))
+    scanner = Scanner(calls)
+    for lines in _whole_lines(source):
+        scanner.feed(lines)
+        if calls.count:
+            return True
+    return False
+
+
+def read_log(source: Source, ingest: Ingest) -> None:
+    context = ingest.context("SYCL", "cpu", timed=False, extensions=API)
+    calls = Calls(ingest.report)
+    scanner = Scanner(calls)
+    for lines in _whole_lines(source):
+        scanner.feed(lines)
+        _add_zones(calls, ingest)
+    scanner.finish()
+    _add_zones(calls, ingest)
+    for thread in ingest.text(calls.threads.values()).to_pylist():
+        track = ingest.track(context, f"thread {thread}" if thread else "calls", thread or None)
+        ingest.lane(track, Nesting.STATED)
+    _add_labels(calls, ingest)
+
+
+def _whole_lines(source: Source) -> Iterator[bytes]:
+    rest = b""
+    with source.open() as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            text = rest + chunk
+            cut = text.rfind(b"\n") + 1 or text.rfind(b"\r") + 1
+            if len(text) - cut > LONGEST_LINE_BYTES:
+                cut = len(text)
+            yield text[:cut]
+            rest = text[cut:]
+    yield rest
+
+
+def _add_zones(calls: Calls, ingest: Ingest) -> None:
+    rows, arguments = calls.take()
+    thread, label, place, duration, depth, sequence = rows.T.copy()
+    args = ingest.text(arguments)
+    ingest.add_zones(thread, label, place, duration, depth=depth, order=sequence, sequence=sequence, args=args)
+
+
+def _add_labels(calls: Calls, ingest: Ingest) -> None:
+    words = ingest.text(calls.words.values())
+    layer, name, status, file, line = calls.label_rows().T.copy()
+    names = words.take(name)
+    ingest.add_labels(
+        names,
+        role=roles_of(names),
+        file=words.take(to_arrow(file, file >= 0)),
+        line=to_arrow(line, line > 0),
+        api_kind=pa.array(LAYERS, TEXT).take(layer),
+        operation=names,
+        status=words.take(to_arrow(status, status >= 0)),
+    )
+    for number, tag in enumerate(LAYERS):
+        operations = pc.unique(names.take(np.flatnonzero(layer == number))).sort()
+        ingest.kinds["sycl"].declare(number, tag, operations.to_pylist())

@@ -1,0 +1,320 @@
+"""`Writer`: how a program records a `.zones` file of its own."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore import ingest
+from zonestore.ingest import values
+from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
+from zonestore.model.arrays import to_numpy
+from zonestore.model.errors import InputError, OutputError
+from zonestore.model.kinds import Kinds
+from zonestore.model.times import EARLIEST, LATEST, LONGEST, OPEN
+from zonestore.model.zone_event import ACTIVITIES, API, GPU, KINDS, ROLES, TEXT, Kind
+from zonestore.store.atomic import replacing
+
+__all__ = ["ContextWriter", "TrackWriter", "Writer"]
+
+_HELD_ZONES = 1 << 15
+_BATCH_ROWS = 1 << 17
+_START_RANGE = (EARLIEST + 1, LATEST - LONGEST - 1)
+_RANGES = {"start_ns": _START_RANGE, "end_ns": _START_RANGE, "duration_ns": (0, LONGEST - 1)}
+_CHOICES = {"role": ROLES, "activity": ACTIVITIES}
+_CPU_TYPES = {field.name: field.type for field in LABEL_COLUMNS if field.name != "activity"} | {
+    "start_ns": pa.int64(),
+    "duration_ns": pa.int64(),
+    "args": TEXT,
+    "correlation_id": pa.int64(),
+}
+_GPU_TYPES = _CPU_TYPES | {field.name: field.type for field in GPU if field.name not in ("launcher_id", "stream")}
+_UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
+
+
+class Writer:
+    """Writes zones in any order and in bounded memory. The file appears whole on `close`, or not at all.
+
+    As a context manager it closes at the end of the block, and leaves no file if the block raises. It is not
+    thread-safe.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._name = os.fspath(path)
+        self._resources = ExitStack()
+        file = self._resources.enter_context(replacing(path))
+        self._ingest = self._resources.enter_context(ingest.Ingest(file, Path(path).name, "writer"))
+        self._labeller = Labeller(self._ingest)
+        self._tracks: list[TrackWriter] = []
+        self._held = self._added = 0
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, type: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._closed = True
+            # The caller's own error is not handed on, or an OSError would be blamed on this file.
+            self._resources.__exit__(GeneratorExit, GeneratorExit(), None)
+
+    @property
+    def kinds(self) -> Mapping[str, Kinds]:
+        """Numberings of tracing kinds, made on first use: `kinds["mine"].declare(1, "IO", ["read", "write"])`."""
+        return self._ingest.kinds
+
+    def context(
+        self,
+        name: str,
+        kind: Kind = "cpu",
+        *,
+        extensions: Mapping[str, pa.DataType] | pa.Schema | None = None,
+        host: str | None = None,
+        rank: int | None = None,
+        api: str | None = None,
+        epoch_ns: int | None = None,
+    ) -> "ContextWriter":
+        """Declares a process or a GPU. `extensions` names further columns of its zones, with their Arrow types."""
+        self._require_open()
+        if kind not in KINDS:
+            raise self._error(f"a context's kind is 'cpu' or 'gpu', not {kind!r}")
+        facts = {
+            "host": (host, TEXT),
+            "rank": (rank, pa.int32()),
+            "api": (api, TEXT),
+            "epoch_ns": (epoch_ns, pa.int64()),
+        }
+        known = {key: self._fit(key, value, type) for key, (value, type) in facts.items() if value is not None}
+        fields = self._extension_fields(extensions or {})
+        try:
+            context = self._ingest.context(self._fit("name", name, TEXT), kind, extensions=fields, **known)
+        except InputError as error:
+            raise self._error(str(error)) from None
+        return ContextWriter(self, context, fields)
+
+    def close(self) -> None:
+        """Completes the file. A zone that was begun and not ended is kept as incomplete."""
+        if self._closed:
+            return
+        self._closed = True
+        with self._resources:
+            for track in self._tracks:
+                track._zones += track._begun
+            self._flush()
+            self._ingest.finish()
+
+    def _extension_fields(self, extensions: Mapping[str, pa.DataType] | pa.Schema) -> pa.Schema:
+        try:
+            fields = pa.schema(extensions)
+        except _UNFIT as error:
+            raise self._error(f"extensions are names with Arrow types: {error}") from None
+        for field in fields:
+            if field.name in RESERVED_COLUMNS or field.name in ("end_ns", "holds"):
+                raise self._error(f"the column {field.name!r} is built in; give the extension another name")
+            if not values.is_storable(field.type):
+                raise self._error(f"the column {field.name!r} cannot have the type {field.type}")
+        return pa.schema((field.name, TEXT if values.is_text(field.type) else field.type) for field in fields)
+
+    def _fit(self, column: str, value: object, type: pa.DataType) -> Any:
+        with self._refusing(column, value):
+            return values.value_check(type)(value)
+
+    @contextmanager
+    def _refusing(self, column: str, *value: object) -> Iterator[None]:
+        try:
+            yield
+        except _UNFIT as error:
+            raise self._unfit(column, error, *value) from None
+
+    def _unfit(self, column: str, reason: object, *value: object) -> OutputError:
+        subject = f"{value[0]!r:.80}" if value else "the data"
+        return self._error(f"{subject} does not fit the column {column!r}: {reason}")
+
+    def _error(self, message: str) -> OutputError:
+        return OutputError(f"{self._name}: {message}")
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise self._error("the writer is closed")
+
+    def _next_order(self, zones: int) -> int:
+        """Numbers zones as they are added, so that of two equal intervals the earlier is the parent."""
+        self._added += zones
+        return self._added - zones
+
+    def _flush(self) -> None:
+        for track in self._tracks:
+            track._flush()
+        self._held = 0
+
+
+class ContextWriter:
+    """A process or a GPU, from `Writer.context`."""
+
+    def __init__(self, writer: Writer, context: ingest.Context, extensions: pa.Schema) -> None:
+        self._writer = writer
+        self._context = context
+        self._types = (_GPU_TYPES if context.kind == "gpu" else _CPU_TYPES) | {f.name: f.type for f in extensions}
+        self._checks = {name: values.value_check(type) for name, type in self._types.items()}
+        self._checks |= {name: values.integer_check(*_RANGES[name]) for name in ("start_ns", "duration_ns")}
+        self._checks |= {name: values.choice_check(_CHOICES[name]) for name in _CHOICES if name in self._types}
+        self._checks["args"] = values.checked_args
+
+    def track(self, name: str, *, nested: bool | None = None) -> "TrackWriter":
+        """Declares a thread or a stream.
+
+        Where `nested`, a zone is the child of one that contains it. That is the default on a CPU. On a GPU the
+        default is that overlap means concurrency, and only annotations and zones from `begin` hold others.
+        """
+        writer = self._writer
+        writer._require_open()
+        lane = writer._ingest.lane(writer._ingest.track(self._context, writer._fit("name", name, TEXT)))
+        writer._tracks.append(TrackWriter(self, lane.id, self._context.kind == "cpu" if nested is None else nested))
+        return writer._tracks[-1]
+
+    def _require_columns(self, names: Any) -> None:
+        for name in names:
+            if name not in self._types:
+                raise self._writer._error(
+                    f"the context {self._context.name!r} has no column {name!r}; declare it under `extensions`"
+                )
+
+    def _checked_zone(self, columns: dict[str, Any], required: tuple[str, ...]) -> dict[str, Any]:
+        self._writer._require_open()
+        zone = {}
+        for name, value in columns.items():
+            if name not in self._checks:
+                self._require_columns([name])
+            if value is not None or name in required:
+                try:
+                    zone[name] = self._checks[name](value)
+                except _UNFIT as error:
+                    raise self._writer._unfit(name, error, value) from None
+        return zone
+
+    def _checked_batch(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        columns = {}
+        for name, column in zip(batch.column_names, batch.columns, strict=True):
+            with self._writer._refusing(name):
+                if name in ("name", "start_ns") and column.null_count:
+                    raise ValueError("it has nulls")
+                columns[name] = self._checked_column(name, column)
+        if "end_ns" in columns:
+            with self._writer._refusing("end_ns"):
+                durations = pc.subtract(columns.pop("end_ns"), columns["start_ns"])
+                columns["duration_ns"] = self._checked_column("duration_ns", durations)
+        return columns
+
+    def _checked_column(self, name: str, column: pa.Array) -> pa.Array:
+        if name == "args":
+            return values.args_column(column)
+        if name in _RANGES:
+            column = values.nanoseconds(column)
+            for extreme in pc.min_max(column).as_py().values():
+                values.integer_check(*_RANGES[name])(extreme or 0)
+            return column
+        column = values.fitted(column, self._types[name])
+        if name in _CHOICES:
+            for value in column.unique().drop_null().to_pylist():
+                self._checks[name](value)
+        return column
+
+
+class TrackWriter:
+    """A thread or a stream, from `ContextWriter.track`.
+
+    Besides its context's extensions, a zone can have `category`, `role`, `file`, `line`, `function`, `args` (a
+    mapping), `api_kind`, `operation`, `status` and `correlation_id`, which ties a GPU zone to the CPU zone with the
+    same. A GPU zone can also have `activity`, `cpu_start_ns`, `cpu_end_ns` and `query_id`.
+    """
+
+    def __init__(self, context: ContextWriter, lane: int, nested: bool) -> None:
+        self._context = context
+        self._writer = context._writer
+        self._lane = lane
+        self._nested = nested
+        self._zones: list[dict[str, Any]] = []
+        self._begun: list[dict[str, Any]] = []
+
+    def add(self, name: str, start_ns: int, duration_ns: int | None, **columns: Any) -> None:
+        """Adds one zone. Without a duration it is incomplete."""
+        columns |= {"name": name, "start_ns": start_ns, "duration_ns": duration_ns}
+        zone = self._context._checked_zone(columns, ("name", "start_ns"))
+        zone["order"] = self._writer._next_order(1)
+        self._hold(zone)
+
+    def begin(self, name: str, start_ns: int, **columns: Any) -> None:
+        """Opens a zone, which holds those that lie within it."""
+        zone = self._context._checked_zone(columns | {"name": name, "start_ns": start_ns}, ("name", "start_ns"))
+        self._begun.append(zone | {"order": self._writer._next_order(1), "holds": True})
+
+    def end(self, end_ns: int, **columns: Any) -> None:
+        """Closes the zone that was begun last. Columns given here replace those given to `begin`."""
+        ending = self._context._checked_zone(columns, ())
+        if not self._begun:
+            raise self._writer._error("`end` was called with no zone begun on its track")
+        with self._writer._refusing("end_ns", end_ns):
+            start_ns = self._begun[-1]["start_ns"]
+            duration_ns = values.integer_check(start_ns, start_ns + LONGEST - 1)(end_ns) - start_ns
+        self._hold(self._begun.pop() | ending | {"duration_ns": duration_ns})
+
+    def add_table(self, table: Any) -> None:
+        """Adds the rows of an Arrow table, batch or stream, or of a polars or pandas DataFrame.
+
+        Its columns are named like the arguments of `add`; `end_ns` may stand in for `duration_ns`.
+        """
+        writer = self._writer
+        writer._require_open()
+        try:
+            batches = values.batches_of(table, _BATCH_ROWS)
+        except _UNFIT as error:
+            raise writer._error(f"`add_table` takes an Arrow table or a DataFrame: {error}") from None
+        names = batches.schema.names
+        self._context._require_columns(name for name in names if name != "end_ns")
+        for name in ("name", "start_ns", "end_ns" if "end_ns" in names else "duration_ns"):
+            if names.count(name) != 1:
+                raise writer._error(f"the table needs one column {name!r}")
+        for batch in batches:
+            columns = self._context._checked_batch(batch)
+            order = writer._next_order(batch.num_rows) + np.arange(batch.num_rows)
+            self._write(columns | {"order": pa.array(order)})
+
+    def _hold(self, zone: dict[str, Any]) -> None:
+        self._zones.append(zone)
+        self._writer._held += 1
+        if self._writer._held >= _HELD_ZONES:
+            self._writer._flush()
+
+    def _flush(self) -> None:
+        zones, self._zones = self._zones, []
+        if zones:
+            types = self._context._types | {"order": pa.int64(), "holds": pa.bool_()}
+            names = {"duration_ns"}.union(*zones)
+            self._write({name: pa.array([zone.get(name) for zone in zones], types[name]) for name in names})
+
+    def _write(self, columns: dict[str, pa.Array]) -> None:
+        context, target = self._context._context, self._writer._ingest
+        rows, gpu = len(columns["name"]), context.kind == "gpu"
+        holds = np.full(rows, self._nested)
+        if "holds" in columns:
+            holds |= to_numpy(columns.pop("holds"))
+        if "role" in columns:
+            holds |= to_numpy(pc.equal(columns["role"], "annotation"))
+        if any(name in columns for name in API.names) and API.names[0] not in context.extensions:
+            target.declare(API)
+            context.extensions += API.names
+        labels = self._writer._labeller.ids(columns, leaf=pa.array(~holds), gpu=pa.repeat(gpu, rows))
+        others = {name: column for name, column in columns.items() if name not in LABEL_COLUMNS.names}
+        others["link"] = others.get("correlation_id") if gpu else others.pop("correlation_id", None)
+        others["duration_ns"] = others["duration_ns"].fill_null(OPEN)
+        target.add_zones(self._lane, labels, **others)

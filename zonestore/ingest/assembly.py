@@ -20,7 +20,15 @@ _LINK_COLUMNS = ("link", "end_link", "launch_lane", "launch_ns")
 
 
 class Assembly:
-    def __init__(self, writer: StoreWriter, describe: Callable[[], tuple[Layout, Catalogue]], budget: Budget) -> None:
+    def __init__(
+        self,
+        writer: StoreWriter,
+        describe: Callable[[], tuple[Layout, Catalogue]],
+        budget: Budget,
+        *,
+        earliest_launcher: bool,
+    ) -> None:
+        self._earliest_launcher = earliest_launcher
         self.writer = writer
         self._describe = describe
         self._budget = budget
@@ -92,7 +100,8 @@ class Assembly:
         if pairs := [_keys(contiguous(zones[name])) for name in ("link", "end_link") if name in zones.column_names]:
             rows, keys = map(np.concatenate, zip(*pairs, strict=True))
             if gpu:
-                launchers = self._linker.by_key(rows, keys, starts)
+                at = np.full_like(starts, NO_START) if self._earliest_launcher else starts
+                launchers = self._linker.by_key(rows, keys, at)
             else:
                 self._linker.offer(keys, starts[rows], self._next_id + rows)
         if gpu and "launch_ns" in zones.column_names:

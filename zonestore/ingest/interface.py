@@ -70,6 +70,8 @@ class Ingest:
         self.report = Report(source)
         self.kinds: defaultdict[str, Kinds] = defaultdict(Kinds)
         self.budget = limits.DEFAULT
+        # For formats in which the first of the CPU zones with one `link` is always the launcher.
+        self.earliest_launcher = False
         self._file = file
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
@@ -220,7 +222,7 @@ class Ingest:
     def _assembly(self) -> Assembly:
         if self._started is None:
             writer = StoreWriter(self._file, pa.schema(self._extensions))
-            self._started = Assembly(writer, self._describe, self.budget)
+            self._started = Assembly(writer, self._describe, self.budget, earliest_launcher=self.earliest_launcher)
         return self._started
 
     def _describe(self) -> tuple[Layout, Catalogue]:

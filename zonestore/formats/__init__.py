@@ -20,8 +20,8 @@ from zonestore.model.errors import InputError, UnknownFormatError
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (
     # "tracy",
-    # "nsight",
-    # "rocm",
+    "nsight",
+    "rocm",
     # "perfetto",
     # "chrome",
     # "table",

@@ -22,6 +22,7 @@ else:
 __all__ = ["Source", "zstd"]
 
 HEAD_BYTES = 1 << 20
+SQLITE_MAGIC = b"SQLite format 3\0"
 _CODECS = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
 
 

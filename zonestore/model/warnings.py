@@ -22,6 +22,9 @@ class Problem(Enum):
     # Perfetto and ftrace
 
     # ROCm and Nsight Systems
+    UNKNOWN_NAME = "a record refers to a name that the file's tables lack; its zone was kept under a substitute"
+    UNREADABLE_ROW = "a row that does not have the fields of a record was dropped"
+    UNREAD_TABLE = "the intervals in a table that zonestore does not read were left out"
 
     # SYCL
     TOO_MANY_OPEN_CALLS = "more than 4,096 calls were open at once; the oldest was kept as incomplete"

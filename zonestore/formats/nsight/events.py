@@ -1,0 +1,239 @@
+"""The event tables of an export, as zones."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.arguments import arguments_from_columns, blank_as_null
+from zonestore.formats.nsight.tracks import Tracks, process_of
+from zonestore.formats.nsight.unread import report_unread
+from zonestore.formats.records import Distinct, Labels, links_of, named, times_of, where
+from zonestore.formats.source import Source
+from zonestore.formats.sqlite import Columns, Database
+from zonestore.ingest.interface import Ingest
+from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.arrays import Ints, contiguous, to_numpy
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import TEXT
+
+_CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
+_OS_CALLS = "OSRT_API"
+_NVTX = "NVTX_EVENTS"
+_KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+_COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
+_FILLS = "CUPTI_ACTIVITY_KIND_MEMSET"
+
+# Tracing kinds: their numbering, and as their number Nsight's `eventClass`.
+_KINDS = {"CUDA_RUNTIME": ("cuda", 0), "CUDA_DRIVER": ("cuda", 1), "OS_RUNTIME": ("os", 27)}
+
+# NVTX `eventType`
+_PUSH_POP = (59, 70)
+_START_END = (60, 71)
+_MARKS = (34, 65)
+_NAMES_CATEGORY, _NAMES_THREAD, _NAMES_DOMAIN = 33, 39, 75
+_PAYLOADS = ("int64Value", "uint64Value", "int32Value", "uint32Value", "doubleValue", "floatValue")
+
+# By `copyKind`. Early exports have no table of them.
+_DIRECTIONS = (
+    *("Unknown", "Host-to-Device", "Device-to-Host", "Host-to-Array", "Array-to-Host", "Array-to-Array"),
+    *("Array-to-Device", "Device-to-Array", "Device-to-Device", "Host-to-Host", "Peer-to-Peer"),
+    *("Unified Host-to-Device", "Unified Device-to-Host", "Unified Device-to-Device"),
+)
+_KERNEL_ARGUMENTS = (
+    *("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ"),
+    *("registersPerThread", "staticSharedMemory", "dynamicSharedMemory"),
+)
+_ON_THREAD = {"owner": "coalesce(globalTid, 0)"}
+_ON_STREAM = {
+    "owner": "coalesce(globalPid, 0)",
+    "device": "deviceId",
+    "stream": "streamId",
+    "correlation": "correlationId",
+}
+
+
+class Export:
+    def __init__(self, database: Database, source: Source, ingest: Ingest) -> None:
+        self._database = database
+        self._source = source
+        self._ingest = ingest
+        self._tracks = Tracks(database, ingest)
+        self._operations: defaultdict[str, set[str]] = defaultdict(set)
+        self._rows = self._rows_read = 0
+
+    def read(self) -> None:
+        readers = {
+            _NVTX: self._read_ranges,
+            _CALLS: self._read_calls,
+            _OS_CALLS: self._read_os_calls,
+            _KERNELS: self._read_kernels,
+            _COPIES: self._read_copies,
+            _FILLS: self._read_fills,
+        }
+        # A runtime call and the driver calls within it can share a correlation id.
+        self._ingest.earliest_launcher = True
+        sizes = {table: self._database.count(table) for table in readers if table in self._database.relations}
+        self._rows = sum(sizes.values())
+        for table, rows in sizes.items():
+            if rows:
+                readers[table]()
+        self._tracks.place()
+        self._declare_kinds()
+        report_unread(self._database, readers, self._ingest.report)
+
+    def _read_calls(self) -> None:
+        labels = Labels(self._ingest)
+        columns = _ON_THREAD | {"name": "nameId", "correlation": "correlationId"}
+        for calls in self._batches(_CALLS, columns | self._optional(_CALLS, "eventClass", "returnValue")):
+            distinct = Distinct(calls, "name", "eventClass", "returnValue")
+            names = pc.replace_substring_regex(self._names(distinct), r"_v\d{4,5}$", "")
+            # A call with a backtrace has a class of its own, so the name decides as well.
+            in_driver = pc.or_kleene(
+                pc.equal(distinct["eventClass"], _KINDS["CUDA_DRIVER"][1]), pc.match_substring_regex(names, "^cu[A-Z]")
+            )
+            kinds = pc.if_else(in_driver.fill_null(False), "CUDA_DRIVER", "CUDA_RUNTIME")
+            ids = self._call_labels(labels, names, kinds, status=distinct["returnValue"])
+            self._ingest.add_zones(
+                self._tracks.threads(calls),
+                ids[distinct.codes],
+                *times_of(calls),
+                link=links_of(self._tracks.processes(calls), calls["correlation"]),
+                args=arguments_from_columns(calls, ["returnValue"]),
+            )
+
+    def _read_os_calls(self) -> None:
+        labels = Labels(self._ingest)
+        columns = _ON_THREAD | {"name": "nameId", "class": "eventClass"} | self._optional(_OS_CALLS, "returnValue")
+        for rows in self._batches(_OS_CALLS, columns):
+            calls = where(rows, to_numpy(rows["class"]) == _KINDS["OS_RUNTIME"][1])
+            self._ingest.report.skip("process starts and ends", len(rows) - len(calls))
+            distinct = Distinct(calls, "name")
+            # They have no status: what `read` or `poll` returns is a count.
+            ids = self._call_labels(labels, self._names(distinct), pa.repeat("OS_RUNTIME", len(distinct.rows)))
+            args = arguments_from_columns(calls, ["returnValue"])
+            self._ingest.add_zones(self._tracks.threads(calls), ids[distinct.codes], *times_of(calls), args=args)
+
+    def _call_labels(self, labels: Labels, names: pa.Array, kinds: pa.Array, **columns: pa.Array) -> Ints:
+        for kind, name in zip(kinds.to_pylist(), names.to_pylist(), strict=True):
+            self._operations[kind].add(name)
+        return labels.ids(names, category=kinds, role=roles_of(names), api_kind=kinds, operation=names, **columns)
+
+    def _declare_kinds(self) -> None:
+        """An export has no numbers for operations, so those that occur are numbered in alphabetical order."""
+        for kind, (numbering, number) in _KINDS.items():
+            if numbering == "cuda" or kind in self._operations:
+                self._ingest.kinds[numbering].declare(number, kind, sorted(self._operations[kind]))
+
+    def _read_ranges(self) -> None:
+        labels = Labels(self._ingest)
+        available = self._database.columns(_NVTX)
+        columns = _ON_THREAD | {"type": "eventType"} | self._optional(_NVTX, "textId", "domainId", "category")
+        payloads = ", ".join([*(name for name in _PAYLOADS if name in available), "NULL", "NULL"])
+        texts = {"text": "text", "payload": f"coalesce({payloads})"}
+        for rows in self._batches(_NVTX, columns, texts):
+            types = to_numpy(rows["type"])
+            is_range = np.isin(types, _PUSH_POP + _START_END)
+            if not is_range.all():
+                self._read_other_events(rows.filter(~is_range))
+            ranges = where(rows, is_range)
+            distinct = Distinct(ranges, "textId", "text")
+            self._ingest.add_zones(
+                self._tracks.threads(ranges, pa.array(np.isin(types[is_range], _START_END))),
+                labels.ids(self._messages(distinct.rows), category="NVTX")[distinct.codes],
+                *times_of(ranges),
+                args=self._range_arguments(ranges),
+            )
+
+    def _messages(self, events: pa.Table) -> pa.Array:
+        registered = self._database.lookup("StringIds", "value", contiguous(events["textId"]))
+        return self._ingest.text(contiguous(pc.coalesce(registered, events["text"])))
+
+    def _read_other_events(self, events: pa.Table) -> None:
+        types = to_numpy(events["type"])
+        marks = np.isin(types, _MARKS).sum()
+        self._ingest.report.skip("instants", marks)
+        self._ingest.report.skip("NVTX definitions", len(types) - marks)
+        namings = events.filter(types == _NAMES_THREAD)
+        for thread, name in zip(namings["owner"].to_pylist(), self._messages(namings).to_pylist(), strict=True):
+            if name:
+                self._tracks.thread_names[thread] = name
+
+    def _range_arguments(self, ranges: pa.Table) -> pa.Array | None:
+        distinct = Distinct(ranges, "owner", "domainId", "category")
+        domains, categories = [], []
+        for owner, domain, category in distinct.tuples():
+            scope = process_of(owner), domain or 0
+            domains.append(self._nvtx_names.get((*scope, None), str(domain)) if domain else None)
+            categories.append(self._nvtx_names.get((*scope, category), str(category)) if category else None)
+        members = {
+            "domain": pa.array(domains, TEXT).take(distinct.codes),
+            "category": pa.array(categories, TEXT).take(distinct.codes),
+            "value": blank_as_null(self._ingest.text(contiguous(ranges["payload"]))),
+        }
+        return arguments_from_columns(pa.table(members), members, numbers=["value"])
+
+    @cached_property
+    def _nvtx_names(self) -> dict[tuple[int, int, int | None], str]:
+        """By process, domain and category. A domain's own name has no category."""
+        columns = _ON_THREAD | {"type": "eventType"} | self._optional(_NVTX, "textId", "domainId", "category")
+        rows = f"{_NVTX} WHERE eventType IN ({_NAMES_CATEGORY}, {_NAMES_DOMAIN})"
+        events = self._database.table(rows, columns, {"text": "text"})
+        names = {}
+        for event, name in zip(events.to_pylist(), self._messages(events).to_pylist(), strict=True):
+            category = event["category"] if event["type"] == _NAMES_CATEGORY else None
+            names[process_of(event["owner"]), event["domainId"] or 0, category] = name
+        return names
+
+    def _read_kernels(self) -> None:
+        labels = Labels(self._ingest, leaf=True)
+        columns = _ON_STREAM | {"name": "demangledName"} | self._optional(_KERNELS, *_KERNEL_ARGUMENTS)
+        for kernels in self._batches(_KERNELS, columns):
+            distinct = Distinct(kernels, "name")
+            names = self._names(distinct)
+            ids = labels.ids(names, category="KERNEL", activity=activities_of(names))
+            self._add_gpu(kernels, ids[distinct.codes], _KERNEL_ARGUMENTS)
+
+    def _read_copies(self) -> None:
+        names = [f"[CUDA memcpy {direction}]" for direction in _DIRECTIONS]
+        labels = Labels(self._ingest, leaf=True)
+        for copies in self._batches(_COPIES, _ON_STREAM | {"kind": "copyKind"} | self._optional(_COPIES, "bytes")):
+            kinds = to_numpy(copies["kind"])
+            unknown = (kinds < 0) | (kinds >= len(names))
+            self._ingest.report.warn(Problem.UNKNOWN_NAME, unknown.sum(), example=f"copyKind {kinds[unknown.argmax()]}")
+            used, codes = np.unique(np.where(unknown, 0, kinds), return_inverse=True)
+            ids = labels.ids(pa.array(names, TEXT).take(used), category="MEMCPY", activity="memory")
+            self._add_gpu(copies, ids[codes], ["bytes"])
+
+    def _read_fills(self) -> None:
+        label = self._ingest.add_labels("[CUDA memset]", category="MEMSET", activity="memory", leaf=True)
+        for fills in self._batches(_FILLS, _ON_STREAM | self._optional(_FILLS, "bytes")):
+            self._add_gpu(fills, label, ["bytes"])
+
+    def _add_gpu(self, records: pa.Table, labels: Ints | int, arguments: Sequence[str]) -> None:
+        self._ingest.add_zones(
+            self._tracks.streams(records),
+            labels,
+            *times_of(records),
+            link=links_of(self._tracks.processes(records), records["correlation"]),
+            correlation_id=records["correlation"],
+            args=arguments_from_columns(records, arguments),
+        )
+
+    def _names(self, distinct: Distinct) -> pa.Array:
+        names = self._ingest.text(self._database.lookup("StringIds", "value", distinct["name"]))
+        return named(names, distinct, "string {name}", self._ingest.report)
+
+    def _optional(self, table: str, *names: str) -> dict[str, str]:
+        """Columns that a trimmed export may lack."""
+        available = self._database.columns(table)
+        return {name: name if name in available else "NULL" for name in names}
+
+    def _batches(self, table: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
+        for batch in self._database.batches(table, {"start": "start", "end": "[end]", **integers}, texts):
+            yield batch
+            self._rows_read += len(batch)
+            self._source.progress = self._rows_read / self._rows

@@ -1,0 +1,40 @@
+"""Accounts for the event tables that give no zones."""
+
+from collections.abc import Collection
+
+from zonestore.formats.sqlite import Database, identifier
+from zonestore.ingest.report import Report
+from zonestore.model.warnings import Problem
+
+_NOT_ZONES = {
+    "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION": "synchronisation records",
+    "CUPTI_ACTIVITY_KIND_CUDA_EVENT": "CUDA events",
+    "CUPTI_ACTIVITY_KIND_OVERHEAD": "profiler overheads",
+    "PROFILER_OVERHEAD": "profiler overheads",
+    "COMPOSITE_EVENTS": "samples",
+    "SAMPLING_CALLCHAINS": "call chain frames",
+    "OSRT_CALLCHAINS": "call chain frames",
+    "CUDA_CALLCHAINS": "call chain frames",
+    "SCHED_EVENTS": "scheduling events",
+    "CUDA_GPU_MEMORY_USAGE_EVENTS": "memory allocations",
+    "CUDA_UM_CPU_PAGE_FAULT_EVENTS": "page faults",
+    "CUDA_UM_GPU_PAGE_FAULT_EVENTS": "page faults",
+    "CUDA_GRAPH_EVENTS": "graph definitions",
+    "CUDA_GRAPH_NODE_EVENTS": "graph definitions",
+    "GPU_METRICS": "counters",
+    "DIAGNOSTIC_EVENT": "messages",
+}
+
+
+def report_unread(database: Database, read: Collection[str], report: Report) -> None:
+    """Counts their rows. Intervals of other libraries (MPI, cuBLAS) and of whole graphs are a loss, so they warn."""
+    lost = {}
+    for table in sorted(database.relations.difference(read)):
+        if table in _NOT_ZONES:
+            report.skip(_NOT_ZONES[table], database.count(table))
+        elif times := database.columns(table) & {"start", "end", "timestamp"}:
+            rows = database.count(identifier(table))
+            report.skip(f"rows of {table}", rows)
+            if rows and "end" in times:
+                lost[table] = rows
+    report.warn(Problem.UNREAD_TABLE, sum(lost.values()), example=", ".join(lost))

@@ -1,0 +1,148 @@
+"""Walks a JSON document of any size: its outer levels key by key, its long arrays as tables."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.json
+
+from zonestore.formats.rocm._brackets import Brackets
+from zonestore.model.errors import InputError
+
+BLOCK_BYTES = 8 << 20
+MAX_RECORD_BYTES = 64 << 20
+MAX_DEPTH = 100
+
+_NOT_SPACE = re.compile(rb"\S")
+# A string, or any other scalar with the byte after it in sight.
+_SCALAR = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^\s",:\]}]++(?=.)', re.DOTALL)
+
+
+class JsonStream:
+    """Each method reads the value that comes next. All raise `EOFError` where the text ends early."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._text = bytearray(file.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8))
+        self._at = 0
+        self._bytes_dropped = 0
+
+    @property
+    def position(self) -> str:
+        return f"byte {self._bytes_dropped + self._at}"
+
+    def at_end(self) -> bool:
+        try:
+            self._peek()
+        except EOFError:
+            return True
+        return False
+
+    def members(self) -> Iterator[str]:
+        """The keys of an object. The caller reads or skips each one's value."""
+        for _ in self._items(b"{", b"}"):
+            key = self.scalar()
+            self._expect(b":")
+            yield key.strip('"')
+
+    def elements(self) -> Iterator[None]:
+        """Stops before each element of an array, which the caller reads or skips."""
+        return self._items(b"[", b"]")
+
+    def scalar(self) -> str:
+        """As it is spelled."""
+        if self._peek() in b",:]}":
+            raise self._invalid("a value")
+        while not (match := _SCALAR.match(self._text, self._at)):
+            self._read_more()
+        self._at = match.end()
+        return match[0].decode(errors="replace")
+
+    def skip(self) -> int:
+        """Passes over any value, and returns its length if it is an array."""
+        opening = self._peek()
+        if opening not in b"[{":
+            self.scalar()
+            return 0
+        self._at += 1
+        is_filled = opening == b"[" and self._peek() != b"]"
+        brackets = Brackets()
+        while (end := brackets.scan(self._text, self._at)) == len(self._text):
+            self._at = end
+            self._read_more()
+        self._at = end + 1
+        return brackets.commas + 1 if is_filled else 0
+
+    def records(self, schema: pa.Schema) -> Iterator[pa.Table]:
+        """The objects of an array, with the members that the schema names."""
+        if not self._enter(b"["):
+            return
+        brackets, scanned = Brackets(), self._at
+        while True:
+            end = brackets.scan(self._text, scanned)
+            if brackets.deepest > MAX_DEPTH:
+                raise InputError(f"a record after {self.position} is nested more than {MAX_DEPTH} deep")
+            is_closed = end < len(self._text)
+            if (whole := end if is_closed else self._text.rfind(b"\n", self._at)) >= self._at:
+                yield from self._parse(whole, schema)
+                self._at = whole + 1
+            if is_closed:
+                return
+            scanned = end - self._at
+            self._read_more()
+
+    def _parse(self, end: int, schema: pa.Schema) -> Iterator[pa.Table]:
+        if not _NOT_SPACE.search(self._text, self._at, end):
+            return
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(self._text[self._at : end]),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=end - self._at + 1),
+                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+        except pa.ArrowInvalid as error:
+            raise InputError(f"the records after {self.position} are damaged: {error}") from error
+        while any(pa.types.is_struct(type) for type in table.schema.types):
+            table = table.flatten()
+        yield table.combine_chunks()
+
+    def _items(self, opening: bytes, closing: bytes) -> Iterator[None]:
+        if not self._enter(opening):
+            return
+        while self._peek() != closing:
+            yield
+            if self._peek() != closing:
+                self._expect(b",")
+        self._at += 1
+
+    def _enter(self, opening: bytes) -> bool:
+        """False for `null`."""
+        if self._peek() == b"n" and self.scalar() == "null":
+            return False
+        self._expect(opening)
+        return True
+
+    def _expect(self, mark: bytes) -> None:
+        if self._peek() != mark:
+            raise self._invalid(f"`{mark.decode()}`")
+        self._at += 1
+
+    def _invalid(self, expected: str) -> InputError:
+        return InputError(f"the JSON is not as rocprofv3 writes it: expected {expected} at {self.position}")
+
+    def _peek(self) -> bytes:
+        while not (match := _NOT_SPACE.search(self._text, self._at)):
+            self._at = len(self._text)
+            self._read_more()
+        self._at = match.start()
+        return bytes(match[0])
+
+    def _read_more(self) -> None:
+        if len(self._text) - self._at > MAX_RECORD_BYTES:
+            raise InputError(f"the value at {self.position} is larger than {MAX_RECORD_BYTES >> 20} MB")
+        if not (block := self._file.read(BLOCK_BYTES)):
+            raise EOFError
+        self._bytes_dropped += self._at
+        self._text, self._at = self._text[self._at :] + block, 0

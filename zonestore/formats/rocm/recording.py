@@ -1,0 +1,208 @@
+"""Turns records into zones, in the same way whichever of the three outputs they came from."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.arguments import arguments_from_columns, blank_as_null
+from zonestore.formats.records import Labels, Numbers, links_of, nulls_last, times_of, where
+from zonestore.formats.rocm import kinds
+from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layout import Context, Lane, Nesting
+from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.zone_event import API, TEXT
+
+SIZES = tuple(f"{size}_size_{axis}" for size in ("grid", "workgroup") for axis in "xyz")
+
+# Intervals that are no zones, by a part of their kind's name. Some writers put them among the calls.
+NOT_ZONES = {
+    "MEMORY_ALLOCATION": "memory allocations",
+    "SCRATCH_MEMORY": "scratch memory events",
+    "PAGE_MIGRATION": "page migrations",
+    "KFD": "driver events",
+}
+
+# An agent, a stream and a queue. The queue counts only where there is no stream.
+_GpuKey = tuple[Hashable, int | None, int | None]
+
+
+@dataclass(frozen=True)
+class Agent:
+    type: str
+    # Among the agents of its type.
+    index: int
+    product: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.index}" + (f" ({self.product})" if self.product else "")
+
+
+@dataclass(frozen=True)
+class Names:
+    """Columns of text that hold each value once, and for each record its row in them."""
+
+    codes: Ints
+    name: pa.Array
+    # Only for calls. The name of a call is its operation, unless it has a message.
+    kind: pa.Array | None = None
+    message: pa.Array | None = None
+    status: pa.Array | None = None
+
+
+class Recording:
+    def __init__(self, ingest: Ingest) -> None:
+        self.ingest = ingest
+        self.call_labels = Labels(ingest)
+        self.kernel_labels = Labels(ingest, leaf=True)
+        self.copy_labels = Labels(ingest, leaf=True)
+        self.kinds_seen: set[str] = set()
+        self._processes: list[Process] = []
+
+    def process(self, pid: int | None = None) -> "Process":
+        self._processes.append(Process(self, len(self._processes), pid))
+        return self._processes[-1]
+
+    def finish(self) -> None:
+        for process in self._processes:
+            process.place()
+        for numbering, names in self.release().items():
+            if not self.ingest.kinds[numbering]:
+                self.ingest.kinds[numbering] = kinds.built_in(names)
+
+    def release(self) -> dict[str, tuple[str, ...]]:
+        """The kinds of the release that wrote the records. ROCm 6 has no streams, and plain HIP and marker kinds."""
+        streams = {stream is not None for process in self._processes for _, stream, _ in process.gpu_lanes}
+        is_new = True in streams or self.kinds_seen.difference(kinds.ROCM_6["buffer"])
+        is_old = False in streams or self.kinds_seen & {"HIP_RUNTIME_API", "MARKER_CORE_API"}
+        return kinds.ROCM_6 if is_old and not is_new else kinds.ROCM_7
+
+
+class Process:
+    """Takes tables of records with `start`, `end` and `correlation`. What names its tracks may come last."""
+
+    def __init__(self, recording: Recording, number: int, pid: int | None) -> None:
+        self.pid = pid
+        # All by the ids that the records use.
+        self.agents: dict[Hashable, Agent] = {}
+        self.threads: dict[int | None, tuple[int, str]] = {}
+        self.stream_names: dict[int, str] = {}
+        self.gpu_lanes: dict[_GpuKey, Lane] = {}
+        self._cpu_lanes: dict[tuple[int | None], Lane] = {}
+        self._recording = recording
+        self._ingest = recording.ingest
+        self._number = number
+        self._cpu_lane_ids = Numbers(self._cpu_lane)
+        self._gpu_lane_ids = Numbers(self._gpu_lane)
+
+    def add_calls(self, calls: pa.Table, names: Names) -> None:
+        """API calls and ROCTx ranges, with `thread` and perhaps `args`."""
+        nothing = pa.nulls(len(names.name), TEXT)
+        kind = nothing if names.kind is None else names.kind
+        message = nothing if names.message is None else blank_as_null(names.message)
+        self._recording.kinds_seen.update(pc.unique(kind).drop_null().to_pylist())
+        labels = self._recording.call_labels.ids(
+            pc.coalesce(message, names.name, kind).fill_null(""),
+            category=kind,
+            role=pc.if_else(message.is_null(), roles_of(names.name), "work").fill_null("work"),
+            api_kind=kind,
+            operation=names.name,
+            status=nothing if names.status is None else names.status,
+        )
+        kept = np.ones(len(calls), bool)
+        for part, type in NOT_ZONES.items():
+            if (matches := to_numpy(pc.starts_with(kind, part))).any():
+                self._ingest.report.skip(type, matches[names.codes].sum())
+                kept &= ~matches[names.codes]
+        instants = kept & to_numpy(pc.equal(calls["start"], calls["end"]))
+        self._ingest.report.skip("instants", instants.sum())
+        calls = where(calls.append_column("label", pa.array(labels[names.codes])), kept & ~instants)
+        self._ingest.add_zones(
+            self._cpu_lane_ids.of(calls, "thread"),
+            calls["label"],
+            *times_of(calls),
+            link=links_of(self._number, calls["correlation"]),
+            # Ids are drawn on entry, so of two calls with equal times the outer has the lower one.
+            order=to_numpy(calls["correlation"]),
+            args=calls["args"] if "args" in calls.column_names else None,
+        )
+
+    def add_kernels(self, kernels: pa.Table, names: Names) -> None:
+        """Dispatches, with `agent`, `stream`, `queue`, and perhaps the `SIZES` and a `range` that renames them."""
+        labels = self._recording.kernel_labels.ids(
+            pc.replace_substring_regex(names.name, r"(?: \[clone \.kd\]|\.kd)$", ""),
+            activity=activities_of(names.name),
+            category="KERNEL_DISPATCH",
+            api_kind="KERNEL_DISPATCH",
+            operation="KERNEL_DISPATCH_COMPLETE",
+        )
+        self._add_gpu(kernels, labels[names.codes], arguments_from_columns(kernels, (*SIZES, "queue", "range")))
+
+    def add_copies(self, copies: pa.Table, names: Names) -> None:
+        """Copies, with the agents `source` and `destination`, `stream`, and perhaps `bytes`."""
+        labels = self._recording.copy_labels.ids(
+            names.name, activity="memory", category="MEMORY_COPY", api_kind="MEMORY_COPY", operation=names.name
+        )
+        to_host = to_numpy(pc.ends_with(names.name, "DEVICE_TO_HOST"))[names.codes]
+        copies = copies.append_column("agent", pc.if_else(to_host, copies["source"], copies["destination"]))
+        copies = copies.append_column("queue", pa.nulls(len(copies), pa.int64()))
+        self._add_gpu(copies, labels[names.codes], arguments_from_columns(copies, ["bytes"]))
+
+    def _add_gpu(self, records: pa.Table, labels: Ints, args: pa.Array | None) -> None:
+        self._ingest.add_zones(
+            self._gpu_lane_ids.of(records, "agent", "stream", "queue"),
+            labels,
+            *times_of(records),
+            link=links_of(self._number, records["correlation"]),
+            correlation_id=records["correlation"],
+            args=args,
+        )
+
+    def _cpu_lane(self, key: tuple[int | None]) -> int:
+        self._cpu_lanes[key] = self._ingest.lane()
+        return self._cpu_lanes[key].id
+
+    def _gpu_lane(self, key: _GpuKey) -> int:
+        agent, stream, queue = key
+        key = agent, stream, queue if stream is None else None
+        if key not in self.gpu_lanes:
+            self.gpu_lanes[key] = self._ingest.lane(nesting=Nesting.DETACHED)
+        return self.gpu_lanes[key].id
+
+    def place(self) -> None:
+        ingest = self._ingest
+        process = "process" if self.pid is None else f"process {self.pid}"
+        if self._cpu_lanes:
+            context = ingest.context(process, "cpu", extensions=API)
+            for (thread,) in sorted(self._cpu_lanes, key=nulls_last):
+                tid, name = self.threads.get(thread, (thread or 0, ""))
+                self._cpu_lanes[thread,].track = ingest.track(context, name or f"thread {tid}", str(tid))
+
+        @cache
+        def device(agent: Hashable) -> Context:
+            name = str(self.agents.get(agent, "GPU" if agent is None else f"agent {agent}"))
+            return ingest.context(name if self.pid is None else f"{name}, {process}", "gpu", extensions=API, api="HIP")
+
+        for agent, stream, queue in sorted(self.gpu_lanes, key=nulls_last):
+            if stream is not None:
+                track = ingest.track(device(agent), self.stream_names.get(stream, f"stream {stream}"), str(stream))
+            elif queue is not None:
+                track = ingest.track(device(agent), f"queue {queue}", str(queue))
+            else:
+                track = ingest.track(device(agent), "copies")
+            self.gpu_lanes[agent, stream, queue].track = track
+
+
+def numbered_agents(agents: list[tuple[Hashable, str, str | None]]) -> dict[Hashable, Agent]:
+    """From each agent's id, type and product, in the order of their logical node ids."""
+    counts: Counter[str] = Counter()
+    numbered = {}
+    for id, type, product in agents:
+        numbered[id] = Agent(type, counts[type], product)
+        counts[type] += 1
+    return numbered

@@ -1,0 +1,213 @@
+"""rocpd databases, schemas 3 and 4."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
+from zonestore.formats.records import Distinct, named, split
+from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recording
+from zonestore.formats.source import Source
+from zonestore.formats.sqlite import Columns, Database, identifier, literal, open_database
+from zonestore.ingest.interface import Ingest
+from zonestore.model.arrays import Ints, contiguous, run_starts, to_numpy
+from zonestore.model.errors import FormatVersionError
+
+_SCHEMAS = ("3", "4")
+_ZONES = ("region", "kernel_dispatch", "memory_copy")
+_NOT_ZONES = {"sample": "instants", "memory_allocate": "memory allocations", "pmc_event": "counter values"}
+# Nearly every event has `{}`, which is not worth parsing.
+_MESSAGE = """CASE WHEN e.extdata = '{}' THEN NULL
+    WHEN json_valid(CAST(e.extdata AS TEXT)) THEN CAST(e.extdata AS TEXT) ->> '$.message' END"""
+
+
+def read_rocpd(source: Source, recording: Recording) -> None:
+    with open_database(source) as database:
+        for version in database.words("value", "rocpd_metadata WHERE tag = 'schema_version'"):
+            if version.partition(".")[0] not in _SCHEMAS:
+                raise FormatVersionError(f"the database has rocpd schema {version}; zonestore reads schemas 3 and 4")
+        present = {view.removeprefix("rocpd_") for view in database.relations if view.startswith("rocpd_")}
+        for view in present.intersection(_NOT_ZONES):
+            recording.ingest.report.skip(_NOT_ZONES[view], database.count(f"rocpd_{view}"))
+        total = sum(database.count(f"rocpd_{view}") for view in present.intersection(_ZONES))
+        owners = present & {"info_process", "string"} or present.intersection(_ZONES)
+        guids = {guid for view in owners for guid in database.words("guid", f"rocpd_{view} GROUP BY guid")}
+        for guid in sorted(guids):
+            for rows in _Part(database, guid, recording).read():
+                source.progress += rows / total
+
+
+class _Part:
+    """The rows of one guid. Ids mean something only within it."""
+
+    def __init__(self, database: Database, guid: str, recording: Recording) -> None:
+        self._database = database
+        self._guid = guid
+        self._recording = recording
+        self._ingest = recording.ingest
+        self._is_schema_4 = "rocpd_timestamp" in database.relations
+        self._processes: dict[int | None, Process] = {}
+
+    def read(self) -> Iterator[int]:
+        """Yields the number of rows after each batch."""
+        for view, read in zip(_ZONES, (self._read_regions, self._read_kernels, self._read_copies), strict=True):
+            if self._has(view):
+                yield from read()
+        self._describe_processes()
+
+    def _read_regions(self) -> Iterator[int]:
+        arguments, order = None, ""
+        if self._has("arg") and self._database.count(f"(SELECT 1 FROM {self._view('arg')} LIMIT 1)"):
+            arguments = _Arguments(self._database, self._view("arg"), self._ingest)
+            order = self._database.order_by(f"{self._view('region')} r", "r.event_id")
+        columns = {"thread": self._on_track("tid"), "name": "r.name_id", "kind": "e.category_id"}
+        if arguments:
+            columns["event"] = "r.event_id"
+        for process, calls in self._records("region", columns, {"message": _MESSAGE}, order):
+            if arguments:
+                calls = calls.append_column("args", arguments.of(calls["event"]))
+            distinct = Distinct(calls, "name", "kind", "message")
+            categories = ("info_category", "name") if self._is_schema_4 else ("string", "string")
+            names = Names(
+                distinct.codes,
+                self._names(distinct, "string", "string"),
+                kind=blank_as_null(self._texts(*categories, distinct["kind"])),
+                message=self._ingest.text(distinct["message"]),
+            )
+            process.add_calls(calls, names)
+            yield len(calls)
+
+    def _read_kernels(self) -> Iterator[int]:
+        available = self._database.columns("rocpd_kernel_dispatch")
+        columns = {name: self._on_track(f"{name}_id") for name in ("agent", "stream", "queue")}
+        columns |= {name: f"r.{name}" for name in (*SIZES, "region_name_id") if name in available}
+        for process, kernels in self._records("kernel_dispatch", columns | {"name": "r.kernel_id"}):
+            distinct = Distinct(kernels, "name")
+            names = self._names(distinct, "info_kernel_symbol", "coalesce(nullif(display_name, ''), kernel_name)")
+            if "region_name_id" in columns:
+                ranges = Distinct(kernels, "region_name_id")
+                texts = blank_as_null(self._texts("string", "string", ranges["region_name_id"]))
+                kernels = kernels.append_column("range", texts.take(ranges.codes))
+            process.add_kernels(kernels, Names(distinct.codes, names))
+            yield len(kernels)
+
+    def _read_copies(self) -> Iterator[int]:
+        columns = {
+            "name": "r.name_id",
+            "source": "r.src_agent_id",
+            "destination": "r.dst_agent_id",
+            "stream": self._on_track("stream_id"),
+            "bytes": "r.size",
+        }
+        for process, copies in self._records("memory_copy", columns):
+            distinct = Distinct(copies, "name")
+            process.add_copies(copies, Names(distinct.codes, self._names(distinct, "string", "string")))
+            yield len(copies)
+
+    def _records(
+        self, view: str, integers: Columns, texts: Columns | None = None, order: str = ""
+    ) -> Iterator[tuple[Process, pa.Table]]:
+        rows = f"{self._view(view)} r LEFT JOIN {self._view('event')} e ON e.id = r.event_id"
+        times = {"start": "r.start", "end": "r.[end]"}
+        if self._is_schema_4:
+            rows += f" LEFT JOIN {self._view('track')} t ON t.id = r.track_id"
+            rows += "".join(f" LEFT JOIN {self._view('timestamp')} [{at}] ON [{at}].id = r.{at}_id" for at in times)
+            times = {at: f"[{at}].value" for at in times}
+        # The column `correlation_id` is the user's own id. The profiler's is `stack_id`.
+        columns = {**times, "process": self._on_track("pid"), "correlation": "e.stack_id", **integers}
+        for batch in self._database.batches(f"{rows} {order}", columns, texts):
+            for (id,), records in split(batch, "process"):
+                if id not in self._processes:
+                    self._processes[id] = self._recording.process(id)
+                yield self._processes[id], records
+
+    def _describe_processes(self) -> None:
+        pids = {row["id"]: row["pid"] for row in self._info("process", ["pid"], [])}
+        threads = {row["id"]: (row["tid"], row["name"]) for row in self._info("thread", ["tid"], ["name"])}
+        agents = {
+            row["id"]: Agent(row["type"] or "agent", row["type_index"] or 0, row["product_name"] or row["name"])
+            for row in self._info("agent", ["type_index"], ["type", "name", "product_name"])
+        }
+        # Names that only repeat the number are left out, so that tracks are called as in the other outputs.
+        streams = {
+            row["id"]: row["name"]
+            for row in self._info("stream", [], ["name"])
+            if not re.fullmatch(f"|Default Stream|Stream {row['id']}", row["name"])
+        }
+        for id, process in self._processes.items():
+            process.pid, process.threads, process.agents, process.stream_names = (
+                pids.get(id, id),
+                threads,
+                agents,
+                streams,
+            )
+
+    def _info(self, subject: str, integers: list[str], texts: list[str]) -> list[dict[str, Any]]:
+        if not self._has(f"info_{subject}"):
+            return []
+        rows = self._database.table(
+            self._view(f"info_{subject}"), {name: name for name in ("id", *integers)}, {name: name for name in texts}
+        )
+        decoded = {name: self._ingest.text(contiguous(rows[name])) for name in texts}
+        return pa.table({name: decoded.get(name, rows[name]) for name in rows.column_names}).to_pylist()
+
+    def _names(self, distinct: Distinct, view: str, text: str) -> pa.Array:
+        substitute = "kernel {name}" if view == "info_kernel_symbol" else "string {name}"
+        return named(self._texts(view, text, distinct["name"]), distinct, substitute, self._ingest.report)
+
+    def _texts(self, view: str, text: str, ids: pa.Array) -> pa.Array:
+        return self._ingest.text(self._database.lookup(self._view(view), text, ids))
+
+    def _on_track(self, column: str) -> str:
+        return f"t.{column}" if self._is_schema_4 else f"r.{column}"
+
+    def _has(self, view: str) -> bool:
+        return f"rocpd_{view}" in self._database.relations
+
+    def _view(self, view: str) -> str:
+        """This guid's rows of a view.
+
+        In a merged file the view is a union, which SQLite would copy and index for every join. The guid's own
+        table under it has the same rows, and `id` as its key.
+        """
+        own = f"rocpd_{view}_{self._guid.replace('-', '_')}"
+        if own in self._database.relations:
+            return identifier(own)
+        return f"(SELECT * FROM rocpd_{view} WHERE coalesce(guid, '') = {literal(self._guid)})"
+
+
+class _Arguments:
+    """Walks the arguments of calls beside the calls, both in the order of their events. The file has no index."""
+
+    def __init__(self, database: Database, view: str, ingest: Ingest) -> None:
+        order = database.order_by(view, "event_id")
+        integers = {"event": "event_id", "position": "position"}
+        self._batches = database.batches(f"{view} {order}", integers, {"name": "name", "value": "value"})
+        self._held = next(self._batches)
+        self._ingest = ingest
+
+    def of(self, events: pa.ChunkedArray) -> pa.Array:
+        wanted: Ints = to_numpy(events)
+        parts, batch = [], self._held
+        while batch is not None:
+            ids = to_numpy(batch["event"])
+            parts.append(batch.slice(ids.searchsorted(wanted[0])))
+            if len(ids) and ids[-1] > wanted[-1]:
+                break
+            batch = next(self._batches, None)
+        rows = pa.concat_tables(parts)
+        ids = to_numpy(rows["event"])
+        self._held = rows.slice(ids.searchsorted(wanted[-1]))
+        end = ids.searchsorted(wanted[-1], "right")
+        rows, ids, positions = rows.slice(0, end), ids[:end], to_numpy(rows["position"])[:end]
+        if ((ids[1:] == ids[:-1]) & (positions[1:] < positions[:-1])).any():
+            rows = rows.take(np.lexsort((positions, ids)))
+        firsts = run_starts(ids)
+        names, values = (self._ingest.text(contiguous(rows[column])) for column in ("name", "value"))
+        return arguments_from_pairs(np.append(firsts, end), names, values).take(
+            pc.index_in(events, pa.array(ids[firsts]))
+        )

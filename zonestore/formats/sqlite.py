@@ -1,0 +1,161 @@
+"""SQLite databases, read as Arrow columns and without writing anything beside them."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.source import Source
+from zonestore.model.arrays import contiguous, to_numpy
+from zonestore.model.errors import InputError
+
+BATCH_ROWS = 1 << 16
+
+# The columns of a query: an SQL expression for each name.
+Columns = Mapping[str, str]
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+@lru_cache(maxsize=1)
+def relations_of(source: Source) -> frozenset[str]:
+    """The names of a database's tables and views, kept for the next reader that sniffs the same file."""
+    with open_database(source) as database:
+        return database.relations
+
+
+@contextmanager
+def open_database(source: Source) -> Iterator["Database"]:
+    with ExitStack() as stack:
+        path = stack.enter_context(source.local_file()).resolve()
+        log = path.with_name(f"{path.name}-wal")
+        if log.exists() and log.stat().st_size:
+            # SQLite reads a write-ahead log through an index that it creates beside it, so it gets a copy of both.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="zonestore-"))
+            shutil.copyfile(log, Path(folder, "copy-wal"))
+            uri = f"{shutil.copyfile(path, Path(folder, 'copy')).as_uri()}?mode=ro"
+        else:
+            _check_length(source.head, path.stat().st_size)
+            uri = f"{path.as_uri()}?mode=ro&immutable=1"
+        with _explained():
+            database = Database(stack.enter_context(adbc_driver_sqlite.connect(uri)), stack)
+        yield database
+
+
+class Database:
+    """Queries name their integer and their text columns. Text comes as bytes, for `Ingest.text`, and is never null.
+
+    `rows` is all that follows FROM.
+    """
+
+    def __init__(self, handle: adbc.AdbcDatabase, cleanup: ExitStack) -> None:
+        self._handle = handle
+        self._cleanup = cleanup
+        self._connection = cleanup.enter_context(adbc.AdbcConnection(handle))
+
+    @cached_property
+    def relations(self) -> frozenset[str]:
+        return frozenset(self.words("name", "sqlite_master WHERE type IN ('table', 'view')"))
+
+    def columns(self, relation: str) -> set[str]:
+        return set(self.words("name", f"pragma_table_info({literal(relation)})"))
+
+    def count(self, rows: str) -> int:
+        return self.table(rows, {"count": "count(*)"})["count"][0].as_py()
+
+    def words(self, expression: str, rows: str) -> list[str]:
+        return [word.decode(errors="replace") for word in self.table(rows, {}, {"word": expression})[0].to_pylist()]
+
+    def table(self, rows: str, integers: Columns, texts: Columns | None = None) -> pa.Table:
+        """A small result, whole."""
+        with _query(self._connection, rows, integers, texts or {}) as reader:
+            return _typed(reader.read_all(), integers)
+
+    def batches(self, rows: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
+        """A result of any size. Each batch is read while the caller works on the one before."""
+        # A caller that fails leaves this generator suspended, and the query must end before the database closes.
+        stack = self._cleanup.enter_context(ExitStack())
+        with stack:
+            connection = stack.enter_context(adbc.AdbcConnection(self._handle))
+            reader = stack.enter_context(_query(connection, rows, integers, texts or {}))
+            ahead = stack.enter_context(ThreadPoolExecutor(1))
+            coming = ahead.submit(next, reader, None)
+            while (batch := coming.result()) is not None:
+                coming = ahead.submit(next, reader, None)
+                if batch.num_rows:
+                    yield _typed(pa.table(batch), integers)
+
+    def lookup(self, relation: str, text: str, ids: pa.Array) -> pa.Array:
+        """For each id, the text of the row that has it, or null. No other row is read."""
+        wanted = ",".join(map(str, pc.unique(ids).drop_null().to_pylist()))
+        rows = f"{relation} WHERE id IN (SELECT value FROM json_each('[{wanted}]'))"
+        found = self.table(rows, {"id": "id"}, {"text": text})
+        return contiguous(found["text"].take(pc.index_in(ids, contiguous(found["id"]))))
+
+    def order_by(self, relation: str, column: str) -> str:
+        """The clause that sorts by a column, or nothing if the rows are stored so: SQLite would sort them anyway."""
+        last = np.iinfo(np.int64).min
+        for batch in self.batches(relation, {"key": column}):
+            keys = to_numpy(batch["key"])
+            if keys[0] < last or (keys[1:] < keys[:-1]).any():
+                return f"ORDER BY {column}"
+            last = keys[-1]
+        return ""
+
+
+@contextmanager
+def _query(
+    connection: adbc.AdbcConnection, rows: str, integers: Columns, texts: Columns
+) -> Iterator[pa.RecordBatchReader]:
+    # The driver takes a column's type from the first batch, and one that holds only nulls there for integers.
+    columns = {**integers, **{name: f"coalesce(CAST({text} AS TEXT), '')" for name, text in texts.items()}}
+    selected = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in columns.items())
+    with _explained(), adbc.AdbcStatement(connection) as statement:
+        statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
+        statement.set_sql_query(f"SELECT {selected} FROM {rows}")
+        with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+            yield reader
+
+
+def _typed(table: pa.Table, integers: Columns) -> pa.Table:
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name not in integers:
+            columns[name] = column.cast(pa.large_binary()) if len(column) else pa.array([], pa.large_binary())
+        elif column.type == pa.int64():
+            columns[name] = column
+        else:
+            raise InputError(f"the database holds values that are not integers in the column {integers[name]}")
+    return pa.table(columns)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (adbc.Error, OSError) as error:
+        cause = str(error).partition("\n")[0].rpartition("[SQLite] ")[2].removeprefix("Failed to prepare query: ")
+        raise InputError(f"the database cannot be read: {cause}") from error
+
+
+def _check_length(header: bytes, size: int) -> None:
+    page_size, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
+    stated = pages * (65536 if page_size == 1 else page_size)
+    # The page count is valid only if the two change counters agree.
+    if size < stated and header[24:28] == header[92:96]:
+        raise InputError(f"the database is cut short: it has {size} of {stated} bytes")

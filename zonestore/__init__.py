@@ -1,1 +1,69 @@
-"""One table of CPU and GPU zones from any profiler."""
+"""One table of CPU and GPU zones from any profiler. Start with `zonestore.open`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from zonestore.model.errors import (
+    DamagedFileError,
+    FormatVersionError,
+    InputError,
+    KindNotFoundError,
+    OperationNotFoundError,
+    OutputError,
+    QueryError,
+    UnknownFormatError,
+    ZonestoreError,
+)
+
+if TYPE_CHECKING:
+    from zonestore.analysis.selection import Filters
+    from zonestore.model.contexts import Context, Track
+    from zonestore.model.kinds import Kinds
+    from zonestore.model.warnings import TraceWarning
+    from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
+    from zonestore.trace import Trace, open
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Context",
+    "DamagedFileError",
+    "Filters",
+    "FormatVersionError",
+    "InputError",
+    "KindNotFoundError",
+    "Kinds",
+    "OperationNotFoundError",
+    "OutputError",
+    "QueryError",
+    "Trace",
+    "TraceWarning",
+    "Track",
+    "UnknownFormatError",
+    "ZoneEvent",
+    "ZonestoreError",
+    "open",
+]
+
+# Imported on first use, so that a command loads only what it needs.
+_LAZY = {
+    "Context": "model.contexts.Context",
+    "Filters": "analysis.selection.Filters",
+    "Kinds": "model.kinds.Kinds",
+    "Trace": "trace.Trace",
+    "TraceWarning": "model.warnings.TraceWarning",
+    "Track": "model.contexts.Track",
+    "ZoneEvent": "model.zone_event.ZONE_EVENT",
+    "open": "trace.open",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'zonestore' has no attribute {name!r}")
+        module, _, attribute = _LAZY[name].rpartition(".")
+        return getattr(import_module(f"zonestore.{module}"), attribute)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

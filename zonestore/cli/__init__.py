@@ -1,1 +1,112 @@
-"""The `zonestore` command."""
+"""The `zonestore` command.
+
+Each command is a module of its name with `configure(parser)`, `run(arguments)`, `USAGE` and `EXAMPLE`. Only the one
+that is asked for is imported.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import zonestore
+from zonestore.model.errors import ZonestoreError
+
+COMMANDS = {
+    "convert": "write traces as one .zones file, or in another tool's format",
+    "info": "show a trace's contexts, tracks, frames and warnings",
+    "stats": "count and time zones by name or by any other column",
+    "search": "list single zones",
+    "histogram": "show how durations are spread",
+    "flame": "show the call tree",
+    # compare
+    #
+    # gpu
+    #
+    # stragglers
+    #
+    # calls
+    #
+    # kinds
+    #
+    # report
+    #
+    "verify": "check every byte of a .zones file",
+}
+
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ZonestoreError(f"{message}; see '{self.prog} --help'")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from zonestore.store.versions import FORMAT_VERSION
+
+        print(f"zonestore {zonestore.__version__} (file format {FORMAT_VERSION})")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Nothing here multiplies matrices, and numpy's BLAS would start a thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    notes = logging.StreamHandler(sys.stderr)
+    notes.setFormatter(logging.Formatter("note: %(message)s"))
+    logging.getLogger("zonestore").addHandler(notes)
+    try:
+        status = _run(sys.argv[1:] if argv is None else list(argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except (ZonestoreError, OSError, MemoryError) as error:
+        from zonestore.model.text import printable
+
+        print(f"zonestore: error: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        return EXIT_ERROR
+    finally:
+        logging.getLogger("zonestore").removeHandler(notes)
+    return status or 0
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    command = import_module(f"{__name__}.{name}")
+    parser = _Parser(
+        f"zonestore {name}",
+        usage=f"%(prog)s {command.USAGE} [options]",
+        description=command.__doc__,
+        epilog=f"example:\n  {command.EXAMPLE}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.configure(parser)
+    parser.set_defaults(run=command.run)
+    return parser
+
+
+def _run(argv: list[str]) -> int | None:
+    if argv and argv[0] in COMMANDS:
+        arguments = command_parser(argv[0]).parse_intermixed_args(argv[1:])
+        return arguments.run(arguments)
+    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        "zonestore",
+        usage="%(prog)s COMMAND ...",
+        description=f"Search, summarise and compare the CPU and GPU zones of any profiler.\n\ncommands:\n{commands}",
+        epilog="example:\n  zonestore stats run.tracy --kind gpu",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help=argparse.SUPPRESS)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the package and file format versions")
+    parser.parse_args(argv[:1])
+    return None

@@ -11,11 +11,14 @@ A reader's package has:
 A reader raises `InputError` with the cause alone. The importer puts the file's name before it.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+from typing import IO, NamedTuple
 
 from zonestore.formats.source import Source
 from zonestore.model.errors import InputError, UnknownFormatError
+from zonestore.model.export import Export
 
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (
@@ -28,6 +31,32 @@ READERS: tuple[str, ...] = (
     # "ftrace",
     "sycl",
 )
+
+
+class Output(NamedTuple):
+    package: str
+    suffixes: tuple[str, ...]
+    # It places zones on a time axis, so it cannot hold a log without timestamps.
+    timeline: bool = False
+    function: str = "write"
+
+
+# By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
+# a plural such as "frames". It raises `OutputError` with the cause alone.
+WRITERS: dict[str, Output] = {
+    # "chrome": Output("chrome.writer", (".json",), timeline=True),
+    #
+    # "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
+    #
+    # "tracy": Output("tracy.writer", (".tracy",), timeline=True),
+    #
+    # "csv", "parquet", "arrow", "speedscope" (".speedscope.json"), "folded"
+}
+
+
+def writer(format: str) -> Callable[[Export, IO[bytes]], list[str]]:
+    output = WRITERS[format]
+    return getattr(import_module(f"{__name__}.{output.package}"), output.function)
 
 
 def reader(format: str) -> ModuleType:

@@ -46,6 +46,10 @@ class Source:
         with self.open() as stream:
             return stream.read(HEAD_BYTES)
 
+    def forget_head(self) -> None:
+        """Frees the head, which would add up over thousands of inputs."""
+        vars(self).pop("head", None)
+
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The content from its start. A cut in the compression reads as the end of the file."""

@@ -31,6 +31,9 @@ class Report:
         if warning.count:
             self._warnings[key] = warning
 
+    def has(self, problem: Problem) -> bool:
+        return (self._source, problem.code) in self._warnings
+
     def skip(self, type: str, count: int = 1) -> None:
         """Counts records that are no zones. The type is a plural, such as "counters"."""
         if count:

@@ -58,6 +58,12 @@ def find_footer(file: pa.NativeFile) -> int | None:
     return footer if file.read_at(len(_MAGIC), footer - len(_MAGIC)) == _MAGIC else None
 
 
+def is_store(file: pa.NativeFile) -> bool:
+    """Whether a file that starts like Parquet is ours. One that is cut short is taken to be."""
+    tail = file.read_at(len(PARQUET_MAGIC), file.size() - len(PARQUET_MAGIC))
+    return tail != PARQUET_MAGIC or find_footer(file) is not None
+
+
 def read_directory(file: pa.NativeFile, name: str) -> tuple[Directory, int, Extent]:
     """The directory, the format version and the extent of the footer."""
     footer = find_footer(file)

@@ -2,18 +2,20 @@
 
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.errors import DamagedFileError, InputError
 from zonestore.store import tables, versions
 from zonestore.store.directory import PARQUET_MAGIC, Extent, read_directory
+
+_COPY_BYTES = 1 << 20
 
 
 class Store:
@@ -59,15 +61,24 @@ class Store:
         """Where each group's rows begin in a table, from that table's column of `groups`."""
         return np.concatenate([[0], np.cumsum(self.array("groups", counts), dtype=np.int64)])
 
-    def read_group(self, group: int, columns: Sequence[str]) -> pa.Table:
+    def open_group(self, group: int) -> Callable[[str], pa.Array]:
+        """Reads and checks a row group, and returns the function that decodes a column of it."""
         import pyarrow.parquet as pq
 
         extent = self._group_extent(group)
         window = _Window(self._read(extent, f"row group {group}"), extent.offset, self._footer.offset)
-        table = pq.ParquetFile(window, metadata=self._metadata, pre_buffer=False).read_row_group(
-            group, columns, use_threads=False
-        )
-        return versions.upgrade("zones", table, self.version)
+        parquet = pq.ParquetFile(window, metadata=self._metadata, pre_buffer=False)
+
+        def decode(column: str) -> pa.Array:
+            table = parquet.read_row_group(group, [column], use_threads=False)
+            return contiguous(versions.upgrade("zones", table, self.version)[column])
+
+        return decode
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        self.verify()
+        for offset in range(0, self._file.size(), _COPY_BYTES):
+            file.write(self._file.read_at(min(_COPY_BYTES, self._file.size() - offset), offset))
 
     def verify(self) -> None:
         """Checks every byte of the file. Raises `DamagedFileError` at the first piece that is wrong."""

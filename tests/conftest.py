@@ -1,0 +1,35 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from zonestore.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run

@@ -1,0 +1,3 @@
+from zonestore.cli import main
+
+raise SystemExit(main())

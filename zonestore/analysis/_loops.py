@@ -1,0 +1,113 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
+"""The loops of analysis that numpy cannot express. In every tree here, a node's parent is an earlier node or -1."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+
+GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+
+
+def add_up(
+    groups: cython.const[int32_t][::1],
+    durations: cython.const[int64_t][::1],
+    totals: cython.const[int64_t][::1],
+    selves: cython.const[int64_t][::1],
+    sums: int64_t[:, ::1],
+    squares: cython.double[::1],
+) -> None:
+    """Adds zones to their group's count, total, self time, minimum, maximum and unclipped total."""
+    row: int64_t
+    with cython.nogil:
+        for row in range(groups.shape[0]):
+            duration: int64_t = max(durations[row], 0)
+            of: cython.pointer[int64_t] = cython.address(sums[groups[row], 0])
+            of[3] = min(of[3], duration) if of[0] else duration
+            of[4] = max(of[4], duration)
+            of[0] += 1
+            of[1] += totals[row]
+            of[2] += selves[row]
+            of[5] += duration
+            squares[groups[row]] += cython.cast(cython.double, selves[row]) * selves[row]
+
+
+def sum_above(parents: cython.const[int32_t][::1], values: Any) -> Any:
+    """For each node, its own value plus those of all its ancestors."""
+    array = np.array(values, np.int64)
+    sums: int64_t[::1] = array
+    node: int64_t
+    for node in range(parents.shape[0]):
+        if 0 <= parents[node] < node:
+            sums[node] += sums[parents[node]]
+    return array
+
+
+def sum_below(parents: cython.const[int32_t][::1], values: Any) -> Any:
+    """For each node, its own value plus those of all its descendants."""
+    array = np.array(values, np.int64)
+    sums: int64_t[::1] = array
+    node: int64_t
+    for node in range(parents.shape[0] - 1, -1, -1):
+        if 0 <= parents[node] < node:
+            sums[parents[node]] += sums[node]
+    return array
+
+
+def merge_nodes(parents: cython.const[int32_t][::1], names: cython.const[int32_t][::1]) -> tuple[Any, Any]:
+    """Merges nodes whose paths have the same names. Returns each node's new number, and each number's first node."""
+    size: int64_t = parents.shape[0]
+    bits: cython.int = int(size).bit_length() + 1
+    arrays = np.empty(size, np.int32), np.empty(size, np.int32)
+    merged: int32_t[::1] = arrays[0]
+    firsts: int32_t[::1] = arrays[1]
+    keys: uint64_t[::1] = np.empty(size, np.uint64)
+    buckets: int32_t[::1] = np.full(1 << int(bits), -1, np.int32)
+    count: int32_t = 0
+    node: int64_t
+    with cython.nogil:
+        for node in range(size):
+            key: uint64_t = merged[parents[node]] + 1 if 0 <= parents[node] < node else 0
+            key = key << 32 | cython.cast(uint64_t, names[node])
+            at: uint64_t = (key * GOLDEN) >> (64 - bits)
+            while buckets[at] >= 0 and keys[buckets[at]] != key:
+                at = (at + 1) & (buckets.shape[0] - 1)
+            if buckets[at] < 0:
+                buckets[at], keys[count], firsts[count] = count, key, node
+                count += 1
+            merged[node] = buckets[at]
+    return arrays[0], arrays[1][:count]
+
+
+def paths_of(parents: cython.const[int32_t][::1], nodes: cython.const[int64_t][::1], ends: Any) -> Any:
+    """The nodes' paths from the root, one after another. `ends` says where each must end."""
+    array = np.empty(ends[len(ends) - 1] if len(ends) else 0, np.int32)
+    steps: int32_t[::1] = array
+    stops: cython.const[int64_t][::1] = ends
+    row: int64_t
+    at: int64_t
+    for row in range(nodes.shape[0]):
+        node: int64_t = nodes[row]
+        for at in range(stops[row] - 1, (stops[row - 1] if row else 0) - 1, -1):
+            steps[at] = node
+            node = max(parents[node], 0)
+    return array
+
+
+def kept_depths(
+    depths: cython.const[int32_t][::1],
+    holds: cython.const[uint8_t][::1],
+    kept: cython.const[uint8_t][::1],
+    kept_above: int32_t[::1],
+) -> Any:
+    """For zones in call order, how many of their ancestors are kept. `kept_above` is the state, by depth."""
+    array = np.empty(depths.shape[0], np.int32)
+    result: int32_t[::1] = array
+    row: int64_t
+    with cython.nogil:
+        for row in range(depths.shape[0]):
+            result[row] = kept_above[depths[row]]
+            if holds[row]:
+                kept_above[depths[row] + 1] = result[row] + kept[row]
+    return array

@@ -1,0 +1,86 @@
+"""What a trace holds: its contexts and tracks, and how many zones each has."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.frames import all_frames
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.rows import Rows
+from zonestore.analysis.scan import Scan
+from zonestore.analysis.selection import Selection
+from zonestore.model.contexts import Context, Track
+from zonestore.model.zone_event import KINDS
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Contexts and tracks without a selected zone are left out."""
+
+    contexts: list[Context]
+    incomplete: int
+    linked: int
+
+    def zones(self, kind: str) -> int:
+        return sum(track.zones for context in self.contexts if context.kind == kind for track in context.tracks)
+
+
+def overview(dataset: Dataset, selection: Selection) -> Overview:
+    parts = dataset.map(_overview, Query.of(dataset, selection))
+    contexts = [context for part in parts for context in part.contexts]
+    return Overview(contexts, sum(part.incomplete for part in parts), sum(part.linked for part in parts))
+
+
+def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
+    """What `zonestore info` prints."""
+    seen = overview(dataset, selection)
+    frame_sets = all_frames(dataset).group_by("set", use_threads=False)
+    frames = frame_sets.aggregate([("number", "count"), ("number", "min"), ("number", "max")])
+    return {
+        "format": dataset.format,
+        "zones": {kind: seen.zones(kind) for kind in KINDS},
+        "incomplete": seen.incomplete,
+        "linked": seen.linked,
+        "origin_ns": dataset.origin_ns if any(context.timed for context in seen.contexts) else None,
+        "contexts": [asdict(context) for context in seen.contexts],
+        "frames": frames.rename_columns(["set", "count", "first", "last"]).to_pylist(),
+        "warnings": [asdict(warning) for warning in dataset.warnings],
+        "skipped": dataset.skipped,
+    }
+
+
+def _overview(part: Part, query: Query) -> Overview:
+    scan = Scan(part, query)
+    if scan.indexed:
+        counts, linked = (part.store.array("totals", name) * scan.paths for name in ("count", "linked"))
+    else:
+        counts, linked = np.zeros((2, len(scan.paths)), np.int64)
+        for paths, launched in scan.map(_paths_and_links):
+            np.add.at(counts, paths, 1)
+            np.add.at(linked, paths[launched], 1)
+    roles = part.path_column("role")
+    annotation = np.array([role == "annotation" for role in roles.values.to_pylist()], bool)[roles.codes]
+    complete = np.zeros(part.tracks.num_rows, np.int64)
+    np.add.at(complete, part.path_tracks, counts * part.path_complete)
+
+    rows = part.contexts.drop_columns("recording").to_pylist()
+    tracks: dict[int, list[Track]] = {}
+    used = np.unique(part.path_tracks[counts > 0])
+    for track, zones in zip(part.tracks.take(used).to_pylist(), complete[used].tolist(), strict=True):
+        owner = rows[track["context_id"]]
+        tracks.setdefault(track["context_id"], []).append(
+            Track(track["name"], owner["name"], owner["kind"], zones, track["native_id"])
+        )
+    contexts = [
+        Context(**rows[id] | {"extensions": tuple(rows[id]["extensions"]), "tracks": tuple(tracks[id])})
+        for id in sorted(tracks)
+    ]
+    incomplete = int(counts[~part.path_complete].sum())
+    return Overview(contexts, incomplete, int(linked[part.path_complete & ~annotation].sum()))
+
+
+def _paths_and_links(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    return rows.paths, rows.launchers >= 0

@@ -1,0 +1,177 @@
+"""One `.zones` file as a part of a trace."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.arrays import Ints, contiguous, to_numpy
+from zonestore.model.times import UNTIMED
+from zonestore.model.zone_event import TEXT
+from zonestore.store import tables
+from zonestore.store.block import Blocks
+from zonestore.store.reader import Store
+
+_OF_LABEL = frozenset(tables.LABELS.names) - {"leaf"}
+_OF_CONTEXT = {"kind": "kind", "context": "name", "rank": "rank", "host": "host", "source": "source"}
+_OF_TRACK = {"track": "name", "native_id": "native_id"}
+
+# Columns that are the same for all zones of a call path, so that the indexes alone can filter and group by them.
+PATH_COLUMNS = frozenset(
+    (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "location", "stream", "complete", "depth", "lane_id", "path_id")
+)
+
+MERGED_TRACK = "all streams"
+
+
+class Coded(NamedTuple):
+    """A column as few values and, for each row, the position of its value. Values may repeat."""
+
+    codes: Ints
+    values: pa.Array
+
+    def take(self, rows: Ints) -> pa.Array:
+        return self.values.take(self.codes[rows])
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a part lies in its trace. The parts of a trace number their zones, lanes and paths one after another."""
+
+    origin_ns: int
+    first_id: int = 0
+    first_lane: int = 0
+    first_path: int = 0
+    # Added to the times of a recording, by its number.
+    shifts_ns: dict[int, int] = field(default_factory=dict)
+    # In place of the contexts' own names, to keep those of different parts apart.
+    context_names: tuple[str, ...] | None = None
+    merge_streams: bool = False
+
+
+class Part:
+    def __init__(self, store: Store, placement: Placement) -> None:
+        self.store = store
+        self.placement = placement
+        self.blocks = Blocks(store)
+        self._coded: dict[str, Coded] = {}
+
+    @property
+    def zone_count(self) -> int:
+        return int(self.store.first_ids[-1])
+
+    def shift_ns(self, recording: int) -> int:
+        return self.placement.shifts_ns.get(recording, 0)
+
+    @cached_property
+    def contexts(self) -> pa.Table:
+        table = self.store.table("contexts")
+        if self.placement.context_names is not None:
+            table = _replaced(table, "name", pa.array(self.placement.context_names, TEXT))
+        return self._shifted(table, -1, "epoch_ns")
+
+    @cached_property
+    def frames(self) -> pa.Table:
+        return self._shifted(self.store.table("frames"), 1, "start_ns", "end_ns")
+
+    @cached_property
+    def tracks(self) -> pa.Table:
+        """With merged streams, one further track follows for each context, and the lanes of GPUs move to it."""
+        table = self.store.table("tracks")
+        if not self.placement.merge_streams:
+            return table
+        merged = [{"context_id": id, "name": MERGED_TRACK} for id in range(self.contexts.num_rows)]
+        return pa.concat_tables([table, pa.Table.from_pylist(merged, table.schema)])
+
+    @cached_property
+    def lanes(self) -> pa.Table:
+        table = self.store.table("lanes")
+        if not self.placement.merge_streams:
+            return table
+        import pyarrow.compute as pc
+
+        contexts = self.store.table("tracks")["context_id"].take(table["track_id"])
+        merged = pc.add(contexts, pa.scalar(self.store.table("tracks").num_rows, pa.int32()))
+        on_gpu = pc.equal(self.contexts["kind"].take(contexts), "gpu")
+        return _replaced(table, "track_id", pc.if_else(on_gpu, merged, table["track_id"]))
+
+    @cached_property
+    def path_tracks(self) -> Ints:
+        return to_numpy(self.lanes["track_id"])[self.store.array("paths", "lane_id")]
+
+    @cached_property
+    def path_contexts(self) -> Ints:
+        return to_numpy(self.tracks["context_id"])[self.path_tracks]
+
+    @cached_property
+    def path_on_gpu(self) -> np.ndarray:
+        return np.array([kind == "gpu" for kind in self.contexts["kind"].to_pylist()], bool)[self.path_contexts]
+
+    @cached_property
+    def path_complete(self) -> np.ndarray:
+        return self.path_timed | (self.store.array("paths", "ending") == UNTIMED)
+
+    @cached_property
+    def path_timed(self) -> np.ndarray:
+        """Whether a path's zones have a duration."""
+        return self.store.array("paths", "ending") == 0
+
+    def stores(self, column: str) -> bool:
+        """Whether this is an extension column with a value for each zone."""
+        return column in self.store.extensions.names and column not in tables.SHARED_EXTENSIONS
+
+    def by_path(self, column: str) -> bool:
+        return column in PATH_COLUMNS and not self.stores(column)
+
+    def path_column(self, name: str) -> Coded:
+        """One of `PATH_COLUMNS`, with a row for each path."""
+        if name not in self._coded:
+            codes, values = self._path_column(name)
+            self._coded[name] = Coded(codes, contiguous(values))
+        return self._coded[name]
+
+    def _path_column(self, name: str) -> tuple[Ints, pa.Array]:
+        labels, lanes = self.store.array("paths", "label_id"), self.store.array("paths", "lane_id")
+        if name in _OF_LABEL:
+            return labels, self.store.table("labels")[name]
+        if name in _OF_CONTEXT:
+            return self.path_contexts, self.contexts[_OF_CONTEXT[name]]
+        if name in _OF_TRACK:
+            return self.path_tracks, self.tracks[_OF_TRACK[name]]
+        match name:
+            case "location":
+                return labels, _locations(self.store.table("labels"))
+            case "stream":
+                return lanes, self.lanes["stream"]
+            case "complete":
+                return self.path_complete.view(np.int8), pa.array([False, True])
+            case "depth":
+                return self.store.array("paths", "depth"), pa.array(np.arange(self.blocks.levels, dtype=np.int32))
+            case "lane_id":
+                return lanes, pa.array(np.arange(self.lanes.num_rows, dtype=np.int32) + self.placement.first_lane)
+            case "path_id":
+                return np.arange(len(lanes)), pa.array(np.arange(len(lanes)) + self.placement.first_path)
+        raise KeyError(name)
+
+    def _shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
+        if not self.placement.shifts_ns:
+            return table
+        import pyarrow.compute as pc
+
+        shifts = pa.array([sign * self.shift_ns(number) for number in table["recording"].to_pylist()], pa.int64())
+        for name in columns:
+            table = _replaced(table, name, pc.add(table[name], shifts))
+        return table
+
+
+def _locations(labels: pa.Table) -> pa.Array:
+    import pyarrow.compute as pc
+
+    with_line = pc.binary_join_element_wise(labels["file"], labels["line"].cast(TEXT), pa.scalar(":", TEXT))
+    return pc.coalesce(with_line, labels["file"])
+
+
+def _replaced(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
+    return table.set_column(table.column_names.index(name), name, column)

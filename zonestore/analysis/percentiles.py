@@ -1,0 +1,153 @@
+"""Exact nearest-rank percentiles, in two passes and little memory.
+
+The first pass counts the durations of each row of a summary in cells about 1% wide, which shows the cell that
+holds each wanted rank. The second collects the durations in those cells alone.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.rows import Rows
+from zonestore.analysis.scan import Scan
+from zonestore.model.arrays import Ints, Mask, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.model.errors import QueryError
+
+_FINEST_SHIFT = 16  # leaves 7 of a float32's 23 fraction bits
+_ZONES_A_CELL = 8
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Cells for each row of a summary. The leading bits of a duration as a float rise with it, and name its cell."""
+
+    key: pa.Field
+    keys: pa.Array
+    rows: Ints  # by key and kind
+    shifts: Ints
+    bases: Ints
+    size: int
+
+    def finder(self, part: Part) -> Callable[[Rows], Ints]:
+        """A function that gives the cell of each zone."""
+        if not part.by_path(self.key.name):
+            return lambda rows: self._cells(self._rows(rows.column(self.key), part, rows.paths), rows)
+        column = part.path_column(self.key.name)
+        codes = to_numpy(pc.index_in(column.values, self.keys))[column.codes]
+        of_path = self.rows[codes, part.path_on_gpu.view(np.int8)]
+        return lambda rows: self._cells(of_path.take(rows.paths), rows)
+
+    def _rows(self, keys: pa.Array, part: Part, paths: Ints) -> Ints:
+        return self.rows[to_numpy(pc.index_in(keys, self.keys)), part.path_on_gpu[paths].view(np.int8)]
+
+    def _cells(self, summary_rows: Ints, rows: Rows) -> Ints:
+        return (_float_bits(rows.durations_ns) >> self.shifts.take(summary_rows)) + self.bases.take(summary_rows)
+
+
+def percentile_columns(
+    dataset: Dataset, query: Query, key: pa.Field, summary: pa.Table, percentiles: Sequence[float | str]
+) -> dict[str, pa.Array]:
+    """Columns such as `p99_ns` for the rows of a summary."""
+    shares = dict(map(_parsed, percentiles))
+    counts = to_numpy(summary["timed"])
+    timed = counts > 0
+    if not timed.any():
+        return {name: pa.nulls(len(counts), pa.int64()) for name in shares}
+    cells = _lay_out(key, summary)
+    in_cell = np.sum(dataset.map(_count, query, cells), axis=0)
+    up_to = np.cumsum(in_cell)
+    # Ranks count from 1 through all rows, one row after another, as the cells do.
+    before = np.cumsum(counts) - counts
+    ranks = {name: (before + _ranks(counts, share))[timed] for name, share in shares.items()}
+    wanted = np.zeros(cells.size, bool)
+    for rank in ranks.values():
+        wanted[up_to.searchsorted(rank)] = True
+
+    found_cells, durations, repeats = _distinct(*dataset.map(_collect, query, cells, wanted))
+    passed_over = np.cumsum(in_cell * ~wanted)
+    reached = np.cumsum(repeats) + passed_over[found_cells]
+    columns = {}
+    for name, rank in ranks.items():
+        values = np.zeros(len(counts), np.int64)
+        values[timed] = durations[reached.searchsorted(rank)]
+        columns[name] = to_arrow(values, timed)
+    return columns
+
+
+def _parsed(percentile: float | str) -> tuple[str, Fraction]:
+    try:
+        number = Decimal(str(percentile).strip().removeprefix("p"))
+        if 0 <= number <= 100 and number == round(number, 9):
+            return f"p{number.normalize():f}_ns", Fraction(number) / 100
+    except InvalidOperation:
+        pass
+    raise QueryError(f"{percentile!r} is not a percentile: give a number from 0 to 100")
+
+
+def _ranks(counts: Ints, share: Fraction) -> Ints:
+    distinct, rows = np.unique(counts, return_inverse=True)
+    return np.array([max(1, -(-count * share // 1)) for count in distinct.tolist()], np.int64)[rows]
+
+
+def _float_bits(durations: Ints) -> Ints:
+    return durations.astype(np.float32).view(np.int32)
+
+
+def _lay_out(key: pa.Field, summary: pa.Table) -> _Cells:
+    lowest, highest = (_float_bits(to_numpy(summary[name])) for name in ("min_ns", "max_ns"))
+    # A row with few zones gets few cells, so that a million rare names do not take a billion.
+    most_cells = np.maximum(to_numpy(summary["timed"]) // _ZONES_A_CELL, 1)
+    shifts = np.clip(np.frexp((highest - lowest) // most_cells)[1], _FINEST_SHIFT, 31).astype(np.int32)
+    sizes = (highest >> shifts) - (lowest >> shifts) + 1
+    bases = np.cumsum(sizes, dtype=np.int64) - sizes - (lowest >> shifts)
+    keys = contiguous(summary["key"]).dictionary_encode(null_encoding="encode")
+    rows = np.zeros((len(keys.dictionary), 2), np.int64)
+    rows[to_numpy(keys.indices), to_numpy(summary["gpu"]).view(np.int8)] = np.arange(summary.num_rows)
+    return _Cells(key, keys.dictionary, rows, shifts, bases, int(sizes.sum()))
+
+
+def _timed_scan(part: Part, query: Query) -> Scan:
+    scan = Scan(part, query)
+    scan.paths &= part.path_timed
+    return scan
+
+
+def _count(part: Part, query: Query, cells: _Cells) -> Ints:
+    counts = np.zeros(cells.size, np.int64)
+    for found in _timed_scan(part, query).map(cells.finder(part)):
+        np.add.at(counts, found, 1)
+    return counts
+
+
+def _collect(part: Part, query: Query, cells: _Cells, wanted: Mask) -> Ints:
+    find = cells.finder(part)
+
+    def of_group(rows: Rows) -> Ints:
+        found = find(rows)
+        kept = np.flatnonzero(wanted.take(found))
+        return np.stack([found[kept], rows.durations_ns[kept], np.ones(len(kept), np.int64)])
+
+    pieces: list[Ints] = [np.empty((3, 0), np.int64)]
+    held = 0
+    for piece in _timed_scan(part, query).map(of_group):
+        pieces.append(piece)
+        held += piece.size
+        if held > max(pieces[0].size, 1 << 22):
+            pieces, held = [_distinct(*pieces)], 0
+    return _distinct(*pieces)
+
+
+def _distinct(*pieces: Ints) -> Ints:
+    """Merges arrays of cells, durations and how often each occurs, in ascending order."""
+    joined = np.concatenate(pieces, axis=1)
+    cells, durations, repeats = joined[:, np.lexsort((joined[1], joined[0]))]
+    firsts = run_starts(cells, durations)
+    return np.stack([cells[firsts], durations[firsts], np.add.reduceat(repeats, firsts) if len(firsts) else repeats])

@@ -1,0 +1,164 @@
+"""Which zones a query is about. One `Selection` serves every query, export and command."""
+
+import numbers
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from zonestore.model.errors import QueryError
+from zonestore.model.times import Time, parse_time
+from zonestore.model.zone_event import KINDS, ROLES
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Names = str | Iterable[str] | None
+
+
+class Filters(TypedDict, total=False):
+    """The keywords that every query takes. A list of names or ranks means any of them."""
+
+    kind: Names
+    context: Names
+    track: Names
+    name: Names
+    match: str | None
+    category: Names
+    role: Names
+    rank: int | Iterable[int] | None
+    host: Names
+    under: str | None
+    longer_than: Time | None
+    shorter_than: Time | None
+    since: Time | None
+    until: Time | None
+    frame: int | str | range | tuple[int, int] | None
+    frame_set: str | None
+    where: "str | pl.Expr | Iterable[str | pl.Expr] | None"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of one column.
+
+    The operator is a comparison, `in` (the value is a tuple), `has` (one of a tuple is in a comma-separated list)
+    or `~` (a regular expression).
+    """
+
+    column: str
+    operator: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Frames:
+    first: int
+    last: int
+    set: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each member of each field must hold. `since` and `until` count from the trace's origin."""
+
+    conditions: tuple[Condition, ...] = ()
+    expressions: tuple["pl.Expr", ...] = ()
+    under: tuple[str, ...] = ()
+    since_ns: tuple[int, ...] = ()
+    until_ns: tuple[int, ...] = ()
+    frames: tuple[Frames, ...] = ()
+
+    def __and__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, f.name) for f in fields(self))
+
+    @property
+    def windowed(self) -> bool:
+        return bool(self.since_ns or self.until_ns or self.frames)
+
+    def having(self, column: str, operator: str, value: Any) -> Self:
+        return self & type(self)((Condition(column, operator, value),))
+
+
+_WHERE = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
+_FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
+_CHOICES = {"kind": KINDS, "role": ROLES}
+
+
+def select(**filters: Unpack[Filters]) -> Selection:
+    given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    if unknown := filters.keys() - Filters.__annotations__.keys():
+        raise QueryError(f"there is no filter {min(unknown)!r}; the filters are {', '.join(Filters.__annotations__)}")
+    conditions = [
+        Condition(column, "has" if column == "category" else "in", _choices(column, given[column]))
+        for column in ("kind", "context", "track", "name", "category", "role", "rank", "host")
+        if column in given
+    ]
+    if "match" in given:
+        conditions.append(Condition("name", "~", str(given["match"])))
+    for name, operator in (("longer_than", ">"), ("shorter_than", "<")):
+        if name in given:
+            conditions.append(Condition("duration_ns", operator, parse_time(given[name])))
+    tests = _listed(given.get("where", ()))
+    conditions += [_condition(test) for test in tests if isinstance(test, str)]
+    since, until = ((parse_time(given[name]),) if name in given else () for name in ("since", "until"))
+    if since and until and since > until:
+        raise QueryError(f"the window ends ({given['until']}) before it starts ({given['since']})")
+    if "frame_set" in given and "frame" not in given:
+        raise QueryError("a frame set selects nothing by itself: give the frame too")
+    selection = Selection(
+        tuple(conditions),
+        under=(given["under"],) if "under" in given else (),
+        since_ns=since,
+        until_ns=until,
+        frames=(Frames(*_frame_range(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
+    )
+    for test in tests:
+        if not isinstance(test, str):
+            from zonestore.analysis.expressions import selection_of
+
+            selection &= selection_of(test)
+    return selection
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def _choices(column: str, value: Any) -> tuple[Any, ...]:
+    values = _listed(value)
+    if column not in _CHOICES:
+        return values
+    for choice in values:
+        if str(choice).lower() not in _CHOICES[column]:
+            raise QueryError(f"{choice!r} is not a {column}; choose from {', '.join(_CHOICES[column])}")
+    return tuple(choice.lower() for choice in values)
+
+
+def _condition(text: str) -> Condition:
+    if not (parts := _WHERE.fullmatch(text)):
+        raise QueryError(f"{text!r} is not a condition: write COLUMN>VALUE, with one of = != < <= > >=")
+    column, operator, value = parts.groups()
+    if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    return Condition(column, "=" if operator == "==" else operator, value)
+
+
+def _frame_range(frame: Any) -> tuple[int, int]:
+    match frame:
+        case numbers.Integral():
+            first = last = int(frame)
+        case range(step=1):
+            first, last = frame.start, frame.stop - 1
+        case (numbers.Integral(), numbers.Integral()):
+            first, last = map(int, frame)
+        case str() if typed := _FRAMES.fullmatch(frame):
+            first, last = int(typed[1]), int(typed[2] or typed[1])
+        case _:
+            raise QueryError(f"{frame!r} is not a frame: give a number or a range, as in 412 or 400..420")
+    if last < first:
+        raise QueryError(f"the frames {first}..{last} end before they start")
+    return first, last

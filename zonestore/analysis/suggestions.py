@@ -1,0 +1,51 @@
+"""Explains why a selection took nothing."""
+
+import difflib
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.conditions import holds
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.part import Part
+from zonestore.analysis.selection import Condition, Selection
+from zonestore.model.zone_event import TEXT
+
+_MOST_COMPARED = 20_000
+_SUGGESTED = 5
+_SHOWN_CHARACTERS = 80
+
+
+def why_nothing(dataset: Dataset, selection: Selection) -> str:
+    """Names the first filter on a name that no zone passes, with the nearest names that there are."""
+    if not dataset.zone_count:
+        return "the trace has no zones"
+    for condition in (*selection.conditions, *(Condition("name", "in", (name,)) for name in selection.under)):
+        if condition.operator not in ("in", "has", "~", "=") or not dataset.parts[0].by_path(condition.column):
+            continue
+        values = pa.chunked_array(dataset.map(_values, condition.column)).unique().drop_null()
+        if holds(condition, values).any():
+            continue
+        asked = [*map(str, condition.value)] if isinstance(condition.value, tuple) else [str(condition.value)]
+        verb = "matches" if condition.operator == "~" else "is"
+        reason = f"no zone matches: no {condition.column} {verb} {' or '.join(map(repr, asked))}"
+        near = _nearest("".join(asked[:1]), values.cast(TEXT).to_pylist())
+        return (
+            f"{reason}; did you mean {', '.join(repr(name[:_SHOWN_CHARACTERS]) for name in near)}?" if near else reason
+        )
+    return "no zone matches the filters" if selection else "the trace has no zones with a duration"
+
+
+def _values(part: Part, column: str) -> pa.Array:
+    coded = part.path_column(column)
+    return coded.values.take(np.unique(coded.codes)).unique()
+
+
+def _nearest(asked: str, names: list[str]) -> list[str]:
+    if len(names) <= _SUGGESTED:
+        return difflib.get_close_matches(asked, names, _SUGGESTED) or names
+    wanted = asked.lower()
+    containing = sorted((name for name in names if wanted in name.lower()), key=len)
+    lowered = {name[:_SHOWN_CHARACTERS].lower(): name for name in names[:_MOST_COMPARED]}
+    similar = [lowered[name] for name in difflib.get_close_matches(wanted, lowered, _SUGGESTED)]
+    return list(dict.fromkeys(containing + similar))[:_SUGGESTED]

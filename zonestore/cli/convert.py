@@ -1,0 +1,32 @@
+"""Write one or more traces as one file. With filters, only the zones that pass them are written."""
+
+import argparse
+
+from zonestore.cli import options, output
+from zonestore.files import saving
+from zonestore.model.notes import note
+
+USAGE = "IN... OUT"
+EXAMPLE = "zonestore convert run.tracy run.zones"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("traces", nargs="+", metavar="IN", help="files, folders or patterns; - is standard input")
+    parser.add_argument("output", metavar="OUT", help="its suffix picks the format; a further .gz or .zst compresses")
+    parser.add_argument("--to", choices=saving.OUTPUT_FORMATS, type=str.lower, help="the format, whatever the suffix")
+    options.add_filters(parser)
+    options.add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from zonestore.analysis.search import search
+    from zonestore.render.views import skipped_text
+
+    selection = options.selection(arguments)
+    format = saving.output_format(arguments.output, arguments.to)
+    dataset = options.opened(arguments, converting=True)
+    saving.save(dataset, selection, arguments.output, format)
+    if selection and not search(dataset, selection, limit=1).num_rows:
+        output.note_nothing(dataset, selection)
+    if dataset.skipped:
+        note(f"not kept, as they are no zones: {skipped_text(dataset.skipped)}")

@@ -1,0 +1,27 @@
+"""Show how the durations of the selected zones are spread."""
+
+import argparse
+
+from zonestore.analysis.histogram import DEFAULT_BINS, histogram
+from zonestore.cli import options, output
+from zonestore.render.views import histogram_lines
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore histogram run.zones --match blur --bins 30"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bins", type=options.whole_number, default=DEFAULT_BINS, metavar="N", help="default %(default)s"
+    )
+    parser.add_argument("--scale", choices=("log", "linear"), default="log", help="of the bins; default %(default)s")
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    table = histogram(dataset, selection, arguments.bins, arguments.scale)
+    output.print_table(table, arguments, histogram_lines, default_limit=None)
+    if not table.num_rows:
+        output.note_nothing(dataset, selection)

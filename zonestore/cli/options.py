@@ -1,0 +1,85 @@
+"""The options that commands share, and what they stand for."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.selection import Filters, Selection, select
+from zonestore.cli.progress import watching
+from zonestore.files.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_dataset
+from zonestore.model.text import printable
+from zonestore.model.zone_event import ROLES
+
+_MOST_WARNINGS_SHOWN = 20
+
+
+def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
+    """All that a command takes which asks one question of one trace."""
+    parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
+    add_output_options(parser, formats)
+    add_filters(parser)
+    add_input_options(parser)
+
+
+def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
+    parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower)
+    parser.add_argument("--limit", type=whole_number, metavar="N", help="at most N rows; only a table has a default")
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "filters", "All must hold. Repeat a name to allow several. A TIME has a unit: 250us."
+    )
+    group.add_argument("--kind", action="append", metavar="cpu|gpu")
+    group.add_argument("--context", action="append", metavar="NAME", help="a process or a GPU, as `info` names it")
+    group.add_argument("--track", action="append", metavar="NAME", help="a thread or a stream")
+    group.add_argument("--name", action="append", help="zones of exactly this name")
+    group.add_argument("--match", metavar="REGEX", help="zones with this anywhere in their name; (?i) ignores case")
+    group.add_argument("--category", action="append", metavar="NAME")
+    group.add_argument("--role", action="append", metavar="|".join(ROLES))
+    group.add_argument("--rank", action="append", type=whole_number, metavar="N")
+    group.add_argument("--host", action="append", metavar="NAME")
+    group.add_argument("--under", metavar="NAME", help="zones within a zone of this name")
+    group.add_argument("--longer-than", metavar="TIME")
+    group.add_argument("--shorter-than", metavar="TIME")
+    group.add_argument("--since", metavar="TIME", help="a window from this time after the earliest start")
+    group.add_argument("--until", metavar="TIME", help="a window up to this time")
+    group.add_argument("--frame", metavar="N[..M]", help="the window of a frame or step, or of a range of them")
+    group.add_argument("--frame-set", metavar="NAME", help="for --frame, a set other than the main one")
+    group.add_argument("--where", action="append", metavar="'COLUMN>VALUE'", help="also = != < <= >=, and args.KEY")
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("input")
+    group.add_argument(
+        "--merge-streams",
+        action=argparse.BooleanOptionalAction,
+        help=f"one track for each GPU; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
+    )
+    group.add_argument("--strict", action="store_true", help="fail if the import drops or repairs anything")
+
+
+def whole_number(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
+def selection(arguments: argparse.Namespace) -> Selection:
+    return select(**{name: getattr(arguments, name) for name in Filters.__annotations__})
+
+
+def opened(arguments: argparse.Namespace, traces: Sequence[str] | None = None, *, converting: bool = False) -> Dataset:
+    """Opens the command's traces, or these, and shows their warnings."""
+    options = OpenOptions(
+        merge_streams=arguments.merge_streams,
+        strict=arguments.strict,
+        watch=lambda recordings: watching(recordings, suggest_convert=not converting),
+    )
+    dataset = open_dataset(arguments.traces if traces is None else traces, options)
+    for warning in dataset.warnings[:_MOST_WARNINGS_SHOWN]:
+        print(f"warning: {printable(str(warning))}", file=sys.stderr)
+    if (more := len(dataset.warnings) - _MOST_WARNINGS_SHOWN) > 0:
+        print(f"warning: {more} more, which `zonestore info --format json` lists", file=sys.stderr)
+    return dataset

@@ -1,0 +1,60 @@
+"""Prints a result in the format that was asked for."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.selection import Selection
+from zonestore.model.notes import note
+
+TABLE_ROWS = 40
+
+
+def row_limit(arguments: argparse.Namespace, default: int | None = TABLE_ROWS) -> int | None:
+    return default if arguments.limit is None and arguments.format == "table" else arguments.limit
+
+
+def print_table(
+    table: pa.Table,
+    arguments: argparse.Namespace,
+    lines: Callable[[pa.Table], list[str]],
+    default_limit: int | None = TABLE_ROWS,
+) -> None:
+    """Prints the first rows as JSON, as CSV, or as the `lines` that a terminal shows."""
+    shown = table.slice(0, row_limit(arguments, default_limit))
+    if arguments.format == "table":
+        print_lines(lines(shown) if shown.num_rows else [])
+        note_more(arguments, table.num_rows - shown.num_rows)
+        return
+    from zonestore.render import records
+
+    if arguments.format == "json":
+        sys.stdout.buffer.writelines(records.json_pieces(shown))
+    else:
+        sys.stdout.buffer.writelines(records.csv_pieces(shown, for_terminal=sys.stdout.isatty()))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
+    sys.stdout.buffer.flush()
+
+
+def print_json(value: object) -> None:
+    print_lines([json.dumps(value, indent=2)])
+
+
+def note_more(arguments: argparse.Namespace, rows: int) -> None:
+    """Says that the default limit hid rows."""
+    if rows > 0 and arguments.limit is None:
+        note(f"{rows:,} more {'row' if rows == 1 else 'rows'}; --limit N shows them")
+
+
+def note_nothing(dataset: Dataset, selection: Selection) -> None:
+    from zonestore.analysis.suggestions import why_nothing
+
+    note(why_nothing(dataset, selection))

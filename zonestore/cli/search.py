@@ -1,0 +1,30 @@
+"""List single zones, incomplete ones too."""
+
+import argparse
+
+from zonestore.analysis.search import SORTS, search
+from zonestore.cli import options, output
+from zonestore.model.notes import note
+from zonestore.render.views import search_lines
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore search run.zones --kind gpu --match blur --longer-than 50us --sort duration --limit 10"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sort", choices=SORTS, default="start", help="duration and self put the longest first")
+    parser.add_argument("--stack", action="store_true", help="add the path to each zone, through its launcher")
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    limit = output.row_limit(arguments)
+    # One more than is shown tells whether there are more.
+    table = search(dataset, selection, arguments.sort, None if limit is None else limit + 1, stack=arguments.stack)
+    output.print_table(table.slice(0, limit), arguments, search_lines)
+    if not table.num_rows:
+        output.note_nothing(dataset, selection)
+    elif arguments.limit is None and limit is not None and table.num_rows > limit:
+        note("there are more zones; --limit N shows them")

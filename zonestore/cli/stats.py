@@ -1,0 +1,27 @@
+"""Count and time the zones of each kind and name, largest total first."""
+
+import argparse
+
+from zonestore.analysis.stats import stats
+from zonestore.cli import options, output
+from zonestore.render.views import stats_lines
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore stats run.zones --kind gpu --percentiles 50,99"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by", default="name", metavar="KEY", help="context, track, category, location, frame, args.KEY or any column"
+    )
+    parser.add_argument("--percentiles", metavar="P,P", help="add exact nearest-rank percentiles, such as 50,99")
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    table = stats(dataset, selection, arguments.by, arguments.percentiles.split(",") if arguments.percentiles else ())
+    output.print_table(table, arguments, stats_lines)
+    if not table.num_rows:
+        output.note_nothing(dataset, selection)

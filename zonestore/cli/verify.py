@@ -1,0 +1,24 @@
+"""Check every byte of a .zones file against its checksums, and say where it is damaged."""
+
+import argparse
+
+import pyarrow as pa
+
+from zonestore.cli import output
+from zonestore.files.inputs import blaming
+from zonestore.model.text import printable
+from zonestore.store.reader import Store
+
+USAGE = "FILE"
+EXAMPLE = "zonestore verify run.zones"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    with blaming(arguments.file), pa.OSFile(arguments.file) as file:
+        store = Store(file, arguments.file)
+        store.verify()
+        output.print_lines([f"{printable(store.name)}: intact, {store.first_ids[-1]:,} zones, format {store.version}"])

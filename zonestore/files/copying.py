@@ -1,0 +1,139 @@
+"""Writes the selected zones of a dataset as one new trace, with ids of its own."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis import _loops
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.rows import Rows
+from zonestore.analysis.scan import Scan, threaded
+from zonestore.ingest import Ingest, Nesting
+from zonestore.model.arrays import Ints, Mask, to_arrow
+from zonestore.model.kinds import kinds_from_rows
+from zonestore.model.times import UNTIMED
+
+
+def copy_trace(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
+    """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped."""
+    with Ingest(file, dataset.name, dataset.format) as ingest:
+        ingest.declare(dataset.extensions)
+        copies = []
+        recordings = 0
+        for part in dataset.parts:
+            copies.append(_PartCopy(part, query, ingest, recordings))
+            recordings += int(part.store.array("contexts", "recording").max(initial=0)) + 1
+        flows, next_id = [], 0
+        for copy in copies:
+            next_id = copy.stream(next_id)
+            flows.append(copy.flows())
+        for warning in dataset.warnings:
+            ingest.report.add(warning)
+        for type, count in dataset.skipped.items():
+            ingest.report.skip(type, count)
+        ingest.kinds.update(kinds_from_rows(dataset.rows_of("kinds")))
+        ingest.finish(origin_ns=dataset.origin_ns, flows=pa.concat_tables(flows))
+
+
+class _PartCopy:
+    def __init__(self, part: Part, query: Query, ingest: Ingest, first_recording: int) -> None:
+        self._part = part
+        self._ingest = ingest
+        self._scan = Scan(part, query)
+        self._lanes = self._declare_lanes(first_recording)
+        self._add_frames(first_recording)
+        stored = (field for field in part.store.extensions if part.stores(field.name) and field.name != "launcher_id")
+        self._columns = pa.schema([query.field("args"), *stored])
+        # For each row group that was copied: the new id of its first copied zone, and a bit for each of its zones.
+        self._copied: dict[int, tuple[int, np.ndarray]] = {}
+
+        of_path = part.store.array("paths", "label_id")
+        used = np.unique(of_path[self._scan.paths])
+        labels = part.store.table("labels").take(used)
+        first_label = ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
+        self._labels = (first_label + used.searchsorted(of_path)).astype(np.int32)
+
+    def stream(self, next_id: int) -> int:
+        """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
+        part, wanted = self._part, set(self._scan.groups.tolist())
+        kept_above = np.zeros(part.blocks.levels + 1, np.int32)
+
+        def read(group: int) -> tuple[Rows, pa.Table | None]:
+            rows = self._scan.rows(group) if group in wanted else Rows(part, part.blocks[group], np.arange(0))
+            return rows, rows.table(self._columns) if len(rows) else None
+
+        # The groups in between may hold ancestors, which decide a zone's new depth.
+        for rows, columns in threaded(read, range(min(wanted, default=0), max(wanted, default=-1) + 1)):
+            block = rows.block
+            kept = np.zeros(len(block), np.uint8)
+            kept[rows.ids - block.first_id] = 1
+            old_depths, holds = part.store.array("paths", "depth")[block.path], part.blocks.holds[block.path]
+            depths = _loops.kept_depths(old_depths, holds.view(np.uint8), kept, kept_above)
+            if columns is not None:
+                self._copied[block.group] = next_id, np.packbits(kept)
+                next_id += len(rows)
+                self._write(rows, rows.pick(depths), columns)
+        return next_id
+
+    def flows(self) -> pa.Table:
+        ends = {name: self._new_ids(self._part.store.array("flows", name)) for name in ("source_id", "target_id")}
+        return pa.table(ends).filter((ends["source_id"] >= 0) & (ends["target_id"] >= 0))
+
+    def _write(self, rows: Rows, depths: Ints, table: pa.Table) -> None:
+        columns = {name: table[name] for name in table.column_names if table[name].null_count < len(rows)}
+        if (launchers := self._new_ids(rows.launchers)).max() >= 0:
+            columns["launcher_id"] = to_arrow(launchers, launchers >= 0)
+        starts, durations = rows.starts_ns, rows.durations_ns
+        if (untimed := durations == UNTIMED).any():
+            # Ingest takes the times off again, since the context is not timed.
+            starts, durations = np.where(untimed, 0, starts), np.where(untimed, 0, durations)
+        lanes = self._lanes[self._part.store.array("paths", "lane_id")[rows.paths]]
+        self._ingest.stream_zones(lanes, self._labels[rows.paths], starts, durations, depths, **columns)
+
+    def _new_ids(self, ids: Ints) -> Ints:
+        """-1 for a zone that was not copied."""
+        new = np.full(len(ids), -1, np.int64)
+        first_ids = self._part.store.first_ids
+        groups = first_ids.searchsorted(ids, "right") - 1
+        for group in self._copied.keys() & np.unique(groups).tolist():
+            first, bits = self._copied[group]
+            kept: Mask = np.unpackbits(bits).view(bool)
+            here = np.flatnonzero(groups == group)
+            rows = ids[here] - first_ids[group]
+            new[here] = np.where(kept[rows], first + np.cumsum(kept)[rows] - 1, -1)
+        return new
+
+    def _declare_lanes(self, first_recording: int) -> Ints:
+        """Declares the contexts, tracks and lanes that the selection can reach, and returns the lanes' new ids."""
+        part, ingest, chosen = self._part, self._ingest, self._scan.paths
+
+        def used(table: pa.Table, of_path: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
+            ids = np.unique(of_path[chosen])
+            return zip(ids.tolist(), table.take(ids).to_pylist(), strict=True)
+
+        contexts = {}
+        for id, row in used(part.contexts, part.path_contexts):
+            row["extensions"] = [part.store.extensions.field(name) for name in row["extensions"]]
+            row["recording"] += first_recording
+            contexts[id] = ingest.context(**row)
+        tracks = {
+            id: ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
+            for id, row in used(part.tracks, part.path_tracks)
+        }
+        lanes = np.full(part.lanes.num_rows, -1, np.int32)
+        for id, row in used(part.lanes, part.store.array("paths", "lane_id")):
+            lanes[id] = ingest.lane(tracks[row["track_id"]], Nesting.STATED, row["stream"]).id
+        return lanes
+
+    def _add_frames(self, first_recording: int) -> None:
+        """The frames that reach into the selection's window."""
+        recordings, starts, ends = (self._part.store.array("frames", n) for n in ("recording", "start_ns", "end_ns"))
+        for recording in np.unique(recordings).tolist():
+            window = self._scan.window(recording)
+            frames = self._part.frames.filter((recordings == recording) & (starts < window[1]) & (ends > window[0]))
+            columns = {name: frames[name] for name in ("set", "number", "start_ns", "end_ns")}
+            self._ingest.add_frames(**columns, recording=first_recording + recording)

@@ -1,0 +1,113 @@
+"""Saves a trace, or a selection of it, in any format that can be written."""
+
+import gzip
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from zonestore import formats
+from zonestore.analysis import zones
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.query import Query
+from zonestore.analysis.selection import Selection
+from zonestore.files.inputs import OWN_FORMAT, PathLike
+from zonestore.files.opening import temporary_store
+from zonestore.formats.source import zstd
+from zonestore.model.errors import OutputError
+from zonestore.model.export import Export
+from zonestore.model.notes import note
+from zonestore.store import versions
+from zonestore.store.atomic import replacing
+
+OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
+_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 4, file, mtime=0),
+    ".zst": lambda file: zstd.ZstdFile(file, "wb"),
+}
+
+
+def output_format(path: PathLike, format: str | None = None) -> str:
+    """The format that was asked for, or else the one that the path's suffix stands for."""
+    if format is None:
+        name = Path(path).name.lower()
+        name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
+        suffixes = {".zones": OWN_FORMAT} | {s: to for to, output in formats.WRITERS.items() for s in output.suffixes}
+        if not (known := [suffix for suffix in suffixes if name.endswith(suffix)]):
+            raise OutputError(
+                f"{os.fspath(path)}: the suffix names no format; use one of {', '.join(suffixes)}, or name the format"
+            )
+        return suffixes[max(known, key=len)]
+    if format not in OUTPUT_FORMATS:
+        raise OutputError(f"{format!r} is not a format that can be written; choose from {', '.join(OUTPUT_FORMATS)}")
+    return format
+
+
+def protect_inputs(dataset: Dataset, path: PathLike) -> None:
+    if Path(path).exists() and any(input.exists() and input.samefile(path) for input in dataset.paths):
+        raise OutputError(f"{os.fspath(path)}: this is one of the inputs, which are never overwritten")
+
+
+def save(dataset: Dataset, selection: Selection, path: PathLike, format: str | None = None) -> None:
+    format = output_format(path, format)
+    protect_inputs(dataset, path)
+    query = Query.of(dataset, selection)
+    with replacing(path) as file, ExitStack() as resources:
+        if compressor := _COMPRESSORS.get(Path(path).suffix.lower()):
+            file = resources.enter_context(compressor(file))
+        if format == OWN_FORMAT:
+            _write_own(dataset, query, file)
+            return
+        if not _is_one_file(dataset, query):
+            dataset = Dataset([temporary_store(dataset.name, partial(_write_own, dataset, query), resources)])
+        try:
+            left_out = _write_foreign(_export(dataset), format, file)
+        except OutputError as error:
+            raise OutputError(f"{os.fspath(path)}: {error}") from error
+    if left_out:
+        note(f"{os.fspath(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
+
+
+def _is_one_file(dataset: Dataset, query: Query) -> bool:
+    """Whether the trace is exactly what one `.zones` file holds."""
+    part, *others = dataset.parts
+    changed = query.selection or part.placement.merge_streams or any(part.placement.shifts_ns.values())
+    return not others and not changed and part.store.version == versions.FORMAT_VERSION
+
+
+def _write_own(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
+    if _is_one_file(dataset, query):
+        dataset.parts[0].store.copy_to(file)
+    else:
+        from zonestore.files.copying import copy_trace
+
+        copy_trace(dataset, query, file)
+
+
+def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
+    if formats.WRITERS[format].timeline and not all(export.contexts["timed"].to_pylist()):
+        raise OutputError(f"{export.name} holds a log without timestamps, which cannot be laid out as a timeline")
+    return formats.writer(format)(export, file)
+
+
+def _export(dataset: Dataset) -> Export:
+    store = dataset.parts[0].store
+    query = Query.of(dataset, Selection())
+
+    def batches(columns: Sequence[str], kind: str | None = None) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(pa.field(name, pa.int32()) if name == "label_id" else query.field(name) for name in columns)
+        return zones.batches(dataset, query.having("kind", "=", kind) if kind else query, schema)
+
+    paths, totals = store.table("paths"), store.table("totals")
+    return Export(
+        name=dataset.name,
+        origin_ns=dataset.origin_ns,
+        paths=pa.table([*paths.columns, *totals.columns], names=[*paths.column_names, *totals.column_names]),
+        schema=zones.zone_schema(dataset, query),
+        batches=batches,
+        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "frames", "flows")},
+    )

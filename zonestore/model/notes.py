@@ -1,0 +1,11 @@
+"""Remarks for the user that are neither results nor errors. They go through `logging`, as "zonestore"."""
+
+import logging
+
+from zonestore.model.text import printable
+
+LOGGER = logging.getLogger("zonestore")
+
+
+def note(message: str) -> None:
+    LOGGER.warning("%s", printable(message))

@@ -1,0 +1,22 @@
+"""Keeps text from a trace from acting on the terminal or the spreadsheet that shows it."""
+
+import re
+
+import pyarrow as pa
+
+# C0 and C1 controls, line separators, and the marks that reorder text.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Text that already starts with an apostrophe gets another, so that the guard can be taken off again.
+FORMULA_START = r"['=+\-@\t\r]"
+
+
+def printable(text: str) -> str:
+    """The text with each control character written as an escape."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def spreadsheet_safe(texts: pa.Array) -> pa.Array:
+    """The texts with an apostrophe before each that a spreadsheet would run as a formula."""
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(texts, f"^{FORMULA_START}", r"'\0")

@@ -1,0 +1,96 @@
+"""Results as JSON and as CSV, made a column at a time."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.model.arrays import contiguous
+from zonestore.model.text import printable, spreadsheet_safe
+from zonestore.model.zone_event import TEXT
+
+_BATCH_ROWS = 1 << 15
+_NOT_PLAIN_ASCII = r"[^ -~]"
+
+
+def json_pieces(table: pa.Table, embedded: Collection[str] = ("args",)) -> Iterator[bytes]:
+    """An array with an object a line, in ASCII. The `embedded` columns already hold JSON objects."""
+    opening = b"[\n"
+    for batch in table.to_batches(_BATCH_ROWS):
+        if batch.num_rows:
+            pieces: list[Any] = []
+            for name, column in zip(batch.column_names, batch.columns, strict=True):
+                values = _embedded(column) if name in embedded else _json_values(column)
+                pieces += [_text(("," if pieces else "{") + json.dumps(name) + ":"), values]
+            yield opening + _joined(pc.binary_join_element_wise(*pieces, _text("}"), _text("")), ",\n")
+            opening = b",\n"
+    yield b"[]\n" if opening == b"[\n" else b"\n]\n"
+
+
+def csv_pieces(table: pa.Table, *, for_terminal: bool = False) -> Iterator[bytes]:
+    """A header and a row a line. A list is written as JSON."""
+    import pyarrow.csv
+
+    for number, batch in enumerate(table.to_batches(_BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]):
+        columns = [_csv_values(column, for_terminal) for column in batch.columns]
+        names = spreadsheet_safe(pa.array(map(printable, batch.column_names), TEXT)).to_pylist()
+        out = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, names=names), out, pyarrow.csv.WriteOptions(include_header=not number))
+        yield out.getvalue().to_pybytes()
+
+
+def _text(text: str) -> pa.Scalar:
+    return pa.scalar(text, TEXT)
+
+
+def _joined(rows: pa.Array, separator: str) -> bytes:
+    return (
+        pc.binary_join(pa.LargeListArray.from_arrays([0, len(rows)], rows), _text(separator))[0]
+        .as_buffer()
+        .to_pybytes()
+    )
+
+
+def _each_distinct(column: pa.Array, convert: Any) -> pa.Array:
+    coded = contiguous(column).dictionary_encode()
+    return pa.array(map(convert, coded.dictionary.to_pylist()), TEXT).take(coded.indices)
+
+
+def _json_value(value: Any) -> str:
+    return "null" if isinstance(value, float) and not math.isfinite(value) else json.dumps(value, default=str)
+
+
+def _json_values(column: pa.Array) -> pa.Array:
+    if pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
+        lists = column.cast(pa.large_list(column.type.value_type))
+        offsets = pc.subtract(lists.offsets, lists.offsets[0])
+        items = pc.binary_join(pa.LargeListArray.from_arrays(offsets, _json_values(lists.flatten())), _text(","))
+        values = pc.if_else(
+            column.is_valid(), pc.binary_join_element_wise(_text("["), items, _text("]"), _text("")), None
+        )
+    elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+        values = column.cast(TEXT)
+    else:
+        values = _each_distinct(column, _json_value)
+    return values.fill_null("null")
+
+
+def _embedded(column: pa.Array) -> pa.Array:
+    def escaped(text: str) -> str:
+        # Outside its strings, JSON has nothing but white space that is not plain ASCII.
+        return re.sub(_NOT_PLAIN_ASCII, lambda odd: " " if odd[0] < " " else json.dumps(odd[0])[1:-1], text)
+
+    odd = pc.match_substring_regex(column, _NOT_PLAIN_ASCII)
+    return pc.coalesce(_each_distinct(pc.if_else(odd, column, None), escaped), column, _text("{}"))
+
+
+def _csv_values(column: pa.Array, for_terminal: bool) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        return _json_values(column)
+    if not (pa.types.is_large_string(column.type) or pa.types.is_string(column.type)):
+        return column
+    return spreadsheet_safe(_each_distinct(column, printable) if for_terminal else column)

@@ -1,0 +1,24 @@
+"""Numbers as people read them."""
+
+_UNITS = (("ns", 1), ("us", 10**3), ("ms", 10**6), ("s", 10**9))
+NO_VALUE = "-"
+
+
+def duration(ns: int | None) -> str:
+    """Three significant digits, in a unit that can be typed back into a filter."""
+    if ns is None:
+        return NO_VALUE
+    if abs(ns) < 1000:
+        return f"{ns} ns"
+    unit, size = next(((unit, size) for unit, size in _UNITS if abs(ns) < 999.5 * size), _UNITS[-1])
+    value = ns / size
+    return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f} {unit}"
+
+
+def offset(ns: int | None) -> str:
+    """A place in the trace, exact to the microsecond so that neighbours differ."""
+    return NO_VALUE if ns is None else f"{ns / 10**6:.3f} ms"
+
+
+def count(number: int | None) -> str:
+    return NO_VALUE if number is None else f"{number:,}"

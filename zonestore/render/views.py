@@ -1,0 +1,90 @@
+"""What the core queries look like in a terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.flame import COUNT, SELF_NS, TIMED, TOTAL_NS, CallTree
+from zonestore.model.text import printable
+from zonestore.render import units
+from zonestore.render.names import shorten
+from zonestore.render.terminal import Column, bar, columns_of, layout, width
+
+_DEEPEST_INDENT = 20
+
+
+def stats_lines(table: pa.Table) -> list[str]:
+    return layout(columns_of(table))
+
+
+def search_lines(table: pa.Table) -> list[str]:
+    """The context and the launch delay appear only where they tell something."""
+    names = ["id", "kind", "context", "track", "name", "offset_ns", "duration_ns", "self_ns", "depth"]
+    if len(table["context"].unique()) == 1:
+        names.remove("context")
+    if table["launch_delay_ns"].null_count < table.num_rows:
+        names.append("launch_delay_ns")
+    columns = columns_of(table.select(names))
+    durations = columns[names.index("duration_ns")]
+    complete = zip(durations.cells, table["complete"].to_pylist(), strict=True)
+    columns[names.index("duration_ns")] = Column("duration", [cell if ok else "incomplete" for cell, ok in complete])
+    title, *rows = layout(columns)
+    if "stack" not in table.column_names:
+        return [title, *rows]
+    lines = [title]
+    for row, stack in zip(rows, table["stack"].to_pylist(), strict=True):
+        shown = shorten(stack, max(width() - 12, 20))
+        lines += [row, *(f"      in {shown[name]}" for name in reversed(stack[:-1]))]
+    return lines
+
+
+def histogram_lines(table: pa.Table) -> list[str]:
+    counts = table["count"].to_pylist()
+    cells, most = max(min(width() - 40, 60), 10), max(counts)
+    columns = columns_of(table.rename_columns(["from_ns", "to_ns", "count"]))
+    return layout([*columns, Column("", [bar(count / most, cells) for count in counts])])
+
+
+def flame_lines(tree: CallTree, limit: int | None) -> list[str]:
+    """The widest nodes, indented by depth. A node is never wider than its parent, so they form a tree."""
+    nodes = np.sort(np.argsort(-tree.widths, kind="stable")[:limit])
+    whole = max(int(tree.widths[tree.parents < 0].sum()), 1)
+    figures = tree.figures[nodes].tolist()
+    shares = (tree.widths[nodes] / whole).tolist()
+    indents = [
+        "  " * depth if depth <= _DEEPEST_INDENT else f"{depth} ".rjust(2 * _DEEPEST_INDENT)
+        for depth in tree.depths[nodes].tolist()
+    ]
+    return layout(
+        [
+            Column("share", [f"{bar(share, 10)} {share:6.1%}" for share in shares]),
+            Column("total", [units.duration(row[TOTAL_NS] if row[TIMED] else None) for row in figures]),
+            Column("self", [units.duration(row[SELF_NS] if row[TIMED] else None) for row in figures]),
+            Column("count", [units.count(row[COUNT] or None) for row in figures]),
+            Column("name", tree.names.take(tree.name_codes[nodes]).to_pylist(), text=True, prefixes=indents),
+        ]
+    )
+
+
+def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
+    facts = {
+        "format": info["format"],
+        "zones": f"{info['zones']['cpu']:,} CPU, {info['zones']['gpu']:,} GPU ({info['linked']:,} with a launcher)",
+        "incomplete": info["incomplete"] and units.count(info["incomplete"]),
+        "frames": ", ".join(f"{row['set']} {row['first']}..{row['last']}" for row in info["frames"]),
+        "skipped": skipped_text(info["skipped"]),
+        "warnings": ", ".join(f"{row['code']} ({row['count']:,})" for row in info["warnings"]),
+    }
+    lines = [f"{label:<12}{printable(fact)}" for label, fact in facts.items() if fact]
+    tracks = [track for context in info["contexts"] for track in context["tracks"]][:limit]
+    if not tracks:
+        return lines
+    titles = {"kind": "kind", "context": "context", "name": "track", "native_id": "id"}
+    columns = [Column(title, [track[key] or "" for track in tracks], text=True) for key, title in titles.items()]
+    return [*lines, "", *layout([*columns, Column("zones", [units.count(track["zones"]) for track in tracks])])]
+
+
+def skipped_text(skipped: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {type}" for type, count in skipped.items())

@@ -1,0 +1,159 @@
+"""The zones of a row group as arrays, with what the file leaves out derived again."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.errors import DamagedFileError
+from zonestore.model.times import EARLIEST, LATEST, LOST, NO_START
+from zonestore.store import _tree
+from zonestore.store.args import unpack_args
+from zonestore.store.reader import Store
+
+T = TypeVar("T")
+
+
+class Window(NamedTuple):
+    """A stretch of the file's own clock."""
+
+    since_ns: int = EARLIEST
+    until_ns: int = LATEST
+
+
+ALWAYS = Window()
+
+
+class Blocks:
+    """Decodes the row groups of one file."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._later: dict[Window, tuple[Ints, Ints]] = {}
+
+    def __getitem__(self, group: int) -> "Block":
+        return Block(self, group)
+
+    @cached_property
+    def holds(self) -> Any:
+        """For each path, whether its zones can have children."""
+        leaf = self.store.array("labels", "leaf")[self.store.array("paths", "label_id")]
+        return ~leaf & (self.store.array("paths", "ending") != LOST)
+
+    @cached_property
+    def levels(self) -> int:
+        return int(self.store.array("paths", "depth").max(initial=0)) + 1
+
+    @cached_property
+    def carried(self) -> tuple[Ints, Ints]:
+        """The table `carried` as a matrix, and where each group's rows begin."""
+        table = self.store.table("carried")
+        return np.column_stack([to_numpy(column) for column in table.columns]), self.store.group_bounds("carried")
+
+    def covered_later(self, window: Window) -> tuple[Ints, Ints]:
+        """The zones with children in later row groups, in order, and the time that those cover in the window."""
+        if (known := self._later.get(window)) is not None:
+            return known
+        rows, bounds = self.carried
+        ids, starts, ends, covered = rows[:, 0], rows[:, 2], rows[:, 3], rows[:, 6].copy()
+        groups = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        firsts, lasts = (self.store.array("groups", name)[groups] for name in ("start_ns", "end_ns"))
+        firsts, lasts = np.maximum(firsts, starts), np.minimum(lasts, ends)
+        covered[(firsts >= window.until_ns) | (lasts <= window.since_ns)] = 0
+        cut = (covered > 0) & ((firsts < window.since_ns) | (lasts > window.until_ns))
+        for group in np.unique(groups[cut]):
+            covered[bounds[group] : bounds[group + 1]] = self[group].derived(window)[2]
+        order = np.argsort(ids, kind="stable")
+        self._later = {ALWAYS: self._later[ALWAYS]} if ALWAYS in self._later else {}
+        known = self._later[window] = ids[order], covered[order]
+        return known
+
+
+class Block:
+    """One row group. Each column is decoded when first used. `model.times` has the marks of unknown times."""
+
+    def __init__(self, blocks: Blocks, group: int) -> None:
+        self._blocks = blocks
+        self._store = blocks.store
+        self._decode = self._store.open_group(int(group))
+        self._known: dict[object, Any] = {}
+        self.group = group
+        self.first_id = int(self._store.first_ids[group])
+        self.recording = int(self._store.array("groups", "recording")[group])
+        self.path: Ints = to_numpy(self._decode("path_id"))
+        if not 0 <= self.path.min() <= self.path.max() < self._store.table("paths").num_rows:
+            raise DamagedFileError(f"{self._store.name}: row group {group} names a path that does not exist")
+
+    def __len__(self) -> int:
+        return len(self.path)
+
+    @property
+    def start_ns(self) -> Ints:
+        return self._once("start_ns", lambda: to_numpy(self._decode("start_ns"), NO_START))
+
+    @property
+    def duration_ns(self) -> Ints:
+        def read() -> Ints:
+            column = self._decode("duration_ns")
+            if not column.null_count:
+                return to_numpy(column)
+            return to_numpy(column) + self._store.array("paths", "ending")[self.path]
+
+        return self._once("duration_ns", read)
+
+    @property
+    def parent_id(self) -> Ints:
+        """-1 at depth 0."""
+        return self.derived(ALWAYS)[0]
+
+    def total_ns(self, window: Window) -> Ints:
+        """The part of each zone's duration that lies in the window; 0 where it has none."""
+        durations = np.maximum(self.duration_ns, 0)
+        if window == ALWAYS:
+            return durations
+        return np.clip(self.start_ns + durations, *window) - np.clip(self.start_ns, *window)
+
+    def self_ns(self, window: Window = ALWAYS) -> Ints:
+        """The part of each zone's self time that lies in the window; 0 where it has none."""
+
+        def compute() -> Ints:
+            own = self.total_ns(window) - self.derived(window)[1]
+            ids, covered = self._blocks.covered_later(window)
+            first, end = ids.searchsorted([self.first_id, self.first_id + len(self)])
+            np.subtract.at(own, ids[first:end] - self.first_id, covered[first:end])
+            return np.maximum(own, 0, out=own)
+
+        return self._once(("self_ns", window), compute)
+
+    def column(self, name: str) -> pa.Array:
+        """`args`, or an extension column that is stored for each zone."""
+        if name == "args":
+            return self._once(name, lambda: unpack_args(self._decode("packed_args").cast(pa.large_binary())))
+        return self._once(name, lambda: self._decode(name).cast(self._store.extensions.field(name).type))
+
+    def derived(self, window: Window) -> tuple[Ints, Ints, Ints]:
+        """Parents, and the time that children in this group cover of its own zones and of its carried ones."""
+        carried, bounds = self._blocks.carried
+        return self._once(
+            window,
+            lambda: _tree.derive(
+                self.first_id,
+                self.path,
+                self.start_ns,
+                self.duration_ns,
+                self._store.array("paths", "depth"),
+                self._blocks.holds.view(np.int8),
+                self._blocks.levels,
+                carried[bounds[self.group] : bounds[self.group + 1]],
+                *window,
+            ),
+        )
+
+    def _once(self, key: object, compute: Callable[[], T]) -> T:
+        # Not `cached_property`: in Python 3.11 its one lock would let only one thread decode at a time.
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]

@@ -1,0 +1,208 @@
+"""`Trace`, through which the library asks every question."""
+
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self, Unpack
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from polars.io.plugins import register_io_source
+
+from zonestore.analysis import flame, frames, histogram, overview, search, stats, zones
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.expressions import selection_of
+from zonestore.analysis.query import Query
+from zonestore.analysis.selection import Filters, Selection, select
+from zonestore.files import saving
+from zonestore.files.inputs import PathLike
+from zonestore.files.opening import OpenOptions, open_dataset
+from zonestore.model.arrays import Ints
+from zonestore.model.contexts import Context, Track
+from zonestore.model.errors import QueryError
+from zonestore.model.kinds import Kinds, kinds_from_rows
+from zonestore.model.warnings import TraceWarning
+
+
+def open(inputs: PathLike | Iterable[PathLike], *, merge_streams: bool | None = None, strict: bool = False) -> "Trace":
+    """Opens a trace of any supported format. A folder, a pattern or a list opens as one trace.
+
+    A `.zones` file is read in place. Any other is imported into a temporary file, which lasts as long as the trace.
+
+    Args:
+        inputs: Files, folders or patterns.
+        merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
+            taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
+        strict: Raise `InputError` if the import dropped or repaired anything.
+    """
+    listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return Trace(open_dataset(listed, OpenOptions(merge_streams=merge_streams, strict=strict)), Selection())
+
+
+class Trace:
+    """The CPU and GPU zones of one or more recordings. `zonestore.open` gives one.
+
+    Every query takes the keywords of `zonestore.Filters`, and returns a polars DataFrame.
+    """
+
+    def __init__(self, dataset: Dataset, selection: Selection) -> None:
+        self._dataset = dataset
+        self._selection = selection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        counts = f"{self._overview.zones('cpu'):,} CPU and {self._overview.zones('gpu'):,} GPU zones"
+        return f"<zonestore.Trace {self._dataset.name!r}{', filtered' if self._selection else ''}: {counts}>"
+
+    def close(self) -> None:
+        """Releases the files, also for the traces that `filter` made of this one."""
+        self._dataset.close()
+
+    @property
+    def origin_ns(self) -> int:
+        """The earliest start, from which `offset_ns`, `since` and `until` count. No filter moves it."""
+        return self._dataset.origin_ns
+
+    @property
+    def contexts(self) -> list[Context]:
+        """The processes and GPUs that have zones."""
+        return list(self._overview.contexts)
+
+    @property
+    def tracks(self) -> list[Track]:
+        """The threads and streams that have zones."""
+        return [track for context in self._overview.contexts for track in context.tracks]
+
+    @property
+    def frames(self) -> pl.DataFrame:
+        """Tracy's frames and PyTorch's steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
+        return pl.DataFrame(frames.all_frames(self._dataset))
+
+    @property
+    def warnings(self) -> list[TraceWarning]:
+        """What the import dropped or repaired."""
+        return list(self._dataset.warnings)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kinds]:
+        """The numberings of tracing kinds, such as `"buffer"` and `"callback"` in a ROCm trace."""
+        return kinds_from_rows(self._dataset.rows_of("kinds"))
+
+    @property
+    def schema(self) -> pa.Schema:
+        """`ZoneEvent`, followed by the extension columns of this trace's contexts."""
+        return zones.zone_schema(self._dataset, self._query({}))
+
+    def filter(self, **filters: Unpack[Filters]) -> Self:
+        """The same trace with fewer zones selected. Ids, depths, self times and paths stay as they are."""
+        return type(self)(self._dataset, self._query(filters).selection)
+
+    def info(self, **filters: Unpack[Filters]) -> dict[str, Any]:
+        """Counts of zones, the contexts and tracks, and what the import skipped, as `zonestore info` gives them."""
+        return overview.info(self._dataset, self._selected(filters))
+
+    def stats(
+        self, *, by: str = "name", percentiles: float | Sequence[float] = (), **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """Count and times for each kind and name, largest total first.
+
+        Args:
+            by: Any column or `args.KEY`, to group by in place of `name`.
+            percentiles: Adds exact nearest-rank percentiles, as in `p99_ns` for 99.
+        """
+        wanted = list(percentiles) if isinstance(percentiles, Iterable) else [percentiles]
+        return pl.DataFrame(stats.stats(self._dataset, self._selected(filters), by, wanted))
+
+    def search(
+        self, *, sort: search.Sort = "start", limit: int | None = None, stack: bool = False, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """The zones themselves, incomplete ones too.
+
+        Args:
+            sort: `"start"`, or `"duration"` or `"self"` for the longest first.
+            limit: The most zones to return.
+            stack: Adds the column `stack`, the names that lead to each zone through its launcher.
+        """
+        return pl.DataFrame(search.search(self._dataset, self._selected(filters), sort, limit, stack=stack))
+
+    def ancestors(self, ids: int | Iterable[int]) -> pl.DataFrame:
+        """The zones that hold any of these, each once and outermost first, whatever the filters."""
+        return self._describe(zones.ancestors(self._dataset, _as_ids(ids)))
+
+    def children(self, ids: int | Iterable[int]) -> pl.DataFrame:
+        """The zones directly below any of these, whatever the filters."""
+        return self._describe(zones.children(self._dataset, _as_ids(ids)))
+
+    def histogram(
+        self, *, bins: int = histogram.DEFAULT_BINS, scale: histogram.Scale = "log", **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """How many zones last from `low_ns` up to, but without, `high_ns`. The scale is `"log"` or `"linear"`."""
+        return pl.DataFrame(histogram.histogram(self._dataset, self._selected(filters), bins, scale))
+
+    def flame(
+        self, *, inverted: bool = False, max_depth: int = flame.DEFAULT_MAX_DEPTH, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """A row for each call path, each before those below it.
+
+        Args:
+            inverted: Paths lead from a zone to its callers, and share out its self time.
+            max_depth: Deeper levels are folded into this one.
+        """
+        tree = flame.flame(self._dataset, self._selected(filters), inverted=inverted, max_depth=max_depth)
+        return pl.DataFrame(tree.table())
+
+    def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
+        """The zones as `ZoneEvent` rows. Only the columns and row groups that the query needs are read."""
+        query = self._query(filters)
+        schema = zones.zone_schema(self._dataset, query)
+
+        def read(columns: list[str] | None, test: pl.Expr | None, most: int | None, _: Any) -> Iterator[pl.DataFrame]:
+            narrowed = query if test is None else Query(query.selection & selection_of(test), query.extensions)
+            for batch in zones.batches(self._dataset, narrowed, query.schema_of(columns or schema.names)):
+                yield pl.DataFrame(batch[:most])
+                if most is not None and (most := most - len(batch)) <= 0:
+                    return
+
+        return register_io_source(read, schema=pl.DataFrame(schema.empty_table()).schema)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The zones as a stream of `ZoneEvent` batches, for pyarrow, DuckDB and others."""
+        schema = self.schema
+        stream = pa.RecordBatchReader.from_batches(schema, zones.batches(self._dataset, self._query({}), schema))
+        return stream.__arrow_c_stream__(requested_schema)
+
+    def save(self, path: PathLike, *, format: str | None = None) -> None:
+        """Writes the selected zones as a new trace, in the format that the suffix or `format` names.
+
+        The file appears whole or not at all. A further suffix `.gz` or `.zst` compresses it.
+        """
+        saving.save(self._dataset, self._selection, path, format)
+
+    @cached_property
+    def _overview(self) -> overview.Overview:
+        return overview.overview(self._dataset, self._selection)
+
+    def _selected(self, filters: Filters) -> Selection:
+        return self._selection & select(**filters)
+
+    def _query(self, filters: Filters) -> Query:
+        return Query.of(self._dataset, self._selected(filters))
+
+    def _describe(self, ids: Ints) -> pl.DataFrame:
+        return pl.DataFrame(search.describe(self._dataset, Query.of(self._dataset, Selection()), ids))
+
+
+def _as_ids(ids: int | Iterable[int]) -> Ints:
+    listed: Any = [ids] if isinstance(ids, numbers.Integral) else ids
+    try:
+        given = pl.Series(listed, dtype=pl.Int64)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise QueryError("ids are whole numbers, such as those in the column `id` of a search") from error
+    return np.asarray(given.drop_nulls())

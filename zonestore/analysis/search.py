@@ -72,12 +72,12 @@ def _candidates(part: Part, query: Query, sort: Sort, limit: int | None) -> Ints
         promise = -scan.longest_ns
     best = pieces[0]
 
-    def may_improve(group: np.integer) -> bool:
+    def may_improve(group: int) -> bool:
         if best.shape[1] < limit or not limit:
             return bool(limit)
         return (promise[group], part.placement.first_id + part.store.first_ids[group]) < tuple(best[:, -1])
 
-    groups = scan.groups[np.argsort(promise[scan.groups], kind="stable")]
+    groups = scan.groups[np.argsort(promise[scan.groups], kind="stable")].tolist()
     for found in threaded(lambda group: _best(of_rows(scan.rows(group)), limit), filter(may_improve, groups)):
         best = _best(np.concatenate([best, found], axis=1), limit)
     return best

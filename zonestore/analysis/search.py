@@ -77,8 +77,9 @@ def _candidates(part: Part, query: Query, sort: Sort, limit: int | None) -> Ints
             return bool(limit)
         return (promise[group], part.placement.first_id + part.store.first_ids[group]) < tuple(best[:, -1])
 
-    groups = scan.groups[np.argsort(promise[scan.groups], kind="stable")].tolist()
-    for found in threaded(lambda group: _best(of_rows(scan.rows(group)), limit), filter(may_improve, groups)):
+    by_promise = scan.groups[np.argsort(promise[scan.groups], kind="stable")]
+    groups = (group for group in by_promise if may_improve(group))
+    for found in threaded(lambda group: _best(of_rows(scan.rows(group)), limit), groups):
         best = _best(np.concatenate([best, found], axis=1), limit)
     return best
 

@@ -13,7 +13,8 @@ FOLDERS = [
     #
     # CORPUS / "perfetto", CORPUS / "ftrace",
     #
-    # CORPUS / "rocm", CORPUS / "nsight",
+    CORPUS / "rocm",
+    CORPUS / "nsight",
     #
     # CORPUS / "sycl",
 ]

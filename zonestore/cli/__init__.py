@@ -30,7 +30,7 @@ COMMANDS = {
     #
     # calls
     #
-    # kinds
+    "kinds": "list tracing kinds and operations with their counts",
     #
     # report
     #

@@ -1,6 +1,8 @@
 """Tracing kinds: the numbered families of API calls, and the numbered operations of each."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from zonestore.model.errors import KindNotFoundError, OperationNotFoundError
@@ -24,12 +26,17 @@ class Kinds:
     def __len__(self) -> int:
         return len(self._names)
 
+    def __repr__(self) -> str:
+        return f"Kinds({dict(sorted(self._names.items()))})"
+
     def name(self, kind: int) -> str:
+        """Like every method that is given a kind, raises `KindNotFoundError` for an unknown one."""
         if kind not in self._names:
             raise KindNotFoundError(f"no tracing kind has the number {kind}")
         return self._names[kind]
 
     def number(self, name: str) -> int:
+        """The number of the kind with this name."""
         for kind in self:
             if self._names[kind] == name:
                 return kind
@@ -41,12 +48,14 @@ class Kinds:
         return sorted(self._operations[kind])
 
     def operation_name(self, kind: int, operation: int) -> str:
+        """Raises `OperationNotFoundError` for an unknown operation."""
         name = self.name(kind)
         if operation not in self._operations[kind]:
             raise OperationNotFoundError(f"{name} has no operation with the number {operation}")
         return self._operations[kind][operation]
 
     def operation_number(self, kind: int, name: str) -> int:
+        """The number of the kind's operation with this name."""
         for operation in self.operations(kind):
             if self._operations[kind][operation] == name:
                 return operation
@@ -68,8 +77,23 @@ def kinds_to_rows(numberings: Mapping[str, Kinds]) -> list[dict[str, Any]]:
 
 
 def kinds_from_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, Kinds]:
-    numberings: dict[str, Kinds] = {}
+    """The rows may be of several recordings, which can disagree on numbers. Then the first one's numbers hold."""
+    names: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    operations: defaultdict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for row in rows:
-        operations = dict(zip(row["operation_numbers"], row["operation_names"], strict=True))
-        numberings.setdefault(row["numbering"], Kinds()).declare(row["number"], row["name"], operations)
+        _add_new(names[row["numbering"]], [row["number"]], [row["name"]])
+        _add_new(operations[row["numbering"], row["name"]], row["operation_numbers"], row["operation_names"])
+    numberings = {numbering: Kinds() for numbering in names}
+    for numbering, kinds in numberings.items():
+        for number, name in names[numbering].items():
+            kinds.declare(number, name, operations[numbering, name])
     return numberings
+
+
+def _add_new(names: dict[int, str], more_numbers: Sequence[int], more_names: Sequence[str]) -> None:
+    """Adds the names that are missing. One whose number is taken gets a number above all others."""
+    known = set(names.values())
+    spare = count(max([*names, *more_numbers], default=0) + 1)
+    for number, name in zip(more_numbers, more_names, strict=True):
+        if name not in known:
+            names[next(spare) if number in names else number] = name

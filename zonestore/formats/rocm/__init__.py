@@ -37,7 +37,7 @@ def sniff(source: Source) -> bool:
 
 def recording_of(source: Source) -> object:
     """The CSV files of one folder with one prefix are one process. Any other file stands alone."""
-    return (source.path.resolve().parent, prefix_of(source.path.name)) if _is_csv(source) else source
+    return (source.path.resolve().parent, prefix_of(source.path.name)) if _is_csv(source) else None
 
 
 def read(source: Source, ingest: Ingest, *others: Source) -> None:

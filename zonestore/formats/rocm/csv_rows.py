@@ -133,8 +133,7 @@ class CsvRows:
                 yield sound
             else:
                 self._unfinished.clear()
-                if not self._source.cut_short:
-                    self._ingest.report.warn(Problem.TRUNCATED, position=self._source.path.name)
+                self._ingest.report.warn(Problem.TRUNCATED, position=self._source.path.name)
         self._drop_unfinished()
 
     def _is_cut(self, last_line: bytes) -> bool:

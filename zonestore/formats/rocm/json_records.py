@@ -85,8 +85,7 @@ def read_json(source: Source, recording: Recording) -> None:
                     for _ in stream.elements():
                         _ProcessReader(stream, recording).read()
         except EOFError:
-            if not source.cut_short:
-                recording.ingest.report.warn(Problem.TRUNCATED, position=stream.position)
+            recording.ingest.report.warn(Problem.TRUNCATED, position=stream.position)
 
 
 class _Index:

@@ -1,0 +1,83 @@
+import pytest
+
+import zonestore
+from zonestore.formats.rocm.csv_header import prefix_of
+from zonestore.model.errors import InputError
+
+CALLS = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+KERNELS = "Agent_Id,Queue_Id,Stream_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+ROW = 'MARKER_CORE_API,"a, b",7,7,1,1001,1502\n'
+
+
+def opened(tmp_path, text):
+    (tmp_path / "trace.csv").write_bytes(text.encode())
+    return zonestore.open(tmp_path / "trace.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + (CALLS + ROW).replace("\n", "\r\n"),
+        (CALLS + ROW).replace("\n", "\r"),
+        "My trace\n\n" + CALLS.upper() + "\n,,,,,,\n" + ROW.strip(),
+        CALLS.replace(",", ";") + "MARKER_CORE_API;a, b;7;7;1;1.001;1.502\n",
+        CALLS.replace(",", "\t") + "MARKER_CORE_API\ta, b\t7\t7\t1\t 1001 \t1502.0\n",
+        'End_Timestamp,Start_Timestamp,Note,Function,Domain\n"1502","1001",,"a, b",MARKER_CORE_API\n',
+    ],
+)
+def test_a_file_as_users_save_it_reads_the_same(tmp_path, text):
+    trace = opened(tmp_path, text)
+    assert trace.search().select("name", "start_ns", "duration_ns").rows() == [("a, b", 1001, 501)]
+    assert not trace.warnings
+
+
+@pytest.mark.parametrize("message", ['5" nail', 'ends with "', '"', '{"a":"","b":1}', 'a",1,2', "one\n\ntwo, three"])
+def test_a_message_survives_the_writers_lack_of_escaping(tmp_path, message):
+    trace = opened(tmp_path, f'{CALLS}"MARKER_CORE_API","{message}",7,7,2,1,2\n{ROW}')
+    assert trace.search()["name"].to_list() == [message, "a, b"]
+
+
+@pytest.mark.parametrize(
+    "times", [["9.12346E+14,9.12346E+14"], ["8819330200067560,8819330200116300", "8819330200187120,8819330200320460"]]
+)
+def test_timestamps_that_a_spreadsheet_rounded_are_refused(tmp_path, times):
+    with pytest.raises(InputError, match=r"lost digits.*spreadsheet"):
+        opened(tmp_path, KERNELS + "".join(f"1,1,0,scan,1,{pair}\n" for pair in times))
+
+
+def test_a_broken_row_is_reported_with_its_line(tmp_path):
+    trace = opened(tmp_path, CALLS + ROW + "some,noise\n" + ROW)
+    assert len(trace.search()) == 2
+    assert [(w.code, w.count, w.position) for w in trace.warnings] == [("unreadable_row", 1, "line 3 of trace.csv")]
+
+
+@pytest.mark.parametrize("cut", [2, 12, 24])
+def test_a_cut_last_row_is_dropped_and_reported(tmp_path, cut):
+    trace = opened(tmp_path, CALLS + ROW + ROW[:-cut])
+    assert len(trace.search()) == 1
+    assert [warning.code for warning in trace.warnings] == ["truncated"]
+
+
+def test_a_guid_tells_processes_apart(tmp_path):
+    calls = "a,HIP_RUNTIME_API,launch,7,7,1,10,20\nb,HIP_RUNTIME_API,launch,8,8,1,13,20\n"
+    (tmp_path / "out_regions_trace.csv").write_text(f"Guid,{CALLS}{calls}")
+    (tmp_path / "out_kernel_trace.csv").write_text(f"Guid,{KERNELS}b,GPU 1,1,0,scan,1,30,40\n")
+    kernels = zonestore.open(tmp_path).search(kind="gpu")
+    assert kernels.select("context", "launch_delay_ns").rows() == [("GPU 1, process 8", 17)]
+
+
+def test_side_files_do_not_fail_a_folder_but_are_no_trace_alone(tmp_path):
+    (tmp_path / "7_marker_api_trace.csv").write_text(CALLS + ROW)
+    (tmp_path / "7_counter_collection.csv").write_text(f"Counter_Name,Counter_Value,{KERNELS}W,1,1,1,0,scan,1,3,4\n")
+    (tmp_path / "8_agent_info.csv").write_text("Logical_Node_Id,Agent_Type,Domain\n0,CPU,0\n")
+    assert zonestore.open(tmp_path).search()["name"].to_list() == ["a, b"]
+    with pytest.raises(InputError, match="holds counter values and no zones"):
+        zonestore.open(tmp_path / "7_counter_collection.csv")
+
+
+@pytest.mark.parametrize("prefix", ["4100", "my_run", "kernel_test", "memory"])
+@pytest.mark.parametrize(
+    "ending", ["hip_api_trace.csv", "memory_copy_trace.csv.gz", "agent_info.CSV", "domain_stats.csv"]
+)
+def test_the_files_of_a_process_share_their_prefix(prefix, ending):
+    assert prefix_of(f"{prefix}_{ending}") == prefix

@@ -1,0 +1,122 @@
+"""What holds for all three outputs of rocprofv3."""
+
+import json
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rocm_outputs import TO_DEVICE, TO_HOST, Call, Process, Work, write_csv, write_json, write_rocpd
+
+import zonestore
+from zonestore.formats import sqlite
+from zonestore.formats.rocm import csv_rows, json_stream
+
+every_output = pytest.mark.parametrize("write", [write_csv, write_json, write_rocpd])
+
+
+@st.composite
+def processes(draw, pid):
+    def times():
+        start = 2**53 + draw(st.integers(1, 50))
+        return start, start + draw(st.integers(0, 20))
+
+    calls = []
+    for correlation in range(1, draw(st.integers(1, 6)) + 1):
+        name = draw(st.sampled_from(["hipMalloc", "hipLaunchKernel", 'say "a, b"', "two\nlines", "[{\\é"]))
+        calls.append(Call(name, *times(), correlation, draw(st.integers(7, 8)), not name.startswith("hip")))
+    streams = draw(st.sampled_from([st.none(), st.integers(0, 2)]))
+    names = st.sampled_from(["blur<5, float>(int)", "scan", TO_DEVICE, TO_HOST])
+    work = [
+        Work(
+            draw(names),
+            *times(),
+            draw(st.integers(0, 7)),
+            draw(st.integers(1, 2)),
+            draw(streams),
+            draw(st.integers(1, 2)),
+        )
+        for _ in range(draw(st.integers(0, 6)))
+    ]
+    return Process(pid, calls, work)
+
+
+def expected_zones(process):
+    calls = {call.correlation: call for call in process.calls if call.end > call.start}
+    for call in calls.values():
+        yield f"process {process.pid}", f"thread {call.thread}", call.name, call.start, call.end - call.start, None
+    for work in process.work:
+        track = f"stream {work.stream}"
+        if work.stream is None:
+            track = "copies" if work in process.copies else f"queue {work.queue}"
+        delay = work.start - calls[work.correlation].start if work.correlation in calls else None
+        context = f"GPU {work.agent - 1} (MI300X), process {process.pid}"
+        yield context, track, work.name, work.start, work.end - work.start, delay
+
+
+@every_output
+@settings(max_examples=10, deadline=None)
+@given(run=st.tuples(processes(40), processes(41)))
+def test_each_output_gives_the_zones_and_links_of_the_run(write, tmp_path_factory, run):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sqlite, "BATCH_ROWS", 3)
+        patch.setattr(csv_rows, "BLOCK_BYTES", 190)
+        patch.setattr(json_stream, "BLOCK_BYTES", 301)
+        zones = zonestore.open(write(tmp_path_factory.mktemp("run"), *run)).search()
+    found = zones.select("context", "track", "name", "start_ns", "duration_ns", "launch_delay_ns").rows()
+    assert Counter(found) == Counter(zone for process in run for zone in expected_zones(process))
+
+
+@every_output
+def test_of_calls_with_equal_times_the_one_entered_first_is_the_parent(write, tmp_path):
+    run = Process(1, [Call("hipFree", 10, 20, 2), Call("step", 10, 20, 1, is_range=True)])
+    zones = zonestore.open(write(tmp_path, run)).search()
+    assert dict(zones.select("name", "depth").rows()) == {"step": 0, "hipFree": 1}
+
+
+@every_output
+def test_overlapping_kernels_do_not_nest(write, tmp_path):
+    trace = zonestore.open(write(tmp_path, Process(1, [], [Work("outer", 10, 90), Work("inner", 20, 30)])))
+    assert trace.search().select("depth", "self_ns").rows() == [(0, 80), (0, 10)]
+    assert not trace.warnings
+
+
+@every_output
+def test_roles_activities_and_kinds_follow_from_the_records(write, tmp_path):
+    calls = [Call("hipDeviceSynchronize", 1, 2, 1), Call("hipDeviceSynchronize", 3, 4, 2, is_range=True)]
+    work = [Work("ncclDevKernel_Generic", 5, 6), Work(TO_HOST, 7, 8), Work("scan", 9, 10)]
+    zones = zonestore.open(write(tmp_path, Process(1, calls, work))).scan().sort("start_ns").collect()
+    assert zones.select("role", "activity", "api_kind").rows() == [
+        ("wait", None, "HIP_RUNTIME_API_EXT"),
+        ("work", None, "MARKER_CORE_RANGE_API"),
+        ("work", "communication", "KERNEL_DISPATCH"),
+        ("work", "memory", "MEMORY_COPY"),
+        ("work", "compute", "KERNEL_DISPATCH"),
+    ]
+
+
+@every_output
+def test_a_call_that_ends_just_before_it_starts_is_reported(write, tmp_path):
+    trace = zonestore.open(write(tmp_path, Process(1, [Call("hipFree", 10, 9, 1)])))
+    assert [warning.code for warning in trace.warnings] == ["negative_duration"]
+
+
+@pytest.mark.parametrize("write", [write_json, write_rocpd])
+def test_arguments_keep_their_order_and_their_call(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "BATCH_ROWS", 2)
+    arguments = [{}, {"z": "0x7f", "a": "64", "m": 'say "\n"'}, {}, {}, {"n": "007"}, {}, {}]
+    calls = [Call("hipMalloc", 10 * i, 10 * i + 1, i + 1, args=args) for i, args in enumerate(arguments)]
+    found = zonestore.open(write(tmp_path, Process(1, calls))).scan().collect()["args"]
+    assert [text and list(json.loads(text).items()) for text in found] == [
+        *(None, [("z", "0x7f"), ("a", 64), ("m", 'say "\n"')]),
+        *(None, None, [("n", "007")], None, None),
+    ]
+
+
+@pytest.mark.parametrize("write", [write_csv, write_rocpd])
+@pytest.mark.parametrize(("stream", "twelfth", "count"), [(0, "SCRATCH_MEMORY", 33), (None, "PAGE_MIGRATION", 16)])
+def test_outputs_without_tables_get_the_kinds_of_their_release(write, stream, twelfth, count, tmp_path):
+    kinds = zonestore.open(write(tmp_path, Process(1, [], [Work("scan", 1, 2, stream=stream)]))).kinds
+    assert (kinds["buffer"].name(12), len(kinds["buffer"])) == (twelfth, count)
+    assert (kinds["buffer"].number("KERNEL_DISPATCH"), kinds["callback"].number("KERNEL_DISPATCH")) == (11, 12)
+    assert kinds["buffer"].operation_name(11, 2) == "KERNEL_DISPATCH_COMPLETE"

@@ -50,7 +50,7 @@ def layout(columns: Sequence[Column]) -> list[str]:
     """The lines of a table that fits the terminal. The widest text gives way first."""
     widths = [max(map(cell_len, [column.title, *_joined(column, column.cells)])) for column in columns]
     room = width() - len(_GAP) * (len(columns) - 1)
-    most = min(max(widths, default=0), room)
+    most = room
     while (
         most > _NARROWEST_TEXT
         and sum(min(w, most) if c.text else w for c, w in zip(columns, widths, strict=True)) > room

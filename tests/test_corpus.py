@@ -9,7 +9,8 @@ FOLDERS = [
     *sorted(SAMPLES.glob("*")),
     # SHARED / "cases", CORPUS / "chrome", CORPUS / "pytorch",
     #
-    # CORPUS / "tracy", CORPUS / "tracy-cuda",
+    CORPUS / "tracy",
+    CORPUS / "tracy-cuda",
     #
     # CORPUS / "perfetto", CORPUS / "ftrace",
     #

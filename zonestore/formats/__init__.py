@@ -22,7 +22,7 @@ from zonestore.model.export import Export
 
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (
-    # "tracy",
+    "tracy",
     "nsight",
     "rocm",
     # "perfetto",

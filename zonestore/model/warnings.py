@@ -18,6 +18,8 @@ class Problem(Enum):
     # Chrome JSON
 
     # Tracy
+    TRACY_NEWER_VERSION = "the capture is of a newer Tracy than zonestore knows; it has the last known layout"
+    TRACY_DAMAGED_TAIL = "the capture is damaged after its zones; what it skips there is not all counted"
 
     # Perfetto and ftrace
 

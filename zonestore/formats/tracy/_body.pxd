@@ -1,0 +1,19 @@
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef class Body:
+    cdef const uint8_t* at
+    cdef const uint8_t* end
+    cdef object blocks
+    cdef bytes block
+    cdef int64_t passed
+    cdef int64_t most_bytes
+    cdef uint8_t[64] joined
+    cdef readonly dict skipped
+
+    cdef int next_block(self) except -1
+    cdef int move(self, uint8_t* out, int64_t size) except -1 nogil
+    cdef const uint8_t* take(self, int64_t size) except NULL nogil
+    cpdef uint64_t uint(self, int width=*) except? 0
+    cpdef int64_t count(self, int64_t item_bytes, int width=*) except -1
+    cpdef skip(self, tuple shape)

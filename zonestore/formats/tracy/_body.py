@@ -1,0 +1,115 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
+"""A cursor over the body of a capture. Reading past its end raises `EOFError`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.zonestore.formats._buffers import Buffer
+
+
+class Body:
+    def __init__(self, blocks: Iterable[bytes], most_bytes: int) -> None:
+        self.blocks = iter(blocks)
+        self.most_bytes = most_bytes
+        # How many items `skip` has passed over, by what they are.
+        self.skipped = {}  # type: ignore[var-annotated]
+
+    @property
+    def position(self) -> int:
+        return self.passed - (self.end - self.at)
+
+    def at_end(self) -> bool:
+        return self.at == self.end and not self.next_block()
+
+    def next_block(self) -> cython.int:
+        """Returns the size of the block, which is 0 past the last one."""
+        self.block = next(self.blocks, b"")
+        self.at = self.block
+        self.end = self.at + len(self.block)
+        self.passed += len(self.block)
+        return len(self.block)
+
+    def move(self, out: cython.pointer[uint8_t], size: int64_t) -> cython.int:
+        """Passes `size` bytes, and copies them unless `out` is null."""
+        while size:
+            if self.at == self.end:
+                with cython.gil:
+                    if not self.next_block():
+                        raise EOFError
+            step: int64_t = min(size, self.end - self.at)
+            if out:
+                memcpy(out, self.at, step)
+                out += step
+            self.at += step
+            size -= step
+        return 0
+
+    def take(self, size: int64_t) -> cython.pointer[cython.const[uint8_t]]:
+        """A record of 1 to 64 bytes in one piece, which lasts until the next read."""
+        if self.end - self.at >= size:
+            self.at += size
+            return self.at - size
+        self.move(self.joined, size)
+        return self.joined
+
+    def uint(self, width: cython.int = 8) -> uint64_t:
+        value: uint64_t = 0
+        memcpy(cython.address(value), self.take(width), width)
+        return value
+
+    def count(self, item_bytes: int64_t, width: cython.int = 8) -> int64_t:
+        """The length of a list, if the rest of the file has room for that many items."""
+        count: uint64_t = self.uint(width)
+        if count > cython.cast(uint64_t, (self.most_bytes - self.passed + (self.end - self.at)) // item_bytes):
+            raise EOFError
+        return count
+
+    def read(self, size: int64_t) -> bytes:
+        """Memory is taken as bytes arrive, never on the word of a count."""
+        out: Buffer = Buffer()
+        self.append_to(out, size)
+        return out.data[:size] if size else b""
+
+    def append_to(self, out: Buffer, size: int64_t) -> None:
+        while size:
+            step: int64_t = min(size, 1 << 16)
+            self.move(out.extend(step), step)
+            size -= step
+
+    def array(self, dtype: Any) -> Any:
+        """A list of records of one size."""
+        return np.frombuffer(self.read(self.count(dtype.itemsize) * dtype.itemsize), dtype)
+
+    def strings(self, most: int64_t, most_bytes: int64_t) -> tuple[Any, Any, Any]:
+        """Some items of the list of strings, as their addresses, their lengths and their bytes."""
+        addresses: Buffer = Buffer()
+        sizes: Buffer = Buffer()
+        text: Buffer = Buffer()
+        while most and text.size < most_bytes:
+            addresses.append_int64(self.uint())
+            size: int64_t = self.count(1)
+            sizes.append_int64(size)
+            self.append_to(text, size)
+            most -= 1
+        return addresses.take(np.uint64), sizes.take(np.int64), text.take(np.uint8)
+
+    def skip(self, shape: tuple) -> Any:  # type: ignore[type-arg]
+        """Passes over a `layout.Shape`. It recurses on the shape, which no file can deepen."""
+        for part in shape:
+            if isinstance(part, int):
+                self.move(cython.NULL, part)
+                continue
+            item_bytes: int64_t = part.least_bytes
+            count: int64_t = self.count(item_bytes, part.width)
+            self.move(cython.NULL, part.gap)
+            if part.flat:
+                self.move(cython.NULL, count * item_bytes)
+            else:
+                for _ in range(count):
+                    self.skip(part.item)
+            if part.skipped:
+                self.skipped[part.skipped] = self.skipped.get(part.skipped, 0) + count

@@ -1,0 +1,92 @@
+"""Source locations, and the labels that are made of them when a zone first uses one."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy.layout import EMPTY_LOCATION, LOCATION, STATIC_LOCATION, UNKNOWN
+from zonestore.formats.tracy.lookup import Strings, positions
+from zonestore.ingest.interface import Ingest
+from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.arrays import Ints
+from zonestore.model.errors import InputError
+from zonestore.model.zone_event import TEXT
+
+_SLOT_BITS = 16
+_SLOTS = 1 << _SLOT_BITS
+# Tracy's CUDA back end records its own work. It also reports the program's API calls, under the calls' names.
+_PROFILER_FILES = r"(?:^|[/\\])TracyCUDA\.hpp$"
+_API_CALLS = r"^cu(?:da)?[A-Z]"
+
+
+class Locations:
+    """The locations by *slot*: the 16 bits by which a zone names one, read as unsigned."""
+
+    def __init__(self, body: Body) -> None:
+        static, order, dynamic = body.array(STATIC_LOCATION), body.array(np.dtype("<u8")), body.array(LOCATION)
+        order, dynamic = order[:EMPTY_LOCATION], dynamic[: _SLOTS // 2]
+        self.records = np.zeros(_SLOTS, LOCATION)
+        rows = positions(order, static["key"])
+        self.records[np.flatnonzero(rows >= 0)] = static["location"][rows[rows >= 0]]
+        # Dynamic locations count down from -1.
+        self.records[::-1][: len(dynamic)] = dynamic
+        self.defined = np.ones(_SLOTS, bool)
+        self.defined[len(order) : _SLOTS - len(dynamic)] = False
+        self.defined[EMPTY_LOCATION] = True
+        self.colours = self.records["colour"] & 0xFFFFFF
+
+
+class Labels:
+    """The labels of one kind of zone."""
+
+    def __init__(self, ingest: Ingest, strings: Strings, locations: Locations, *, gpu: bool) -> None:
+        self._ingest = ingest
+        self._strings = strings
+        self._locations = locations
+        self._gpu = gpu
+        self._plain = np.full(_SLOTS, -1, np.int32)
+        # By a name's index and a slot, as one number.
+        self._renamed: dict[int, int] = {}
+        self.any_coloured = False
+
+    def of(self, slots: NDArray[np.uint16], names: NDArray[np.uint32] | None) -> Ints:
+        """Each zone's label. Where `names` is not 0, it replaces the name of the location."""
+        labels = self._plain.take(slots)
+        if names is not None and len(rows := np.flatnonzero(names)):
+            labels[rows] = self._of_renamed(names[rows].astype(np.int64) << _SLOT_BITS | slots[rows])
+        if labels.min() < 0:
+            rows = np.flatnonzero(labels < 0)
+            new = np.flatnonzero(np.bincount(slots[rows]))
+            self._plain[new] = self._add(new)
+            labels[rows] = self._plain[slots[rows]]
+        return labels
+
+    def _of_renamed(self, keys: Ints) -> Ints:
+        encoded = pa.array(keys).dictionary_encode()
+        distinct = encoded.dictionary.to_pylist()
+        if new := [key for key in distinct if key not in self._renamed]:
+            self._renamed.update(zip(new, self._add(np.array(new)).tolist(), strict=True))
+        return np.array([self._renamed[key] for key in distinct])[encoded.indices.to_numpy()]
+
+    def _add(self, keys: Ints) -> Ints:
+        slots, renamed = keys & (_SLOTS - 1), keys >> _SLOT_BITS
+        if not self._locations.defined[slots].all():
+            raise InputError("the file is damaged: a zone refers to a source location that does not exist")
+        self.any_coloured |= bool(self._locations.colours[slots].any())
+        records = self._locations.records[slots]
+        own_names, functions, files = (self._strings.of_refs(records[field]) for field in ("name", "function", "file"))
+        function, file = self._strings.texts(functions), self._strings.texts(files)
+        name = pc.coalesce(self._strings.texts(np.where(renamed, renamed, own_names)), function).fill_null(UNKNOWN)
+        role, activity = roles_of(name), None
+        if self._gpu:
+            activity = pc.if_else(pc.equal(role, "work"), activities_of(name), pa.scalar(None, TEXT))
+        else:
+            in_profiler = pc.match_substring_regex(file, _PROFILER_FILES).fill_null(False)
+            role = pc.if_else(pc.and_not(in_profiler, pc.match_substring_regex(name, _API_CALLS)), "profiler", role)
+        lines = records["line"].astype(np.int32)
+        first = self._ingest.add_labels(
+            name, role=role, activity=activity, function=function, file=file, line=pa.array(lines, mask=lines <= 0)
+        )
+        return np.arange(first, first + len(keys))

@@ -1,0 +1,153 @@
+"""The constants and records of a `.tracy` file, and everything in which its versions differ.
+
+A file is a compressed container around one little-endian, unpadded *body*. The body has no index and no section
+lengths, so a section that holds no zones still has to be walked. Those are declared here by their shape.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Codec(IntEnum):
+    LZ4 = 0
+    ZSTD = 1
+
+
+# From 0.11 on, the codec and the number of streams follow the magic. Before, the magic names the codec.
+MAGIC = b"tr\xfdP"
+OLD_MAGICS = {b"tlZ\x04": Codec.LZ4, b"tZst": Codec.ZSTD}
+BLOCK_BYTES = 1 << 16
+BODY_MAGIC = b"tracy"
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+
+OLDEST = Version(0, 7, 8)
+NEWEST = Version(0, 14, 0)
+
+GPU_APIS = {
+    1: "OpenGL",
+    2: "Vulkan",
+    3: "OpenCL",
+    4: "Direct3D 12",
+    5: "Direct3D 11",
+    6: "Metal",
+    7: "Custom",
+    8: "CUDA",
+    9: "rocprof",
+    10: "WebGPU",
+}
+
+# What Tracy shows for the main frame set, and for a string or a location that it cannot resolve.
+MAIN_FRAMES = "Frames"
+UNKNOWN = "???"
+
+# A time that never arrived.
+NEVER = -1
+EMPTY_LOCATION = 32767
+FIRST_FIBER_ID = 1 << 32
+
+# A reference to a string is its number, or else a key of the literal map.
+REF_IS_NUMBER = 1
+REF_IS_SET = 2
+REF = np.dtype([("value", "<u8"), ("flags", "u1")])
+LOCATION = np.dtype([("name", REF), ("function", REF), ("file", REF), ("line", "<u4"), ("colour", "<u4")])
+STATIC_LOCATION = np.dtype([("key", "<u8"), ("location", LOCATION)])
+NAMED = np.dtype([("key", "<u8"), ("address", "<u8")])
+EXTERNAL_NAME = np.dtype([("key", "<u8"), ("process_address", "<u8"), ("address", "<u8")])
+CONTINUOUS_FRAME = np.dtype([("times", "<i8", (1,)), ("image", "<i4")])
+SEPARATE_FRAME = np.dtype([("times", "<i8", (2,)), ("image", "<i4")])
+# Four 24-bit fields: a call stack, a text, a name and a colour. A text or a name is its string's number plus 1.
+EXTRA_BYTES = 12
+CRASH_BYTES = 28
+CPUS = 256
+
+
+class Repeat:
+    """A count of `width` bytes, `gap` bytes, and then that many items. `skipped` says what the items are."""
+
+    def __init__(self, *item: "int | Repeat", width: int = 8, gap: int = 0, skipped: str | None = None) -> None:
+        self.item = item
+        self.width = width
+        self.gap = gap
+        self.skipped = skipped
+        self.flat = all(isinstance(part, int) for part in item)
+        self.least_bytes: int = sum(part if isinstance(part, int) else part.width for part in item)
+
+
+# Runs of bytes and lists, one after another.
+Shape = tuple[int | Repeat, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One version's body, in the order of the file."""
+
+    before_last_time: Shape
+    has_on_demand: bool
+    before_frames: Shape
+    before_strings: Shape
+    before_extras: Shape
+    values_have_hex: bool
+    before_cpu_timeline: Shape
+    after_cpu_timeline: Shape
+    before_gpu_timelines: Shape
+    has_query_ids: bool
+    after_gpu_timelines: Shape
+    before_images: Shape
+    after_images: Shape
+
+
+def layout_of(version: Version) -> Layout:
+    """Development builds have numbers between the releases, so each difference is a threshold."""
+
+    def since(minor: int, patch: int, *shape: int | Repeat) -> Shape:
+        return shape if version >= (0, minor, patch) else ()
+
+    def until(minor: int, patch: int, *shape: int | Repeat) -> Shape:
+        return shape if version < (0, minor, patch) else ()
+
+    cores = Repeat(4, Repeat(4))
+    topology = Repeat(4, *until(11, 2, cores), *since(11, 2, Repeat(4, cores)))
+    sections = Repeat(15, skipped="program sections")
+    zone_counts = (Repeat(10), *since(7, 15, Repeat(10)))
+    locks = Repeat(27, Repeat(8), Repeat(12, skipped="lock events"), skipped="locks")
+    messages = Repeat(32, *since(13, 2, 2), skipped="messages")
+    samples = Repeat(11, skipped="samples")
+    plots = Repeat(26, *since(8, 3, 6), *since(7, 10, 8), Repeat(16, skipped="plot points"), skipped="plots")
+    memory = Repeat(8, Repeat(42, gap=16, skipped="allocations"), 32, gap=8)
+    call_stacks = (Repeat(Repeat(8, width=2), skipped="call stacks"), Repeat(8, Repeat(18, width=1, gap=3)))
+    application_info = Repeat(REF.itemsize)
+    image_dictionary = Repeat(1, width=4)
+    switches = Repeat(8, Repeat(27, *since(7, 12, 8), *since(11, 3, 1), skipped="context switches"))
+    cpu_switches: Shape = (8, *[Repeat(18)] * CPUS)
+    processes = (Repeat(16), Repeat(24))
+    symbols: Shape = (16, Repeat(32), Repeat(8, Repeat(1, width=4)), *until(8, 5, Repeat(8, Repeat(8, width=2))))
+    hardware_samples = since(7, 9, Repeat(16), Repeat(8, *[Repeat(8, skipped="hardware samples")] * 6))
+    sources = Repeat(Repeat(1, width=4), Repeat(1, width=4), skipped="source files")
+    return Layout(
+        before_last_time=(*until(12, 3, 8), 16),
+        has_on_demand=version >= (0, 9, 2),
+        before_frames=(topology, CRASH_BYTES),
+        before_strings=(*since(13, 4, *until(13, 5, sections)), *since(13, 5, Repeat(2, sections), Repeat(5))),
+        before_extras=(*zone_counts, locks, messages),
+        values_have_hex=version >= (0, 12, 0),
+        before_cpu_timeline=(8, *since(7, 9, 8), *since(7, 11, 1), *since(11, 1, 4)),
+        # The thread's messages, and the samples taken at a context switch, repeat what other lists hold.
+        after_cpu_timeline=(Repeat(8), *since(7, 14, Repeat(11)), samples),
+        before_gpu_timelines=(*since(7, 9, 8), *since(12, 4, Repeat(11))),
+        has_query_ids=version >= (0, 12, 4),
+        after_gpu_timelines=since(12, 4, Repeat(2, Repeat(16, skipped="GPU notes"))),
+        before_images=(plots, memory, *call_stacks, application_info, image_dictionary),
+        after_images=(switches, *cpu_switches, *processes, *symbols, *hardware_samples, sources),
+    )

@@ -1,0 +1,121 @@
+"""The two tables that zones refer to and that can grow with the capture: strings and extras."""
+
+import mmap
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+from zonestore.formats.tracy import _args
+from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy.layout import EXTRA_BYTES, NAMED, REF_IS_NUMBER, REF_IS_SET, UNKNOWN
+from zonestore.model.arrays import to_numpy
+from zonestore.model.errors import InputError
+
+_PIECE_ROWS = 1 << 17
+_PIECE_BYTES = 1 << 22
+_ADDRESS_AND_LENGTH_BYTES = 16
+
+
+class _Paged:
+    """An array in a temporary file. Each view maps it anew, so only what one batch touches is in memory."""
+
+    def __init__(self, dtype: DTypeLike, cleanup: ExitStack) -> None:
+        self._dtype = np.dtype(dtype)
+        self._file = cleanup.enter_context(tempfile.TemporaryFile(prefix="zonestore-"))  # noqa: SIM115
+
+    def append(self, values: Any) -> None:
+        self._file.write(values)
+        self._file.flush()
+
+    def view(self) -> NDArray[Any]:
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self._dtype)
+
+
+class Strings:
+    """Strings by *index*, which is a string's number plus 1. Index 0 is none, and `unknown` stands for a lost one."""
+
+    def __init__(self, body: Body, decode: Callable[[pa.Array], pa.Array], cleanup: ExitStack) -> None:
+        """Reads the strings and the literal map."""
+        self._decode = decode
+        self._addresses, self._offsets = _Paged(np.uint64, cleanup), _Paged(np.int64, cleanup)
+        self._bytes = _Paged(np.uint8, cleanup)
+        self._addresses.append(np.zeros(1, np.uint64))
+        self._offsets.append(np.zeros(2, np.int64))
+        left = body.count(_ADDRESS_AND_LENGTH_BYTES)
+        self.unknown: int = left + 1
+        end = 0
+        while left:
+            addresses, sizes, text = body.strings(min(left, _PIECE_ROWS), _PIECE_BYTES)
+            self._addresses.append(addresses)
+            self._offsets.append(end + np.cumsum(sizes))
+            self._bytes.append(text)
+            left, end = left - len(sizes), end + len(text)
+        self._bytes.append(UNKNOWN.encode())
+        self._offsets.append(np.array([end + len(UNKNOWN)], np.int64))
+        literals = body.array(NAMED)
+        self._literal_keys = literals["key"]
+        self._literals = np.append(self.at_addresses(literals["address"]), self.unknown)
+
+    def at_addresses(self, addresses: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """An address is a pointer of the program that saved the file."""
+        wanted, rows = np.unique(addresses, return_inverse=True)
+        indexes = np.full(len(wanted) + 1, self.unknown)
+        for first in range(1, self.unknown, _PIECE_ROWS):
+            piece = self._addresses.view()[first : first + _PIECE_ROWS]
+            indexes[positions(piece, wanted)] = np.arange(first, first + len(piece))
+        return indexes[rows]
+
+    def of_literals(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+        return self._literals[positions(keys, self._literal_keys)]
+
+    def of_refs(self, refs: NDArray[np.void]) -> NDArray[np.int64]:
+        numbered = np.minimum(refs["value"], self.unknown - 1).astype(np.int64) + 1
+        indexes = np.where(refs["flags"] & REF_IS_NUMBER, numbered, self.of_literals(refs["value"]))
+        return np.where(refs["flags"] & REF_IS_SET, indexes, 0)
+
+    def texts(self, indexes: NDArray[np.integer[Any]]) -> pa.Array:
+        buffers = [None, pa.py_buffer(self._offsets.view()), pa.py_buffer(self._bytes.view())]
+        strings = pa.Array.from_buffers(pa.large_binary(), self.unknown + 1, buffers)
+        return self._decode(strings.take(pa.array(np.minimum(indexes, self.unknown), mask=indexes == 0)))
+
+    def args(self, texts: NDArray[np.uint32], colours: NDArray[np.uint32], *, values_have_hex: bool) -> pa.Array:
+        texts = np.minimum(texts, min(self.unknown, np.iinfo(np.uint32).max))
+        return self._decode(_args.zone_args(texts, colours, self._offsets.view(), self._bytes.view(), values_have_hex))
+
+    def sizes(self, indexes: NDArray[np.uint32]) -> NDArray[np.int64]:
+        offsets, known = self._offsets.view(), np.minimum(indexes, self.unknown)
+        return offsets[known + 1] - offsets[known]
+
+
+class Extras:
+    """What single CPU zones were given at run time."""
+
+    def __init__(self, body: Body, cleanup: ExitStack) -> None:
+        self._rows = _Paged((np.uint8, EXTRA_BYTES), cleanup)
+        self._count = body.count(EXTRA_BYTES)
+        for first in range(0, self._count, _PIECE_ROWS):
+            self._rows.append(body.read(min(self._count - first, _PIECE_ROWS) * EXTRA_BYTES))
+
+    def of(self, extras: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """Three rows: the zones' texts and names as indexes of strings, and their colours."""
+        fields = np.zeros((3, len(extras)), np.uint32)
+        rows = np.flatnonzero(extras)
+        if len(rows):
+            if extras.max() >= self._count:
+                raise InputError(f"the file is damaged: a zone refers to extra {extras.max()} of {self._count}")
+            records = self._rows.view().take(extras[rows], axis=0)
+            # Each field is read as the top three bytes of a word.
+            words = np.ndarray((3, len(rows)), "<u4", records, offset=2, strides=(3, EXTRA_BYTES))
+            fields[:, rows] = words >> 8
+        return fields
+
+
+def positions(keys: NDArray[np.uint64], among: NDArray[np.uint64]) -> NDArray[np.int32]:
+    """Where each key is, or -1."""
+    return to_numpy(pc.index_in(pa.array(keys), pa.array(among)), -1)

@@ -1,0 +1,109 @@
+"""The sections of a capture that come before its zones."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.formats.tracy import layout as wire
+from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy.labels import Locations
+from zonestore.formats.tracy.lookup import Extras, Strings
+from zonestore.ingest.interface import Ingest
+from zonestore.model.errors import InputError
+from zonestore.model.times import LATEST, LONGEST
+
+_HEADER_STRING_BYTES = 1 << 16
+_FRAME_SET_BYTES = 17
+# The main set begins with the profiler's start-up and the time up to the first mark, even if nothing is marked.
+_UNMARKED_FRAMES = 2
+_VSYNC = 1 << 63
+_USELESS_THREAD_NAMES = (wire.UNKNOWN, "ntdll.dll")
+
+
+@dataclass(frozen=True)
+class _FrameSet:
+    name_key: int
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+
+
+class Preamble:
+    def __init__(self, body: Body, layout: wire.Layout, ingest: Ingest, cleanup: ExitStack) -> None:
+        self._body = body
+        self._ingest = ingest
+        self._read_header(layout)
+        body.skip(layout.before_frames)
+        frame_sets = [self._frame_set() for _ in range(body.count(_FRAME_SET_BYTES))]
+        body.skip(layout.before_strings)
+        self.strings = Strings(body, ingest.text, cleanup)
+        self._thread_names = self._names(body.array(wire.NAMED))
+        self._external_names = self._names(body.array(wire.EXTERNAL_NAME))
+        # The tables that number the local and the external threads.
+        body.skip((wire.Repeat(8), wire.Repeat(8)))
+        self.locations = Locations(body)
+        body.skip(layout.before_extras)
+        self.extras = Extras(body, cleanup)
+        for frames in frame_sets:
+            self._add_frames(frames)
+
+    def thread_name(self, thread: int) -> str:
+        """As Tracy shows it: the system's name stands in where the program gave none."""
+        name, external = self._thread_names.get(thread, str(thread)), self._external_names.get(thread)
+        return external if name == str(thread) and external and external not in _USELESS_THREAD_NAMES else name
+
+    def string(self, index: int) -> str | None:
+        return self.strings.texts(np.array([index]))[0].as_py()
+
+    def _read_header(self, layout: wire.Layout) -> None:
+        body = self._body
+        body.skip(layout.before_last_time)
+        self._last_ns = min(body.uint(), LATEST - 1)
+        self._frame_offset = min(body.uint(), LATEST)
+        pid = body.uint()
+        # The sampling period and the CPU's architecture, id and maker.
+        body.skip((8, 1, 4, 12))
+        self._on_demand = bool(body.uint(1) if layout.has_on_demand else self._frame_offset)
+        _capture_name, program = self._header_string(), self._header_string()
+        self.program = self._ingest.text(pa.array([program], pa.large_binary()))[0].as_py() or f"process {pid}"
+        epoch_ns = body.uint() * 10**9
+        self.epoch_ns = epoch_ns if 0 < epoch_ns < LATEST else None
+        # The executable's time, and the host information. That names the user and the machine, and is not kept.
+        body.skip((8, wire.Repeat(1)))
+
+    def _header_string(self) -> bytes:
+        if (size := self._body.uint()) > _HEADER_STRING_BYTES:
+            raise InputError(f"the file is damaged: its header has a name of {size} bytes")
+        return self._body.read(size)
+
+    def _names(self, records: NDArray[Any]) -> dict[int, str]:
+        names = self.strings.texts(self.strings.at_addresses(records["address"]))
+        return dict(zip(records["key"].tolist(), names.to_pylist(), strict=True))
+
+    def _frame_set(self) -> _FrameSet:
+        name_key, continuous = self._body.uint(), self._body.uint(1)
+        records = self._body.array(wire.CONTINUOUS_FRAME if continuous else wire.SEPARATE_FRAME)
+        times = np.cumsum(records["times"], dtype=np.int64)
+        if len(times) and not -LONGEST < times.min() <= times.max() < LONGEST:
+            raise InputError("the file is damaged: a frame has a time that no clock gives")
+        starts, ends = (times, np.append(times, wire.NEVER)[1:]) if continuous else (times[0::2], times[1::2])
+        return _FrameSet(name_key, starts, np.where(ends < 0, np.maximum(starts, self._last_ns), ends))
+
+    def _add_frames(self, frames: _FrameSet) -> None:
+        """Numbers the frames as Tracy's viewer does."""
+        first, first_number = 0, 1
+        if frames.name_key >= _VSYNC:
+            name = f"[{frames.name_key & 0xFFFFFFFF}] Vsync"
+        elif frames.name_key:
+            name = self.string(self.strings.of_literals(np.array([frames.name_key], np.uint64))[0]) or ""
+        elif len(frames.starts) > _UNMARKED_FRAMES:
+            name, first_number = wire.MAIN_FRAMES, max(self._frame_offset - 1, 0)
+            # The start-up is frame 0 only where counting begins with it. On demand, the next is all that was missed.
+            first = 2 if self._on_demand else int(self._frame_offset > 0 or frames.starts[0] == frames.ends[0])
+        else:
+            return
+        numbers = first_number + np.arange(len(frames.starts))
+        self._ingest.add_frames(name, numbers[first:], frames.starts[first:], frames.ends[first:])

@@ -1,0 +1,201 @@
+"""Reads a capture from its first byte to its last, and streams its zones into an import."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zonestore.formats.source import Source
+from zonestore.formats.tracy import layout as wire
+from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy._timeline import Walker
+from zonestore.formats.tracy.batches import Batch, Batches
+from zonestore.formats.tracy.container import Blocks
+from zonestore.formats.tracy.labels import Labels
+from zonestore.formats.tracy.preamble import Preamble
+from zonestore.ingest.interface import ANY_LANE, Ingest
+from zonestore.ingest.layout import Nesting
+from zonestore.ingest.spill import Spill
+from zonestore.model.arrays import run_starts, to_arrow
+from zonestore.model.errors import FormatVersionError, InputError
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import GPU
+
+# The number of zones, and of zones with children. The first can be too low, so neither is used.
+_TOTALS = (8, 8)
+_NO_LANE = -1
+
+
+def read_capture(source: Source, ingest: Ingest) -> None:
+    with ExitStack() as cleanup:
+        file = cleanup.enter_context(cleanup.enter_context(source.local_file()).open("rb"))
+        try:
+            blocks = cleanup.enter_context(Blocks(file, source))
+            body = Body(blocks, blocks.most_bytes)
+            version = _read_version(body)
+            read = _read_newer if version > wire.NEWEST else _read_known
+            read(body, version, ingest, cleanup)
+        except EOFError:
+            raise InputError("the file is cut short or damaged before its first zone") from None
+    for type, count in body.skipped.items():
+        ingest.report.skip(type, count)
+
+
+def _read_version(body: Body) -> wire.Version:
+    if body.read(len(wire.BODY_MAGIC)) != wire.BODY_MAGIC:
+        raise InputError("the file is damaged: it is compressed like a Tracy capture, but holds none")
+    version = wire.Version(*body.read(3))
+    if version < wire.OLDEST:
+        raise FormatVersionError(
+            f"the capture is of Tracy {version}, and the oldest that zonestore reads is {wire.OLDEST}; "
+            "bring it forward with tracy-update from Tracy 0.8"
+        )
+    return version
+
+
+def _read_known(body: Body, version: wire.Version, ingest: Ingest, cleanup: ExitStack) -> None:
+    capture = _Capture(body, wire.layout_of(version), ingest, cleanup)
+    try:
+        capture.read_zones()
+        try:
+            capture.read_rest()
+        except InputError as error:
+            ingest.report.warn(Problem.TRACY_DAMAGED_TAIL, example=str(error), position=_position(body))
+    except EOFError:
+        ingest.report.warn(Problem.TRUNCATED, position=_position(body))
+
+
+def _read_newer(body: Body, version: wire.Version, ingest: Ingest, cleanup: ExitStack) -> None:
+    """A higher number may or may not mean a new layout. Only a walk that ends exactly at the end is believed."""
+    try:
+        capture = _Capture(body, wire.layout_of(wire.NEWEST), ingest, cleanup)
+        capture.read_zones()
+        capture.read_rest()
+    except (EOFError, InputError) as error:
+        raise FormatVersionError(
+            f"the capture is of Tracy {version}, and does not have the layout of {wire.NEWEST}, "
+            "the newest that zonestore reads"
+        ) from error
+    ingest.report.warn(Problem.TRACY_NEWER_VERSION, example=f"{version} read as {wire.NEWEST}")
+
+
+def _position(body: Body) -> str:
+    return f"byte {body.position} after decompression"
+
+
+class _Capture:
+    def __init__(self, body: Body, layout: wire.Layout, ingest: Ingest, cleanup: ExitStack) -> None:
+        self._body = body
+        self._layout = layout
+        self._ingest = ingest
+        self._preamble = Preamble(body, layout, ingest, cleanup)
+        self._thread_lanes: dict[int, int] = {}
+        # For each GPU lane, where its launchers are.
+        self._launch_lanes: dict[int, int] = {}
+
+    def read_zones(self) -> None:
+        self._ingest.declare(GPU)
+        with self._batches(self._emit_cpu, gpu=False) as batches:
+            self._read_threads(batches)
+        with self._batches(self._emit_gpu, gpu=True) as batches:
+            self._body.skip(_TOTALS)
+            for number in range(self._body.uint()):
+                self._read_gpu_context(number, batches)
+
+    def read_rest(self) -> None:
+        body = self._body
+        body.skip(self._layout.before_images)
+        images = body.count(5)
+        for _ in range(images):
+            # A width, a height, a flag, and half a byte a pixel.
+            body.skip((body.uint(2) * body.uint(2) // 2 + 1,))
+        self._ingest.report.skip("frame images", images)
+        body.skip(self._layout.after_images)
+        if not body.at_end():
+            raise InputError("bytes follow the last section")
+
+    @contextmanager
+    def _batches(self, emit: Callable[[Labels, Batch], None], *, gpu: bool) -> Iterator[Batches]:
+        labels = Labels(self._ingest, self._preamble.strings, self._preamble.locations, gpu=gpu)
+        walker = Walker(self._body, self._ingest.budget.group_rows, gpu=gpu, has_query_ids=self._layout.has_query_ids)
+        with closing(Spill()) as spill:
+            batches = Batches(walker, spill, partial(emit, labels))
+            try:
+                yield batches
+            except EOFError:
+                batches.flush()
+                raise
+            batches.flush()
+
+    def _read_threads(self, batches: Batches) -> None:
+        body, ingest = self._body, self._ingest
+        context = ingest.context(self._preamble.program, "cpu", epoch_ns=self._preamble.epoch_ns)
+        body.skip(_TOTALS)
+        for _ in range(body.uint()):
+            thread = body.uint()
+            body.skip(self._layout.before_cpu_timeline)
+            if roots := body.uint(4):
+                track = ingest.track(context, self._preamble.thread_name(thread), str(thread))
+                self._thread_lanes[thread] = ingest.lane(track, Nesting.STATED).id
+                batches.walk(self._thread_lanes[thread], roots)
+            body.skip(self._layout.after_cpu_timeline)
+
+    def _read_gpu_context(self, number: int, batches: Batches) -> None:
+        body, ingest = self._body, self._ingest
+        owner = body.uint()
+        # Whether it is calibrated, its number of zones, and its period, which the times already include.
+        body.skip((1, 8, 4))
+        api = wire.GPU_APIS.get(body.uint(1))
+        name = self._preamble.string(body.uint(3)) or f"{api or 'GPU'} context {number}"
+        track = ingest.track(ingest.context(name, "gpu", api=api, epoch_ns=self._preamble.epoch_ns), name, str(number))
+        body.skip(self._layout.before_gpu_timelines)
+        for _ in range(body.uint()):
+            thread = body.uint()
+            if roots := body.uint():
+                # Under CUDA a timeline is a stream, with a made-up thread. Elsewhere it is what one thread recorded.
+                is_stream = api == "CUDA"
+                lane = ingest.lane(track, Nesting.STATED, self._preamble.thread_name(thread) if is_stream else None).id
+                self._launch_lanes[lane] = ANY_LANE if is_stream else self._thread_lanes.get(owner or thread, _NO_LANE)
+                batches.walk(lane, roots)
+        body.skip(self._layout.after_gpu_timelines)
+
+    def _emit_cpu(self, labels: Labels, zones: Batch) -> None:
+        extras = zones.pop("extra")
+        if not extras.any():
+            self._stream(labels, zones)
+            return
+        fields = self._preamble.extras.of(extras)
+        # One long text can be shared by every zone, so a batch is cut where its texts outgrow a row group.
+        parts = np.cumsum(self._preamble.strings.sizes(fields[0])) // self._ingest.budget.group_bytes
+        for first, end in pairwise([*run_starts(parts), len(parts)]):
+            self._stream(labels, {name: column[first:end] for name, column in zones.items()}, *fields[:, first:end])
+
+    def _emit_gpu(self, labels: Labels, zones: Batch) -> None:
+        lanes = zones["lane"]
+        launch_lanes = np.array([self._launch_lanes[lane] for lane in range(lanes[0], lanes[-1] + 1)], np.int32)
+        known = {name: to_arrow(zones[name], zones[name] >= 0) for name in ("cpu_start_ns", "cpu_end_ns", "query_id")}
+        launch = {"launch_lane": launch_lanes[lanes - lanes[0]], "launch_ns": known["cpu_start_ns"]}
+        self._stream(labels, zones | known | launch)
+
+    def _stream(
+        self,
+        labels: Labels,
+        zones: dict[str, Any],
+        texts: NDArray[np.uint32] | None = None,
+        names: NDArray[np.uint32] | None = None,
+        own_colours: NDArray[np.uint32] | None = None,
+    ) -> None:
+        slots = zones.pop("location")
+        zones["label"] = labels.of(slots, names)
+        if texts is not None or labels.any_coloured:
+            colours = self._preamble.locations.colours.take(slots)
+            zones["args"] = self._preamble.strings.args(
+                np.zeros_like(colours) if texts is None else texts,
+                colours if own_colours is None else np.where(own_colours, own_colours, colours),
+                values_have_hex=self._layout.values_have_hex,
+            )
+        self._ingest.stream_zones(**zones)

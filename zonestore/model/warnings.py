@@ -25,7 +25,7 @@ class Problem(Enum):
 
     # ROCm and Nsight Systems
     UNKNOWN_NAME = "a record refers to a name that the file's tables lack; its zone was kept under a substitute"
-    UNREADABLE_ROW = "a row that does not have the fields of a record was dropped"
+    UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
     UNREAD_TABLE = "the intervals in a table that zonestore does not read were left out"
 
     # SYCL

@@ -22,6 +22,7 @@ def opened(tmp_path, text):
         "My trace\n\n" + CALLS.upper() + "\n,,,,,,\n" + ROW.strip(),
         CALLS.replace(",", ";") + "MARKER_CORE_API;a, b;7;7;1;1.001;1.502\n",
         CALLS.replace(",", "\t") + "MARKER_CORE_API\ta, b\t7\t7\t1\t 1001 \t1502.0\n",
+        CALLS + 'MARKER_CORE_API,"a, b",7,7,1,1.001E+03,\uff11\uff15\uff10\uff12\n',
         'End_Timestamp,Start_Timestamp,Note,Function,Domain\n"1502","1001",,"a, b",MARKER_CORE_API\n',
     ],
 )
@@ -38,7 +39,12 @@ def test_a_message_survives_the_writers_lack_of_escaping(tmp_path, message):
 
 
 @pytest.mark.parametrize(
-    "times", [["9.12346E+14,9.12346E+14"], ["8819330200067560,8819330200116300", "8819330200187120,8819330200320460"]]
+    "times",
+    [
+        ["9.12346E+14,9.12346E+14"],
+        ["912346000000000,912346000000000"] * 2,
+        ["8819330200067560,8819330200116300", "8819330200187120,8819330200320460"],
+    ],
 )
 def test_timestamps_that_a_spreadsheet_rounded_are_refused(tmp_path, times):
     with pytest.raises(InputError, match=r"lost digits.*spreadsheet"):
@@ -49,6 +55,18 @@ def test_a_broken_row_is_reported_with_its_line(tmp_path):
     trace = opened(tmp_path, CALLS + ROW + "some,noise\n" + ROW)
     assert len(trace.search()) == 2
     assert [(w.code, w.count, w.position) for w in trace.warnings] == [("unreadable_row", 1, "line 3 of trace.csv")]
+
+
+@pytest.mark.parametrize("row", ["Total,,,,,2002,3004", "HIP_RUNTIME_API,hipFree,7,7,#REF!,1,2"])
+def test_a_row_that_is_no_record_is_dropped_and_reported(tmp_path, row):
+    trace = opened(tmp_path, f"{CALLS}{ROW}{row}\n")
+    assert len(trace.search()) == 1
+    assert [(warning.code, warning.example) for warning in trace.warnings] == [("unreadable_row", row)]
+
+
+def test_a_missing_column_is_named(tmp_path):
+    with pytest.raises(InputError, match="lacks the column End_Timestamp"):
+        opened(tmp_path, CALLS.replace(",End_Timestamp", ""))
 
 
 @pytest.mark.parametrize("cut", [2, 12, 24])

@@ -9,19 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.records import Distinct, split
-from zonestore.formats.rocm.csv_header import Content, Header, find_header, prefix_of
+from zonestore.formats.rocm.csv_header import ZONES, Content, Header, find_header, prefix_of
 from zonestore.formats.rocm.csv_rows import CsvRows
 from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recording, numbered_agents
 from zonestore.formats.source import Source
 from zonestore.model.errors import UnknownFormatError
 
 _RECORD = {"start_timestamp": "start", "end_timestamp": "end", "correlation_id": "correlation"}
-_ZONES = {Content.CALLS, Content.KERNELS, Content.COPIES}
 
 
 def read_csv_files(sources: list[Source], recording: Recording) -> None:
     files = [(source, header) for source in sources if (header := find_header(source.head))]
-    if not any(header.content in _ZONES for _, header in files):
+    if not any(header.content in ZONES for _, header in files):
         raise UnknownFormatError(
             f"this file of rocprofv3 holds {_plural(files[0][1].content)} and no zones; "
             "read its folder, or a *_trace.csv of API calls, kernels or copies"
@@ -67,7 +66,10 @@ class _Reader:
                 # For a range the file has the message in place of the operation.
                 is_message = pc.and_not(pc.starts_with(kinds, "MARKER_CORE"), pc.match_substring_regex(names, "^roctx"))
                 is_message = is_message.fill_null(False)
-                operations, messages = pc.if_else(is_message, None, names), pc.if_else(is_message, names, None)
+                operations, messages = (
+                    pc.if_else(is_message, None, pc.utf8_trim_whitespace(names)),
+                    pc.if_else(is_message, names, None),
+                )
                 self._process(guid, pid).add_calls(calls, Names(distinct.codes, operations, kinds, messages))
 
     def _read_kernels(self, rows: CsvRows) -> None:
@@ -88,7 +90,7 @@ class _Reader:
         ):
             for column in agents.values():
                 spellings = Distinct(batch, column)
-                ids = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings[column]), r"(?i)^agent\s*", "")
+                ids = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings[column]), r"(?i)^agent\s*|\.0+$", "")
                 batch = batch.set_column(batch.column_names.index(column), column, ids.take(spellings.codes))
             for (guid,), records in split(batch, "guid"):
                 distinct = Distinct(records, "name")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import islice
 
+from zonestore.model.errors import UnknownFormatError
+
 _SEPARATORS = ",;\t|"
 # A title may stand above the header.
 _LINES_SEARCHED = 20
@@ -28,11 +30,14 @@ class Content(Enum):
     KERNELS = f"kernel_name agent_id {_TIMES}"
     COPIES = f"direction source_agent_id destination_agent_id {_TIMES}"
     AGENTS = "logical_node_id agent_type"
-    MEMORY_ALLOCATIONS = f"operation address {_TIMES}"
+    MEMORY_ALLOCATIONS = f"operation allocation_size {_TIMES}"
     SCRATCH_MEMORY_EVENTS = f"operation alloc_flags {_TIMES}"
     OTHER_EVENTS = f"kind operation {_TIMES}"
     PC_SAMPLES = "sample_timestamp exec_mask"
     STATISTICS = "name calls totaldurationns"
+
+
+ZONES = (Content.CALLS, Content.KERNELS, Content.COPIES)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,9 @@ def find_header(head: bytes) -> Header | None:
         for content in Content:
             if set(content.value.split()).issubset(columns):
                 return Header(content, columns, separator, number, line.end())
+        for content in ZONES if "correlation_id" in columns else ():
+            if len(missing := set(content.value.split()).difference(columns)) == 1:
+                raise UnknownFormatError(f"this CSV file of rocprofv3 lacks the column {missing.pop().title()}")
     return None
 
 

@@ -10,22 +10,22 @@ import pyarrow.csv
 
 from zonestore.formats.records import where
 from zonestore.formats.rocm.csv_header import Header
+from zonestore.formats.rocm.csv_numbers import check_timestamps, integers_of
 from zonestore.formats.source import Source
 from zonestore.ingest.interface import Ingest
 from zonestore.model.arrays import contiguous, to_numpy
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import TEXT
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 _MAX_ROW_LINES = 100
 
-_TIMES = ("start", "end")
+# A row without one of these is no record, but a total, say.
+_NEEDED = ("start", "end", "thread", "agent", "destination")
 # Columns whose text is the user's. rocprofv3 puts it in quotes, but escapes no quote within it.
 _FREE_TEXT = ("function", "kernel_name")
-_SPREADSHEET_DIGITS = 15
-# Fewer timestamps may all end in 0 by chance.
-_TELLING_TIMESTAMPS = 4
 
 
 class CsvRows:
@@ -36,7 +36,7 @@ class CsvRows:
         self._line = header.line
         # The lines so far of a row that goes on, since a message may hold line breaks.
         self._unfinished: list[bytes] = []
-        separator = re.escape(header.separator).encode().replace(b"\\\t", b"\t")
+        separator = rb"\x%02x" % ord(header.separator)
         field = rb'(?:"(?:[^"\n]|"")*"|[^"\n%s]*)' % separator
         row = rb"%s(?:%s%s){%d}" % (field, separator, field, len(header.columns) - 1)
         self._sound_block = (rb"\A(?:(?:%s)?\n)*\z" % row).decode()
@@ -50,71 +50,50 @@ class CsvRows:
 
     def batches(self, integers: Mapping[str, str], texts: Mapping[str, str]) -> Iterator[pa.Table]:
         """The columns of the header under the names that they are mapped to. Those that it lacks are null."""
-        positions = {
-            name: str(self._header.columns.index(c))
-            for c, name in (*integers.items(), *texts.items())
-            if c in self._header.columns
-        }
-        for block in self._blocks():
-            fields = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(len(self._header.columns)))), block_size=len(block) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(positions.values()),
-                    column_types=dict.fromkeys(positions.values(), pa.large_binary()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            ).rename_columns(list(positions))
-            blank = np.all([to_numpy(column.is_null()) for column in fields.columns], axis=0)
-            fields = where(fields, ~blank)
-            columns = {}
-            for name in (*integers.values(), *texts.values()):
-                raw = contiguous(fields[name]) if name in positions else pa.nulls(len(fields), pa.large_binary())
-                text = self._ingest.text(raw)
-                columns[name] = text if name in texts.values() else self._integers(text)
-            rows = pa.table(columns)
-            yield self._timed(rows) if "start" in columns else rows
+        wanted = {**integers, **texts}
+        positions = {wanted[column]: at for at, column in enumerate(self._header.columns) if column in wanted}
+        for number, block in enumerate(self._blocks()):
+            fields = self._fields(block, positions)
+            columns = {name: pa.nulls(len(fields), pa.int64()) for name in integers.values()}
+            columns |= {name: pa.nulls(len(fields), TEXT) for name in texts.values()}
+            readable = np.ones(len(fields), bool)
+            for name in positions:
+                text = self._ingest.text(contiguous(fields[name]))
+                columns[name] = text if name in texts.values() else integers_of(text, self._source.path.name)
+                if columns[name].null_count:
+                    is_needed = name in _NEEDED or to_numpy(text.is_valid())
+                    readable &= ~(to_numpy(columns[name].is_null()) & is_needed)
+            if not readable.all():
+                row = fields.slice(int(readable.argmin()), 1).to_pylist()[0].values()
+                example = b",".join(value or b"" for value in row).decode(errors="replace")
+                self._report_unreadable(int((~readable).sum()), example, self._source.path.name)
+            rows = where(pa.table(columns), readable)
+            if number == 0 and "start" in columns:
+                check_timestamps(np.append(to_numpy(rows["start"]), to_numpy(rows["end"])), self._source.path.name)
+            yield rows
 
     def count(self) -> int:
         with self._source.open() as file:
             file.read(self._header.end)
             return sum(not line.isspace() for line in file)
 
-    def _integers(self, texts: pa.Array) -> pa.Array:
-        try:
-            return texts.cast(pa.int64())
-        except pa.ArrowInvalid:
-            texts = pc.utf8_trim_whitespace(texts)
-        if len(rounded := texts.filter(pc.match_substring_regex(texts, r"(?i)^\d(?:[.,]\d+)?e\+?\d+$"))):
-            raise self._lost_digits(rounded[0].as_py())
-        # A spreadsheet may group digits, or add decimals.
-        whole = pc.replace_substring_regex(texts, r"[.,]00?$", "")
-        grouped = pc.match_substring_regex(whole, r"^\d{1,3}(?:[.,'\x{2019}\pZ]\d{3})+$")
-        digits = pc.if_else(grouped, pc.replace_substring_regex(whole, r"\D", ""), whole)
-        return pc.if_else(pc.match_substring_regex(digits, r"^(?:[1-8]\d{18}|\d{1,18})$"), digits, None).cast(
-            pa.int64()
-        )
-
-    def _timed(self, rows: pa.Table) -> pa.Table:
-        timed = to_numpy(pc.and_(*(rows[name].is_valid() for name in _TIMES)))
-        self._ingest.report.warn(
-            Problem.UNREADABLE_ROW, (~timed).sum(), example="a row without timestamps", position=self._source.path.name
-        )
-        rows = where(rows, timed)
-        times = np.concatenate([to_numpy(rows[name]) for name in _TIMES])
-        if len(times) >= _TELLING_TIMESTAMPS and times.min() >= 10**_SPREADSHEET_DIGITS and not (times % 10).any():
-            raise self._lost_digits(str(times[0]))
-        return rows
-
-    def _lost_digits(self, example: str) -> InputError:
-        return InputError(
-            f"the timestamps in {self._source.path.name} have lost digits, as in {example}: a spreadsheet rounds long "
-            "numbers when it saves them; use the file as rocprofv3 wrote it"
-        )
+    def _fields(self, block: bytes, positions: Mapping[str, int]) -> pa.Table:
+        """Some columns as bytes, without the rows in which all of them are empty."""
+        included = list(map(str, positions.values()))
+        fields = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(len(self._header.columns)))), block_size=len(block) + 1
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                include_columns=included,
+                column_types=dict.fromkeys(included, pa.large_binary()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        ).rename_columns(list(positions))
+        return where(fields, np.any([to_numpy(column.is_valid()) for column in fields.columns], axis=0))
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows of valid CSV."""
@@ -171,5 +150,8 @@ class CsvRows:
         if lines := self._unfinished:
             position = f"line {self._line - len(lines) + 1} of {self._source.path.name}"
             example = lines[0].decode(errors="replace")
-            self._ingest.report.warn(Problem.UNREADABLE_ROW, sum(map(bool, lines)), example=example, position=position)
+            self._report_unreadable(sum(map(bool, lines)), example, position)
             self._unfinished = []
+
+    def _report_unreadable(self, count: int, example: str, position: str) -> None:
+        self._ingest.report.warn(Problem.UNREADABLE_ROW, count, example=example, position=position)

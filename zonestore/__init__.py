@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from zonestore.model.warnings import TraceWarning
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.trace import Trace, open
+    from zonestore.writer import Writer
 
 __version__ = "0.1.0"
 
@@ -40,6 +41,7 @@ __all__ = [
     "TraceWarning",
     "Track",
     "UnknownFormatError",
+    "Writer",
     "ZoneEvent",
     "ZonestoreError",
     "open",
@@ -53,6 +55,7 @@ _LAZY = {
     "Trace": "trace.Trace",
     "TraceWarning": "model.warnings.TraceWarning",
     "Track": "model.contexts.Track",
+    "Writer": "writer.Writer",
     "ZoneEvent": "model.zone_event.ZONE_EVENT",
     "open": "trace.open",
 }

@@ -16,6 +16,7 @@ from zonestore.model.errors import (
 )
 
 if TYPE_CHECKING:
+    from zonestore.analysis.gpu import GpuUsage
     from zonestore.analysis.selection import Filters
     from zonestore.model.contexts import Context, Track
     from zonestore.model.kinds import Kinds
@@ -31,6 +32,7 @@ __all__ = [
     "DamagedFileError",
     "Filters",
     "FormatVersionError",
+    "GpuUsage",
     "InputError",
     "KindNotFoundError",
     "Kinds",
@@ -51,6 +53,7 @@ __all__ = [
 _LAZY = {
     "Context": "model.contexts.Context",
     "Filters": "analysis.selection.Filters",
+    "GpuUsage": "analysis.gpu.GpuUsage",
     "Kinds": "model.kinds.Kinds",
     "Trace": "trace.Trace",
     "TraceWarning": "model.warnings.TraceWarning",

@@ -14,6 +14,7 @@ from polars.io.plugins import register_io_source
 from zonestore.analysis import flame, frames, histogram, overview, search, stats, zones
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.expressions import selection_of
+from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Filters, Selection, select
 from zonestore.files import saving
@@ -147,16 +148,32 @@ class Trace:
         return pl.DataFrame(histogram.histogram(self._dataset, self._selected(filters), bins, scale))
 
     def flame(
-        self, *, inverted: bool = False, max_depth: int = flame.DEFAULT_MAX_DEPTH, **filters: Unpack[Filters]
+        self,
+        *,
+        inverted: bool = False,
+        under_launch: bool = False,
+        max_depth: int = flame.DEFAULT_MAX_DEPTH,
+        **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each call path, each before those below it.
 
         Args:
             inverted: Paths lead from a zone to its callers, and share out its self time.
+            under_launch: GPU work hangs under the CPU stack that launched it.
             max_depth: Deeper levels are folded into this one.
         """
-        tree = flame.flame(self._dataset, self._selected(filters), inverted=inverted, max_depth=max_depth)
+        tree = flame.flame(
+            self._dataset, self._selected(filters), inverted=inverted, under_launch=under_launch, max_depth=max_depth
+        )
         return pl.DataFrame(tree.table())
+
+    def gpu(self, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
+        """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
+
+        The filters choose the GPU zones. Launchers and host zones are taken from the whole trace.
+        """
+        usage = gpu_usage(self._dataset, self._selected(filters))
+        return GpuUsage(**{name: pl.DataFrame(table) for name, table in vars(usage).items()})
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
         """The zones as `ZoneEvent` rows. Only the columns and row groups that the query needs are read."""

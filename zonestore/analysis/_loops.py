@@ -111,3 +111,79 @@ def kept_depths(
             if holds[row]:
                 kept_above[depths[row] + 1] = result[row] + kept[row]
     return array
+
+
+def enclosing(outer: cython.const[int64_t][:, ::1], inner: cython.const[int64_t][:, ::1]) -> Any:
+    """For each inner zone, the innermost outer zone that it is or lies in, or -1.
+
+    A zone is a row of id, lane, start and end. Both lists are in order of id.
+    """
+    array = np.empty(inner.shape[0], np.int64)
+    found: int64_t[::1] = array
+    stack: int64_t[::1] = np.empty(outer.shape[0], np.int64)
+    height: int64_t = 0
+    entered: int64_t = 0
+    row: int64_t
+    with cython.nogil:
+        for row in range(inner.shape[0]):
+            while entered < outer.shape[0] and outer[entered, 0] <= inner[row, 0]:
+                stack[height] = entered
+                height += 1
+                entered += 1
+            while height and (
+                outer[stack[height - 1], 1] != inner[row, 1] or outer[stack[height - 1], 3] < inner[row, 3]
+            ):
+                height -= 1
+            found[row] = stack[height - 1] if height else -1
+    return array
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def telling(gaps: cython.const[int64_t][:, ::1], gap: int64_t, start: int64_t, end: int64_t, parts: int64_t) -> int64_t:
+    shared: int64_t = min(end, gaps[gap, 1]) - max(start, gaps[gap, 0])
+    return shared if shared >= (gaps[gap, 1] - gaps[gap, 0]) // parts else 0
+
+
+def overlap_gaps(
+    paths: cython.const[int32_t][::1],
+    depths: cython.const[int32_t][::1],
+    starts: cython.const[int64_t][::1],
+    ends: cython.const[int64_t][::1],
+    gaps: cython.const[int64_t][:, ::1],
+    parts: int64_t,
+    taken_until: int64_t[::1],
+    overlaps: int64_t[::1],
+) -> None:
+    """Adds to each path the time that its zones share with gaps, where that is at least one in `parts` of the gap.
+
+    Zones are those of one lane in call order. A gap is a row of start, end and the length of all gaps before it.
+    `taken_until` is the state, by depth, that keeps siblings which overlap from both counting the same time.
+    """
+    first: int64_t = 0
+    row: int64_t
+    with cython.nogil:
+        for row in range(paths.shape[0]):
+            depth: int32_t = depths[paths[row]]
+            start: int64_t = max(starts[row], taken_until[depth])
+            end: int64_t = ends[row]
+            taken_until[depth], taken_until[depth + 1] = max(end, start), start
+            while first and gaps[first - 1, 1] > start:
+                first -= 1
+            while first < gaps.shape[0] and gaps[first, 1] <= start:
+                first += 1
+            if first == gaps.shape[0] or end <= max(start, gaps[first, 0]):
+                continue
+            last: int64_t = first
+            reach: int64_t = 1
+            while reach:
+                if last + reach < gaps.shape[0] and gaps[last + reach, 0] < end:
+                    last += reach
+                    reach *= 2
+                else:
+                    reach //= 2
+            overlaps[paths[row]] += telling(gaps, first, start, end, parts)
+            if last > first:
+                overlaps[paths[row]] += gaps[last, 2] - gaps[first + 1, 2] + telling(gaps, last, start, end, parts)

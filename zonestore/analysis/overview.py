@@ -61,8 +61,7 @@ def _overview(part: Part, query: Query) -> Overview:
         for paths, launched in scan.map(_paths_and_links):
             np.add.at(counts, paths, 1)
             np.add.at(linked, paths[launched], 1)
-    roles = part.path_column("role")
-    annotation = np.array([role == "annotation" for role in roles.values.to_pylist()], bool)[roles.codes]
+    annotation = part.paths_with("role", "annotation")
     complete = np.zeros(part.tracks.num_rows, np.int64)
     np.add.at(complete, part.path_tracks, counts * part.path_complete)
 

@@ -132,6 +132,13 @@ class Part:
             self._coded[name] = Coded(codes, contiguous(values))
         return self._coded[name]
 
+    def paths_with(self, column: str, value: str) -> np.ndarray:
+        """Which paths have this value in one of `PATH_COLUMNS`."""
+        import pyarrow.compute as pc
+
+        coded = self.path_column(column)
+        return to_numpy(pc.equal(coded.values, value), False)[coded.codes]
+
     def _path_column(self, name: str) -> tuple[Ints, pa.Array]:
         labels, lanes = self.store.array("paths", "label_id"), self.store.array("paths", "lane_id")
         if name in _OF_LABEL:

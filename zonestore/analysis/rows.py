@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zonestore.analysis.frames import frame_of
 from zonestore.analysis.part import Part
+from zonestore.analysis.threads import threaded
 from zonestore.model.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, undocumented
@@ -110,8 +111,9 @@ class Rows:
             case "frame":
                 return frame_of(self.part, self.block.recording, self.pick(self.block.start_ns))
             case "launch_delay_ns":
-                starts, launched = self.starts_ns, gather(self.part, self.launchers, "starts_ns", NO_START)
-                return to_arrow(starts - launched, (starts != NO_START) & (launched != NO_START))
+                launchers = self.launchers
+                starts, launched = self.starts_ns, gather(self.part, launchers, "starts_ns")[0]
+                return to_arrow(starts - launched, (launchers >= 0) & (starts != NO_START) & (launched != NO_START))
             case "label_id":
                 return pa.array(self.part.store.array("paths", "label_id")[self.paths])
         return pa.nulls(len(self), field.type)
@@ -135,11 +137,15 @@ def locate(part: Part, ids: Ints) -> Iterator[tuple[Ints, Rows]]:
         yield positions, Rows(part, block, ids[positions] - block.first_id)
 
 
-def gather(part: Part, ids: Ints, attribute: str, missing: int) -> Ints:
-    """An integer attribute of `Rows` for the zones with these ids within the part."""
-    values = np.full(len(ids), missing, np.int64)
-    for positions, rows in locate(part, ids):
-        values[positions] = getattr(rows, attribute)
+def gather(part: Part, ids: Ints, *attributes: str) -> Ints:
+    """Integer attributes of `Rows`, a row for each, of the zones with these ids within the part; -1 for id -1."""
+
+    def read(found: tuple[Ints, Rows]) -> tuple[Ints, list[Ints]]:
+        return found[0], [getattr(found[1], attribute) for attribute in attributes]
+
+    values = np.full((len(attributes), len(ids)), -1, np.int64)
+    for positions, columns in threaded(read, locate(part, ids)):
+        values[:, positions] = columns
     return values
 
 

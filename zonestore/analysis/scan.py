@@ -1,9 +1,6 @@
 """Finds the zones of a selection in one part, reading only the row groups that the indexes allow."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import ceil, floor
@@ -17,12 +14,12 @@ from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
 from zonestore.analysis.selection import Condition
+from zonestore.analysis.threads import threaded
 from zonestore.model.arrays import Ints, Mask
 from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
 from zonestore.store.block import Window
 
 T = TypeVar("T")
-_THREADS = min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)
@@ -163,15 +160,3 @@ def _may_hold(condition: Condition, lowest: Ints | int, highest: Ints) -> Mask:
         if condition.operator in ("=", "<", "<="):
             possible &= lowest <= ceil(number)
     return possible
-
-
-def threaded(task: Callable[..., T], items: Iterable[object]) -> Iterator[T]:
-    """Like `map`, with a few items in work at a time."""
-    with ThreadPoolExecutor(_THREADS, "zonestore-scan") as pool:
-        pending: deque[Future[T]] = deque()
-        for item in items:
-            pending.append(pool.submit(task, item))
-            if len(pending) > _THREADS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -9,8 +9,9 @@ from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan, threaded
+from zonestore.analysis.scan import Scan
 from zonestore.analysis.selection import Selection
+from zonestore.analysis.threads import threaded
 from zonestore.analysis.zones import extension_columns, fetch
 from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import QueryError

@@ -10,7 +10,8 @@ from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows, in_order, locate
-from zonestore.analysis.scan import Scan, threaded
+from zonestore.analysis.scan import Scan
+from zonestore.analysis.threads import threaded
 from zonestore.model.arrays import Ints
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import ZONE_EVENT

@@ -24,7 +24,7 @@ COMMANDS = {
     "flame": "show the call tree",
     # compare
     #
-    # gpu
+    "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     #
     # stragglers
     #

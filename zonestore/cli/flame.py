@@ -12,6 +12,7 @@ EXAMPLE = "zonestore flame run.zones --kind gpu"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--inverted", action="store_true", help="start from self time, and lead to the callers")
+    parser.add_argument("--under-launch", action="store_true", help="hang GPU work under the stack that launched it")
     parser.add_argument(
         "--max-depth",
         type=options.whole_number,
@@ -25,7 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
-    tree = flame(dataset, selection, inverted=arguments.inverted, max_depth=arguments.max_depth)
+    tree = flame(
+        dataset,
+        selection,
+        inverted=arguments.inverted,
+        under_launch=arguments.under_launch,
+        max_depth=arguments.max_depth,
+    )
     nodes = len(tree.parents)
     if arguments.format != "table":
         output.print_table(tree.table(), arguments, list)

@@ -11,7 +11,8 @@ from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan, threaded
+from zonestore.analysis.scan import Scan
+from zonestore.analysis.threads import threaded
 from zonestore.ingest import Ingest, Nesting
 from zonestore.model.arrays import Ints, Mask, to_arrow
 from zonestore.model.kinds import kinds_from_rows

@@ -39,3 +39,15 @@ def run_starts(*keys: NDArray[Any]) -> Ints:
     for key in keys:
         changed[1:] |= key[1:] != key[:-1]
     return np.flatnonzero(changed)
+
+
+def distinct_rows(*columns: Ints) -> tuple[Ints, Ints]:
+    """For integer columns of -1 or more: one row for each distinct combination, and each row's combination."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    count = min(len(codes), 1)
+    for column in columns:
+        coded = pa.array(codes * (int(column.max(initial=0)) + 2) + column).dictionary_encode()
+        codes, count = to_numpy(coded.indices).astype(np.int64), len(coded.dictionary)
+    rows = np.empty(count, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return rows, codes

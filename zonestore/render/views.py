@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.flame import COUNT, SELF_NS, TIMED, TOTAL_NS, CallTree
+from zonestore.analysis.trees import COUNT, SELF_NS, TIMED, TOTAL_NS, CallTree
 from zonestore.model.text import printable
 from zonestore.render import units
 from zonestore.render.names import shorten

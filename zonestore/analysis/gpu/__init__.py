@@ -1,0 +1,63 @@
+"""How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.gpu import activity, gaps, launchers
+from zonestore.analysis.gpu.work import load_work
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.selection import Selection
+from zonestore.model.arrays import run_starts
+from zonestore.model.notes import note
+
+Table = TypeVar("Table")
+
+
+@dataclass(frozen=True)
+class GpuUsage(Generic[Table]):
+    """Five tables, each with its largest row first. `docs/gpu.md` defines their columns."""
+
+    # Span, busy and idle time of each GPU.
+    contexts: Table
+    # The same for each stream.
+    tracks: Table
+    # GPU time by the names on the stacks that launched it.
+    launchers: Table
+    # Idle time by the zone that the host was in.
+    gaps: Table
+    # Work with times that cannot be right.
+    suspects: Table
+
+
+def gpu_usage(dataset: Dataset, selection: Selection) -> GpuUsage[pa.Table]:
+    parts = dataset.map(_part_usage, Query.of(dataset, selection))
+    whole = GpuUsage(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
+    for row in whole.suspects.to_pylist():
+        fate = "counted as they stand" if row["counted"] else "left out of all figures"
+        note(f"impossible times: {row['count']:,} GPU zones {row['problem']} (id {row['example_id']}); they are {fate}")
+    return GpuUsage(
+        whole.contexts.sort_by([("busy_ns", "descending")]),
+        whole.tracks.sort_by([("busy_ns", "descending")]),
+        launchers.merge(whole.launchers),
+        gaps.merge(whole.gaps),
+        whole.suspects,
+    )
+
+
+def _part_usage(part: Part, query: Query) -> GpuUsage[pa.Table]:
+    work, suspects = load_work(part, query)
+    bounds = [*run_starts(part.path_contexts[work.path]), len(work.path)]
+    devices = [work.take(slice(first, end)) for first, end in pairwise(bounds)]
+    return GpuUsage(
+        activity.of_contexts(part, devices),
+        activity.of_tracks(part, devices),
+        launchers.of_work(part, work),
+        gaps.of_devices(part, devices),
+        suspects,
+    )

@@ -1,0 +1,90 @@
+"""Span, busy and idle time of each GPU and of each of its streams."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.gpu.work import Work
+from zonestore.analysis.part import Part
+from zonestore.model.arrays import Mask, run_starts
+from zonestore.model.zone_event import TEXT
+
+# Between two queued kernels a stream pauses for some microseconds. A longer pause has another cause.
+_BACK_TO_BACK_NS = 30_000
+
+_FIGURES = ("zones", "span_ns", "busy_ns", "idle_ns")
+_CONTEXTS = pa.schema(
+    {"name": TEXT, "rank": pa.int32()}
+    | dict.fromkeys((*_FIGURES, "compute_ns", "communication_ns", "memory_ns", "hidden_communication_ns"), pa.int64())
+    | dict.fromkeys(("unlinked", "median_launch_delay_ns", "max_launch_delay_ns", "shorter_than_launch"), pa.int64())
+)
+_TRACKS = pa.schema(
+    {"context": TEXT, "name": TEXT}
+    | dict.fromkeys((*_FIGURES, "host_wait_ns", "kernel_wait_ns", "other_wait_ns"), pa.int64())
+)
+
+
+def of_contexts(part: Part, devices: Sequence[Work]) -> pa.Table:
+    communicates, copies = (part.paths_with("activity", activity) for activity in ("communication", "memory"))
+    rows = []
+    for work in devices:
+        communication, memory = communicates[work.path], copies[work.path]
+        compute_ns, communication_ns = _union_ns(work, ~communication & ~memory), _union_ns(work, communication)
+        delays = np.sort(work.delay_ns[work.launch_path >= 0])
+        rows.append(
+            {
+                "name": _shared(part, work, "context"),
+                "rank": _shared(part, work, "rank"),
+                **_figures(work),
+                "compute_ns": compute_ns,
+                "communication_ns": communication_ns,
+                "memory_ns": _union_ns(work, memory),
+                "hidden_communication_ns": compute_ns + communication_ns - _union_ns(work, ~memory),
+                "unlinked": len(work.id) - len(delays),
+                "median_launch_delay_ns": delays[(len(delays) - 1) // 2] if len(delays) else None,
+                "max_launch_delay_ns": delays[-1] if len(delays) else None,
+                "shorter_than_launch": np.count_nonzero(work.duration_ns < work.launch_duration_ns),
+            }
+        )
+    return pa.Table.from_pylist(rows, _CONTEXTS)
+
+
+def of_tracks(part: Part, devices: Sequence[Work]) -> pa.Table:
+    rows = []
+    for device in devices:
+        tracks = part.path_tracks[device.path]
+        order = np.argsort(tracks, kind="stable")
+        for work in map(device.take, np.split(order, run_starts(tracks[order])[1:])):
+            after, since = work.gaps()
+            lengths = work.start_ns[after] - since
+            launched_late = (work.launch_path[after] >= 0) & (work.launch_start_ns[after] > since)
+            short = lengths < _BACK_TO_BACK_NS
+            rows.append(
+                {
+                    "context": _shared(part, work, "context"),
+                    "name": _shared(part, work, "track"),
+                    **_figures(work),
+                    "host_wait_ns": lengths[launched_late].sum(),
+                    "kernel_wait_ns": lengths[~launched_late & short].sum(),
+                    "other_wait_ns": lengths[~launched_late & ~short].sum(),
+                }
+            )
+    return pa.Table.from_pylist(rows, _TRACKS)
+
+
+def _shared(part: Part, work: Work, column: str) -> Any:
+    """The value of a column that is the same for all of this work."""
+    coded = part.path_column(column)
+    return coded.values[coded.codes[work.path[0]]].as_py()
+
+
+def _figures(work: Work) -> dict[str, int]:
+    span, busy = int(work.end_ns.max() - work.start_ns[0]), _union_ns(work, slice(None))
+    return dict(zip(_FIGURES, (len(work.id), span, busy, span - busy), strict=True))
+
+
+def _union_ns(work: Work, chosen: Mask | slice) -> int:
+    starts, busy_until = work.start_ns[chosen], np.maximum.accumulate(work.end_ns[chosen])
+    return int((busy_until - np.maximum(starts, np.append(starts[:1], busy_until[:-1]))).sum())

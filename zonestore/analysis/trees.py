@@ -1,0 +1,101 @@
+"""Call trees: zones merged by the names on their paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis import _loops
+from zonestore.analysis.part import Part
+from zonestore.model.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.model.zone_event import TEXT
+
+# The columns of `CallTree.figures`. `GPU` and `TIMED` count the zones that are on a GPU and that have a duration.
+FIGURES = 5
+COUNT, GPU, TIMED, TOTAL_NS, SELF_NS = range(FIGURES)
+
+
+@dataclass(frozen=True)
+class CallTree:
+    """A node's parent is an earlier node, or -1. A node without zones is there only to hold others."""
+
+    parents: Ints
+    name_codes: Ints
+    names: pa.Array
+    figures: Ints
+
+    @cached_property
+    def depths(self) -> Ints:
+        return _loops.sum_above(self.parents, np.ones(len(self.parents), np.int64)) - 1
+
+    @cached_property
+    def widths(self) -> Ints:
+        """What a picture makes of each node: the self time in and below it, or in a log the number of calls."""
+        timed = self.figures[:, TIMED].any()
+        return _loops.sum_below(self.parents, self.figures[:, SELF_NS if timed else COUNT])
+
+    def keep(self, nodes: Mask) -> "CallTree":
+        """The tree with only these nodes, which must include their ancestors."""
+        numbers = np.append(np.cumsum(nodes, dtype=np.int32) - 1, np.int32(-1))
+        return CallTree(numbers[self.parents[nodes]], self.name_codes[nodes], self.names, self.figures[nodes])
+
+    def table(self) -> pa.Table:
+        """A row for each node that has zones, with its whole path."""
+        nodes = np.flatnonzero(self.figures[:, COUNT])
+        count, gpu, timed, total, own = self.figures[nodes].T.copy()
+        kinds = pa.array(["cpu", None, "gpu"], TEXT).take((gpu > 0).astype(np.int8) + (gpu == count))
+        times = {"total_ns": to_arrow(total, timed > 0), "self_ns": to_arrow(own, timed > 0)}
+        return pa.table({"path": self.paths(nodes), "count": count} | times | {"kind": kinds})
+
+    def paths(self, nodes: Ints) -> pa.Array:
+        ends = np.cumsum(self.depths[nodes] + 1, dtype=np.int64)
+        steps = _loops.paths_of(self.parents, nodes.astype(np.int64), ends)
+        return pa.LargeListArray.from_arrays(np.append(0, ends), self.names.take(self.name_codes[steps]))
+
+
+def path_tree(part: Part) -> CallTree:
+    """A node for each path of a part, without figures."""
+    names = part.path_column("name")
+    return CallTree(part.store.array("paths", "parent_id"), *names, np.zeros((len(names.codes), FIGURES), np.int64))
+
+
+def merge_trees(trees: Sequence[CallTree]) -> CallTree:
+    """One tree in which each path of names occurs once, without the branches that have no zones."""
+    trees = [tree.keep(_loops.sum_below(tree.parents, tree.figures[:, COUNT]) > 0) for tree in trees]
+    names = contiguous(pa.chunked_array([tree.names for tree in trees], TEXT)).dictionary_encode()
+    parents, codes = [], []
+    first_node = first_name = 0
+    for tree in trees:
+        parents.append(np.where(tree.parents < 0, -1, tree.parents + first_node))
+        codes.append(to_numpy(names.indices)[tree.name_codes + first_name])
+        first_node, first_name = first_node + len(tree.parents), first_name + len(tree.names)
+    all_parents, all_codes = np.concatenate(parents), np.concatenate(codes)
+    merged, firsts = _loops.merge_nodes(all_parents, all_codes)
+    figures = added_up(merged, len(firsts), np.concatenate([tree.figures for tree in trees]))
+    return CallTree(np.append(merged, np.int32(-1))[all_parents[firsts]], all_codes[firsts], names.dictionary, figures)
+
+
+def added_up(groups: Ints, size: int, figures: Ints) -> Ints:
+    """The sum of the rows of `figures` in each of `size` groups."""
+    sums = np.zeros((figures.shape[1], size), np.int64)
+    for column, values in zip(sums, figures.T, strict=True):
+        np.add.at(column, groups, values)
+    return sums.T
+
+
+def in_reading_order(tree: CallTree) -> CallTree:
+    """Each node before its children, the widest sibling first."""
+    import pyarrow.compute as pc
+
+    alphabetical = to_numpy(pc.rank(tree.names))[tree.name_codes]
+    siblings = np.lexsort((alphabetical, -tree.widths, tree.parents))
+    sizes = _loops.sum_below(tree.parents, np.ones(len(siblings), np.int64))[siblings]
+    before = np.cumsum(sizes) - sizes
+    # A node's place is its parent's, plus 1, plus the sizes of the siblings before it.
+    steps = np.empty(len(siblings), np.int64)
+    steps[siblings] = 1 + before - before[tree.parents[siblings].searchsorted(tree.parents[siblings])]
+    places = np.append(_loops.sum_above(tree.parents, steps) - 1, -1).astype(np.int32)
+    order = np.argsort(places[:-1])
+    return CallTree(places[tree.parents[order]], tree.name_codes[order], tree.names, tree.figures[order])

@@ -1,0 +1,46 @@
+"""Show how busy each GPU was, which CPU zones launched its work, and what the host did while it was idle."""
+
+import argparse
+
+from zonestore.analysis.gpu import gpu_usage
+from zonestore.analysis.overview import overview
+from zonestore.analysis.selection import select
+from zonestore.cli import options, output
+from zonestore.model.notes import note
+from zonestore.render.gpu import gpu_lines
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore gpu train.pt.trace.json.gz --frame 5"
+
+_TABLE_ROWS = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--table",
+        choices=("contexts", "tracks", "launchers", "gaps", "suspects"),
+        default="tracks",
+        help="the one that --format csv prints; default %(default)s",
+    )
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    usage = gpu_usage(dataset, selection)
+    limit = output.row_limit(arguments, _TABLE_ROWS)
+    if arguments.format == "csv":
+        output.print_table(getattr(usage, arguments.table), arguments, list)
+    elif arguments.format == "json":
+        contexts = {row["name"]: row | {"tracks": []} for row in usage.contexts.to_pylist()}
+        for track in usage.tracks.to_pylist():
+            contexts[track.pop("context")]["tracks"].append(track)
+        lists = {name: getattr(usage, name).slice(0, limit).to_pylist() for name in ("launchers", "gaps", "suspects")}
+        output.print_json({"contexts": list(contexts.values())} | lists)
+    elif usage.contexts.num_rows:
+        output.print_lines(gpu_lines(usage, limit))
+        output.note_more(arguments, sum(max(table.num_rows - _TABLE_ROWS, 0) for table in vars(usage).values()))
+    if not usage.contexts.num_rows:
+        has_gpu = overview(dataset, select(kind="gpu")).contexts
+        note("no finished GPU work passes the filters" if has_gpu else f"{dataset.name}: the trace has no GPU zones")

@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lint test demo lock
+.PHONY: setup lint test demo lock schema
 
 setup: .venv/built
 
@@ -34,3 +34,14 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -n auto
+
+demo: setup
+	$(BIN)/zonestore convert examples/cuda-base.tracy base.zones
+	$(BIN)/zonestore stats base.zones --limit 10
+	$(BIN)/zonestore search base.zones --kind gpu --match blur --longer-than 50us --sort duration --limit 10
+	$(BIN)/zonestore histogram base.zones --match blur
+	$(BIN)/zonestore flame base.zones --kind gpu
+	$(BIN)/zonestore compare base.zones examples/cuda-slow.tracy
+
+schema: setup
+	$(BIN)/python schema/generate.py

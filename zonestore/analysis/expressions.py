@@ -55,7 +55,7 @@ def check(expression: pl.Expr, schema: pa.Schema) -> None:
 
 def holds(expression: pl.Expr, table: pa.Table) -> Mask:
     try:
-        result = pl.DataFrame(table).with_columns(expression.alias("\0"))["\0"]
+        result = pl.DataFrame(table).with_columns(expression.alias("holds"))["holds"]
     except pl.exceptions.PolarsError as error:
         raise QueryError(f"{expression}: {str(error).splitlines()[0]}") from error
     if result.dtype != pl.Boolean:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Generic, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.dataset import Dataset

@@ -1,0 +1,178 @@
+import json
+from collections import Counter
+
+import pytest
+from building import Zone, budgets, build, importing, zone_lists
+from expected import CORPUS
+from hypothesis import given
+from hypothesis import strategies as st
+
+import zonestore
+
+needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus is not there")
+
+
+def kernel(name, start, duration, link=None, track="stream", role="work"):
+    return Zone(name, start, duration, track, "gpu", leaf=role != "annotation", role=role, link=link)
+
+
+def column(table, key, value):
+    return dict(table.select(key, value).rows())
+
+
+@given(zone_lists(), budgets, st.integers(0, 20))
+def test_busy_time_is_the_union_of_work_and_gaps_share_out_the_rest(tmp_path_factory, zones, budget, since):
+    start = min((zone.start for zone in zones), default=0) + since
+    work = [zone for zone in zones if zone.kind == "gpu" and zone.complete and zone.end > start]
+    with build(tmp_path_factory.mktemp("gpu") / "t.zones", zones, budget) as trace:
+        usage = trace.gpu(since=since)
+
+    def figures(chosen):
+        span = max(zone.end for zone in chosen) - max(min(zone.start for zone in chosen), start)
+        busy = len({ns for zone in chosen for ns in range(max(zone.start, start), zone.end)})
+        return span, busy, span - busy
+
+    assert usage.contexts.select("span_ns", "busy_ns", "idle_ns").rows() == ([figures(work)] if work else [])
+    assert {row[0]: row[1:] for row in usage.tracks.select("name", "span_ns", "busy_ns", "idle_ns").rows()} == {
+        track: figures([zone for zone in work if zone.track == track]) for track in {zone.track for zone in work}
+    }
+    assert usage.gaps["idle_ns"].sum() == usage.contexts["idle_ns"].sum()
+
+
+@given(zone_lists(incomplete=False), budgets)
+def test_work_counts_once_for_each_name_on_its_launchers_stack(tmp_path_factory, zones, budget):
+    with build(tmp_path_factory.mktemp("gpu") / "t.zones", zones, budget) as trace:
+        rows = {row["id"]: row for row in trace.search(stack=True).to_dicts()}
+        found = column(trace.gpu().launchers, "name", "gpu_ns")
+        tree = trace.flame(kind="gpu", under_launch=True)
+
+    def path(id):
+        return () if id is None else (*path(rows[id]["parent_id"]), rows[id]["name"])
+
+    by_name, by_path = Counter(), Counter()
+    for row in rows.values():
+        launch = path(row.get("launcher_id"))
+        assert tuple(row["stack"]) == (*launch, *path(row["id"]))
+        if row["kind"] == "gpu":
+            by_name.update(dict.fromkeys(launch or ["(no launcher)"], row["self_ns"]))
+            by_path[*(launch or ["(no launcher)"]), *path(row["id"])] += row["self_ns"]
+    assert found == by_name
+    assert {tuple(names): own for names, own in tree.select("path", "self_ns").rows()} == by_path
+
+
+def test_annotations_and_waits_are_not_busy_time(tmp_path):
+    zones = [
+        kernel("range", 0, 100, role="annotation"),
+        kernel("a", 10, 20),
+        kernel("sync", 30, 40, role="wait"),
+        kernel("b", 70, 10),
+    ]
+    with build(tmp_path / "t.zones", zones) as trace:
+        assert trace.gpu().contexts.select("span_ns", "busy_ns", "idle_ns").rows() == [(70, 30, 40)]
+
+
+def test_a_gap_names_the_loader_not_its_small_parts_nor_the_step(tmp_path):
+    zones = [
+        Zone("profiler", 0, 5000, role="profiler"),
+        Zone("step", 0, 2000),
+        Zone("launch", 0, 10, link=1),
+        Zone("loader", 100, 900),
+        *(Zone("decode", start, 40) for start in range(100, 500, 50)),
+        Zone("<built-in function sleep>", 500, 500),
+        Zone("launch", 1090, 10, link=2),
+        Zone("elsewhere", 0, 5000, track="other"),
+        kernel("k", 20, 80, link=1),
+        kernel("k", 1100, 50, link=2),
+    ]
+    with build(tmp_path / "t.zones", zones) as trace:
+        gaps = trace.gpu().gaps
+    assert gaps.rows() == [("loader", 900, "<built-in function sleep>", 500), ("step", 100, None, None)]
+
+
+def test_stacks_lead_through_a_flow_to_the_forward_operator(tmp_path):
+    with importing(tmp_path / "t.zones") as ingest:
+        cpu = ingest.context("python", "cpu")
+        main, autograd = (ingest.lane(ingest.track(cpu, name)).id for name in ("main", "autograd"))
+        stream = ingest.lane(ingest.track(ingest.context("GPU", "gpu"), "stream")).id
+        ingest.add_labels(["model", "mm", "engine", "MmBackward", "launch", "gemm"])
+        ingest.add_zones(
+            [main, main, autograd, autograd, autograd, autograd, stream, stream],
+            [0, 1, 2, 3, 4, 4, 5, 5],
+            [0, 10, 100, 110, 120, 160, 130, 170],
+            [50, 20, 90, 30, 5, 5, 7, 3],
+            link=[None, None, None, None, 1, 2, 1, 2],
+        )
+        ingest.add_flows(99, [main, autograd], [10, 110], [False, True])
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        trace.filter(shorter_than=1000).save(tmp_path / "copy.zones")
+    stacks = [["model", "mm", "MmBackward", "launch", "gemm"], ["engine", "launch", "gemm"]]
+    for name in ("t.zones", "copy.zones"):
+        with zonestore.open(tmp_path / name) as trace:
+            assert trace.search(kind="gpu", stack=True)["stack"].to_list() == stacks
+            assert trace.flame(kind="gpu", under_launch=True)["path"].to_list() == stacks
+
+
+def test_impossible_times_are_flagged(tmp_path, cli):
+    ms = 10**6
+    zones = [
+        Zone("launch", 10 * ms, ms, link=1),
+        Zone("main", 0, 20 * ms),
+        kernel("early", 2 * ms, ms, link=1),
+        kernel("fine", 12 * ms, ms, link=1),
+        kernel("endless", 14 * ms, 10**14, link=1),
+    ]
+    build(tmp_path / "t.zones", zones).close()
+    outcome = cli("gpu", tmp_path / "t.zones", "--format", "json")
+    assert outcome.json["contexts"][0]["busy_ns"] == 2 * ms
+    assert [(row["count"], row["counted"]) for row in outcome.json["suspects"]] == [(1, False), (1, True)]
+    assert "left out" in outcome.err
+    assert "before their launch" in outcome.err
+
+
+def test_a_trace_without_gpu_zones_gets_a_plain_message(tmp_path, cli):
+    build(tmp_path / "t.zones", [Zone("a", 0, 1)]).close()
+    outcome = cli("gpu", tmp_path / "t.zones")
+    assert (outcome.status, outcome.out) == (0, "")
+    assert "has no GPU zones" in outcome.err
+
+
+@needs_corpus
+def test_the_figures_of_holistic_trace_analysis_are_reproduced():
+    reference = json.loads((CORPUS / "chrome/hta_reference.json").read_text())["all_steps"]
+    with zonestore.open(CORPUS / "chrome/kineto-two-ranks") as trace:
+        usage = trace.gpu()
+    ranks = {row["rank"]: row for row in usage.contexts.to_dicts()}
+    names = {"kernel_time": "span_ns", "idle_time": "idle_ns", "compute_time": "compute_ns"}
+    names |= {"overlap": "hidden_communication_ns", "communication": "communication_ns"}
+    for row in reference["temporal_breakdown"] + reference["overlap_terms_recomputed"]:
+        for theirs, ours in names.items():
+            assert f"{theirs}(us)" not in row or ranks[row["rank"]][ours] == row[f"{theirs}(us)"] * 1000
+    tracks = {(row["context"], row["name"].split()[-1]): row for row in usage.tracks.to_dicts()}
+    for row in reference["idle_time_breakdown"]:
+        track = tracks[ranks[row["rank"]]["name"], str(row["stream"])]
+        assert track[row["idle_category"].removesuffix("_wait") + "_wait_ns"] == row["idle_time"] * 1000
+
+
+@needs_corpus
+def test_gpu_time_per_operator_equals_pytorchs_own():
+    averages = json.loads((CORPUS / "pytorch/train_base.key_averages.json").read_text())
+    with zonestore.open(CORPUS / "pytorch/train_base.pt.trace.json.gz") as trace:
+        found = column(trace.gpu().launchers, "name", "gpu_ns")
+        recursive = {path[-1] for path in trace.flame()["path"].to_list() if path[-1] in path[:-1]}
+    operators = [
+        row
+        for row in averages
+        if row["device"] == "CPU"
+        and row["name"] not in recursive
+        and not row["name"].startswith(("cu", "ProfilerStep"))
+    ]
+    assert len(operators) > 100
+    assert {row["name"]: found.get(row["name"], 0) for row in operators} == {
+        row["name"]: round(row["device_total_us"] * 1000) for row in operators
+    }
+
+
+@needs_corpus
+def test_the_slow_loader_is_the_first_gap():
+    with zonestore.open(CORPUS / "pytorch/train_slow_loader.pt.trace.json.gz") as trace:
+        assert trace.gpu().gaps["host_zone"][0] == "load_batch"

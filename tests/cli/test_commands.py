@@ -1,0 +1,116 @@
+import csv
+import io
+import subprocess
+import sys
+
+import pytest
+from building import Zone, build
+
+from zonestore.cli import COMMANDS, command_parser
+
+QUERIES = ["info", "stats", "search", "histogram", "flame", "gpu"]
+NASTY = ["=cmd()", "esc\x1b[31m\x9b\nline", 'q"uote, \\ 計算']
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "a [b] é.zones"
+    zones = [Zone("frame", 0, 9000, args={"text": "\x9bé"}), Zone("blur", 10, 1500, "queue", "gpu")]
+    build(path, [*zones, *(Zone(name, 100 * n, 50) for n, name in enumerate(NASTY, 1))]).close()
+    return path
+
+
+def test_json_has_exact_figures_and_arguments_as_an_object(cli, path):
+    assert cli("stats", path, "--kind", "gpu", "--percentiles", "99.9", "--format", "json").json == [
+        {"kind": "gpu", "name": "blur", "count": 1}
+        | dict.fromkeys(["total_ns", "self_ns", "min_ns", "mean_ns", "max_ns", "p99.9_ns"], 1500)
+    ]
+    frame, blur = cli("search", path, "--limit", "2", "--stack", "--format", "json").json
+    assert (frame["args"], frame["self_ns"], blur["args"], blur["stack"]) == ({"text": "\x9bé"}, 8850, {}, ["blur"])
+    paths = [row["path"] for row in cli("flame", path, "--under", "frame", "--format", "json").json]
+    assert paths == [["frame", name] for name in sorted(NASTY)]
+
+
+def test_a_table_shows_readable_units(cli, path):
+    assert cli("stats", path, "--name", "blur").out.splitlines() == [
+        "kind  name  count    total     self      min     mean      max",
+        "gpu   blur      1  1.50 us  1.50 us  1.50 us  1.50 us  1.50 us",
+    ]
+
+
+@pytest.mark.parametrize("command", QUERIES)
+@pytest.mark.parametrize("format", ["table", "json"])
+def test_control_characters_never_reach_the_terminal(cli, path, command, format):
+    outcome = cli(command, path, "--format", format)
+    assert outcome.status == 0
+    assert not {"\x1b", "\x9b"} & set(outcome.out + outcome.err)
+
+
+def test_csv_keeps_a_formula_from_running(cli, path):
+    rows = csv.DictReader(io.StringIO(cli("stats", path, "--under", "frame", "--format", "csv").out))
+    assert {row["name"] for row in rows} == {"'=cmd()", *NASTY[1:]}
+
+
+@pytest.mark.parametrize("command", ["stats", "search", "histogram", "flame"])
+def test_a_filter_that_matches_nothing_suggests_near_names(cli, path, command):
+    outcome = cli(command, path, "--name", "Blurr", "--format", "json")
+    assert outcome.json == []
+    assert "did you mean 'blur'" in outcome.err
+
+
+@pytest.mark.parametrize("command", QUERIES)
+@pytest.mark.parametrize("format", ["table", "json", "csv"])
+def test_a_trace_without_zones_is_valid(cli, tmp_path, command, format):
+    build(tmp_path / "empty.zones", []).close()
+    assert cli(command, tmp_path / "empty.zones", "--format", format).status == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "no such file"), (b"", "empty"), (b"\x89PNG\r\n" * 9, "not a trace"), (b"PAR1 and no more", "cut short")],
+)
+def test_a_bad_input_gives_one_message_and_keeps_the_old_output(cli, tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "in").write_bytes(content)
+    (tmp_path / "out.zones").write_text("old")
+    outcome = cli("convert", tmp_path / "in", tmp_path / "out.zones")
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert str(tmp_path / "in") in outcome.err
+    assert cause in outcome.err
+    assert {file.name for file in tmp_path.iterdir()} <= {"in", "out.zones"}
+    assert (tmp_path / "out.zones").read_text() == "old"
+
+
+def test_convert_never_overwrites_an_input(cli, path):
+    before = path.read_bytes()
+    assert "one of the inputs" in cli("convert", path, path, "--kind", "gpu").err
+    assert path.read_bytes() == before
+
+
+def test_strict_makes_a_warning_an_error(cli, tmp_path):
+    build(tmp_path / "t.zones", [Zone("a", 0, 10), Zone("b", 5, 10)]).close()
+    lenient, strict = cli("stats", tmp_path / "t.zones"), cli("stats", tmp_path / "t.zones", "--strict")
+    assert (lenient.status, strict.status, strict.out) == (0, 2, "")
+    assert "partial_overlap" in lenient.err
+    assert "partial_overlap" in strict.err
+
+
+def test_a_closed_pipe_ends_quietly(tmp_path):
+    build(tmp_path / "t.zones", [Zone("tick", start, 1) for start in range(3000)]).close()
+    command = [sys.executable, "-m", "zonestore", "search", tmp_path / "t.zones", "--format", "json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_query_that_the_indexes_answer_imports_neither_polars_nor_parquet(path):
+    script = "import sys; from zonestore.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, "stats", path], encoding="utf-8").split()
+    assert "blur" in loaded
+    assert not {"polars", "pyarrow.parquet"} & set(loaded)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_help_has_an_example(command):
+    assert f"example:\n  zonestore {command} " in command_parser(command).format_help()

@@ -9,10 +9,10 @@ class Budget:
     group_rows: int = 1 << 17
     group_bytes: int = 24 << 20
     # Unsorted rows are held up to this size, then sorted and spilled in blocks.
-    sort_bytes: int = 40 << 20
+    sort_bytes: int = 24 << 20
     block_rows: int = 1 << 14
     # What links are looked up in stays in memory up to this size.
-    link_bytes: int = 32 << 20
+    link_bytes: int = 8 << 20
 
 
 DEFAULT = Budget()

@@ -28,6 +28,11 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
+def _release_freed() -> None:
+    """Arrow's allocator keeps freed memory for a while, which would double the peak of a sort."""
+    pa.default_memory_pool().release_unused()
+
+
 class Sorter:
     """Orders rows by a key column, then by `start_ns`, then by `order`.
 
@@ -71,6 +76,7 @@ class Sorter:
                 continue
             table = concat(held)
             held.clear()
+            _release_freed()
             order = self._order(table, wanted, tie_break)
             ready = self._count_before(table, order, following.first) if following else len(order)
             yield from self._slices(table, order[:ready])
@@ -88,8 +94,10 @@ class Sorter:
     def _spill_run(self) -> None:
         if not self._pending:
             return
+        _release_freed()
         table = concat(self._pending)
         self._pending, self._pending_bytes = [], 0
+        _release_freed()
         keys, starts = self._keys(table)
         order = np.lexsort((starts, keys))
         # A block is at most a 32nd of its run, so that wide rows make short blocks.

@@ -105,6 +105,8 @@ class StoreWriter:
         self._parquet.add_key_value_metadata({VERSION_KEY: str(versions.FORMAT_VERSION)})
         self._parquet.close()
         footer = self._pages.drain()
+        # The indexes of many distinct names are large, and would come on top of what encoding has freed.
+        pa.default_memory_pool().release_unused()
         side_tables = side_tables | self._indexes()
         extents = {
             name: self._append_table(side_tables[name].cast(undocumented(schema)))

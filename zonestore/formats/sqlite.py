@@ -107,15 +107,15 @@ class Database:
         found = self.table(rows, {"id": "id"}, {"text": text})
         return contiguous(found["text"].take(pc.index_in(ids, contiguous(found["id"]))))
 
-    def order_by(self, relation: str, column: str) -> str:
-        """The clause that sorts by a column, or nothing if the rows are stored so: SQLite would sort them anyway."""
+    def sort_key(self, relation: str, column: str) -> str:
+        """What to order by to have a column ascend: `id` if that does it, since rows are stored by their id."""
         last = np.iinfo(np.int64).min
-        for batch in self.batches(relation, {"key": column}):
+        for batch in self.batches(f"{relation} ORDER BY id", {"key": column}):
             keys = to_numpy(batch["key"])
             if keys[0] < last or (keys[1:] < keys[:-1]).any():
-                return f"ORDER BY {column}"
+                return column
             last = keys[-1]
-        return ""
+        return "id"
 
 
 @contextmanager

@@ -140,3 +140,9 @@ def test_a_report_is_refused_with_the_command_that_exports_it(tmp_path, name, st
     (tmp_path / name).write_bytes(start)
     with pytest.raises(InputError, match=f"nsys export -t sqlite {name}"):
         zonestore.open(tmp_path / name)
+
+
+def test_a_report_beside_its_export_does_not_fail_the_folder(export, tmp_path):
+    export(kernel(1, 2))
+    (tmp_path / "export.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report 2025")
+    assert len(zonestore.open(tmp_path).search()) == 1

@@ -2,7 +2,7 @@
 
 from zonestore.formats.source import SQLITE_MAGIC, Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.errors import InputError
+from zonestore.model.errors import UnknownFormatError
 
 _REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 _REPORT_SUFFIXES = {".nsys-rep", ".qdrep"}
@@ -14,14 +14,14 @@ def sniff(source: Source) -> bool:
 
         tables = relations_of(source)
         if "StringTable" in tables and "StringIds" not in tables:
-            raise InputError(
+            raise UnknownFormatError(
                 "this is a database of nvprof, which zonestore does not read; record with `nsys profile`, "
                 "then run `nsys export -t sqlite REPORT.nsys-rep`"
             )
         return "StringIds" in tables
     # The format is closed, so a report that starts otherwise is still known by its name.
-    if source.head.startswith(_REPORT_MAGIC) or _REPORT_SUFFIXES.intersection(source.path.suffixes):
-        raise InputError(
+    if source.head.startswith(_REPORT_MAGIC) or source.path.suffix in _REPORT_SUFFIXES:
+        raise UnknownFormatError(
             "this is an Nsight Systems report (.nsys-rep or .qdrep), a closed format; "
             f"run `nsys export -t sqlite {source.path.name}` and read the .sqlite file"
         )

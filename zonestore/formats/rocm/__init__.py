@@ -5,10 +5,9 @@ import re
 from zonestore.formats.rocm.csv_header import find_header, prefix_of
 from zonestore.formats.source import SQLITE_MAGIC, Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.errors import InputError
+from zonestore.model.errors import UnknownFormatError
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"rocprofiler-sdk-tool"\s*:')
-_RECORD_AGAIN = "which zonestore does not read; record with `rocprofv3 --sys-trace -- PROGRAM`"
 
 
 def sniff(source: Source) -> bool:
@@ -19,19 +18,22 @@ def sniff(source: Source) -> bool:
     tables = relations_of(source)
     # These files have a `rocpd_metadata` too.
     if tables & {"rocpd_api", "rocpd_op"}:
-        raise InputError(
+        raise UnknownFormatError(
             "this is an .rpd file of rocmProfileData, which zonestore does not read; "
             f"export it with `rpd2tracing.py {source.path.name} trace.json`"
         )
     if "rocpd_metadata" in tables:
         return True
     if tables & {"HIP", "HSA", "KERN", "OPS", "COPY"}:
-        raise InputError(
+        raise UnknownFormatError(
             "this is a database of the first rocprof, which zonestore does not read; "
             "read the results.json that rocprof wrote beside it, or record with rocprofv3"
         )
     if any(table.startswith("compute_") for table in tables):
-        raise InputError(f"this is a database of rocprof-compute, {_RECORD_AGAIN}")
+        raise UnknownFormatError(
+            "this is a database of rocprof-compute, which zonestore does not read; "
+            "record with `rocprofv3 --sys-trace -- PROGRAM`"
+        )
     return False
 
 

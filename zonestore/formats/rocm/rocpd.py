@@ -63,7 +63,7 @@ class _Part:
         arguments, order = None, ""
         if self._has("arg") and self._database.count(f"(SELECT 1 FROM {self._view('arg')} LIMIT 1)"):
             arguments = _Arguments(self._database, self._view("arg"), self._ingest)
-            order = self._database.order_by(f"{self._view('region')} r", "r.event_id")
+            order = f"ORDER BY r.{self._database.sort_key(self._view('region'), 'event_id')}"
         columns = {"thread": self._on_track("tid"), "name": "r.name_id", "kind": "e.category_id"}
         if arguments:
             columns["event"] = "r.event_id"
@@ -181,12 +181,12 @@ class _Part:
 
 
 class _Arguments:
-    """Walks the arguments of calls beside the calls, both in the order of their events. The file has no index."""
+    """Walks the arguments of calls beside the calls, both in the order of their events. A join would need an index."""
 
     def __init__(self, database: Database, view: str, ingest: Ingest) -> None:
-        order = database.order_by(view, "event_id")
+        rows = f"{view} ORDER BY {database.sort_key(view, 'event_id')}"
         integers = {"event": "event_id", "position": "position"}
-        self._batches = database.batches(f"{view} {order}", integers, {"name": "name", "value": "value"})
+        self._batches = database.batches(rows, integers, {"name": "name", "value": "value"})
         self._held = next(self._batches)
         self._ingest = ingest
 

@@ -48,7 +48,7 @@ WRITERS: dict[str, Output] = {
     #
     # "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
     #
-    # "tracy": Output("tracy.writer", (".tracy",), timeline=True),
+    "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     #
     # "csv", "parquet", "arrow", "speedscope" (".speedscope.json"), "folded"
 }

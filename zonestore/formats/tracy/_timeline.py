@@ -67,6 +67,7 @@ class Walker:
     cpu_starts: cython.pointer[int64_t]
     cpu_ends: cython.pointer[int64_t]
     query_ids: cython.pointer[int32_t]
+    threads: cython.pointer[uint16_t]
 
     def __init__(self, body: Body, room: int, *, gpu: bool, has_query_ids: bool) -> None:
         self.body, self.room, self.gpu, self.has_query_ids = body, room, gpu, has_query_ids
@@ -116,6 +117,7 @@ class Walker:
             self.cpu_starts = cython.cast(cython.pointer[int64_t], self.column("cpu_start_ns", np.int64))
             self.cpu_ends = cython.cast(cython.pointer[int64_t], self.column("cpu_end_ns", np.int64))
             self.query_ids = cython.cast(cython.pointer[int32_t], self.column("query_id", np.int32))
+            self.threads = cython.cast(cython.pointer[uint16_t], self.column("thread", np.uint16))
         else:
             self.extras = cython.cast(cython.pointer[uint32_t], self.column("extra", np.uint32))
 
@@ -132,6 +134,7 @@ class Walker:
             self.cpu_time += field(record, 8)
             self.time += field(record + 8, 8)
             self.locations[row], children = field(record + 16, 2), field(record + 23, 8)
+            self.threads[row] = field(record + 21, 2)
             self.starts[row] = NO_START if self.time == NEVER else self.time
             self.cpu_starts[row], self.cpu_ends[row], self.query_ids[row] = self.cpu_time, NEVER, -1
         else:

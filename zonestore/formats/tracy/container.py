@@ -2,10 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import IO, Self
+from contextlib import ExitStack
+from itertools import chain, islice, zip_longest
+from typing import IO, Any, Self
 
 import lz4.block
 
@@ -19,6 +20,8 @@ _LARGEST_PACKED = BLOCK_BYTES + 1024
 # A round is the unit of work: this many blocks, shared between the streams.
 _ROUND_BLOCKS = 32
 _ROUNDS_AHEAD = 3
+_WRITTEN_STREAMS = 4
+_WRITTEN_LEVEL = 1
 
 _Decode = Callable[[bytes], bytes]
 
@@ -125,3 +128,44 @@ def _count_blocks(file: IO[bytes]) -> tuple[int, bool]:
         at += _SIZE_BYTES + size
         count += at <= end
     return count, False
+
+
+def write_blocks(file: IO[bytes], body: Iterable[Any]) -> None:
+    """Writes the current container. Other threads compress while the caller produces the pieces of the body."""
+    file.write(MAGIC + bytes([Codec.ZSTD, _WRITTEN_STREAMS]))
+    encoders = [zstd.ZstdCompressor(_WRITTEN_LEVEL) for _ in range(_WRITTEN_STREAMS)]
+    ahead: deque[list[Future[list[bytes]]]] = deque()
+
+    def write_until(rounds: int) -> None:
+        while len(ahead) > rounds:
+            turns = zip_longest(*(stream.result() for stream in ahead.popleft()), fillvalue=b"")
+            file.write(b"".join(chain.from_iterable(turns)))
+
+    with ExitStack() as cleanup:
+        threads = [cleanup.enter_context(ThreadPoolExecutor(1, "zonestore-encode")) for _ in encoders]
+        for data in _in_rounds(body):
+            blocks = [data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES)]
+            ahead.append(
+                [
+                    thread.submit(_encoded, encoders[stream], blocks[stream::_WRITTEN_STREAMS])
+                    for stream, thread in enumerate(threads)
+                ]
+            )
+            write_until(_ROUNDS_AHEAD)
+        write_until(0)
+
+
+def _in_rounds(body: Iterable[Any]) -> Iterator[memoryview]:
+    size = _ROUND_BLOCKS * BLOCK_BYTES
+    pending = bytearray()
+    for piece in body:
+        pending += memoryview(piece)
+        while len(pending) >= size:
+            yield memoryview(pending)[:size]
+            pending = pending[size:]
+    yield memoryview(pending)
+
+
+def _encoded(encoder: Any, blocks: list[memoryview]) -> list[bytes]:
+    packed = (encoder.compress(block, encoder.FLUSH_BLOCK) for block in blocks)
+    return [len(block).to_bytes(_SIZE_BYTES, "little") + block for block in packed]

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zonestore.formats.tracy._body import Body
-from zonestore.formats.tracy.layout import EMPTY_LOCATION, LOCATION, STATIC_LOCATION, UNKNOWN
+from zonestore.formats.tracy.layout import EMPTY_LOCATION, LOCATION, SLOTS, STATIC_LOCATION, UNKNOWN
 from zonestore.formats.tracy.lookup import Strings, positions
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
@@ -15,25 +15,23 @@ from zonestore.model.errors import InputError
 from zonestore.model.zone_event import TEXT
 
 _SLOT_BITS = 16
-_SLOTS = 1 << _SLOT_BITS
 # Tracy's CUDA back end records its own work. It also reports the program's API calls, under the calls' names.
 _PROFILER_FILES = r"(?:^|[/\\])TracyCUDA\.hpp$"
 _API_CALLS = r"^cu(?:da)?[A-Z]"
 
 
 class Locations:
-    """The locations by *slot*: the 16 bits by which a zone names one, read as unsigned."""
+    """The locations by slot, which is read as unsigned."""
 
     def __init__(self, body: Body) -> None:
         static, order, dynamic = body.array(STATIC_LOCATION), body.array(np.dtype("<u8")), body.array(LOCATION)
-        order, dynamic = order[:EMPTY_LOCATION], dynamic[: _SLOTS // 2]
-        self.records = np.zeros(_SLOTS, LOCATION)
+        order, dynamic = order[:EMPTY_LOCATION], dynamic[: SLOTS // 2]
+        self.records = np.zeros(SLOTS, LOCATION)
         rows = positions(order, static["key"])
         self.records[np.flatnonzero(rows >= 0)] = static["location"][rows[rows >= 0]]
-        # Dynamic locations count down from -1.
         self.records[::-1][: len(dynamic)] = dynamic
-        self.defined = np.ones(_SLOTS, bool)
-        self.defined[len(order) : _SLOTS - len(dynamic)] = False
+        self.defined = np.ones(SLOTS, bool)
+        self.defined[len(order) : SLOTS - len(dynamic)] = False
         self.defined[EMPTY_LOCATION] = True
         self.colours = self.records["colour"] & 0xFFFFFF
 
@@ -46,7 +44,7 @@ class Labels:
         self._strings = strings
         self._locations = locations
         self._gpu = gpu
-        self._plain = np.full(_SLOTS, -1, np.int32)
+        self._plain = np.full(SLOTS, -1, np.int32)
         # By a name's index and a slot, as one number.
         self._renamed: dict[int, int] = {}
         self.any_coloured = False
@@ -71,7 +69,7 @@ class Labels:
         return np.array([self._renamed[key] for key in distinct])[encoded.indices.to_numpy()]
 
     def _add(self, keys: Ints) -> Ints:
-        slots, renamed = keys & (_SLOTS - 1), keys >> _SLOT_BITS
+        slots, renamed = keys & (SLOTS - 1), keys >> _SLOT_BITS
         if not self._locations.defined[slots].all():
             raise InputError("the file is damaged: a zone refers to a source location that does not exist")
         self.any_coloured |= bool(self._locations.colours[slots].any())

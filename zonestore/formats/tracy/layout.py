@@ -54,8 +54,12 @@ UNKNOWN = "???"
 
 # A time that never arrived.
 NEVER = -1
+# A zone names its location by 16 bits, here called a slot. Static locations count up from 1, dynamic ones down from -1.
+SLOTS = 1 << 16
 EMPTY_LOCATION = 32767
 FIRST_FIBER_ID = 1 << 32
+# The main frame set begins with the profiler's start-up and the time up to the first mark, even if nothing is marked.
+UNMARKED_FRAMES = 2
 
 # A reference to a string is its number, or else a key of the literal map.
 REF_IS_NUMBER = 1
@@ -97,6 +101,7 @@ class Layout:
     has_on_demand: bool
     before_frames: Shape
     before_strings: Shape
+    zone_counts: Shape
     before_extras: Shape
     values_have_hex: bool
     before_cpu_timeline: Shape
@@ -104,6 +109,8 @@ class Layout:
     before_gpu_timelines: Shape
     has_query_ids: bool
     after_gpu_timelines: Shape
+    plots: Shape
+    memory: Shape
     before_images: Shape
     after_images: Shape
 
@@ -120,7 +127,6 @@ def layout_of(version: Version) -> Layout:
     cores = Repeat(4, Repeat(4))
     topology = Repeat(4, *until(11, 2, cores), *since(11, 2, Repeat(4, cores)))
     sections = Repeat(15, skipped="program sections")
-    zone_counts = (Repeat(10), *since(7, 15, Repeat(10)))
     locks = Repeat(27, Repeat(8), Repeat(12, skipped="lock events"), skipped="locks")
     messages = Repeat(32, *since(13, 2, 2), skipped="messages")
     samples = Repeat(11, skipped="samples")
@@ -140,7 +146,8 @@ def layout_of(version: Version) -> Layout:
         has_on_demand=version >= (0, 9, 2),
         before_frames=(topology, CRASH_BYTES),
         before_strings=(*since(13, 4, *until(13, 5, sections)), *since(13, 5, Repeat(2, sections), Repeat(5))),
-        before_extras=(*zone_counts, locks, messages),
+        zone_counts=(Repeat(10), *since(7, 15, Repeat(10))),
+        before_extras=(locks, messages),
         values_have_hex=version >= (0, 12, 0),
         before_cpu_timeline=(8, *since(7, 9, 8), *since(7, 11, 1), *since(11, 1, 4)),
         # The thread's messages, and the samples taken at a context switch, repeat what other lists hold.
@@ -148,6 +155,8 @@ def layout_of(version: Version) -> Layout:
         before_gpu_timelines=(*since(7, 9, 8), *since(12, 4, Repeat(11))),
         has_query_ids=version >= (0, 12, 4),
         after_gpu_timelines=since(12, 4, Repeat(2, Repeat(16, skipped="GPU notes"))),
-        before_images=(plots, memory, *call_stacks, application_info, image_dictionary),
+        plots=(plots,),
+        memory=(memory,),
+        before_images=(*call_stacks, application_info, image_dictionary),
         after_images=(switches, *cpu_switches, *processes, *symbols, *hardware_samples, sources),
     )

@@ -1,7 +1,5 @@
 """The two tables that zones refer to and that can grow with the capture: strings and extras."""
 
-import mmap
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -9,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from zonestore.formats.tracy import _args
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.layout import EXTRA_BYTES, NAMED, REF_IS_NUMBER, REF_IS_SET, UNKNOWN
+from zonestore.formats.tracy.paged import Paged
 from zonestore.model.arrays import to_numpy
 from zonestore.model.errors import InputError
 
@@ -22,29 +21,14 @@ _PIECE_BYTES = 1 << 22
 _ADDRESS_AND_LENGTH_BYTES = 16
 
 
-class _Paged:
-    """An array in a temporary file. Each view maps it anew, so only what one batch touches is in memory."""
-
-    def __init__(self, dtype: DTypeLike, cleanup: ExitStack) -> None:
-        self._dtype = np.dtype(dtype)
-        self._file = cleanup.enter_context(tempfile.TemporaryFile(prefix="zonestore-"))  # noqa: SIM115
-
-    def append(self, values: Any) -> None:
-        self._file.write(values)
-        self._file.flush()
-
-    def view(self) -> NDArray[Any]:
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self._dtype)
-
-
 class Strings:
     """Strings by *index*, which is a string's number plus 1. Index 0 is none, and `unknown` stands for a lost one."""
 
     def __init__(self, body: Body, decode: Callable[[pa.Array], pa.Array], cleanup: ExitStack) -> None:
         """Reads the strings and the literal map."""
         self._decode = decode
-        self._addresses, self._offsets = _Paged(np.uint64, cleanup), _Paged(np.int64, cleanup)
-        self._bytes = _Paged(np.uint8, cleanup)
+        self._addresses, self._offsets = Paged(np.uint64, cleanup), Paged(np.int64, cleanup)
+        self._bytes = Paged(np.uint8, cleanup)
         self._addresses.append(np.zeros(1, np.uint64))
         self._offsets.append(np.zeros(2, np.int64))
         left = body.count(_ADDRESS_AND_LENGTH_BYTES)
@@ -97,7 +81,7 @@ class Extras:
     """What single CPU zones were given at run time."""
 
     def __init__(self, body: Body, cleanup: ExitStack) -> None:
-        self._rows = _Paged((np.uint8, EXTRA_BYTES), cleanup)
+        self._rows = Paged((np.uint8, EXTRA_BYTES), cleanup)
         self._count = body.count(EXTRA_BYTES)
         for first in range(0, self._count, _PIECE_ROWS):
             self._rows.append(body.read(min(self._count - first, _PIECE_ROWS) * EXTRA_BYTES))

@@ -18,8 +18,6 @@ from zonestore.model.times import LATEST, LONGEST
 
 _HEADER_STRING_BYTES = 1 << 16
 _FRAME_SET_BYTES = 17
-# The main set begins with the profiler's start-up and the time up to the first mark, even if nothing is marked.
-_UNMARKED_FRAMES = 2
 _VSYNC = 1 << 63
 _USELESS_THREAD_NAMES = (wire.UNKNOWN, "ntdll.dll")
 
@@ -42,12 +40,14 @@ class Preamble:
         self.strings = Strings(body, ingest.text, cleanup)
         self._thread_names = self._names(body.array(wire.NAMED))
         self._external_names = self._names(body.array(wire.EXTERNAL_NAME))
-        # The tables that number the local and the external threads.
-        body.skip((wire.Repeat(8), wire.Repeat(8)))
+        # A GPU zone names the thread that recorded it by its place here. The threads of other programs follow.
+        self.threads = body.array(np.dtype("<u8"))
+        body.skip((wire.Repeat(8),))
         self.locations = Locations(body)
-        body.skip(layout.before_extras)
+        body.skip(layout.zone_counts + layout.before_extras)
         self.extras = Extras(body, cleanup)
-        for frames in frame_sets:
+        # Old versions do not always save the main set first.
+        for frames in sorted(frame_sets, key=lambda frames: frames.name_key != 0):
             self._add_frames(frames)
 
     def thread_name(self, thread: int) -> str:
@@ -99,7 +99,7 @@ class Preamble:
             name = f"[{frames.name_key & 0xFFFFFFFF}] Vsync"
         elif frames.name_key:
             name = self.string(self.strings.of_literals(np.array([frames.name_key], np.uint64))[0]) or ""
-        elif len(frames.starts) > _UNMARKED_FRAMES:
+        elif len(frames.starts) > wire.UNMARKED_FRAMES:
             name, first_number = wire.MAIN_FRAMES, max(self._frame_offset - 1, 0)
             # The start-up is frame 0 only where counting begins with it. On demand, the next is all that was missed.
             first = 2 if self._on_demand else int(self._frame_offset > 0 or frames.starts[0] == frames.ends[0])

@@ -94,7 +94,7 @@ class _Capture:
         self._ingest = ingest
         self._preamble = Preamble(body, layout, ingest, cleanup)
         self._thread_lanes: dict[int, int] = {}
-        # For each GPU lane, where its launchers are.
+        # For each GPU lane, where its launchers are unless a zone names its own thread.
         self._launch_lanes: dict[int, int] = {}
 
     def read_zones(self) -> None:
@@ -108,7 +108,7 @@ class _Capture:
 
     def read_rest(self) -> None:
         body = self._body
-        body.skip(self._layout.before_images)
+        body.skip(self._layout.plots + self._layout.memory + self._layout.before_images)
         images = body.count(5)
         for _ in range(images):
             # A width, a height, a flag, and half a byte a pixel.
@@ -176,9 +176,12 @@ class _Capture:
 
     def _emit_gpu(self, labels: Labels, zones: Batch) -> None:
         lanes = zones["lane"]
-        launch_lanes = np.array([self._launch_lanes[lane] for lane in range(lanes[0], lanes[-1] + 1)], np.int32)
+        usual = np.array([self._launch_lanes[lane] for lane in range(lanes[0], lanes[-1] + 1)])[lanes - lanes[0]]
+        threads = zones.pop("thread")
+        named = np.array([*(self._thread_lanes.get(id, _NO_LANE) for id in self._preamble.threads.tolist()), _NO_LANE])
+        launch_lanes = np.where((threads == 0) | (usual == ANY_LANE), usual, named.take(threads, mode="clip"))
         known = {name: to_arrow(zones[name], zones[name] >= 0) for name in ("cpu_start_ns", "cpu_end_ns", "query_id")}
-        launch = {"launch_lane": launch_lanes[lanes - lanes[0]], "launch_ns": known["cpu_start_ns"]}
+        launch = {"launch_lane": launch_lanes, "launch_ns": known["cpu_start_ns"]}
         self._stream(labels, zones | known | launch)
 
     def _stream(

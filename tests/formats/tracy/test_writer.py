@@ -1,0 +1,162 @@
+import json
+import struct
+from collections import Counter
+from itertools import product
+from unittest import mock
+
+import numpy as np
+import pytest
+from building import TINY, Zone, budgets, build, importing, zone_lists
+from expected import SAMPLES
+from hypothesis import given
+from hypothesis import strategies as st
+from tracy_captures import Node, body, packed
+
+import zonestore
+from zonestore.formats.source import zstd
+from zonestore.formats.tracy import tables
+from zonestore.ingest import Nesting, limits
+from zonestore.model.times import LOST
+
+EPOCH_NS = 1_700_000_000_123_456_789
+
+
+@pytest.fixture
+def through_tracy(tmp_path):
+    def through(trace):
+        trace.save(tmp_path / "out.tracy")
+        return zonestore.open(tmp_path / "out.tracy", strict=True)
+
+    return through
+
+
+def rows(trace, *columns):
+    return trace.scan().select(columns).collect().rows()
+
+
+def frames_of(trace):
+    return trace.frames.select("set", "number", "start_ns", "end_ns").rows()
+
+
+@given(st.sampled_from([0, 5, EPOCH_NS]).flatmap(lambda base: zone_lists(base=base)), budgets)
+def test_any_zones_come_back_on_timelines_that_tracy_accepts(tmp_path, through_tracy, zones, budget):
+    back = through_tracy(build(tmp_path / "in.zones", zones, budget))
+    first = min((zone.start for zone in zones), default=0)
+    assert Counter(rows(back, "kind", "name", "offset_ns", "duration_ns")) == Counter(
+        (zone.kind, zone.name, zone.start - first, zone.duration if zone.complete else None) for zone in zones
+    )
+    found = rows(back, "lane_id", "parent_id", "start_ns", "duration_ns")
+    free_from = {}
+    for lane, parent, start, duration in found:
+        if duration is not None:
+            assert start >= free_from.get((lane, parent), 0)
+            free_from[lane, parent] = start + duration
+            if parent is not None:
+                _, _, parent_start, parent_duration = found[parent]
+                assert parent_start <= start
+                assert parent_duration is None or start + duration <= parent_start + parent_duration
+
+
+@pytest.mark.parametrize("version", ["0.7.8", "0.14.0"])
+@pytest.mark.parametrize("budget", [limits.Budget(group_rows=100), limits.DEFAULT])
+def test_a_capture_becomes_a_new_one(through_tracy, version, budget):
+    with mock.patch.object(limits, "DEFAULT", budget):
+        old = zonestore.open(SAMPLES / "tracy" / f"rich-{version}.tracy")
+    new = through_tracy(old)
+    columns = "kind context track name start_ns duration_ns self_ns parent_id file line function launcher_id cpu_end_ns"
+    assert rows(new, *columns.split()) == rows(old, *columns.split())
+    assert frames_of(new) == frames_of(old)
+    assert [(track.name, track.native_id) for track in new.tracks] == [(t.name, t.native_id) for t in old.tracks]
+
+
+def test_states_the_totals_that_tracy_allocates_by(tmp_path):
+    zones = [Zone("a", 0, 9), Zone("b", 1, 5), Zone("c", 2, 1), Zone("d", 7, 1), Zone("e", 8, 9)]
+    build(tmp_path / "in.zones", zones, TINY).save(tmp_path / "out.tracy")
+    content = zstd.ZstdDecompressor().decompress((tmp_path / "out.tracy").read_bytes()[10:])
+    # The one empty extra; then five zones, two of them with children, on two threads.
+    assert struct.pack("<Q12xQQQ", 1, 5, 2, 2) in content
+
+
+def test_concurrent_kernels_share_one_context_and_keep_their_launchers(tmp_path, through_tracy):
+    zones = [Zone(f"launch {n}", 10 * n, 5, track=f"thread {n}", link=n) for n in range(3)]
+    zones += [Zone(f"kernel {n}", 30 + n, 50, kind="gpu", leaf=True, link=n) for n in range(3)]
+    back = through_tracy(build(tmp_path / "in.zones", [*zones, Zone("unlinked", 1, 2, kind="gpu")]))
+    assert [context.kind for context in back.contexts] == ["cpu", "gpu"]
+    assert sorted(rows(back.filter(kind="gpu"), "name", "depth", "launcher_id")) == [
+        *((f"kernel {n}", 0, n) for n in range(3)),
+        ("unlinked", 0, None),
+    ]
+
+
+def test_lost_zones_share_one_further_thread(tmp_path, through_tracy):
+    zones = [Zone("a", 10 * n, LOST if n % 2 else 5) for n in range(20)]
+    assert [track.name for track in through_tracy(build(tmp_path / "in.zones", zones)).tracks] == ["main", "main (2)"]
+
+
+def test_text_values_and_colours_survive(tmp_path, through_tracy):
+    lines = ["", "7", 'a "b" \\ \t \N{SNOWMAN}', "0 [0x0]", "18446744073709551615 [0xffffffffffffffff]"]
+    texts = [None, *(text.encode() for text in [*lines[1:], *map("\n".join, product(lines, lines))])]
+    zones = [Node("a", 0, 0, text=text, colour=colour) for text in texts for colour in (0, 0x01A2FF)]
+    (tmp_path / "in.tracy").write_bytes(packed(body({1: zones})))
+    old = zonestore.open(tmp_path / "in.tracy")
+    assert rows(through_tracy(old), "args") == rows(old, "args")
+
+
+@pytest.mark.parametrize("args", [{"bytes": 4}, {"value": -1}, {"value": 1.5}, {"color": "red"}, {"text": "a", "n": 1}])
+def test_other_args_become_the_text(tmp_path, through_tracy, args):
+    ((found,),) = rows(through_tracy(build(tmp_path / "in.zones", [Zone("a", 0, 1, args=args)])), "args")
+    assert json.loads(json.loads(found)["text"]) == args
+
+
+def many_names(path, counts):
+    with importing(path) as ingest:
+        for kind, count in counts.items():
+            lane = ingest.lane(ingest.track(ingest.context(kind, kind), kind), Nesting.CONTAINED)
+            first = ingest.add_labels([f"{kind} {number}" for number in range(count)])
+            ingest.add_zones(lane.id, first + np.arange(count), 10 * np.arange(count), np.arange(count) % 9)
+    return zonestore.open(path)
+
+
+def test_holds_more_names_than_tracy_has_locations(tmp_path, through_tracy):
+    trace = many_names(tmp_path / "in.zones", {"cpu": 30_000, "gpu": 40_000})
+    assert rows(through_tracy(trace), "kind", "name", "duration_ns") == rows(trace, "kind", "name", "duration_ns")
+
+
+def test_refuses_more_gpu_names_than_locations(tmp_path):
+    with pytest.raises(zonestore.OutputError, match="names of GPU zones"):
+        many_names(tmp_path / "in.zones", {"gpu": 66_000}).save(tmp_path / "out.tracy")
+
+
+def test_texts_beyond_the_string_table_are_left_out_with_a_note(tmp_path, cli):
+    build(tmp_path / "in.zones", [Zone("a", n, 1, args={"n": n}) for n in range(9)])
+    with mock.patch.object(tables, "MOST_STRINGS", 2**16 + 5):
+        assert "texts beyond" in cli("convert", tmp_path / "in.zones", tmp_path / "out.tracy").err
+    assert rows(zonestore.open(tmp_path / "out.tracy"), "name", "args") == [("a", None)] * 9
+
+
+def test_refuses_more_than_39_hours(tmp_path):
+    with pytest.raises(zonestore.OutputError, match="39 hours"):
+        build(tmp_path / "in.zones", [Zone("a", 0, 1), Zone("a", 2**47, 1)]).save(tmp_path / "out.tracy")
+    assert not (tmp_path / "out.tracy").exists()
+
+
+def test_recordings_on_distant_clocks_each_start_at_zero(tmp_path, through_tracy):
+    for name, start in (("a", 7), ("b", EPOCH_NS)):
+        build(tmp_path / f"{name}.zones", [Zone(name, start, 3)])
+    back = through_tracy(zonestore.open([tmp_path / "a.zones", tmp_path / "b.zones"]))
+    assert rows(back, "name", "start_ns", "duration_ns") == [("a", 0, 3), ("b", 0, 3)]
+
+
+@pytest.mark.parametrize("first", [0, 1, 2, 412])
+def test_frames_keep_their_numbers(tmp_path, through_tracy, first):
+    frames = [(first + n, EPOCH_NS + 10 * n, EPOCH_NS + 10 * n + 10) for n in range(3)]
+    back = through_tracy(build(tmp_path / "in.zones", [Zone("a", EPOCH_NS + 12, 3)], frames=frames))
+    assert [frame[1:] for frame in frames_of(back)] == [(first + n, 10 * n, 10 * n + 10) for n in range(3)]
+
+
+def test_says_what_it_leaves_out(tmp_path, cli):
+    zones = [Zone("a\0b", 0, 1), Zone("blur", 0, 1, kind="gpu", args={"grid": 4})]
+    build(tmp_path / "in.zones", zones, frames=[(5, 0, 1), (6, 3, 4)])
+    outcome = cli("convert", tmp_path / "in.zones", tmp_path / "out.tracy")
+    assert outcome.status == 0
+    assert "NUL characters, arguments of GPU zones, gaps between frames" in outcome.err

@@ -12,7 +12,7 @@ from zonestore.ingest.assembly import Assembly
 from zonestore.ingest.columns import Column, as_table, checked_times
 from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.links import ANY_LANE
-from zonestore.ingest.pairing import paired
+from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
 from zonestore.ingest.sorter import Sorter
 from zonestore.model.arrays import Ints, Mask, to_numpy
@@ -145,14 +145,29 @@ class Ingest:
         """Zones in any order. An unknown duration is `OPEN` or `LOST`. In a stated lane they need a `depth`."""
         self._zones.add(self._numbered(self._zone_batch(lane, label, start_ns, duration_ns, columns)))
 
-    def add_edges(self, lane: Column, label: Column, time_ns: Column, is_end: Column, **columns: Column) -> None:
+    def add_edges(
+        self,
+        lane: Column,
+        label: Column,
+        time_ns: Column,
+        is_end: Column,
+        end_row: Ints | None = None,
+        **columns: Column,
+    ) -> None:
         """Begins and ends in any order. An end's label is not used.
 
         An end closes the innermost open begin of its `stack`, an int64 that defaults to the lane. If it has a
         `match`, a small number that stands for a name, it prefers the innermost begin with the same.
+
+        A reader that knows which row of this call ends a begin gives it as the begin's `end_row` (-1 in all other
+        rows), and gives `depth` too. That spares sorting both.
         """
         edge = {"lane": lane, "label": label, "start_ns": time_ns, "is_end": is_end, "stack": lane}
-        self._edges.add(self._numbered(self._batch(edge | columns)))
+        edges = self._numbered(self._batch(edge | columns))
+        if end_row is not None:
+            zones, edges = split_known(edges, end_row)
+            self._zones.add(checked_times(zones, self.report))
+        self._edges.add(edges)
 
     def stream_zones(
         self,

@@ -14,7 +14,7 @@ from zonestore.model.times import OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 
-_EDGE_COLUMNS = ("stack", "is_end", "match")
+_EDGE_COLUMNS = ("stack", "is_end", "match", "depth")
 _FROM_BEGIN = ("lane", "label", "start_ns", "order")
 
 
@@ -29,6 +29,15 @@ def paired(batches: Iterable[pa.Table], report: Report) -> Iterator[pa.Table]:
         yield _pair(waiting, report, last=True)[0]
 
 
+def split_known(edges: pa.Table, end_rows: Ints) -> tuple[pa.Table, pa.Table]:
+    """The zones of the begins whose end is known, and the other edges."""
+    begins = np.flatnonzero(end_rows >= 0)
+    ends = end_rows[begins]
+    unknown = end_rows < 0
+    unknown[ends] = False
+    return _zones(edges, begins, ends, to_numpy(edges["depth"])), edges.take(np.flatnonzero(unknown))
+
+
 def _pair(edges: pa.Table, report: Report, *, last: bool) -> tuple[pa.Table, pa.Table]:
     """The zones, and the begins that a later batch may still close."""
     stacks, is_end, times = (to_numpy(edges[name]) for name in ("stack", "is_end", "start_ns"))
@@ -41,14 +50,18 @@ def _pair(edges: pa.Table, report: Report, *, last: bool) -> tuple[pa.Table, pa.
         report.warn(Problem.END_WITHOUT_BEGIN, len(strays), position=f"at {times[strays[0]]} ns")
     waits = ~is_end & (partners < 0) & (stacks == stacks[-1]) & (not last)
     begins = np.flatnonzero(~is_end & ~waits)
-    ends = partners[begins]
+    return _zones(edges, begins, partners[begins], depths), edges.take(np.flatnonzero(waits))
+
+
+def _zones(edges: pa.Table, begins: Ints, ends: Ints, depths: Ints) -> pa.Table:
+    times = to_numpy(edges["start_ns"])
     columns = {name: edges[name].take(begins) for name in _FROM_BEGIN}
     columns["duration_ns"] = np.where(ends >= 0, times[ends] - times[begins], OPEN)
     columns["depth"] = depths[begins]
     for name in edges.column_names:
         if name not in (*_EDGE_COLUMNS, *_FROM_BEGIN):
             columns |= _merged(name, contiguous(edges[name]), begins, ends)
-    return pa.table(columns), edges.take(np.flatnonzero(waits))
+    return pa.table(columns)
 
 
 def _merged(name: str, column: pa.Array, begins: Ints, ends: Ints) -> dict[str, pa.Array]:

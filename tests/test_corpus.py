@@ -12,7 +12,8 @@ FOLDERS = [
     CORPUS / "tracy",
     CORPUS / "tracy-cuda",
     #
-    # CORPUS / "perfetto", CORPUS / "ftrace",
+    CORPUS / "perfetto",
+    CORPUS / "ftrace",
     #
     CORPUS / "rocm",
     CORPUS / "nsight",

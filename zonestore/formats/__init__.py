@@ -25,10 +25,10 @@ READERS: tuple[str, ...] = (
     "tracy",
     "nsight",
     "rocm",
-    # "perfetto",
+    "perfetto",
     # "chrome",
     # "table",
-    # "ftrace",
+    "ftrace",
     "sycl",
 )
 
@@ -46,7 +46,7 @@ class Output(NamedTuple):
 WRITERS: dict[str, Output] = {
     # "chrome": Output("chrome.writer", (".json",), timeline=True),
     #
-    # "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
+    "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
     #
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     #

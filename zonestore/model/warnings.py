@@ -22,6 +22,16 @@ class Problem(Enum):
     TRACY_DAMAGED_TAIL = "the capture is damaged after its zones; what it skips there is not all counted"
 
     # Perfetto and ftrace
+    ADRENO_BATCH_SKIPPED = "an Adreno command batch without a sync point of its own or usable ticks yields no zone"
+    ANNOTATION_CUT = "an annotation beyond the limits of size or nesting was left out"
+    EVENTS_LOST = "the kernel's trace buffer overflowed and lost events"
+    FRAMING_DAMAGED = "bytes that are no packet were met; what follows them is missing"
+    FTRACE_LINE_SKIPPED = "a line that is no ftrace event was skipped"
+    PACKET_DAMAGED = "a malformed packet was skipped, in whole or in part"
+    PACKET_WITHOUT_STATE = "a packet was skipped because the earlier ones that it depends on were lost"
+    STRAY_BYTE = "a zero byte between two packets was skipped"
+    UNKNOWN_INTERNED_ID = "an id that no packet defines was read as an empty string"
+    UNRELATED_CLOCK = "no snapshot relates a clock to the others; its times were taken as they are"
 
     # ROCm and Nsight Systems
     UNKNOWN_NAME = "a record refers to a name that the file's tables lack; its zone was kept under a substitute"

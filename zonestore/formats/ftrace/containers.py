@@ -1,0 +1,68 @@
+"""Gets at the text: bare, deflated by `atrace -z`, or inside a systrace page."""
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from zonestore.formats.source import Source
+from zonestore.model.errors import InputError
+
+CHUNK_BYTES = 1 << 20
+
+_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|!--|script)")
+_DATA_TAG = re.compile(rb"""(?i)<script\b[^<>]{0,200}\bclass=["']trace-data["'][^<>]{0,200}>""")
+_END_TAG = re.compile(rb"(?i)</script>")
+_DEFLATED = re.compile(rb"(?:[^\n]{0,80}\n){0,4}?TRACE:\n(?=\x78[\x01\x5e\x9c\xda])")
+
+
+def is_page(head: bytes) -> bool:
+    return bool(_PAGE.match(head))
+
+
+def is_deflated(head: bytes) -> bool:
+    return bool(_DEFLATED.match(head))
+
+
+def pieces(source: Source) -> Iterator[tuple[bytes, bool]]:
+    """The content in runs of whole lines, each with whether it may hold events: a page's markup does not."""
+    with source.open() as stream:
+        chunks: Iterator[bytes] = iter(partial(stream.read, CHUNK_BYTES), b"")
+        if preamble := _DEFLATED.match(source.head):
+            stream.read(preamble.end())
+            chunks = _inflated(chunks, source)
+        if not is_page(source.head):
+            yield from ((lines, True) for lines in _whole_lines(chunks))
+            return
+        inside = False
+        for lines in _whole_lines(chunks):
+            at = 0
+            while tag := (_END_TAG if inside else _DATA_TAG).search(lines, at):
+                yield lines[at : tag.start()], inside
+                at, inside = tag.end(), not inside
+            yield lines[at:], inside
+        source.cut_short |= inside
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A line that outgrows a chunk is no event, as the kernel's fit in a page, and is passed on in parts."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        end = data.rfind(b"\n") + 1 or (len(data) if len(data) > CHUNK_BYTES else 0)
+        rest = data[end:]
+        yield data[:end]
+    yield rest
+
+
+def _inflated(chunks: Iterable[bytes], source: Source) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    try:
+        for chunk in chunks:
+            while chunk and not inflater.eof:
+                yield inflater.decompress(chunk, CHUNK_BYTES)
+                chunk = inflater.unconsumed_tail
+        yield inflater.flush()
+    except zlib.error as error:
+        raise InputError(f"the compressed text of atrace -z is damaged: {error}") from error
+    source.cut_short |= not inflater.eof

@@ -1,0 +1,47 @@
+"""Reads ftrace text."""
+
+import struct
+from contextlib import closing
+from typing import Any
+
+from zonestore.formats.ftrace import _lines
+from zonestore.formats.ftrace.containers import pieces
+from zonestore.formats.ftrace.kernel import KernelEvents
+from zonestore.formats.ftrace.processes import Processes
+from zonestore.formats.ftrace.records import UNKNOWN_PID
+from zonestore.formats.source import Source
+from zonestore.ingest import Ingest
+from zonestore.model.errors import InputError
+from zonestore.model.warnings import Problem
+
+_TASK_HEAD = struct.Struct("=ii")
+_BATCH_BYTES = 2 << 20
+
+
+def read(source: Source, ingest: Ingest) -> None:
+    processes = Processes(ingest)
+    with closing(KernelEvents(ingest, processes)) as kernel:
+        scanner: Any = _lines.Scanner(kernel.events)  # type: ignore[call-arg]
+        markup_lines = bad_line = 0
+        has_markup = False
+        for lines, is_data in pieces(source):
+            if not is_data:
+                has_markup = scanner.in_preamble = True
+                markup_lines += lines.count(b"\n")
+                continue
+            scanner.scan(lines)
+            if scanner.bad_lines and not bad_line:
+                bad_line = markup_lines + scanner.first_bad_line
+            if kernel.events.markers.size + kernel.events.batch_events.size > _BATCH_BYTES:
+                kernel.set_aside()
+        if has_markup and not scanner.tasks.count:
+            raise InputError("the systrace page holds no ftrace events")
+        ingest.report.warn(Problem.FTRACE_LINE_SKIPPED, scanner.bad_lines, position=f"line {bad_line}")
+        for task in scanner.tasks.values().to_pylist():
+            tid, pid = _TASK_HEAD.unpack_from(task)
+            name = task[_TASK_HEAD.size :].decode(errors="replace")
+            if pid != UNKNOWN_PID:
+                processes.pids[tid] = pid
+            if name not in ("<...>", f"<{tid}>"):
+                processes.thread_names[tid] = name
+        kernel.finish()

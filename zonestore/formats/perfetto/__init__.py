@@ -1,0 +1,24 @@
+"""Perfetto's protobuf traces, as Android, Chrome, the ROCm profilers and the Perfetto SDK write them."""
+
+from typing import TYPE_CHECKING
+
+from zonestore.formats.source import Source
+
+if TYPE_CHECKING:
+    from zonestore.ingest import Ingest
+
+_PACKET_TAG = b"\x0a"
+
+
+def sniff(source: Source) -> bool:
+    if not source.head.startswith(_PACKET_TAG):
+        return False
+    from zonestore.formats.perfetto import _packets
+
+    return _packets.are_packets(source.head)
+
+
+def read(source: Source, ingest: "Ingest") -> None:
+    from zonestore.formats.perfetto import reader
+
+    reader.read(source, ingest)

@@ -1,0 +1,25 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from zonestore.formats._buffers cimport Buffer
+from zonestore.formats.perfetto._sequences cimport Sequences
+from zonestore.formats.perfetto.wire cimport Fields
+
+
+@cython.final
+cdef class Annotations:
+    cdef Sequences sequences
+    cdef Buffer out, uses
+    cdef int64_t first, event
+    cdef int32_t device, stream
+    cdef int64_t correlation
+    cdef readonly int64_t cut
+
+    cdef void start(self) noexcept nogil
+    cdef int end(self) except -1 nogil
+    cdef int key(self, int32_t name) except -1 nogil
+    cdef int add(self, Fields annotation, bint of_kernel) except -1 nogil
+    cdef int nested(self, Fields container, uint64_t child_tag) except -1 nogil
+    cdef int32_t parts(self, Fields annotation, Fields* value) except -1 nogil
+    cdef int scalar(self, const Fields* value) except -1 nogil
+    cdef int string(self, int32_t string) except -1 nogil

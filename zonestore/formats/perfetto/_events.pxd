@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from zonestore.formats._buffers cimport Buffer
+from zonestore.formats.perfetto._annotations cimport Annotations
+from zonestore.formats.perfetto._maps cimport PairMap
+from zonestore.formats.perfetto._sequences cimport Sequences
+from zonestore.formats.perfetto._slices cimport Slices
+from zonestore.formats.perfetto.wire cimport Fields
+
+
+@cython.final
+cdef class EventReader:
+    cdef Sequences sequences
+    cdef readonly Slices slices
+    cdef readonly Annotations annotations
+    cdef PairMap joined, specified
+    cdef Buffer scratch
+    cdef int32_t category, work
+    cdef bint work_is_stated
+    cdef readonly int64_t counters, instants, others, timeless
+
+    cdef int track_event(self, Fields event) except -1 nogil
+    cdef int add_category(self, int32_t category) except -1 nogil
+    cdef int add_extras(self, Fields event) except -1 nogil
+    cdef int32_t track_of(self, uint64_t uuid, Fields legacy) except -1 nogil
+    cdef int async_event(self, Fields legacy, int64_t phase, int32_t track, int32_t name, int32_t label) except -1 nogil
+    cdef int render_stage(self, Fields stage) except -1 nogil
+    cdef int specify(self, Fields specifications) except -1 nogil
+    cdef int32_t specification(self, Fields stage, uint64_t iid_tag, uint64_t index_tag) except -1 nogil
+    cdef int add_number(self, const char* name, int64_t value) except -1 nogil

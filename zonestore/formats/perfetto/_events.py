@@ -1,0 +1,276 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
+"""Reads track events and GPU render stages into rows."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import strlen
+from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.formats.perfetto import wire
+from cython.cimports.zonestore.formats.perfetto._annotations import Annotations
+from cython.cimports.zonestore.formats.perfetto._maps import PairMap
+from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
+from cython.cimports.zonestore.formats.perfetto._slices import Slices
+from cython.cimports.zonestore.formats.perfetto.records import Sequence
+from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, find, inside, next_field, read_varint
+
+from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, KNOWN_STRINGS, OWN_PREFIX, Owner, RowKind, Work
+
+FIRST_KERNEL_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(KERNEL_CATEGORIES[0]))
+LAST_KERNEL_CATEGORY = cython.declare(int32_t, FIRST_KERNEL_CATEGORY + len(KERNEL_CATEGORIES) - 1)
+OWN_CPU_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(OWN_PREFIX + "cpu"))
+OWN_GPU_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(OWN_PREFIX + "gpu"))
+UUID = cython.declare(int32_t, Owner.UUID)
+THREAD = cython.declare(int32_t, Owner.THREAD)
+SEQUENCE = cython.declare(int32_t, Owner.SEQUENCE)
+QUEUE = cython.declare(int32_t, Owner.QUEUE)
+CPU = cython.declare(int32_t, Work.CPU)
+KERNEL = cython.declare(int32_t, Work.KERNEL)
+OWN_GPU = cython.declare(int32_t, Work.OWN_GPU)
+STAGE = cython.declare(int32_t, Work.STAGE)
+ASYNC = cython.declare(int32_t, Work.ASYNC)
+LOCAL_ASYNC = cython.declare(int32_t, Work.LOCAL_ASYNC)
+ASYNC_BEGIN = cython.declare(int32_t, RowKind.ASYNC_BEGIN)
+ASYNC_END = cython.declare(int32_t, RowKind.ASYNC_END)
+COMPLETE = cython.declare(int32_t, RowKind.COMPLETE)
+GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+MOST_CATEGORY_BYTES = cython.declare(int64_t, 1024)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def mixed(key: uint64_t, value: uint64_t) -> uint64_t:
+    key = (key ^ value) * GOLDEN
+    return key ^ (key >> 32)
+
+
+class EventReader:
+    def __cinit__(self, sequences: Sequences) -> None:
+        self.sequences, self.slices = sequences, Slices(sequences)
+        self.annotations = Annotations(sequences, self.slices.args.bytes)
+        self.joined, self.specified, self.scratch = PairMap(), PairMap(), Buffer()
+
+    def track_event(self, event: Fields) -> cython.int:
+        sequence: cython.pointer[Sequence] = self.sequences.current
+        field: cython.pointer[Fields] = cython.address(event)
+        faults: int64_t = event.faults[0]
+        legacy: Fields = fields_of(event.at, 0, event.faults)
+        # From the first annotation or flow to the last. They wait until the event is known to be a slice.
+        extras: Fields = legacy
+        previous: cython.p_const_uchar = event.at
+        uuid: uint64_t = sequence.default_track
+        type: uint64_t = 0
+        name: int32_t = 0
+        location: int32_t = 0
+        is_timed: cython.bint = True
+        self.category, self.work, self.work_is_stated = 0, CPU, False
+        while next_field(field):
+            if event.tag == wire.EVENT_TYPE:
+                type = event.value
+            elif event.tag == wire.EVENT_TRACK:
+                uuid = event.value
+            elif event.tag == wire.EVENT_NAME_IID:
+                name = self.sequences.interned(wire.EVENT_NAMES, event.value)
+            elif event.tag == wire.EVENT_NAME:
+                name = self.sequences.string(event)
+            elif event.tag == wire.EVENT_CATEGORY_IID:
+                self.add_category(self.sequences.interned(wire.CATEGORIES, event.value))
+            elif event.tag == wire.EVENT_CATEGORY_IIDS:
+                packed: Fields = inside(field)
+                while read_varint(cython.address(packed), cython.address(packed.value)):
+                    self.add_category(self.sequences.interned(wire.CATEGORIES, packed.value))
+            elif event.tag == wire.EVENT_CATEGORY:
+                self.add_category(self.sequences.string(event))
+            elif event.tag == wire.EVENT_LOCATION_IID:
+                location = self.sequences.interned(wire.LOCATIONS, event.value)
+            elif event.tag == wire.EVENT_LOCATION:
+                location = self.sequences.location(inside(field))
+            elif event.tag == wire.EVENT_LEGACY:
+                legacy = inside(field)
+            elif event.tag == wire.EVENT_DELTA_US or event.tag == wire.EVENT_ABSOLUTE_US:
+                if event.tag == wire.EVENT_DELTA_US:
+                    sequence.legacy_us += event.value
+                    event.value, is_timed = sequence.legacy_us, sequence.has_legacy_time
+                self.sequences.time = event.value * 1000
+                self.sequences.clock = self.sequences.clock_of(wire.MONOTONIC, False)
+            else:
+                extras.at, extras.end = previous if extras.at == extras.end else extras.at, event.at
+            previous = event.at
+
+        phase: int64_t = 0
+        if type == wire.TYPE_BEGIN or type == wire.TYPE_END:
+            phase = ord("B") if type == wire.TYPE_BEGIN else ord("E")
+        elif not type:
+            phase = find(legacy, wire.LEGACY_PHASE).value
+        is_async: cython.bint = phase in (ord("b"), ord("e"), ord("S"), ord("F"))
+        if event.faults[0] != faults:
+            return 0
+        if not is_async and phase not in (ord("B"), ord("E"), ord("X")):
+            if type == wire.TYPE_COUNTER or phase == ord("C"):
+                self.counters += 1
+            elif type == wire.TYPE_INSTANT or phase in (ord("i"), ord("I"), ord("n"), ord("R")):
+                self.instants += 1
+            else:
+                self.others += 1
+            return 0
+        if not is_timed:
+            self.timeless += 1
+            return 0
+
+        self.work = CPU if is_async else self.work
+        self.add_extras(extras)
+        place: int32_t = self.track_of(uuid, legacy)
+        if phase == ord("E"):
+            return self.slices.end(place)
+        name = name or self.sequences.interned(wire.EVENT_NAMES, find(legacy, wire.LEGACY_NAME_IID).value)
+        label: int32_t = self.slices.label(name, self.category, location, self.work)
+        if is_async:
+            return self.async_event(legacy, phase, place, name, label)
+        if self.work != CPU:
+            place = self.slices.part(place, self.work, self.annotations.device, self.annotations.stream)
+        if phase == ord("X"):
+            return self.slices.add(COMPLETE, place, label, find(legacy, wire.LEGACY_DURATION_US).value * 1000)
+        if self.work == KERNEL:
+            return self.slices.begin_kernel(place, label, self.annotations.correlation)
+        return self.slices.begin(place, label)
+
+    def add_category(self, category: int32_t) -> cython.int:
+        """Joins the event's categories with commas, and notes what kind of work they stand for."""
+        if category == OWN_CPU_CATEGORY or category == OWN_GPU_CATEGORY:
+            self.work, self.work_is_stated = CPU if category == OWN_CPU_CATEGORY else OWN_GPU, True
+        elif FIRST_KERNEL_CATEGORY <= category <= LAST_KERNEL_CATEGORY and not self.work_is_stated:
+            self.work = KERNEL
+        if not self.category:
+            self.category = category
+            return 0
+        size: int64_t = 0
+        text: cython.p_const_uchar = self.sequences.text(self.category, cython.address(size))
+        if size > MOST_CATEGORY_BYTES:
+            return 0
+        joined: cython.pointer[int64_t] = self.joined.slot(self.category, category)
+        if joined[0] < 0:
+            self.scratch.size = 0
+            self.scratch.append(text, size)
+            self.scratch.append_byte(ord(","))
+            text = self.sequences.text(category, cython.address(size))
+            self.scratch.append(text, size)
+            joined[0] = self.sequences.strings.intern(self.scratch.data, self.scratch.size)
+        self.category = joined[0]
+        return 0
+
+    def add_extras(self, event: Fields) -> cython.int:
+        packed = cython.declare(Fields)
+        self.annotations.start()
+        while next_field(cython.address(event)):
+            if event.tag == wire.EVENT_ANNOTATION:
+                self.annotations.add(inside(cython.address(event)), self.work == KERNEL)
+            elif event.tag in (wire.EVENT_FLOW, wire.EVENT_LAST_FLOW, wire.EVENT_OLD_FLOW, wire.EVENT_OLD_LAST_FLOW):
+                self.slices.links.bytes.append_int64(event.value)
+            elif event.tag == wire.EVENT_FLOWS or event.tag == wire.EVENT_LAST_FLOWS:
+                packed = inside(cython.address(event))
+                while wire.read_fixed(cython.address(packed), 8):
+                    self.slices.links.bytes.append_int64(packed.value)
+            elif event.tag == wire.EVENT_OLD_FLOWS or event.tag == wire.EVENT_OLD_LAST_FLOWS:
+                packed = inside(cython.address(event))
+                while read_varint(cython.address(packed), cython.address(packed.value)):
+                    self.slices.links.bytes.append_int64(packed.value)
+        return self.annotations.end()
+
+    def track_of(self, uuid: uint64_t, legacy: Fields) -> int32_t:
+        sequence: cython.pointer[Sequence] = self.sequences.current
+        if legacy.at < legacy.end and uuid in (0, sequence.default_track):
+            pid: Fields = find(legacy, wire.LEGACY_PID)
+            tid: Fields = find(legacy, wire.LEGACY_TID)
+            if pid.tag or tid.tag:
+                thread: uint64_t = (pid.value if pid.tag else sequence.thread >> 32) << 32
+                thread |= cython.cast(uint32_t, tid.value if tid.tag else pid.value)
+                return self.slices.track(THREAD, thread)
+        if not uuid and sequence.has_thread:
+            return self.slices.track(THREAD, sequence.thread)
+        if uuid or sequence.default_track:
+            return self.slices.track(UUID, uuid or sequence.default_track)
+        return self.slices.track(SEQUENCE, sequence.id)
+
+    def async_event(self, legacy: Fields, phase: int64_t, track: int32_t, name: int32_t, label: int32_t) -> cython.int:
+        work: int32_t = ASYNC
+        id: uint64_t = 0
+        scope: int32_t = 0
+        while next_field(cython.address(legacy)):
+            if legacy.tag in (wire.LEGACY_UNSCOPED_ID, wire.LEGACY_LOCAL_ID, wire.LEGACY_GLOBAL_ID):
+                id, work = legacy.value, LOCAL_ASYNC if legacy.tag == wire.LEGACY_LOCAL_ID else ASYNC
+            elif legacy.tag == wire.LEGACY_ID_SCOPE:
+                scope = self.sequences.string(legacy)
+        key: uint64_t = mixed(mixed(mixed(GOLDEN, self.category), scope), id)
+        key = mixed(key, name + 1 if phase == ord("S") or phase == ord("F") else 0)
+        kind: int32_t = ASYNC_BEGIN if phase == ord("b") or phase == ord("S") else ASYNC_END
+        return self.slices.add(kind, self.slices.part(track, work, 0, self.category), label, key)
+
+    def render_stage(self, stage: Fields) -> cython.int:
+        faults: int64_t = stage.faults[0]
+        field: Fields = find(stage, wire.STAGE_SPECIFICATIONS)
+        if stage.faults[0] != faults:
+            return 0
+        self.specify(inside(cython.address(field)))
+        if not find(stage, wire.STAGE_EVENT_ID).tag:
+            return 0
+        category: int32_t = self.specification(stage, wire.STAGE_IID, wire.STAGE_INDEX)
+        name: int32_t = category
+        gpu: uint64_t = 0
+        queue: uint32_t = 0
+        duration: int64_t = 0
+        self.annotations.start()
+        field = stage
+        while next_field(cython.address(field)):
+            if field.tag == wire.STAGE_DURATION:
+                duration = field.value
+            elif field.tag == wire.STAGE_GPU:
+                gpu = field.value
+            elif field.tag == wire.STAGE_QUEUE_IID or field.tag == wire.STAGE_QUEUE_INDEX:
+                queue = field.value
+            elif field.tag == wire.STAGE_NAME:
+                name = self.sequences.string(field) or name
+            elif field.tag == wire.STAGE_NAME_IID:
+                name = self.sequences.interned(wire.EVENT_NAMES, field.value) or name
+            elif field.tag == wire.STAGE_SUBMISSION:
+                self.add_number(b"submission_id", field.value)
+            elif field.tag == wire.STAGE_CONTEXT:
+                self.add_number(b"context", field.value)
+                pid: int32_t = self.sequences.interned(wire.GRAPHICS_CONTEXTS, field.value)
+                if pid:
+                    self.add_number(b"pid", pid)
+            elif field.tag == wire.STAGE_EXTRA:
+                extra: Fields = inside(cython.address(field))
+                value: Fields = find(extra, wire.EXTRA_VALUE)
+                if self.annotations.key(self.sequences.string(find(extra, wire.EXTRA_NAME))):
+                    self.slices.args.bytes.append_json_string(value.data, value.value)
+        self.annotations.end()
+        queue_name: int32_t = self.specification(stage, wire.STAGE_QUEUE_IID, wire.STAGE_QUEUE_INDEX)
+        place: int32_t = self.slices.part(self.slices.track(QUEUE, gpu << 32 | queue), STAGE, 0, queue_name)
+        return self.slices.add(COMPLETE, place, self.slices.label(name, category, 0, STAGE), duration)
+
+    def specify(self, specifications: Fields) -> cython.int:
+        """Notes the older form of names, which go by position: for this sequence, and for those that have none."""
+        counts = cython.declare(uint64_t[2], [0, 0])
+        while next_field(cython.address(specifications)):
+            if specifications.tag == wire.SPECIFIED_QUEUE or specifications.tag == wire.SPECIFIED_STAGE:
+                is_stage: cython.bint = specifications.tag == wire.SPECIFIED_STAGE
+                table: uint64_t = wire.STAGE_INDEX if is_stage else wire.STAGE_QUEUE_INDEX
+                name: int32_t = self.sequences.string(find(inside(cython.address(specifications)), wire.SPECIFIED_NAME))
+                self.specified.slot(table << 32 | self.sequences.current.id, counts[is_stage])[0] = name
+                self.specified.slot(table, counts[is_stage])[0] = name
+                counts[is_stage] += 1
+        return 0
+
+    def specification(self, stage: Fields, iid_tag: uint64_t, index_tag: uint64_t) -> int32_t:
+        iid: Fields = find(stage, iid_tag)
+        if iid.tag:
+            return self.sequences.interned(wire.GPU_SPECIFICATIONS, iid.value)
+        index: uint64_t = find(stage, index_tag).value
+        name: int64_t = self.specified.slot(index_tag << 32 | self.sequences.current.id, index)[0]
+        return name if name >= 0 else max(self.specified.slot(index_tag, index)[0], 0)
+
+    def add_number(self, name: cython.p_const_char, value: int64_t) -> cython.int:
+        if self.annotations.key(self.sequences.strings.intern(name, strlen(name))):
+            self.slices.args.bytes.append_decimal(value)
+        return 0

@@ -1,0 +1,155 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
+"""What a packet inherits from earlier ones of its sequence: interned strings, defaults, a thread and clocks."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.zonestore.formats._buffers import Buffer, Interner
+from cython.cimports.zonestore.formats.perfetto import wire
+from cython.cimports.zonestore.formats.perfetto._maps import PairMap
+from cython.cimports.zonestore.formats.perfetto.records import Clock, Sequence
+from cython.cimports.zonestore.formats.perfetto.wire import Fields, find, inside, next_field
+
+from zonestore.formats.perfetto.records import KNOWN_STRINGS
+
+
+class Sequences:
+    """All methods but `select` act on the selected sequence. Strings, locations and clocks are numbered per file."""
+
+    def __cinit__(self) -> None:
+        self.sequences, self.clocks, self.readings = Buffer(), Buffer(), Buffer()
+        self.sequence_ids, self.interned_ids, self.clock_ids = PairMap(), PairMap(), PairMap()
+        self.strings, self.locations = Interner(), Interner()
+        for known in KNOWN_STRINGS:
+            text: bytes = known.encode()
+            self.strings.intern(cython.cast(cython.p_char, text), len(text))
+        self.location(wire.fields_of(cython.NULL, 0, cython.NULL))
+        self.select(0)
+        self.clock_of(0, False)
+
+    def select(self, id: uint32_t) -> cython.int:
+        if self.current and self.current.id == id:
+            return 0
+        offset: cython.pointer[int64_t] = self.sequence_ids.slot(0, id)
+        if offset[0] < 0:
+            offset[0] = self.sequences.size
+            memset(self.sequences.extend(cython.sizeof(Sequence)), 0, cython.sizeof(Sequence))
+        self.current = cython.cast(cython.pointer[Sequence], self.sequences.data + offset[0])
+        self.current.id = id
+        return 0
+
+    def clear(self) -> cython.void:
+        self.current[0] = Sequence(0, 0, 0, self.current.id, 0, self.current.generation + 1, True, False, False)
+
+    def set_defaults(self, defaults: Fields) -> cython.void:
+        for_events: Fields = find(defaults, wire.TRACK_EVENT)
+        self.current.default_clock = find(defaults, wire.TIMESTAMP_CLOCK).value
+        self.current.default_track = find(inside(cython.address(for_events)), wire.EVENT_TRACK).value
+
+    def set_thread(self, thread: Fields, is_legacy: cython.bint) -> cython.void:
+        """Of the threads that track descriptors tell of, a sequence describes its own first."""
+        if is_legacy or not self.current.has_thread:
+            tid: uint32_t = find(thread, wire.THREAD_TID).value
+            self.current.thread, self.current.has_thread = find(thread, wire.THREAD_PID).value << 32 | tid, True
+        if is_legacy:
+            self.current.legacy_us, self.current.has_legacy_time = find(thread, wire.THREAD_REFERENCE_US).value, True
+
+    def add_interned(self, data: Fields) -> cython.int:
+        value: uint32_t
+        while next_field(cython.address(data)):
+            if data.tag == wire.LOCATIONS:
+                value = self.location(inside(cython.address(data)))
+            elif data.tag == wire.GRAPHICS_CONTEXTS:
+                value = find(inside(cython.address(data)), wire.ENTRY_PID).value & 0x7FFFFFFF
+            elif data.tag in (
+                wire.CATEGORIES,
+                wire.EVENT_NAMES,
+                wire.ANNOTATION_NAMES,
+                wire.ANNOTATION_STRINGS,
+                wire.GPU_SPECIFICATIONS,
+            ):
+                value = self.string(find(inside(cython.address(data)), wire.ENTRY_TEXT))
+            else:
+                continue
+            iid: uint64_t = find(inside(cython.address(data)), wire.ENTRY_IID).value
+            slot: cython.pointer[int64_t] = self.interned_ids.slot(data.tag << 32 | self.current.id, iid)
+            slot[0] = cython.cast(int64_t, self.current.generation) << 32 | value
+        return 0
+
+    def interned(self, table: uint64_t, iid: uint64_t) -> int32_t:
+        """What an id stands for in the table with this tag. An unknown one gives 0, the empty string."""
+        entry: int64_t = self.interned_ids.slot(table << 32 | self.current.id, iid)[0]
+        if entry >> 32 == self.current.generation:
+            return cython.cast(int32_t, entry)
+        self.unknown_ids += iid != 0 and table != wire.GRAPHICS_CONTEXTS
+        return 0
+
+    def string(self, field: Fields) -> int32_t:
+        return self.strings.intern(field.data, field.value)
+
+    def text(self, string: int32_t, size: cython.pointer[int64_t]) -> cython.p_const_uchar:
+        ends: cython.pointer[int64_t] = cython.cast(cython.pointer[int64_t], self.strings.texts.ends.data)
+        size[0] = ends[string + 1] - ends[string]
+        return self.strings.texts.bytes.data + ends[string]
+
+    def location(self, location: Fields) -> int32_t:
+        parts = cython.declare(int32_t[3])
+        parts[0] = self.string(find(location, wire.LOCATION_FILE))
+        parts[1] = self.string(find(location, wire.LOCATION_FUNCTION))
+        parts[2] = find(location, wire.LOCATION_LINE).value
+        return self.locations.intern(parts, cython.sizeof(parts))
+
+    def clock_of(self, id: uint32_t, anew: cython.bint) -> int32_t:
+        is_private: cython.bint = wire.FIRST_PRIVATE_CLOCK <= id <= wire.LAST_PRIVATE_CLOCK
+        number: cython.pointer[int64_t] = self.clock_ids.slot(id, self.current.id if is_private else 0)
+        if number[0] < 0 or (anew and is_private):
+            number[0] = self.clocks.size // cython.sizeof(Clock)
+            clock: Clock = Clock(id, id == 0, 0, 0, 0, False)
+            self.clocks.append(cython.address(clock), cython.sizeof(Clock))
+        return number[0]
+
+    def add_snapshot(self, snapshot: Fields) -> cython.int:
+        while next_field(cython.address(snapshot)):
+            if snapshot.tag == wire.SNAPSHOT_TRACE_CLOCK:
+                self.trace_clock = self.trace_clock or snapshot.value
+            if snapshot.tag != wire.SNAPSHOT_CLOCK:
+                continue
+            entry: Fields = inside(cython.address(snapshot))
+            reading: int64_t = find(entry, wire.CLOCK_READING).value
+            stated: Clock = Clock(
+                cython.cast(uint32_t, find(entry, wire.CLOCK_ID).value),
+                find(entry, wire.CLOCK_UNIT_NS).value or 1,
+                reading,
+                reading,
+                self.current.generation,
+                find(entry, wire.CLOCK_INCREMENTAL).value != 0,
+            )
+            if not stated.id:
+                continue
+            number: int32_t = self.clock_of(stated.id, False)
+            old: Clock = cython.cast(cython.pointer[Clock], self.clocks.data)[number]
+            # A private clock that starts over, as in files joined end to end, has nothing to do with its past.
+            if old.unit_ns and (old.is_incremental or old.generation != stated.generation or reading < old.reading):
+                number = self.clock_of(stated.id, True)
+            cython.cast(cython.pointer[Clock], self.clocks.data)[number] = stated
+            self.readings.append_int64(self.snapshots)
+            self.readings.append_int64(number)
+            self.readings.append_int64(reading * stated.unit_ns)
+        self.snapshots += 1
+        return 0
+
+    def set_time(self, timestamp: uint64_t, clock_id: uint32_t) -> cython.int:
+        """Sets `time` and `clock` as a row has them, and moves an incremental clock."""
+        self.time, self.clock = timestamp, 0
+        if not clock_id:
+            return 0
+        self.clock = self.clock_of(clock_id, False)
+        clock: cython.pointer[Clock] = cython.cast(cython.pointer[Clock], self.clocks.data) + self.clock
+        if clock.is_incremental:
+            clock.total += self.time
+            self.time = clock.total
+        if clock.unit_ns:
+            self.time *= clock.unit_ns
+        else:
+            self.clock = ~self.clock
+        return 0

@@ -1,0 +1,131 @@
+"""Reads a Perfetto trace."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zonestore.formats.ftrace.kernel import KernelEvents
+from zonestore.formats.ftrace.processes import Processes
+from zonestore.formats.perfetto import _packets, records
+from zonestore.formats.perfetto._packets import Stop
+from zonestore.formats.perfetto.clocks import Clocks
+from zonestore.formats.perfetto.descriptors import Descriptors
+from zonestore.formats.perfetto.labels import add_labels
+from zonestore.formats.perfetto.places import Places
+from zonestore.formats.perfetto.zones import Zones
+from zonestore.formats.source import Source, zstd
+from zonestore.ingest import Ingest
+from zonestore.model.warnings import Problem
+
+_CHUNK_BYTES = 1 << 20
+# Writers compress once.
+_MOST_COMPRESSIONS = 4
+
+
+def read(source: Source, ingest: Ingest) -> None:
+    with closing(_Reader(ingest)) as reader, source.open() as stream:
+        problem, offset = reader.parse(iter(partial(stream.read, _CHUNK_BYTES), b""))
+        # The importer reports a cut in the compression around the file.
+        if problem and not (problem == Problem.TRUNCATED and source.cut_short):
+            ingest.report.warn(problem, position=f"byte {offset}")
+        reader.finish()
+
+
+class _Reader:
+    def __init__(self, ingest: Ingest) -> None:
+        self._ingest = ingest
+        self._processes = Processes(ingest)
+        self._kernel = KernelEvents(ingest, self._processes)
+        self._parser: Any = _packets.Parser(self._kernel.events, ingest.budget.sort_bytes // 10)  # type: ignore[call-arg]
+        self._zones = Zones(ingest, self._parser.events.slices)
+
+    def parse(self, chunks: Iterable[bytes], compressions: int = 0) -> tuple[Problem | None, int]:
+        """Reads a run of packets, and returns what ended it early, if anything did, and at which byte."""
+        pieces: list[bytes] = []
+        offset = held = wanted = 0
+        for chunk in _then_empty(chunks):
+            pieces.append(chunk)
+            held += len(chunk)
+            if chunk and held < wanted:
+                continue
+            data, at, stop = b"".join(pieces), 0, None
+            while stop != Stop.NEEDS_DATA:
+                stop, at, compressed = self._parser.parse(data, at)
+                if stop == Stop.DAMAGED:
+                    return Problem.FRAMING_DAMAGED, offset + at
+                if stop == Stop.FULL:
+                    self._zones.set_aside()
+                    self._kernel.set_aside()
+                elif stop != Stop.NEEDS_DATA and not self._parse_compressed(stop, compressed, compressions + 1):
+                    self._ingest.report.warn(Problem.PACKET_DAMAGED, example="compressed packets")
+            pieces, offset, held = [data[at:]], offset + at, len(data) - at
+            # Waiting for twice as much keeps the copying of a long packet linear.
+            wanted = 2 * held
+        return Problem.TRUNCATED if held else None, offset
+
+    def finish(self) -> None:
+        ingest, parser = self._ingest, self._parser
+        sequences, slices = parser.sequences, parser.events.slices
+        slices.finish()
+        self._zones.set_aside()
+        clocks = Clocks(
+            sequences.clocks.copy(records.CLOCK), sequences.readings.copy(records.READING), sequences.trace_clock
+        )
+        self._processes.epoch_ns = clocks.epoch_ns()
+        strings = sequences.strings.values()
+        labels, facts = slices.labels.copy(records.LABEL), slices.places.copy(records.PLACE)
+        locations = np.frombuffer(b"".join(sequences.locations.values().to_pylist()), records.LOCATION)
+        first_label = add_labels(ingest, labels, locations, strings)
+
+        def string(id: int) -> str:
+            return strings[id].as_py().decode(errors="replace")
+
+        descriptors = Descriptors(parser.descriptors.values().to_pylist(), self._processes)
+        places = Places(ingest, self._processes, descriptors, facts, string, lambda id: string(labels["name"][id]))
+        self._zones.finish(clocks, places, facts, labels["name"].copy(), first_label)
+        self._kernel.finish(clocks.from_boot_time)
+
+        report, events = ingest.report, parser.events
+        report.warn(Problem.STRAY_BYTE, parser.stray_bytes)
+        report.warn(Problem.PACKET_DAMAGED, parser.damaged)
+        report.warn(Problem.PACKET_WITHOUT_STATE, parser.stateless + events.timeless)
+        report.warn(Problem.UNKNOWN_INTERNED_ID, sequences.unknown_ids)
+        report.warn(Problem.UNRELATED_CLOCK, clocks.unrelated())
+        report.warn(Problem.ANNOTATION_CUT, events.annotations.cut)
+        report.skip("counters", events.counters)
+        report.skip("instants", events.instants)
+        report.skip("other events", events.others)
+        report.skip("other packets", parser.others)
+
+    def close(self) -> None:
+        self._zones.close()
+        self._kernel.close()
+
+    def _parse_compressed(self, codec: Stop, data: bytes, compressions: int) -> bool:
+        """Returns whether all of it was sound."""
+        try:
+            return compressions <= _MOST_COMPRESSIONS and not self.parse(_inflated(codec, data), compressions)[0]
+        except (zlib.error, zstd.ZstdError, EOFError):
+            return False
+
+
+def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    yield from chunks
+    yield b""
+
+
+def _inflated(codec: Stop, data: bytes) -> Iterator[bytes]:
+    """A chunk at a time, so that memory does not depend on how well the packets compress."""
+    while data:
+        inflater: Any = zlib.decompressobj(zlib.MAX_WBITS | 32) if codec == Stop.ZLIB else zstd.ZstdDecompressor()
+        while not inflater.eof:
+            chunk = inflater.decompress(data, _CHUNK_BYTES)
+            if not chunk and not inflater.eof:
+                raise EOFError
+            yield chunk
+            data = inflater.unconsumed_tail if codec == Stop.ZLIB else b""
+        data = inflater.unused_data

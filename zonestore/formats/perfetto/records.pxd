@@ -1,0 +1,57 @@
+# What the compiled reader keeps. `records.py` explains the records that Python reads.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+
+cdef struct Row:
+    int64_t time
+    int64_t detail
+    int32_t place
+    int32_t label
+    int32_t clock
+    int32_t kind
+
+
+cdef struct Place:
+    uint64_t owner
+    int32_t owner_type
+    int32_t work
+    int32_t base
+    int32_t device
+    int32_t stream
+    int32_t first_label
+    int32_t first_args
+    int32_t has_complete
+    int32_t has_edges
+    int32_t needs_sorting
+    int32_t height
+    int32_t top
+    int32_t waiting
+    int32_t padding
+
+
+cdef struct Clock:
+    int64_t id
+    int64_t unit_ns
+    int64_t reading
+    int64_t total
+    int32_t generation
+    int32_t is_incremental
+
+
+cdef struct Sequence:
+    uint64_t default_track
+    uint64_t thread  # pid in the high half, tid in the low
+    int64_t legacy_us
+    uint32_t id
+    uint32_t default_clock
+    int32_t generation  # goes up with each clearing, which makes all interned ids stale
+    bint is_valid
+    bint has_thread
+    bint has_legacy_time
+
+
+cdef struct Entry:
+    uint64_t first
+    uint64_t second
+    int64_t value

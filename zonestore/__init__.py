@@ -18,6 +18,7 @@ from zonestore.model.errors import (
 if TYPE_CHECKING:
     from zonestore.analysis.gpu import GpuUsage
     from zonestore.analysis.selection import Filters
+    from zonestore.comparison import Comparison, compare
     from zonestore.model.contexts import Context, Track
     from zonestore.model.kinds import Kinds
     from zonestore.model.warnings import TraceWarning
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Comparison",
     "Context",
     "DamagedFileError",
     "Filters",
@@ -46,11 +48,13 @@ __all__ = [
     "Writer",
     "ZoneEvent",
     "ZonestoreError",
+    "compare",
     "open",
 ]
 
 # Imported on first use, so that a command loads only what it needs.
 _LAZY = {
+    "Comparison": "comparison.Comparison",
     "Context": "model.contexts.Context",
     "Filters": "analysis.selection.Filters",
     "GpuUsage": "analysis.gpu.GpuUsage",
@@ -60,6 +64,7 @@ _LAZY = {
     "Track": "model.contexts.Track",
     "Writer": "writer.Writer",
     "ZoneEvent": "model.zone_event.ZONE_EVENT",
+    "compare": "comparison.compare",
     "open": "trace.open",
 }
 

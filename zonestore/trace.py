@@ -110,16 +110,22 @@ class Trace:
         return overview.info(self._dataset, self._selected(filters))
 
     def stats(
-        self, *, by: str = "name", percentiles: float | Sequence[float] = (), **filters: Unpack[Filters]
+        self,
+        *,
+        by: str = "name",
+        percentiles: float | Sequence[float] = (),
+        group_names: bool = False,
+        **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """Count and times for each kind and name, largest total first.
 
         Args:
             by: Any column or `args.KEY`, to group by in place of `name`.
             percentiles: Adds exact nearest-rank percentiles, as in `p99_ns` for 99.
+            group_names: One row for names that differ only in a counter or an address, as `compare` has.
         """
         wanted = list(percentiles) if isinstance(percentiles, Iterable) else [percentiles]
-        return pl.DataFrame(stats.stats(self._dataset, self._selected(filters), by, wanted))
+        return pl.DataFrame(stats.stats(self._dataset, self._selected(filters), by, wanted, group_names=group_names))
 
     def search(
         self, *, sort: search.Sort = "start", limit: int | None = None, stack: bool = False, **filters: Unpack[Filters]

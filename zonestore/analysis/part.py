@@ -20,7 +20,7 @@ _OF_TRACK = {"track": "name", "native_id": "native_id"}
 
 # Columns that are the same for all zones of a call path, so that the indexes alone can filter and group by them.
 PATH_COLUMNS = frozenset(
-    (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "location", "stream", "complete", "depth", "lane_id", "path_id")
+    (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "stem", "location", "stream", "complete", "depth", "lane_id", "path_id")
 )
 
 MERGED_TRACK = "all streams"
@@ -148,6 +148,8 @@ class Part:
         if name in _OF_TRACK:
             return self.path_tracks, self.tracks[_OF_TRACK[name]]
         match name:
+            case "stem":
+                return self._stems(labels)
             case "location":
                 return labels, _locations(self.store.table("labels"))
             case "stream":
@@ -161,6 +163,16 @@ class Part:
             case "path_id":
                 return np.arange(len(lanes)), pa.array(np.arange(len(lanes)) + self.placement.first_path)
         raise KeyError(name)
+
+    def _stems(self, labels: Ints) -> tuple[Ints, pa.Array]:
+        """Work on a GPU keeps its name, since any digit may be all that tells two kernels apart."""
+        import pyarrow.compute as pc
+
+        from zonestore.analysis.naming import stems
+
+        names, roles = (contiguous(self.store.table("labels")[column]) for column in ("name", "role"))
+        kept = self.path_on_gpu & to_numpy(pc.equal(roles, "work"))[labels]
+        return labels + kept * len(names), pa.concat_arrays([stems(names), names])
 
     def _shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
         if not self.placement.shifts_ns:

@@ -20,7 +20,7 @@ COLUMNS = pa.schema(
     [
         *undocumented(pa.schema([*ZONE_EVENT, *GPU, *API])),
         *((name, pa.int64()) for name in ("end_ns", "frame", "launch_delay_ns")),
-        *((name, TEXT) for name in ("location", "host", "source", "native_id")),
+        *((name, TEXT) for name in ("stem", "location", "host", "source", "native_id")),
         ("rank", pa.int32()),
     ]
 )

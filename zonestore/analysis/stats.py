@@ -21,11 +21,17 @@ _PIECES_BEFORE_MERGING = 64
 
 
 def stats(
-    dataset: Dataset, selection: Selection, by: str = "name", percentiles: Sequence[float | str] = ()
+    dataset: Dataset,
+    selection: Selection,
+    by: str = "name",
+    percentiles: Sequence[float | str] = (),
+    *,
+    group_names: bool = False,
 ) -> pa.Table:
     """A row for each kind and key, largest total first."""
     query = Query.of(dataset, selection)
-    table = summary(dataset, query, query.field(by))
+    key = query.field("stem" if group_names and by == "name" else by)
+    table = summary(dataset, query, key)
     counts, timed, whole = (to_numpy(table[name]) for name in ("count", "timed", "whole_ns"))
     figures = {name: to_numpy(table[name]) for name in ("total_ns", "self_ns", "min_ns", "max_ns")}
     figures["mean_ns"] = (whole + timed // 2) // np.maximum(timed, 1)
@@ -36,7 +42,7 @@ def stats(
     if percentiles:
         from zonestore.analysis.percentiles import percentile_columns
 
-        columns |= percentile_columns(dataset, query, query.field(by), table, percentiles)
+        columns |= percentile_columns(dataset, query, key, table, percentiles)
     return pa.table(columns)
 
 

@@ -22,7 +22,7 @@ COMMANDS = {
     "search": "list single zones",
     "histogram": "show how durations are spread",
     "flame": "show the call tree",
-    # compare
+    "compare": "say what got slower between two traces, and gate a pull request",
     #
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     #

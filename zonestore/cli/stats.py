@@ -15,13 +15,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--by", default="name", metavar="KEY", help="context, track, category, location, frame, args.KEY or any column"
     )
     parser.add_argument("--percentiles", metavar="P,P", help="add exact nearest-rank percentiles, such as 50,99")
+    parser.add_argument(
+        "--group-names", action="store_true", help="one row for names that differ only in a counter or an address"
+    )
     options.add_query_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
-    table = stats(dataset, selection, arguments.by, arguments.percentiles.split(",") if arguments.percentiles else ())
+    percentiles = arguments.percentiles.split(",") if arguments.percentiles else ()
+    table = stats(dataset, selection, arguments.by, percentiles, group_names=arguments.group_names)
     output.print_table(table, arguments, stats_lines)
     if not table.num_rows:
         output.note_nothing(dataset, selection)

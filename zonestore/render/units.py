@@ -22,3 +22,14 @@ def offset(ns: int | None) -> str:
 
 def count(number: int | None) -> str:
     return NO_VALUE if number is None else f"{number:,}"
+
+
+def signed_duration(ns: int | None) -> str:
+    return f"+{duration(ns)}" if ns and ns > 0 else duration(ns)
+
+
+def change(ratio: float | None) -> str:
+    """A ratio as a percentage gained or lost, or from tenfold as a factor."""
+    if ratio is None:
+        return NO_VALUE
+    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio - 1:+z.1%}"

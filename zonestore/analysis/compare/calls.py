@@ -1,0 +1,42 @@
+"""The self times of single calls, for the few names whose sums leave a doubt."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.compare.figures import Figures, Run, path_roles
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.scan import Scan
+from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.zone_event import ROLES
+
+# Keeps a comparison of long traces as quick as their indexes. Their sums have little sampling error anyway.
+_MOST_ROW_GROUPS = 2
+
+
+def first_calls(run: Run, key: str, figures: Figures, columns: Ints) -> list[Ints]:
+    """For each of these columns of the figures, the self times of its first calls, by track and then by start."""
+    wanted = figures.names.take(columns), figures.on_gpu[columns], figures.roles[columns]
+    owners, times = np.concatenate(run.dataset.map(_first_calls, Query.of(*run), key, *wanted), axis=1)
+    order = np.argsort(owners, kind="stable")
+    return np.split(times[order], owners[order].searchsorted(np.arange(1, len(columns))))
+
+
+def _first_calls(part: Part, query: Query, key: str, names: pa.Array, on_gpu: Ints, roles: Ints) -> Ints:
+    """Which of the names each call has, and its self time."""
+    distinct = names.dictionary_encode()
+    # The last row is for all other names.
+    owners = np.full((len(distinct.dictionary) + 1, 2, len(ROLES)), -1)
+    owners[to_numpy(distinct.indices), on_gpu.view(np.int8), roles] = np.arange(len(names))
+    column = part.path_column(key)
+    codes = to_numpy(pc.index_in(column.values, distinct.dictionary), -1)[column.codes]
+    owner_of_path = owners[codes, part.path_on_gpu.view(np.int8), path_roles(part)]
+    pieces = [np.empty((2, 0), np.int64)]
+    for kind in (part.path_on_gpu, ~part.path_on_gpu):
+        scan = Scan(part, query)
+        scan.paths &= part.path_timed & kind & (owner_of_path >= 0)
+        for group in scan.groups[:_MOST_ROW_GROUPS].tolist():
+            rows = scan.rows(group)
+            pieces.append(np.stack([owner_of_path[rows.paths], rows.clipped_ns[1]]))
+    return np.concatenate(pieces, axis=1)

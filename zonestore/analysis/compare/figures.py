@@ -1,0 +1,139 @@
+"""The figures that a comparison rests on: a row for each run and a column for each kind, role and name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.scan import Scan
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.stats import summary
+from zonestore.analysis.totals import path_totals
+from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.model.errors import QueryError
+from zonestore.model.zone_event import ROLES, TEXT
+
+Floats = NDArray[np.float64]
+
+WORK = ROLES.index("work")
+_SUMS = ("count", "timed", "total_ns", "self_ns", "self_squares")
+# Filters on these columns say which program a run is; the others, which of its zones are of interest.
+_WHICH_PROGRAM = ("context", "rank", "host", "source")
+
+
+class Run(NamedTuple):
+    """One execution of a program: a trace, or a part of one."""
+
+    dataset: Dataset
+    selection: Selection
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Complete zones only. The runs of the base come first."""
+
+    base_runs: int
+    names: pa.Array
+    on_gpu: Mask
+    roles: Ints  # positions in `ROLES`
+    count: Ints
+    timed: Ints
+    total_ns: Ints
+    self_ns: Ints
+    self_squares: Floats
+    # What each run's figures are divided by.
+    units: Floats
+
+    @property
+    def base(self) -> slice:
+        return slice(self.base_runs)
+
+    @property
+    def candidate(self) -> slice:
+        return slice(self.base_runs, None)
+
+    @cached_property
+    def work(self) -> Mask:
+        return self.roles == WORK
+
+    @cached_property
+    def has_times(self) -> Mask:
+        """False for the names that can only be counted, because some run is a log without timestamps."""
+        has_times = ((self.timed > 0) == (self.count > 0)).all(axis=0)
+        for kind in (self.on_gpu, ~self.on_gpu):
+            if (self.timed[:, kind].any(axis=1) != self.count[:, kind].any(axis=1)).any():
+                has_times[kind] = False
+        return has_times
+
+    def per_unit(self, figure: Ints | Floats) -> Floats:
+        return figure / self.units[:, None]
+
+    def side_means(self, figure: Ints | Floats) -> tuple[Floats, Floats]:
+        """A figure for each unit, averaged over the runs of the base and over those of the candidate."""
+        scaled = self.per_unit(figure)
+        return scaled[self.base].mean(axis=0), scaled[self.candidate].mean(axis=0)
+
+
+def gather(base: Sequence[Run], candidate: Sequence[Run], key: str, per: str | None) -> Figures:
+    """Lines up the runs by `key`, which is `name` or `stem`. The indexes answer this unless a filter needs zones."""
+    runs = [*base, *candidate]
+    tables = [pa.concat_tables(run.dataset.map(_by_label, Query.of(*run), key)) for run in runs]
+    table = pa.concat_tables(tables)
+    names = contiguous(table["name"]).dictionary_encode()
+    shape = (max(len(names.dictionary), 1), 2, len(ROLES))
+    keys = np.ravel_multi_index((to_numpy(names.indices), to_numpy(table["gpu"]), to_numpy(table["role"])), shape)
+    distinct, columns = np.unique(keys, return_inverse=True)
+    rows = np.repeat(np.arange(len(runs)), [len(one) for one in tables])
+    sums = {}
+    for figure in _SUMS:
+        values = to_numpy(table[figure])
+        sums[figure] = np.zeros((len(runs), len(distinct)), values.dtype)
+        np.add.at(sums[figure], (rows, columns), values)
+    codes, on_gpu, roles = np.unravel_index(distinct, shape)
+    units = np.array([1.0 if per is None else _units(run, per) for run in runs])
+    return Figures(len(base), names.dictionary.take(codes), on_gpu == 1, roles, units=units, **sums)
+
+
+def path_roles(part: Part) -> Ints:
+    roles = part.path_column("role")
+    return to_numpy(pc.index_in(roles.values, pa.array(ROLES, TEXT)))[roles.codes]
+
+
+def _by_label(part: Part, query: Query, key: str) -> pa.Table:
+    scan = Scan(part, query)
+    scan.paths &= part.path_complete
+    totals = path_totals(scan)
+    paths = np.flatnonzero(totals["count"])
+    labels = part.store.array("paths", "label_id")[paths] * np.int64(2) + part.path_on_gpu[paths]
+    _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
+    figures = totals.columns(paths) | {"timed": totals["count"][paths] * part.path_timed[paths]}
+    examples = paths[firsts]
+    columns = {"name": part.path_column(key).take(examples), "gpu": part.path_on_gpu[examples]}
+    columns["role"] = path_roles(part)[examples]
+    for figure in _SUMS:
+        columns[figure] = np.zeros(len(firsts), figures[figure].dtype)
+        np.add.at(columns[figure], groups, figures[figure])
+    return pa.table(columns)
+
+
+def _units(run: Run, name: str) -> float:
+    """How often a zone occurs in a run, whether or not the filters take it. One cut by a window counts in part."""
+    where = tuple(condition for condition in run.selection.conditions if condition.column in _WHICH_PROGRAM)
+    # A GPU's steps are marked in another context, that of its process.
+    for conditions in (where, tuple(condition for condition in where if condition.column != "context")):
+        query = Query.of(run.dataset, replace(run.selection, conditions=conditions, expressions=(), under=()))
+        for column, value in (("name", name), ("stem", name), ("stem", f"{name}#N"), ("stem", f"{name} N")):
+            found = summary(run.dataset, query.having(column, "in", (value,)), query.field("kind")).to_pylist()
+            if found:
+                # A GPU annotation repeats a CPU zone, once for each stream.
+                row = min(found, key=lambda row: row["gpu"])
+                return row["count"] * (row["total_ns"] / row["whole_ns"] if row["total_ns"] else 1.0)
+    raise QueryError(f"{run.dataset.name}: there is no complete zone named {name!r} to divide by")

@@ -1,0 +1,126 @@
+"""Say what got slower between two traces, beyond noise, with the worst regression first.
+
+With one trace, the --base-... and --candidate-... filters choose two parts of it.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from functools import cache
+
+from zonestore.analysis.compare import Result, Run, Thresholds, compare
+from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.selection import Selection, select
+from zonestore.cli import options, output
+from zonestore.model.errors import QueryError, ZonestoreError
+from zonestore.model.notes import note
+
+USAGE = "BASE [CANDIDATE]"
+EXAMPLE = "zonestore compare main.zones branch.zones --gate --format markdown"
+
+EXIT_REGRESSED = 1
+_ROWS = 20
+_SIDES = ("base", "candidate")
+_SIDE_FILTERS = {"context": "NAME", "track": "NAME", "rank": "N", "since": "TIME", "until": "TIME", "frame": "N[..M]"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", metavar="BASE", help="a run of the old program: a file, a folder or a pattern")
+    parser.add_argument("candidate", metavar="CANDIDATE", nargs="?", help="a run of the new program")
+    for side in _SIDES:
+        parser.add_argument(
+            f"--also-{side}", action="append", default=[], metavar="TRACE", help=f"a further run of the {side}"
+        )
+    parser.add_argument("--gate", action="store_true", help="exit 1 on a regression, and 2 if there is no telling")
+    parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, for runs of different length")
+    parser.add_argument(
+        "--threshold",
+        type=_percentage,
+        default=DEFAULT_THRESHOLD,
+        metavar="P%",
+        help=f"the least change of a name's self time; default {DEFAULT_THRESHOLD:.0%}%",
+    )
+    parser.add_argument(
+        "--min-share",
+        type=_percentage,
+        default=DEFAULT_MIN_SHARE,
+        metavar="P%",
+        help=f"the least change as a share of all work of its kind; default {DEFAULT_MIN_SHARE:.1%}%",
+    )
+    parser.add_argument("--exact-names", action="store_true", help="keep counters and addresses in names")
+    options.add_output_options(parser, ("table", "json", "csv", "markdown"))
+    options.add_filters(parser)
+    group = parser.add_argument_group("filters of one side")
+    for side in _SIDES:
+        for name, metavar in _SIDE_FILTERS.items():
+            group.add_argument(
+                f"--{side}-{name}", metavar=metavar, type=options.whole_number if name == "rank" else str
+            )
+    options.add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    base, candidate = _runs(arguments)
+    thresholds = Thresholds(arguments.threshold, arguments.min_share)
+    result = compare(base, candidate, thresholds, per=arguments.per, exact_names=arguments.exact_names)
+    _print(result, arguments)
+    if not result.rows.num_rows:
+        output.note_nothing(*base[0])
+    if result.inconclusive and arguments.gate:
+        raise ZonestoreError(result.inconclusive)
+    if result.inconclusive and arguments.format != "table":
+        note(result.inconclusive)
+    return EXIT_REGRESSED if arguments.gate and result.regressed else 0
+
+
+def _percentage(text: str) -> float:
+    # A bare 0.5 could mean a half or half a percent.
+    number, sign, rest = text.partition("%")
+    try:
+        if not rest and (sign or float(number) == 0) and 0 <= float(number) < float("inf"):
+            return float(number) / 100
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage: write it with its sign, as in 5%")
+
+
+def _runs(arguments: argparse.Namespace) -> tuple[list[Run], list[Run]]:
+    shared = options.selection(arguments)
+    base, candidate = (
+        select(**{name: getattr(arguments, f"{side}_{name}") for name in _SIDE_FILTERS}) for side in _SIDES
+    )
+    if arguments.candidate is None and base == candidate:
+        raise QueryError("give a second trace, or two parts of this one, as in --base-frame 10 --candidate-frame 20")
+
+    @cache
+    def opened(trace: str) -> Dataset:
+        return options.opened(arguments, [trace])
+
+    def runs(traces: list[str], own: Selection) -> list[Run]:
+        return [Run(opened(trace), shared & own) for trace in traces]
+
+    first_candidate = arguments.base if arguments.candidate is None else arguments.candidate
+    return runs([arguments.base, *arguments.also_base], base), runs(
+        [first_candidate, *arguments.also_candidate], candidate
+    )
+
+
+def _print(result: Result, arguments: argparse.Namespace) -> None:
+    if arguments.format == "csv":
+        output.print_table(result.rows, arguments, list)
+    elif arguments.format == "json":
+        from zonestore.render.records import json_pieces
+
+        facts = {name: getattr(result, name) for name in ("regressed", "inconclusive", "base", "candidate", "per")}
+        opening = json.dumps(facts | {"shifts": [asdict(shift) for shift in result.shifts]}).removesuffix("}")
+        rows = json_pieces(result.rows.slice(0, arguments.limit))
+        sys.stdout.buffer.writelines([f'{opening}, "rows": '.encode(), *rows, b"}\n"])
+    else:
+        from zonestore.render.compare import compare_lines, markdown_lines
+
+        limit = _ROWS if arguments.limit is None else arguments.limit
+        output.print_lines((compare_lines if arguments.format == "table" else markdown_lines)(result, limit))
+        if arguments.format == "table":
+            output.note_more(arguments, result.rows.num_rows - limit)

@@ -1,0 +1,92 @@
+"""`zonestore.compare`, and the `Comparison` that it gives."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Unpack
+
+import polars as pl
+
+from zonestore import trace
+from zonestore.analysis import compare as analysis
+from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
+from zonestore.analysis.selection import Filters, select
+from zonestore.files.inputs import PathLike
+from zonestore.render.compare import headline, markdown_lines
+from zonestore.trace import Trace
+
+# What `zonestore.open` takes, or what it gives.
+Input = Trace | PathLike | Iterable[PathLike]
+
+
+def compare(
+    base: Input,
+    candidate: Input,
+    *,
+    also_base: Input | Iterable[Input] = (),
+    also_candidate: Input | Iterable[Input] = (),
+    per: str | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+    min_share: float = DEFAULT_MIN_SHARE,
+    exact_names: bool = False,
+    **filters: Unpack[Filters],
+) -> "Comparison":
+    """Says what got slower, beyond noise. The filters apply to both sides; `Trace.filter` narrows one.
+
+    Args:
+        base: One run of the old program: a `Trace`, or anything that `zonestore.open` takes.
+        candidate: One run of the new program.
+        also_base: Further runs of the old program, from whose spread noise is judged.
+        also_candidate: Further runs of the new program.
+        per: Divide each run's figures by its count of this zone, for runs of different length.
+        threshold: The least change that counts, as a fraction of a name's self time.
+        min_share: The least change that counts, as a fraction of the self time of all work of its kind.
+        exact_names: Keep names apart that differ only in a counter or an address.
+    """
+    thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
+    with ExitStack() as opened:
+
+        def run(given: Input) -> analysis.Run:
+            one = given if isinstance(given, Trace) else opened.enter_context(trace.open(given))
+            return analysis.Run(one._dataset, one._selection & selection)
+
+        def runs(first: Input, more: Input | Iterable[Input]) -> list[analysis.Run]:
+            return [run(first), *map(run, [more] if isinstance(more, Trace | str | os.PathLike) else more)]
+
+        sides = runs(base, also_base), runs(candidate, also_candidate)
+        return Comparison(analysis.compare(*sides, thresholds, per=per, exact_names=exact_names))
+
+
+class Comparison:
+    """The verdicts of `zonestore.compare`. A gate passes if it is neither `regressed` nor `inconclusive`."""
+
+    def __init__(self, result: analysis.Result) -> None:
+        self._result = result
+
+    def __repr__(self) -> str:
+        return f"<zonestore.Comparison: {headline(self._result)}>"
+
+    @property
+    def regressed(self) -> bool:
+        """Whether a name, or a whole kind, takes more time beyond noise and past the thresholds."""
+        return self._result.regressed
+
+    @property
+    def inconclusive(self) -> str | None:
+        """Why the verdicts cannot be trusted, if nothing was compared or an input was cut short."""
+        return self._result.inconclusive
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """A row for each kind and name, worst regression first: `verdict`, `delta_ns` and both sides' figures."""
+        return pl.DataFrame(self._result.rows)
+
+    @cached_property
+    def shifts(self) -> pl.DataFrame:
+        """A row for each kind, with the `ratio` by which all of its work moved."""
+        return pl.DataFrame(self._result.shifts)
+
+    def markdown(self, limit: int | None = 20) -> str:
+        """A comment for a pull request, with at most `limit` changed names."""
+        return "".join(f"{line}\n" for line in markdown_lines(self._result, limit))

@@ -43,9 +43,18 @@ def flame(
     """The tree in reading order: each node before its children, the widest sibling first."""
     if max_depth < 1:
         raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
-    tree = merge_trees(dataset.map(_launch_tree if under_launch else _part_tree, Query.of(dataset, selection)))
+    tree = call_tree(dataset, selection, under_launch=under_launch)
     if (levels := tree.depths.max(initial=0) + 1) > max_depth:
         note(f"the call tree has {levels} levels; those past {max_depth} are folded into level {max_depth}")
+    return arranged(tree, inverted=inverted, max_depth=max_depth)
+
+
+def call_tree(dataset: Dataset, selection: Selection, *, under_launch: bool = False) -> CallTree:
+    """The whole tree, top-down and in no particular order."""
+    return merge_trees(dataset.map(_launch_tree if under_launch else _part_tree, Query.of(dataset, selection)))
+
+
+def arranged(tree: CallTree, *, inverted: bool = False, max_depth: int = DEFAULT_MAX_DEPTH) -> CallTree:
     return in_reading_order(_inverted(tree, max_depth) if inverted else _folded(tree, max_depth))
 
 

@@ -62,14 +62,17 @@ class Assembly:
     def resolve_flows(self, flows: pa.Table) -> pa.Table:
         """Binds flow events to the CPU zones written so far, and returns the pairs of zones that they join."""
         self.flush()
-        keys, lanes, times, is_finish = map(to_numpy, flows.columns)
+        keys, lanes, times, is_finish, is_step, binds_to_next = map(to_numpy, flows.columns)
         zones = self._linker.by_time(lanes, times)
-        starts = np.flatnonzero(~is_finish & (zones >= 0))
-        self._linker.offer(keys[starts], times[starts], zones[starts])
+        zones[binds_to_next] = self._linker.next_to_start(lanes[binds_to_next], times[binds_to_next])
+        starts = np.flatnonzero((~is_finish | is_step) & (zones >= 0))
+        # A step offers its key just after it has looked for it, so that it finds the event before.
+        self._linker.offer(keys[starts], times[starts] + is_step[starts], zones[starts])
         finishes = np.flatnonzero(is_finish & (zones >= 0))
         finishes = finishes[np.argsort(zones[finishes], kind="stable")]
         sources = self._linker.by_key(np.arange(len(finishes)), keys[finishes], times[finishes])
-        return pa.table({"source_id": sources[sources >= 0], "target_id": zones[finishes][sources >= 0]})
+        joined = (sources >= 0) & ~(is_step[finishes] & (sources == zones[finishes]))
+        return pa.table({"source_id": sources[joined], "target_id": zones[finishes][joined]})
 
     def close(self) -> None:
         self._linker.close()

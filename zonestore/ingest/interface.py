@@ -41,7 +41,10 @@ _BATCH_TYPES = {
     "is_end": pa.bool_(),
     "match": pa.int32(),
 }
-_FLOW_EVENTS = pa.schema({"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64(), "is_finish": pa.bool_()})
+_FLOW_EVENTS = pa.schema(
+    {"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64()}
+    | dict.fromkeys(("is_finish", "is_step", "binds_to_next"), pa.bool_())
+)
 
 
 class Ingest:
@@ -184,12 +187,22 @@ class Ingest:
         """
         self._assembly.add(self._zone_batch(lane, label, start_ns, duration_ns, columns | {"depth": depth}))
 
-    def add_flows(self, key: Column, lane: Column, time_ns: Column, is_finish: Column) -> None:
-        """Flow events, each bound to the innermost CPU zone of its lane at its time.
+    def add_flows(
+        self,
+        key: Column,
+        lane: Column,
+        time_ns: Column,
+        is_finish: Column,
+        is_step: Column = False,
+        binds_to_next: Column = False,
+    ) -> None:
+        """Flow events, each bound to the innermost CPU zone of its lane at its time, or to the next that starts.
 
         A start offers its key as that zone's `link`. A finish joins its zone to the one that offers its key.
+        A step is a finish that offers the key again.
         """
         events = {"key": key, "lane": lane, "time_ns": time_ns, "is_finish": is_finish}
+        events |= {"is_step": is_step, "binds_to_next": binds_to_next}
         self._flow_events.append(as_table(events, _types(_FLOW_EVENTS)))
 
     def add_frames(self, set: Column, number: Column, start_ns: Column, end_ns: Column, recording: Column = 0) -> None:

@@ -86,3 +86,19 @@ class Linker:
                     hit = found >= 0 if asked == lane else (found >= 0) & (starts[found] == at[rows])
                     ids[rows[hit]] = timeline.first_id + first + found[hit]
         return ids
+
+    def next_to_start(self, lanes: Ints, at: Ints) -> Ints:
+        """For each lane and time, the first zone that starts then or later, or -1."""
+        ids = np.full(len(at), -1, np.int64)
+        order = np.argsort(lanes, kind="stable")
+        groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
+        queries = {int(lanes[rows[0]]): rows for rows in groups}
+        for timeline in self._timelines:
+            runs = [run for run in timeline.lanes if run[0] in queries]
+            starts = to_numpy(timeline.load()["start_ns"]) if runs else at
+            for lane, first, end in runs:
+                rows = queries[lane]
+                found = first + starts[first:end].searchsorted(at[rows])
+                ids[rows[found < end]] = timeline.first_id + found[found < end]
+                queries[lane] = rows[found == end]
+        return ids

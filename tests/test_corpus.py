@@ -1,13 +1,15 @@
 """Every trace with expected values gives them, both directly and through a `.zones` file."""
 
 import pytest
-from expected import CORPUS, SAMPLES, SHARED, check, expected_of, inputs_in  # noqa: F401
+from expected import CORPUS, SAMPLES, SHARED, check, expected_of, inputs_in
 
 import zonestore
 
 FOLDERS = [
     *sorted(SAMPLES.glob("*")),
-    # SHARED / "cases", CORPUS / "chrome", CORPUS / "pytorch",
+    SHARED / "cases",
+    CORPUS / "chrome",
+    CORPUS / "pytorch",
     #
     CORPUS / "tracy",
     CORPUS / "tracy-cuda",
@@ -18,7 +20,7 @@ FOLDERS = [
     CORPUS / "rocm",
     CORPUS / "nsight",
     #
-    # CORPUS / "sycl",
+    CORPUS / "sycl",
 ]
 TRACES = [path for folder in FOLDERS for path in inputs_in(folder)]
 

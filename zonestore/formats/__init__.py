@@ -26,7 +26,7 @@ READERS: tuple[str, ...] = (
     "nsight",
     "rocm",
     "perfetto",
-    # "chrome",
+    "chrome",
     # "table",
     "ftrace",
     "sycl",

@@ -16,6 +16,12 @@ class Problem(Enum):
     IMPOSSIBLE_TIME = "a zone with a start or a duration that no clock gives was kept as incomplete"
 
     # Chrome JSON
+    BROKEN_EVENT = "text that is not JSON was dropped, up to the next whole event"
+    EVENT_WITHOUT_TIME = "an event without a usable `ts` was dropped"
+    EVENT_WITHOUT_PHASE = "an event without a `ph` was dropped"
+    INVALID_ESCAPE = "a backslash that starts no JSON escape was kept as a backslash"
+    BARE_VALUE = "a value that is not JSON was kept as a string, or as null where there was none"
+    DECIMAL_COMMA = "a comma within a number was read as its decimal point"
 
     # Tracy
     TRACY_NEWER_VERSION = "the capture is of a newer Tracy than zonestore knows; it has the last known layout"

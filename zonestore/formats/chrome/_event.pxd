@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+from zonestore.formats.chrome._json cimport Lexer
+
+
+cdef struct Span:
+    uint8_t* text
+    int64_t size
+
+
+# The members of an event, and of its `args`, that reading needs. Those before LABEL_FIELDS make its label.
+cdef enum:
+    NAME, CATEGORY, LOCATION, LINE, OPERATION, ROLE, LABEL_FIELDS
+    PHASE, TS, DUR, PID, TID, ID, LOCAL_ID, SCOPE, BINDING, BIND_ID, ARGS
+    CORRELATION, EXTERNAL_ID, ARGS_LOCATION, ARGS_LINE, TRACE_EVENTS, OTHER, FIELDS
+
+
+cdef bint spells(Span span, const char* word) noexcept nogil
+cdef int64_t scaled(Span span, int decimals) noexcept nogil
+
+
+@cython.final
+cdef class Event:
+    cdef Lexer lexer
+    cdef Span fields[FIELDS]
+    cdef bint unescaped_names
+
+    cdef uint8_t* parse(self, uint8_t* at) noexcept nogil
+    cdef uint8_t* unescaped_name(self, uint8_t* at) noexcept nogil
+    cdef uint8_t* inner(self, uint8_t* at, int owner) noexcept nogil

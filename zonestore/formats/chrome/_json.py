@@ -1,0 +1,269 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
+# ruff: noqa: F821
+"""Reads JSON as profilers write it, and copies it out strict, compact and with its `\\u` escapes decoded.
+
+Every method takes the place of a token and returns the place after it, or null. Two promises of the caller
+replace bounds checks: `PADDING` zero bytes follow `end`, and `out` has `GROWTH` bytes for each byte of input.
+"""
+
+import cython
+from cython.cimports.libc.stdint import uint8_t, uint64_t
+from cython.cimports.libc.string import memcmp, memcpy
+
+PADDING = 32
+GROWTH = 8
+
+MAX_DEPTH = cython.declare(cython.int, 1024)
+HEX = cython.declare(cython.p_char, b"0123456789abcdef")
+ESCAPE_LETTERS = cython.declare(cython.p_char, b'"\\/bfnrt')
+ESCAPED = cython.declare(cython.p_char, b'"\\/\b\f\n\r\t')
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_digit(byte: uint8_t) -> cython.bint:
+    return ord("0") <= byte <= ord("9")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def plain_bytes(at: cython.p_uchar) -> cython.int:
+    """How many of the next 8 bytes come before a quote, a backslash or a control character."""
+    ones: uint64_t = 0x0101010101010101
+    word: uint64_t = 0
+    memcpy(cython.address(word), at, 8)
+    # Subtracting sets the top bit of each byte that is too small. The lowest such byte is never a false alarm.
+    marks: uint64_t = ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones) | (word - ones * 0x20)
+    marks &= ~word & ones << 7
+    # The bytes below the lowest mark, summed into the top byte.
+    return ((((marks - 1) & ~marks) >> 7) & ones) * ones >> 56
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def code_unit(at: cython.p_uchar) -> cython.int:
+    """The value of a `\\uXXXX`, or -1."""
+    code: cython.int = 0
+    digit: cython.int
+    if at[0] != ord("\\") or at[1] != ord("u"):
+        return -1
+    for digit in range(2, 6):
+        if is_digit(at[digit]):
+            code = code * 16 + at[digit] - ord("0")
+        elif ord("a") <= at[digit] | 32 <= ord("f"):
+            code = code * 16 + (at[digit] | 32) - ord("a") + 10
+        else:
+            return -1
+    return code
+
+
+class Lexer:
+    def fail(self, at: cython.p_uchar) -> cython.p_uchar:
+        """`starved` tells a token that more input may complete from one that is wrong."""
+        self.starved = at >= self.end
+        return cython.NULL
+
+    def put(self, byte: uint8_t) -> cython.void:
+        self.out[0] = byte
+        self.out += 1
+
+    def put_character(self, code: cython.int, quoted: cython.bint) -> cython.void:
+        if quoted and code < ord(" "):
+            memcpy(self.out, b"\\u00", 4)
+            self.out[4], self.out[5] = HEX[code >> 4], HEX[code & 15]
+            self.out += 6
+        elif code < 0x80:
+            if quoted and (code == ord('"') or code == ord("\\")):
+                self.put(ord("\\"))
+            self.put(code)
+        elif 0xD800 <= code < 0xE000:
+            # Half a surrogate pair is no character. This byte is no UTF-8, so it is replaced and reported later.
+            self.put(0xFE)
+        else:
+            tail: cython.int = 1 if code < 0x800 else 2 if code < 0x10000 else 3
+            self.put((0xFF80 >> tail) | (code >> 6 * tail))
+            while tail:
+                tail -= 1
+                self.put(0x80 | (code >> 6 * tail) & 0x3F)
+
+    def escape(self, at: cython.p_uchar, quoted: cython.bint) -> cython.p_uchar:
+        letter: cython.int
+        for letter in range(8):
+            if at[1] == ESCAPE_LETTERS[letter]:
+                self.put_character(ESCAPED[letter], quoted)
+                return at + 2
+        code: cython.int = code_unit(at)
+        if code < 0:
+            self.repairs |= BACKSLASH
+            self.put_character(ord("\\"), quoted)
+            return at + 1
+        if 0xD800 <= code < 0xDC00 and 0xDC00 <= code_unit(at + 6) < 0xE000:
+            at += 6
+            code = 0x10000 + ((code - 0xD800) << 10) + code_unit(at) - 0xDC00
+        self.put_character(code, quoted)
+        return at + 6
+
+    def string(self, at: cython.p_uchar, quoted: cython.bint) -> cython.p_uchar:
+        """Copies a string as JSON if `quoted`, or else as the text that it stands for."""
+        out: cython.p_uchar = self.out
+        out[0] = ord('"')
+        out += quoted
+        at += 1
+        while True:
+            plain: cython.int = plain_bytes(at)
+            memcpy(out, at, 8)
+            at += plain
+            out += plain
+            if at[0] == ord('"'):
+                out[0] = ord('"')
+                self.out = out + quoted
+                return at + 1
+            if plain == 8:
+                continue
+            if at >= self.end:
+                return self.fail(at)
+            self.out = out
+            if at[0] == ord("\\"):
+                at = self.escape(at, quoted)
+            else:
+                self.put_character(at[0], quoted)
+                at += 1
+            out = self.out
+
+    def key(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Copies `"key":`, and moves to the value."""
+        if at[0] != ord('"'):
+            return self.fail(at)
+        at = self.string(at, True)
+        if not at:
+            return at
+        at = past_space(at)
+        if at[0] != ord(":"):
+            return self.fail(at)
+        self.put(ord(":"))
+        return past_space(at + 1)
+
+    def separator(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Moves from the end of a value to the next key, element or closing bracket."""
+        at = past_space(at)
+        if at[0] != ord(",") and at[0] != ord("}") and at[0] != ord("]"):
+            return self.fail(at)
+        while at[0] == ord(","):
+            at = past_space(at + 1)
+        return at
+
+    def number(self, at: cython.p_uchar, is_member: cython.bint) -> cython.p_uchar:
+        """Copies a number, or whatever else stands without quotes or brackets."""
+        first: cython.p_uchar = at
+        comma: cython.p_uchar = cython.NULL
+        at += at[0] == ord("-")
+        if not is_digit(at[0]) or (at[0] == ord("0") and is_digit(at[1])):
+            return self.word(first)
+        while is_digit(at[0]):
+            at += 1
+        # No key starts with a digit, so in an object such a comma can only be a locale's decimal point.
+        if (at[0] == ord(".") or (is_member and at[0] == ord(","))) and is_digit(at[1]):
+            comma = at if at[0] == ord(",") else cython.NULL
+            at += 1
+            while is_digit(at[0]):
+                at += 1
+        if at[0] | 32 == ord("e"):
+            at += 2 if at[1] == ord("-") or at[1] == ord("+") else 1
+            if not is_digit(at[0]):
+                return self.word(first)
+            while is_digit(at[0]):
+                at += 1
+        if at[0] != ord(","):
+            following: uint8_t = past_space(at)[0]
+            if following != ord(",") and following != ord("}") and following != ord("]"):
+                return self.word(first)
+        if at - first <= 24:
+            memcpy(self.out, first, 24)
+        else:
+            memcpy(self.out, first, at - first)
+        if comma:
+            self.out[comma - first] = ord(".")
+            self.repairs |= DECIMAL_COMMA
+        self.out += at - first
+        return at
+
+    def word(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Copies `true`, `false` or `null`. Any other word becomes a string, and no word at all becomes null."""
+        first: cython.p_uchar = at
+        while at[0] != ord(",") and at[0] != ord("}") and at[0] != ord("]") and at[0] != ord("\n"):
+            if at[0] == 0 or at[0] == ord('"') or at[0] == ord("{") or at[0] == ord("["):
+                return self.fail(at)
+            at += 1
+        while at > first and (at - 1)[0] <= ord(" "):
+            at -= 1
+        size: cython.Py_ssize_t = at - first
+        if (size == 4 and (memcmp(first, b"true", 4) == 0 or memcmp(first, b"null", 4) == 0)) or (
+            size == 5 and memcmp(first, b"false", 5) == 0
+        ):
+            memcpy(self.out, first, size)
+            self.out += size
+            return at
+        self.repairs |= BARE_VALUE
+        if size == 0:
+            memcpy(self.out, b"null", 4)
+            self.out += 4
+            return at
+        self.put(ord('"'))
+        while first < at:
+            if first[0] < 0x80:
+                self.put_character(first[0], True)
+            else:
+                self.put(first[0])
+            first += 1
+        self.put(ord('"'))
+        return at
+
+    def close(self, bracket: uint8_t) -> cython.void:
+        """Ends an object or an array, each of whose values was followed by a comma."""
+        self.out -= (self.out - 1)[0] == ord(",")
+        self.put(bracket)
+
+    def nested(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Copies an object or an array."""
+        closers = cython.declare(uint8_t[1025])
+        depth: cython.int = 0
+        while True:
+            if at[0] == ord("{") or at[0] == ord("["):
+                if depth == MAX_DEPTH:
+                    return self.fail(at)
+                depth += 1
+                closers[depth] = at[0] + 2  # in ASCII, for both kinds of bracket
+                self.put(at[0])
+                at = past_space(at + 1)
+            else:
+                at = self.string(at, True) if at[0] == ord('"') else self.number(at, closers[depth] == ord("}"))
+                at = self.separator(at) if at else at
+                self.put(ord(","))
+            while at and (at[0] == ord("}") or at[0] == ord("]")):
+                if at[0] != closers[depth]:
+                    return self.fail(at)
+                self.close(at[0])
+                depth -= 1
+                if depth == 0:
+                    return at + 1
+                at = self.separator(at + 1)
+                self.put(ord(","))
+            if at and closers[depth] == ord("}"):
+                at = self.key(at)
+            if not at:
+                return at
+
+    def value(self, at: cython.p_uchar, quoted: cython.bint) -> cython.p_uchar:
+        """Copies the value of a member, and moves to the next key or the closing brace."""
+        if at[0] == ord('"'):
+            at = self.string(at, quoted)
+        elif at[0] == ord("{") or at[0] == ord("["):
+            at = self.nested(at)
+        else:
+            at = self.number(at, True)
+        return self.separator(at) if at else at

@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from zonestore.formats._buffers cimport Buffer, Interner, Texts
+from zonestore.formats.chrome._event cimport Span
+
+
+cdef struct Row:
+    int64_t order
+    int64_t time_ns
+    int64_t duration_ns
+    int64_t key
+    int64_t correlation
+    int64_t external_id
+    int32_t thread
+    int32_t label
+    int32_t match
+    int32_t phase
+
+
+@cython.final
+cdef class Table:
+    cdef Buffer rows
+    cdef Texts texts
+
+    cdef int add(self, Row* row, Span text) except -1 nogil
+
+
+@cython.final
+cdef class Rows:
+    cdef Table zones, edges, flows, metadata, labels
+    cdef Interner threads, label_ids, names
+    cdef Buffer key
+    cdef int32_t threads_taken
+    cdef int64_t phases[256]
+    cdef readonly int64_t events
+    cdef bint whole_is_ns, bound
+
+    cdef int32_t thread(self, Span* fields) except -1 nogil
+    cdef int32_t label(self, Span* fields, Row* row) except -1 nogil
+    cdef int add(self, Span* fields) except -1 nogil

@@ -1,0 +1,157 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
+# ruff: noqa: F821
+"""Sorts events into columns by their phase."""
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memchr, memset, strchr
+from cython.cimports.zonestore.formats._buffers import Buffer, Interner, Texts
+from cython.cimports.zonestore.formats.chrome import _event as member
+from cython.cimports.zonestore.formats.chrome._event import Span, scaled, spells
+
+from zonestore.formats.chrome import batch
+from zonestore.model import times
+
+NO_NUMBER = cython.declare(int64_t, times.NO_START)
+LOST = cython.declare(int64_t, times.LOST)
+FNV_PRIME = cython.declare(uint64_t, 0x100000001B3)
+FNV_BASIS = cython.declare(uint64_t, 0xCBF29CE484222325)
+SIGN = cython.declare(uint64_t, 1 << 63)
+BINDS_TO_NEXT = cython.declare(int32_t, batch.BINDS_TO_NEXT)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def mixed(hashed: uint64_t, span: Span) -> uint64_t:
+    at: int64_t
+    for at in range(span.size):
+        hashed = (hashed ^ span.text[at]) * FNV_PRIME
+    return (hashed ^ (hashed >> 32) ^ 0x100) * FNV_PRIME
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def identity(fields: cython.pointer[Span], named: cython.bint) -> int64_t:
+    """What async events and flows match on. It is a hash, as a table of all ids would grow with the trace."""
+    hashed: uint64_t = mixed(mixed(FNV_BASIS, fields[member.CATEGORY]), fields[member.SCOPE])
+    if fields[member.LOCAL_ID].text:
+        hashed = mixed(mixed(hashed, fields[member.PID]), fields[member.LOCAL_ID])
+    else:
+        hashed = mixed(hashed, fields[member.ID])
+    return (mixed(hashed, fields[member.NAME]) if named else hashed) | SIGN
+
+
+class Table:
+    def __cinit__(self) -> None:
+        self.rows, self.texts = Buffer(), Texts()
+
+    def add(self, row: cython.pointer[Row], text: Span) -> cython.int:
+        self.rows.append(row, cython.sizeof(Row))
+        self.texts.bytes.append(text.text, text.size)
+        return self.texts.end_row()
+
+    def take(self) -> batch.Events:
+        return batch.Events(self.rows.take(batch.ROW), self.texts.take(empty_is_null=True))
+
+
+class Rows:
+    """With `whole_is_ns`, a `ts` without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
+
+    def __cinit__(self, whole_is_ns: bool, bound: bool) -> None:
+        self.zones, self.edges, self.flows, self.metadata, self.labels = Table(), Table(), Table(), Table(), Table()
+        self.threads, self.label_ids, self.names = Interner(), Interner(), Interner()
+        self.key = Buffer()
+        self.whole_is_ns, self.bound = whole_is_ns, bound
+
+    def thread(self, fields: cython.pointer[Span]) -> int32_t:
+        self.key.size = 0
+        field: cython.int
+        for field in range(member.PID, member.TID + 1):
+            if not fields[field].text:
+                fields[field].text, fields[field].size = cython.cast(cython.p_uchar, b"0"), 1
+            self.key.append(fields[field].text, fields[field].size)
+            self.key.append_byte(0)
+        return self.threads.intern(self.key.data, self.key.size - 1)
+
+    def label(self, fields: cython.pointer[Span], row: cython.pointer[Row]) -> int32_t:
+        """A label belongs to one thread, because what a name means can depend on metadata that comes last."""
+        field: cython.int
+        self.key.size = 0
+        self.key.append_int32(2 * row.thread + (row.key < 0))
+        for field in range(member.LABEL_FIELDS):
+            if fields[field].size:
+                self.key.append_int32(8 * fields[field].size + field)
+                self.key.append(fields[field].text, fields[field].size)
+        known: int32_t = self.label_ids.count
+        label: int32_t = self.label_ids.intern(self.key.data, self.key.size)
+        if label == known:
+            self.labels.rows.append(row, cython.sizeof(Row))
+            for field in range(member.LABEL_FIELDS):
+                self.labels.texts.bytes.append(fields[field].text, fields[field].size)
+                self.labels.texts.end_row()
+        return label
+
+    def add(self, fields: cython.pointer[Span]) -> cython.int:
+        """Takes an event that has a phase. Returns 0 if it lacks a time."""
+        row = cython.declare(Row)
+        memset(cython.address(row), 0, cython.sizeof(Row))
+        phase: uint8_t = fields[member.PHASE].text[0] if fields[member.PHASE].size == 1 else ord("?")
+        row.phase, row.order = phase, self.events
+        self.events += 1
+        if phase == ord("M"):
+            row.thread = self.thread(fields)
+            self.metadata.add(cython.address(row), fields[member.NAME])
+            self.metadata.texts.bytes.append(fields[member.ARGS].text, fields[member.ARGS].size)
+            self.metadata.texts.end_row()
+            return 1
+        ts: Span = fields[member.TS]
+        row.time_ns = scaled(ts, 0 if self.whole_is_ns and ts.size and not memchr(ts.text, ord("."), ts.size) else 3)
+        if row.time_ns == NO_NUMBER:
+            return 0
+        if phase == 0 or not strchr(b"XBEbeSFstf", phase):
+            self.phases[phase] += 1
+            return 1
+        row.thread = self.thread(fields)
+        if strchr(b"stf", phase):
+            row.key, row.correlation = identity(fields, False), scaled(fields[member.ID], 0)
+            if phase == ord("f") and not spells(fields[member.BINDING], b"e"):
+                row.phase = BINDS_TO_NEXT
+            self.flows.add(cython.address(row), fields[member.CATEGORY])
+            return 1
+
+        row.correlation = scaled(fields[member.BIND_ID if self.bound else member.CORRELATION], 0)
+        row.external_id = scaled(fields[member.EXTERNAL_ID], 0)
+        if phase == ord("X"):
+            duration: int64_t = scaled(fields[member.DUR], 3)
+            # Small negative durations are marks, so a stated one must lie below them to be reported.
+            row.duration_ns = LOST if duration == NO_NUMBER else duration if duration >= 0 else LOST - 1
+            row.label = self.label(fields, cython.address(row))
+            self.zones.add(cython.address(row), fields[member.ARGS])
+            return 1
+        name: Span = fields[member.NAME]
+        on_thread: cython.bint = phase == ord("B") or phase == ord("E")
+        row.key = row.thread if on_thread else identity(fields, True)
+        row.match = self.names.intern(name.text, name.size) if on_thread and name.size else -1
+        row.label = self.label(fields, cython.address(row)) if strchr(b"BbS", phase) else -1
+        self.edges.add(cython.address(row), fields[member.ARGS])
+        return 1
+
+    def size_bytes(self) -> int:
+        table: Table
+        size: int64_t = 0
+        for table in (self.zones, self.edges, self.flows, self.metadata):
+            size += table.rows.size + table.texts.bytes.size
+        return size
+
+    def skipped(self) -> dict[str, int]:
+        """How many events of each phase were only counted."""
+        return {chr(phase): self.phases[phase] for phase in np.flatnonzero(self.phases).tolist()}
+
+    def take(self) -> batch.Batch:
+        threads = self.threads.values(self.threads_taken)
+        self.threads_taken = self.threads.count
+        tables = self.labels, self.metadata, self.zones, self.edges, self.flows
+        return batch.Batch(threads, *[table.take() for table in tables])

@@ -1,0 +1,47 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+from zonestore.formats._buffers cimport Buffer, Texts
+from zonestore.formats.chrome._event cimport Event
+from zonestore.formats.chrome._json cimport Lexer
+from zonestore.formats.chrome._rows cimport Rows
+
+
+cdef enum:
+    PROBLEM_KINDS = 6
+    EXAMPLE_BYTES = 240
+
+
+@cython.final
+cdef class Scanner:
+    cdef readonly Rows rows
+    cdef readonly bint listed  # there was a `traceEvents` array
+    cdef readonly int64_t strangers  # objects that were no events
+    cdef readonly int64_t offset  # of `text` in the file
+    cdef Event event
+    cdef Lexer lexer
+    cdef Buffer text, scratch
+    cdef Texts headers
+    cdef int64_t awaited
+    cdef int state
+    cdef bint wrapped  # inside the top-level object
+    cdef bint in_array
+
+    # While passing over a long member or over damage
+    cdef int64_t depth
+    cdef bint in_string
+    cdef uint8_t previous
+
+    cdef int64_t counts[PROBLEM_KINDS]
+    cdef int64_t positions[PROBLEM_KINDS]
+    cdef int64_t example_sizes[PROBLEM_KINDS]
+    cdef uint8_t examples[PROBLEM_KINDS][EXAMPLE_BYTES]
+
+    cdef void note(self, int problems, uint8_t* first, uint8_t* end) noexcept nogil
+    cdef uint8_t* step(self, uint8_t* at) except? NULL nogil
+    cdef uint8_t* event_or_wrapper(self, uint8_t* at) except? NULL nogil
+    cdef uint8_t* header(self, uint8_t* at) except? NULL nogil
+    cdef uint8_t* pass_header(self, uint8_t* at) noexcept nogil
+    cdef uint8_t* damaged(self, uint8_t* at) noexcept nogil
+    cdef uint8_t* pass_damage(self, uint8_t* at) noexcept nogil
+    cdef bint is_whole_event(self) noexcept nogil

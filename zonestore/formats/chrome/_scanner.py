@@ -1,0 +1,212 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
+# ruff: noqa: F821
+"""Finds the events of a file that arrives in pieces, whatever holds them and whatever lies between them."""
+
+from collections.abc import Iterator
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint8_t
+from cython.cimports.libc.string import memcmp, memmove, memset
+from cython.cimports.zonestore.formats._buffers import Buffer, Texts
+from cython.cimports.zonestore.formats.chrome import _event as member
+from cython.cimports.zonestore.formats.chrome._event import Event
+from cython.cimports.zonestore.formats.chrome._json import DECIMAL_COMMA, past_space
+from cython.cimports.zonestore.formats.chrome._rows import Rows
+
+from zonestore.formats.chrome._json import GROWTH, PADDING
+from zonestore.model.warnings import Problem
+
+MAX_EVENT_BYTES = cython.declare(int64_t, 128 << 20)
+# A top-level value beyond this is passed over without being held.
+MAX_HEADER_BYTES = cython.declare(int64_t, 4 << 20)
+
+# Where the scanner stands.
+AMONG_EVENTS = cython.declare(cython.int, 0)
+AMONG_HEADERS = cython.declare(cython.int, 1)
+IN_LONG_HEADER = cython.declare(cython.int, 2)
+IN_DAMAGE = cython.declare(cython.int, 3)
+
+# The first three are the bits of `Lexer.repairs`.
+PROBLEMS = (
+    Problem.INVALID_ESCAPE,
+    Problem.BARE_VALUE,
+    Problem.DECIMAL_COMMA,
+    Problem.BROKEN_EVENT,
+    Problem.EVENT_WITHOUT_TIME,
+    Problem.EVENT_WITHOUT_PHASE,
+)
+BROKEN = cython.declare(cython.int, DECIMAL_COMMA << 1)
+NO_TIME = cython.declare(cython.int, BROKEN << 1)
+NO_PHASE = cython.declare(cython.int, BROKEN << 2)
+
+
+class Scanner:
+    """Each step returns the place where the next begins, or null if it needs more input to decide."""
+
+    def __cinit__(self, rows: Rows, unescaped_names: bool) -> None:
+        self.rows, self.event = rows, Event(unescaped_names)
+        self.lexer = self.event.lexer
+        self.text, self.scratch, self.headers = Buffer(), Buffer(), Texts()
+
+    def feed(self, piece: bytes) -> None:
+        """Takes the next bytes of the file. An empty piece is its end."""
+        self.text.append(cython.cast(cython.p_char, piece), len(piece))
+        # Waiting for twice as much each time keeps the work on a long event linear.
+        if piece and self.text.size < self.awaited:
+            return
+        size: int64_t = self.text.size
+        memset(self.text.extend(PADDING), 0, PADDING)
+        self.scratch.size = 0
+        self.scratch.extend(GROWTH * (size + PADDING))
+        at: cython.p_uchar = self.text.data
+        following: cython.p_uchar = at
+        self.lexer.end = at + size
+        with cython.nogil:
+            while following and following < self.lexer.end:
+                following = self.step(at)
+                at = following if following else at
+            self.offset += at - self.text.data
+            self.text.size = self.lexer.end - at
+            memmove(self.text.data, at, self.text.size)
+        self.awaited = min(2 * self.text.size, MAX_EVENT_BYTES + 1)
+
+    def size_bytes(self) -> int:
+        """How much has gathered that was not yet taken."""
+        return self.rows.size_bytes() + self.headers.bytes.size
+
+    def is_cut(self) -> bool:
+        """Whether the file ended where none may. A bare array need not be closed."""
+        return self.text.size > 0 or (self.wrapped and self.state != IN_DAMAGE)
+
+    def take_headers(self) -> list[bytes]:
+        """The top-level members since the last call, each as `"key":value`."""
+        return self.headers.take().to_pylist()
+
+    def problems(self) -> Iterator[tuple[Problem, int, bytes, int]]:
+        """Each kind of fault, its count, and the text and the offset of the first."""
+        kind: cython.int
+        for kind in range(len(PROBLEMS)):
+            example: bytes = self.examples[kind][: self.example_sizes[kind]]
+            yield PROBLEMS[kind], self.counts[kind], example, self.positions[kind]
+
+    def note(self, problems: cython.int, first: cython.p_uchar, end: cython.p_uchar) -> cython.void:
+        kind: cython.int = 0
+        while problems >> kind:
+            if problems >> kind & 1:
+                if self.counts[kind] == 0:
+                    self.positions[kind] = self.offset + (first - self.text.data)
+                    self.example_sizes[kind] = min(end - first, EXAMPLE_BYTES)
+                    memmove(self.examples[kind], first, self.example_sizes[kind])
+                self.counts[kind] += 1
+            kind += 1
+
+    def step(self, at: cython.p_uchar) -> cython.p_uchar:
+        self.lexer.out, self.lexer.repairs = self.scratch.data, 0
+        if self.state == IN_LONG_HEADER:
+            return self.pass_header(at)
+        if self.state == IN_DAMAGE:
+            return self.pass_damage(at)
+        if at[0] == ord(",") or past_space(at) > at:
+            return past_space(at + 1)
+        if self.state == AMONG_HEADERS:
+            return self.header(at)
+        if at[0] == ord("{"):
+            return self.event_or_wrapper(at)
+        if at[0] == ord("[") or at[0] == ord("]"):
+            self.in_array = at[0] == ord("[")
+            self.state = AMONG_HEADERS if self.wrapped and not self.in_array else AMONG_EVENTS
+            return at + 1
+        if at[0] == 0xEF and self.lexer.end - at < 3:
+            return cython.NULL
+        return at + 3 if memcmp(at, b"\xef\xbb\xbf", 3) == 0 else self.damaged(at)
+
+    def event_or_wrapper(self, at: cython.p_uchar) -> cython.p_uchar:
+        end: cython.p_uchar = self.event.parse(at)
+        starved: cython.bint = not end and self.lexer.starved
+        is_event: cython.bint = self.event.fields[member.PHASE].size > 0
+        may_wrap: cython.bint = not (self.in_array or is_event or self.rows.events)
+        if self.event.fields[member.TRACE_EVENTS].text or (
+            may_wrap and not end and (not starved or self.lexer.end - at > MAX_HEADER_BYTES)
+        ):
+            self.state, self.wrapped = AMONG_HEADERS, True
+            return at + 1
+        if not end:
+            return cython.NULL if starved and self.lexer.end - at <= MAX_EVENT_BYTES else self.damaged(at)
+        if is_event:
+            self.note(self.lexer.repairs if self.rows.add(self.event.fields) else NO_TIME, at, end)
+        elif self.event.fields[member.TS].size:
+            self.note(NO_PHASE, at, end)
+            self.strangers += 1
+        # XLA ends its list with `{}`, and sycl-prof with an event whose fields are all empty.
+        elif past_space(at + 1)[0] != ord("}") and not self.event.fields[member.PHASE].text:
+            self.strangers += 1
+        return end
+
+    def header(self, at: cython.p_uchar) -> cython.p_uchar:
+        if at[0] == ord("}"):
+            self.state, self.wrapped, self.in_array = AMONG_EVENTS, False, False
+            return at + 1
+        value: cython.p_uchar = self.lexer.key(at)
+        if value and value[0] == ord("[") and memcmp(self.scratch.data, b'"traceEvents":', 14) == 0:
+            self.state, self.listed = AMONG_EVENTS, True
+            return value
+        end: cython.p_uchar = self.lexer.value(value, True) if value else value
+        # A comma that ends the text may prove to be a decimal one.
+        if end and end < self.lexer.end:
+            self.note(self.lexer.repairs, at, end)
+            self.headers.bytes.append(self.scratch.data, self.lexer.out - self.scratch.data)
+            self.headers.end_row()
+            return end
+        if not end and not self.lexer.starved:
+            return self.damaged(at)
+        if self.lexer.end - at <= MAX_HEADER_BYTES:
+            return cython.NULL
+        self.state, self.depth, self.in_string, self.previous = IN_LONG_HEADER, 0, False, 0
+        return at
+
+    def pass_header(self, at: cython.p_uchar) -> cython.p_uchar:
+        while at < self.lexer.end:
+            byte: uint8_t = at[0]
+            if self.previous == ord("\\"):
+                byte = 0
+            elif byte == ord('"'):
+                self.in_string = not self.in_string
+            elif not self.in_string:
+                if self.depth == 0 and (byte == ord(",") or byte == ord("}")):
+                    self.state = AMONG_HEADERS
+                    return at
+                self.depth += (byte == ord("{") or byte == ord("[")) - (byte == ord("}") or byte == ord("]"))
+            self.previous = byte
+            at += 1
+        return at
+
+    def damaged(self, at: cython.p_uchar) -> cython.p_uchar:
+        self.note(BROKEN, at, self.lexer.end)
+        self.state, self.depth, self.previous = IN_DAMAGE, at[0] == ord("{"), at[0]
+        return at + 1
+
+    def pass_damage(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Quotes mean nothing here, so this looks for what reads as a whole event, or as the end of the list."""
+        first: cython.p_uchar = at
+        while at < self.lexer.end:
+            if at[0] == ord("]") and self.depth == 0 and (self.previous == ord("}") or self.previous == ord(",")):
+                self.state = AMONG_EVENTS
+                return at
+            if at[0] == ord("{"):
+                self.lexer.out = self.scratch.data
+                if self.event.parse(at):
+                    if self.is_whole_event():
+                        self.state = AMONG_EVENTS
+                        return at
+                elif self.lexer.starved and self.lexer.end - at <= MAX_EVENT_BYTES:
+                    # The next step tries again from here, with nothing passed twice.
+                    return cython.NULL if at == first else at
+            self.depth += (at[0] == ord("{")) - (at[0] == ord("}"))
+            self.previous = at[0] if at[0] > ord(" ") else self.previous
+            at += 1
+        return at
+
+    def is_whole_event(self) -> cython.bint:
+        if self.event.fields[member.PHASE].size != 1:
+            return False
+        return self.event.fields[member.TS].size > 0 or self.event.fields[member.PHASE].text[0] == ord("M")

@@ -1,0 +1,180 @@
+"""What a category and a name say about a zone: its side, role, place in the source and API."""
+
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.chrome.batch import LABEL_TEXTS, Events
+from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.threads import Side, Threads
+from zonestore.ingest.interface import Ingest
+from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.arrays import Ints, Mask, to_numpy
+from zonestore.model.zone_event import ROLES, TEXT
+
+
+class Category(IntEnum):
+    OTHER = 0
+    OPERATOR = 1
+    ANNOTATION = 2
+    API_CALL = 3
+    PROFILER = 4
+    # From here on, a GPU's.
+    KERNEL = 5
+    MEMORY = 6
+    GPU_ANNOTATION = 7
+    GPU_WAIT = 8
+    UNITRACE_WORK = 9
+
+
+_CATEGORIES = {
+    Category.OPERATOR: "cpu_op|Operator|python_function",
+    Category.ANNOTATION: "user_annotation",
+    Category.API_CALL: "[a-z0-9]+_(?:runtime|driver)|Runtime",
+    Category.PROFILER: "Trace|overhead",
+    Category.KERNEL: "kernel|Kernel|mtia_ccp_events",
+    Category.MEMORY: "gpu_memcpy|gpu_memset|Memcpy|Memset",
+    Category.GPU_ANNOTATION: "gpu_user_annotation",
+    Category.GPU_WAIT: "cuda_sync",
+    Category.UNITRACE_WORK: "gpu_op",
+}
+
+# What reading needs of a label before the file ends. `step` is the N of `ProfilerStep#N`, or -1.
+_TRAITS = np.dtype([("thread", np.int32), ("lane", np.int32), ("category", np.int8), ("step", np.int64)])
+
+_PLACES = (
+    r"^(?P<file>.+)\((?P<line>\d{1,9})\): (?P<function>.+)$",  # PyTorch
+    r"^\$(?P<file>.+):(?P<line>\d{1,9}) (?P<function>.+)$",  # JAX
+    r"^(?P<function>\S+) \((?P<file>.+):(?P<line>\d{1,9})\)$",  # VizTracer
+)
+_GPU_APIS = {"CUDA_RUNTIME_API": "_*cuda[A-Z]", "CUDA_DRIVER_API": "cu[A-Z]", "HIP_RUNTIME_API": "_*hip[A-Z]"}
+_SYCL_LAYERS = {"PI": "pi(?:ext)?[A-Z]", "UR": "ur[A-Z]", "L0": "ze[a-z]?[A-Z]", "CU": "cu[A-Z]", "CL": "cl[A-Z]"}
+_DEVICE_APIS = {"CUDA_RUNTIME_API": "CUDA", "CUDA_DRIVER_API": "CUDA", "HIP_RUNTIME_API": "HIP"} | {
+    "L0": "Level Zero",
+    "CL": "OpenCL",
+}
+# The domains of CUPTI and of roctracer, within which `cbid` and `cid` number the calls.
+_DOMAINS = {"CUDA_DRIVER_API": ("cuda", 1), "CUDA_RUNTIME_API": ("cuda", 2), "HIP_RUNTIME_API": ("hip", 3)}
+_INTEL = (Producer.SYCL_PROF, Producer.ONETRACE, Producer.UNITRACE)
+
+
+class Labels:
+    def __init__(self, ingest: Ingest, dialect: Dialect, threads: Threads) -> None:
+        self._ingest = ingest
+        self._dialect = dialect
+        self._threads = threads
+        self._texts = [pa.table(dict.fromkeys(LABEL_TEXTS, pa.array([], TEXT)))]
+        self._count = 0
+        # A row a label, then room to grow.
+        self.traits = np.zeros(1, _TRAITS)
+
+    def add(self, labels: Events) -> None:
+        count = len(labels.rows)
+        if not count:
+            return
+        values, firsts = self._ingest.text(labels.texts), np.arange(count) * len(LABEL_TEXTS)
+        texts = {name: values.take(firsts + column) for column, name in enumerate(LABEL_TEXTS)}
+        texts["name"] = texts["name"].fill_null("")
+        self._texts.append(pa.table(texts))
+        if self._count + count > len(self.traits):
+            self.traits = np.resize(self.traits, 2 * (self._count + count))
+        traits = self.traits[self._count : self._count + count]
+        self._count += count
+
+        if self._dialect.producer is Producer.ZONESTORE:
+            traits["category"] = Category.OTHER
+        else:
+            matches = [_matches(texts["category"], f"^(?:{names})$") for names in _CATEGORIES.values()]
+            traits["category"] = np.select(matches, list(_CATEGORIES))
+        on_device = traits["category"] >= Category.KERNEL
+        sides = np.select([on_device, labels.rows["key"] < 0], [Side.DEVICE, Side.ASYNC], Side.THREAD)
+        traits["thread"] = labels.rows["thread"]
+        traits["lane"] = self._threads.lanes(traits["thread"], sides)
+        step = pc.struct_field(pc.extract_regex(texts["name"], r"^ProfilerStep#(?P<step>\d{1,18})$"), 0)
+        traits["step"] = np.where(on_device, -1, to_numpy(step.cast(pa.int64()), -1))
+        if (traits["category"] == Category.UNITRACE_WORK).any():
+            self._dialect.recognise(Producer.UNITRACE)
+        elif on_device.any() or _matches(texts["category"], "^(?:python_function|user_annotation|cuda_runtime)$").any():
+            self._dialect.recognise(Producer.KINETO)
+
+    def finish(self) -> None:
+        """Hands the labels to the import and places their lanes, now that all metadata is in."""
+        texts, traits = pa.concat_tables(self._texts).combine_chunks(), self.traits[: self._count]
+        names, categories = texts["name"].combine_chunks(), traits["category"]
+        devices = np.array([self._threads.is_device(thread) for thread in self._threads.all], bool)
+        on_device = devices[traits["thread"]] | (categories >= Category.KERNEL)
+        roles = self._roles(texts, traits["thread"], categories, on_device)
+        activities = pc.if_else(categories == Category.MEMORY, "memory", activities_of(names))
+        api_kinds = self._api_kinds(names, categories, on_device)
+        operations = pc.if_else(api_kinds.is_valid(), pc.replace_substring_regex(names, r" \(.*", ""), None)
+        self._declare_kinds(api_kinds, texts["operation"], operations)
+        # Our writer has put what overlaps on rows of its own, so there the times alone give the tree.
+        nests = self._dialect.producer is Producer.ZONESTORE
+        self._ingest.add_labels(
+            names,
+            category=texts["category"],
+            role=roles,
+            activity=pc.if_else(on_device & (roles == "work"), activities, None),
+            leaf=on_device & (roles != "annotation") & (not nests),
+            api_kind=api_kinds,
+            operation=operations,
+            **_places(texts),
+        )
+        called = set(api_kinds.unique().to_pylist())
+        api = next((api for kind, api in _DEVICE_APIS.items() if kind in called), None)
+        callers = traits["lane"][to_numpy(api_kinds.is_valid())]
+        self._threads.place(set(np.unique(traits["lane"]).tolist()), set(np.unique(callers).tolist()), api)
+
+    def _roles(self, texts: pa.Table, threads: Ints, categories: Ints, on_device: Mask) -> np.ndarray:
+        names, producer = texts["name"].combine_chunks(), self._dialect.producer
+        if producer is Producer.ZONESTORE:
+            return np.select([_matches(texts["role"], f"^{role}$") for role in ROLES], ROLES, "work")
+        rows = pa.array([thread.name for thread in self._threads.all], TEXT).take(threads)
+        # XLA's rows other than streams, such as `XLA Ops`, repeat the streams' time.
+        derived = on_device & (producer is Producer.XLA) & ~_matches(rows, "^$|^Stream")
+        stage = on_device & (producer is Producer.ONETRACE) & _matches(names, r" \((?:Appended|Queued|Submitted)\)$")
+        waits = to_numpy(pc.equal(roles_of(names), "wait"))
+        waits = waits | (producer is Producer.SYCL_PROF) & _matches(names, r"^(?:queue|event)\.wait$")
+        # Clang's sums and Bazel's critical path are made up by the profiler.
+        own = (categories == Category.PROFILER) & (producer is Producer.KINETO)
+        own |= ("beginningOfTime" in self._dialect.headers) & _matches(names, "^Total ")
+        own |= _matches(texts["category"], "^critical path component$")
+        annotations = derived | (categories == Category.GPU_ANNOTATION)
+        waits = (waits & ~on_device) | stage | (categories == Category.GPU_WAIT)
+        return np.select([annotations, waits, own], ["annotation", "wait", "profiler"], "work")
+
+    def _api_kinds(self, names: pa.Array, categories: Ints, on_device: Mask) -> pa.Array:
+        producer = self._dialect.producer
+        prefixes = _SYCL_LAYERS if producer in _INTEL else _GPU_APIS
+        calls = ~on_device if producer in (*_INTEL, Producer.XLA) else categories == Category.API_CALL
+        matches = [calls & _matches(names, f"^{prefix}") for prefix in prefixes.values()]
+        return pa.array([*prefixes, None], TEXT).take(np.select(matches, range(len(prefixes)), len(prefixes)))
+
+    def _declare_kinds(self, api_kinds: pa.Array, numbers: pa.ChunkedArray, operations: pa.Array) -> None:
+        for name, (numbering, domain) in _DOMAINS.items():
+            rows = _matches(api_kinds, f"^{name}$") & _matches(numbers, r"^\d{1,18}$")
+            if rows.any():
+                pairs = zip(numbers.filter(rows).to_pylist(), operations.filter(rows).to_pylist(), strict=True)
+                self._ingest.kinds[numbering].declare(domain, name, {int(number): call for number, call in pairs})
+
+
+def _matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    return to_numpy(pc.match_substring_regex(texts, pattern))
+
+
+def _places(texts: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """`file`, `line` and `function`, from a stated location or else from the name of a Python frame."""
+    stated = pc.extract_regex(texts["location"], r"(?s)^(?P<file>.*?)(?::(?P<line>\d{1,9}))?$")
+    framed = [pc.extract_regex(texts["name"], pattern) for pattern in _PLACES]
+
+    def part(name: str, sources: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+        return pc.coalesce(*(pc.struct_field(source, name) for source in sources))
+
+    lines = pc.coalesce(texts["line"], part("line", [stated, *framed]))
+    return {
+        "file": part("file", [stated, *framed]),
+        "line": pc.if_else(_matches(lines, r"^\d{1,9}$"), lines, None).cast(pa.int32()),
+        "function": part("function", framed),
+    }

@@ -1,0 +1,173 @@
+"""Reads a file in three overlapping stages: decompressing, scanning, and feeding the import."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.formats.chrome._rows import Rows
+from zonestore.formats.chrome._scanner import Scanner
+from zonestore.formats.chrome.batch import Batch, Events
+from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.labels import Category, Labels
+from zonestore.formats.chrome.links import Links
+from zonestore.formats.chrome.threads import Threads
+from zonestore.formats.source import Source
+from zonestore.ingest.interface import Ingest
+from zonestore.model.errors import InputError
+from zonestore.model.times import EARLIEST, LATEST, LONGEST
+from zonestore.model.warnings import Problem
+
+PIECE_BYTES = 1 << 20
+BATCH_BYTES = 6 << 20
+
+_SKIPPED = {
+    "instants": "iInR",
+    "counters": "C",
+    "async steps": "Tp",
+    "samples": "P",
+    "objects": "NOD",
+    "memory dumps": "vV",
+    "clock syncs": "c",
+    "context events": "()",
+}
+_ENDS = [ord(phase) for phase in "EeF"]
+
+_Item = TypeVar("_Item")
+
+
+def read(source: Source, ingest: Ingest) -> None:
+    dialect = Dialect.of(source.head)
+    is_sycl_prof = dialect.producer is Producer.SYCL_PROF
+    rows = Rows(whole_is_ns=is_sycl_prof, bound=dialect.producer is Producer.ZONESTORE)
+    scanner = Scanner(rows, unescaped_names=is_sycl_prof)
+    feeder = _Feeder(ingest, dialect)
+    with (
+        source.open() as stream,
+        closing(_ahead(iter(partial(stream.read, PIECE_BYTES), b""))) as pieces,
+        closing(_ahead(_batches(scanner, pieces))) as batches,
+    ):
+        for headers, batch in batches:
+            dialect.add_headers(headers)
+            feeder.add(batch)
+    _report(scanner, source, ingest)
+    feeder.finish()
+    ingest.format = dialect.producer.value
+
+
+def _ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
+    """The same items, each made on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1, "zonestore-chrome") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _batches(scanner: Any, pieces: Iterator[bytes]) -> Iterator[tuple[list[bytes], Batch]]:
+    for piece in pieces:
+        scanner.feed(piece)
+        if scanner.size_bytes() >= BATCH_BYTES:
+            yield scanner.take_headers(), scanner.rows.take()
+    scanner.feed(b"")
+    yield scanner.take_headers(), scanner.rows.take()
+
+
+def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
+    problems = [problem for problem in scanner.problems() if problem[1]]
+    if not scanner.rows.events:
+        if scanner.is_cut() and not scanner.listed:
+            raise InputError("the file is cut short before its first event")
+        if scanner.strangers or not scanner.listed:
+            raise InputError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
+    for problem, count, example, offset in problems:
+        words = example.decode(errors="replace").split()
+        ingest.report.warn(problem, count, example=" ".join(words), position=f"byte {offset}")
+    if scanner.is_cut() and not source.cut_short:
+        ingest.report.warn(Problem.TRUNCATED, position=f"byte {scanner.offset}")
+    ingest.report.skip("objects that are no events", scanner.strangers)
+    for phase, count in scanner.rows.skipped().items():
+        type = next((type for type, phases in _SKIPPED.items() if phase in phases), "events of unknown phase")
+        ingest.report.skip(type, count)
+
+
+class _Feeder:
+    def __init__(self, ingest: Ingest, dialect: Dialect) -> None:
+        self._ingest = ingest
+        self._dialect = dialect
+        self._threads = Threads(ingest, dialect)
+        self._labels = Labels(ingest, dialect, self._threads)
+        self._links = Links(ingest, dialect, self._threads)
+        self._steps: list[np.ndarray] = []
+
+    def add(self, batch: Batch) -> None:
+        for events in (batch.zones, batch.edges, batch.flows):
+            times = events.rows["time_ns"]
+            np.add(times, self._dialect.shift_ns, out=times, where=(times > EARLIEST) & (times < LATEST))
+            self._dialect.latest_ns = int(times.max(initial=self._dialect.latest_ns, where=times < LATEST))
+        self._threads.add(batch)
+        self._labels.add(batch.labels)
+        self._links.add_flows(batch.flows)
+        if len(batch.zones.rows):
+            self._add_zones(replace(batch.zones, texts=self._ingest.text(batch.zones.texts)))
+        if len(batch.edges.rows):
+            self._add_edges(replace(batch.edges, texts=self._ingest.text(batch.edges.texts)))
+        self._links.release(last=False)
+
+    def finish(self) -> None:
+        self._links.release(last=True)
+        self._labels.finish()
+        if self._steps:
+            steps = np.concatenate(self._steps)
+            traits = self._labels.traits[steps["label"]]
+            on_host = [not self._threads.is_device(self._threads.all[thread]) for thread in traits["thread"].tolist()]
+            order = np.argsort(steps["time_ns"], kind="stable")
+            order = order[np.array(on_host)[order]]
+            starts, durations = steps["time_ns"][order], steps["duration_ns"][order]
+            self._ingest.add_frames("ProfilerStep", traits["step"][order], starts, starts + durations)
+
+    def _add_zones(self, events: Events) -> None:
+        rows = events.rows
+        traits = self._labels.traits[rows["label"]]
+        zones = pa.table(
+            {
+                "lane": traits["lane"],
+                "label": rows["label"],
+                "start_ns": rows["time_ns"],
+                "duration_ns": rows["duration_ns"],
+                "order": rows["order"],
+                "args": events.texts,
+            }
+        )
+        steps = rows[traits["step"] >= 0]
+        steps = steps[(steps["duration_ns"] >= 0) & (steps["duration_ns"] < LONGEST) & (abs(steps["time_ns"]) < LATEST)]
+        if len(steps):
+            self._steps.append(steps)
+        if (waits := traits["category"] == Category.UNITRACE_WORK).any():
+            self._links.add_unitrace_work(zones.filter(waits), rows["thread"][waits])
+            zones, rows, traits = zones.filter(~waits), rows[~waits], traits[~waits]
+        links = self._links.columns(rows, traits["category"], zones["args"])
+        self._ingest.add_zones(**dict(zip(zones.column_names, zones.columns, strict=True)), **links)
+
+    def _add_edges(self, events: Events) -> None:
+        rows = events.rows
+        is_end = np.isin(rows["phase"], _ENDS)
+        # An end has no label, and is in the lane of whichever begin it closes.
+        labels = np.where(is_end, 0, rows["label"])
+        traits = self._labels.traits[labels]
+        self._ingest.add_edges(
+            traits["lane"],
+            labels,
+            rows["time_ns"],
+            is_end,
+            stack=rows["key"],
+            match=rows["match"],
+            order=rows["order"],
+            args=events.texts,
+            **self._links.columns(rows, np.where(is_end, Category.OTHER, traits["category"]), events.texts),
+        )

@@ -1,0 +1,163 @@
+"""Makes contexts, tracks and lanes of the (`pid`, `tid`) pairs of a file."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from zonestore.formats.chrome.batch import Batch
+from zonestore.formats.chrome.dialect import Dialect, Producer, integer, loads, text
+from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layout import Context, Lane, Nesting, Track
+from zonestore.model.arrays import Ints, Mask
+from zonestore.model.zone_event import API, Kind
+
+_XLA_DEVICE = re.compile(r"/device:GPU:\d+")
+_UNITRACE_HOST = re.compile(r"(?:HOST|DEVICE)<([^>]+)>")
+_NUMBER = re.compile(r"-?\d+")
+
+
+class Side(IntEnum):
+    """A thread has a lane for each. A process and a GPU can share a number, as can a thread and a stream."""
+
+    THREAD = 0
+    DEVICE = 1
+    ASYNC = 2
+
+
+@dataclass
+class Process:
+    id: int
+    pid: str
+    # The `args` of its metadata events, merged.
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return (text(self.facts.get("name")) or "").strip()
+
+
+@dataclass
+class Thread:
+    process: Process
+    tid: str
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return (text(self.facts.get("name")) or "").strip()
+
+
+class Threads:
+    def __init__(self, ingest: Ingest, dialect: Dialect) -> None:
+        self._ingest = ingest
+        self._dialect = dialect
+        self._processes: dict[str, Process] = {}
+        self._lanes: dict[tuple[int, Side], Lane] = {}
+        self.all: list[Thread] = []
+
+    def add(self, batch: Batch) -> None:
+        for key in self._ingest.text(batch.threads).to_pylist():
+            pid, _, tid = key.partition("\0")
+            self.all.append(Thread(self._processes.setdefault(pid, Process(len(self._processes), pid)), tid))
+        texts = batch.metadata.texts.to_pylist()
+        for number, name, args in zip(batch.metadata.rows["thread"].tolist(), texts[::2], texts[1::2], strict=True):
+            thread = self.all[number]
+            if name in (b"thread_name", b"thread_sort_index"):
+                thread.facts |= loads(args)
+            elif name in (b"process_name", b"process_labels", b"process_sort_index", b"start_time"):
+                thread.process.facts |= loads(args)
+                if _XLA_DEVICE.search(thread.process.name) or thread.process.name == "/host:CPU":
+                    self._dialect.recognise(Producer.XLA)
+                elif _UNITRACE_HOST.search(thread.process.name):
+                    self._dialect.recognise(Producer.UNITRACE)
+            else:
+                self._ingest.report.skip("metadata records")
+
+    def lanes(self, threads: Ints, sides: Ints | Side) -> Ints:
+        """The lane of each thread and side, made where there is none yet."""
+        codes, rows = np.unique(threads * len(Side) + sides, return_inverse=True)
+        ids = [self._lane(code // len(Side), Side(code % len(Side))).id for code in codes.tolist()]
+        return np.array(ids, np.int32)[rows]
+
+    def is_device(self, thread: Thread) -> bool:
+        """Whether all of a thread's zones are a GPU's. With XLA this may be known only at the end of the file."""
+        if self._dialect.producer is Producer.ZONESTORE:
+            return thread.process.facts.get("kind") == "gpu"
+        if self._dialect.producer is Producer.ONETRACE:
+            return not _NUMBER.fullmatch(thread.tid)
+        return bool(_XLA_DEVICE.search(thread.process.name))
+
+    def may_be_device(self, threads: Ints) -> Mask:
+        numbers, rows = np.unique(threads, return_inverse=True)
+        asked = [self.all[number] for number in numbers.tolist()]
+        return np.array([self.is_device(thread) or not thread.process.name for thread in asked], bool)[rows]
+
+    def place(self, used: set[int], callers: set[int], api: str | None) -> None:
+        """Gives a track to each lane that is `used`. Those of `callers` hold API calls."""
+        members: defaultdict[tuple[Kind, str], list[tuple[Thread, Lane]]] = defaultdict(list)
+        for (number, side), lane in self._lanes.items():
+            if lane.id in used:
+                thread = self.all[number]
+                kind: Kind = "gpu" if side is Side.DEVICE or self.is_device(thread) else "cpu"
+                members[kind, thread.process.pid].append((thread, lane))
+        for kind, pid in sorted(members, key=lambda key: (key[0], _sort_index(self._processes[key[1]].facts))):
+            lanes = members[kind, pid]
+            context = self._context(self._processes[pid], kind, any(lane.id in callers for _, lane in lanes), api)
+            tracks: dict[str, Track] = {}
+            for thread, lane in sorted(lanes, key=lambda member: _sort_index(member[0].facts)):
+                name, key, native_id = thread.name or _default_name(thread.tid, kind), thread.tid, thread.tid
+                if self._dialect.producer is Producer.ZONESTORE:
+                    name, key = text(thread.facts.get("name")) or name, text(thread.facts.get("track")) or key
+                    native_id, lane.stream = text(thread.facts.get("id")) or key, text(thread.facts.get("stream"))
+                if key not in tracks:
+                    tracks[key] = self._ingest.track(context, name, native_id)
+                lane.track = tracks[key]
+
+    def _lane(self, thread: int, side: Side) -> Lane:
+        if (thread, side) not in self._lanes:
+            nesting = Nesting.DETACHED if side is Side.ASYNC else Nesting.CONTAINED
+            self._lanes[thread, side] = self._ingest.lane(nesting=nesting)
+        return self._lanes[thread, side]
+
+    def _context(self, process: Process, kind: Kind, calls_api: bool, api: str | None) -> Context:
+        dialect, facts = self._dialect, process.facts
+        host, rank, epoch_ns = dialect.host, dialect.rank, dialect.epoch_ns
+        if dialect.producer is Producer.ZONESTORE:
+            host, api = text(facts.get("host")), text(facts.get("api"))
+            rank, epoch_ns = integer(facts.get("rank"), limit=2**31), integer(facts.get("epoch_ns"))
+        elif dialect.producer is Producer.ONETRACE:
+            epoch_ns = integer(facts.get("CLOCK_REALTIME"))
+        elif named := _UNITRACE_HOST.search(process.name):
+            host = named[1]
+        return self._ingest.context(
+            self._context_name(process, kind),
+            kind,
+            extensions=API if calls_api else (),
+            host=host,
+            rank=rank,
+            epoch_ns=epoch_ns,
+            api=api if kind == "gpu" else None,
+        )
+
+    def _context_name(self, process: Process, kind: Kind) -> str:
+        if kind == "gpu" and self._dialect.producer is Producer.ONETRACE:
+            return "GPU"
+        # Kineto gives every device the name of the program.
+        if kind == "gpu" and (self._dialect.producer is Producer.KINETO or not process.name):
+            return f"GPU {process.pid}"
+        name = process.name or _default_name(process.pid, "process")
+        labels = text(process.facts.get("labels"))
+        return f"{name} ({labels})" if labels and self._dialect.producer is not Producer.KINETO else name
+
+
+def _default_name(id: str, of: str) -> str:
+    noun = {"cpu": "thread", "gpu": "stream"}.get(of, of)
+    return f"{noun} {id}".strip() if not id or _NUMBER.fullmatch(id) else id
+
+
+def _sort_index(facts: dict[str, Any]) -> int:
+    return integer(facts.get("sort_index")) or 0

@@ -132,7 +132,7 @@ def argument_field(key: Span) -> cython.int:
 class Event:
     """`fields` point into the lexer's output, and last until the next event. A missing one has no text."""
 
-    def __cinit__(self, unescaped_names: bool) -> None:
+    def __init__(self, unescaped_names: bool) -> None:
         self.lexer = Lexer()
         self.unescaped_names = unescaped_names
 

@@ -45,7 +45,7 @@ def identity(fields: cython.pointer[Span], named: cython.bint) -> int64_t:
 
 
 class Table:
-    def __cinit__(self) -> None:
+    def __init__(self) -> None:
         self.rows, self.texts = Buffer(), Texts()
 
     def add(self, row: cython.pointer[Row], text: Span) -> cython.int:
@@ -60,7 +60,7 @@ class Table:
 class Rows:
     """With `whole_is_ns`, a `ts` without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
 
-    def __cinit__(self, whole_is_ns: bool, bound: bool) -> None:
+    def __init__(self, whole_is_ns: bool, bound: bool) -> None:
         self.zones, self.edges, self.flows, self.metadata, self.labels = Table(), Table(), Table(), Table(), Table()
         self.threads, self.label_ids, self.names = Interner(), Interner(), Interner()
         self.key = Buffer()

@@ -43,7 +43,7 @@ NO_PHASE = cython.declare(cython.int, BROKEN << 2)
 class Scanner:
     """Each step returns the place where the next begins, or null if it needs more input to decide."""
 
-    def __cinit__(self, rows: Rows, unescaped_names: bool) -> None:
+    def __init__(self, rows: Rows, unescaped_names: bool) -> None:
         self.rows, self.event = rows, Event(unescaped_names)
         self.lexer = self.event.lexer
         self.text, self.scratch, self.headers = Buffer(), Buffer(), Texts()

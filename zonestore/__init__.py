@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from zonestore.model.errors import (
     DamagedFileError,
+    EngineError,
     FormatVersionError,
     InputError,
     KindNotFoundError,
@@ -32,6 +33,7 @@ __all__ = [
     "Comparison",
     "Context",
     "DamagedFileError",
+    "EngineError",
     "Filters",
     "FormatVersionError",
     "GpuUsage",

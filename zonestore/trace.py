@@ -2,9 +2,9 @@
 
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from zonestore.analysis import flame, frames, histogram, overview, search, stats, zones
+from zonestore.analysis.clocks import CLOCKS
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.expressions import selection_of
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
@@ -24,22 +25,50 @@ from zonestore.model.arrays import Ints
 from zonestore.model.contexts import Context, Track
 from zonestore.model.errors import QueryError
 from zonestore.model.kinds import Kinds, kinds_from_rows
+from zonestore.model.times import Time
 from zonestore.model.warnings import TraceWarning
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def open(inputs: PathLike | Iterable[PathLike], *, merge_streams: bool | None = None, strict: bool = False) -> "Trace":
+
+def open(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    merge_streams: bool | None = None,
+    strict: bool = False,
+    skip_bad: bool = False,
+    align_on: str | None = None,
+    offset: Mapping[int, Time] | Mapping[str, Time] | Mapping[int | str, Time] | None = None,
+    jobs: int | None = None,
+    scheduler: "str | Client | None" = None,
+) -> "Trace":
     """Opens a trace of any supported format. A folder, a pattern or a list opens as one trace.
 
     A `.zones` file is read in place. Any other is imported into a temporary file, which lasts as long as the trace.
 
     Args:
-        inputs: Files, folders or patterns.
+        inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`.
         merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
             taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
         strict: Raise `InputError` if the import dropped or repaired anything.
+        skip_bad: Go on without the files that cannot be read. `Trace.warnings` lists them.
+        align_on: Set the clocks by the zones of this name, which end together on all ranks. See `Trace.clocks`.
+        offset: Times to add by hand, by rank, file or host, as in `{3: "-250us"}`.
+        jobs: The number of processes that work on many files. The default is one for each core, where that pays.
+        scheduler: The address of a Dask scheduler, or a `distributed.Client`, to work there instead.
     """
     listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return Trace(open_dataset(listed, OpenOptions(merge_streams=merge_streams, strict=strict)), Selection())
+    options = OpenOptions(
+        merge_streams=merge_streams,
+        strict=strict,
+        skip_bad=skip_bad,
+        align_on=align_on,
+        offsets=offset or {},
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    return Trace(open_dataset(listed, options), Selection())
 
 
 class Trace:
@@ -85,6 +114,11 @@ class Trace:
     def frames(self) -> pl.DataFrame:
         """Tracy's frames and PyTorch's steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
         return pl.DataFrame(frames.all_frames(self._dataset))
+
+    @property
+    def clocks(self) -> pl.DataFrame:
+        """For each recording, the `shift_ns` that its times got, what it was `aligned_by`, and the `error_ns` left."""
+        return pl.DataFrame(pa.Table.from_pylist(self._dataset.clocks, CLOCKS))
 
     @property
     def warnings(self) -> list[TraceWarning]:

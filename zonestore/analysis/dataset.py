@@ -1,90 +1,202 @@
 """A trace as analysis sees it: parts that are asked one by one, and whose answers are merged."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.outline import ContextOutline, Outline
 from zonestore.analysis.part import Part, Placement
+from zonestore.model.arrays import Ints
 from zonestore.model.errors import InputError
-from zonestore.model.times import LATEST
 from zonestore.model.warnings import TraceWarning
 from zonestore.store.reader import Store
+from zonestore.store.remote import Url
 
 T = TypeVar("T")
+Opener = Callable[[], Store]
+
+# Up to this many parts keep their indexes in memory from one query to the next.
+MOST_PARTS_KEPT = 64
+_MERGED_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A part wherever it lies: on a disk, in a bucket, or with a worker."""
+
+    outline: Outline
+    open: Opener
+    # For a part whose contexts state none.
+    rank: int | None = None
+
+    @property
+    def contexts(self) -> list[ContextOutline]:
+        stated = self.outline.contexts
+        return stated if self.rank is None else [context._replace(rank=self.rank) for context in stated]
+
+
+class Workers(Protocol):
+    def run(self, task: Callable[[Part], T], parts: Sequence[tuple[Opener, Placement]]) -> Iterator[T]:
+        """The answers in order, with only a few held at a time."""
+
+
+class Parts:
+    """The parts of a trace in this process, each opened when it is asked for."""
+
+    def __init__(self, placed: Sequence[tuple[Opener, Placement]]) -> None:
+        self.placed = placed
+        self._kept: dict[int, Part] = {}
+
+    def __len__(self) -> int:
+        return len(self.placed)
+
+    def __iter__(self) -> Iterator[Part]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Part:
+        open_store, placement = self.placed[number]
+        part = self._kept.get(number) or Part(open_store(), placement)
+        if len(self) <= MOST_PARTS_KEPT:
+            self._kept[number] = part
+        return part
 
 
 class Dataset:
-    def __init__(self, stores: Sequence[Store], *, merge_streams: bool = False) -> None:
-        self.name = stores[0].name if len(stores) == 1 else f"{stores[0].name} and {len(stores) - 1} more"
-        timed = [store for store in stores if store.array("groups", "start_ns").min(initial=LATEST) < LATEST]
-        self.origin_ns = min(store.origin_ns for store in timed or stores)
-        self.parts: list[Part] = []
-        first = 0, 0, 0
-        for store, names in zip(stores, _context_names(stores), strict=True):
-            placement = Placement(self.origin_ns, *first, context_names=names, merge_streams=merge_streams)
-            self.parts.append(Part(store, placement))
-            sizes = int(store.first_ids[-1]), store.table("lanes").num_rows, store.table("paths").num_rows
-            first = first[0] + sizes[0], first[1] + sizes[1], first[2] + sizes[2]
-        self.zone_count = first[0]
+    def __init__(
+        self, stored: Sequence[Stored], *, merge_streams: bool = False, workers: Workers | None = None
+    ) -> None:
+        self.stored = stored
+        first = stored[0].outline.name
+        self.name = first if len(stored) == 1 else f"{first} and {len(stored) - 1} more"
+        self.format = "+".join(dict.fromkeys(part.outline.format for part in stored))
+        self.zone_count = sum(part.outline.zones for part in stored)
+        self.warnings: list[TraceWarning] = [warning for part in stored for warning in part.outline.warnings]
+        # A row for each recording, as `clocks.align` leaves it.
+        self.clocks: list[dict[str, Any]] = []
+        self.aligned_on: str | None = None
         # The files that were opened, and what must be released with them.
-        self.paths: list[Path] = []
+        self.paths: list[Path | Url] = []
         self.resources = ExitStack()
+        self._merge_streams = merge_streams
+        self._workers = workers
+        self._closed = False
+        self.place([{} for _ in stored])
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        return cls([Stored(Outline.of(store), lambda: store)])
+
+    def place(self, shifts_ns: Sequence[dict[int, int]]) -> None:
+        """Lays the parts out one after another, each with these shifts of its recordings' clocks."""
+        outlines = [part.outline for part in self.stored]
+        timed = (o.shifted_origin_ns(shifts) for o, shifts in zip(outlines, shifts_ns, strict=True) if o.starts_ns)
+        self.origin_ns = min(timed, default=outlines[0].origin_ns)
+        placed = []
+        first = 0, 0, 0
+        for part, shifts, names in zip(self.stored, shifts_ns, _context_names(self.stored), strict=True):
+            moved = {recording: shift for recording, shift in shifts.items() if shift}
+            placed.append((part.open, Placement(self.origin_ns, *first, moved, names, self._merge_streams, part.rank)))
+            first = first[0] + part.outline.zones, first[1] + part.outline.lanes, first[2] + part.outline.paths
+        self._parts = Parts(placed)
+
+    @property
+    def parts(self) -> Parts:
+        """For work that needs the zones themselves in this process. All else is a task."""
+        if self._closed:
+            raise InputError(f"{self.name}: the trace is closed")
+        return self._parts
 
     def map(self, task: Callable[..., T], *arguments: Any) -> list[T]:
         """`task(part, *arguments)` for each part. Tasks are module-level functions that return summaries."""
-        return [task(part, *arguments) for part in self.parts]
+        return list(self.each(task, *arguments))
+
+    def each(self, task: Callable[..., T], *arguments: Any, among: Iterable[int] | None = None) -> Iterator[T]:
+        """Like `map`, but an answer at a time, and of all parts or only of those with some numbers."""
+        parts = self.parts
+        numbers = range(len(parts)) if among is None else among
+        if self._workers:
+            return self._workers.run(partial(_call, task, arguments), [parts.placed[number] for number in numbers])
+        return (task(parts[number], *arguments) for number in numbers)
+
+    def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *arguments: Any) -> T:
+        """Like `merge(map(...))`, in memory that hardly grows with the number of parts.
+
+        Answers are merged in the same tree wherever they were computed, so even sums of floats come out equal.
+        """
+        levels: list[list[T]] = [[]]
+        for answer in self.each(task, *arguments):
+            levels[0].append(answer)
+            for height, level in enumerate(levels):
+                if len(level) < _MERGED_AT_ONCE:
+                    break
+                if level is levels[-1]:
+                    levels.append([])
+                levels[height + 1].append(merge(level))
+                level.clear()
+        return merge([answer for level in reversed(levels) for answer in level])
+
+    def holders(self, ids: Ints) -> list[int]:
+        """The numbers of the parts that hold these zones."""
+        ends = np.cumsum([part.outline.zones for part in self.stored])
+        return np.flatnonzero(np.bincount(ends.searchsorted(ids, "right"))).tolist()
 
     def close(self) -> None:
-        for part in self.parts:
-            part.store.close()
+        self._closed = True
         self.resources.close()
-
-    @property
-    def format(self) -> str:
-        return "+".join(dict.fromkeys(part.store.format for part in self.parts))
 
     @cached_property
     def extensions(self) -> pa.Schema:
+        distinct = {part.outline.extensions: part.outline for part in self.stored}
         try:
-            return pa.unify_schemas([part.store.extensions for part in self.parts])
+            return pa.unify_schemas([outline.extension_schema for outline in distinct.values()])
         except pa.ArrowException as error:
             raise InputError(f"{self.name}: the inputs give one extension column two types: {error}") from error
 
     @cached_property
-    def warnings(self) -> list[TraceWarning]:
-        return [TraceWarning(**row) for row in self.rows_of("warnings")]
-
-    @cached_property
     def skipped(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
-        for row in self.rows_of("skipped"):
+        for row in (row for part in self.stored for row in part.outline.skipped):
             counts[row["type"]] += row["count"]
         return dict(counts)
 
     def rows_of(self, table: str) -> list[dict[str, Any]]:
-        return [row for part in self.parts for row in part.store.table(table).to_pylist()]
+        """The rows of a side table. One that several parts have alike, as ranks have their `kinds`, counts once."""
+        distinct: list[pa.Table] = []
+        for found in self.each(_side_table, table):
+            if found not in distinct:
+                distinct.append(found)
+        return [row for found in distinct for row in found.to_pylist()]
 
 
-def _context_names(stores: Sequence[Store]) -> list[tuple[str, ...] | None]:
+def _call(task: Callable[..., T], arguments: tuple[Any, ...], part: Part) -> T:
+    return task(part, *arguments)
+
+
+def _side_table(part: Part, name: str) -> pa.Table:
+    return part.store.table(name)
+
+
+def _context_names(stored: Sequence[Stored]) -> list[tuple[str, ...] | None]:
     """Distinct names for the contexts of several parts, told apart by rank, or else by file."""
-    if len(stores) == 1:
+    if len(stored) == 1:
         return [None]
-    contexts = [store.table("contexts").select(["name", "rank", "source"]).to_pylist() for store in stores]
-    uses = Counter(context["name"] for part in contexts for context in part)
+    uses = Counter(context.name for part in stored for context in part.contexts)
     taken: Counter[str] = Counter()
 
-    def distinct(context: dict[str, Any]) -> str:
-        name = context["name"]
-        if context["rank"] is not None and f"rank {context['rank']}" not in name:
-            name = f"rank {context['rank']}: {name}"
+    def distinct(context: ContextOutline) -> str:
+        name = context.name
+        if context.rank is not None and f"rank {context.rank}" not in name:
+            name = f"rank {context.rank}: {name}"
         elif uses[name] > 1:
-            name = f"{PurePath(context['source']).name}: {name}"
+            name = f"{PurePath(context.source).name}: {name}"
         taken[name] += 1
         return name if taken[name] == 1 else f"{name} #{taken[name]}"
 
-    return [tuple(map(distinct, part)) for part in contexts]
+    return [tuple(map(distinct, part.contexts)) for part in stored]

@@ -51,7 +51,7 @@ def flame(
 
 def call_tree(dataset: Dataset, selection: Selection, *, under_launch: bool = False) -> CallTree:
     """The whole tree, top-down and in no particular order."""
-    return merge_trees(dataset.map(_launch_tree if under_launch else _part_tree, Query.of(dataset, selection)))
+    return dataset.reduce(merge_trees, _launch_tree if under_launch else _part_tree, Query.of(dataset, selection))
 
 
 def arranged(tree: CallTree, *, inverted: bool = False, max_depth: int = DEFAULT_MAX_DEPTH) -> CallTree:

@@ -46,16 +46,10 @@ def frame_of(part: Part, recording: int, starts_ns: Ints) -> pa.Array:
 
 def check_frames(dataset: Dataset, frames: Frames) -> None:
     """Refuses frames that no recording has, and says which there are."""
-    numbers = [
-        frame_set(part, recording, frames.set)[0]
-        for part in dataset.parts
-        for recording in np.unique(part.store.array("frames", "recording"))
-    ]
-    if not numbers:
-        raise QueryError(f"{dataset.name}: the trace marks no frames")
-    known = np.concatenate(numbers)
+    known = dataset.reduce(lambda found: np.unique(np.concatenate(found)), _numbers, frames.set)
     if not len(known):
-        sets = ", ".join(dict.fromkeys(all_frames(dataset)["set"].unique().to_pylist()))
+        if not (sets := ", ".join(all_frames(dataset)["set"].unique().to_pylist())):
+            raise QueryError(f"{dataset.name}: the trace marks no frames")
         raise QueryError(f"{dataset.name}: there is no frame set {frames.set!r}; the sets are {sets}")
     if not ((known >= frames.first) & (known <= frames.last)).any():
         asked = frames.first if frames.first == frames.last else f"in {frames.first}..{frames.last}"
@@ -64,16 +58,20 @@ def check_frames(dataset: Dataset, frames: Frames) -> None:
 
 def all_frames(dataset: Dataset) -> pa.Table:
     """The frames of every recording, with the file and the rank that marked them."""
-    pieces = []
-    for part in dataset.parts:
-        frames = part.frames
-        starts, ends = to_numpy(frames["start_ns"]), to_numpy(frames["end_ns"])
-        owners = dict(zip(part.contexts["recording"].to_pylist(), range(part.contexts.num_rows), strict=True))
-        recordings, of_frame = np.unique(to_numpy(frames["recording"]), return_inverse=True)
-        contexts = part.contexts.take(
-            pa.array([owners.get(number) for number in recordings], pa.int32()).take(of_frame)
-        )
-        columns = {name: frames[name] for name in ("set", "number", "start_ns")}
-        times = {"offset_ns": starts - dataset.origin_ns, "duration_ns": ends - starts, "end_ns": ends}
-        pieces.append(pa.table(columns | times | {"source": contexts["source"], "rank": contexts["rank"]}))
-    return pa.concat_tables(pieces)
+    return pa.concat_tables(dataset.map(_frames))
+
+
+def _numbers(part: Part, name: str | None) -> Ints:
+    recordings = np.unique(part.store.array("frames", "recording"))
+    return np.concatenate([np.zeros(0, np.int64), *(frame_set(part, number, name)[0] for number in recordings)])
+
+
+def _frames(part: Part) -> pa.Table:
+    frames = part.frames
+    starts, ends = to_numpy(frames["start_ns"]), to_numpy(frames["end_ns"])
+    owners = dict(zip(part.contexts["recording"].to_pylist(), range(part.contexts.num_rows), strict=True))
+    recordings, of_frame = np.unique(to_numpy(frames["recording"]), return_inverse=True)
+    contexts = part.contexts.take(pa.array([owners.get(number) for number in recordings], pa.int32()).take(of_frame))
+    columns = {name: frames[name] for name in ("set", "number", "start_ns")}
+    times = {"offset_ns": starts - part.placement.origin_ns, "duration_ns": ends - starts, "end_ns": ends}
+    return pa.table(columns | times | {"source": contexts["source"], "rank": contexts["rank"]})

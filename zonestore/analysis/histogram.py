@@ -32,7 +32,7 @@ def histogram(dataset: Dataset, selection: Selection, bins: int = DEFAULT_BINS, 
     if timed.any():
         shortest, longest = to_numpy(kinds["min_ns"])[timed].min(), to_numpy(kinds["max_ns"])[timed].max()
         edges = bin_edges(int(shortest), int(longest), bins, scale)
-        counts = np.sum(dataset.map(count_in_bins, query, edges), axis=0)
+        counts = sum(dataset.each(count_in_bins, query, edges), np.zeros(len(edges) - 1, np.int64))
     return pa.table({"low_ns": edges[:-1], "high_ns": edges[1:], "count": counts})
 
 

@@ -35,7 +35,7 @@ def operation_counts(dataset: Dataset, selection: Selection, *, unused: bool = F
 
     With `unused`, also a row for every other declared operation, and for each kind that would have no row.
     """
-    counts: Counter[_Operation] = sum(dataset.map(_count, Query.of(dataset, selection)), Counter())
+    counts: Counter[_Operation] = sum(dataset.each(_count, Query.of(dataset, selection)), Counter())
     rows: list[tuple[Any, ...]] = []
     # A zone states names, not numbers, and counts once: under `buffer`, whose records rocprofv3 writes, not `callback`.
     for numbering, kinds in sorted(kinds_from_rows(dataset.rows_of("kinds")).items()):

@@ -47,6 +47,7 @@ def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
         "origin_ns": dataset.origin_ns if any(context.timed for context in seen.contexts) else None,
         "contexts": [asdict(context) for context in seen.contexts],
         "frames": frames.rename_columns(["set", "count", "first", "last"]).to_pylist(),
+        "clocks": dataset.clocks,
         "warnings": [asdict(warning) for warning in dataset.warnings],
         "skipped": dataset.skipped,
     }

@@ -49,6 +49,8 @@ class Placement:
     # In place of the contexts' own names, to keep those of different parts apart.
     context_names: tuple[str, ...] | None = None
     merge_streams: bool = False
+    # For a file that states none.
+    rank: int | None = None
 
 
 class Part:
@@ -70,6 +72,8 @@ class Part:
         table = self.store.table("contexts")
         if self.placement.context_names is not None:
             table = _replaced(table, "name", pa.array(self.placement.context_names, TEXT))
+        if self.placement.rank is not None:
+            table = _replaced(table, "rank", pa.array([self.placement.rank] * table.num_rows, pa.int32()))
         return self._shifted(table, -1, "epoch_ns")
 
     @cached_property

@@ -62,7 +62,9 @@ def percentile_columns(
     if not timed.any():
         return {name: pa.nulls(len(counts), pa.int64()) for name in shares}
     cells = _lay_out(key, summary)
-    in_cell = np.sum(dataset.map(_count, query, cells), axis=0)
+    in_cell = np.zeros(cells.size, np.int64)
+    for filled, found in dataset.each(_count, query, cells):
+        in_cell[filled] += found
     up_to = np.cumsum(in_cell)
     # Ranks count from 1 through all rows, one row after another, as the cells do.
     before = np.cumsum(counts) - counts
@@ -71,7 +73,7 @@ def percentile_columns(
     for rank in ranks.values():
         wanted[up_to.searchsorted(rank)] = True
 
-    found_cells, durations, repeats = _distinct(*dataset.map(_collect, query, cells, wanted))
+    found_cells, durations, repeats = dataset.reduce(lambda found: _distinct(*found), _collect, query, cells, wanted)
     passed_over = np.cumsum(in_cell * ~wanted)
     reached = np.cumsum(repeats) + passed_over[found_cells]
     columns = {}
@@ -120,11 +122,12 @@ def _timed_scan(part: Part, query: Query) -> Scan:
     return scan
 
 
-def _count(part: Part, query: Query, cells: _Cells) -> Ints:
+def _count(part: Part, query: Query, cells: _Cells) -> tuple[Ints, Ints]:
+    """The cells in which the part has zones, and how many."""
     counts = np.zeros(cells.size, np.int64)
     for found in _timed_scan(part, query).map(cells.finder(part)):
         np.add.at(counts, found, 1)
-    return counts
+    return np.flatnonzero(counts), counts[counts > 0]
 
 
 def _collect(part: Part, query: Query, cells: _Cells, wanted: Mask) -> Ints:

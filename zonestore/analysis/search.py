@@ -35,7 +35,7 @@ def search(
     if limit is not None and limit < 0:
         raise QueryError(f"the limit cannot be negative, as {limit} is")
     query = Query.of(dataset, selection)
-    ids = _best(np.concatenate(dataset.map(_candidates, query, sort, limit), axis=1), limit)[1]
+    ids = dataset.reduce(lambda found: _best(np.concatenate(found, axis=1), limit), _candidates, query, sort, limit)[1]
     return describe(dataset, query, ids, stack=stack)
 
 

@@ -16,7 +16,7 @@ _SCHEMA = pa.schema({"stack": pa.large_list(TEXT)})
 
 def stacks(dataset: Dataset, ids: Ints) -> pa.ChunkedArray:
     """For each zone, the names from the outermost to its own."""
-    return in_order(_SCHEMA, dataset.map(_stacks, ids))["stack"]
+    return in_order(_SCHEMA, list(dataset.each(_stacks, ids, among=dataset.holders(ids))))["stack"]
 
 
 def _stacks(part: Part, ids: Ints) -> tuple[Ints, pa.Table]:

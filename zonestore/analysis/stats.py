@@ -52,7 +52,7 @@ def summary(dataset: Dataset, query: Query, key: pa.Field) -> pa.Table:
     `timed` counts those with a duration, `whole_ns` is their unclipped total, and `self_squares` gives the spread
     of their self times.
     """
-    table = merge_summaries(dataset.map(_summarise, query, key))
+    table = dataset.reduce(merge_summaries, _summarise, query, key)
     order = [("total_ns", "descending"), ("count", "descending"), ("gpu", "ascending"), ("key", "ascending")]
     return table.sort_by(order)
 

@@ -23,7 +23,7 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
     for condition in (*selection.conditions, *(Condition("name", "in", (name,)) for name in selection.under)):
         if condition.operator not in ("in", "has", "~", "=") or not dataset.parts[0].by_path(condition.column):
             continue
-        values = pa.chunked_array(dataset.map(_values, condition.column)).unique().drop_null()
+        values = dataset.reduce(lambda found: pa.chunked_array(found).unique(), _values, condition.column).drop_null()
         if holds(condition, values).any():
             continue
         asked = [*map(str, condition.value)] if isinstance(condition.value, tuple) else [str(condition.value)]

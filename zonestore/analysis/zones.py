@@ -37,7 +37,8 @@ def batches(dataset: Dataset, query: Query, schema: pa.Schema) -> Iterator[pa.Re
 def fetch(dataset: Dataset, ids: Ints, schema: pa.Schema) -> pa.Table:
     """The zones with these ids, in the same order."""
     _check(dataset, ids)
-    return in_order(schema, [piece for pieces in dataset.map(_fetch, ids, schema) for piece in pieces])
+    found = dataset.each(_fetch, ids, schema, among=dataset.holders(ids))
+    return in_order(schema, [piece for pieces in found for piece in pieces])
 
 
 def ancestors(dataset: Dataset, ids: Ints) -> Ints:

@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from typing import NoReturn
 
@@ -97,7 +98,9 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 def _run(argv: list[str]) -> int | None:
     if argv and argv[0] in COMMANDS:
         arguments = command_parser(argv[0]).parse_intermixed_args(argv[1:])
-        return arguments.run(arguments)
+        # Workers and temporary files last as long as the command.
+        with ExitStack() as arguments.resources:
+            return arguments.run(arguments)
     commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         "zonestore",

@@ -5,6 +5,7 @@ import argparse
 from zonestore.cli import options, output
 from zonestore.files import saving
 from zonestore.model.notes import note
+from zonestore.store.remote import Url
 
 USAGE = "IN... OUT"
 EXAMPLE = "zonestore convert run.tracy run.zones"
@@ -24,6 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     selection = options.selection(arguments)
     format = saving.output_format(arguments.output, arguments.to)
+    if url := Url.parse(arguments.output):
+        url.check_bucket()
     dataset = options.opened(arguments, converting=True)
     saving.save(dataset, selection, arguments.output, format)
     if selection and not search(dataset, selection, limit=1).num_rows:

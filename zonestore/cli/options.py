@@ -9,6 +9,7 @@ from zonestore.analysis.selection import Filters, Selection, select
 from zonestore.cli.progress import watching
 from zonestore.files.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_dataset
 from zonestore.model.text import printable
+from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ROLES
 
 _MOST_WARNINGS_SHOWN = 20
@@ -58,6 +59,20 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help=f"one track for each GPU; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
     )
     group.add_argument("--strict", action="store_true", help="fail if the import drops or repairs anything")
+    group.add_argument("--skip-bad", action="store_true", help="go on without the files that cannot be read")
+    group.add_argument("--align-on", metavar="NAME", help="set the clocks by zones that end together on all ranks")
+    group.add_argument(
+        "--offset", action="append", type=_offset, metavar="RANK=TIME", help="add to the times of a rank, file or host"
+    )
+    group.add_argument("--jobs", type=whole_number, metavar="N", help="processes for many files; default: all cores")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+
+
+def _offset(text: str) -> tuple[str, str]:
+    whose, _, time = text.rpartition("=")
+    if not whose.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} does not say whose clock to move: write RANK=TIME, as in 3=-250us")
+    return whose.strip(), time
 
 
 def whole_number(text: str) -> int:
@@ -75,11 +90,19 @@ def opened(arguments: argparse.Namespace, traces: Sequence[str] | None = None, *
     options = OpenOptions(
         merge_streams=arguments.merge_streams,
         strict=arguments.strict,
+        skip_bad=arguments.skip_bad,
+        align_on=arguments.align_on,
+        offsets=dict(arguments.offset or ()),
+        jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
         watch=lambda recordings: watching(recordings, suggest_convert=not converting),
     )
     dataset = open_dataset(arguments.traces if traces is None else traces, options)
-    for warning in dataset.warnings[:_MOST_WARNINGS_SHOWN]:
+    arguments.resources.callback(dataset.close)
+    # The skipped files come first, and each of them is named.
+    shown = _MOST_WARNINGS_SHOWN + sum(warning.code == Problem.BAD_INPUT.code for warning in dataset.warnings)
+    for warning in dataset.warnings[:shown]:
         print(f"warning: {printable(str(warning))}", file=sys.stderr)
-    if (more := len(dataset.warnings) - _MOST_WARNINGS_SHOWN) > 0:
+    if (more := len(dataset.warnings) - shown) > 0:
         print(f"warning: {more} more, which `zonestore info --format json` lists", file=sys.stderr)
     return dataset

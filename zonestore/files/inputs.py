@@ -8,20 +8,41 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from zonestore import formats
-from zonestore.formats.source import Source
-from zonestore.model.errors import InputError, UnknownFormatError
+from zonestore.formats.source import MAGIC_BYTES, Source
+from zonestore.model.errors import InputError
 from zonestore.model.notes import note
 from zonestore.store.directory import PARQUET_MAGIC, is_store
+from zonestore.store.remote import Url
 
 PathLike = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 OWN_FORMAT = "zones"
+_FOLDERS_BEFORE_PATTERN = re.compile(r"(?:[^*\[/]*/)*(?=[^/]*[*\[])")
+
+
+@dataclass(frozen=True)
+class File:
+    """An input as any process can find it."""
+
+    # For messages: the path as the user gave it.
+    name: str
+    place: Path | Url
+    size: int
+    # Found in a folder, so it may turn out to be no trace without harm.
+    optional: bool = False
+    # A copy of a pipe, which only this machine has.
+    piped: bool = False
+
+    def open(self) -> pa.NativeFile:
+        return self.place.open() if isinstance(self.place, Url) else pa.OSFile(os.fsencode(self.place))
 
 
 @dataclass
@@ -29,13 +50,34 @@ class Recording:
     """The files that one reader takes together."""
 
     format: str
+    files: list[File]
+    # Empty for a `.zones` file that is read in place.
     sources: list[Source] = field(default_factory=list)
-    # Found in a folder, so it may turn out to be no trace without harm.
-    optional: bool = False
 
     @property
     def name(self) -> str:
-        return self.sources[0].name
+        return self.files[0].name
+
+
+class Recognised(NamedTuple):
+    recording: Recording
+    # Equal for the files of one recording; None for a file that stands alone.
+    key: object = None
+
+
+class _RemoteSource(Source):
+    """Its path is only a name."""
+
+    def __init__(self, file: File, url: Url, magic: bytes) -> None:
+        self._url = url
+        self._begin(Path("/", str(url)), file.name, file.size, magic)
+
+    @property
+    def _in_place(self) -> bool:
+        return False
+
+    def _open_stored(self) -> IO[bytes]:
+        return self._url.stream()
 
 
 @contextmanager
@@ -53,51 +95,91 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
 
 
-def recordings(inputs: Iterable[PathLike], resources: ExitStack) -> list[Recording]:
-    """Expands folders and patterns, and recognises each file. `resources` keeps copies of pipes."""
+def shown(given: PathLike) -> str:
+    return str(Url.parse(given) or os.fspath(given))
+
+
+def files_of(given: PathLike, resources: ExitStack) -> list[File]:
+    """Expands a folder or a pattern. `resources` keeps copies of pipes."""
+    with blaming(shown(given)):
+        url = Url.parse(given)
+        found = _objects(url) if url else _local_files(os.fspath(given), resources)
+        if found is None:
+            raise InputError("no such file or folder")
+        return found
+
+
+def distinct(files: Iterable[File]) -> list[File]:
+    seen: dict[object, File] = {}
+    for file in files:
+        if seen.setdefault(file.place.resolve() if isinstance(file.place, Path) else file.place, file) is not file:
+            note(f"{file.name}: named more than once, and read once")
+    return list(seen.values())
+
+
+def recognise(file: File) -> Recognised:
+    with blaming(file.name):
+        with file.open() if isinstance(file.place, Url) else file.place.open("rb") as stored:
+            magic = stored.read(MAGIC_BYTES)
+        if magic == PARQUET_MAGIC:
+            with file.open() as stored:
+                if is_store(stored):
+                    return Recognised(Recording(OWN_FORMAT, [file]))
+        place = file.place
+        source = _RemoteSource(file, place, magic) if isinstance(place, Url) else Source(place, file.name)
+        format = OWN_FORMAT if magic != PARQUET_MAGIC and _unpacks_to_own(source) else formats.detect(source)
+        recording_of = None if format == OWN_FORMAT else getattr(formats.reader(format), "recording_of", None)
+        key = recording_of and recording_of(source)
+        source.forget_head()
+        source.progress = 0.0
+        return Recognised(Recording(format, [file], [source]), None if key is source else key)
+
+
+def recordings(recognised: Iterable[Recognised]) -> list[Recording]:
+    """Joins the files that make one recording."""
     found: dict[object, Recording] = {}
-    seen: set[Path] = set()
-    for name, optional in (file for given in inputs for file in _files(os.fspath(given))):
-        with passing_over(name, optional), blaming(name):
-            path = Path(name) if name != STANDARD_INPUT and Path(name).is_file() else _copy_of_pipe(name, resources)
-            if path.resolve() in seen:
-                note(f"{name}: named more than once, and read once")
-                continue
-            seen.add(path.resolve())
-            source = Source(path, "standard input" if name == STANDARD_INPUT else name)
-            format = OWN_FORMAT if _is_own(source) else formats.detect(source)
-            recording_of = None if format == OWN_FORMAT else getattr(formats.reader(format), "recording_of", None)
-            key = format, (recording_of and recording_of(source)) or path
-            found.setdefault(key, Recording(format, optional=optional)).sources.append(source)
-            source.forget_head()
+    for recording, key in recognised:
+        first = found.setdefault((recording.format, key or recording.files[0]), recording)
+        if first is not recording:
+            first.files += recording.files
+            first.sources += recording.sources
     return list(found.values())
 
 
-@contextmanager
-def passing_over(name: str, optional: bool) -> Iterator[None]:
-    try:
-        yield
-    except UnknownFormatError:
-        if not optional:
-            raise
-        note(f"{name}: not a trace, passed over")
-
-
-def _files(name: str) -> list[tuple[str, bool]]:
-    """The files that a name stands for, and whether each came from a folder."""
+def _local_files(name: str, resources: ExitStack) -> list[File] | None:
     path = Path(name)
-    with blaming(name):
-        if name and path.is_dir():
-            inside = (file for file in path.rglob("*") if file.is_file() and not _hidden(file.relative_to(path)))
-            return [(file, True) for file in sorted(map(str, inside), key=_natural)]
-        if name == STANDARD_INPUT or (name and path.exists()):
-            return [(name, False)]
-    if matches := sorted(glob.glob(name, recursive=True), key=_natural):  # noqa: PTH207
-        return [file for match in matches for file in _files(match)]
-    raise InputError(f"{name}: no such file or folder")
+    if name != STANDARD_INPUT and name and path.is_dir():
+        inside = (file for file in path.rglob("*") if file.is_file() and not _hidden(file.relative_to(path)))
+        return [_local_file(file, optional=True) for file in sorted(map(str, inside), key=_natural)]
+    if name != STANDARD_INPUT and path.is_file():
+        return [_local_file(name)]
+    if name == STANDARD_INPUT or (name and path.exists()):
+        copy = _copy_of_pipe(name, resources)
+        return [File("standard input" if name == STANDARD_INPUT else name, copy, copy.stat().st_size, piped=True)]
+    matches = sorted(filter(os.path.exists, glob.glob(name, recursive=True)), key=_natural)  # noqa: PTH207
+    return [file for match in matches for file in _local_files(match, resources) or ()] if matches else None
 
 
-def _hidden(path: Path) -> bool:
+def _local_file(name: str, *, optional: bool = False) -> File:
+    return File(name, Path(name).absolute(), Path(name).stat().st_size, optional)
+
+
+def _objects(url: Url) -> list[File] | None:
+    """In a pattern, `*` also crosses folders."""
+    if url.key and (size := url.size()) is not None:
+        return [File(str(url), url, size)]
+    pattern = _FOLDERS_BEFORE_PATTERN.match(url.key)
+    folder = replace(url, key=pattern[0].rstrip("/")) if pattern else url
+    found = [
+        File(str(inside), inside, size, optional=not pattern)
+        for inside, size in folder.below().items()
+        if not _hidden(PurePath(inside.key).relative_to(folder.key))
+        and (not pattern or fnmatchcase(inside.key, url.key.replace("**/", "*")))
+    ]
+    return sorted(found, key=lambda file: _natural(file.name)) or None
+
+
+def _hidden(path: PurePath) -> bool:
     return any(part.startswith(".") for part in path.parts)
 
 
@@ -116,7 +198,7 @@ def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
     return copy
 
 
-def _is_own(source: Source) -> bool:
+def _unpacks_to_own(source: Source) -> bool:
     if not source.head.startswith(PARQUET_MAGIC):
         return False
     with source.local_file() as path, pa.OSFile(str(path)) as file:

@@ -1,22 +1,25 @@
 """Opens inputs of any format as one dataset."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
 
-import pyarrow as pa
-
-from zonestore import formats
-from zonestore.analysis.dataset import Dataset
-from zonestore.files.inputs import OWN_FORMAT, PathLike, Recording, blaming, passing_over, recordings
-from zonestore.model.errors import InputError, OutputError
-from zonestore.model.warnings import Problem
-from zonestore.store.reader import Store
+from zonestore.analysis import clocks
+from zonestore.analysis.dataset import Dataset, Stored
+from zonestore.files.engines import Engine, LocalEngine
+from zonestore.files.inputs import File, PathLike, Recording, distinct, files_of, recordings, shown
+from zonestore.files.ranks import with_ranks
+from zonestore.model.errors import InputError, QueryError, UnknownFormatError
+from zonestore.model.notes import note
+from zonestore.model.times import Time, parse_time
+from zonestore.model.warnings import Problem, TraceWarning
 
 MERGE_STREAMS_VARIABLE = "ZONESTORE_MERGE_STREAMS"
+_MOST_NAMED_IN_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,14 @@ class OpenOptions:
     # None leaves it to the environment.
     merge_streams: bool | None = None
     strict: bool = False
+    skip_bad: bool = False
+    align_on: str | None = None
+    # By rank, file or host.
+    offsets: Mapping[Any, Time] = field(default_factory=dict)
+    # None takes all cores where that pays.
+    jobs: int | None = None
+    # An address, or a `distributed.Client`.
+    scheduler: Any = None
     # Called with the recordings to import. They are imported within the context that it returns.
     watch: Callable[[list[Recording]], AbstractContextManager[object]] = nullcontext
 
@@ -32,56 +43,105 @@ def open_dataset(inputs: Iterable[PathLike], options: OpenOptions) -> Dataset:
     inputs = list(inputs)
     if not inputs:
         raise InputError("no trace was given")
-    stores = []
+    offsets_ns = {str(whose): parse_time(time) for whose, time in options.offsets.items()}
+    merge_streams = options.merge_streams
+    if merge_streams is None:
+        merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
     with ExitStack() as resources:
-        found = recordings(inputs, resources)
-        with options.watch([recording for recording in found if recording.format != OWN_FORMAT]):
-            for recording in found:
-                with passing_over(recording.name, recording.optional), blaming(recording.name):
-                    stores.append(_open(recording, resources))
-        if not stores:
-            raise InputError(f"{', '.join(map(str, inputs))}: holds no trace")
-        merge_streams = options.merge_streams
-        if merge_streams is None:
-            merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
-        dataset = Dataset(stores, merge_streams=merge_streams)
+        engine = _engine(options, resources)
+        rejects = _Rejects(options.skip_bad)
+        files = _list(inputs, rejects, resources)
+        found = _recognise(files, engine, rejects)
+        with options.watch([recording for recording in found if recording.sources]):
+            stored = _load(found, engine, rejects)
+        rejects.note_passed_over()
+        if not stored:
+            cause = "".join(f" that can be read; {bad.source}: {bad.example}" for bad in rejects.skipped[:1])
+            raise InputError(f"{', '.join(map(shown, inputs[:_MOST_NAMED_IN_NOTES]))}: holds no trace{cause}")
+        dataset = Dataset(with_ranks(stored), merge_streams=merge_streams, workers=engine.workers(len(stored)))
+        dataset.warnings[:0] = rejects.skipped
         if options.strict and dataset.warnings:
             raise InputError(str(dataset.warnings[0]))
-        dataset.paths = [source.path for recording in found for source in recording.sources]
+        clocks.align(dataset, options.align_on, offsets_ns)
+        dataset.paths = [file.place for recording in found for file in recording.files]
         dataset.resources = resources.pop_all()
     return dataset
 
 
-def import_recording(recording: Recording, file: IO[bytes]) -> None:
-    """Writes a foreign recording as a `.zones` file."""
-    from zonestore.ingest import Ingest
+class _Rejects:
+    """The inputs that are left out: those that are no traces, and with `skip_bad` those that cannot be read."""
 
-    first, *others = recording.sources
-    with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
-        formats.reader(recording.format).read(first, ingest, *others)
-        if any(source.cut_short for source in recording.sources) and not ingest.report.has(Problem.TRUNCATED):
-            ingest.report.warn(Problem.TRUNCATED, position="within the compressed data")
-        ingest.finish()
-    for source in recording.sources:
-        source.progress = 1.0
-        source.forget_head()
+    def __init__(self, skip_bad: bool) -> None:
+        self.skipped: list[TraceWarning] = []
+        self.passed_over: list[str] = []
+        self._skip_bad = skip_bad
 
+    def bad(self, name: str, error: InputError) -> None:
+        if not self._skip_bad:
+            raise error
+        cause = str(error).removeprefix(f"{name}: ")
+        self.skipped.append(TraceWarning(Problem.BAD_INPUT.code, 1, Problem.BAD_INPUT.value, cause, None, name))
 
-def temporary_store(name: str, write: Callable[[IO[bytes]], None], resources: ExitStack) -> Store:
-    """A `.zones` file without a name on disk, which lasts until `resources` is closed."""
-    try:
-        file = resources.enter_context(tempfile.TemporaryFile(prefix="zonestore-", buffering=0))  # noqa: SIM115
-        with open(file.fileno(), "wb", closefd=False) as out:
-            write(out)
-    except OSError as error:
-        if error.filename:
-            raise
-        raise OutputError(f"{tempfile.gettempdir()}: cannot hold the import of {name}: {error.strerror}") from error
-    return Store(pa.PythonFile(file, "r"), name)
+    def note_passed_over(self) -> None:
+        for name in self.passed_over[:_MOST_NAMED_IN_NOTES]:
+            note(f"{name}: not a trace, passed over")
+        if more := self.passed_over[_MOST_NAMED_IN_NOTES:]:
+            note(f"passed over as well, as they are no traces: {len(more):,} more")
 
 
-def _open(recording: Recording, resources: ExitStack) -> Store:
-    if recording.format != OWN_FORMAT:
-        return temporary_store(recording.name, lambda file: import_recording(recording, file), resources)
-    path = resources.enter_context(recording.sources[0].local_file())
-    return Store(resources.enter_context(pa.OSFile(str(path))), recording.name)
+def _engine(options: OpenOptions, resources: ExitStack) -> Engine:
+    if options.jobs is not None and not (isinstance(options.jobs, int) and options.jobs >= 1):
+        raise QueryError(f"the number of jobs must be a whole number from 1 up, not {options.jobs!r}")
+    if options.scheduler is None:
+        return LocalEngine(options.jobs, resources)
+    if options.jobs is not None:
+        raise QueryError("jobs are local processes, and a scheduler has its own workers: give only one of the two")
+    from zonestore.files.dask_engine import DaskEngine
+
+    return DaskEngine(options.scheduler, resources)
+
+
+def _list(inputs: Sequence[PathLike], rejects: _Rejects, resources: ExitStack) -> list[File]:
+    files = []
+    for given in inputs:
+        try:
+            files += files_of(given, resources)
+        except InputError as error:
+            # Storage that does not answer is no fault of one file, and would be waited for again with each.
+            if isinstance(error.__cause__, OSError):
+                raise
+            rejects.bad(shown(given), error)
+    return distinct(files)
+
+
+def _recognise(files: Sequence[File], engine: Engine, rejects: _Rejects) -> list[Recording]:
+    answers = list(zip(files, engine.recognise(files), strict=True))
+    traces = [file for file, answer in answers if not isinstance(answer, InputError)]
+    shapes, suffixes = set(map(_shape, traces)), {PurePath(file.name).suffix for file in traces} - {""}
+    for file, answer in answers:
+        if isinstance(answer, InputError):
+            # A file that is named like the traces beside it is a rank that failed, whatever it holds.
+            like_a_trace = _shape(file) in shapes or (not file.size and PurePath(file.name).suffix in suffixes)
+            if file.optional and not like_a_trace and (isinstance(answer, UnknownFormatError) or not file.size):
+                rejects.passed_over.append(file.name)
+            else:
+                rejects.bad(file.name, answer)
+    return recordings(answer for _, answer in answers if not isinstance(answer, InputError))
+
+
+def _shape(file: File) -> str:
+    return re.sub(r"\d+", "0", Path(file.name).name)
+
+
+def _load(found: Sequence[Recording], engine: Engine, rejects: _Rejects) -> list[Stored]:
+    stored = []
+    for recording, answer in zip(found, engine.load(found), strict=True):
+        for source in recording.sources:
+            source.progress = 1.0
+        if isinstance(answer, Stored):
+            stored.append(answer)
+        elif recording.files[0].optional and isinstance(answer, UnknownFormatError):
+            rejects.passed_over.append(recording.name)
+        else:
+            rejects.bad(recording.name, answer)
+    return stored

@@ -1,7 +1,6 @@
 """Saves a trace, or a selection of it, in any format that can be written."""
 
 import gzip
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,14 +14,15 @@ from zonestore.analysis import zones
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Selection
-from zonestore.files.inputs import OWN_FORMAT, PathLike
-from zonestore.files.opening import temporary_store
+from zonestore.files.importing import temporary_store
+from zonestore.files.inputs import OWN_FORMAT, PathLike, shown
 from zonestore.formats.source import zstd
 from zonestore.model.errors import OutputError
 from zonestore.model.export import Export
 from zonestore.model.notes import note
 from zonestore.store import versions
 from zonestore.store.atomic import replacing
+from zonestore.store.remote import Url
 
 OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
 _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -34,12 +34,12 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 def output_format(path: PathLike, format: str | None = None) -> str:
     """The format that was asked for, or else the one that the path's suffix stands for."""
     if format is None:
-        name = Path(path).name.lower()
+        name = Path(shown(path)).name.lower()
         name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
         suffixes = {".zones": OWN_FORMAT} | {s: to for to, output in formats.WRITERS.items() for s in output.suffixes}
         if not (known := [suffix for suffix in suffixes if name.endswith(suffix)]):
             raise OutputError(
-                f"{os.fspath(path)}: the suffix names no format; use one of {', '.join(suffixes)}, or name the format"
+                f"{shown(path)}: the suffix names no format; use one of {', '.join(suffixes)}, or name the format"
             )
         return suffixes[max(known, key=len)]
     if format not in OUTPUT_FORMATS:
@@ -48,8 +48,13 @@ def output_format(path: PathLike, format: str | None = None) -> str:
 
 
 def protect_inputs(dataset: Dataset, path: PathLike) -> None:
-    if Path(path).exists() and any(input.exists() and input.samefile(path) for input in dataset.paths):
-        raise OutputError(f"{os.fspath(path)}: this is one of the inputs, which are never overwritten")
+    if url := Url.parse(path):
+        is_input = str(url) in map(str, dataset.paths)
+    else:
+        local = (input for input in dataset.paths if isinstance(input, Path))
+        is_input = Path(path).exists() and any(input.exists() and input.samefile(path) for input in local)
+    if is_input:
+        raise OutputError(f"{shown(path)}: this is one of the inputs, which are never overwritten")
 
 
 def save(dataset: Dataset, selection: Selection, path: PathLike, format: str | None = None) -> None:
@@ -57,26 +62,29 @@ def save(dataset: Dataset, selection: Selection, path: PathLike, format: str | N
     protect_inputs(dataset, path)
     query = Query.of(dataset, selection)
     with replacing(path) as file, ExitStack() as resources:
-        if compressor := _COMPRESSORS.get(Path(path).suffix.lower()):
+        if compressor := _COMPRESSORS.get(Path(shown(path)).suffix.lower()):
             file = resources.enter_context(compressor(file))
         if format == OWN_FORMAT:
             _write_own(dataset, query, file)
             return
         if not _is_one_file(dataset, query):
-            dataset = Dataset([temporary_store(dataset.name, partial(_write_own, dataset, query), resources)])
+            dataset = Dataset.of(temporary_store(dataset.name, partial(_write_own, dataset, query), resources))
         try:
             left_out = _write_foreign(_export(dataset), format, file)
         except OutputError as error:
-            raise OutputError(f"{os.fspath(path)}: {error}") from error
+            raise OutputError(f"{shown(path)}: {error}") from error
     if left_out:
-        note(f"{os.fspath(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
+        note(f"{shown(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
 
 
 def _is_one_file(dataset: Dataset, query: Query) -> bool:
     """Whether the trace is exactly what one `.zones` file holds."""
-    part, *others = dataset.parts
+    if len(dataset.parts) > 1:
+        return False
+    part = dataset.parts[0]
     changed = query.selection or part.placement.merge_streams or any(part.placement.shifts_ns.values())
-    return not others and not changed and part.store.version == versions.FORMAT_VERSION
+    complete = part.placement.rank is None and dataset.warnings == dataset.stored[0].outline.warnings
+    return complete and not changed and part.store.version == versions.FORMAT_VERSION
 
 
 def _write_own(dataset: Dataset, query: Query, file: IO[bytes]) -> None:

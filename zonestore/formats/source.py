@@ -22,23 +22,31 @@ else:
 __all__ = ["Source", "zstd"]
 
 HEAD_BYTES = 1 << 20
+MAGIC_BYTES = 4
 SQLITE_MAGIC = b"SQLite format 3\0"
 _CODECS = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
 
 
 class Source:
     def __init__(self, path: Path, name: str | None = None) -> None:
+        with path.open("rb") as file:
+            self._begin(path, name or str(path), path.stat().st_size, file.read(MAGIC_BYTES))
+
+    def _begin(self, path: Path, name: str, size: int, magic: bytes) -> None:
+        # Not always on this machine: the content comes from `open` or `local_file`.
         self.path = path
         # For messages: the path as the user gave it.
-        self.name = name or str(path)
-        self.size = path.stat().st_size
+        self.name = name
+        self.size = size
         # How far reading has come, from 0 to 1. `open` keeps it; a reader that uses `local_file` sets it.
         self.progress = 0.0
         # Set when the compression around the content ends early. The importer reports it.
         self.cut_short = False
-        with path.open("rb") as file:
-            magic = file.read(4)
         self._codec: Any = next((codec for mark, codec in _CODECS.items() if magic.startswith(mark)), None)
+
+    @property
+    def compressed(self) -> bool:
+        return self._codec is not None
 
     @cached_property
     def head(self) -> bytes:
@@ -53,13 +61,13 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The content from its start. A cut in the compression reads as the end of the file."""
-        with self.path.open("rb", buffering=0) as file:
+        with self._open_stored() as file:
             yield io.BufferedReader(_Content(self, file, self._codec(file).readinto1 if self._codec else file.readinto))
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:
         """The path of a file that holds the content, for libraries that need to seek."""
-        if not self._codec:
+        if self._in_place:
             yield self.path
             return
         with tempfile.TemporaryDirectory(prefix="zonestore-") as folder:
@@ -67,6 +75,13 @@ class Source:
             with self.open() as stream, copy.open("wb") as out:
                 shutil.copyfileobj(stream, out)
             yield copy
+
+    @property
+    def _in_place(self) -> bool:
+        return not self.compressed
+
+    def _open_stored(self) -> Any:
+        return self.path.open("rb", buffering=0)
 
 
 class _Content(io.RawIOBase):

@@ -29,6 +29,10 @@ class OutputError(ZonestoreError):
     """An output cannot be written, or cannot hold what it was given."""
 
 
+class EngineError(ZonestoreError):
+    """The worker processes or the Dask cluster cannot be reached, or cannot do the work."""
+
+
 class KindNotFoundError(ZonestoreError, LookupError):
     """No tracing kind has this number or name."""
 

@@ -9,6 +9,7 @@ class Problem(Enum):
 
     # Any format
     TRUNCATED = "the file is cut short; what follows the cut is missing"
+    BAD_INPUT = "the file cannot be read, and was skipped"
     INVALID_UTF8 = "bytes that are not UTF-8 were replaced with U+FFFD"
     END_WITHOUT_BEGIN = "an end without a begin was dropped"
     PARTIAL_OVERLAP = "a zone outlasts one that it starts in; it keeps its times and is not that zone's child"

@@ -1,6 +1,6 @@
 """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Generic, TypeVar
 
@@ -35,18 +35,22 @@ class GpuUsage(Generic[Table]):
 
 
 def gpu_usage(dataset: Dataset, selection: Selection) -> GpuUsage[pa.Table]:
-    parts = dataset.map(_part_usage, Query.of(dataset, selection))
-    whole = GpuUsage(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
+    whole = dataset.reduce(_merged, _part_usage, Query.of(dataset, selection))
     for row in whole.suspects.to_pylist():
         fate = "counted as they stand" if row["counted"] else "left out of all figures"
         note(f"impossible times: {row['count']:,} GPU zones {row['problem']} (id {row['example_id']}); they are {fate}")
     return GpuUsage(
         whole.contexts.sort_by([("busy_ns", "descending")]),
         whole.tracks.sort_by([("busy_ns", "descending")]),
-        launchers.merge(whole.launchers),
-        gaps.merge(whole.gaps),
+        whole.launchers,
+        gaps.by_host_zone(whole.gaps),
         whole.suspects,
     )
+
+
+def _merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
+    whole = GpuUsage(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
+    return replace(whole, launchers=launchers.merge(whole.launchers), gaps=gaps.merge(whole.gaps))
 
 
 def _part_usage(part: Part, query: Query) -> GpuUsage[pa.Table]:

@@ -57,9 +57,13 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
 
 
 def merge(table: pa.Table) -> pa.Table:
-    """A row for each host zone, with the call in it that the GPU waited for longest."""
     calls = table.group_by(["host_zone", "call"], use_threads=False).aggregate([("idle_ns", "sum")])
-    calls = calls.rename_columns(_SCHEMA.names).sort_by([("idle_ns", "descending"), ("call", "ascending")])
+    return calls.rename_columns(_SCHEMA.names)
+
+
+def by_host_zone(merged: pa.Table) -> pa.Table:
+    """A row for each host zone, with the call in it that the GPU waited for longest."""
+    calls = merged.sort_by([("idle_ns", "descending"), ("call", "ascending")])
     calls = calls.append_column("call_ns", pc.if_else(calls["call"].is_valid(), calls["idle_ns"], None))
     zones = calls.group_by("host_zone", use_threads=False)
     sums = zones.aggregate([("idle_ns", "sum"), ("call", "first"), ("call_ns", "first")])

@@ -1,0 +1,65 @@
+"""What a trace knows of a part without opening it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.times import LATEST
+from zonestore.model.warnings import TraceWarning
+from zonestore.store.reader import Store
+
+
+class ContextOutline(NamedTuple):
+    name: str
+    recording: int
+    source: str
+    host: str | None
+    rank: int | None
+    epoch_ns: int | None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Small enough to keep for thousands of parts."""
+
+    name: str
+    format: str
+    origin_ns: int
+    # The earliest start of each recording that has one.
+    starts_ns: dict[int, int]
+    zones: int
+    lanes: int
+    paths: int
+    contexts: list[ContextOutline]
+    extensions: bytes
+    warnings: list[TraceWarning]
+    skipped: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        recordings, starts = store.array("groups", "recording"), store.array("groups", "start_ns")
+        contexts = store.table("contexts").select(ContextOutline._fields).to_pylist()
+        return cls(
+            store.name,
+            store.format,
+            store.origin_ns,
+            {int(number): int(starts[recordings == number].min()) for number in np.unique(recordings[starts < LATEST])},
+            int(store.first_ids[-1]),
+            store.table("lanes").num_rows,
+            store.table("paths").num_rows,
+            [ContextOutline(**row) for row in contexts],
+            store.extensions.serialize().to_pybytes(),
+            [TraceWarning(**row) for row in store.table("warnings").to_pylist()],
+            store.table("skipped").to_pylist(),
+        )
+
+    @property
+    def extension_schema(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(self.extensions))
+
+    def shifted_origin_ns(self, shifts_ns: dict[int, int]) -> int:
+        """The origin moves with the earliest start. A filtered copy has its origin before that start."""
+        moved = min(start + shifts_ns.get(recording, 0) for recording, start in self.starts_ns.items())
+        return self.origin_ns + moved - min(self.starts_ns.values())

@@ -1,0 +1,129 @@
+"""Where the work on many recordings is done. This is the default: one machine, with a process for each core."""
+
+import shutil
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from zonestore.analysis.dataset import MOST_PARTS_KEPT, Opener, Stored, Workers
+from zonestore.analysis.part import Part, Placement
+from zonestore.analysis.threads import threaded
+from zonestore.files.importing import attempt, load, load_open
+from zonestore.files.inputs import File, Recognised, Recording, recognise
+from zonestore.model.errors import EngineError, InputError
+
+T = TypeVar("T")
+
+# Starting a process takes as long as importing about this much, compressed inputs counted at their usual ratio.
+_BYTES_WORTH_A_PROCESS = 64 << 20
+_COMPRESSION_RATIO = 10
+_MOST_DEFAULT_JOBS = 32
+_PARTS_A_BATCH = 8
+
+
+class Engine(Protocol):
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]: ...
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]: ...
+
+    def workers(self, parts: int) -> Workers | None:
+        """Who answers the queries, once all is loaded. None stands for this process."""
+
+
+class LocalEngine:
+    """Imports lie in a temporary folder, where each process can read them."""
+
+    def __init__(self, jobs: int | None, resources: ExitStack) -> None:
+        self._asked = jobs
+        self._resources = resources
+        self._jobs = 1
+        self._pool: Any = None
+        # Also where the trace is never closed.
+        self._cleanup = ExitStack()
+        resources.callback(weakref.finalize(self, self._cleanup.close))
+        resources.callback(self._stop)
+
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
+        return threaded(partial(attempt, recognise), files) if len(files) > 1 else map(attempt, [recognise], files)
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]:
+        if len(recordings) == 1:
+            return iter([attempt(load_open, recordings[0], self._resources)])
+        self._jobs = min(self._asked or _default_jobs(recordings), len(recordings))
+        calls = [
+            partial(attempt, load, recording, self._folder / f"{number}.zones" if recording.sources else None)
+            for number, recording in enumerate(recordings)
+        ]
+        # Outlines are small, so a long import need not hold back those behind it.
+        return self._in_processes(calls, ahead=len(calls)) if self._jobs > 1 else (call() for call in calls)
+
+    def workers(self, parts: int) -> Workers | None:
+        if self._jobs > 1 and (self._asked or parts > MOST_PARTS_KEPT):
+            return self
+        self._stop()
+        return None
+
+    def run(self, task: Callable[[Part], T], parts: Sequence[tuple[Opener, Placement]]) -> Iterator[T]:
+        size = max(min(len(parts) // (2 * self._jobs), _PARTS_A_BATCH), 1)
+        calls = (partial(answers, task, parts[first : first + size]) for first in range(0, len(parts), size))
+        return (answer for batch in self._in_processes(calls, ahead=2 * self._jobs) for answer in batch)
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="zonestore-")
+        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+    def _in_processes(self, calls: Iterable[Callable[[], T]], ahead: int) -> Iterator[T]:
+        # Not the standard pool: a fork is unsafe beside Arrow's threads, and a spawn runs the user's script again.
+        from loky import ProcessPoolExecutor
+
+        if not self._pool:
+            # What a killed worker has spilled goes with the folder.
+            settings = {"TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"}
+            self._pool = ProcessPoolExecutor(self._jobs, initializer=_leave_interrupts_to_parent, env=settings)
+        pending: deque[Future[T]] = deque()
+        try:
+            for call in calls:
+                pending.append(self._pool.submit(call))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except BrokenExecutor as error:
+            self._stop()
+            raise EngineError("a worker process died; if memory ran out, use fewer jobs") from error
+
+    def _stop(self) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+
+
+def answers(task: Callable[[Part], T], parts: Sequence[tuple[Opener, Placement]]) -> list[T]:
+    return [task(Part(open_store(), placement)) for open_store, placement in parts]
+
+
+def _default_jobs(recordings: Sequence[Recording]) -> int:
+    """All cores, if there is enough to share out beside the largest recording."""
+    sizes = [
+        sum(source.size * (_COMPRESSION_RATIO if source.compressed else 1) for source in recording.sources)
+        for recording in recordings
+    ]
+    if sum(sizes) - max(sizes, default=0) < _BYTES_WORTH_A_PROCESS and len(recordings) <= MOST_PARTS_KEPT:
+        return 1
+    from loky import cpu_count
+
+    return min(cpu_count(), _MOST_DEFAULT_JOBS)
+
+
+def _leave_interrupts_to_parent() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,0 +1,126 @@
+"""Turns one recording into a `.zones` file, in whichever process is given the task."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import pyarrow as pa
+
+from zonestore import formats
+from zonestore.analysis.dataset import Stored
+from zonestore.analysis.outline import Outline
+from zonestore.files.inputs import OWN_FORMAT, File, Recording, blaming
+from zonestore.model.errors import InputError, OutputError
+from zonestore.model.warnings import Problem
+from zonestore.store.reader import Store
+from zonestore.store.remote import Url
+
+T = TypeVar("T")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def attempt(task: Callable[..., T], *arguments: Any) -> T | InputError:
+    """A bad input is an answer like any other, since the caller may choose to go on without it."""
+    try:
+        return task(*arguments)
+    except InputError as error:
+        # Without the traceback, which would keep the reader's buffers alive.
+        return type(error)(str(error))
+
+
+def import_recording(recording: Recording, file: IO[bytes]) -> None:
+    """Writes a foreign recording as a `.zones` file, or unpacks a compressed one."""
+    first, *others = recording.sources
+    if recording.format == OWN_FORMAT:
+        with first.open() as content:
+            shutil.copyfileobj(content, file)
+        return
+    from zonestore.ingest import Ingest
+
+    with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
+        formats.reader(recording.format).read(first, ingest, *others)
+        if any(source.cut_short for source in recording.sources) and not ingest.report.has(Problem.TRUNCATED):
+            ingest.report.warn(Problem.TRUNCATED, position="within the compressed data")
+        ingest.finish()
+    for source in recording.sources:
+        source.forget_head()
+
+
+def temporary_store(name: str, write: Callable[[IO[bytes]], None], resources: ExitStack) -> Store:
+    """A `.zones` file without a name on disk, which lasts until `resources` is closed."""
+    with needing_room(name):
+        file = resources.enter_context(tempfile.TemporaryFile(prefix="zonestore-", buffering=0))  # noqa: SIM115
+        with open(file.fileno(), "wb", closefd=False) as out:
+            write(out)
+    return Store(resources.enter_context(pa.PythonFile(file, "r")), name)
+
+
+@contextmanager
+def needing_room(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OutputError(f"{tempfile.gettempdir()}: cannot hold the import of {name}: {error.strerror}") from error
+
+
+def load_open(recording: Recording, resources: ExitStack) -> Stored:
+    """For a trace of one recording, which stays open and leaves no file behind if the process is killed."""
+    file = recording.files[0]
+    with blaming(recording.name):
+        if recording.sources:
+            store = temporary_store(recording.name, lambda out: import_recording(recording, out), resources)
+        elif isinstance(file.place, Url):
+            store = StoreFile(file)()
+        else:
+            store = Store(resources.enter_context(file.open()), recording.name)
+        return Stored(Outline.of(store), lambda: store)
+
+
+def load(recording: Recording, target: Path | None = None) -> Stored:
+    """Imports a recording into `target`, unless it can be read in place."""
+    file = recording.files[0]
+    with blaming(recording.name):
+        if recording.sources and target:
+            with needing_room(recording.name), target.open("wb") as out:
+                import_recording(recording, out)
+            file = File(recording.name, target, target.stat().st_size)
+        return Stored(Outline.of(StoreFile(file)()), StoreFile(file))
+
+
+@dataclass(frozen=True)
+class StoreFile:
+    """Opens a `.zones` file that any process can reach."""
+
+    file: File
+
+    def __call__(self) -> Store:
+        return Store(_Ranges(self.file), self.file.name)
+
+
+class _Ranges:
+    """What a `Store` needs of a file. A local one is opened for each read, as there may be more than can be open."""
+
+    closed = False
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        with blaming(file.name):
+            self._remote = file.open() if isinstance(file.place, Url) else None
+
+    def size(self) -> int:
+        return self._file.size
+
+    def read_at(self, length: int, offset: int) -> bytes:
+        with blaming(self._file.name):
+            if self._remote:
+                return self._remote.read_at(length, offset)
+            with self._file.open() as local:
+                return local.read_at(length, offset)

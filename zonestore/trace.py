@@ -215,6 +215,18 @@ class Trace:
         usage = gpu_usage(self._dataset, self._selected(filters))
         return GpuUsage(**{name: pl.DataFrame(table) for name, table in vars(usage).items()})
 
+    def stragglers(self, *, on: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """A row for each rank, with how long the others waited for it, longest first.
+
+        A `straggler` also has the `steps` in which it was late, and its `zones` that took longer than the others'.
+
+        Args:
+            on: The zones in which ranks wait for each other. The default is `align_on`, or collectives and barriers.
+        """
+        from zonestore.analysis.stragglers import stragglers
+
+        return pl.DataFrame(stragglers(self._dataset, self._selected(filters), on))
+
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
         """The zones as `ZoneEvent` rows. Only the columns and row groups that the query needs are read."""
         query = self._query(filters)

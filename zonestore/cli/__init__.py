@@ -27,7 +27,7 @@ COMMANDS = {
     #
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     #
-    # stragglers
+    "stragglers": "find the ranks that the others wait for, and why",
     #
     # calls
     #

@@ -72,6 +72,8 @@ def _json_values(column: pa.Array) -> pa.Array:
         values = pc.if_else(
             column.is_valid(), pc.binary_join_element_wise(_text("["), items, _text("]"), _text("")), None
         )
+    elif pa.types.is_struct(column.type):
+        values = pa.array(map(_json_value, column.to_pylist()), TEXT)
     elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         values = column.cast(TEXT)
     else:

@@ -1,0 +1,222 @@
+"""Which ranks the others wait for, in which steps, and what those ranks did instead.
+
+A collective ends for all ranks at once, so the rank that arrives last has the shortest one. A rank is late by as
+much as its collective is shorter than the mean of the others'. That takes durations only, so it needs no common clock.
+
+Each rank is compared with sums over all ranks, which merge, so no table of all ranks' collectives is ever built.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.collectives import KEY, NO_STEP, PACKED_KEY, Collectives, Occurrences, find, occurrences
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.members import members
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.scan import Scan
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.totals import path_totals
+from zonestore.model.arrays import Ints, run_starts
+from zonestore.model.errors import QueryError
+from zonestore.model.notes import note
+from zonestore.model.zone_event import KINDS, TEXT
+
+_TIMES = ("self_ns", "others_ns", "excess_ns")
+_ZONE = pa.struct({"kind": TEXT, "name": TEXT} | dict.fromkeys(_TIMES, pa.int64()))
+SCHEMA = pa.schema(
+    {
+        "rank": pa.int32(),
+        "host": TEXT,
+        "context": TEXT,
+        "straggler": pa.bool_(),
+        **dict.fromkeys(("late_ns", "arrived_last", "collectives", "collective_ns"), pa.int64()),
+        "steps": pa.large_list(pa.int64()),
+        "zones": pa.large_list(_ZONE),
+    }
+)
+
+# Lateness counts from a hundredth of the time that it happens in, and from a tenth of the worst lateness.
+_PARTS_OF_SPAN = 100
+_PARTS_OF_WORST = 10
+# A straggler is also this many times as late as the median rank, which is late by jitter alone.
+_TIMES_THE_MEDIAN = 2
+_MOST_ZONES = 5
+# The filters that choose ranks. The others say which zones are compared, and would leave no collective.
+_CHOOSING_RANKS = ("rank", "host", "source", "context")
+
+_SelfTimes = Counter[tuple[str, str]]
+
+
+class _Job(NamedTuple):
+    """Sums over ranks. The arrays have a row for each collective, in order of key."""
+
+    keys: np.ndarray
+    present: Ints
+    total_ns: Ints
+    shortest_ns: Ints
+    self_ns: _SelfTimes
+    ranks: int
+
+
+@dataclass
+class _Rank:
+    rank: int | None
+    host: str | None
+    context: str
+    late_ns: int
+    arrived_last: int
+    collectives: int
+    collective_ns: int
+    unmatched: int
+    span_ns: int
+    parts: list[int] = field(default_factory=list)
+    # Only for stragglers.
+    late_by_step_ns: Counter[int] = field(default_factory=Counter)
+    own_ns: _SelfTimes = field(default_factory=Counter)
+    others_ns: _SelfTimes = field(default_factory=Counter)
+
+
+_ADDED = (
+    *("late_ns", "arrived_last", "collectives", "collective_ns", "unmatched", "span_ns", "parts"),
+    *("late_by_step_ns", "own_ns", "others_ns"),
+)
+
+
+def stragglers(dataset: Dataset, selection: Selection, on: str | None = None) -> pa.Table:
+    """A row for each rank, the one that was waited for longest first."""
+    query, collectives = Query.of(dataset, selection), find(dataset, on or dataset.aligned_on)
+    job = dataset.reduce(_merged, _sums, query, collectives)
+    if not (job.present > 1).any():
+        raise QueryError(
+            f"{dataset.name}: stragglers need two ranks or more with the same collectives, such as "
+            f"{collectives.names[0]!r}, and the selection has {job.ranks or 'none'} with any"
+        )
+
+    def compare(parts: Sequence[int], *, in_detail: bool) -> dict[object, _Rank]:
+        answers = dataset.each(_compare, query, collectives, job, in_detail, among=parts)
+        return _joined([replace(rank, parts=[n]) for n, ranks in zip(parts, answers, strict=True) for rank in ranks])
+
+    ranks = compare(range(len(dataset.parts)), in_detail=False)
+    if unmatched := sum(rank.unmatched for rank in ranks.values()):
+        note(f"collectives without a counterpart on another rank were left out: {unmatched:,}")
+    lateness = sorted(rank.late_ns for rank in ranks.values())
+    least_ns = max(_TIMES_THE_MEDIAN * lateness[(len(lateness) - 1) // 2], lateness[-1] // _PARTS_OF_WORST)
+    slow = {key for key, rank in ranks.items() if rank.late_ns > max(least_ns, rank.span_ns // _PARTS_OF_SPAN)}
+    details = compare(sorted({part for key in slow for part in ranks[key].parts}), in_detail=True)
+    rows = [_row(details[key] if key in slow else rank, key in slow) for key, rank in ranks.items()]
+    return pa.Table.from_pylist(rows, SCHEMA).sort_by([("late_ns", "descending"), ("rank", "ascending")])
+
+
+def _joined(ranks: Sequence[_Rank]) -> dict[object, _Rank]:
+    """One rank may have left several files, one after another."""
+    joined: dict[object, _Rank] = {}
+    for rank in ranks:
+        first = joined.setdefault(rank.context if rank.rank is None else rank.rank, rank)
+        if first is not rank:
+            for name in _ADDED:
+                setattr(first, name, getattr(first, name) + getattr(rank, name))
+    return joined
+
+
+def _row(rank: _Rank, straggler: bool) -> dict[str, Any]:
+    by_step, excess = rank.late_by_step_ns, (rank.own_ns - rank.others_ns)
+    step_ns = rank.span_ns // max(len(by_step), 1)
+    least_ns = max(max(by_step.values(), default=0) // _PARTS_OF_WORST, step_ns // _PARTS_OF_SPAN)
+    largest = sorted(excess, key=lambda key: (-excess[key], key))[:_MOST_ZONES]
+    zones = [
+        (*key, rank.own_ns[key], rank.others_ns[key], excess[key])
+        for key in largest
+        if excess[key] * _PARTS_OF_SPAN >= excess[largest[0]]
+    ]
+    steps = sorted(step for step, late_ns in by_step.items() if late_ns > least_ns)
+    return vars(rank) | {"straggler": straggler, "steps": steps, "zones": zones}
+
+
+def _ranks_of(
+    part: Part, query: Query, collectives: Collectives, *, with_zones: bool
+) -> Iterator[tuple[int, Occurrences, _SelfTimes]]:
+    """Each rank's first context, its selected collectives, and the self time of its other work."""
+    owners = members(part)
+    conditions = tuple(test for test in query.selection.conditions if test.column in _CHOOSING_RANKS)
+    chosen = Scan(part, replace(query, selection=Selection(conditions))).paths
+    scan = Scan(part, query)
+    scan.paths &= part.paths_with("role", "work") & (collectives.named(part) < 0)
+    scan.paths &= ~part.paths_with("activity", "communication")
+    self_ns = path_totals(scan)["self_ns"] if with_zones else np.zeros(len(chosen), np.int64)
+    # A zone is numbered before the window is applied, or one cut at its edge would put the rest out of step.
+    for owner, found in occurrences(part, collectives, owners).items():
+        since, until = scan.window(int(part.store.array("contexts", "recording")[owner]))
+        found = found.where(chosen[found.paths] & (found.starts_ns < until) & (found.ends_ns >= since))
+        if len(found.keys):
+            paths = np.flatnonzero((owners[part.path_contexts] == owner) & (self_ns > 0))
+            names, on_gpu = part.path_column("name").take(paths).to_pylist(), part.path_on_gpu[paths].tolist()
+            times: _SelfTimes = Counter()
+            for name, gpu, time_ns in zip(names, on_gpu, self_ns[paths].tolist(), strict=True):
+                times[KINDS[gpu], name] += time_ns
+            yield owner, found, times
+
+
+def _sums(part: Part, query: Query, collectives: Collectives) -> _Job:
+    return _merged(
+        [
+            _Job(found.keys, np.ones(len(found.keys), np.int64), found.durations_ns, found.durations_ns, times, 1)
+            for _, found, times in _ranks_of(part, query, collectives, with_zones=True)
+        ]
+    )
+
+
+def _merged(jobs: Sequence[_Job]) -> _Job:
+    keys = np.concatenate([np.zeros(0, PACKED_KEY), *(job.keys for job in jobs)])
+    figures = np.concatenate([np.zeros((3, 0), np.int64), *(np.stack(job[1:4]) for job in jobs)], axis=1)
+    order = np.argsort(keys, kind="stable")
+    firsts = run_starts(keys[order])
+    present, total_ns, shortest_ns = (
+        operation.reduceat(column[order], firsts)
+        for operation, column in zip((np.add, np.add, np.minimum), figures, strict=True)
+    )
+    self_ns: _SelfTimes = Counter()
+    for job in jobs:
+        self_ns.update(job.self_ns)
+    return _Job(keys[order][firsts], present, total_ns, shortest_ns, self_ns, sum(job.ranks for job in jobs))
+
+
+def _compare(part: Part, query: Query, collectives: Collectives, job: _Job, in_detail: bool) -> list[_Rank]:
+    ranks = []
+    for owner, every, times in _ranks_of(part, query, collectives, with_zones=in_detail):
+        found = every.where(job.present[job.keys.searchsorted(every.keys)] > 1)
+        rows, own_ns = job.keys.searchsorted(found.keys), found.durations_ns
+        late_ns = np.maximum((job.total_ns[rows] - own_ns) // (job.present[rows] - 1) - own_ns, 0)
+        context = part.contexts.slice(owner, 1).to_pylist()[0]
+        rank = _Rank(
+            rank=context["rank"],
+            host=context["host"],
+            context=context["name"],
+            late_ns=int(late_ns.sum()),
+            arrived_last=int(((own_ns == job.shortest_ns[rows]) & (late_ns > 0)).sum()),
+            collectives=len(rows),
+            collective_ns=int(own_ns.sum()),
+            unmatched=len(every.keys) - len(rows),
+            span_ns=int(every.ends_ns.max() - every.starts_ns.min()),
+        )
+        if in_detail:
+            rank.late_by_step_ns, rank.own_ns = _by_step(found, late_ns), times
+            rank.others_ns = Counter({key: (job.self_ns[key] - own) // (job.ranks - 1) for key, own in times.items()})
+        ranks.append(rank)
+    return ranks
+
+
+def _by_step(found: Occurrences, late_ns: Ints) -> Counter[int]:
+    """Where no steps are marked, the nth collective of each name makes step n."""
+    keys = found.keys.view(KEY)
+    marked = keys["step"] != NO_STEP
+    steps, late_ns = (keys["step"][marked], late_ns[marked]) if marked.any() else (keys["nth"], late_ns)
+    numbers, of_zone = np.unique(steps, return_inverse=True)
+    sums = np.zeros(len(numbers), np.int64)
+    np.add.at(sums, of_zone, late_ns)
+    return Counter(dict(zip(numbers.tolist(), sums.tolist(), strict=True)))

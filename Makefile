@@ -26,11 +26,17 @@ lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--custom-compile-command 'make lock' --no-annotate --output-file requirements.lock pyproject.toml
 
-lint: setup
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
+
+lint: setup node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome ci --error-on-warnings
+	$(BIN)/djlint --quiet zonestore/render
+	$(BIN)/djlint --quiet --extension svg zonestore/render
 
 test: lint
 	$(BIN)/pytest -n auto

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from zonestore.model.kinds import Kinds
     from zonestore.model.warnings import TraceWarning
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
+    from zonestore.picture import Picture
     from zonestore.trace import Trace, open
     from zonestore.writer import Writer
 
@@ -42,6 +43,7 @@ __all__ = [
     "Kinds",
     "OperationNotFoundError",
     "OutputError",
+    "Picture",
     "QueryError",
     "Trace",
     "TraceWarning",
@@ -61,6 +63,7 @@ _LAZY = {
     "Filters": "analysis.selection.Filters",
     "GpuUsage": "analysis.gpu.GpuUsage",
     "Kinds": "model.kinds.Kinds",
+    "Picture": "picture.Picture",
     "Trace": "trace.Trace",
     "TraceWarning": "model.warnings.TraceWarning",
     "Track": "model.contexts.Track",

@@ -15,7 +15,9 @@ from zonestore.analysis import flame, frames, histogram, overview, search, stats
 from zonestore.analysis.clocks import CLOCKS
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.expressions import selection_of
+from zonestore.analysis.flame import DEFAULT_MAX_DEPTH
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
+from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Filters, Selection, select
 from zonestore.files import saving
@@ -30,6 +32,8 @@ from zonestore.model.warnings import TraceWarning
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from zonestore.picture import Picture
 
 
 def open(
@@ -90,6 +94,11 @@ class Trace:
     def __repr__(self) -> str:
         counts = f"{self._overview.zones('cpu'):,} CPU and {self._overview.zones('gpu'):,} GPU zones"
         return f"<zonestore.Trace {self._dataset.name!r}{', filtered' if self._selection else ''}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        from zonestore.render.pages.notebook import summary_html
+
+        return summary_html(self._dataset, self._selection)
 
     def close(self) -> None:
         """Releases the files, also for the traces that `filter` made of this one."""
@@ -226,6 +235,35 @@ class Trace:
         from zonestore.analysis.stragglers import stragglers
 
         return pl.DataFrame(stragglers(self._dataset, self._selected(filters), on))
+
+    def report(self, **filters: Unpack[Filters]) -> "Picture":
+        """The page that `zonestore report` writes."""
+        from zonestore.picture import of_report
+
+        return of_report(self._dataset, self._selected(filters))
+
+    def plot_histogram(
+        self, *, bins: int = DEFAULT_BINS, scale: Scale = "log", **filters: Unpack[Filters]
+    ) -> "Picture":
+        """The result of `histogram` as a picture."""
+        from zonestore.picture import of_histogram
+
+        return of_histogram(self._dataset, self._selected(filters), bins, scale)
+
+    def plot_flame(
+        self,
+        *,
+        inverted: bool = False,
+        under_launch: bool = False,
+        max_depth: int = DEFAULT_MAX_DEPTH,
+        **filters: Unpack[Filters],
+    ) -> "Picture":
+        """The result of `flame` as a flame graph."""
+        from zonestore.picture import of_flame
+
+        return of_flame(
+            self._dataset, self._selected(filters), inverted=inverted, under_launch=under_launch, max_depth=max_depth
+        )
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
         """The zones as `ZoneEvent` rows. Only the columns and row groups that the query needs are read."""

@@ -32,9 +32,7 @@ COMMANDS = {
     # calls
     #
     "kinds": "list tracing kinds and operations with their counts",
-    #
-    # report
-    #
+    "report": "write one HTML page with every view of a trace",
     "verify": "check every byte of a .zones file",
 }
 

@@ -20,19 +20,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="fold deeper levels; default %(default)s",
     )
+    parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
     options.add_query_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
-    tree = flame(
-        dataset,
-        selection,
-        inverted=arguments.inverted,
-        under_launch=arguments.under_launch,
-        max_depth=arguments.max_depth,
-    )
+    shape = {name: getattr(arguments, name) for name in ("inverted", "under_launch", "max_depth")}
+    if arguments.output:
+        from zonestore.picture import of_flame
+
+        of_flame(dataset, selection, **shape).save(arguments.output)
+        if arguments.format == "table":
+            return
+    tree = flame(dataset, selection, **shape)
     nodes = len(tree.parents)
     if arguments.format != "table":
         output.print_table(tree.table(), arguments, list)

@@ -15,12 +15,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--bins", type=options.whole_number, default=DEFAULT_BINS, metavar="N", help="default %(default)s"
     )
     parser.add_argument("--scale", choices=("log", "linear"), default="log", help="of the bins; default %(default)s")
+    parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
     options.add_query_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
+    if arguments.output:
+        from zonestore.picture import of_histogram
+
+        of_histogram(dataset, selection, arguments.bins, arguments.scale).save(arguments.output)
+        if arguments.format == "table":
+            return
     table = histogram(dataset, selection, arguments.bins, arguments.scale)
     output.print_table(table, arguments, histogram_lines, default_limit=None)
     if not table.num_rows:

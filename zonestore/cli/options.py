@@ -81,6 +81,22 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
+def page_file(path: str) -> str:
+    return _picture_file(path, "html")
+
+
+def plot_file(path: str) -> str:
+    return _picture_file(path, "svg", "html")
+
+
+def _picture_file(path: str, *forms: str) -> str:
+    """Refuses a wrong suffix before a long import."""
+    from zonestore.picture import form_of
+
+    form_of(path, forms)
+    return path
+
+
 def selection(arguments: argparse.Namespace) -> Selection:
     return select(**{name: getattr(arguments, name) for name in Filters.__annotations__})
 

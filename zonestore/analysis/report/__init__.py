@@ -1,0 +1,168 @@
+"""All that a report shows, for the whole selection and for each context, within bounds that keep a page small."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from zonestore.analysis import flame, gpu
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.overview import Overview, overview
+from zonestore.analysis.query import Query
+from zonestore.analysis.report import frame_times, timeline
+from zonestore.analysis.report.names import Names, names
+from zonestore.analysis.report.pruning import PrunedTree, pruned
+from zonestore.analysis.report.ranks import Ranks, ranks
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.trees import CallTree, merge_trees
+from zonestore.model.contexts import Context
+from zonestore.model.zone_event import KINDS
+
+MOST_CONTEXTS = 64
+MOST_TRACKS = 400
+_DURATION_SLOTS = 100
+_ACTIVITY_SLOTS = 400
+
+
+class Budget(NamedTuple):
+    """What the views of one scope may hold."""
+
+    rows: int = 5000
+    points: int = 60_000
+    nodes: int = 8000
+    frame_bars: int = 1200
+
+    def among(self, contexts: int) -> "Budget":
+        """The budget of each of several contexts. Together they get twice this one."""
+        return Budget(*(most * 2 // max(contexts, 2) for most in self))
+
+
+class Scope(NamedTuple):
+    """What the selector can choose: everything, one kind, or one context."""
+
+    kind: str | None = None
+    context: str | None = None
+
+
+@dataclass(frozen=True)
+class ScopeReport:
+    scope: Scope
+    contexts: list[Context]
+    # Keys of `Report.names`, one for each kind.
+    groups: list[Scope]
+    # By whether they are inverted, and whether GPU work hangs under its launch.
+    trees: dict[tuple[bool, bool], PrunedTree]
+    frames: frame_times.FrameTimes | None
+    gpu: gpu.GpuUsage[pa.Table] | None
+
+
+@dataclass(frozen=True)
+class Report:
+    overview: Overview
+    scopes: list[ScopeReport]
+    contexts_left_out: int
+    axis: timeline.Axis
+    names: dict[Scope, Names]
+    activity_axis: timeline.Axis
+    # The most active tracks in descending order, and all the others.
+    activity: list[timeline.Activity]
+    activity_left_out: list[timeline.Activity]
+    ranks: Ranks | None
+
+
+def report(dataset: Dataset, selection: Selection) -> Report:
+    query, seen = Query.of(dataset, selection), overview(dataset, selection)
+    span = timeline.span(dataset, query)
+    axis, activity_axis = (replace(span, most_slots=slots) for slots in (_DURATION_SLOTS, _ACTIVITY_SLOTS))
+    scopes = _Scopes(dataset, selection, seen, axis)
+    reports = [scopes.report(scope) for scope in scopes.offered]
+    groups = dict.fromkeys(group for one in reports for group in one.groups)
+    tracks = sorted(timeline.activity(dataset, query, activity_axis), key=lambda track: -track.active_ns)
+    return Report(
+        overview=seen,
+        scopes=reports,
+        contexts_left_out=max(len(seen.contexts) - MOST_CONTEXTS, 0),
+        axis=axis,
+        names={group: scopes.names(group) for group in groups},
+        activity_axis=activity_axis,
+        activity=tracks[:MOST_TRACKS],
+        activity_left_out=tracks[MOST_TRACKS:],
+        ranks=ranks(dataset, selection, seen.contexts),
+    )
+
+
+class _Scopes:
+    """Answers for each scope. What several scopes share, such as the only GPU's part of everything, is asked once."""
+
+    def __init__(self, dataset: Dataset, selection: Selection, seen: Overview, axis: timeline.Axis) -> None:
+        self._dataset, self._selection, self._seen, self._axis = dataset, selection, seen, axis
+        self._kinds = [Scope(kind) for kind in KINDS if self._contexts(Scope(kind))]
+        self._singles = [Scope(context.kind, context.name) for context in _largest(seen.contexts)]
+        self._tree, self._gpu, self._self_times = cache(self._find_tree), cache(self._find_gpu), cache(self._find_times)
+
+    @property
+    def offered(self) -> list[Scope]:
+        kinds = [kind for kind in self._kinds if len(self._kinds) > 1 and len(self._contexts(kind)) > 1]
+        return [Scope(), *kinds, *self._singles]
+
+    def report(self, scope: Scope) -> ScopeReport:
+        contexts, budget = self._contexts(scope), self._budget(scope)
+        groups = self._groups(scope)
+        on_gpu = next((group for group in groups if group.kind == "gpu"), None)
+        trees = {}
+        for under_launch in (False, True) if on_gpu and self._seen.linked else (False,):
+            tree = self._tree(scope, under_launch)
+            for inverted in (False, True):
+                trees[inverted, under_launch] = pruned(tree, budget.nodes, inverted=inverted)
+
+        def in_frame(number: int) -> pa.Table:
+            return pa.concat_tables(self._self_times(group, number) for group in groups)
+
+        own = {context.name for context in contexts}
+        frames = frame_times.frame_times(self._dataset, own, self._axis, in_frame, max(budget.frame_bars, 200))
+        return ScopeReport(scope, contexts, groups, trees, frames, self._gpu(on_gpu) if on_gpu else None)
+
+    def names(self, group: Scope) -> Names:
+        budget = self._budget(group)
+        return names(*self._asking(group), self._axis, budget.rows, budget.points)
+
+    def _contexts(self, scope: Scope) -> list[Context]:
+        return [c for c in self._seen.contexts if scope.kind in (None, c.kind) and scope.context in (None, c.name)]
+
+    def _groups(self, scope: Scope) -> list[Scope]:
+        """The scope as one of each kind. The only context of a kind is that kind."""
+        if scope.kind is None:
+            return self._kinds
+        return [scope if len(self._contexts(Scope(scope.kind))) > 1 else Scope(scope.kind)]
+
+    def _budget(self, scope: Scope) -> Budget:
+        return Budget() if scope.context is None else Budget().among(len(self._singles))
+
+    def _asking(self, scope: Scope) -> tuple[Dataset, Selection]:
+        if scope.context is not None:
+            return self._dataset, self._selection.having("context", "in", (scope.context,))
+        return self._dataset, self._selection.having("kind", "in", (scope.kind,)) if scope.kind else self._selection
+
+    def _find_tree(self, scope: Scope, under_launch: bool) -> CallTree:
+        """Merged from those of smaller scopes where they make it up, since launches take a pass over the zones."""
+        singles = [single for single in self._singles if scope.kind == single.kind]
+        pieces = self._kinds if scope.kind is None else singles if len(singles) == len(self._contexts(scope)) else []
+        if pieces and scope.context is None:
+            return merge_trees([self._tree(piece, under_launch and piece.kind == "gpu") for piece in pieces])
+        return flame.call_tree(*self._asking(scope), under_launch=under_launch)
+
+    def _find_gpu(self, group: Scope) -> gpu.GpuUsage[pa.Table]:
+        return gpu.gpu_usage(*self._asking(group))
+
+    def _find_times(self, group: Scope, frame: int) -> pa.Table:
+        return frame_times.self_times(*self._asking(group), frame)
+
+
+def _largest(contexts: Sequence[Context]) -> list[Context]:
+    """Those with the most zones, taken from both kinds in turn, in the order of the trace."""
+    by_size = sorted(contexts, key=lambda context: -sum(track.zones for track in context.tracks))
+    places = {c.name: at for kind in KINDS for at, c in enumerate(c for c in by_size if c.kind == kind)}
+    chosen = set(sorted(places, key=places.__getitem__)[:MOST_CONTEXTS])
+    return [context for context in contexts if context.name in chosen]

@@ -1,0 +1,81 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
+"""The loops that sort zones into slots of time. Times are on the file's own clock."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, int64_t
+
+
+def spread(
+    paths: cython.const[int32_t][::1],
+    starts: cython.const[int64_t][::1],
+    durations: cython.const[int64_t][::1],
+    ids: cython.const[int64_t][::1],
+    row_of_path: cython.const[int32_t][::1],
+    lower_edges: cython.const[int64_t][:, ::1],
+    since: int64_t,
+    until: int64_t,
+    step: int64_t,
+    bins: int64_t[:, ::1],
+    slots: int64_t[:, :, ::1],
+    longest: int64_t[:, :, ::1],
+) -> None:
+    """Adds each zone to its row of three results. The number of bins must be a power of two.
+
+    `bins` counts durations. `slots` has the count, total and maximum of the zones that start in each slot; the first
+    also takes those that reach into it. `longest` has durations and ids, longest first, and must start out negative.
+    """
+    zone: int64_t
+    with cython.nogil:
+        for zone in range(paths.shape[0]):
+            row: int64_t = row_of_path[paths[zone]]
+            duration: int64_t = durations[zone]
+            at: int64_t = 0
+            half: int64_t = bins.shape[1] >> 1
+            while half:
+                at += half * (lower_edges[row, at + half] <= duration)
+                half >>= 1
+            bins[row, at] += 1
+
+            if starts[zone] <= until and starts[zone] + duration >= since:
+                at = min((max(starts[zone], since) - since) // step, slots.shape[1] - 1)
+                slots[row, at, 0] += 1
+                slots[row, at, 1] += duration
+                slots[row, at, 2] = max(slots[row, at, 2], duration)
+
+            at = longest.shape[1] - 1
+            if duration > longest[row, at, 0]:
+                while at and duration > longest[row, at - 1, 0]:
+                    longest[row, at, 0], longest[row, at, 1] = longest[row, at - 1, 0], longest[row, at - 1, 1]
+                    at -= 1
+                longest[row, at, 0], longest[row, at, 1] = duration, ids[zone]
+
+
+def cover(
+    paths: cython.const[int32_t][::1],
+    starts: cython.const[int64_t][::1],
+    durations: cython.const[int64_t][::1],
+    row_of_path: cython.const[int32_t][::1],
+    zero: int64_t,
+    since: int64_t,
+    until: int64_t,
+    step: int64_t,
+    reached: int64_t[::1],
+    covered: int64_t[:, ::1],
+) -> None:
+    """Adds the union of each row's zones, which come in order of start, to its slots. Row -1 is passed over.
+
+    The slots begin at `zero`, and must hold all from `since` to `until`. `reached` is how far each row was counted.
+    """
+    zone: int64_t
+    with cython.nogil:
+        for zone in range(paths.shape[0]):
+            row: int64_t = row_of_path[paths[zone]]
+            if row < 0:
+                continue
+            start: int64_t = max(starts[zone], reached[row], since)
+            end: int64_t = min(starts[zone] + durations[zone], until)
+            while start < end:
+                slot: int64_t = (start - zero) // step
+                reached[row] = min(end, zero + (slot + 1) * step)
+                covered[row, slot] += reached[row] - start
+                start = reached[row]

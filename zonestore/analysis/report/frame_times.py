@@ -1,0 +1,104 @@
+"""How long the frames of the main set take, and which names take the time of the slowest."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.frames import frame_set
+from zonestore.analysis.report.names import PERCENTILES
+from zonestore.analysis.report.timeline import Axis
+from zonestore.analysis.selection import Frames, Selection
+from zonestore.analysis.stats import stats
+from zonestore.model.arrays import Ints, run_starts, to_arrow, to_numpy
+
+_SLOWEST = 5
+_CAUSES = 10
+_NO_RANK = -1
+
+
+@dataclass(frozen=True)
+class FrameTimes:
+    """Where several recordings have a frame of one number, the longest stands for all."""
+
+    count: int
+    recordings: int
+    other_sets: int
+    # Exact nearest-rank percentiles, by percentile; 100 is the longest.
+    percentiles_ns: dict[int, int]
+    # `number`, `offset_ns`, `duration_ns` and `rank` of the slowest of each run of so many frames.
+    bars: pa.Table
+    frames_a_bar: int
+    slowest: pa.Table
+    # For each of the slowest: `kind`, `name`, `count`, `self_ns`, and `usual_ns` and `delta_ns` for the median frame.
+    causes: list[pa.Table]
+
+
+def frame_times(
+    dataset: Dataset, contexts: Collection[str], axis: Axis, in_frame: Callable[[int], pa.Table], most_bars: int
+) -> FrameTimes | None:
+    """The frames on the axis that these contexts' recordings mark. `in_frame` gives their `self_times`."""
+    pieces, other_sets = _main_sets(dataset, contexts)
+    frames = np.concatenate([np.empty((4, 0), np.int64), *pieces], axis=1)
+    frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
+    if not frames.size:
+        return None
+    frames = frames[:, _longest_of_each(frames[0], frames[2])]
+    numbers, offsets, durations, ranks = frames
+    table = pa.table(
+        {"number": numbers, "offset_ns": offsets, "duration_ns": durations, "rank": to_arrow(ranks, ranks != _NO_RANK)}
+    )
+    count, ascending = len(numbers), np.argsort(durations, kind="stable")
+    at_percentile = {percentile: ascending[-(-count * percentile // 100) - 1] for percentile in (*PERCENTILES, 100)}
+    slowest = np.argsort(-durations, kind="stable")[:_SLOWEST]
+    usual = in_frame(int(numbers[at_percentile[50]]))
+    frames_a_bar = -(-count // most_bars)
+    return FrameTimes(
+        count=count,
+        recordings=len(pieces),
+        other_sets=other_sets,
+        percentiles_ns={percentile: int(durations[at]) for percentile, at in at_percentile.items()},
+        bars=table.take(_longest_of_each(np.arange(count) // frames_a_bar, durations)),
+        frames_a_bar=frames_a_bar,
+        slowest=table.take(slowest),
+        causes=[_causes(in_frame(number), usual) for number in numbers[slowest].tolist()],
+    )
+
+
+def self_times(dataset: Dataset, selection: Selection, frame: int) -> pa.Table:
+    """The self time of each kind and name within a frame. Annotations and the profiler's own zones take none."""
+    within = selection.having("role", "in", ("work", "wait")) & Selection(frames=(Frames(frame, frame, None),))
+    return stats(dataset, within).select(["kind", "name", "count", "self_ns"])
+
+
+def _main_sets(dataset: Dataset, contexts: Collection[str]) -> tuple[Sequence[Ints], int]:
+    """For each recording with frames, their numbers, offsets, durations and rank; and how many other sets there are."""
+    pieces, other_sets = [], 0
+    for part in dataset.parts:
+        rows = part.contexts.select(["name", "recording", "rank"]).to_pylist()
+        ranks = {row["recording"]: row["rank"] for row in rows if row["name"] in contexts}
+        for recording, rank in ranks.items():
+            numbers, starts, ends = frame_set(part, recording)
+            if len(numbers):
+                offsets = starts - Axis(0, 0).start_on(part, recording)
+                of_rank = np.full_like(numbers, _NO_RANK if rank is None else rank)
+                pieces.append(np.stack([numbers, offsets, ends - starts, of_rank]))
+                own = part.store.array("frames", "recording") == recording
+                other_sets = max(other_sets, len(part.store.table("frames")["set"].filter(own).unique()) - 1)
+    return pieces, other_sets
+
+
+def _longest_of_each(keys: Ints, durations: Ints) -> Ints:
+    order = np.lexsort((-durations, keys))
+    return order[run_starts(keys[order])]
+
+
+def _causes(times: pa.Table, usual: pa.Table) -> pa.Table:
+    most = times.filter(to_numpy(times["self_ns"]) > 0).sort_by([("self_ns", "descending")]).slice(0, _CAUSES)
+    known = usual.filter(pc.is_in(usual["name"], most["name"])).to_pylist()
+    by_name = {(row["kind"], row["name"]): row["self_ns"] for row in known}
+    usual_ns = pa.array([by_name.get((row["kind"], row["name"])) for row in most.to_pylist()], pa.int64())
+    return most.append_column("usual_ns", usual_ns).append_column("delta_ns", pc.subtract(most["self_ns"], usual_ns))

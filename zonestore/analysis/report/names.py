@@ -1,0 +1,49 @@
+"""The table of names: exact statistics for each, and charts for those with the most time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.query import Query
+from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, instances, spreads
+from zonestore.analysis.report.timeline import Axis
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.stats import stats
+from zonestore.model.arrays import Ints, contiguous, to_numpy
+
+PERCENTILES = (50, 90, 99)
+_MOST_CHARTED = 1000
+
+
+@dataclass(frozen=True)
+class Names:
+    # The first rows of `stats`, with percentiles.
+    rows: pa.Table
+    left_out: int
+    # The rows that `spreads` describes.
+    charted: Ints
+    spreads: Spreads
+    # The zones of `spreads.longest_ids`, a row after another.
+    longest: pa.Table
+
+
+def names(dataset: Dataset, selection: Selection, axis: Axis, most_rows: int, most_points: int) -> Names:
+    """Charts go to the rows in order, until they have `most_points` bars, dots and listed zones in all."""
+    every = stats(dataset, selection, percentiles=PERCENTILES)
+    rows = every.slice(0, most_rows)
+    timed = np.flatnonzero(to_numpy(rows["total_ns"].is_valid()))[:_MOST_CHARTED]
+    counts = to_numpy(rows["count"])[timed]
+    points = sum(np.minimum(counts, most) for most in (BINS, axis.slots, LONGEST)) + BINS * (counts > 1)
+    charted = timed[np.cumsum(points) <= most_points]
+
+    chosen = rows.take(charted)
+    on_gpu = np.array([kind == "gpu" for kind in chosen["kind"].to_pylist()], bool)
+    subjects = Subjects(
+        "name", on_gpu, contiguous(chosen["name"]), to_numpy(chosen["min_ns"]), to_numpy(chosen["max_ns"])
+    )
+    query = Query.of(dataset, selection)
+    found = spreads(dataset, query, subjects, axis)
+    longest = instances(dataset, query, found.longest_ids[found.longest_ids >= 0])
+    return Names(rows, every.num_rows - rows.num_rows, charted, found, longest)

@@ -1,0 +1,97 @@
+"""For many names in one pass: their histograms, their durations over time, and their longest zones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.histogram import bin_edges
+from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
+from zonestore.analysis.report import _timeline
+from zonestore.analysis.report.timeline import Axis, decoded, timed_scan
+from zonestore.analysis.zones import fetch
+from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.model.times import LATEST
+
+BINS = 32
+LONGEST = 5
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The zones to describe: a row for each kind and value of a path column, with the range of its histogram."""
+
+    column: str
+    on_gpu: Mask
+    keys: pa.Array
+    shortest_ns: Ints
+    longest_ns: Ints
+
+
+@dataclass(frozen=True)
+class Spreads:
+    """A row for each subject. Its histogram is the one of `histogram` with `BINS` bins."""
+
+    edges_ns: list[Ints]
+    counts: list[Ints]
+    # By row and slot of the axis: the zones that start in it.
+    started: Ints
+    mean_ns: Ints
+    max_ns: Ints
+    # By row and place, longest first; -1 where a row has fewer zones.
+    longest_ids: Ints
+
+
+def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> Spreads:
+    ranges = zip(subjects.shortest_ns.tolist(), subjects.longest_ns.tolist(), strict=True)
+    edges = [bin_edges(shortest, longest, BINS, "log") for shortest, longest in ranges]
+    lower_edges = np.full((len(edges), BINS), LATEST, np.int64)
+    for row, own in zip(lower_edges, edges, strict=True):
+        row[: len(own) - 1] = own[:-1]
+
+    bins, slots, longest = _empty(len(edges), axis)
+    for rows, more_bins, more_slots, more_longest in dataset.map(_spread, query, subjects, lower_edges, axis):
+        bins[rows] += more_bins
+        slots[rows, :, :2] += more_slots[:, :, :2]
+        slots[rows, :, 2] = np.maximum(slots[rows, :, 2], more_slots[:, :, 2])
+        both = np.concatenate([longest[rows], more_longest], axis=1)
+        longest[rows] = np.take_along_axis(both, np.argsort(-both[:, :, :1], axis=1, kind="stable")[:, :LONGEST], 1)
+    started, total, most = np.moveaxis(slots, 2, 0)
+    counts = [row[: len(own) - 1] for row, own in zip(bins, edges, strict=True)]
+    return Spreads(edges, counts, started, (total + started // 2) // np.maximum(started, 1), most, longest[:, :, 1])
+
+
+def instances(dataset: Dataset, query: Query, ids: Ints) -> pa.Table:
+    """Where and when these zones ran, and the name of each one's launcher."""
+    columns = ["id", "context", "track", "offset_ns", "duration_ns", "frame", "launcher_id"]
+    zones = fetch(dataset, ids, query.schema_of(columns))
+    launchers = contiguous(zones["launcher_id"]).dictionary_encode()
+    names = fetch(dataset, to_numpy(launchers.dictionary), query.schema_of(["name"]))["name"]
+    return zones.drop_columns("launcher_id").append_column("launcher", names.take(launchers.indices))
+
+
+def _empty(rows: int, axis: Axis) -> tuple[Ints, Ints, Ints]:
+    bins, slots = np.zeros((rows, BINS), np.int64), np.zeros((rows, axis.slots, 3), np.int64)
+    return bins, slots, np.full((rows, LONGEST, 2), -1, np.int64)
+
+
+def _spread(part: Part, query: Query, subjects: Subjects, lower_edges: Ints, axis: Axis) -> tuple[Ints, ...]:
+    """The rows that occur in this part, and their results."""
+    keys, column = subjects.keys.dictionary_encode(), part.path_column(subjects.column)
+    subject_of = np.full((len(keys.dictionary) + 1, 2), -1)
+    subject_of[to_numpy(keys.indices), subjects.on_gpu.view(np.int8)] = np.arange(len(keys))
+    codes = to_numpy(pc.index_in(column.values, keys.dictionary), -1)[column.codes]
+    of_path = subject_of[codes, part.path_on_gpu.view(np.int8)]
+    scan = timed_scan(part, query)
+    scan.paths &= of_path >= 0
+    rows = np.unique(of_path[scan.paths])
+    row_of_path, edges = rows.searchsorted(of_path).astype(np.int32), lower_edges[rows]
+    results = _empty(len(rows), axis)
+    for (recording, paths, starts, durations), ids in scan.map(lambda rows: (decoded(rows), rows.ids)):
+        since = axis.start_on(part, recording)
+        until, ids = since + axis.length_ns, ids + part.placement.first_id
+        _timeline.spread(paths, starts, durations, ids, row_of_path, edges, since, until, axis.step_ns, *results)
+    return rows, *results

@@ -1,0 +1,21 @@
+"""Write one HTML page with statistics, histograms, flame graphs, frames and activity. It works offline."""
+
+import argparse
+
+from zonestore.cli import options
+from zonestore.picture import of_report
+
+USAGE = "TRACE... -o FILE"
+EXAMPLE = "zonestore report run.zones -o report.html"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
+    parser.add_argument("-o", "--output", required=True, type=options.page_file, metavar="FILE", help="ends in .html")
+    options.add_filters(parser)
+    options.add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    of_report(options.opened(arguments), selection).save(arguments.output)

@@ -1,0 +1,107 @@
+"""`Picture`: a plot or a page, to be saved as a file or shown in a notebook."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import PurePath
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.flame import call_tree
+from zonestore.analysis.histogram import Scale, histogram
+from zonestore.analysis.report.pruning import PrunedTree, pruned
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.suggestions import why_nothing
+from zonestore.files.inputs import PathLike
+from zonestore.files.saving import protect_inputs
+from zonestore.model.errors import OutputError, QueryError
+from zonestore.model.notes import note
+from zonestore.render.filters import describe
+from zonestore.render.pages import notebook, single
+from zonestore.render.pages.report import report_page
+from zonestore.render.plots.flame import flame_svg
+from zonestore.render.plots.histogram import histogram_svg
+from zonestore.store.atomic import replacing
+
+_MOST_NODES = 50_000
+_PAGE_HEIGHT = 900
+
+
+class Picture:
+    """A plot or a page. A notebook displays it inline, and it outlasts the trace that it shows."""
+
+    def __init__(self, forms: Mapping[str, Callable[[], str]], inputs: Sequence[Dataset], height: int | None) -> None:
+        self._forms = forms
+        self._inputs = inputs
+        # Of the frame in which a notebook shows the page. Without one, it shows the SVG.
+        self._height = height
+
+    def __repr__(self) -> str:
+        return f"<zonestore.Picture of {self._inputs[0].name!r}>"
+
+    def html(self) -> str:
+        """One page that needs no other file and no network."""
+        return self._forms["html"]()
+
+    def svg(self) -> str:
+        """A plot as an image without scripts. A report has no such form."""
+        if "svg" not in self._forms:
+            raise OutputError("this is a page of several pictures, which can only be HTML")
+        return self._forms["svg"]()
+
+    def save(self, path: PathLike) -> None:
+        """Writes `.html` or `.svg`, as the suffix says. The file appears whole or not at all."""
+        draw = self._forms[form_of(path, self._forms)]
+        for dataset in self._inputs:
+            protect_inputs(dataset, path)
+        with replacing(path) as file:
+            file.write(draw().encode())
+
+    def _repr_html_(self) -> str | None:
+        return None if self._height is None else notebook.framed(self.html(), self._height)
+
+    def _repr_svg_(self) -> str | None:
+        return self.svg() if "svg" in self._forms else None
+
+
+def form_of(path: PathLike, forms: Collection[str]) -> str:
+    """Which of the forms the suffix asks for."""
+    suffix = PurePath(path).suffix.lower().removeprefix(".")
+    if (form := "html" if suffix == "htm" else suffix) not in forms:
+        raise OutputError(f"{os.fspath(path)}: the name must end in {' or '.join(f'.{form}' for form in forms)}")
+    return form
+
+
+def of_report(dataset: Dataset, selection: Selection) -> Picture:
+    page = report_page(dataset, selection)
+    return Picture({"html": lambda: page}, [dataset], _PAGE_HEIGHT)
+
+
+def of_flame(dataset: Dataset, selection: Selection, *, inverted: bool, under_launch: bool, max_depth: int) -> Picture:
+    title = _title("Inverted flame graph" if inverted else "Flame graph", dataset, selection)
+    if max_depth < 1:
+        raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
+    tree = call_tree(dataset, selection, under_launch=under_launch)
+    if not len(tree.parents):
+        note(why_nothing(dataset, selection))
+    return _of_tree(pruned(tree, _MOST_NODES, inverted=inverted, max_depth=max_depth), title, [dataset])
+
+
+def of_histogram(dataset: Dataset, selection: Selection, bins: int, scale: Scale) -> Picture:
+    table, title = histogram(dataset, selection, bins, scale), _title("Durations", dataset, selection)
+    if not table.num_rows:
+        note(why_nothing(dataset, selection))
+    page = partial(single.histogram_page, table, title, dataset.warnings, linear=scale == "linear")
+    return Picture({"svg": partial(histogram_svg, table, title, dataset.warnings), "html": page}, [dataset], None)
+
+
+def _of_tree(tree: PrunedTree, title: str, inputs: Sequence[Dataset]) -> Picture:
+    warnings = [warning for dataset in inputs for warning in dataset.warnings]
+    forms = {
+        "svg": partial(flame_svg, tree, title, warnings),
+        "html": partial(single.flame_page, tree, title, warnings),
+    }
+    return Picture(forms, inputs, min(280 + 20 * int(tree.tree.depths.max(initial=0)), _PAGE_HEIGHT))
+
+
+def _title(subject: str, dataset: Dataset, selection: Selection) -> str:
+    return f"{subject} of {dataset.name}" + (f" ({describe(selection)})" if selection else "")

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Their data is computed by `analysis`; their scripts only draw it."""

@@ -1,0 +1,32 @@
+"""Tables and trees in the form that the scripts read."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.report.pruning import PrunedTree
+from zonestore.analysis.trees import COUNT, GPU, SELF_NS, TIMED, TOTAL_NS
+from zonestore.render.pages.document import NameTable
+
+Json = dict[str, Any]
+
+
+def records(table: pa.Table, names: NameTable, *named: str) -> list[Json]:
+    """An object for each row, in which the `named` columns refer to the table of names."""
+    return [row | {column: names(row[column]) for column in named} for row in table.to_pylist()]
+
+
+def tree_columns(pruned: PrunedTree, names: NameTable) -> Json:
+    tree = pruned.tree
+    used, of_node = np.unique(tree.name_codes, return_inverse=True)
+    positions = np.array([names(name) for name in tree.names.take(used).to_pylist()], np.int64)
+    columns = {"parents": tree.parents.tolist(), "name": positions[of_node].tolist(), "width": pruned.widths.tolist()}
+    facts = {"whole": pruned.whole, "timed": pruned.timed, "left_out": pruned.left_out, "folded": pruned.folded}
+    count, on_gpu, timed = tree.figures[:, [COUNT, GPU, TIMED]].T
+    kinds = np.select([count == 0, on_gpu == 0, on_gpu == count], ["", "cpu", "gpu"], "both")
+    times = {
+        key: [ns if known else None for ns, known in zip(tree.figures[:, column].tolist(), timed, strict=True)]
+        for key, column in (("total_ns", TOTAL_NS), ("self_ns", SELF_NS))
+    }
+    return columns | facts | times | {"kind": kinds.tolist(), "count": count.tolist()}

@@ -1,0 +1,159 @@
+"""The report of one trace."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.gpu import GpuUsage
+from zonestore.analysis.report import Report, ScopeReport, report
+from zonestore.analysis.report.frame_times import FrameTimes
+from zonestore.analysis.report.names import Names
+from zonestore.analysis.report.ranks import Ranks
+from zonestore.analysis.report.timeline import Axis
+from zonestore.analysis.selection import Selection
+from zonestore.model.arrays import Ints
+from zonestore.model.zone_event import KINDS
+from zonestore.render.filters import describe
+from zonestore.render.pages.document import NameTable, document
+from zonestore.render.pages.encoding import Json, records, tree_columns
+from zonestore.render.views import skipped_text
+
+_SECTIONS = {
+    "zones": "Zones",
+    "flame": "Flame graph",
+    "frames": "Frames",
+    "activity": "Activity",
+    "gpu": "GPU",
+    "ranks": "Ranks",
+}
+_GPU_ROWS = {"contexts": 256, "tracks": 100, "launchers": 50, "gaps": 50}
+
+
+def report_page(dataset: Dataset, selection: Selection) -> str:
+    found, names = report(dataset, selection), NameTable()
+    data = {
+        "scopes": [_scope(scope, found, names) for scope in found.scopes],
+        "contexts_left_out": found.contexts_left_out,
+        "axis": _axis(found.axis),
+        "groups": [_group(group, names) for group in found.names.values()],
+        "activity_axis": _axis(found.activity_axis),
+        "activity": _activity(found, names),
+        "ranks": found.ranks and _ranks(found.ranks, names),
+    }
+    remarks = _remarks(dataset, selection, found)
+    return document(
+        "report.html",
+        "report_page",
+        dataset.name,
+        data,
+        names,
+        sections=_SECTIONS,
+        warnings=dataset.warnings,
+        remarks=remarks,
+    )
+
+
+def _remarks(dataset: Dataset, selection: Selection, found: Report) -> Iterator[str]:
+    if selection:
+        yield f"Only zones with {describe(selection)}."
+    if incomplete := found.overview.incomplete:
+        yield f"Zones without a start or an end are in no figure: {incomplete:,}."
+    if dataset.skipped:
+        yield f"Records that are not zones are not shown: {skipped_text(dataset.skipped)}."
+
+
+def _axis(axis: Axis) -> Json:
+    return {"since_ns": axis.since_ns, "until_ns": axis.until_ns, "length_ns": axis.length_ns, "step_ns": axis.step_ns}
+
+
+def _scope(one: ScopeReport, whole: Report, names: NameTable) -> Json:
+    tracks = [track for context in one.contexts for track in context.tracks]
+    return {
+        "kind": one.scope.kind,
+        "context": names(one.scope.context),
+        "rank": one.contexts[0].rank if one.scope.context is not None else None,
+        "contexts": len(one.contexts),
+        "tracks": len(tracks),
+        "zones": {kind: sum(track.zones for track in tracks if track.kind == kind) for kind in KINDS},
+        "groups": [list(whole.names).index(group) for group in one.groups],
+        "trees": [
+            tree_columns(tree, names) | {"inverted": inverted, "under_launch": under_launch}
+            for (inverted, under_launch), tree in one.trees.items()
+        ],
+        "frames": one.frames and _frames(one.frames, names),
+        "gpu": one.gpu and _gpu(one.gpu, names),
+    }
+
+
+def _group(group: Names, names: NameTable) -> Json:
+    rows, spreads = records(group.rows, names, "name"), group.spreads
+    longest = iter(records(group.longest.drop_columns("id"), names, "context", "track", "launcher"))
+    for at, row in enumerate(group.charted.tolist()):
+        slots = np.flatnonzero(spreads.started[at])
+        rows[row]["spread"] = {
+            "edges_ns": spreads.edges_ns[at].tolist(),
+            "counts": spreads.counts[at].tolist(),
+            "slots": slots.tolist(),
+            "off_axis": rows[row]["count"] - int(spreads.started[at].sum()),
+            **{key: getattr(spreads, key)[at, slots].tolist() for key in ("started", "mean_ns", "max_ns")},
+            "longest": list(islice(longest, int((spreads.longest_ids[at] >= 0).sum()))),
+        }
+    return {"rows": rows, "left_out": group.left_out}
+
+
+def _frames(frames: FrameTimes, names: NameTable) -> Json:
+    slowest = zip(frames.slowest.to_pylist(), frames.causes, strict=True)
+    return {
+        **{key: getattr(frames, key) for key in ("count", "recordings", "other_sets", "frames_a_bar")},
+        **{"max_ns" if share == 100 else f"p{share}_ns": ns for share, ns in frames.percentiles_ns.items()},
+        "bars": frames.bars.drop_columns("rank").to_pydict(),
+        "slowest": [frame | {"causes": records(causes, names, "name")} for frame, causes in slowest],
+    }
+
+
+def _activity(found: Report, names: NameTable) -> list[Json]:
+    lengths = found.activity_axis.slot_lengths_ns
+
+    def percents(times_ns: Ints) -> list[int]:
+        """A slot with any activity shows some."""
+        return np.maximum(np.rint(times_ns / lengths * 100), times_ns > 0).astype(np.int64).tolist()
+
+    left_out = Counter(track.context for track in found.activity_left_out)
+    contexts: dict[str, Json] = {
+        context.name: {
+            "name": names(context.name),
+            "kind": context.kind,
+            "left_out": left_out[context.name],
+            "tracks": [],
+        }
+        for context in found.overview.contexts
+    }
+    for track in found.activity:
+        contexts[track.context]["tracks"].append(
+            {
+                "name": names(track.track),
+                "working_ns": int(track.working_ns.sum()),
+                "working": percents(track.working_ns),
+                "waiting": percents(track.waiting_ns) if track.waiting_ns.any() else None,
+            }
+        )
+    return [context for context in contexts.values() if context["tracks"] or context["left_out"]]
+
+
+def _gpu(usage: GpuUsage[pa.Table], names: NameTable) -> Json:
+    named = {"contexts": ["name"], "tracks": ["context", "name"], "launchers": ["name"], "gaps": ["host_zone", "call"]}
+    tables = {key: getattr(usage, key) for key in _GPU_ROWS}
+    return {
+        **{key: records(table.slice(0, _GPU_ROWS[key]), names, *named[key]) for key, table in tables.items()},
+        "left_out": {key: max(table.num_rows - _GPU_ROWS[key], 0) for key, table in tables.items()},
+        "suspects": usage.suspects.slice(0, _GPU_ROWS["gaps"]).to_pylist(),
+    }
+
+
+def _ranks(ranks: Ranks, names: NameTable) -> Json:
+    rows = [{"kind": kind, "name": names(name), "self_ns": times} for (kind, name), times in ranks.self_ns.items()]
+    return {"numbers": ranks.numbers, "left_out": ranks.left_out, "rows": rows}

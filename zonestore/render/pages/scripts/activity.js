@@ -1,0 +1,66 @@
+// How busy each track is over time.
+
+import { bottomAxis, chart, ticksAcross, timeScale, wholeTicks } from "./chart.js";
+import { badge, h, legend, remark } from "./dom.js";
+import { nameCell, shortName } from "./page.js";
+import { counted, duration, offset } from "./units.js";
+
+const STRIP_HEIGHT = 22;
+const STRIP_MARGIN = { top: 2, right: 24, bottom: 2, left: 8 };
+
+// `contexts` have a `name`, a `kind`, `tracks`, and how many more were `left_out`.
+export function activityView(contexts, axis) {
+  if (!contexts.length) return null;
+  const rows = contexts.map((context) => [
+    context.tracks.length > 0 && h("div.context.named", {}, badge(context.kind), nameCell(context.name)),
+    context.tracks.map((track) => [
+      nameCell(track.name),
+      h("span.number", {}, duration(track.working_ns)),
+      strip(context.kind, track, axis),
+    ]),
+  ]);
+  const drawRuler = (plot) => {
+    const x = timeScale(plot, axis);
+    bottomAxis(plot, x, wholeTicks(x, ticksAcross(plot)));
+  };
+  const ruler = chart("Time", 22, drawRuler, { ...STRIP_MARGIN, top: 1, bottom: 21 });
+  const leftOut = d3.sum(contexts, (context) => context.left_out);
+  return [
+    h(
+      "div.toolbar",
+      {},
+      h("span.status", {}, `The share of each ${duration(axis.step_ns)} that a thread or stream spends in zones`),
+      legend(["cpu", "CPU work"], ["gpu", "GPU work"], ["plain", "Waiting"]),
+    ),
+    h("div.tracks", {}, rows, h("div.ruler", {}, h("span", {}, "Track"), h("span.number", {}, "Work"), ruler)),
+    leftOut > 0 && remark(`Left out: the least active ${counted(leftOut, "track")}.`),
+  ];
+}
+
+function strip(kind, { name, working, waiting }, axis) {
+  const draw = (plot) => {
+    const x = timeScale(plot, axis);
+    const since = (slot) => Math.min(axis.since_ns + slot * axis.step_ns, axis.until_ns);
+    const area = (percents) =>
+      d3.svg
+        .area()
+        .interpolate("step-after")
+        .x((_, slot) => x(since(slot)))
+        .y0(plot.height)
+        .y1((share) => plot.height - (share && Math.max((share / 100) * plot.height, 1.5)))([...percents, 0]);
+    plot.area.append("rect").attr({ class: "strip", width: plot.width, height: plot.height });
+    if (waiting)
+      plot.area
+        .append("path")
+        .attr({ class: "bars plain", d: area(working.map((share, slot) => Math.min(share + waiting[slot], 100))) });
+    plot.area.append("path").attr({ class: `bars ${kind}`, d: area(working) });
+    return working.map((share, slot) => ({
+      x: x((since(slot) + since(slot + 1)) / 2),
+      describe: () => [
+        shortName(name),
+        [["From", offset(since(slot))], ["Work", `${share}%`], waiting && ["Waiting", `${waiting[slot]}%`]],
+      ],
+    }));
+  };
+  return chart(`Activity of ${shortName(name)}`, STRIP_HEIGHT, draw, STRIP_MARGIN);
+}

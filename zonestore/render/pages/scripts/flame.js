@@ -1,0 +1,209 @@
+// A flame graph that grows downwards, with zoom, search and tooltips.
+
+import { checkbox, fill, h, legend, remark, searchBox } from "./dom.js";
+import { fullName, matcher, shortName } from "./page.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+import { change, count, counted, duration, percent } from "./units.js";
+
+const ROW_HEIGHT = 20;
+const NARROWEST_SHARE = 0.0008;
+const NARROWEST_LABELLED_SHARE = 0.012;
+// The change, as a share of the node's time, at which a differential graph has its full colour.
+const STRONGEST_CHANGE = 0.5;
+
+// Links and places the nodes of a tree, which lists each before its children, below one root.
+function layOut({ parents, whole, ...columns }) {
+  const root = { parent: null, children: [], depth: 0, left: 0, width: whole, name: null };
+  const nodes = [];
+  const keys = Object.keys(columns).filter((key) => Array.isArray(columns[key]));
+  parents.forEach((above, at) => {
+    const parent = nodes[above] ?? root;
+    const before = parent.children.at(-1);
+    const node = {
+      parent,
+      children: [],
+      depth: parent.depth + 1,
+      left: before ? before.left + before.width : parent.left,
+    };
+    for (const key of keys) node[key] = columns[key][at];
+    parent.children.push(node);
+    nodes.push(node);
+  });
+  return { root, nodes };
+}
+
+class FlameGraph {
+  #tree;
+  #root;
+  #nodes;
+  #zoomed;
+  #current;
+  #matches = null;
+  #boxes = new Map();
+  #canvas = h("div.flame-canvas");
+  status = h("span.status", { role: "status" });
+  narrow = remark("Some paths are too narrow to draw. Click a box to zoom in.");
+  reset = h("button", { onclick: () => this.#zoom(this.#root) }, "Reset zoom");
+  element = h(
+    "div.flame",
+    {
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Flame graph. The arrow keys move, Enter zooms in and Escape zooms out.",
+      onkeydown: (event) => this.#onKey(event),
+      onpointerleave: hideTooltip,
+      onblur: hideTooltip,
+    },
+    this.#canvas,
+  );
+
+  show(tree, search) {
+    this.#tree = tree;
+    ({ root: this.#root, nodes: this.#nodes } = layOut(tree));
+    this.#zoomed = this.#current = this.#root;
+    this.search(search);
+  }
+
+  search(text) {
+    this.#matches = text.trim() ? matcher(text) : null;
+    for (const node of this.#nodes) node.matches = this.#matches?.(node.name);
+    fill(this.status, this.#matches && `${counted(this.#nodes.filter((node) => node.matches).length, "path")} found`);
+    this.#draw();
+  }
+
+  #zoom(node) {
+    this.#zoomed = this.#current = node;
+    this.#draw();
+  }
+
+  #draw() {
+    const zoomed = this.#zoomed;
+    const span = zoomed.width || 1;
+    this.#boxes.clear();
+    for (let node = zoomed.parent; node; node = node.parent) this.#addBox(node, 0, 1).classList.add("above");
+    let deepest = 0;
+    this.narrow.hidden = true;
+    const pending = [zoomed];
+    for (const node of pending) {
+      this.#addBox(node, (node.left - zoomed.left) / span, node === zoomed ? 1 : node.width / span);
+      deepest = node.depth;
+      const wide = node.children.filter((child) => child.width / span >= NARROWEST_SHARE);
+      if (wide.length < node.children.length) this.narrow.hidden = false;
+      pending.push(...wide);
+    }
+    fill(this.#canvas, [...this.#boxes.values()]).style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
+    this.#boxes.get(this.#current)?.classList.add("current");
+    this.reset.disabled = zoomed === this.#root;
+  }
+
+  #addBox(node, left, share) {
+    const label = node === this.#root ? `all (${this.#size(node.width)})` : shortName(node.name);
+    const events = {
+      onclick: () => this.#zoom(node),
+      onpointermove: (event) => showTooltip(event.clientX, event.clientY, ...this.#describe(node)),
+    };
+    const box = h("div.node", events, share >= NARROWEST_LABELLED_SHARE && label);
+    Object.assign(box.style, { left: `${left * 100}%`, width: `${share * 100}%`, top: `${node.depth * ROW_HEIGHT}px` });
+    if (node.delta_ns !== undefined) {
+      box.classList.add(node.delta_ns > 0 ? "worse" : "better");
+      const relative = Math.abs(node.delta_ns) / Math.max(node.base_ns, node.candidate_ns, 1);
+      box.style.setProperty("--tint", `${Math.min(relative / STRONGEST_CHANGE, 1) * 85}%`);
+    } else if (node.kind) {
+      box.classList.add(node.kind);
+      // Neighbours differ a little, and a name looks the same wherever it is.
+      box.style.setProperty("--tint", `${32 + ((node.name * 7) % 5) * 6}%`);
+    }
+    if (this.#matches && node !== this.#root) box.classList.add(node.matches ? "match" : "faded");
+    this.#boxes.set(node, box);
+    return box;
+  }
+
+  #size(width) {
+    return this.#tree.timed ? duration(width) : counted(width, "call");
+  }
+
+  #describe(node) {
+    const share = ["Width", `${this.#size(node.width)} (${percent(node.width / (this.#root.width || 1))})`];
+    if (node === this.#root) return ["all", [share]];
+    const facts =
+      node.delta_ns === undefined
+        ? node.count > 0 && [
+            ["Kind", node.kind === "both" ? "CPU and GPU" : node.kind.toUpperCase()],
+            ["Count", count(node.count)],
+            ["Total", duration(node.total_ns)],
+            ["Self", duration(node.self_ns)],
+          ]
+        : [
+            ["Base", duration(node.base_ns)],
+            ["Candidate", duration(node.candidate_ns)],
+            ["Change", change(node.delta_ns)],
+          ];
+    return [fullName(node.name), [...(facts || []), share]];
+  }
+
+  #onKey(event) {
+    const node = this.#current;
+    const level = [...this.#boxes.keys()].filter((other) => other.depth === node.depth);
+    const moves = {
+      ArrowUp: () => node.parent,
+      ArrowDown: () => node.children.find((child) => this.#boxes.has(child)),
+      ArrowLeft: () => level[level.indexOf(node) - 1],
+      ArrowRight: () => level[level.indexOf(node) + 1],
+      Enter: () => this.#zoom(node),
+      Escape: () => this.#zoom(this.#root),
+    };
+    if (!moves[event.key]) return;
+    event.preventDefault();
+    this.#boxes.get(node).classList.remove("current");
+    this.#current = moves[event.key]() ?? this.#current;
+    const box = this.#boxes.get(this.#current);
+    box.classList.add("current");
+    box.scrollIntoView({ block: "nearest" });
+    const { left, bottom } = box.getBoundingClientRect();
+    showTooltip(left, bottom, ...this.#describe(this.#current));
+  }
+}
+
+// Each of the `trees` says whether it is `inverted` and `under_launch`, and there is a switch for what differs.
+// `state` holds the switches and the search, so that they outlast the view.
+export function flameView(trees, state = {}) {
+  const graph = new FlameGraph();
+  const remarks = h("div");
+  const switches = [
+    ["inverted", "Inverted"],
+    ["under_launch", "GPU work under its launch"],
+  ].filter(([key]) => trees.some((tree) => tree[key] !== trees[0][key]));
+  const show = () => {
+    const tree = trees.find((candidate) => switches.every(([key]) => candidate[key] === Boolean(state[key])));
+    graph.show(tree, state.search ?? "");
+    fill(
+      remarks,
+      !tree.timed && remark("The log has no times, so widths are numbers of calls."),
+      tree.folded && remark("Deeper levels are folded into the last one shown."),
+      tree.left_out > 0 &&
+        remark(`Left out: the narrowest ${counted(tree.left_out, "path")}, whose time counts in the paths above them.`),
+    );
+  };
+  const onSearch = (text) => {
+    state.search = text;
+    graph.search(text);
+  };
+  const onSwitch = (key) => (checked) => {
+    state[key] = checked;
+    show();
+  };
+  show();
+  const colours = trees[0].delta_ns
+    ? legend(["better", "Less time"], ["worse", "More time"])
+    : legend(["cpu", "CPU"], ["gpu", "GPU"]);
+  const toolbar = h(
+    "div.toolbar",
+    {},
+    searchBox("Search the graph", onSearch, state.search),
+    switches.map(([key, label]) => checkbox(label, state[key], onSwitch(key))),
+    graph.reset,
+    graph.status,
+    colours,
+  );
+  return [toolbar, graph.element, graph.narrow, remarks];
+}

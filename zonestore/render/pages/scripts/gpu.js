@@ -1,0 +1,69 @@
+// How busy each GPU is, who launches its work, and what the host does while it is idle.
+
+import { h, legend, remark } from "./dom.js";
+import { nameColumn, numbers, Table } from "./table.js";
+import { count, duration } from "./units.js";
+
+export function gpuView(usage) {
+  if (!usage?.contexts.length) return null;
+  const meter = {
+    title: "Busy share of the span",
+    style: "meters",
+    numeric: true,
+    value: (row) => row.busy_ns / (row.span_ns || 1),
+    cell: (row) => {
+      const busy = h("i.gpu");
+      busy.style.flexGrow = row.busy_ns;
+      const idle = h("i");
+      idle.style.flexGrow = row.idle_ns;
+      return h("span.meter", {}, busy, idle);
+    },
+  };
+  const times = ["Span", "Busy", "Idle"].map((title) => numbers(title, `${title.toLowerCase()}_ns`, duration));
+  const activities = ["Compute", "Communication", "Memory"]
+    .map((title) => numbers(title, `${title.toLowerCase()}_ns`, duration))
+    .filter((column) => usage.contexts.some(column.value));
+  const table = (key, title, columns, sortedBy) =>
+    usage[key].length > 0 &&
+    h(
+      `div.gpu-${key}`,
+      {},
+      h("h4", {}, title, key === "contexts" && legend(["gpu", "Busy"], ["idle", "Idle"])),
+      new Table(title, columns.filter(Boolean), usage[key], { sortedBy }).element,
+      usage.left_out[key] > 0 &&
+        remark(`Left out: the smallest ${count(usage.left_out[key])}. “zonestore gpu” lists all.`),
+    );
+  const streams = [
+    usage.contexts.length > 1 && nameColumn("GPU", "context"),
+    nameColumn("Stream", "name"),
+    ...times,
+    meter,
+  ];
+  const launchers = [
+    nameColumn("Name", "name"),
+    numbers("Launched", "zones", count),
+    numbers("GPU time", "gpu_ns", duration, () => "gpu"),
+  ];
+  const gaps = [
+    nameColumn("Host zone", "host_zone"),
+    nameColumn("Mostly in", "call"),
+    numbers("GPU idle", "idle_ns", duration, () => "plain"),
+  ];
+  return [
+    usage.suspects.map(({ count: zones, problem, counted }) =>
+      h(
+        "p.banner.worse",
+        {},
+        `Impossible times: ${count(zones)} GPU zones ${problem}. They are ${counted ? "counted as they stand" : "left out here"}.`,
+      ),
+    ),
+    table("contexts", "Devices", [nameColumn("GPU", "name"), ...activities, ...times, meter], "Busy"),
+    usage.tracks.length > usage.contexts.length && table("tracks", "Streams", streams, "Busy"),
+    h(
+      "div.halves",
+      {},
+      table("launchers", "Who launches the work", launchers, "GPU time"),
+      table("gaps", "What the host does while the GPU is idle", gaps, "GPU idle"),
+    ),
+  ];
+}

@@ -1,0 +1,56 @@
+// The report: every view, for the scope that the selector names.
+
+import { activityView } from "./activity.js";
+import { figures, fill, h, remark, showSection } from "./dom.js";
+import { flameView } from "./flame.js";
+import { framesView } from "./frames.js";
+import { gpuView } from "./gpu.js";
+import { shortName, start } from "./page.js";
+import { ranksView } from "./ranks.js";
+import { count, counted, duration } from "./units.js";
+import { zonesView } from "./zones.js";
+
+function scopeLabel({ kind, context }) {
+  if (context !== null) return shortName(context);
+  return kind ? `All ${kind.toUpperCase()} contexts` : "All contexts";
+}
+
+function summaryView(scope, report) {
+  const pairs = [
+    scope.kind !== "gpu" && ["CPU zones", count(scope.zones.cpu)],
+    scope.kind !== "cpu" && ["GPU zones", count(scope.zones.gpu)],
+    scope.context === null && ["Contexts", count(scope.contexts)],
+    ["Tracks", count(scope.tracks)],
+    report.axis.length_ns > 0 && ["Span of the trace", duration(report.axis.length_ns)],
+  ];
+  const more = counted(report.contexts_left_out, "smaller context");
+  return [
+    figures(pairs.filter(Boolean)),
+    report.contexts_left_out > 0 &&
+      remark(`The selector leaves out ${more}. They count in “All”, and --context makes a report of any.`),
+  ];
+}
+
+start((report) => {
+  const states = { zones: {}, flame: {} };
+  const show = (scope) => {
+    const covers = ({ kind, name }) =>
+      scope.context === null ? !scope.kind || kind === scope.kind : name === scope.context;
+    const groups = scope.groups.map((at) => report.groups[at]);
+    fill(document.getElementById("summary"), summaryView(scope, report));
+    showSection("zones", zonesView(groups, report.axis, states.zones));
+    showSection("flame", scope.trees[0].parents.length > 0 && flameView(scope.trees, states.flame));
+    showSection("frames", framesView(scope.frames));
+    showSection("activity", activityView(report.activity.filter(covers), report.activity_axis));
+    showSection("gpu", gpuView(scope.gpu));
+    showSection("ranks", ranksView(report.ranks, scope));
+  };
+  const options = report.scopes.map((scope, value) => ({ scope, element: h("option", { value }, scopeLabel(scope)) }));
+  const ofKind = (kind) => options.filter(({ scope }) => scope.kind === kind).map(({ element }) => element);
+  const groups = ["cpu", "gpu"].map(
+    (kind) => ofKind(kind).length > 0 && h("optgroup", { label: kind.toUpperCase() }, ofKind(kind)),
+  );
+  const selector = fill(document.getElementById("context"), ofKind(null), groups);
+  selector.addEventListener("change", () => show(report.scopes[selector.value]));
+  show(report.scopes[0]);
+});

@@ -1,0 +1,22 @@
+// The page's one tooltip. It is a live region, so that what the keyboard points at is also read out.
+
+import { fill, h } from "./dom.js";
+
+const TOOLTIP_GAP = 14;
+
+// `x` and `y` are in the viewport. `facts` are pairs of a label and a value.
+export function showTooltip(x, y, title, facts) {
+  const tooltip = document.getElementById("tooltip");
+  const rows = facts.filter(Boolean).map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]);
+  fill(tooltip, h("strong", {}, title), h("dl", {}, rows));
+  tooltip.hidden = false;
+  const { clientWidth, clientHeight } = document.documentElement;
+  const { offsetWidth, offsetHeight } = tooltip;
+  const left = Math.min(x + TOOLTIP_GAP, clientWidth - offsetWidth - TOOLTIP_GAP);
+  const top = y + TOOLTIP_GAP + offsetHeight < clientHeight ? y + TOOLTIP_GAP : y - TOOLTIP_GAP - offsetHeight;
+  tooltip.style.translate = `${Math.max(left, 0)}px ${Math.max(top, 0)}px`;
+}
+
+export function hideTooltip() {
+  document.getElementById("tooltip").hidden = true;
+}

@@ -1,0 +1,21 @@
+"""Pages with one picture."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from zonestore.analysis.report.pruning import PrunedTree
+from zonestore.model.warnings import TraceWarning
+from zonestore.render.pages.document import NameTable, document
+from zonestore.render.pages.encoding import tree_columns
+
+
+def flame_page(tree: PrunedTree, title: str, warnings: Sequence[TraceWarning]) -> str:
+    names = NameTable()
+    return document("picture.html", "flame_page", title, {"tree": tree_columns(tree, names)}, names, warnings=warnings)
+
+
+def histogram_page(bins: pa.Table, title: str, warnings: Sequence[TraceWarning], *, linear: bool) -> str:
+    edges = [*bins["low_ns"].to_pylist(), *bins["high_ns"].to_pylist()[-1:]]
+    data = {"edges_ns": edges, "counts": bins["count"].to_pylist(), "linear": linear}
+    return document("picture.html", "histogram_page", title, data, NameTable(), warnings=warnings)

@@ -1,0 +1,75 @@
+"""A flame graph as SVG."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from zonestore.analysis.report.pruning import PrunedTree
+from zonestore.analysis.trees import COUNT, GPU, SELF_NS, TIMED, TOTAL_NS
+from zonestore.model.warnings import TraceWarning
+from zonestore.render import units
+from zonestore.render.names import shorten
+from zonestore.render.templating import fill
+
+_WIDTH = 1176
+_ROW_HEIGHT = 20
+_CELL_WIDTH = 6.6
+_NARROWEST = 0.3
+_LABEL_CELLS = 170
+_LONGEST_TOOLTIP = 2000
+
+
+def flame_svg(pruned: PrunedTree, title: str, warnings: Sequence[TraceWarning]) -> str:
+    tree, scale = pruned.tree, _WIDTH / max(pruned.whole, 1)
+    names = tree.names.take(tree.name_codes).to_pylist()
+    labels = shorten(set(names), _LABEL_CELLS)
+    nodes: list[dict[str, Any]] = []
+    # Where the next child of each node begins. The last place is that of the roots.
+    free = [0] * (len(names) + 1)
+    for node, (parent, width) in enumerate(zip(tree.parents.tolist(), pruned.widths.tolist(), strict=True)):
+        free[node] = left = free[parent]
+        free[parent] += width
+        if width * scale >= _NARROWEST:
+            facts, style, strength = _described(pruned, node)
+            nodes.append(
+                {
+                    "x": left * scale,
+                    "y": int(tree.depths[node]) * _ROW_HEIGHT,
+                    "width": width * scale,
+                    "label": _fitted(labels[names[node]], int(width * scale / _CELL_WIDTH) - 1),
+                    "tooltip": f"{names[node][:_LONGEST_TOOLTIP]}: {facts}, {width / pruned.whole:.1%} of all",
+                    "style": style,
+                    "strength": strength,
+                }
+            )
+    return fill(
+        "plots/templates/flame.svg",
+        title=title,
+        warnings=warnings,
+        nodes=nodes,
+        plot_height=max((node["y"] for node in nodes), default=0) + _ROW_HEIGHT,
+        whole=units.duration(pruned.whole) if pruned.timed else f"{pruned.whole:,} calls",
+        left_out=pruned.left_out + len(names) - len(nodes),
+        folded=pruned.folded,
+        legend={"cpu": "CPU", "gpu": "GPU"},
+    )
+
+
+def _described(pruned: PrunedTree, node: int) -> tuple[str, str, float]:
+    """A node's figures in words, its colour, and how strong that is."""
+    figures = pruned.tree.figures[node].tolist()
+    if not figures[COUNT]:
+        return "holds selected zones", "plain", 0.3
+    facts = f"count {figures[COUNT]:,}"
+    if figures[TIMED]:
+        facts += f", total {units.duration(figures[TOTAL_NS])}, self {units.duration(figures[SELF_NS])}"
+    style = "cpu" if not figures[GPU] else "gpu" if figures[GPU] == figures[COUNT] else "plain"
+    # Neighbours differ a little, and a name looks the same wherever it is.
+    return facts, style, 0.35 + int(pruned.tree.name_codes[node]) * 7 % 5 * 0.06
+
+
+def _fitted(label: str, cells: int) -> str:
+    if cell_len(label) <= cells:
+        return label
+    return set_cell_size(label, cells - 1) + "\N{HORIZONTAL ELLIPSIS}" if cells > 2 else ""

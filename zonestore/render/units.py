@@ -1,5 +1,8 @@
 """Numbers as people read them."""
 
+from collections.abc import Sequence
+from decimal import Decimal
+
 _UNITS = (("ns", 1), ("us", 10**3), ("ms", 10**6), ("s", 10**9))
 NO_VALUE = "-"
 
@@ -13,6 +16,21 @@ def duration(ns: int | None) -> str:
     unit, size = next(((unit, size) for unit, size in _UNITS if abs(ns) < 999.5 * size), _UNITS[-1])
     value = ns / size
     return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f} {unit}"
+
+
+def distinct_durations(ascending_ns: Sequence[int]) -> list[str]:
+    """As `duration`, but all with as many more digits as it takes to tell neighbours apart."""
+    labels = [duration(ns) for ns in ascending_ns]
+    for digits in range(4, 20):
+        if len(set(labels)) == len(labels):
+            break
+        labels = [_with_digits(ns, digits) for ns in ascending_ns]
+    return labels
+
+
+def _with_digits(ns: int, digits: int) -> str:
+    unit, size = next((unit for unit in reversed(_UNITS) if ns >= unit[1]), _UNITS[0])
+    return f"{Decimal(ns) / size:.{min(max(digits - len(str(ns // size)), 0), len(str(size)) - 1)}f} {unit}"
 
 
 def offset(ns: int | None) -> str:

@@ -1,6 +1,7 @@
 """All that a report shows, for the whole selection and for each context, within bounds that keep a page small."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -77,15 +78,18 @@ def report(dataset: Dataset, selection: Selection) -> Report:
     span = timeline.span(dataset, query)
     axis, activity_axis = (replace(span, most_slots=slots) for slots in (_DURATION_SLOTS, _ACTIVITY_SLOTS))
     scopes = _Scopes(dataset, selection, seen, axis)
-    reports = [scopes.report(scope) for scope in scopes.offered]
-    groups = dict.fromkeys(group for one in reports for group in one.groups)
-    tracks = sorted(timeline.activity(dataset, query, activity_axis), key=lambda track: -track.active_ns)
+    groups = dict.fromkeys(group for scope in scopes.offered for group in scopes.groups(scope))
+    # The scopes' views keep only one core busy for much of their time, so the passes over all zones run beside them.
+    with ThreadPoolExecutor(1) as beside:
+        reports = beside.map(scopes.report, scopes.offered)
+        tables = {group: scopes.names(group) for group in groups}
+        tracks = sorted(timeline.activity(dataset, query, activity_axis), key=lambda track: -track.active_ns)
     return Report(
         overview=seen,
-        scopes=reports,
+        scopes=list(reports),
         contexts_left_out=max(len(seen.contexts) - MOST_CONTEXTS, 0),
         axis=axis,
-        names={group: scopes.names(group) for group in groups},
+        names=tables,
         activity_axis=activity_axis,
         activity=tracks[:MOST_TRACKS],
         activity_left_out=tracks[MOST_TRACKS:],
@@ -100,6 +104,7 @@ class _Scopes:
         self._dataset, self._selection, self._seen, self._axis = dataset, selection, seen, axis
         self._kinds = [Scope(kind) for kind in KINDS if self._contexts(Scope(kind))]
         self._singles = [Scope(context.kind, context.name) for context in _largest(seen.contexts)]
+        self._frame_sets = frame_times.main_sets(dataset)
         self._tree, self._gpu, self._self_times = cache(self._find_tree), cache(self._find_gpu), cache(self._find_times)
 
     @property
@@ -109,7 +114,7 @@ class _Scopes:
 
     def report(self, scope: Scope) -> ScopeReport:
         contexts, budget = self._contexts(scope), self._budget(scope)
-        groups = self._groups(scope)
+        groups = self.groups(scope)
         on_gpu = next((group for group in groups if group.kind == "gpu"), None)
         trees = {}
         for under_launch in (False, True) if on_gpu and self._seen.linked else (False,):
@@ -121,21 +126,22 @@ class _Scopes:
             return pa.concat_tables(self._self_times(group, number) for group in groups)
 
         own = {context.name for context in contexts}
-        frames = frame_times.frame_times(self._dataset, own, self._axis, in_frame, max(budget.frame_bars, 200))
+        sets = [one for one in self._frame_sets if one.contexts & own]
+        frames = frame_times.frame_times(sets, self._axis, in_frame, max(budget.frame_bars, 200))
         return ScopeReport(scope, contexts, groups, trees, frames, self._gpu(on_gpu) if on_gpu else None)
 
     def names(self, group: Scope) -> Names:
         budget = self._budget(group)
         return names(*self._asking(group), self._axis, budget.rows, budget.points)
 
-    def _contexts(self, scope: Scope) -> list[Context]:
-        return [c for c in self._seen.contexts if scope.kind in (None, c.kind) and scope.context in (None, c.name)]
-
-    def _groups(self, scope: Scope) -> list[Scope]:
+    def groups(self, scope: Scope) -> list[Scope]:
         """The scope as one of each kind. The only context of a kind is that kind."""
         if scope.kind is None:
             return self._kinds
         return [scope if len(self._contexts(Scope(scope.kind))) > 1 else Scope(scope.kind)]
+
+    def _contexts(self, scope: Scope) -> list[Context]:
+        return [c for c in self._seen.contexts if scope.kind in (None, c.kind) and scope.context in (None, c.name)]
 
     def _budget(self, scope: Scope) -> Budget:
         return Budget() if scope.context is None else Budget().among(len(self._singles))

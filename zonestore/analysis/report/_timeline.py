@@ -25,6 +25,7 @@ def spread(
     also takes those that reach into it. `longest` has durations and ids, longest first, and must start out negative.
     """
     zone: int64_t
+    slot: int64_t = 0
     with cython.nogil:
         for zone in range(paths.shape[0]):
             row: int64_t = row_of_path[paths[zone]]
@@ -37,10 +38,13 @@ def spread(
             bins[row, at] += 1
 
             if starts[zone] <= until and starts[zone] + duration >= since:
-                at = min((max(starts[zone], since) - since) // step, slots.shape[1] - 1)
-                slots[row, at, 0] += 1
-                slots[row, at, 1] += duration
-                slots[row, at, 2] = max(slots[row, at, 2], duration)
+                offset: int64_t = max(starts[zone], since) - since
+                # Most zones start in the same slot as the one before, and a division takes long.
+                if not 0 <= offset - slot * step < step:
+                    slot = min(offset // step, slots.shape[1] - 1)
+                slots[row, slot, 0] += 1
+                slots[row, slot, 1] += duration
+                slots[row, slot, 2] = max(slots[row, slot, 2], duration)
 
             at = longest.shape[1] - 1
             if duration > longest[row, at, 0]:

@@ -1,7 +1,8 @@
 """How long the frames of the main set take, and which names take the time of the slowest."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.frames import frame_set
+from zonestore.analysis.part import Part
 from zonestore.analysis.report.names import PERCENTILES
 from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.selection import Frames, Selection
@@ -37,12 +39,24 @@ class FrameTimes:
     causes: list[pa.Table]
 
 
+class MainSet(NamedTuple):
+    """The frames that one recording marks."""
+
+    contexts: set[str]
+    # Numbers, offsets, durations and the rank, as four rows.
+    frames: Ints
+    other_sets: int
+
+
+def main_sets(dataset: Dataset) -> list[MainSet]:
+    return [one for sets in dataset.each(_main_sets) for one in sets]
+
+
 def frame_times(
-    dataset: Dataset, contexts: Collection[str], axis: Axis, in_frame: Callable[[int], pa.Table], most_bars: int
+    sets: Sequence[MainSet], axis: Axis, in_frame: Callable[[int], pa.Table], most_bars: int
 ) -> FrameTimes | None:
-    """The frames on the axis that these contexts' recordings mark. `in_frame` gives their `self_times`."""
-    pieces, other_sets = _main_sets(dataset, contexts)
-    frames = np.concatenate([np.empty((4, 0), np.int64), *pieces], axis=1)
+    """Of the frames on the axis. `in_frame` gives the `self_times` within one."""
+    frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
     frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
     if not frames.size:
         return None
@@ -58,8 +72,8 @@ def frame_times(
     frames_a_bar = -(-count // most_bars)
     return FrameTimes(
         count=count,
-        recordings=len(pieces),
-        other_sets=other_sets,
+        recordings=len(sets),
+        other_sets=max(one.other_sets for one in sets),
         percentiles_ns={percentile: int(durations[at]) for percentile, at in at_percentile.items()},
         bars=table.take(_longest_of_each(np.arange(count) // frames_a_bar, durations)),
         frames_a_bar=frames_a_bar,
@@ -74,21 +88,18 @@ def self_times(dataset: Dataset, selection: Selection, frame: int) -> pa.Table:
     return stats(dataset, within).select(["kind", "name", "count", "self_ns"])
 
 
-def _main_sets(dataset: Dataset, contexts: Collection[str]) -> tuple[Sequence[Ints], int]:
-    """For each recording with frames, their numbers, offsets, durations and rank; and how many other sets there are."""
-    pieces, other_sets = [], 0
-    for part in dataset.parts:
-        rows = part.contexts.select(["name", "recording", "rank"]).to_pylist()
-        ranks = {row["recording"]: row["rank"] for row in rows if row["name"] in contexts}
-        for recording, rank in ranks.items():
-            numbers, starts, ends = frame_set(part, recording)
-            if len(numbers):
-                offsets = starts - Axis(0, 0).start_on(part, recording)
-                of_rank = np.full_like(numbers, _NO_RANK if rank is None else rank)
-                pieces.append(np.stack([numbers, offsets, ends - starts, of_rank]))
-                own = part.store.array("frames", "recording") == recording
-                other_sets = max(other_sets, len(part.store.table("frames")["set"].filter(own).unique()) - 1)
-    return pieces, other_sets
+def _main_sets(part: Part) -> list[MainSet]:
+    sets = []
+    contexts = part.contexts.select(["name", "recording", "rank"]).to_pylist()
+    for recording in np.unique(part.store.array("frames", "recording")).tolist():
+        own = [context for context in contexts if context["recording"] == recording]
+        rank = next((context["rank"] for context in own if context["rank"] is not None), _NO_RANK)
+        numbers, starts, ends = frame_set(part, recording)
+        offsets = starts - Axis(0, 0).start_on(part, recording)
+        names = part.store.table("frames")["set"].filter(part.store.array("frames", "recording") == recording)
+        frames = np.stack([numbers, offsets, ends - starts, np.full_like(numbers, rank)])
+        sets.append(MainSet({context["name"] for context in own}, frames, len(names.unique()) - 1))
+    return sets
 
 
 def _longest_of_each(keys: Ints, durations: Ints) -> Ints:

@@ -53,7 +53,7 @@ def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> S
         row[: len(own) - 1] = own[:-1]
 
     bins, slots, longest = _empty(len(edges), axis)
-    for rows, more_bins, more_slots, more_longest in dataset.map(_spread, query, subjects, lower_edges, axis):
+    for rows, more_bins, more_slots, more_longest in dataset.each(_spread, query, subjects, lower_edges, axis):
         bins[rows] += more_bins
         slots[rows, :, :2] += more_slots[:, :, :2]
         slots[rows, :, 2] = np.maximum(slots[rows, :, 2], more_slots[:, :, 2])

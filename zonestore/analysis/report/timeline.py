@@ -74,7 +74,7 @@ def span(dataset: Dataset, query: Query) -> Axis:
 
 def activity(dataset: Dataset, query: Query, axis: Axis) -> list[Activity]:
     """Each thread and stream that is ever active. Where it has several lanes, each slot is that of the busiest."""
-    return [track for tracks in dataset.map(_activity, query, axis) for track in tracks]
+    return [track for tracks in dataset.each(_activity, query, axis) for track in tracks]
 
 
 def timed_scan(part: Part, query: Query) -> Scan:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from zonestore.model.warnings import TraceWarning
+from zonestore.render import units
 from zonestore.render.templating import fill
 
 _WIDTH = 680
@@ -18,12 +19,17 @@ def histogram_svg(bins: pa.Table, title: str, warnings: Sequence[TraceWarning]) 
     """Bins are drawn equally wide, and labelled at their edges."""
     rows = bins.to_pylist()
     step, most = _WIDTH / max(len(rows), 1), max((row["count"] for row in rows), default=0)
+    edges = units.distinct_durations([*(row["low_ns"] for row in rows), *(row["high_ns"] for row in rows[-1:])])
     bars = [
-        row | {"x": at * step, "height": max(row["count"] / most * _HEIGHT, _LOWEST_BAR)}
+        row
+        | {
+            "x": at * step,
+            "range": f"{edges[at]} to {edges[at + 1]}",
+            "height": max(row["count"] / most * _HEIGHT, _LOWEST_BAR),
+        }
         for at, row in enumerate(rows)
         if row["count"]
     ]
-    edges = [*(row["low_ns"] for row in rows), *(row["high_ns"] for row in rows[-1:])]
     labelled = range(0, len(edges), max(-(-len(rows) // _MOST_LABELS), 1))
     strides = (factor * 10**exponent for exponent in range(19) for factor in (1, 2, 5))
     stride = next(stride for stride in strides if most // stride < _MOST_GRID_LINES)

@@ -1,7 +1,7 @@
 // Charts of the durations of one name: how they are spread, and how they change over time.
 
 import { bars, bottomAxis, chart, leftAxis, logTicks, ticksAcross, timeScale, wholeTicks } from "./chart.js";
-import { count, duration, offset } from "./units.js";
+import { count, duration, offset, range } from "./units.js";
 
 const LOWEST_BAR = 2;
 const ROOM_FOR_A_MARKER = 26;
@@ -40,7 +40,7 @@ export function histogramChart(edges, series, { height = 150, markers = [], line
     return bins.map((bin) => ({
       x: (bin + 0.5) * step,
       describe: () => [
-        `${duration(edges[bin])} to ${duration(edges[bin + 1])}`,
+        range(edges[bin], edges[bin + 1]),
         series.map(({ label, counts }) => [label, count(counts[bin])]),
       ],
     }));

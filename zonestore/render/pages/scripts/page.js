@@ -32,8 +32,9 @@ export function shortName(name) {
 
 // What follows an ellipsis tells the name from similar ones, so a narrow cell cuts the part before it.
 export function nameCell(name) {
-  const label = names[name].at(-1);
-  const cut = names[name].length > 1 ? label.slice(0, -1).indexOf("…") + 1 : 0;
+  const shortest = names[name].at(-1);
+  const label = shortName(name).startsWith(shortest.slice(0, -1)) ? shortName(name) : shortest;
+  const cut = label !== fullName(name) ? label.slice(0, -1).indexOf("…") + 1 : 0;
   const parts = cut ? [h("span.head", {}, label.slice(0, cut)), h("span", {}, label.slice(cut))] : h("span", {}, label);
   return h("span.name", { title: fullName(name) }, parts);
 }

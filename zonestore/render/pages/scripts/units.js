@@ -27,6 +27,12 @@ export function duration(ns) {
   return `${fixed(ns / size, magnitude < 9.995 ? 2 : magnitude < 99.95 ? 1 : 0)} ${unit}`;
 }
 
+// Exact where three digits cannot tell the ends apart.
+export function range(low, high) {
+  const format = duration(low) === duration(high) ? tick : duration;
+  return `${format(low)} to ${format(high)}`;
+}
+
 export function change(ns) {
   return ns > 0 ? `+${duration(ns)}` : duration(ns);
 }

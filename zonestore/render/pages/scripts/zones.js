@@ -34,7 +34,7 @@ export function zonesView(groups, axis, state) {
   const rows = groups.flatMap((group) => group.rows);
   if (!rows.length) return remark("There are no complete zones to show.");
   // A name with a single zone would make an empty first view.
-  state.chosen ??= rows.filter((row) => row.count > 2).sort((a, b) => b.self_ns - a.self_ns)[0];
+  state.chosen ??= rows.filter((row) => row.count > 2).sort((a, b) => b.total_ns - a.total_ns)[0];
   const timed = rows.some((row) => row.total_ns !== null);
   const times = [
     numbers("Total", "total_ns", duration, (row) => row.kind),

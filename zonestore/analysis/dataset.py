@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePath
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,9 @@ from zonestore.model.arrays import Ints
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import TraceWarning
 from zonestore.store.reader import Store
-from zonestore.store.remote import Url
+
+if TYPE_CHECKING:
+    from zonestore.store.remote import Url
 
 T = TypeVar("T")
 Opener = Callable[[], Store]
@@ -27,8 +28,7 @@ MOST_PARTS_KEPT = 64
 _MERGED_AT_ONCE = 16
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     """A part wherever it lies: on a disk, in a bucket, or with a worker."""
 
     outline: Outline
@@ -78,7 +78,7 @@ class Dataset:
         self.format = "+".join(dict.fromkeys(part.outline.format for part in stored))
         self.zone_count = sum(part.outline.zones for part in stored)
         self.warnings: list[TraceWarning] = [warning for part in stored for warning in part.outline.warnings]
-        # A row for each recording, as `clocks.align` leaves it.
+        # A row for each recording, as `clocks.align` leaves it. A single one that nothing moves has none.
         self.clocks: list[dict[str, Any]] = []
         self.aligned_on: str | None = None
         # The files that were opened, and what must be released with them.

@@ -1,6 +1,5 @@
 """What a trace knows of a part without opening it."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,8 +19,7 @@ class ContextOutline(NamedTuple):
     epoch_ns: int | None
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(NamedTuple):
     """Small enough to keep for thousands of parts."""
 
     name: str

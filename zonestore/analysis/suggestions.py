@@ -21,7 +21,9 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
     if not dataset.zone_count:
         return "the trace has no zones"
     for condition in (*selection.conditions, *(Condition("name", "in", (name,)) for name in selection.under)):
-        if condition.operator not in ("in", "has", "~", "=") or not dataset.parts[0].by_path(condition.column):
+        if condition.operator not in ("in", "has", "~", "="):
+            continue
+        if not next(dataset.each(Part.by_path, condition.column, among=[0])):
             continue
         values = dataset.reduce(lambda found: pa.chunked_array(found).unique(), _values, condition.column).drop_null()
         if holds(condition, values).any():

@@ -69,13 +69,13 @@ class DaskEngine:
                 note(f"{self._address}: the scheduler has no workers yet; waiting for one")
 
     def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
-        for file in files:
-            if file.piped:
-                raise EngineError(f"{file.name}: the workers of a cluster cannot read a pipe; save it as a file")
-        return self._results(self._submit(_recognise, list(map(pickle.dumps, files))))
+        there = self._results(self._submit(_recognise, [pickle.dumps(file) for file in files if not file.piped]))
+        return (attempt(recognise, file) if file.piped else next(there) for file in files)
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]:
-        self._imports = self._submit(_import, list(map(pickle.dumps, recordings)))
+        # No worker can reach the copy of a pipe, so that is imported here and sent.
+        given = [attempt(_imported, one) if one.files[0].piped else one for one in recordings]
+        self._imports = self._submit(_import, list(map(pickle.dumps, given)))
         for number, answer in enumerate(self._results(self._submit(_describe, self._imports))):
             if isinstance(answer, tuple):
                 outline, size = answer
@@ -98,6 +98,8 @@ class DaskEngine:
         return next(self._results(self._submit(_block_of, [self._imports[number]], [block])))
 
     def _submit(self, task: Callable[..., object], *columns: Sequence[object]) -> list[Any]:
+        if not columns[0]:
+            return []
         with self._explaining():
             return self._client.map(task, *columns, pure=False)
 
@@ -165,11 +167,14 @@ def _recognise(pickled: bytes) -> Recognised | InputError:
 
 
 def _import(pickled: bytes) -> _Imported | Stored | InputError:
-    recording: Recording = pickle.loads(pickled)
-    return attempt(_imported if recording.sources else load, recording)
+    given = pickle.loads(pickled)
+    return attempt(_imported if given.sources else load, given) if isinstance(given, Recording) else given
 
 
 def _imported(recording: Recording) -> _Imported:
+    if not recording.sources:
+        with recording.files[0].open() as stored:
+            return _Imported(recording.name, stored.read())
     with blaming(recording.name), needing_room(recording.name), tempfile.TemporaryFile(prefix="zonestore-") as file:
         import_recording(recording, file)
         file.seek(0)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack
 from functools import cached_property, partial
+from operator import call
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -50,7 +51,7 @@ class LocalEngine:
         resources.callback(self._stop)
 
     def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
-        return threaded(partial(attempt, recognise), files) if len(files) > 1 else map(attempt, [recognise], files)
+        return threaded(partial(attempt, recognise), files)
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]:
         if len(recordings) == 1:
@@ -60,8 +61,11 @@ class LocalEngine:
             partial(attempt, load, recording, self._folder / f"{number}.zones" if recording.sources else None)
             for number, recording in enumerate(recordings)
         ]
-        # Outlines are small, so a long import need not hold back those behind it.
-        return self._in_processes(calls, ahead=len(calls)) if self._jobs > 1 else (call() for call in calls)
+        if self._jobs > 1:
+            # Outlines are small, so a long import need not hold back those behind it.
+            return self._in_processes(calls, ahead=len(calls))
+        # A file that is read in place is mostly waited for.
+        return map(call, calls) if any(recording.sources for recording in recordings) else threaded(call, calls)
 
     def workers(self, parts: int) -> Workers | None:
         if self._jobs > 1 and (self._asked or parts > MOST_PARTS_KEPT):
@@ -90,8 +94,8 @@ class LocalEngine:
             self._pool = ProcessPoolExecutor(self._jobs, initializer=_leave_interrupts_to_parent, env=settings)
         pending: deque[Future[T]] = deque()
         try:
-            for call in calls:
-                pending.append(self._pool.submit(call))
+            for task in calls:
+                pending.append(self._pool.submit(task))
                 if len(pending) > ahead:
                     yield pending.popleft().result()
             while pending:

@@ -4,25 +4,25 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from zonestore import formats
 from zonestore.analysis.dataset import Stored
 from zonestore.analysis.outline import Outline
-from zonestore.files.inputs import OWN_FORMAT, File, Recording, blaming
+from zonestore.files.inputs import OWN_FORMAT, File, Recognised, Recording, blaming, recognise
 from zonestore.model.errors import InputError, OutputError
 from zonestore.model.warnings import Problem
 from zonestore.store.reader import Store
-from zonestore.store.remote import Url
 
 T = TypeVar("T")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A store is opened by many small reads near its end, and in a bucket each would be a request.
+_TAIL_BYTES = 16 << 10
 
 
 def attempt(task: Callable[..., T], *arguments: Any) -> T | InputError:
@@ -71,16 +71,32 @@ def needing_room(name: str) -> Iterator[None]:
         raise OutputError(f"{tempfile.gettempdir()}: cannot hold the import of {name}: {error.strerror}") from error
 
 
+class SingleEngine:
+    """The engine of a single file, which needs no other process."""
+
+    def __init__(self, resources: ExitStack) -> None:
+        self._resources = resources
+
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
+        return (attempt(recognise, file) for file in files)
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]:
+        return (attempt(load_open, recording, self._resources) for recording in recordings)
+
+    def workers(self, parts: int) -> None:
+        return None
+
+
 def load_open(recording: Recording, resources: ExitStack) -> Stored:
     """For a trace of one recording, which stays open and leaves no file behind if the process is killed."""
     file = recording.files[0]
     with blaming(recording.name):
         if recording.sources:
             store = temporary_store(recording.name, lambda out: import_recording(recording, out), resources)
-        elif isinstance(file.place, Url):
-            store = StoreFile(file)()
-        else:
+        elif isinstance(file.place, Path):
             store = Store(resources.enter_context(file.open()), recording.name)
+        else:
+            store = StoreFile(file)()
         return Stored(Outline.of(store), lambda: store)
 
 
@@ -95,8 +111,7 @@ def load(recording: Recording, target: Path | None = None) -> Stored:
         return Stored(Outline.of(StoreFile(file)()), StoreFile(file))
 
 
-@dataclass(frozen=True)
-class StoreFile:
+class StoreFile(NamedTuple):
     """Opens a `.zones` file that any process can reach."""
 
     file: File
@@ -113,12 +128,18 @@ class _Ranges:
     def __init__(self, file: File) -> None:
         self._file = file
         with blaming(file.name):
-            self._remote = file.open() if isinstance(file.place, Url) else None
+            self._remote = None if isinstance(file.place, Path) else file.open()
+        self._tail_offset, self._tail = file.size, b""
+        if self._remote:
+            self._tail = self.read_at(min(file.size, _TAIL_BYTES), max(file.size - _TAIL_BYTES, 0))
+            self._tail_offset -= len(self._tail)
 
     def size(self) -> int:
         return self._file.size
 
     def read_at(self, length: int, offset: int) -> bytes:
+        if offset >= self._tail_offset:
+            return self._tail[offset - self._tail_offset :][:length]
         with blaming(self._file.name):
             if self._remote:
                 return self._remote.read_at(length, offset)

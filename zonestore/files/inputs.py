@@ -6,12 +6,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import IO, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -20,12 +20,15 @@ from zonestore.formats.source import MAGIC_BYTES, Source
 from zonestore.model.errors import InputError
 from zonestore.model.notes import note
 from zonestore.store.directory import PARQUET_MAGIC, is_store
-from zonestore.store.remote import Url
+
+if TYPE_CHECKING:
+    from zonestore.store.remote import Url
 
 PathLike = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 OWN_FORMAT = "zones"
-_FOLDERS_BEFORE_PATTERN = re.compile(r"(?:[^*\[/]*/)*(?=[^/]*[*\[])")
+# A local rank repeats on each host.
+_RANK = r"(?i)(?<![a-z])(?<!local[-_.])rank[-_.= ]?(\d{1,9})(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class File:
 
     # For messages: the path as the user gave it.
     name: str
-    place: Path | Url
+    place: "Path | Url"
     size: int
     # Found in a folder, so it may turn out to be no trace without harm.
     optional: bool = False
@@ -42,7 +45,7 @@ class File:
     piped: bool = False
 
     def open(self) -> pa.NativeFile:
-        return self.place.open() if isinstance(self.place, Url) else pa.OSFile(os.fsencode(self.place))
+        return pa.OSFile(os.fsencode(self.place)) if isinstance(self.place, Path) else self.place.open()
 
 
 @dataclass
@@ -65,21 +68,6 @@ class Recognised(NamedTuple):
     key: object = None
 
 
-class _RemoteSource(Source):
-    """Its path is only a name."""
-
-    def __init__(self, file: File, url: Url, magic: bytes) -> None:
-        self._url = url
-        self._begin(Path("/", str(url)), file.name, file.size, magic)
-
-    @property
-    def _in_place(self) -> bool:
-        return False
-
-    def _open_stored(self) -> IO[bytes]:
-        return self._url.stream()
-
-
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
     """Puts a file's name before the errors that reading it raises."""
@@ -95,15 +83,27 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from error
 
 
+def url_of(given: PathLike) -> "Url | None":
+    if "://" not in os.fspath(given):
+        return None
+    from zonestore.store.remote import Url
+
+    return Url.parse(given)
+
+
 def shown(given: PathLike) -> str:
-    return str(Url.parse(given) or os.fspath(given))
+    return str(url_of(given) or os.fspath(given))
 
 
 def files_of(given: PathLike, resources: ExitStack) -> list[File]:
     """Expands a folder or a pattern. `resources` keeps copies of pipes."""
     with blaming(shown(given)):
-        url = Url.parse(given)
-        found = _objects(url) if url else _local_files(os.fspath(given), resources)
+        if url := url_of(given):
+            from zonestore.files.objects import objects
+
+            found = objects(url)
+        else:
+            found = _local_files(os.fspath(given), resources)
         if found is None:
             raise InputError("no such file or folder")
         return found
@@ -119,14 +119,13 @@ def distinct(files: Iterable[File]) -> list[File]:
 
 def recognise(file: File) -> Recognised:
     with blaming(file.name):
-        with file.open() if isinstance(file.place, Url) else file.place.open("rb") as stored:
+        with file.place.open("rb") if isinstance(file.place, Path) else file.open() as stored:
             magic = stored.read(MAGIC_BYTES)
         if magic == PARQUET_MAGIC:
             with file.open() as stored:
                 if is_store(stored):
                     return Recognised(Recording(OWN_FORMAT, [file]))
-        place = file.place
-        source = _RemoteSource(file, place, magic) if isinstance(place, Url) else Source(place, file.name)
+        source = _source(file, magic)
         format = OWN_FORMAT if magic != PARQUET_MAGIC and _unpacks_to_own(source) else formats.detect(source)
         recording_of = None if format == OWN_FORMAT else getattr(formats.reader(format), "recording_of", None)
         key = recording_of and recording_of(source)
@@ -146,46 +145,72 @@ def recordings(recognised: Iterable[Recognised]) -> list[Recording]:
     return list(found.values())
 
 
+def ranks_in(names: Sequence[str]) -> list[int | None]:
+    """The rank that each path names, as in `rank-3.json` or `rank3/trace.json`.
+
+    A folder that all paths share, such as `lora_rank8`, counts only if it is named for nothing but a rank.
+    """
+    shared = shared_folders(names)
+
+    def rank_in(path: Sequence[str]) -> int | None:
+        for depth, name in reversed(list(enumerate(path))):
+            if "rank" in name.lower() and (found := (re.search if depth >= shared else re.fullmatch)(_RANK, name)):
+                return int(found[1])
+        return None
+
+    return [rank_in(PurePath(name).parts) for name in names]
+
+
+def shared_folders(names: Sequence[str]) -> int:
+    """How many parts all these paths begin with, short of a file's own name."""
+    levels = zip(*(PurePath(name).parent.parts for name in names), strict=False)
+    return len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+
+
+def is_hidden(names: Iterable[str]) -> bool:
+    return any(name.startswith(".") for name in names)
+
+
+def natural_order(name: str) -> list[str]:
+    """Puts rank-2 before rank-10."""
+    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]
+
+
+def _source(file: File, magic: bytes) -> Source:
+    if isinstance(file.place, Path):
+        return Source(file.place, file.name)
+    from zonestore.files.objects import RemoteSource
+
+    return RemoteSource(file.name, file.place, file.size, magic)
+
+
 def _local_files(name: str, resources: ExitStack) -> list[File] | None:
     path = Path(name)
     if name != STANDARD_INPUT and name and path.is_dir():
-        inside = (file for file in path.rglob("*") if file.is_file() and not _hidden(file.relative_to(path)))
-        return [_local_file(file, optional=True) for file in sorted(map(str, inside), key=_natural)]
+        inside = (file for file in path.rglob("*") if file.is_file() and not is_hidden(file.relative_to(path).parts))
+        return [_local_file(file, optional=True) for file in sorted(map(str, inside), key=natural_order)]
     if name != STANDARD_INPUT and path.is_file():
         return [_local_file(name)]
     if name == STANDARD_INPUT or (name and path.exists()):
         copy = _copy_of_pipe(name, resources)
         return [File("standard input" if name == STANDARD_INPUT else name, copy, copy.stat().st_size, piped=True)]
-    matches = sorted(filter(os.path.exists, glob.glob(name, recursive=True)), key=_natural)  # noqa: PTH207
-    return [file for match in matches for file in _local_files(match, resources) or ()] if matches else None
+    matches = sorted(filter(os.path.exists, _matches(path)), key=natural_order) if name else []
+    # `**` matches a folder as well as what lies in it.
+    found: dict[str, File] = {}
+    for file in (file for match in matches for file in _local_files(match, resources) or ()):
+        found.setdefault(file.name, file)
+    return list(found.values()) if matches else None
+
+
+def _matches(pattern: Path) -> list[str]:
+    """A folder that exists is no part of the pattern, though it may be called `run [2]`."""
+    folder = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())  # noqa: PTH112
+    inside = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [str(folder / name) for name in inside]
 
 
 def _local_file(name: str, *, optional: bool = False) -> File:
     return File(name, Path(name).absolute(), Path(name).stat().st_size, optional)
-
-
-def _objects(url: Url) -> list[File] | None:
-    """In a pattern, `*` also crosses folders."""
-    if url.key and (size := url.size()) is not None:
-        return [File(str(url), url, size)]
-    pattern = _FOLDERS_BEFORE_PATTERN.match(url.key)
-    folder = replace(url, key=pattern[0].rstrip("/")) if pattern else url
-    found = [
-        File(str(inside), inside, size, optional=not pattern)
-        for inside, size in folder.below().items()
-        if not _hidden(PurePath(inside.key).relative_to(folder.key))
-        and (not pattern or fnmatchcase(inside.key, url.key.replace("**/", "*")))
-    ]
-    return sorted(found, key=lambda file: _natural(file.name)) or None
-
-
-def _hidden(path: PurePath) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
-def _natural(name: str) -> list[str]:
-    """Puts rank-2 before rank-10."""
-    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]
 
 
 def _copy_of_pipe(name: str, resources: ExitStack) -> Path:

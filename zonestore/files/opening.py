@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from zonestore.analysis import clocks
 from zonestore.analysis.dataset import Dataset, Stored
-from zonestore.files.engines import Engine, LocalEngine
-from zonestore.files.inputs import File, PathLike, Recording, distinct, files_of, recordings, shown
-from zonestore.files.ranks import with_ranks
+from zonestore.files.importing import SingleEngine
+from zonestore.files.inputs import File, PathLike, Recording, distinct, files_of, ranks_in, recordings, shown
 from zonestore.model.errors import InputError, QueryError, UnknownFormatError
 from zonestore.model.notes import note
 from zonestore.model.times import Time, parse_time
 from zonestore.model.warnings import Problem, TraceWarning
+
+if TYPE_CHECKING:
+    from zonestore.files.engines import Engine
 
 MERGE_STREAMS_VARIABLE = "ZONESTORE_MERGE_STREAMS"
 _MOST_NAMED_IN_NOTES = 10
@@ -48,9 +49,9 @@ def open_dataset(inputs: Iterable[PathLike], options: OpenOptions) -> Dataset:
     if merge_streams is None:
         merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
     with ExitStack() as resources:
-        engine = _engine(options, resources)
         rejects = _Rejects(options.skip_bad)
         files = _list(inputs, rejects, resources)
+        engine = _engine(options, len(files), resources)
         found = _recognise(files, engine, rejects)
         with options.watch([recording for recording in found if recording.sources]):
             stored = _load(found, engine, rejects)
@@ -58,11 +59,15 @@ def open_dataset(inputs: Iterable[PathLike], options: OpenOptions) -> Dataset:
         if not stored:
             cause = "".join(f" that can be read; {bad.source}: {bad.example}" for bad in rejects.skipped[:1])
             raise InputError(f"{', '.join(map(shown, inputs[:_MOST_NAMED_IN_NOTES]))}: holds no trace{cause}")
-        dataset = Dataset(with_ranks(stored), merge_streams=merge_streams, workers=engine.workers(len(stored)))
+        dataset = Dataset(_with_ranks(stored), merge_streams=merge_streams, workers=engine.workers(len(stored)))
         dataset.warnings[:0] = rejects.skipped
         if options.strict and dataset.warnings:
             raise InputError(str(dataset.warnings[0]))
-        clocks.align(dataset, options.align_on, offsets_ns)
+        if len(stored) > 1 or len(stored[0].outline.starts_ns) > 1 or options.align_on is not None or offsets_ns:
+            from zonestore.analysis.clocks import align
+
+            _note_repeats(stored)
+            align(dataset, options.align_on, offsets_ns)
         dataset.paths = [file.place for recording in found for file in recording.files]
         dataset.resources = resources.pop_all()
     return dataset
@@ -89,10 +94,14 @@ class _Rejects:
             note(f"passed over as well, as they are no traces: {len(more):,} more")
 
 
-def _engine(options: OpenOptions, resources: ExitStack) -> Engine:
+def _engine(options: OpenOptions, files: int, resources: ExitStack) -> "Engine":
     if options.jobs is not None and not (isinstance(options.jobs, int) and options.jobs >= 1):
         raise QueryError(f"the number of jobs must be a whole number from 1 up, not {options.jobs!r}")
+    if options.scheduler is None and files <= 1:
+        return SingleEngine(resources)
     if options.scheduler is None:
+        from zonestore.files.engines import LocalEngine
+
         return LocalEngine(options.jobs, resources)
     if options.jobs is not None:
         raise QueryError("jobs are local processes, and a scheduler has its own workers: give only one of the two")
@@ -114,7 +123,7 @@ def _list(inputs: Sequence[PathLike], rejects: _Rejects, resources: ExitStack) -
     return distinct(files)
 
 
-def _recognise(files: Sequence[File], engine: Engine, rejects: _Rejects) -> list[Recording]:
+def _recognise(files: Sequence[File], engine: "Engine", rejects: _Rejects) -> list[Recording]:
     answers = list(zip(files, engine.recognise(files), strict=True))
     traces = [file for file, answer in answers if not isinstance(answer, InputError)]
     shapes, suffixes = set(map(_shape, traces)), {PurePath(file.name).suffix for file in traces} - {""}
@@ -133,7 +142,7 @@ def _shape(file: File) -> str:
     return re.sub(r"\d+", "0", Path(file.name).name)
 
 
-def _load(found: Sequence[Recording], engine: Engine, rejects: _Rejects) -> list[Stored]:
+def _load(found: Sequence[Recording], engine: "Engine", rejects: _Rejects) -> list[Stored]:
     stored = []
     for recording, answer in zip(found, engine.load(found), strict=True):
         for source in recording.sources:
@@ -145,3 +154,25 @@ def _load(found: Sequence[Recording], engine: Engine, rejects: _Rejects) -> list
         else:
             rejects.bad(recording.name, answer)
     return stored
+
+
+def _with_ranks(stored: Sequence[Stored]) -> list[Stored]:
+    """A file that states no rank has the one in its name, unless it holds several recordings."""
+    return [
+        part._replace(rank=rank) if all(c.rank is None and c.recording == 0 for c in part.contexts) else part
+        for part, rank in zip(stored, ranks_in([part.outline.name for part in stored]), strict=True)
+    ]
+
+
+def _note_repeats(stored: Sequence[Stored]) -> None:
+    """A folder often holds a converted file beside its source."""
+    holders: dict[tuple[str, int | None, int], str] = {}
+    for part in stored:
+        for context in part.contexts:
+            if (start_ns := part.outline.starts_ns.get(context.recording)) is None:
+                continue
+            # Alignment moves the start and the epoch by opposite amounts.
+            key = context.source, context.rank, start_ns + (context.epoch_ns or 0)
+            if (first := holders.setdefault(key, part.outline.name)) != part.outline.name:
+                note(f"{first} and {part.outline.name} seem to hold the same recording, which then counts twice")
+                return

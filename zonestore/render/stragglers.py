@@ -32,7 +32,7 @@ def straggler_lines(table: pa.Table) -> list[str]:
     hidden += [name for name in ("rank", "host") if table[name].null_count == table.num_rows]
     marks = pa.array(["yes" if straggler else "" for straggler in table["straggler"].to_pylist()])
     ranks = table.set_column(table.column_names.index("straggler"), "straggler", marks).drop_columns(hidden)
-    return [*(lines or ["No rank holds up the others.", ""]), *layout(columns_of(ranks))]
+    return [*(lines or ["No rank is much later than the others.", ""]), *layout(columns_of(ranks))]
 
 
 def _runs(steps: Sequence[int]) -> str:

@@ -1,0 +1,59 @@
+"""Inputs in object storage."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+from typing import IO
+
+from zonestore.files.inputs import File, is_hidden, natural_order
+from zonestore.formats.source import Source
+from zonestore.store.remote import Url
+
+
+class RemoteSource(Source):
+    """Its path is only a name."""
+
+    def __init__(self, name: str, url: Url, size: int, magic: bytes) -> None:
+        self._url = url
+        self._begin(Path("/", str(url)), name, size, magic)
+
+    @property
+    def _in_place(self) -> bool:
+        return False
+
+    def _open_stored(self) -> IO[bytes]:
+        return self._url.stream()
+
+
+def objects(url: Url) -> list[File] | None:
+    """Expands a folder or a pattern as on a disk."""
+    if url.key and (size := url.size()) is not None:
+        return [File(str(url), url, size)]
+    names = url.key.split("/") if url.key else []
+    plain = list(takewhile(lambda name: "*" not in name and "[" not in name, names))
+    found = _matching(url, [])
+    if not found and plain != names:
+        found = _matching(replace(url, key="/".join(plain)), names[len(plain) :])
+    return found or None
+
+
+def _matching(folder: Url, pattern: Sequence[str]) -> list[File]:
+    found = []
+    for url, size in folder.below().items():
+        names = url.key.removeprefix(folder.key).strip("/").split("/")
+        if not is_hidden(names) and (left := _left_after(pattern, names)) is not None:
+            found.append(File(str(url), url, size, optional=left > 0))
+    return sorted(found, key=lambda file: natural_order(file.name))
+
+
+def _left_after(pattern: Sequence[str], names: Sequence[str]) -> int | None:
+    """How many names of a path follow those that match: none for a file, and some for what lies in a folder."""
+    if not pattern:
+        return len(names)
+    if pattern[0] == "**":
+        tries = (_left_after(pattern[1:], names[skipped:]) for skipped in range(len(names)))
+        return next((left for left in tries if left is not None), None)
+    matches = names and (names[0] == pattern[0] or fnmatchcase(names[0], pattern[0]))
+    return _left_after(pattern[1:], names[1:]) if matches else None

@@ -6,8 +6,9 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 
@@ -96,7 +97,7 @@ def load_open(recording: Recording, resources: ExitStack) -> Stored:
         elif isinstance(file.place, Path):
             store = Store(resources.enter_context(file.open()), recording.name)
         else:
-            store = StoreFile(file)()
+            store = open_store(file)
         return Stored(Outline.of(store), lambda: store)
 
 
@@ -108,16 +109,12 @@ def load(recording: Recording, target: Path | None = None) -> Stored:
             with needing_room(recording.name), target.open("wb") as out:
                 import_recording(recording, out)
             file = File(recording.name, target, target.stat().st_size)
-        return Stored(Outline.of(StoreFile(file)()), StoreFile(file))
+        return Stored(Outline.of(open_store(file)), partial(open_store, file))
 
 
-class StoreFile(NamedTuple):
+def open_store(file: File) -> Store:
     """Opens a `.zones` file that any process can reach."""
-
-    file: File
-
-    def __call__(self) -> Store:
-        return Store(_Ranges(self.file), self.file.name)
+    return Store(_Ranges(file), file.name)
 
 
 class _Ranges:

@@ -76,11 +76,19 @@ def of_report(dataset: Dataset, selection: Selection) -> Picture:
     return Picture({"html": lambda: page}, [dataset], _PAGE_HEIGHT)
 
 
-def of_flame(dataset: Dataset, selection: Selection, *, inverted: bool, under_launch: bool, max_depth: int) -> Picture:
+def of_flame(
+    dataset: Dataset,
+    selection: Selection,
+    *,
+    inverted: bool,
+    under_launch: bool,
+    max_depth: int,
+    group_names: bool = False,
+) -> Picture:
     title = _title("Inverted flame graph" if inverted else "Flame graph", dataset, selection)
     if max_depth < 1:
         raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
-    tree = call_tree(dataset, selection, under_launch=under_launch)
+    tree = call_tree(dataset, selection, under_launch=under_launch, group_names=group_names)
     if not len(tree.parents):
         note(why_nothing(dataset, selection))
     return _of_tree(pruned(tree, _MOST_NODES, inverted=inverted, max_depth=max_depth), title, [dataset])

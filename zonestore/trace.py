@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -16,6 +16,7 @@ from zonestore.analysis.clocks import CLOCKS
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.expressions import selection_of
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH
+from zonestore.analysis.flame_difference import difference
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.query import Query
@@ -202,6 +203,8 @@ class Trace:
         inverted: bool = False,
         under_launch: bool = False,
         max_depth: int = flame.DEFAULT_MAX_DEPTH,
+        base: "Trace | None" = None,
+        group_names: bool | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each call path, each before those below it.
@@ -210,18 +213,27 @@ class Trace:
             inverted: Paths lead from a zone to its callers, and share out its self time.
             under_launch: GPU work hangs under the CPU stack that launched it.
             max_depth: Deeper levels are folded into this one.
+            base: Shows the difference from this trace: adds each figure after `base_` and after `delta_`.
+            group_names: Merge names that differ only in a counter or an address. The default is to do so with `base`.
         """
-        tree = flame.flame(
-            self._dataset, self._selected(filters), inverted=inverted, under_launch=under_launch, max_depth=max_depth
+        grouped = base is not None if group_names is None else group_names
+        shape = partial(
+            flame.flame, inverted=inverted, under_launch=under_launch, group_names=grouped, max_depth=max_depth
         )
-        return pl.DataFrame(tree.table())
+        tree = shape(self._dataset, self._selected(filters))
+        if base is None:
+            return pl.DataFrame(tree.table())
+        return pl.DataFrame(difference(shape(base._dataset, base._selected(filters)), tree).table())
 
-    def gpu(self, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
+    def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
         """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
 
         The filters choose the GPU zones. Launchers and host zones are taken from the whole trace.
+
+        Args:
+            group_names: One row for launchers or host zones whose names differ only in a counter or an address.
         """
-        usage = gpu_usage(self._dataset, self._selected(filters))
+        usage = gpu_usage(self._dataset, self._selected(filters), group_names=group_names)
         return GpuUsage(**{name: pl.DataFrame(table) for name, table in vars(usage).items()})
 
     def stragglers(self, *, on: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:

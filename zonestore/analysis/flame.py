@@ -38,31 +38,35 @@ def flame(
     *,
     inverted: bool = False,
     under_launch: bool = False,
+    group_names: bool = False,
     max_depth: int = DEFAULT_MAX_DEPTH,
 ) -> CallTree:
     """The tree in reading order: each node before its children, the widest sibling first."""
     if max_depth < 1:
         raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
-    tree = call_tree(dataset, selection, under_launch=under_launch)
+    tree = call_tree(dataset, selection, under_launch=under_launch, group_names=group_names)
     if (levels := tree.depths.max(initial=0) + 1) > max_depth:
         note(f"the call tree has {levels} levels; those past {max_depth} are folded into level {max_depth}")
     return arranged(tree, inverted=inverted, max_depth=max_depth)
 
 
-def call_tree(dataset: Dataset, selection: Selection, *, under_launch: bool = False) -> CallTree:
+def call_tree(
+    dataset: Dataset, selection: Selection, *, under_launch: bool = False, group_names: bool = False
+) -> CallTree:
     """The whole tree, top-down and in no particular order."""
-    return dataset.reduce(merge_trees, _launch_tree if under_launch else _part_tree, Query.of(dataset, selection))
+    task, key = _launch_tree if under_launch else _part_tree, "stem" if group_names else "name"
+    return dataset.reduce(merge_trees, task, Query.of(dataset, selection), key)
 
 
 def arranged(tree: CallTree, *, inverted: bool = False, max_depth: int = DEFAULT_MAX_DEPTH) -> CallTree:
     return in_reading_order(_inverted(tree, max_depth) if inverted else _folded(tree, max_depth))
 
 
-def _part_tree(part: Part, query: Query) -> CallTree:
-    return _scan_tree(Scan(part, query))
+def _part_tree(part: Part, query: Query, key: str) -> CallTree:
+    return _scan_tree(Scan(part, query), key)
 
 
-def _launch_tree(part: Part, query: Query) -> CallTree:
+def _launch_tree(part: Part, query: Query, key: str) -> CallTree:
     """Unless a role is asked for, only work: annotations and waits would count its time again."""
     cpu, gpu = Scan(part, query), Scan(part, query)
     cpu.paths &= ~part.path_on_gpu
@@ -78,19 +82,19 @@ def _launch_tree(part: Part, query: Query) -> CallTree:
         figures = np.column_stack([ones, ones, rows.durations_ns >= 0, *rows.clipped_ns])
         return taken[:, firsts], added_up(of_zone, len(firsts), figures)
 
-    trees = [_scan_tree(cpu)]
+    trees = [_scan_tree(cpu, key)]
     if pieces := list(gpu.map(of_group)):
-        tree, nodes = routes.tree(np.concatenate([taken for taken, _ in pieces], axis=1), NO_LAUNCHER)
+        tree, nodes = routes.tree(np.concatenate([taken for taken, _ in pieces], axis=1), NO_LAUNCHER, key)
         figures = added_up(nodes, len(tree.parents), np.concatenate([figures for _, figures in pieces]))
         trees.append(replace(tree, figures=figures))
     return merge_trees(trees)
 
 
-def _scan_tree(scan: Scan) -> CallTree:
+def _scan_tree(scan: Scan, key: str) -> CallTree:
     part, totals = scan.part, path_totals(scan)
     count = totals["count"] * part.path_complete
     figures = [count, count * part.path_on_gpu, count * part.path_timed, totals["total_ns"], totals["self_ns"]]
-    return merge_trees([replace(path_tree(part), figures=np.column_stack(figures))])
+    return merge_trees([replace(path_tree(part, key), figures=np.column_stack(figures))])
 
 
 def _folded(tree: CallTree, max_depth: int) -> CallTree:

@@ -41,7 +41,7 @@ class Routes:
         routes[2] = np.where(launchers >= 0, cpu_paths[of_zone], -1)
         return routes
 
-    def tree(self, routes: Ints, unlaunched: str | None) -> tuple[CallTree, Ints]:
+    def tree(self, routes: Ints, unlaunched: str | None, key: str = "name") -> tuple[CallTree, Ints]:
         """The part's paths with these routes grafted on, and the node at which each route ends.
 
         GPU zones without a launcher go under a root named `unlaunched`, or stay where they are.
@@ -50,7 +50,7 @@ class Routes:
         firsts, of_route = distinct_rows(*routes)
         sources, targets, launchers, paths = routes[:, firsts]
         on_gpu = part.path_on_gpu[paths]
-        tree = path_tree(part)
+        tree = path_tree(part, key)
         depths, never = np.append(tree.depths, 0), np.zeros(len(tree.parents), bool)
         tree, on_cpu = _grafted(tree, sources, np.where(on_gpu, launchers, paths), depths[targets], never)
         if unlaunched:

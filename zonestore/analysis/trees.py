@@ -55,9 +55,9 @@ class CallTree:
         return pa.LargeListArray.from_arrays(np.append(0, ends), self.names.take(self.name_codes[steps]))
 
 
-def path_tree(part: Part) -> CallTree:
-    """A node for each path of a part, without figures."""
-    names = part.path_column("name")
+def path_tree(part: Part, key: str = "name") -> CallTree:
+    """A node for each path of a part, without figures. It is named by the column `name` or `stem`."""
+    names = part.path_column(key)
     return CallTree(part.store.array("paths", "parent_id"), *names, np.zeros((len(names.codes), FIGURES), np.int64))
 
 

@@ -1,9 +1,13 @@
 """Show the call tree: the zones merged by the names on their paths."""
 
 import argparse
+from typing import Any
 
+from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, flame
+from zonestore.analysis.selection import Selection
 from zonestore.cli import options, output
+from zonestore.model.errors import QueryError
 from zonestore.render.views import flame_lines
 
 USAGE = "TRACE..."
@@ -20,6 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="fold deeper levels; default %(default)s",
     )
+    parser.add_argument("--base", metavar="TRACE", help="show the difference from this trace")
+    parser.add_argument(
+        "--group-names",
+        action=argparse.BooleanOptionalAction,
+        help="merge names that differ in a counter or an address; the default with --base",
+    )
     parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
     options.add_query_options(parser)
 
@@ -28,6 +38,10 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     shape = {name: getattr(arguments, name) for name in ("inverted", "under_launch", "max_depth")}
+    shape["group_names"] = arguments.base is not None if arguments.group_names is None else arguments.group_names
+    if arguments.base is not None:
+        _show_difference(arguments, options.opened(arguments, [arguments.base]), dataset, selection, shape)
+        return
     if arguments.output:
         from zonestore.picture import of_flame
 
@@ -43,3 +57,22 @@ def run(arguments: argparse.Namespace) -> None:
         output.note_more(arguments, nodes - output.TABLE_ROWS)
     if not nodes:
         output.note_nothing(dataset, selection)
+
+
+def _show_difference(
+    arguments: argparse.Namespace, base: Dataset, candidate: Dataset, selection: Selection, shape: dict[str, Any]
+) -> None:
+    from zonestore.analysis.flame_difference import difference
+    from zonestore.render.flame_difference import difference_lines
+
+    if arguments.output:
+        raise QueryError("to draw a difference, use `zonestore compare BASE CANDIDATE -o FILE.html`")
+    trees = difference(flame(base, selection, **shape), flame(candidate, selection, **shape))
+    nodes = len(trees.base.parents)
+    if arguments.format != "table":
+        output.print_table(trees.table(), arguments, list)
+    elif nodes:
+        output.print_lines(difference_lines(trees, output.row_limit(arguments)))
+        output.note_more(arguments, nodes - output.TABLE_ROWS)
+    if not nodes:
+        output.note_nothing(candidate, selection)

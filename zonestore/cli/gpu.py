@@ -22,13 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="tracks",
         help="the one that --format csv prints; default %(default)s",
     )
+    options.add_group_names(parser)
     options.add_query_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
-    usage = gpu_usage(dataset, selection)
+    usage = gpu_usage(dataset, selection, group_names=arguments.group_names)
     limit = output.row_limit(arguments, _TABLE_ROWS)
     if arguments.format == "csv":
         output.print_table(getattr(usage, arguments.table), arguments, list)

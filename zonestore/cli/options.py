@@ -28,6 +28,10 @@ def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] =
     parser.add_argument("--limit", type=whole_number, metavar="N", help="at most N rows; only a table has a default")
 
 
+def add_group_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--group-names", action="store_true", help="merge names that differ in a counter or an address")
+
+
 def add_filters(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "filters", "All must hold. Repeat a name to allow several. A TIME has a unit: 250us."

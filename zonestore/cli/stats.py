@@ -15,9 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--by", default="name", metavar="KEY", help="context, track, category, location, frame, args.KEY or any column"
     )
     parser.add_argument("--percentiles", metavar="P,P", help="add exact nearest-rank percentiles, such as 50,99")
-    parser.add_argument(
-        "--group-names", action="store_true", help="one row for names that differ only in a counter or an address"
-    )
+    options.add_group_names(parser)
     options.add_query_options(parser)
 
 

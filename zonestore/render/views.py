@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.trees import COUNT, SELF_NS, TIMED, TOTAL_NS, CallTree
+from zonestore.model.arrays import Ints
 from zonestore.model.text import printable
 from zonestore.render import units
 from zonestore.render.names import shorten
@@ -53,19 +54,23 @@ def flame_lines(tree: CallTree, limit: int | None) -> list[str]:
     whole = max(int(tree.widths[tree.parents < 0].sum()), 1)
     figures = tree.figures[nodes].tolist()
     shares = (tree.widths[nodes] / whole).tolist()
-    indents = [
-        "  " * depth if depth <= _DEEPEST_INDENT else f"{depth} ".rjust(2 * _DEEPEST_INDENT)
-        for depth in tree.depths[nodes].tolist()
-    ]
     return layout(
         [
             Column("share", [f"{bar(share, 10)} {share:6.1%}" for share in shares]),
             Column("total", [units.duration(row[TOTAL_NS] if row[TIMED] else None) for row in figures]),
             Column("self", [units.duration(row[SELF_NS] if row[TIMED] else None) for row in figures]),
             Column("count", [units.count(row[COUNT] or None) for row in figures]),
-            Column("name", tree.names.take(tree.name_codes[nodes]).to_pylist(), text=True, prefixes=indents),
+            tree_column(tree, nodes),
         ]
     )
+
+
+def tree_column(tree: CallTree, nodes: Ints) -> Column:
+    indents = [
+        "  " * depth if depth <= _DEEPEST_INDENT else f"{depth} ".rjust(2 * _DEEPEST_INDENT)
+        for depth in tree.depths[nodes].tolist()
+    ]
+    return Column("name", tree.names.take(tree.name_codes[nodes]).to_pylist(), text=True, prefixes=indents)
 
 
 def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:

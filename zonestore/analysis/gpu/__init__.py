@@ -34,8 +34,8 @@ class GpuUsage(Generic[Table]):
     suspects: Table
 
 
-def gpu_usage(dataset: Dataset, selection: Selection) -> GpuUsage[pa.Table]:
-    whole = dataset.reduce(_merged, _part_usage, Query.of(dataset, selection))
+def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
+    whole = dataset.reduce(_merged, _part_usage, Query.of(dataset, selection), "stem" if group_names else "name")
     for row in whole.suspects.to_pylist():
         fate = "counted as they stand" if row["counted"] else "left out of all figures"
         note(f"impossible times: {row['count']:,} GPU zones {row['problem']} (id {row['example_id']}); they are {fate}")
@@ -53,14 +53,14 @@ def _merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
     return replace(whole, launchers=launchers.merge(whole.launchers), gaps=gaps.merge(whole.gaps))
 
 
-def _part_usage(part: Part, query: Query) -> GpuUsage[pa.Table]:
+def _part_usage(part: Part, query: Query, key: str) -> GpuUsage[pa.Table]:
     work, suspects = load_work(part, query)
     bounds = [*run_starts(part.path_contexts[work.path]), len(work.path)]
     devices = [work.take(slice(first, end)) for first, end in pairwise(bounds)]
     return GpuUsage(
         activity.of_contexts(part, devices),
         activity.of_tracks(part, devices),
-        launchers.of_work(part, work),
-        gaps.of_devices(part, devices),
+        launchers.of_work(part, work, key),
+        gaps.of_devices(part, devices, key),
         suspects,
     )

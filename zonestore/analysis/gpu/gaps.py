@@ -29,7 +29,7 @@ _PARTS_OF_A_GAP = 10
 _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
 
 
-def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
+def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
     """A row for each host zone and each call within it."""
     by_lane: defaultdict[int, list[Ints]] = defaultdict(list)
     idle_ns = 0
@@ -50,7 +50,7 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
     own[part.paths_with("role", "profiler")] = 0
     paths = np.flatnonzero(own > 0)
     hosts = _named_by(part, paths, max(int(work.start_ns[-1] - work.end_ns.min()) for work in devices))
-    names = part.path_column("name")
+    names = part.path_column(key)
     calls = pc.if_else(hosts != paths, names.take(paths), None)
     rest = pa.table([[NO_ZONE], [None], [idle_ns - own[paths].sum()]], schema=_SCHEMA)
     return pa.concat_tables([pa.table([names.take(hosts), calls, own[paths]], schema=_SCHEMA), rest])

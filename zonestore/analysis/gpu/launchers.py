@@ -16,9 +16,9 @@ from zonestore.model.zone_event import TEXT
 _SCHEMA = pa.schema({"name": TEXT, "gpu_ns": pa.int64(), "direct_gpu_ns": pa.int64(), "zones": pa.int64()})
 
 
-def of_work(part: Part, work: Work) -> pa.Table:
+def of_work(part: Part, work: Work, key: str) -> pa.Table:
     """Self time is what counts, so that work which nests is not counted again for each level."""
-    tree = path_tree(part)
+    tree = path_tree(part, key)
     # The extra last row is where the path -1, of work without a launcher, adds up.
     figures = np.zeros((len(tree.parents) + 1, FIGURES), np.int64)
     np.add.at(figures[:, COUNT], work.launch_path, 1)

@@ -1,0 +1,28 @@
+"""The difference between two call trees, for a terminal."""
+
+import numpy as np
+
+from zonestore.analysis.flame_difference import TreeDifference
+from zonestore.analysis.trees import COUNT, SELF_NS
+from zonestore.render import units
+from zonestore.render.terminal import Column, bar, layout
+from zonestore.render.views import tree_column
+
+
+def difference_lines(trees: TreeDifference, limit: int | None) -> list[str]:
+    """The nodes in and below which most has changed, indented by depth."""
+    nodes = np.sort(np.argsort(-trees.movements, kind="stable")[:limit])
+    base, candidate = trees.base.figures[nodes], trees.candidate.figures[nodes]
+    deltas = trees.deltas[nodes].tolist()
+    largest = max(map(abs, deltas), default=0) or 1
+    show = units.signed_duration if trees.timed else "{:+,}".format
+    columns = [Column("", [bar(abs(delta) / largest, 10) for delta in deltas]), Column("delta", [*map(show, deltas)])]
+    if trees.timed:
+        widths = zip(trees.base.widths[nodes].tolist(), trees.candidate.widths[nodes].tolist(), strict=True)
+        columns += [
+            Column("change", [units.change(after / before if before else None) for before, after in widths]),
+            Column("self delta", [*map(show, (candidate - base)[:, SELF_NS].tolist())]),
+        ]
+    counts = zip(base[:, COUNT].tolist(), candidate[:, COUNT].tolist(), strict=True)
+    calls = [" -> ".join(map(units.count, dict.fromkeys(pair))) if any(pair) else units.NO_VALUE for pair in counts]
+    return layout([*columns, Column("calls", calls), tree_column(trees.base, nodes)])

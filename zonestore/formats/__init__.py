@@ -44,7 +44,7 @@ class Output(NamedTuple):
 # By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
 # a plural such as "frames". It raises `OutputError` with the cause alone.
 WRITERS: dict[str, Output] = {
-    # "chrome": Output("chrome.writer", (".json",), timeline=True),
+    "chrome": Output("chrome.writer", (".json",), timeline=True),
     #
     "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
     #

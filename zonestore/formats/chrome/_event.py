@@ -105,7 +105,8 @@ def event_field(key: Span) -> cython.int:
         SCOPE if same(key, b"scope") else
         BIND_ID if same(key, b"bind_id") else
         ROLE if same(key, b"role") else
-        LOCATION if same(key, b"location") else
+        LOCATION if same(key, b"loc") else
+        FUNCTION if same(key, b"function") else
         TRACE_EVENTS if same(key, b"traceEvents") else
         OTHER
     )

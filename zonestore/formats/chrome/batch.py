@@ -29,7 +29,7 @@ ROW = np.dtype(
 BINDS_TO_NEXT = ord(">")
 
 # Mirrors the first members of the enum in `_event.pxd`.
-LABEL_TEXTS = ("name", "category", "location", "line", "operation", "role")
+LABEL_TEXTS = ("name", "category", "location", "line", "function", "operation", "role")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Producer(Enum):
     ZONESTORE = "chrome (zonestore)"
 
 
+STEP_FRAMES = "ProfilerStep"
 # Our writer counts times from the earliest start, and says here what that was.
 SHIFT_KEY = "zonestore_shift_ns"
 _SHIFT = re.compile(rb'\W*"otherData"\s*:\s*\{\s*"%b"\s*:\s*"(-?\d{1,19})"' % SHIFT_KEY.encode())

@@ -176,5 +176,5 @@ def _places(texts: pa.Table) -> dict[str, pa.ChunkedArray]:
     return {
         "file": part("file", [stated, *framed]),
         "line": pc.if_else(_matches(lines, r"^\d{1,9}$"), lines, None).cast(pa.int32()),
-        "function": part("function", framed),
+        "function": pc.coalesce(texts["function"], part("function", framed)),
     }

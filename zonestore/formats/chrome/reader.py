@@ -13,7 +13,7 @@ import pyarrow as pa
 from zonestore.formats.chrome._rows import Rows
 from zonestore.formats.chrome._scanner import Scanner
 from zonestore.formats.chrome.batch import Batch, Events
-from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.dialect import STEP_FRAMES, Dialect, Producer
 from zonestore.formats.chrome.labels import Category, Labels
 from zonestore.formats.chrome.links import Links
 from zonestore.formats.chrome.threads import Threads
@@ -129,7 +129,7 @@ class _Feeder:
             order = np.argsort(steps["time_ns"], kind="stable")
             order = order[np.array(on_host)[order]]
             starts, durations = steps["time_ns"][order], steps["duration_ns"][order]
-            self._ingest.add_frames("ProfilerStep", traits["step"][order], starts, starts + durations)
+            self._ingest.add_frames(STEP_FRAMES, traits["step"][order], starts, starts + durations)
 
     def _add_zones(self, events: Events) -> None:
         rows = events.rows

@@ -109,10 +109,11 @@ class Threads:
             context = self._context(self._processes[pid], kind, any(lane.id in callers for _, lane in lanes), api)
             tracks: dict[str, Track] = {}
             for thread, lane in sorted(lanes, key=lambda member: _sort_index(member[0].facts)):
-                name, key, native_id = thread.name or _default_name(thread.tid, kind), thread.tid, thread.tid
+                name, key = thread.name or _default_name(thread.tid, kind), thread.tid
+                native_id: str | None = thread.tid
                 if self._dialect.producer is Producer.ZONESTORE:
-                    name, key = text(thread.facts.get("name")) or name, text(thread.facts.get("track")) or key
-                    native_id, lane.stream = text(thread.facts.get("id")) or key, text(thread.facts.get("stream"))
+                    name, key = text(thread.facts.get("track")) or name, text(thread.facts.get("track_id")) or key
+                    native_id, lane.stream = text(thread.facts.get("native_id")), text(thread.facts.get("stream"))
                 if key not in tracks:
                     tracks[key] = self._ingest.track(context, name, native_id)
                 lane.track = tracks[key]

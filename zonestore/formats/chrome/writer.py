@@ -1,0 +1,182 @@
+"""Writes a trace as the strict, plain Chrome JSON that every viewer takes whole.
+
+A context is a process, and a lane is one or more threads. What the format has no place for goes into members that
+viewers ignore, so that the file reads back with its kinds, roles and tracks.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.chrome import _encoder
+from zonestore.formats.chrome.dialect import SHIFT_KEY, STEP_FRAMES
+from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.export import Export
+from zonestore.model.times import LATEST, NO_START
+from zonestore.model.zone_event import TEXT, ZONE_EVENT
+
+_SLICE_ROWS = 1 << 14
+# 13 days. Viewers parse a time as a double, which blurs nanoseconds not far beyond.
+_EXACT_NS = 1 << 50
+_KEPT_EXTENSIONS = ("launcher_id", "stream", "activity")
+
+_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+
+
+def write(export: Export, file: IO[bytes]) -> list[str]:
+    timeline = _Timeline(export)
+    for text in timeline.texts():
+        file.write(text)
+    return timeline.left_out
+
+
+class _Timeline:
+    def __init__(self, export: Export) -> None:
+        self.left_out = _never_written(export)
+        self._export = export
+        self._spreader = _encoder.Spreader()
+        self._labels = _encoder.Strings(_label_members(export.labels))
+        self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "depth", "ending")}
+        self._lane_contexts = to_numpy(export.tracks["context_id"].take(export.lanes["track_id"])).astype(np.int64)
+        self._recordings = to_numpy(export.contexts["recording"])
+        # Perfetto takes a thread with the number of a process for its main one.
+        self._first_tid = export.contexts.num_rows + 1
+        # It numbers the other flows from 0, in one series with the launches.
+        self._first_launch = export.flows.num_rows + 1
+        self._zeros_ns = self._recording_zeros()
+        self._is_launcher = self._launchers()
+        ends = np.concatenate([to_numpy(export.flows[name]) for name in ("source_id", "target_id")])
+        self._flow_order = np.argsort(ends, kind="stable")
+        self._flow_zones = ends[self._flow_order]
+
+    def texts(self) -> Iterator[bytes]:
+        other = _json({SHIFT_KEY: str(self._export.origin_ns)})
+        yield f'{{"otherData":{other},"displayTimeUnit":"ns","traceEvents":[\n'.encode()
+        yield ",\n".join(map(_json, self._processes())).encode()
+        for kind, extensions in (("cpu", []), ("gpu", ["launcher_id"])):
+            if kind in self._export.contexts["kind"].to_pylist():
+                for zones in self._export.batches(
+                    ["id", "path_id", "start_ns", "duration_ns", "args", *extensions], kind=kind
+                ):
+                    for first in range(0, zones.num_rows, _SLICE_ROWS):
+                        yield from self._events(zones.slice(first, _SLICE_ROWS))
+        for event in self._threads():
+            yield f",\n{_json(event)}".encode()
+        yield b"\n]}\n"
+
+    def _recording_zeros(self) -> Ints:
+        """For each recording, the time that is written as 0."""
+        origin_ns = self._export.origin_ns
+        firsts = np.full(self._recordings.max(initial=0) + 1, LATEST)
+        if len(firsts) > 1:
+            for zones in self._export.batches(["lane_id", "start_ns"]):
+                recordings = self._recordings[self._lane_contexts[to_numpy(zones["lane_id"])]]
+                np.minimum.at(firsts, recordings, to_numpy(zones["start_ns"], LATEST))
+        distant = (firsts < LATEST) & (firsts > origin_ns + _EXACT_NS)
+        if distant.any():
+            self.left_out.append("offsets between recordings")
+        return np.where(distant, firsts, origin_ns)
+
+    def _launchers(self) -> np.ndarray:
+        is_launcher = np.zeros(to_numpy(self._export.paths["count"]).sum(), bool)
+        if to_numpy(self._export.paths["linked"]).any():
+            for zones in self._export.batches(["launcher_id"], kind="gpu"):
+                is_launcher[to_numpy(zones["launcher_id"].drop_null())] = True
+        return is_launcher
+
+    def _events(self, zones: pa.RecordBatch) -> Iterator[bytes]:
+        ids, paths = to_numpy(zones["id"]), to_numpy(zones["path_id"])
+        lanes, labels, depths, endings = (column[paths] for column in self._paths.values())
+        contexts = self._lane_contexts[lanes]
+        started = to_numpy(zones["start_ns"].is_valid())
+        starts = np.where(started, to_numpy(zones["start_ns"]) - self._zeros_ns[self._recordings[contexts]], NO_START)
+        durations = np.where(endings < 0, endings, to_numpy(zones["duration_ns"]))
+        if not started.all() and "zones without a start" not in self.left_out:
+            self.left_out.append("zones without a start")
+        pids, tids = contexts + 1, self._spreader.spread(lanes, depths, starts, durations) + self._first_tid
+        if "launcher_id" in zones.column_names:
+            launches, flow = (
+                to_numpy(zones["launcher_id"], -self._first_launch) + self._first_launch,
+                b',"flow_in":true',
+            )
+        else:
+            launches, flow = np.where(self._is_launcher[ids], ids + self._first_launch, 0), b',"flow_out":true'
+        args = _encoder.Strings(zones["args"])
+        yield _encoder.events(self._labels, labels, pids, tids, starts, durations, launches, flow, args)
+
+        first, end = np.searchsorted(self._flow_zones, [ids[0], ids[-1] + 1])
+        rows = np.searchsorted(ids, self._flow_zones[first:end])
+        is_finish, numbers = np.divmod(self._flow_order[first:end], max(self._export.flows.num_rows, 1))
+        yield _flow_events(*(c[started[rows]] for c in (is_finish, numbers, pids[rows], tids[rows], starts[rows])))
+
+    def _processes(self) -> Iterator[dict[str, Any]]:
+        for pid, context in enumerate(self._export.contexts.to_pylist(), 1):
+            if context["epoch_ns"] is not None:
+                # As a string, which JavaScript does not round.
+                moved_ns = int(self._zeros_ns[context["recording"]]) - self._export.origin_ns
+                context["epoch_ns"] = str(context["epoch_ns"] + moved_ns)
+            facts = {name: context[name] for name in ("name", "kind", "host", "rank", "api", "epoch_ns")}
+            yield _metadata("process_name", pid, 0, facts)
+            yield _metadata("process_sort_index", pid, 0, {"sort_index": pid})
+
+    def _threads(self) -> Iterator[dict[str, Any]]:
+        tracks, lanes = self._export.tracks.to_pylist(), self._export.lanes.to_pylist()
+        threads: Counter[int] = Counter()
+        for tid, lane in enumerate(map(lanes.__getitem__, self._spreader.lanes().tolist()), self._first_tid):
+            track = tracks[lane["track_id"]]
+            threads[lane["track_id"]] += 1
+            number = threads[lane["track_id"]]
+            facts = {
+                "name": track["name"] if number == 1 else f"{track['name']} ({number})",
+                "track": track["name"],
+                "track_id": lane["track_id"],
+                "native_id": track["native_id"],
+                "stream": lane["stream"],
+            }
+            yield _metadata("thread_name", track["context_id"] + 1, tid, facts)
+            yield _metadata("thread_sort_index", track["context_id"] + 1, tid, {"sort_index": tid})
+
+
+def _metadata(name: str, pid: int, tid: int, facts: dict[str, Any]) -> dict[str, Any]:
+    args = {key: value for key, value in facts.items() if value is not None}
+    return {"ph": "M", "name": name, "pid": pid, "tid": tid, "args": args}
+
+
+def _label_members(labels: pa.Table) -> pa.Array:
+    """For each label, the members of an event that state it."""
+    texts = []
+    for batch in labels.select(["name", "category", "role", "file", "line", "function"]).to_batches(_SLICE_ROWS):
+        for name, category, role, file, line, function in zip(*batch.to_pydict().values(), strict=True):
+            members = {
+                "name": name,
+                "cat": category,
+                "role": None if role == "work" else role,
+                "loc": file if file is None or line is None else f"{file}:{line}",
+                "function": function,
+            }
+            texts.append(_json({key: value for key, value in members.items() if value is not None})[1:-1])
+    return pa.array(texts, TEXT)
+
+
+def _flow_events(is_finish: Ints, numbers: Ints, pids: Ints, tids: Ints, times_ns: Ints) -> bytes:
+    phases = pa.array(['"s"', '"f","bp":"e"']).take(is_finish)
+    id, pid, tid, us, ns = (pa.array(c).cast(pa.string()) for c in (numbers, pids, tids, *np.divmod(times_ns, 1000)))
+    members = [',"id":', id, ',"pid":', pid, ',"tid":', tid, ',"ts":', us, ".", pc.utf8_lpad(ns, 3, "0")]
+    lines = pc.binary_join_element_wise(',\n{"ph":', phases, ',"name":"flow","cat":"flow"', *members, "}", "")
+    return "".join(lines.to_pylist()).encode()
+
+
+def _never_written(export: Export) -> list[str]:
+    # A reader finds PyTorch's frames again by the names of their zones.
+    has_steps = pc.any(pc.starts_with(export.labels["name"], f"{STEP_FRAMES}#")).as_py()
+    present = {
+        "frames": set(export.frames["set"].unique().to_pylist()) - ({STEP_FRAMES} if has_steps else set()),
+        "extension columns": set(export.schema.names) - {*ZONE_EVENT.names, *_KEPT_EXTENSIONS},
+    }
+    return [what for what, found in present.items() if found]

@@ -6,7 +6,7 @@ from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.stdlib import strtod
-from cython.cimports.libc.string import memcpy, strpbrk
+from cython.cimports.libc.string import memcmp, memcpy, strpbrk
 from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
@@ -46,6 +46,16 @@ def append_double(out: Buffer, bits: uint64_t) -> cython.int:
         comma[0] = ord(".")
     out.append(text, size)
     return 0 if strpbrk(text, b".e") else out.append(b".0", 2)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def is_empty_json(text: cython.p_const_uchar, size: int64_t) -> cython.bint:
+    """Whether the text is one of the values that annotations have no other form for."""
+    if size == 2:
+        return not memcmp(text, b"[]", 2) or not memcmp(text, b"{}", 2)
+    return size == 4 and not memcmp(text, b"null", 4)
 
 
 class Annotations:
@@ -156,6 +166,8 @@ class Annotations:
             return self.out.append_decimal(number)
         if value.tag == wire.ANNOTATION_UINT:
             return self.out.append(text, snprintf(text, 24, b"%llu", number))
+        if value.tag == wire.ANNOTATION_JSON and is_empty_json(value.data, number):
+            return self.out.append(value.data, number)
         if value.tag == wire.ANNOTATION_STRING or value.tag == wire.ANNOTATION_JSON:
             return self.out.append_json_string(value.data, number)
         if value.tag == wire.ANNOTATION_STRING_IID:

@@ -54,6 +54,7 @@ class Descriptor:
     tid: int | None = None
     merges_by_key: bool = False
     merge_key: str = ""
+    description: str = ""
 
 
 class Descriptors:
@@ -90,6 +91,7 @@ class Descriptors:
         track.parent = message.number(5) or track.parent
         track.merges_by_key |= message.number(15) == _MERGE_BY_KEY
         track.merge_key = message.text(16) or track.merge_key
+        track.description = message.text(14) or track.description
         for process in message.messages(3):
             self._add_process(process)
             track.pid = process.id(1) or track.pid or 0

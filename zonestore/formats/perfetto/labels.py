@@ -1,4 +1,4 @@
-"""Makes ingest labels of the parser's."""
+"""Labels, and the categories of zonestore's own that state what Perfetto has no field for."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zonestore.formats.perfetto.records import OWN_PREFIX, Work
+from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, OWN_PREFIX, Work
 from zonestore.ingest import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import to_arrow, to_numpy
-from zonestore.model.zone_event import ACTIVITIES, ROLES, TEXT
+from zonestore.model.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.model.zone_event import ACTIVITIES, KINDS, ROLES, TEXT
+
+MARKS = tuple(OWN_PREFIX + word for word in (*KINDS, "leaf", *ROLES, *ACTIVITIES))
 
 _OWN = "(?:^|,)" + OWN_PREFIX.replace(".", r"\.")
 _COPY_CATEGORY = r"(?:^|,)(?:rocm_)?memory_copy(?:,|$)"
@@ -35,7 +37,7 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
 
     roles = pc.coalesce(stated(ROLES), roles_of(names))
     is_gpu_work = np.isin(work, (Work.KERNEL, Work.OWN_GPU, Work.STAGE)) & to_numpy(pc.equal(roles, "work"))
-    guessed = pc.if_else(pc.match_substring_regex(categories, _COPY_CATEGORY), "memory", activities_of(names))
+    guessed = _activities(names, categories)
     return ingest.add_labels(
         names,
         category=optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z]+", "")),
@@ -46,3 +48,24 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
         function=optional(functions),
         line=to_arrow(sources["line"], sources["line"] != 0),
     )
+
+
+def marks_of(labels: pa.Table) -> tuple[Ints, Ints]:
+    """For each label, on a CPU and on a GPU: a bit for each of `MARKS` without which it would be read otherwise."""
+    names, categories = labels["name"], labels["category"].fill_null("")
+
+    def mark(word: str, wanted: Mask | bool) -> Ints:
+        return np.left_shift(wanted, MARKS.index(OWN_PREFIX + word), dtype=np.int32)
+
+    def unguessed(column: str, guesses: pa.Array, words: tuple[str, ...]) -> Ints:
+        stated = pc.if_else(pc.equal(labels[column], guesses), pa.scalar(None, TEXT), labels[column])
+        return np.sum([mark(word, to_numpy(pc.equal(stated, word))) for word in words], axis=0)
+
+    common = mark("leaf", to_numpy(labels["leaf"])) | unguessed("role", roles_of(names), ROLES)
+    seems_gpu = to_numpy(pc.is_in(categories, pa.array([*KERNEL_CATEGORIES, OWN_PREFIX + "gpu"], TEXT)))
+    activity = unguessed("activity", _activities(names, categories), ACTIVITIES)
+    return common | mark("cpu", seems_gpu), common | mark("gpu", True) | activity
+
+
+def _activities(names: pa.Array, categories: pa.Array) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(categories, _COPY_CATEGORY), "memory", activities_of(names))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.perfetto import rocm
 from zonestore.formats.perfetto.descriptors import Descriptors, int32
-from zonestore.formats.perfetto.records import Owner, Work
+from zonestore.formats.perfetto.records import OWN_PREFIX, Owner, Work
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
 
 
@@ -27,6 +27,8 @@ class _FileTrack:
     tid: int | None
     name: str
     native_id: str
+    # zonestore gives a lane's stream as its description.
+    stream: str = ""
 
 
 class Places:
@@ -77,7 +79,11 @@ class Places:
         if track.tid is not None:
             return self._thread(pid, track.tid, track.name)
         key = (track.parent, track.merge_key) if track.merges_by_key and track.merge_key else owner
-        return _FileTrack(owner, key, pid, None, track.name, str(owner))
+        if not track.merge_key.startswith(OWN_PREFIX):
+            return _FileTrack(owner, key, pid, None, track.name, str(owner))
+        if (tid := self._descriptors.tracks[track.parent].tid) is not None:
+            return replace(self._thread(pid, tid, track.name), stack=owner)
+        return _FileTrack(owner, key, pid, None, track.name, str(owner), track.description)
 
     def _thread(self, pid: int, tid: int, track_name: str) -> _FileTrack:
         name = self._descriptors.thread_names.get((pid, tid), track_name)
@@ -110,7 +116,7 @@ class Places:
             stack, nesting = None, Nesting.DETACHED
 
         if (track.id, stack) not in self._lanes:
-            self._lanes[track.id, stack] = self._ingest.lane(track, nesting)
+            self._lanes[track.id, stack] = self._ingest.lane(track, nesting, own.stream or None)
         lane = self._lanes[track.id, stack]
         if place["has_complete"] and nesting == Nesting.STATED:
             lane.nesting = Nesting.CONTAINED

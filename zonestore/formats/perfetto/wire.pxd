@@ -74,6 +74,7 @@ cdef enum:
     LEGACY_TID = 19 << 3
 
     # TrackDescriptor and ThreadDescriptor
+    TRACK_UUID = 1 << 3
     TRACK_THREAD = 4 << 3 | BYTES
     THREAD_PID = 1 << 3
     THREAD_TID = 2 << 3

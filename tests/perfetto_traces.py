@@ -1,0 +1,85 @@
+"""Perfetto packets and ftrace lines for tests, spelled out field by field, and a plain decoder."""
+
+import struct
+from collections import defaultdict
+
+BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
+
+
+def varint(value):
+    value %= 2**64
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def field(number, *values):
+    """A varint for a number, and else a string or a message made of the values. Nothing for None."""
+    if values == (None,):
+        return b""
+    if len(values) == 1 and isinstance(values[0], int):
+        return varint(number << 3) + varint(values[0])
+    data = b"".join(value.encode() if isinstance(value, str) else value for value in values)
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def fixed(number, value):
+    return varint(number << 3 | 1) + struct.pack("<d" if isinstance(value, float) else "<Q", value)
+
+
+def packet(*fields, time=None, sequence=1, clock=None, flags=None):
+    return field(1, field(8, time), field(58, clock), field(10, sequence), field(13, flags), *fields)
+
+
+def event(type, time, name=None, *fields, track=1, **options):
+    return packet(field(11, field(9, type), field(11, track), field(23, name), *fields), time=time, **options)
+
+
+def slices(name, start, end, *fields, **options):
+    return event(BEGIN, start, name, *fields, **options) + event(END, end, **options)
+
+
+def descriptor(uuid, *fields, name=None, parent=None):
+    return packet(field(60, field(1, uuid), field(2, name), field(5, parent), *fields))
+
+
+def thread(uuid, pid, tid, name=None):
+    return descriptor(uuid, field(4, field(1, pid), field(2, tid), field(5, name)))
+
+
+def annotation(name, value):
+    return field(4, field(10, name), field(4 if isinstance(value, int) else 6, value))
+
+
+def snapshot(readings, *fields, sequence=1):
+    clocks = (field(1, field(1, id), field(2, time)) for id, time in readings.items())
+    return packet(field(6, *clocks, *fields), sequence=sequence)
+
+
+def decode(message):
+    """A message's values by field number."""
+    values, at = defaultdict(list), 0
+
+    def number():
+        nonlocal at
+        first = at
+        while message[at] > 127:
+            at += 1
+        at += 1
+        return sum((byte & 127) << 7 * place for place, byte in enumerate(message[first:at]))
+
+    while at < len(message):
+        tag = number()
+        if tag & 7 == 0:
+            values[tag >> 3].append(number())
+            continue
+        size = 8 if tag & 7 == 1 else number()
+        values[tag >> 3].append(message[at : at + size])
+        at += size
+    return values
+
+
+def rows(trace, *columns):
+    return trace.scan().select(columns).collect().rows()
+
+
+def warnings_of(trace):
+    return {warning.code: warning.count for warning in trace.warnings}

@@ -1,0 +1,80 @@
+"""Writes a trace as Perfetto track events, in one pass over its zones."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from zonestore.formats.perfetto.labels import MARKS, marks_of
+from zonestore.formats.perfetto.writer import _encoder
+from zonestore.formats.perfetto.writer.flows import Flows
+from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot
+from zonestore.model.arrays import to_numpy
+from zonestore.model.export import Export
+from zonestore.model.times import LOST, NO_START
+from zonestore.model.zone_event import GPU, TEXT, ZONE_EVENT
+
+_MOST_INTERNED_BYTES = 32 << 20
+_COLUMNS = ["id", "path_id", "start_ns", "duration_ns", "args"]
+_GPU_COLUMNS_LEFT_OUT = {
+    "correlation_id": "correlation ids",
+    "cpu_start_ns": "recording times of GPU zones",
+    "query_id": "query ids",
+}
+
+
+def write(export: Export, file: IO[bytes]) -> list[str]:
+    # Perfetto drops events before 0.
+    shift_ns = max(-export.origin_ns, 0)
+    epochs = export.contexts["epoch_ns"].drop_null().unique().to_pylist()
+    tracks = Tracks(export)
+    encoder: Any = _encoder.Encoder(  # type: ignore[call-arg]
+        _paths(export), export.labels, pa.array(MARKS, TEXT), tracks.lanes, tracks.last_uuid, _MOST_INTERNED_BYTES
+    )
+    with closing(Flows(export)) as flows, ThreadPoolExecutor(1, "zonestore-write") as output:
+        snapshot = [clock_snapshot(epochs[0] - shift_ns)] if len(epochs) == 1 else []
+        written = output.submit(file.write, b"".join([encoder.finish(), *snapshot, *tracks.packets]))
+        for zones in export.batches(_COLUMNS):
+            packets = encoder.add(
+                to_numpy(zones["path_id"]).astype(np.int32),
+                to_numpy(zones["start_ns"], NO_START) + shift_ns,
+                to_numpy(zones["duration_ns"], LOST),
+                zones["args"],
+                *flows.of(zones["id"][0].as_py(), zones.num_rows),
+            )
+            written.result()
+            written = output.submit(file.write, packets.data)
+        written.result()
+    file.write(encoder.finish().data)
+
+    contexts = export.contexts
+    left_out = {
+        "dates of recordings": len(epochs) > 1,
+        "extension columns": set(export.schema.names) - {*ZONE_EVENT.names, *GPU.names},
+        "frames": export.frames.num_rows,
+        "hosts and ranks": min(contexts["host"].null_count, contexts["rank"].null_count) < contexts.num_rows,
+        f"negative times (all are {shift_ns} ns later)": shift_ns,
+        "parents of very deep zones": encoder.too_deep,
+        "zones without a start": encoder.startless,
+    }
+    return sorted({what for what, is_present in left_out.items() if is_present} | _gpu_columns_left_out(export))
+
+
+def _paths(export: Export) -> NDArray[Any]:
+    paths = export.paths
+    lanes, labels = to_numpy(paths["lane_id"]), to_numpy(paths["label_id"])
+    kinds = export.contexts["kind"].take(export.tracks["context_id"].take(export.lanes["track_id"]))
+    on_cpu, on_gpu = marks_of(export.labels)
+    marks = np.where(to_numpy(pc.equal(kinds, "gpu"))[lanes], on_gpu[labels], on_cpu[labels])
+    holds = ~to_numpy(export.labels["leaf"])[labels] & (to_numpy(paths["ending"]) != LOST)
+    return np.asarray(np.rec.fromarrays([lanes, labels, to_numpy(paths["depth"]), marks, holds], _encoder.PATH))
+
+
+def _gpu_columns_left_out(export: Export) -> set[str]:
+    columns = [name for name in _GPU_COLUMNS_LEFT_OUT if name in export.schema.names]
+    batches = export.batches(columns, kind="gpu") if columns else ()
+    return {_GPU_COLUMNS_LEFT_OUT[name] for zones in batches for name in columns if zones[name].null_count < len(zones)}

@@ -1,0 +1,323 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator, call-arg"
+"""Turns zones into the packets of their begins and ends.
+
+Slices of one uuid must nest. A zone goes inside its parent if it fits there, and else on the first free one of the
+*sublanes* that its lane is spread over. Packets need not be in time order across uuids, so an end is written as soon
+as the zone's last child is.
+"""
+
+from typing import Any
+
+import cython
+import numpy as np
+import pyarrow as pa
+from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
+from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.formats.perfetto import wire
+from cython.cimports.zonestore.formats.perfetto.writer._arguments import Arguments
+from cython.cimports.zonestore.formats.perfetto.writer._interning import Interning
+from cython.cimports.zonestore.formats.perfetto.writer._lanes import FreeLanes
+from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
+    close_message,
+    open_message,
+    put_bytes,
+    put_fixed,
+    put_number,
+)
+
+from zonestore.model.arrays import contiguous, to_numpy
+
+SEQUENCE = cython.declare(uint32_t, 1)
+NEVER = cython.declare(int64_t, INT64_MAX)
+# Trace processor gives slices that lie deeper on one track wrong durations, without an error.
+MOST_LEVELS = cython.declare(int32_t, 512)
+
+# `marks` has a bit for each of zonestore's own categories. `holds` is false for zones that never have children.
+PATH = np.dtype([(name, "i4") for name in ("lane", "label", "depth", "marks", "holds")])
+Path = cython.struct(lane=int32_t, label=int32_t, depth=int32_t, marks=int32_t, holds=int32_t)
+# A label's ids: 0 for what it lacks, and `name` is 0 until they are interned.
+Ids = cython.struct(name=int32_t, category=int32_t, location=int32_t)
+# A zone whose end is still to be written. `level` is its depth on its sublane; a further child starts at `free_ns`.
+Slice = cython.struct(end_ns=int64_t, free_ns=int64_t, sublane=int64_t, uuid=int64_t, depth=int32_t, level=int32_t)
+
+
+@cython.final
+@cython.cclass
+class Column:
+    """An Arrow array of large strings, in which a null reads as empty."""
+
+    offsets: cython.const[int64_t][::1]
+    data: cython.const[uint8_t][::1]
+
+    def __cinit__(self, texts: Any) -> None:
+        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)))
+        _, offsets, data = texts.buffers()
+        self.offsets = np.frombuffer(offsets, np.int64)[texts.offset :]
+        self.data = np.frombuffer(data or b"\0", np.uint8)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def text(self, row: int64_t) -> cython.p_const_uchar:
+        return cython.address(self.data[self.offsets[row]])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def size(self, row: int64_t) -> int64_t:
+        return self.offsets[row + 1] - self.offsets[row]
+
+
+@cython.final
+@cython.cclass
+class Encoder:
+    """Takes zones in order of id.
+
+    `lanes` has, for each lane: the `uuid` of its first sublane, or 0 if that needs a descriptor too; the fields of
+    that `descriptor`; and a `stream` to annotate its zones with. New uuids follow `last_uuid`.
+    """
+
+    startless = cython.declare(int64_t, visibility="readonly")
+    too_deep = cython.declare(int64_t, visibility="readonly")
+    out: Buffer
+    scratch: Buffer
+    stack: Buffer
+    uuids: Buffer
+    free_lanes: FreeLanes
+    interning: Interning
+    arguments: Arguments
+    paths: cython.const[int32_t][:, ::1]
+    ids: int32_t[:, ::1]
+    marks: Column
+    names: Column
+    categories: Column
+    files: Column
+    functions: Column
+    lines: cython.const[int32_t][::1]
+    first_uuids: cython.const[int64_t][::1]
+    descriptors: Column
+    streams: Column
+    last_uuid: int64_t
+    lane: int32_t
+    most_interned_bytes: int64_t
+
+    def __cinit__(
+        self, paths: Any, labels: Any, marks: Any, lanes: Any, last_uuid: int64_t, most_interned_bytes: int64_t
+    ) -> None:
+        self.out, self.scratch, self.stack, self.uuids = Buffer(), Buffer(), Buffer(), Buffer()
+        self.free_lanes, self.arguments = FreeLanes(), Arguments(self.out)
+        self.paths = paths.view(np.int32).reshape(-1, PATH.itemsize // 4)
+        self.marks, self.names, self.categories = Column(marks), Column(labels["name"]), Column(labels["category"])
+        self.files, self.functions = Column(labels["file"]), Column(labels["function"])
+        self.lines, self.first_uuids = to_numpy(labels["line"]), to_numpy(lanes["uuid"])
+        self.descriptors, self.streams = Column(lanes["descriptor"]), Column(lanes["stream"])
+        self.last_uuid, self.lane, self.most_interned_bytes = last_uuid, -1, most_interned_bytes
+        self.clear_state()
+
+    def add(
+        self,
+        paths: cython.const[int32_t][::1],
+        starts_ns: cython.const[int64_t][::1],
+        durations_ns: cython.const[int64_t][::1],
+        args: Any,
+        flow_rows: cython.const[int64_t][::1],
+        flow_ids: cython.const[int64_t][::1],
+    ) -> Any:
+        """Returns the packets so far. An unknown time is negative, as is the id of a flow that ends at its row."""
+        if self.interning.held_bytes() > self.most_interned_bytes:
+            self.clear_state()
+        json: Column = Column(args)
+        flow: int64_t = 0
+        row: int64_t
+        with cython.nogil:
+            for row in range(paths.shape[0]):
+                path: Path = cython.cast(cython.pointer[Path], cython.address(self.paths[paths[row], 0]))[0]
+                first_flow: int64_t = flow
+                while flow < flow_rows.shape[0] and flow_rows[flow] == row:
+                    flow += 1
+                if path.lane != self.lane:
+                    self.start_lane(path.lane)
+                start_ns: int64_t = starts_ns[row]
+                self.close_from(path.depth, NEVER if path.holds else start_ns)
+                if start_ns < 0:
+                    self.startless += 1
+                    continue
+                uuid: int64_t = self.place(
+                    path, start_ns, start_ns + durations_ns[row] if durations_ns[row] >= 0 else NEVER
+                )
+
+                packet: int64_t = self.open_packet(start_ns)
+                put_number(self.out, wire.SEQUENCE_FLAGS, wire.FLAG_NEEDS_STATE)
+                event: int64_t = self.open_event(wire.TYPE_BEGIN, uuid)
+                self.put_label(path)
+                self.put_arguments(json.text(row), json.size(row))
+                while first_flow < flow:
+                    id: int64_t = flow_ids[first_flow]
+                    put_fixed(self.out, wire.EVENT_FLOW if id > 0 else wire.EVENT_LAST_FLOW, id if id > 0 else -id)
+                    first_flow += 1
+                close_message(self.out, event)
+                self.interning.flush(self.out)
+                close_message(self.out, packet)
+                if not path.holds:
+                    self.close_top()
+        return self.out.take(np.uint8)
+
+    def finish(self) -> Any:
+        self.close_from(0, NEVER)
+        return self.out.take(np.uint8)
+
+    @cython.cfunc
+    def clear_state(self) -> cython.int:
+        """Forgets all interned ids, which bounds the memory of writer and reader. The marks get the first ones."""
+        self.interning = self.arguments.interning = Interning()
+        self.ids = np.zeros((self.lines.shape[0], 3), np.int32)
+        mark: int64_t
+        for mark in range(self.marks.offsets.shape[0] - 1):
+            self.interning.text(wire.CATEGORIES, self.marks.text(mark), self.marks.size(mark))
+        packet: int64_t = open_message(self.out, wire.PACKET)
+        put_number(self.out, wire.SEQUENCE_ID, SEQUENCE)
+        put_number(self.out, wire.SEQUENCE_FLAGS, wire.FLAG_CLEARED)
+        self.interning.flush(self.out)
+        return close_message(self.out, packet)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def start_lane(self, lane: int32_t) -> cython.int:
+        self.close_from(0, NEVER)
+        self.free_lanes.clear()
+        self.lane, self.uuids.size = lane, 0
+        return self.uuids.append_int64(self.first_uuids[lane]) if self.first_uuids[lane] else 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def top(self) -> cython.pointer[Slice]:
+        return cython.cast(cython.pointer[Slice], self.stack.data + self.stack.size) - 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def close_from(self, depth: int32_t, until_ns: int64_t) -> cython.int:
+        """Ends the zones of this depth or more that are over by then. The others may yet get children."""
+        while self.stack.size and self.top().depth >= depth and self.top().end_ns <= until_ns:
+            self.close_top()
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def close_top(self) -> cython.int:
+        slice: Slice = self.top()[0]
+        self.stack.size -= cython.sizeof(Slice)
+        if slice.level:
+            self.top().free_ns = slice.end_ns
+        else:
+            self.free_lanes.occupy(slice.sublane, slice.end_ns)
+        if slice.end_ns == NEVER:
+            return 0
+        packet: int64_t = self.open_packet(slice.end_ns)
+        close_message(self.out, self.open_event(wire.TYPE_END, slice.uuid))
+        return close_message(self.out, packet)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def place(self, path: Path, start_ns: int64_t, end_ns: int64_t) -> int64_t:
+        """Puts a zone on the stack, and returns its uuid."""
+        slice: Slice = Slice(end_ns, start_ns, 0, 0, path.depth, 0)
+        if self.stack.size:
+            parent: cython.pointer[Slice] = self.top()
+            if parent.depth < path.depth and parent.free_ns <= start_ns and end_ns <= parent.end_ns:
+                self.too_deep += parent.level + 1 == MOST_LEVELS
+                slice.uuid, slice.level = parent.uuid, (parent.level + 1) % MOST_LEVELS
+        if not slice.level:
+            slice.sublane = self.free_lanes.first_free(start_ns)
+            self.free_lanes.occupy(slice.sublane, NEVER)
+            if 8 * slice.sublane == self.uuids.size:
+                self.describe_sublane()
+            slice.uuid = cython.cast(cython.pointer[int64_t], self.uuids.data)[slice.sublane]
+        cython.cast(cython.pointer[Slice], self.stack.extend(cython.sizeof(Slice)))[0] = slice
+        return slice.uuid
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def describe_sublane(self) -> cython.int:
+        self.last_uuid += 1
+        self.uuids.append_int64(self.last_uuid)
+        packet: int64_t = open_message(self.out, wire.PACKET)
+        put_number(self.out, wire.SEQUENCE_ID, SEQUENCE)
+        descriptor: int64_t = open_message(self.out, wire.TRACK_DESCRIPTOR)
+        put_number(self.out, wire.TRACK_UUID, self.last_uuid)
+        self.out.append(self.descriptors.text(self.lane), self.descriptors.size(self.lane))
+        close_message(self.out, descriptor)
+        return close_message(self.out, packet)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1)
+    def open_packet(self, time_ns: int64_t) -> int64_t:
+        packet: int64_t = open_message(self.out, wire.PACKET)
+        put_number(self.out, wire.TIMESTAMP, time_ns)
+        put_number(self.out, wire.SEQUENCE_ID, SEQUENCE)
+        return packet
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1)
+    def open_event(self, type: int64_t, uuid: int64_t) -> int64_t:
+        event: int64_t = open_message(self.out, wire.TRACK_EVENT)
+        put_number(self.out, wire.EVENT_TYPE, type)
+        put_number(self.out, wire.EVENT_TRACK, uuid)
+        return event
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def put_label(self, path: Path) -> cython.int:
+        ids: cython.pointer[Ids] = cython.cast(cython.pointer[Ids], cython.address(self.ids[path.label, 0]))
+        if not ids.name:
+            self.intern_label(path.label, ids)
+        put_number(self.out, wire.EVENT_NAME_IID, ids.name)
+        if ids.category:
+            put_number(self.out, wire.EVENT_CATEGORY_IID, ids.category)
+        mark: int32_t = 0
+        while path.marks >> mark:
+            if path.marks >> mark & 1:
+                put_number(self.out, wire.EVENT_CATEGORY_IID, mark + 1)
+            mark += 1
+        return put_number(self.out, wire.EVENT_LOCATION_IID, ids.location) if ids.location else 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def intern_label(self, label: int32_t, ids: cython.pointer[Ids]) -> cython.int:
+        ids.name = self.interning.text(wire.EVENT_NAMES, self.names.text(label), self.names.size(label))
+        if self.categories.size(label):
+            ids.category = self.interning.text(
+                wire.CATEGORIES, self.categories.text(label), self.categories.size(label)
+            )
+        if self.files.size(label) or self.functions.size(label) or self.lines[label]:
+            self.scratch.size = 0
+            put_bytes(self.scratch, wire.LOCATION_FILE, self.files.text(label), self.files.size(label))
+            put_bytes(self.scratch, wire.LOCATION_FUNCTION, self.functions.text(label), self.functions.size(label))
+            put_number(self.scratch, wire.LOCATION_LINE, cython.cast(uint32_t, self.lines[label]))
+            ids.location = self.interning.entry(wire.LOCATIONS, self.scratch.data, self.scratch.size)
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1)
+    def put_arguments(self, json: cython.p_const_uchar, size: int64_t) -> cython.int:
+        if size:
+            self.arguments.add(json, size)
+        if self.streams.size(self.lane) and not (size and self.arguments.has_stream):
+            self.arguments.add_text(b"stream", 6, self.streams.text(self.lane), self.streams.size(self.lane))
+        return 0

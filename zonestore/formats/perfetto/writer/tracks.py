@@ -1,0 +1,91 @@
+"""The descriptors of a trace that is being written: a process for each context, and a thread or a track in it."""
+
+from itertools import count
+
+import pyarrow as pa
+
+from zonestore.formats.perfetto.records import OWN_PREFIX
+from zonestore.model.export import Export
+from zonestore.model.zone_event import TEXT
+
+_LANES = pa.schema({"uuid": pa.int64(), "descriptor": pa.large_binary(), "stream": TEXT})
+_MERGE_BY_KEY = 3
+_REALTIME, _BOOT_TIME = 1, 6
+_TIDS = range(1, 2**31)
+# Linux gives no id this high, so a made-up one is not mistaken for real.
+_FIRST_MADE_UP_ID = 5_000_000
+
+
+class Tracks:
+    """`packets` describe the processes and threads. `lanes` and `last_uuid` are as the encoder takes them."""
+
+    def __init__(self, export: Export) -> None:
+        contexts, tracks = export.contexts.to_pylist(), export.tracks.to_pylist()
+        used = export.paths["lane_id"].unique().to_pylist()
+        lanes = export.lanes.to_pylist()
+        self.last_uuid = len(contexts) + len(tracks)
+        self.packets: list[bytes] = []
+
+        # Trace processor tells threads apart by their ids alone, and takes a pid for that of a main thread.
+        owners = {_tid(track): id for id, track in reversed(list(enumerate(tracks))) if _is_thread(track, contexts)}
+        made_up = (id for id in count(_FIRST_MADE_UP_ID) if id not in owners)
+        tids = {id: tid for tid, id in owners.items() if tid}
+        pids: dict[int, int] = {}
+        threads: set[int] = set()
+        rows: list[dict[str, object]] = [{} for _ in lanes]
+        for lane in sorted(used):
+            id, stream = lanes[lane]["track_id"], lanes[lane]["stream"]
+            context, name = tracks[id]["context_id"], tracks[id]["name"]
+            parent = 1 + context
+            if context not in pids:
+                pids[context] = next(made_up)
+                process = _field(1, pids[context]) + _field(6, contexts[context]["name"])
+                self._describe(_field(1, parent) + _field(3, process))
+            if _is_thread(tracks[id], contexts):
+                parent = 1 + len(contexts) + id
+                if id not in threads:
+                    threads.add(id)
+                    thread = _field(1, pids[context]) + _field(2, tids.get(id) or next(made_up)) + _field(5, name)
+                    self._describe(_field(1, parent) + _field(5, 1 + context) + _field(4, thread))
+                    rows[lane]["uuid"] = parent
+            sibling = _field(5, parent) + _field(2, name) + _field(15, _MERGE_BY_KEY) + _field(16, f"{OWN_PREFIX}{id}")
+            if stream and stream != name:
+                rows[lane]["stream"] = stream
+                sibling += _field(14, stream)
+            rows[lane]["descriptor"] = sibling
+        self.lanes = pa.Table.from_pylist(rows, _LANES)
+
+    def _describe(self, descriptor: bytes) -> None:
+        self.packets.append(_packet(_field(60, descriptor)))
+
+
+def clock_snapshot(epoch_ns: int) -> bytes:
+    """The packet that states the Unix time at which the trace's clock read 0."""
+    boot_ns = max(-epoch_ns, 0)
+    readings = {_BOOT_TIME: boot_ns, _REALTIME: epoch_ns + boot_ns}
+    return _packet(_field(6, b"".join(_field(1, _field(1, id) + _field(2, ns)) for id, ns in readings.items())))
+
+
+def _is_thread(track: dict[str, int], contexts: list[dict[str, str]]) -> bool:
+    return contexts[track["context_id"]]["kind"] == "cpu"
+
+
+def _tid(track: dict[str, str | None]) -> int:
+    """The profiler's id of a thread if Perfetto can hold it, or else 0."""
+    native = track["native_id"] or ""
+    return int(native) if native.isdecimal() and len(native) <= 10 and int(native) in _TIDS else 0
+
+
+def _packet(payload: bytes) -> bytes:
+    return _field(1, _field(10, 1) + payload)
+
+
+def _field(number: int, value: int | str | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return _varint(number << 3 | 2) + _varint(len(data)) + data
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)

@@ -27,6 +27,7 @@ class FrameTimes:
     """Where several recordings have a frame of one number, the longest stands for all."""
 
     count: int
+    off_axis: int
     recordings: int
     other_sets: int
     # Exact nearest-rank percentiles, by percentile; 100 is the longest.
@@ -57,6 +58,7 @@ def frame_times(
 ) -> FrameTimes | None:
     """Of the frames on the axis. `in_frame` gives the `self_times` within one."""
     frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
+    marked = len(np.unique(frames[0]))
     frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
     if not frames.size:
         return None
@@ -72,6 +74,7 @@ def frame_times(
     frames_a_bar = -(-count // most_bars)
     return FrameTimes(
         count=count,
+        off_axis=marked - count,
         recordings=len(sets),
         other_sets=max(one.other_sets for one in sets),
         percentiles_ns={percentile: int(durations[at]) for percentile, at in at_percentile.items()},

@@ -108,7 +108,7 @@ def _group(group: Names, names: NameTable) -> Json:
 def _frames(frames: FrameTimes, names: NameTable) -> Json:
     slowest = zip(frames.slowest.to_pylist(), frames.causes, strict=True)
     return {
-        **{key: getattr(frames, key) for key in ("count", "recordings", "other_sets", "frames_a_bar")},
+        **{key: getattr(frames, key) for key in ("count", "off_axis", "recordings", "other_sets", "frames_a_bar")},
         **{"max_ns" if share == 100 else f"p{share}_ns": ns for share, ns in frames.percentiles_ns.items()},
         "bars": frames.bars.drop_columns("rank").to_pydict(),
         "slowest": [frame | {"causes": records(causes, names, "name")} for frame, causes in slowest],

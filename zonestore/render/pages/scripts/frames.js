@@ -3,7 +3,7 @@
 import { bars, bottomAxis, chart, leftAxis, ticksAcross, wholeTicks } from "./chart.js";
 import { figures, fill, h, legend, remark } from "./dom.js";
 import { KIND_AND_NAME, numbers, Table } from "./table.js";
-import { change, count, duration, NO_VALUE, offset } from "./units.js";
+import { change, count, counted, duration, NO_VALUE, offset } from "./units.js";
 
 // One hitch, or the loading before the first frame, must not flatten all other frames.
 const TALLEST_IN_MEDIANS = 6;
@@ -48,6 +48,7 @@ export function framesView(frames) {
     ),
     frameChart(frames, ceiling, slowest),
     ceiling < frames.max_ns && remark(`Bars are cut at ${duration(ceiling)}.`),
+    frames.off_axis > 0 && remark(`Left out: ${counted(frames.off_axis, "frame")} before or after the zones.`),
     frames.frames_a_bar > 1 && remark(`Each bar is the slowest of ${count(frames.frames_a_bar)} frames.`),
     frames.recordings > 1 &&
       remark(`Each frame is as long as in the slowest of ${count(frames.recordings)} recordings.`),

@@ -1,0 +1,327 @@
+"""Drives the pages in Chromium with the network off. Each figure is checked against the command line's."""
+
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import zonestore
+from benchmarks.page_load import chromium, load
+from zonestore.render.units import count, duration, offset
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SAMPLES = Path(__file__).parents[1] / "samples"
+GPU = "CUDA GPU/Device Activity"
+HOSTILE = [
+    "</script><svg onload=console.error(1)>",
+    '"><img src=http://127.0.0.1:9/x onerror=console.error(2)>',
+    "<!-- ]]> {{ 7 * 7 }} ${name} &amp; \\ 計算",
+    "__proto__",
+    "x" * 1999 + "a",
+    "x" * 1999 + "b",
+]
+
+
+@pytest.fixture(scope="module")
+def tab():
+    with chromium() as browser:
+        page = browser.new_page(offline=True, viewport={"width": 1400, "height": 900})
+        page.set_default_timeout(20_000)
+        yield page
+
+
+@pytest.fixture
+def visit(tab):
+    """Opens a file. The test fails if the page logs anything or asks for anything else."""
+    problems, opened = [], []
+    listeners = {
+        "console": lambda message: problems.append(message.text),
+        "pageerror": lambda error: problems.append(error.stack),
+        "request": lambda request: request.url in opened or problems.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_file(path, *, scripted=True):
+        opened.append(path.as_uri())
+        load(tab, path) if scripted else tab.goto(path.as_uri())
+        return tab
+
+    yield open_file
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("pages")
+
+
+def converted(source, folder):
+    """The trace as a `.zones` file, with its report beside it."""
+    path = folder / f"{source.name}.zones"
+    with zonestore.open(source) as trace:
+        trace.save(path)
+        trace.report().save(path.with_suffix(".html"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def tracy(folder):
+    return converted(EXAMPLES / "cuda-base.tracy", folder)
+
+
+@pytest.fixture(scope="module")
+def hostile(folder):
+    with zonestore.Writer(path := folder / "a&b'.zones") as out:
+        for kind in ("cpu", "gpu"):
+            track = out.context(f"{kind} {HOSTILE[0]}", kind).track(HOSTILE[1])
+            for number, name in enumerate(HOSTILE * 3):
+                track.add(name, 10_000 * number, 5000 + number)
+    return path
+
+
+@pytest.fixture
+def drawn(cli, visit, tmp_path):
+    """Runs a command with `-o`, and opens what it wrote."""
+
+    def draw(*arguments, name="page.html"):
+        outcome = cli(*arguments, "-o", tmp_path / name)
+        assert outcome.status == 0, outcome.err
+        return visit(tmp_path / name, scripted=name.endswith(".html"))
+
+    return draw
+
+
+@pytest.fixture
+def asked(cli):
+    return lambda *arguments: cli(*arguments, "--format", "json").json
+
+
+def cells(page, label):
+    """The rows of a table. A name is given in full, without its badge."""
+    text = "(cell) => cell.querySelector('.name')?.title ?? cell.textContent"
+    rows = page.locator(f'table[aria-label="{label}"] tbody tr')
+    return rows.evaluate_all(f"(rows) => rows.map((row) => [...row.cells].map({text}))")
+
+
+def figures(locator):
+    return dict(zip(locator.locator("dt").all_text_contents(), locator.locator("dd").all_text_contents(), strict=True))
+
+
+def tooltip(page):
+    return page.locator("#tooltip strong").text_content(), figures(page.locator("#tooltip"))
+
+
+def marks(page, label):
+    """What the tooltip says at each stop of the arrow keys in a chart."""
+    return page.locator(f'.chart[tabindex][aria-label="{label}"]').evaluate(
+        """(chart) => {
+            const stops = [];
+            for (let key = "Home"; ; key = "ArrowRight") {
+                chart.dispatchEvent(new KeyboardEvent("keydown", { key }));
+                const x = chart.querySelector(".cursor").getAttribute("x1");
+                if (x === stops.at(-1)?.[0]) return stops.map(([, texts]) => texts);
+                stops.push([x, [...document.querySelectorAll("#tooltip :is(strong, dd)")].map((e) => e.textContent)]);
+            }
+        }"""
+    )
+
+
+def boxes(page):
+    return [text for text in page.locator(".node").all_text_contents() if text]
+
+
+def box(page, name):
+    return page.locator(".node").get_by_text(name, exact=True).first
+
+
+def stats_cells(rows):
+    times = ("total_ns", "self_ns", "mean_ns", "max_ns")
+    return [[row["name"], count(row["count"]), *(duration(row[key]) for key in times)] for row in rows]
+
+
+def test_the_selector_drives_every_view(visit, asked, tracy):
+    page = visit(tracy.with_suffix(".html"))
+    assert cells(page, "Zones") == stats_cells(asked("stats", tracy))
+    assert page.locator("#activity .context .badge").all_text_contents() == ["CPU", "GPU"]
+
+    page.locator("#context").select_option(label=GPU)
+    assert cells(page, "Zones") == stats_cells(asked("stats", tracy, "--context", GPU))
+    assert figures(page.locator("#summary"))["GPU zones"] == count(asked("info", tracy)["zones"]["gpu"])
+    assert page.locator("#activity .context .badge").all_text_contents() == ["GPU"]
+    assert "blur" in boxes(page)
+    assert not page.locator("#flame .node.cpu, #frames .badge.cpu").count()
+    usage = asked("gpu", tracy)
+    (device,) = usage["contexts"]
+    assert cells(page, "Devices")[0][-4:-1] == [duration(device[key]) for key in ("span_ns", "busy_ns", "idle_ns")]
+    launchers = [[row["name"], count(row["zones"]), duration(row["gpu_ns"])] for row in usage["launchers"]]
+    assert cells(page, "Who launches the work") == launchers
+
+    page.locator("#context").select_option(label="streams")
+    assert cells(page, "Zones") == stats_cells(asked("stats", tracy, "--kind", "cpu"))
+    expect(page.locator("#gpu")).to_be_hidden()
+
+
+def test_a_name_that_is_searched_for_shows_its_durations(visit, asked, tracy):
+    page = visit(tracy.with_suffix(".html"))
+    page.get_by_label("Search names").fill("SHADE")
+    (row,) = asked("stats", tracy, "--name", "shade", "--percentiles", "50,90,99")
+    assert cells(page, "Zones") == stats_cells([row])
+    times = {label: duration(row[f"{label.lower()}_ns"]) for label in ("Min", "p50", "p90", "p99", "Max")}
+    assert figures(page.locator(".detail")) == {"Count": "300"} | times
+
+    bins = asked("histogram", tracy, "--name", "shade", "--bins", "32")
+    assert [zones for _, zones in marks(page, "Histogram of durations")] == [count(bin["count"]) for bin in bins]
+    assert sum(int(zones) for _, zones, *_ in marks(page, "Duration over time")) == 300
+    longest = asked("search", tracy, "--name", "shade", "--sort", "duration", "--limit", "5", "--stack")
+    assert [[*shown[:2], *shown[3:]] for shown in cells(page, "Longest zones")] == [
+        [duration(zone["duration_ns"]), offset(zone["offset_ns"]), zone["context"], zone["track"], zone["stack"][-2]]
+        for zone in longest
+    ]
+
+
+def test_the_table_sorts_and_follows_the_keyboard(visit, asked, tracy):
+    page = visit(tracy.with_suffix(".html"))
+    page.locator("#zones .master").get_by_role("button", name="Max").press("Enter")
+    rows = sorted(asked("stats", tracy), key=lambda row: -row["max_ns"])
+    assert cells(page, "Zones") == stats_cells(rows)
+    for key in ("Tab", "Home", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    assert page.locator(".full-name").text_content() == rows[2]["name"]
+
+
+def test_the_flame_graph_zooms_searches_inverts_and_follows_launches(visit, asked, tracy):
+    def facts(path, *flags):
+        row = next(row for row in asked("flame", tracy, *flags) if row["path"] == path)
+        return {"Count": count(row["count"]), "Total": duration(row["total_ns"]), "Self": duration(row["self_ns"])}
+
+    page = visit(tracy.with_suffix(".html"))
+    box(page, "Frame").click()
+    assert "CUDACtx" not in boxes(page)
+    box(page, "Render").hover()
+    assert facts(["Frame", "Render"]).items() <= tooltip(page)[1].items()
+    page.locator(".flame").press("ArrowDown")
+    assert tooltip(page)[0] == "Present"
+    page.get_by_label("Search the graph").fill("upload")
+    assert page.locator(".node.match").all_text_contents() == ["Upload"]
+    page.locator(".flame").press("Escape")
+    assert "CUDACtx" in boxes(page)
+
+    page.get_by_label("Inverted").check()
+    box(page, "cuCtxSynchronize_v2").hover()
+    assert facts(["cuCtxSynchronize_v2"], "--inverted").items() <= tooltip(page)[1].items()
+    page.get_by_label("Inverted").uncheck()
+    page.locator("#context").select_option(label=GPU)
+    page.get_by_label("GPU work under its launch").check()
+    assert boxes(page)[1:3] == ["Frame", "Render"]
+    box(page, "blur").hover()
+    path = ["Frame", "Render", "cudaLaunchKernel", "blur"]
+    assert facts(path, "--kind", "gpu", "--under-launch").items() <= tooltip(page)[1].items()
+
+
+def test_the_slowest_frames_show_what_took_their_time(visit, asked, tracy):
+    page = visit(tracy.with_suffix(".html"))
+    with zonestore.open(tracy) as trace:
+        # Frame 0 is over before the first zone starts.
+        slowest = trace.frames[1:].sort("duration_ns", descending=True).head(5).to_dicts()
+    expect(page.locator("#frames")).to_contain_text("Left out: 1 frame before or after the zones")
+    expected = [[str(frame["number"]), offset(frame["offset_ns"]), duration(frame["duration_ns"])] for frame in slowest]
+    assert cells(page, "Slowest frames") == expected
+    page.get_by_label("Slowest frames").locator("tbody tr").nth(1).click()
+    rows = asked("stats", tracy, "--frame", slowest[1]["number"], "--role", "work", "--role", "wait")
+    rows.sort(key=lambda row: -row["self_ns"])
+    expected = [[row["name"], count(row["count"]), duration(row["self_ns"])] for row in rows[:10]]
+    assert [shown[:3] for shown in cells(page, "What took the frame's time")] == expected
+
+
+def test_ranks_stand_side_by_side(drawn, tmp_path):
+    for rank, step_ns in enumerate((1000, 3000)):
+        with zonestore.Writer(tmp_path / f"{rank}.zones") as out:
+            track = out.context("trainer", rank=rank).track("main")
+            track.add("step", 0, step_ns)
+            track.add("load", 0, 400)
+    page = drawn("report", tmp_path / "0.zones", tmp_path / "1.zones")
+    assert cells(page, "Ranks") == [["step", "600 ns", "2.60 us"], ["load", "400 ns", "400 ns"]]
+    page.locator("#context").select_option(label="rank 1: trainer")
+    assert cells(page, "Zones")[0][:3] == ["step", "1", "3.00 us"]
+
+
+def test_warnings_come_first_and_the_theme_switches(drawn, asked):
+    path = SAMPLES / "perfetto" / "cut-short.pftrace"
+    page = drawn("report", path)
+    warnings = asked("info", path)["warnings"]
+    assert warnings
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    for warning in warnings:
+        expect(page.get_by_role("alert")).to_contain_text(warning["message"])
+    expect(page.locator("html")).to_have_css("background-color", "rgb(244, 245, 247)")
+    page.get_by_role("button", name="theme").press("Enter")
+    expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 25)")
+
+
+def test_names_stay_text_and_fit_the_page(drawn, hostile):
+    page = drawn("report", hostile)
+    assert sorted(row[0] for row in cells(page, "Zones")) == sorted(HOSTILE * 2)
+    assert len(set(page.locator("#zones .master .name").all_text_contents())) == len(HOSTILE)
+    page.locator("#context").select_option(label=f"gpu {HOSTILE[0]}")
+    for name in (HOSTILE[0], HOSTILE[-1]):
+        page.get_by_label("Search names").fill(name)
+        assert page.locator(".full-name").text_content() == name
+    assert cells(page, "Longest zones")[0][2:] == [f"gpu {HOSTILE[0]}", HOSTILE[1]]
+    page.locator(".flame").press("ArrowDown")
+    assert tooltip(page)[0] == HOSTILE[-1]
+    assert not page.locator("img, [onload]").count()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1400
+
+
+def test_names_stay_text_in_svg(drawn, hostile):
+    page = drawn("flame", hostile, "--kind", "cpu", name="flame.svg")
+    titles = page.locator("svg svg title").all_text_contents()
+    assert sorted(title.partition(": count")[0] for title in titles) == sorted(HOSTILE)
+    assert not page.locator("parsererror, script, img, [onload]").count()
+
+
+def test_an_empty_trace_says_so(drawn, tmp_path):
+    zonestore.Writer(path := tmp_path / "empty.zones").close()
+    for command in ("report", "flame", "histogram"):
+        expect(drawn(command, path).locator("main")).to_contain_text(re.compile("no (complete )?zones to show"))
+
+
+def test_a_log_without_times_is_shown_by_counts(drawn, asked):
+    path = SAMPLES / "sycl" / "made_ur_l0.log"
+    page = drawn("report", path)
+    assert cells(page, "Zones") == [[row["name"], count(row["count"])] for row in asked("stats", path)]
+    expect(page.locator("#flame")).to_contain_text("widths are numbers of calls")
+
+
+def test_a_page_says_what_it_leaves_out(drawn, tmp_path):
+    names = [f"name {number}" for number in range(8100)]
+    with zonestore.Writer(path := tmp_path / "many.zones") as out:
+        track = out.context("process").track("main")
+        for number, name in enumerate(names):
+            track.add(name, 10_000 * number, 1 + number)
+    page = drawn("report", path)
+    expect(page.locator("#zones")).to_contain_text("Left out: the 3,100 names with the least time")
+    expect(page.locator("#flame")).to_contain_text("Left out: the narrowest 100 paths")
+    page.get_by_label("Search names").fill("name 4000")
+    expect(page.locator(".detail")).to_contain_text("only the names with the most time have charts")
+
+
+def test_a_histogram_page_has_the_bins_of_the_command(drawn, asked, tracy):
+    arguments = "histogram", tracy, "--kind", "gpu", "--bins", "7", "--scale", "linear"
+    bins = [[f"{duration(b['low_ns'])} to {duration(b['high_ns'])}", count(b["count"])] for b in asked(*arguments)]
+    assert marks(drawn(*arguments), "Histogram of durations") == bins
+
+
+def test_a_notebook_shows_a_summary_and_a_working_flame_graph(visit, hostile, tmp_path):
+    with zonestore.open(hostile) as trace:
+        outputs = trace._repr_html_(), trace.plot_flame(kind="gpu")._repr_html_(), trace.plot_histogram()._repr_svg_()
+    (path := tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{''.join(outputs)}", "utf-8")
+    page = visit(path, scripted=False)
+    expect(page.locator("p").first).to_contain_text("18 CPU and 18 GPU zones")
+    assert HOSTILE[1] in page.locator("td").all_text_contents()
+    expect(page.locator(".zonestore-plot")).to_contain_text("36 in all")
+    expect(page.frame_locator("iframe").locator(".node.gpu")).to_have_count(len(HOSTILE))

@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lint test demo lock schema
+.PHONY: setup lint test demo lock schema bench
 
 setup: .venv/built
 
@@ -51,3 +51,6 @@ demo: setup
 
 schema: setup
 	$(BIN)/python schema/generate.py
+
+bench: setup
+	$(BIN)/python -m benchmarks $(BENCH)

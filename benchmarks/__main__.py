@@ -1,0 +1,26 @@
+"""Runs groups of benchmarks and prints a Markdown table for each."""
+
+import argparse
+from importlib import import_module
+
+from benchmarks import rows
+
+GROUPS = ("imports", "queries", "exports", "analyses", "cluster", "shapes", "billion")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; all by default")
+    parser.add_argument("--only", metavar="WORD", default="", help="the benchmarks with this in their name")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()!r}")
+    for group in arguments.groups or GROUPS:
+        print(f"\n### {group.capitalize()}\n\n{rows.HEADER}")
+        for benchmark in import_module(f"benchmarks.{group}").BENCHMARKS:
+            if arguments.only in benchmark.__name__:
+                for row in benchmark():
+                    print(row, flush=True)
+
+
+main()

@@ -1,0 +1,50 @@
+"""Writing zones: to other tools' formats, and through `Writer`."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.measuring import Cost, measure, program, zonestore
+from benchmarks.rows import same, timing
+from benchmarks.traces import FOLDER, capture, converted
+
+
+def gpu_csv() -> Iterator[str]:
+    zones, _ = converted(capture())
+    table = FOLDER / "gpu.csv"
+    ours = zonestore("convert", zones, table, "--kind", "gpu")
+    our_totals = _totals(table, "duration_ns")
+    theirs = None
+    if tool := peers.find("tracy-csvexport"):
+        theirs = measure(tool, "--gpu", capture(), into=table)
+        same("tracy-csvexport -g", our_totals, _totals(table, "GPU execution time"))
+    table.unlink()
+    yield timing("Every GPU zone (2M) as CSV", ours, "`tracy-csvexport -g`", theirs, faster=4)
+
+
+def viewers() -> Iterator[str]:
+    zones, importing = converted(capture())
+    for viewer, suffix in (("Perfetto", ".pftrace"), ("Tracy", ".tracy")):
+        out = FOLDER / f"exported{suffix}"
+        ours = zonestore("convert", zones, out, runs=3)
+        same(f"back from {viewer}", peers.our_totals(out), peers.our_totals(zones))
+        out.unlink()
+        yield timing(f"20M zones to {viewer}", ours, "their import", importing, within=3, under_mb=500)
+
+
+def writer() -> Iterator[str]:
+    zones, importing = converted(capture())
+    out = FOLDER / "written.zones"
+    ours = Cost(program("write_batches", zones, out, runs=3).answer)
+    same("Writer", peers.our_totals(out), peers.our_totals(zones))
+    out.unlink()
+    yield timing("20M zones in batches to `Writer`", ours, "their import", importing, within=1)
+
+
+def _totals(table: Path, duration: str) -> peers.Totals:
+    with table.open(newline="") as file:
+        return peers.totals((row["name"], 1, row[duration]) for row in csv.DictReader(file) if int(row[duration]))
+
+
+BENCHMARKS = (gpu_csv, viewers, writer)

@@ -1,0 +1,76 @@
+"""`convert` to `.zones` from each format, and the size of the result."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.measuring import program, zonestore
+from benchmarks.rows import same, size, timing
+from benchmarks.traces import capture, converted, generated, megabytes
+
+
+def tracy() -> Iterator[str]:
+    work = "Tracy 0.14, 20M zones"
+    zones, ours = converted(capture())
+    theirs = peers.csvexport(capture(), zones)
+    half = theirs.peak_mb / 2 if theirs and theirs.peak_mb else 500
+    yield timing(work, ours, "`tracy-csvexport`", theirs, faster=1.5, under_mb=half)
+    yield _floor(work, capture())
+    yield size("Its file", megabytes(zones), "the `.tracy` file", megabytes(capture()), most=0.75)
+    old, from_old = converted(generated("20m-0.10.tracy", "tracy", 20_000_000, version="0.10"))
+    same("Tracy 0.10", peers.our_totals(old), peers.our_totals(zones))
+    yield timing("Tracy 0.10 (LZ4), the same zones", from_old, "from 0.14", ours, within=1)
+
+
+def pytorch() -> Iterator[str]:
+    work = "PyTorch JSON, 250 MB"
+    trace = generated("pytorch/250mb.json", "pytorch", 250)
+    zones, ours = converted(trace)
+    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=8, under_mb=400)
+    theirs = None
+    if python := peers.find("hta-python"):
+        theirs = program("hta_load", trace.parent, python=python)
+        same("HolisticTraceAnalysis", _count(zones, "--category", "kernel"), int(theirs.output.split()[-1]))
+    yield timing(work, ours, "HolisticTraceAnalysis", theirs, faster=15)
+    theirs = program("orjson_load", trace)
+    same("orjson", _count(zones), theirs.answer)
+    yield timing(work, ours, "`orjson.loads`", theirs, faster=4)
+    yield _floor(work, trace)
+    packed = generated("250mb.json.gz", "pytorch", 250)
+    yield size("Its file", megabytes(zones), "the `.json.gz` file", megabytes(packed), most=1 / 3)
+    yield timing("PyTorch JSON, 2.5 GB", converted(generated("2500mb.json", "pytorch", 2500))[1], under_mb=400)
+
+
+def perfetto() -> Iterator[str]:
+    work = "Perfetto, 2M zones"
+    trace = generated("2m.pftrace", "perfetto", 2_000_000)
+    zones, ours = converted(trace)
+    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=15, under_mb=400)
+    yield _floor(work, trace)
+
+
+def databases() -> Iterator[str]:
+    for work, name, generator in (("rocpd", "2m.db", "rocm"), ("Nsight SQLite", "2m.sqlite", "nsight")):
+        trace = generated(name, generator, 2_000_000)
+        zones, ours = converted(trace)
+        theirs = program("sqlite_fetchall", trace, generator)
+        same("sqlite3", _count(zones), theirs.answer)
+        yield timing(f"{work}, 2M events", ours, "`sqlite3` `fetchall`", theirs, within=1.5, under_mb=500)
+    trace = generated("2m-rocprofv3.json", "rocm", 2_000_000)
+    yield timing(f"rocprofv3 JSON, {megabytes(trace):.0f} MB", converted(trace)[1], under_mb=500)
+
+
+def sycl() -> Iterator[str]:
+    small, large = (converted(generated(f"{size}mb.log", "sycl", size))[1] for size in (20, 200))
+    yield timing("SYCL log, 200 MB", large, "at 20 MB", small, within=10, under_mb=500)
+
+
+def _floor(work: str, trace: Path) -> str:
+    return timing(work, converted(trace)[1], "floor: read and decompress", program("floor", trace))
+
+
+def _count(zones: Path, *filters: str) -> int:
+    return sum(zonestore("info", zones, "--format", "json", *filters, runs=1).answer["zones"].values())
+
+
+BENCHMARKS = (tracy, pytorch, perfetto, databases, sycl)

@@ -1,0 +1,67 @@
+"""Times whole processes.
+
+A child's peak memory starts at its parent's, so the harness stays small: it imports neither numpy nor zonestore.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+RUNS = 5
+# Repeating stops once the runs have taken this long.
+ENOUGH_S = 25
+ZONESTORE = Path(sys.executable).with_name("zonestore")
+
+# Installed programs start from compiled bytecode.
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_s: float
+    cpu_s: float | None = None
+    peak_mb: float | None = None
+    output: str = ""
+
+    @property
+    def answer(self) -> Any:
+        return json.loads(self.output)
+
+
+def measure(*command: object, runs: int = RUNS, into: Path | None = None) -> Cost:
+    """The run with the median wall time. Standard output goes to a file: `into`, or one that is read back."""
+    costs: list[Cost] = []
+    while len(costs) < runs and sum(cost.wall_s for cost in costs) < ENOUGH_S:
+        costs.append(_run([str(word) for word in command], into))
+    return sorted(costs, key=lambda cost: cost.wall_s)[(len(costs) - 1) // 2]
+
+
+def zonestore(*arguments: object, runs: int = RUNS) -> Cost:
+    return measure(ZONESTORE, *arguments, runs=runs)
+
+
+def program(name: str, *arguments: object, runs: int = RUNS, python: str = sys.executable) -> Cost:
+    """Measures a script of `programs/`."""
+    return measure(python, Path(__file__).with_name("programs") / f"{name}.py", *arguments, runs=runs)
+
+
+def _run(command: list[str], into: Path | None) -> Cost:
+    with into.open("w+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=out, stderr=errors, env=_ENVIRONMENT)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{errors.read()}")
+        peak_mb = usage.ru_maxrss * _MAXRSS_BYTES / 1e6
+        return Cost(wall_s, usage.ru_utime + usage.ru_stime, peak_mb, "" if into else out.read())

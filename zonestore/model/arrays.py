@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
+# glibc hands freed memory back to the system until it has seen a larger block freed (see mallopt(3)). Without this
+# one, which is never touched, the arrays of each row group would be paged in afresh.
+np.empty(16 << 20, np.uint8)
+
 
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, copied only if the column is in several pieces."""

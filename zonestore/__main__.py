@@ -1,3 +1,3 @@
-from zonestore.cli import main
+from zonestore.cli import run_as_process
 
-raise SystemExit(main())
+run_as_process()

@@ -5,8 +5,10 @@ that is asked for is imported.
 """
 
 import argparse
+import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -38,6 +40,7 @@ COMMANDS = {
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,9 +56,19 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def run_as_process() -> NoReturn:
+    """`main`, with the settings that only the owner of a process may make."""
     # Nothing here multiplies matrices, and numpy's BLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects that a command makes are modules, which a collection would only walk through again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     notes = logging.StreamHandler(sys.stderr)
     notes.setFormatter(logging.Formatter("note: %(message)s"))
     logging.getLogger("zonestore").addHandler(notes)

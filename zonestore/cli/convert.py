@@ -27,8 +27,9 @@ def run(arguments: argparse.Namespace) -> None:
     format = saving.output_format(arguments.output, arguments.to)
     if url := Url.parse(arguments.output):
         url.check_bucket()
-    dataset = options.opened(arguments, converting=True)
-    saving.save(dataset, selection, arguments.output, format)
+    draft = None if selection else saving.draft_of(arguments.output, format, arguments.resources)
+    dataset = options.opened(arguments, converting=True, draft=draft)
+    saving.save(dataset, selection, arguments.output, format, draft)
     if selection and not search(dataset, selection, limit=1).num_rows:
         output.note_nothing(dataset, selection)
     if dataset.skipped:

@@ -11,6 +11,7 @@ from zonestore.files.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_da
 from zonestore.model.text import printable
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ROLES
+from zonestore.store.atomic import Draft
 
 _MOST_WARNINGS_SHOWN = 20
 
@@ -105,7 +106,13 @@ def selection(arguments: argparse.Namespace) -> Selection:
     return select(**{name: getattr(arguments, name) for name in Filters.__annotations__})
 
 
-def opened(arguments: argparse.Namespace, traces: Sequence[str] | None = None, *, converting: bool = False) -> Dataset:
+def opened(
+    arguments: argparse.Namespace,
+    traces: Sequence[str] | None = None,
+    *,
+    converting: bool = False,
+    draft: Draft | None = None,
+) -> Dataset:
     """Opens the command's traces, or these, and shows their warnings."""
     options = OpenOptions(
         merge_streams=arguments.merge_streams,
@@ -115,6 +122,7 @@ def opened(arguments: argparse.Namespace, traces: Sequence[str] | None = None, *
         offsets=dict(arguments.offset or ()),
         jobs=arguments.jobs,
         scheduler=arguments.scheduler,
+        draft=draft,
         watch=lambda recordings: watching(recordings, suggest_convert=not converting),
     )
     dataset = open_dataset(arguments.traces if traces is None else traces, options)

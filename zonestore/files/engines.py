@@ -1,7 +1,5 @@
 """Where the work on many recordings is done. This is the default: one machine, with a process for each core."""
 
-import shutil
-import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +16,7 @@ from zonestore.analysis.threads import threaded
 from zonestore.files.importing import attempt, load, load_open
 from zonestore.files.inputs import File, Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
+from zonestore.model.scratch import scratch_folder
 
 T = TypeVar("T")
 
@@ -80,9 +79,7 @@ class LocalEngine:
 
     @cached_property
     def _folder(self) -> Path:
-        folder = tempfile.mkdtemp(prefix="zonestore-")
-        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder)
+        return self._cleanup.enter_context(scratch_folder())
 
     def _in_processes(self, calls: Iterable[Callable[[], T]], ahead: int) -> Iterator[T]:
         # Not the standard pool: a fork is unsafe beside Arrow's threads, and a spawn runs the user's script again.

@@ -18,6 +18,7 @@ from zonestore.analysis.outline import Outline
 from zonestore.files.inputs import OWN_FORMAT, File, Recognised, Recording, blaming, recognise
 from zonestore.model.errors import InputError, OutputError
 from zonestore.model.warnings import Problem
+from zonestore.store.atomic import Draft
 from zonestore.store.reader import Store
 
 T = TypeVar("T")
@@ -63,36 +64,43 @@ def temporary_store(name: str, write: Callable[[IO[bytes]], None], resources: Ex
 
 
 @contextmanager
-def needing_room(name: str) -> Iterator[None]:
+def needing_room(name: str, place: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-        raise OutputError(f"{tempfile.gettempdir()}: cannot hold the import of {name}: {error.strerror}") from error
+        place = place or tempfile.gettempdir()
+        raise OutputError(f"{place}: cannot hold the import of {name}: {error.strerror}") from error
 
 
 class SingleEngine:
     """The engine of a single file, which needs no other process."""
 
-    def __init__(self, resources: ExitStack) -> None:
+    def __init__(self, resources: ExitStack, draft: Draft | None) -> None:
         self._resources = resources
+        self._draft = draft
 
     def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
         return (attempt(recognise, file) for file in files)
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Stored | InputError]:
-        return (attempt(load_open, recording, self._resources) for recording in recordings)
+        return (attempt(load_open, recording, self._resources, self._draft) for recording in recordings)
 
     def workers(self, parts: int) -> None:
         return None
 
 
-def load_open(recording: Recording, resources: ExitStack) -> Stored:
-    """For a trace of one recording, which stays open and leaves no file behind if the process is killed."""
+def load_open(recording: Recording, resources: ExitStack, draft: Draft | None = None) -> Stored:
+    """For a trace of one recording, which stays open. It is imported into the draft, or else into a nameless file."""
     file = recording.files[0]
     with blaming(recording.name):
-        if recording.sources:
+        if recording.sources and draft:
+            with needing_room(recording.name, draft.name):
+                import_recording(recording, draft.file)
+                draft.file.flush()
+            store = Store(pa.PythonFile(draft.file, "r"), recording.name)
+        elif recording.sources:
             store = temporary_store(recording.name, lambda out: import_recording(recording, out), resources)
         elif isinstance(file.place, Path):
             store = Store(resources.enter_context(file.open()), recording.name)

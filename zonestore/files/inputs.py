@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from zonestore import formats
 from zonestore.formats.source import MAGIC_BYTES, Source
 from zonestore.model.errors import InputError
 from zonestore.model.notes import note
+from zonestore.model.scratch import scratch_folder
 from zonestore.store.directory import PARQUET_MAGIC, is_store
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ def _local_file(name: str, *, optional: bool = False) -> File:
 
 
 def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
-    copy = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="zonestore-")), "input")
+    copy = resources.enter_context(scratch_folder()) / "input"
     with (
         nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as pipe,
         copy.open("wb") as out,

@@ -15,6 +15,7 @@ from zonestore.model.errors import InputError, QueryError, UnknownFormatError
 from zonestore.model.notes import note
 from zonestore.model.times import Time, parse_time
 from zonestore.model.warnings import Problem, TraceWarning
+from zonestore.store.atomic import Draft
 
 if TYPE_CHECKING:
     from zonestore.files.engines import Engine
@@ -36,6 +37,8 @@ class OpenOptions:
     jobs: int | None = None
     # An address, or a `distributed.Client`.
     scheduler: Any = None
+    # Where a single recording is imported, so that saving it needs no copy.
+    draft: Draft | None = None
     # Called with the recordings to import. They are imported within the context that it returns.
     watch: Callable[[list[Recording]], AbstractContextManager[object]] = nullcontext
 
@@ -98,7 +101,7 @@ def _engine(options: OpenOptions, files: int, resources: ExitStack) -> "Engine":
     if options.jobs is not None and not (isinstance(options.jobs, int) and options.jobs >= 1):
         raise QueryError(f"the number of jobs must be a whole number from 1 up, not {options.jobs!r}")
     if options.scheduler is None and files <= 1:
-        return SingleEngine(resources)
+        return SingleEngine(resources, options.draft)
     if options.scheduler is None:
         from zonestore.files.engines import LocalEngine
 

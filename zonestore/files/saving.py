@@ -21,7 +21,7 @@ from zonestore.model.errors import OutputError
 from zonestore.model.export import Export
 from zonestore.model.notes import note
 from zonestore.store import versions
-from zonestore.store.atomic import replacing
+from zonestore.store.atomic import Draft, is_replaceable, replacing
 from zonestore.store.remote import Url
 
 OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
@@ -57,10 +57,21 @@ def protect_inputs(dataset: Dataset, path: PathLike) -> None:
         raise OutputError(f"{shown(path)}: this is one of the inputs, which are never overwritten")
 
 
-def save(dataset: Dataset, selection: Selection, path: PathLike, format: str | None = None) -> None:
+def draft_of(path: PathLike, format: str, resources: ExitStack) -> Draft | None:
+    """A file to import into, if an import could become this output as it is."""
+    plain = format == OWN_FORMAT and Path(shown(path)).suffix.lower() not in _COMPRESSORS
+    return Draft(path, resources) if plain and is_replaceable(path) else None
+
+
+def save(
+    dataset: Dataset, selection: Selection, path: PathLike, format: str | None = None, draft: Draft | None = None
+) -> None:
     format = output_format(path, format)
     protect_inputs(dataset, path)
     query = Query.of(dataset, selection)
+    if draft and draft.path.stat().st_size and _is_one_file(dataset, query):
+        draft.publish()
+        return
     with replacing(path) as file, ExitStack() as resources:
         if compressor := _COMPRESSORS.get(Path(shown(path)).suffix.lower()):
             file = resources.enter_context(compressor(file))

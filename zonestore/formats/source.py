@@ -4,7 +4,6 @@ import gzip
 import io
 import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from zonestore.model.errors import InputError
+from zonestore.model.scratch import scratch_folder
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -70,7 +70,7 @@ class Source:
         if self._in_place:
             yield self.path
             return
-        with tempfile.TemporaryDirectory(prefix="zonestore-") as folder:
+        with scratch_folder() as folder:
             copy = Path(folder, "content")
             with self.open() as stream, copy.open("wb") as out:
                 shutil.copyfileobj(stream, out)

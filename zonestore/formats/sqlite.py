@@ -1,7 +1,6 @@
 """SQLite databases, read as Arrow columns and without writing anything beside them."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ import pyarrow.compute as pc
 from zonestore.formats.source import Source
 from zonestore.model.arrays import contiguous, to_numpy
 from zonestore.model.errors import InputError
+from zonestore.model.scratch import scratch_folder
 
 BATCH_ROWS = 1 << 16
 
@@ -46,7 +46,7 @@ def open_database(source: Source) -> Iterator["Database"]:
         log = path.with_name(f"{path.name}-wal")
         if log.exists() and log.stat().st_size:
             # SQLite reads a write-ahead log through an index that it creates beside it, so it gets a copy of both.
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="zonestore-"))
+            folder = stack.enter_context(scratch_folder())
             shutil.copyfile(log, Path(folder, "copy-wal"))
             uri = f"{shutil.copyfile(path, Path(folder, 'copy')).as_uri()}?mode=ro"
         else:

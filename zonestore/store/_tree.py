@@ -196,7 +196,7 @@ class Indexer:
     ) -> tuple[Any, ...]:
         """Indexes one row group. `launchers` is negative for a zone without one, or is empty.
 
-        Returns each zone's path and that path's slot; for each slot its path and longest zone; the rows of
+        Returns each zone's path and that path's slot; for each slot its path, label and longest zone; the rows of
         `carried`; and the group's earliest start and latest end.
         """
         size: int64_t = lanes.shape[0]
@@ -279,12 +279,16 @@ class Indexer:
                 self.stack[depth].depth, self.stack[depth].path = depth, id
                 self.height += 1
         self.next_id += size
-        present = arrays[2][:slot_count].copy(), arrays[3][:slot_count].copy()
+        slot_labels = self.all_paths()["label_id"][arrays[2][:slot_count]]
+        present = arrays[2][:slot_count].copy(), slot_labels, arrays[3][:slot_count].copy()
         return arrays[0], arrays[1], *present, arrays[4][:carried_count].copy(), earliest, latest
 
     def finish(self) -> Any:
-        """All paths, as an array of `PATH` that lives as long as the indexer."""
         self.close_to(0)
+        return self.all_paths()
+
+    def all_paths(self) -> Any:
+        """An array of `PATH`, which lasts until the next group is indexed and no longer than the indexer."""
         size: cython.Py_ssize_t = self.path_count * cython.sizeof(Path)
         return np.frombuffer(PyMemoryView_FromMemory(cython.cast(cython.p_char, self.paths), size, PyBUF_READ), PATH)
 

@@ -4,7 +4,6 @@ import errno
 import io
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from typing import IO, Any, Self
 import pyarrow as pa
 
 from zonestore.model.errors import OutputError
+from zonestore.model.scratch import scratch_folder
 
 _URL = re.compile(r"([a-z][a-z0-9+]+://)([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
 _SECRET = re.compile(r"^[^:@]*:[^@]*@")
@@ -82,7 +82,7 @@ class Url:
         """A local file that is uploaded if the block ends without an error."""
         from pyarrow.fs import copy_files
 
-        with self._writing(), tempfile.TemporaryDirectory(prefix="zonestore-") as folder:
+        with self._writing(), scratch_folder() as folder:
             draft = Path(folder, "draft")
             with draft.open("wb") as file:
                 yield file

@@ -4,13 +4,14 @@ import zlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zonestore.model.arrays import Ints, contiguous, to_arrow, to_numpy
+from zonestore.model.arrays import Ints, contiguous, run_starts, to_arrow, to_numpy
 from zonestore.model.times import LATEST, NO_START
 from zonestore.model.zone_event import undocumented
 from zonestore.store import _tree, tables, versions
@@ -83,7 +84,7 @@ class StoreWriter:
     def write(self, group: RowGroup, catalogue: Catalogue) -> tuple[int, int]:
         """Adds a row group, and returns its earliest start and its latest end."""
         launchers = group.columns.get("launcher_id")
-        paths, slots, present, longest, carried, start_ns, end_ns = self._indexer.index(
+        paths, slots, present, labels, longest, carried, start_ns, end_ns = self._indexer.index(
             group.lane,
             group.label,
             group.depth,
@@ -96,7 +97,7 @@ class StoreWriter:
         self._presence.append(pa.table([present, longest], names=tables.PRESENCE.names))
         self._carried.append(carried)
         self._await(_GROUPS_IN_FLIGHT - 1)
-        self._in_flight.append(self._encoder.submit(self._encode, group, paths, slots, len(present), catalogue))
+        self._in_flight.append(self._encoder.submit(self._encode, group, paths, slots, labels, catalogue))
         return start_ns, end_ns
 
     def finish(self, format: str, origin_ns: int | None, side_tables: dict[str, pa.Table]) -> None:
@@ -127,23 +128,23 @@ class StoreWriter:
         while len(self._in_flight) > most:
             self._extents.append(self._in_flight.popleft().result())
 
-    def _encode(self, group: RowGroup, paths: Ints, slots: Ints, present: int, catalogue: Catalogue) -> Extent:
-        example = np.empty(present, np.intp)
-        example[slots] = np.arange(len(slots))
-        tracks = catalogue.tracks.take(catalogue.lanes["track_id"].take(group.lane[example]))
+    def _encode(self, group: RowGroup, paths: Ints, slots: Ints, labels: Ints, catalogue: Catalogue) -> Extent:
+        firsts = run_starts(group.lane)
+        lengths = np.diff(firsts, append=len(paths))
+        tracks = catalogue.tracks.take(catalogue.lanes["track_id"].take(group.lane[firsts]))
         contexts = catalogue.contexts.select(["kind", "name"]).take(tracks["context_id"])
         columns = group.columns | {
-            "kind": _spread(contexts["kind"], slots),
-            "context": _spread(contexts["name"], slots),
-            "track": _spread(tracks["name"], slots),
-            "name": _spread(catalogue.labels["name"].take(group.label[example]), slots),
+            "kind": _repeated(contexts["kind"], lengths),
+            "context": _repeated(contexts["name"], lengths),
+            "track": _repeated(tracks["name"], lengths),
+            "name": _coded(catalogue.labels["name"].take(labels)).take(slots),
             "start_ns": to_arrow(group.start_ns, group.start_ns != NO_START),
             "duration_ns": to_arrow(group.duration_ns, group.duration_ns >= 0),
             "path_id": pa.array(paths),
         }
         if "args" in columns:
             columns["packed_args"] = pack_args(columns["args"])
-        arrays = [columns[f.name] if f.name in columns else pa.nulls(len(paths), f.type) for f in self._schema]
+        arrays = [columns[f.name] if f.name in columns else _nulls(len(paths), f.type) for f in self._schema]
         self._parquet.write_table(pa.table(arrays, schema=self._schema), row_group_size=len(paths))
         return self._append(self._pages.drain())
 
@@ -195,11 +196,19 @@ def _parquet_writer(sink: _Pages, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def _spread(values: pa.ChunkedArray, slots: Ints) -> pa.DictionaryArray:
-    """One value a slot, as a dictionary column with one value a zone."""
-    encoded = contiguous(values).cast(pa.string()).dictionary_encode()
-    codes = to_numpy(encoded.indices).take(slots) if len(encoded.dictionary) > 1 else np.zeros_like(slots)
-    return pa.DictionaryArray.from_arrays(codes, encoded.dictionary, safe=False)
+def _coded(values: pa.ChunkedArray) -> pa.DictionaryArray:
+    return contiguous(values).cast(pa.string()).dictionary_encode()
+
+
+def _repeated(values: pa.ChunkedArray, lengths: Ints) -> pa.DictionaryArray:
+    coded = _coded(values)
+    codes = np.repeat(to_numpy(coded.indices), lengths) if len(coded.dictionary) > 1 else _zeros(lengths.sum())
+    return pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
+
+
+# Most groups are of one size.
+_zeros = lru_cache(1)(partial(np.zeros, dtype=np.int32))
+_nulls = lru_cache(4)(pa.nulls)
 
 
 def _from_rows(rows: Ints, schema: pa.Schema) -> pa.Table:

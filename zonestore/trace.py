@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from zonestore.analysis import flame, frames, histogram, overview, search, stats, zones
+from zonestore.analysis import calls, flame, frames, histogram, overview, search, stats, zones
 from zonestore.analysis.clocks import CLOCKS
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.expressions import selection_of
@@ -20,9 +20,9 @@ from zonestore.analysis.flame_difference import difference
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.query import Query
-from zonestore.analysis.selection import Filters, Selection, select
+from zonestore.analysis.selection import Filters, Names, Selection, select
 from zonestore.files import saving
-from zonestore.files.inputs import PathLike
+from zonestore.files.inputs import Input, PathLike, is_table
 from zonestore.files.opening import OpenOptions, open_dataset
 from zonestore.model.arrays import Ints
 from zonestore.model.contexts import Context, Track
@@ -38,10 +38,11 @@ if TYPE_CHECKING:
 
 
 def open(
-    inputs: PathLike | Iterable[PathLike],
+    inputs: Input | pl.LazyFrame | Iterable[Input],
     *,
     merge_streams: bool | None = None,
     strict: bool = False,
+    time_unit: str | None = None,
     skip_bad: bool = False,
     align_on: str | None = None,
     offset: Mapping[int, Time] | Mapping[str, Time] | Mapping[int | str, Time] | None = None,
@@ -53,20 +54,23 @@ def open(
     A `.zones` file is read in place. Any other is imported into a temporary file, which lasts as long as the trace.
 
     Args:
-        inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`.
+        inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`; or a DataFrame or
+            Arrow table with a zone a row.
         merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
             taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
         strict: Raise `InputError` if the import dropped or repaired anything.
+        time_unit: `"ns"`, `"us"`, `"ms"` or `"s"`, for the time columns of a table that state no unit.
         skip_bad: Go on without the files that cannot be read. `Trace.warnings` lists them.
         align_on: Set the clocks by the zones of this name, which end together on all ranks. See `Trace.clocks`.
         offset: Times to add by hand, by rank, file or host, as in `{3: "-250us"}`.
         jobs: The number of processes that work on many files. The default is one for each core, where that pays.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to work there instead.
     """
-    listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    listed: Any = [inputs] if isinstance(inputs, str | os.PathLike) or is_table(inputs) else inputs
     options = OpenOptions(
         merge_streams=merge_streams,
         strict=strict,
+        time_unit=time_unit,
         skip_bad=skip_bad,
         align_on=align_on,
         offsets=offset or {},
@@ -190,6 +194,19 @@ class Trace:
     def children(self, ids: int | Iterable[int]) -> pl.DataFrame:
         """The zones directly below any of these, whatever the filters."""
         return self._describe(zones.children(self._dataset, _as_ids(ids)))
+
+    def calls(
+        self, *, layer: Names = None, failed: bool = False, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """API calls in order, each followed by those that it made. `level` is a row's depth in that tree.
+
+        Args:
+            layer: Only these tracing kinds, such as `"UR"` or `["UR", "L0"]`.
+            failed: Only calls that returned an error or never returned, and the zones that hold them.
+            limit: The most rows to return.
+        """
+        layers = [layer] if isinstance(layer, str) else layer or ()
+        return pl.DataFrame(calls.calls(self._dataset, self._selected(filters), layers, failed=failed, limit=limit))
 
     def histogram(
         self, *, bins: int = histogram.DEFAULT_BINS, scale: histogram.Scale = "log", **filters: Unpack[Filters]

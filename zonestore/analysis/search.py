@@ -30,13 +30,16 @@ def search(
     dataset: Dataset, selection: Selection, sort: Sort = "start", limit: int | None = None, *, stack: bool = False
 ) -> pa.Table:
     """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last."""
+    query = Query.of(dataset, selection)
+    return describe(dataset, query, first_ids(dataset, query, sort, limit), stack=stack)
+
+
+def first_ids(dataset: Dataset, query: Query, sort: Sort, limit: int | None) -> Ints:
     if sort not in SORTS:
         raise QueryError(f"{sort!r} is not an order; choose from {', '.join(SORTS)}")
     if limit is not None and limit < 0:
         raise QueryError(f"the limit cannot be negative, as {limit} is")
-    query = Query.of(dataset, selection)
-    ids = dataset.reduce(lambda found: _best(np.concatenate(found, axis=1), limit), _candidates, query, sort, limit)[1]
-    return describe(dataset, query, ids, stack=stack)
+    return dataset.reduce(lambda found: _best(np.concatenate(found, axis=1), limit), _candidates, query, sort, limit)[1]
 
 
 def describe(dataset: Dataset, query: Query, ids: Ints, *, stack: bool = False) -> pa.Table:

@@ -31,7 +31,7 @@ COMMANDS = {
     #
     "stragglers": "find the ranks that the others wait for, and why",
     #
-    # calls
+    "calls": "print API calls in order, with their arguments and results",
     #
     "kinds": "list tracing kinds and operations with their counts",
     "report": "write one HTML page with every view of a trace",

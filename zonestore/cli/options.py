@@ -63,6 +63,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help=f"one track for each GPU; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
     )
+    group.add_argument("--time-unit", metavar="ns|us|ms|s", help="for the time columns of a table that state no unit")
     group.add_argument("--strict", action="store_true", help="fail if the import drops or repairs anything")
     group.add_argument("--skip-bad", action="store_true", help="go on without the files that cannot be read")
     group.add_argument("--align-on", metavar="NAME", help="set the clocks by zones that end together on all ranks")
@@ -117,6 +118,7 @@ def opened(
     options = OpenOptions(
         merge_streams=arguments.merge_streams,
         strict=arguments.strict,
+        time_unit=arguments.time_unit,
         skip_bad=arguments.skip_bad,
         align_on=arguments.align_on,
         offsets=dict(arguments.offset or ()),

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeGuard, cast
 
 import pyarrow as pa
 
@@ -24,7 +24,15 @@ from zonestore.store.directory import PARQUET_MAGIC, is_store
 if TYPE_CHECKING:
     from zonestore.store.remote import Url
 
+
+class Table(Protocol):
+    """A DataFrame or an Arrow table, with a zone a row."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
 PathLike = str | os.PathLike[str]
+Input = PathLike | Table
 STANDARD_INPUT = "-"
 OWN_FORMAT = "zones"
 # A local rank repeats on each host.
@@ -41,7 +49,7 @@ class File:
     size: int
     # Found in a folder, so it may turn out to be no trace without harm.
     optional: bool = False
-    # A copy of a pipe, which only this machine has.
+    # A copy of a pipe or of a table in memory, which only this machine has.
     piped: bool = False
 
     def open(self) -> pa.NativeFile:
@@ -91,13 +99,26 @@ def url_of(given: PathLike) -> "Url | None":
     return Url.parse(given)
 
 
-def shown(given: PathLike) -> str:
-    return str(url_of(given) or os.fspath(given))
+def is_table(given: object) -> TypeGuard[Table]:
+    """A single column, which has a type, is no table: it may list file names."""
+    sort = type(given)
+    is_column = hasattr(sort, "dtype") or hasattr(sort, "type")
+    return (hasattr(sort, "__arrow_c_stream__") or hasattr(sort, "collect_schema")) and not is_column
 
 
-def files_of(given: PathLike, resources: ExitStack) -> list[File]:
-    """Expands a folder or a pattern. `resources` keeps copies of pipes."""
+def shown(given: Input) -> str:
+    if is_table(given):
+        return type(given).__name__
+    path = cast(PathLike, given)
+    return str(url_of(path) or os.fspath(path))
+
+
+def files_of(given: Input, resources: ExitStack) -> list[File]:
+    """Expands a folder or a pattern. `resources` keeps copies of pipes and of tables in memory."""
     with blaming(shown(given)):
+        if is_table(given):
+            return [_copy_of_table(given, resources)]
+        given = cast(PathLike, given)
         if url := url_of(given):
             from zonestore.files.objects import objects
 
@@ -221,6 +242,14 @@ def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
     ):
         shutil.copyfileobj(pipe, out)
     return copy
+
+
+def _copy_of_table(table: Table, resources: ExitStack) -> File:
+    from zonestore.formats.table.columnar import spool
+
+    copy = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="zonestore-")), "input")
+    spool(table, copy)
+    return File(shown(table), copy, copy.stat().st_size, piped=True)
 
 
 def _unpacks_to_own(source: Source) -> bool:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from zonestore.analysis.dataset import Dataset, Stored
 from zonestore.files.importing import SingleEngine
-from zonestore.files.inputs import File, PathLike, Recording, distinct, files_of, ranks_in, recordings, shown
+from zonestore.files.inputs import File, Input, Recording, distinct, files_of, ranks_in, recordings, shown
 from zonestore.model.errors import InputError, QueryError, UnknownFormatError
 from zonestore.model.notes import note
-from zonestore.model.times import Time, parse_time
+from zonestore.model.times import Time, parse_time, parse_unit
 from zonestore.model.warnings import Problem, TraceWarning
 from zonestore.store.atomic import Draft
 
@@ -29,6 +29,7 @@ class OpenOptions:
     # None leaves it to the environment.
     merge_streams: bool | None = None
     strict: bool = False
+    time_unit: str | None = None
     skip_bad: bool = False
     align_on: str | None = None
     # By rank, file or host.
@@ -43,11 +44,12 @@ class OpenOptions:
     watch: Callable[[list[Recording]], AbstractContextManager[object]] = nullcontext
 
 
-def open_dataset(inputs: Iterable[PathLike], options: OpenOptions) -> Dataset:
+def open_dataset(inputs: Iterable[Input], options: OpenOptions) -> Dataset:
     inputs = list(inputs)
     if not inputs:
         raise InputError("no trace was given")
     offsets_ns = {str(whose): parse_time(time) for whose, time in options.offsets.items()}
+    unit_ns = None if options.time_unit is None else parse_unit(options.time_unit)
     merge_streams = options.merge_streams
     if merge_streams is None:
         merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
@@ -56,6 +58,8 @@ def open_dataset(inputs: Iterable[PathLike], options: OpenOptions) -> Dataset:
         files = _list(inputs, rejects, resources)
         engine = _engine(options, len(files), resources)
         found = _recognise(files, engine, rejects)
+        for source in (source for recording in found for source in recording.sources):
+            source.time_unit_ns = unit_ns
         with options.watch([recording for recording in found if recording.sources]):
             stored = _load(found, engine, rejects)
         rejects.note_passed_over()
@@ -113,7 +117,7 @@ def _engine(options: OpenOptions, files: int, resources: ExitStack) -> "Engine":
     return DaskEngine(options.scheduler, resources)
 
 
-def _list(inputs: Sequence[PathLike], rejects: _Rejects, resources: ExitStack) -> list[File]:
+def _list(inputs: Sequence[Input], rejects: _Rejects, resources: ExitStack) -> list[File]:
     files = []
     for given in inputs:
         try:

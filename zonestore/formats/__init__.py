@@ -27,7 +27,7 @@ READERS: tuple[str, ...] = (
     "rocm",
     "perfetto",
     "chrome",
-    # "table",
+    "table",
     "ftrace",
     "sycl",
 )
@@ -50,7 +50,11 @@ WRITERS: dict[str, Output] = {
     #
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     #
-    # "csv", "parquet", "arrow", "speedscope" (".speedscope.json"), "folded"
+    "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
+    "folded": Output("folded", (".folded", ".collapsed")),
+    "csv": Output("table.csv_writer", (".csv",)),
+    "parquet": Output("table.writers", (".parquet",), function="write_parquet"),
+    "arrow": Output("table.writers", (".arrow", ".feather", ".ipc"), function="write_arrow"),
 }
 
 

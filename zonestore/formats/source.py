@@ -42,6 +42,8 @@ class Source:
         self.progress = 0.0
         # Set when the compression around the content ends early. The importer reports it.
         self.cut_short = False
+        # The user's unit for the time columns of a table that state none.
+        self.time_unit_ns: int | None = None
         self._codec: Any = next((codec for mark, codec in _CODECS.items() if magic.startswith(mark)), None)
 
     @property

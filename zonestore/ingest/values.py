@@ -16,6 +16,13 @@ from zonestore.model.zone_event import TEXT
 Check = Callable[[Any], Any]
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"JSON has no {name}")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
 def is_text(type: pa.DataType) -> bool:
     if pa.types.is_dictionary(type):
         return is_text(type.value_type)
@@ -38,6 +45,8 @@ def batches_of(table: Any, rows: int) -> pa.RecordBatchReader:
     """An Arrow table, batch or stream, or a DataFrame, in batches of at most this many rows."""
     if type(table).__module__.partition(".")[0] == "pandas":
         table = pa.Table.from_pandas(table, preserve_index=False)
+    elif type(table).__name__ == "LazyFrame":
+        table = table.collect()
     stream = pa.RecordBatchReader.from_stream(table)
     pieces = (batch.slice(first, rows) for batch in stream for first in range(0, batch.num_rows, rows))
     return pa.RecordBatchReader.from_batches(stream.schema, pieces)
@@ -85,12 +94,14 @@ def value_check(type: pa.DataType) -> Check:
 
 
 def checked_args(value: Any) -> str | None:
-    """`args` as the store wants them, from a mapping or the JSON text of one."""
-    members = json.loads(value) if isinstance(value, str) else value
+    """`args` as the store wants them, from a mapping or the JSON text of one. Such a text keeps its every digit."""
+    members = _DECODER.decode(value) if isinstance(value, str) else value
     if not isinstance(members, Mapping):
         raise ValueError("it is neither a mapping nor a JSON object")
     if not members:
         return None
+    if isinstance(value, str):
+        return _checked_text(value.strip())
     text = json.dumps(dict(members), ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
     return _checked_text(text)
 

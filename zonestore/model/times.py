@@ -35,6 +35,13 @@ UNITS_NS = {
 _TYPED = re.compile(r"\s*([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[+-]?\d{1,2})?)\s*([^\W\d]*)\s*")
 
 
+def parse_unit(unit: str) -> int:
+    """The nanoseconds in a unit such as `"us"`."""
+    if str(unit).lower() not in UNITS_NS:
+        raise QueryError(f"{unit!r} is not a unit of time; choose from ns, us, ms, s")
+    return UNITS_NS[unit.lower()]
+
+
 def parse_time(time: Time) -> int:
     """Nanoseconds from `"250us"`, `"1.5 ms"`, a `timedelta` or integer nanoseconds."""
     if isinstance(time, timedelta):

@@ -50,6 +50,8 @@ class Problem(Enum):
     LONG_ARGUMENTS = "a call's arguments were cut at 256 KiB"
 
     # Tables
+    ROW_WITHOUT_START = "a row without a start was dropped"
+    UNSUPPORTED_COLUMN = "a column of a type that an extension cannot have was dropped"
 
     @property
     def code(self) -> str:

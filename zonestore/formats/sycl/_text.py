@@ -58,11 +58,18 @@ def take_until(text: cython.pointer[Span], literal: cython.p_const_char) -> Span
 
 
 def stripped(text: Span) -> Span:
-    while text.at < text.end and text.at[0] <= ord(" "):
+    while text.at < text.end and is_space(text.at[0]):
         text.at += 1
-    while text.at < text.end and (text.end - 1)[0] <= ord(" "):
+    while text.at < text.end and is_space((text.end - 1)[0]):
         text.end -= 1
     return text
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_space(byte: cython.uchar) -> cython.bint:
+    return byte == ord(" ") or ord("\t") <= byte <= ord("\r")
 
 
 def is_word(byte: cython.uchar) -> cython.bint:

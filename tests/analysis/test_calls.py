@@ -1,0 +1,92 @@
+import pytest
+
+import zonestore
+
+LOG = """\
+[UR:TID 1:main.cpp:10]
+urFinish(
+ {
+[UR:TID 2:<unknown>:0]
+urAlloc(
+ {
+*  [L0:TID 2:<unknown>:0]
+*  zeAlloc(
+*     size: 64
+*  ) ---> ZE_RESULT_ERROR_UNSUPPORTED_SIZE (too large)
+} .size = 64, .name = \x1b[2J)
+---> UR_RESULT_SUCCESS
+*  [L0:TID 1:<unknown>:0]
+*  zeWait(
+*  ) ---> ZE_RESULT_SUCCESS (success)
+} .hQueue = 0x1)
+---> UR_RESULT_SUCCESS
+[UR:TID 1:main.cpp:12]
+urCrash(
+"""
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("calls") / "run.log"
+    path.write_text(LOG)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [("urFinish", 0), ("zeWait", 1), ("urAlloc", 0), ("zeAlloc", 1), ("urCrash", 0)]),
+        ({"layer": "l0"}, [("zeAlloc", 0), ("zeWait", 0)]),
+        ({"layer": ["UR", "CU"], "limit": 2}, [("urFinish", 0), ("urAlloc", 0)]),
+        ({"failed": True}, [("urAlloc", 0), ("zeAlloc", 1), ("urCrash", 0)]),
+        ({"failed": True, "layer": "L0"}, [("urAlloc", 0), ("zeAlloc", 1)]),
+        ({"track": "thread 2"}, [("urAlloc", 0), ("zeAlloc", 1)]),
+        ({"layer": "PI"}, []),
+    ],
+)
+def test_calls_come_in_order_each_followed_by_its_own(log, options, expected):
+    assert zonestore.open(log).calls(**options).select("name", "level").rows() == expected
+
+
+def test_the_compact_tree_has_arguments_and_results_but_no_time(cli, log):
+    assert cli("calls", log).out.splitlines() == [
+        "urFinish(hQueue=0x1) -> UR_RESULT_SUCCESS",
+        "  zeWait() -> ZE_RESULT_SUCCESS",
+        "urAlloc(size=64, name=\\x1b[2J) -> UR_RESULT_SUCCESS",
+        "  zeAlloc(size=64) -> ZE_RESULT_ERROR_UNSUPPORTED_SIZE",
+        "urCrash() -> never returned",
+    ]
+
+
+def test_verbose_adds_layer_thread_and_source_location(cli, log):
+    outcome = cli("calls", log, "--verbose", "--limit", 1)
+    assert outcome.out == "UR  thread 1  urFinish(hQueue=0x1) -> UR_RESULT_SUCCESS  at main.cpp:10\n"
+
+
+def test_json_tells_a_failed_call_from_its_caller(cli, log):
+    rows = cli("calls", log, "--failed", "--layer", "L0", "--format", "json").json
+    assert [(row["name"], row["failed"], row["args"]["size"]) for row in rows] == [
+        ("urAlloc", False, 64),
+        ("zeAlloc", True, 64),
+    ]
+
+
+def test_an_unknown_layer_is_refused_with_those_that_exist(cli, log):
+    outcome = cli("calls", log, "--layer", "UR,HIP")
+    assert outcome.status == 2
+    assert "'HIP'; it has L0, UR" in outcome.err
+
+
+def test_timed_calls_are_ordered_across_threads_and_skip_other_zones(cli, tmp_path):
+    with zonestore.Writer(tmp_path / "run.zones") as out:
+        process = out.context("app")
+        main, other = process.track("main"), process.track("other")
+        main.add("step", 0, 100)
+        main.add("hipMalloc", 50, 20, api_kind="HIP", status="hipErrorOutOfMemory")
+        main.add("helper", 51, 10)
+        main.add("hsa_allocate", 52, 5, api_kind="HSA", status="0")
+        other.add("hipFree", 10, 5, api_kind="HIP", status="hipSuccess")
+    trace = zonestore.open(tmp_path / "run.zones")
+    assert trace.calls().select("name", "level").rows() == [("hipFree", 0), ("hipMalloc", 0), ("hsa_allocate", 1)]
+    assert trace.calls(failed=True).select("name", "level").rows() == [("step", 0), ("hipMalloc", 1)]
+    assert "hipFree() -> hipSuccess  [5 ns]" in cli("calls", tmp_path / "run.zones").out

@@ -1,0 +1,207 @@
+import csv
+import gzip
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from building import budgets, build, zone_lists
+from expected import SAMPLES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import zonestore
+from zonestore.formats.table import csv_rows
+
+SUFFIXES = ["csv", "parquet", "arrow"]
+PLAIN = "name,start_us,duration_us\nframe,0,10.5\ndraw,2,3\n"
+PLAIN_ZONES = [("frame", 0, 10_500, 0), ("draw", 2000, 3000, 1)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("table")
+
+
+@pytest.fixture(scope="module")
+def open_csv(folder):
+    def open_csv(text, **options):
+        (folder / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return zonestore.open(folder / "table.csv", **options)
+
+    return open_csv
+
+
+def rows(trace, *columns):
+    return trace.scan().select(columns or ("name", "start_ns", "duration_ns", "depth")).collect().rows()
+
+
+def everything(trace):
+    return trace.scan().drop("path_id", "lane_id").collect()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace(",", ";").replace(".", ","),
+        PLAIN.replace(",", "\t").rstrip(),
+        "My profile\n\n" + PLAIN.replace("\ndraw", "\n,,\n\ndraw") + PLAIN.splitlines()[0],
+        "Zone , Start Time (ms), End [s]\n frame , 0, 1.05e-5\ndraw,0.002,0.000005,\n",
+        'event,beginNs,elapsed,\nframe,0,10.5 us\ndraw,"2,000",3\N{MICRO SIGN}s,\n',
+        gzip.compress(PLAIN.encode(), mtime=0),
+    ],
+)
+def test_a_csv_file_reads_the_same_however_it_was_saved(open_csv, text):
+    trace = open_csv(text)
+    assert rows(trace) == PLAIN_ZONES
+    assert trace.schema.names == zonestore.ZoneEvent.names
+    assert not trace.warnings
+
+
+@given(st.integers(-(2**61), 2**61), st.sampled_from([("ns", 0), ("us", 3), ("ms", 6), ("s", 9)]))
+@settings(max_examples=25)
+def test_decimal_times_are_exact(open_csv, start_ns, unit):
+    text = f"name,start,dur\na,{Decimal(start_ns).scaleb(-unit[1]):f},0\n"
+    assert rows(open_csv(text, time_unit=unit[0]), "start_ns") == [(start_ns,)]
+
+
+def test_a_time_without_a_unit_is_refused_with_the_option(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("name,start,duration_ms\na,1,2\n")
+    refused = cli("stats", tmp_path / "t.csv")
+    assert (refused.status, "'start'" in refused.err, "--time-unit" in refused.err) == (2, True, True)
+    [zone] = cli("search", tmp_path / "t.csv", "--time-unit", "us", "--format", "json").json
+    assert (zone["start_ns"], zone["duration_ns"]) == (1000, 2_000_000)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,start_ns,duration_ns\na,soon,1\n", "'soon' in the column 'start_ns'"),
+        ("name,start_ns,duration_ns\na,1.70001E+18,1\n", "spreadsheet"),
+        ('name,start_ms,duration_ms\na,"1,234",1\n', "two ways"),
+        ("name,start_s,duration_s\na,1e300,1\n", "beyond any clock"),
+        ("name,start_s,duration_s\na,1700000000000000,1\n", "'start_s'"),
+        ("name,start_ns,size\na,1,2\n", "a duration or an end"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_the_cause(open_csv, text, message):
+    with pytest.raises(zonestore.InputError, match=message):
+        open_csv(text)
+
+
+def test_rows_that_are_dropped_or_repaired_are_reported(open_csv):
+    trace = open_csv("name,start_ns,end_ns\nback,5,4\nopen,6,\nTotal,,9\nwide,1,2,3\n")
+    assert rows(trace, "name", "complete") == [("back", False), ("open", False)]
+    assert {w.code for w in trace.warnings} == {"negative_duration", "row_without_start", "unreadable_row"}
+
+
+def test_further_columns_become_typed_extensions_of_the_contexts_that_use_them(open_csv, monkeypatch):
+    monkeypatch.setattr(csv_rows, "BLOCK_BYTES", 16)
+    trace = open_csv(
+        "name,kind,tid,start_ns,duration_ns,bytes,load,code,hot,role,correlation_id\n"
+        'launch,CPU,1,0,9,,1,7,true,boss,4\n"two\nlines",GPU,7,5,9,64,0.5,007,false,,4\ninner,gpu,7,6,1,8,,,,,\n'
+    )
+    assert rows(trace, "name", "track", "depth", "bytes", "load", "code", "hot", "role_", "launcher_id") == [
+        ("launch", "1", 0, None, 1.0, "7", True, "boss", None),
+        ("two\nlines", "7", 0, 64, 0.5, "007", False, None, 0),
+        ("inner", "7", 0, 8, None, None, None, None, None),
+    ]
+    assert ["bytes" in context.extensions for context in trace.contexts] == [False, True]
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.DataFrame.lazy, pl.DataFrame.to_arrow])
+def test_a_data_frame_opens_with_the_units_of_its_types(convert):
+    frame = pl.DataFrame(
+        {
+            "name": pl.Series(["a"], dtype=pl.Categorical),
+            "start": [datetime(1970, 1, 2)],
+            "duration": [timedelta(milliseconds=3)],
+            "args": [{"n": 1}],
+            "load": pl.Series([0.5], dtype=pl.Float32),
+        }
+    )
+    trace = zonestore.open(convert(frame))
+    assert rows(trace, "name", "start_ns", "duration_ns", "args") == [("a", 86_400 * 10**9, 3_000_000, '{"n":1}')]
+    assert trace.schema.field("load").type == pa.float32()
+
+
+def test_a_float_is_read_as_the_decimal_that_it_shows():
+    table = pa.table({"name": ["a"], "start": [1700000000.123456], "end": [1700000000.2]})
+    assert rows(zonestore.open(table, time_unit="s")) == [("a", 1700000000123456000, 76544000, 0)]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@settings(max_examples=15)
+@given(zones=zone_lists(base=10**18, names=["a", "", "=1+1", "'", 'x,"y"\r\n', " é "]), budget=budgets)
+def test_an_export_reads_back_as_the_same_trace(folder, suffix, zones, budget):
+    trace = build(folder / "built.zones", zones, budget)
+    trace.save(folder / f"flat.{suffix}")
+    back = zonestore.open(folder / f"flat.{suffix}")
+    # The builder gives GPU work no activity, and an import does.
+    assert_frame_equal(*(everything(each).drop("activity", strict=False) for each in (back, trace)))
+    assert back.tracks == trace.tracks
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("log", ["made_pi_l0_verbose.log", "made_pi_l0_crash.log"])
+def test_a_log_without_timestamps_reads_back(folder, suffix, log):
+    trace = zonestore.open(SAMPLES / "sycl" / log)
+    trace.save(folder / f"log.{suffix}")
+    assert_frame_equal(everything(zonestore.open(folder / f"log.{suffix}")), everything(trace))
+
+
+@pytest.fixture(scope="module")
+def written(folder):
+    with zonestore.Writer(folder / "written.zones") as out:
+        host = out.context("host", host="node1")
+        for name in ("-first", "second"):
+            host.track("worker").add(name, -(2**61), 10, correlation_id=len(name))
+        stream = out.context("GPU", "gpu", extensions={"load": pa.float64()}).track("queue", nested=True)
+        stream.add("pass", 0, 100, load=1.0)
+        stream.add("draw", 10, 20, load=2.0, correlation_id=6)
+    return zonestore.open(folder / "written.zones")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_extensions_and_tracks_of_one_name_read_back(folder, written, suffix, caplog):
+    written.save(folder / f"written.{suffix}")
+    back = zonestore.open(folder / f"written.{suffix}")
+    assert_frame_equal(everything(back), everything(written))
+    assert [(c.name, c.extensions, c.tracks) for c in back.contexts] == [
+        (c.name, c.extensions, c.tracks) for c in written.contexts
+    ]
+    assert "hosts" in caplog.text
+
+
+def test_a_sorted_export_is_nested_again_by_time(written):
+    back = zonestore.open(written.scan().sort("duration_ns", "id"))
+    assert_frame_equal(everything(back), everything(written))
+
+
+def test_a_name_like_a_formula_stays_text_for_any_csv_reader(folder, written):
+    written.save(folder / "written.csv")
+    with (folder / "written.csv").open(newline="") as file:
+        found = [(row["name"], row["start_ns"], row["self_ns"], row["load"]) for row in csv.DictReader(file)]
+    assert found[0] == ("'-first", str(-(2**61)), "10", "")
+    assert found[2:] == [("pass", "0", "80", "1.0"), ("draw", "10", "20", "2.0")]
+
+
+def test_a_zones_file_that_lost_its_directory_is_no_table(folder, written):
+    data = (folder / "written.zones").read_bytes()
+    (folder / "damaged.zones").write_bytes(data[::-1].replace(b"ENOZ", b"XXXX", 1)[::-1])
+    assert pq.read_table(folder / "damaged.zones").num_rows == 4
+    with pytest.raises(zonestore.DamagedFileError):
+        zonestore.open(folder / "damaged.zones")
+
+
+def test_an_arrow_file_that_is_cut_short_is_damaged(folder, written):
+    written.save(folder / "whole.arrow")
+    (folder / "cut.arrow").write_bytes((folder / "whole.arrow").read_bytes()[:-40])
+    with pytest.raises(zonestore.DamagedFileError, match=r"cut\.arrow"):
+        zonestore.open(folder / "cut.arrow")

@@ -1,0 +1,39 @@
+"""Print API calls in order, as a tree with their arguments and results."""
+
+import argparse
+from functools import partial
+
+from zonestore.analysis.calls import calls, has_calls
+from zonestore.cli import options, output
+from zonestore.model.notes import note
+from zonestore.render.calls import call_lines
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore calls run.log --failed --verbose"
+
+_TABLE_ROWS = 1000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help="add the layer, thread and source location")
+    parser.add_argument("--failed", action="store_true", help="only calls that did not succeed, under their callers")
+    parser.add_argument(
+        "--layer", action="append", default=[], metavar="KIND", help="only this tracing kind, such as UR; repeatable"
+    )
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    layers = [layer.strip() for listed in arguments.layer for layer in listed.split(",")]
+    limit = output.row_limit(arguments, _TABLE_ROWS)
+    # One more than is shown tells whether there are more.
+    table = calls(dataset, selection, layers, failed=arguments.failed, limit=None if limit is None else limit + 1)
+    output.print_table(table.slice(0, limit), arguments, partial(call_lines, verbose=arguments.verbose), _TABLE_ROWS)
+    if not has_calls(dataset):
+        note(f"{dataset.name} has no API calls; `zonestore search` lists its zones")
+    elif not table.num_rows:
+        note("no call failed" if arguments.failed and not (selection or layers) else "no call passes the filters")
+    elif arguments.limit is None and limit is not None and table.num_rows > limit:
+        note("there are more calls; --limit N shows them")

@@ -1,0 +1,117 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
+"""Joins columns into the lines of a CSV file."""
+
+import cython
+import numpy as np
+import pyarrow as pa
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.zonestore.formats._buffers import Buffer
+
+INTEGER_BYTES = cython.declare(cython.int, 20)
+PAIR_TEXT = cython.declare(bytes, "".join(f"{pair:02}" for pair in range(100)).encode())
+PAIRS = cython.declare(cython.p_char, PAIR_TEXT)
+
+Column = cython.struct(
+    integers=cython.pointer[cython.const[int64_t]],
+    valid=cython.pointer[cython.const[uint8_t]],
+    codes=cython.pointer[cython.const[int32_t]],
+    offsets=cython.pointer[cython.const[int64_t]],
+    text=cython.pointer[cython.const[uint8_t]],
+)
+
+
+@cython.final
+@cython.cclass
+class Rows:
+    """Add at least one row's columns from left to right, then ask for the text."""
+
+    count: int64_t
+    size: int64_t
+    columns: Buffer
+    # The arrays that `columns` point into.
+    owners: list[object]
+
+    def __init__(self, count: int64_t) -> None:
+        self.count, self.size, self.columns, self.owners = count, 0, Buffer(), []
+
+    def add_empty(self) -> None:
+        self.add(0)
+
+    def add_integers(self, values: cython.const[int64_t][::1], valid: cython.const[uint8_t][::1]) -> None:
+        """`valid` is empty where all are."""
+        column: cython.pointer[Column] = self.add(self.count * INTEGER_BYTES)
+        column.integers = cython.address(values[0])
+        if valid.shape[0]:
+            column.valid = cython.address(valid[0])
+        self.owners.append((values, valid))
+
+    def add_texts(
+        self, offsets: cython.const[int64_t][::1], text: cython.const[uint8_t][::1], codes: cython.const[int32_t][::1]
+    ) -> None:
+        """Each row's code picks a text that is already escaped."""
+        size: int64_t = 0
+        row: int64_t
+        for row in range(self.count):
+            if not 0 <= codes[row] < offsets.shape[0] - 1:
+                raise IndexError(codes[row])
+            size += offsets[codes[row] + 1] - offsets[codes[row]]
+        column: cython.pointer[Column] = self.add(size)
+        if size:
+            column.codes, column.offsets = cython.address(codes[0]), cython.address(offsets[0])
+            column.text = cython.address(text[0])
+            self.owners.append((offsets, text, codes))
+
+    def text(self) -> memoryview:
+        array = np.frombuffer(pa.allocate_buffer(self.size), np.uint8)
+        memory: uint8_t[::1] = array
+        out: cython.pointer[uint8_t] = cython.address(memory[0])
+        first: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.data)
+        end: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.data + self.columns.size)
+        row: int64_t
+        with cython.nogil:
+            for row in range(self.count):
+                column: cython.pointer[Column] = first
+                while column < end:
+                    if column.codes:
+                        start: int64_t = column.offsets[column.codes[row]]
+                        size: int64_t = column.offsets[column.codes[row] + 1] - start
+                        memcpy(out, column.text + start, size)
+                        out += size
+                    elif column.integers != cython.NULL and (column.valid == cython.NULL or column.valid[row] != 0):
+                        out = write_integer(out, column.integers[row])
+                    column += 1
+                    out[0] = ord(",") if column < end else ord("\n")
+                    out += 1
+        return array[: out - cython.address(memory[0])].data
+
+    @cython.cfunc
+    def add(self, size: int64_t) -> cython.pointer[Column]:
+        self.size += size + self.count
+        column: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.extend(cython.sizeof(Column)))
+        column[0] = Column(cython.NULL, cython.NULL, cython.NULL, cython.NULL, cython.NULL)
+        return column
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_integer(out: cython.pointer[uint8_t], value: int64_t) -> cython.pointer[uint8_t]:
+    """Two digits at a time. It may write up to `INTEGER_BYTES` past the number's start."""
+    digits = cython.declare(uint8_t[48])
+    first: cython.int = 24
+    rest: uint64_t = value
+    if value < 0:
+        rest = 0 - rest
+    while rest >= 100:
+        first -= 2
+        memcpy(cython.address(digits[first]), PAIRS + 2 * (rest % 100), 2)
+        rest //= 100
+    memcpy(cython.address(digits[first - 2]), PAIRS + 2 * rest, 2)
+    first -= 1 + (rest >= 10)
+    if value < 0:
+        first -= 1
+        digits[first] = ord("-")
+    memcpy(out, cython.address(digits[first]), 20)
+    return out + 24 - first

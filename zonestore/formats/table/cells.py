@@ -1,0 +1,134 @@
+"""Numbers and times from the cells of a table. A time never passes through a float that the table did not hold."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.table.columns import UNIT_WORDS, TimeColumn
+from zonestore.ingest import values
+from zonestore.model.errors import InputError
+from zonestore.model.times import LATEST
+from zonestore.model.zone_event import TEXT
+
+_NUMBER = r"[-+]?(?:\d{1,20}\.?\d{0,24}|\.\d{1,24})(?:[eE][-+]?\d{1,3})?"
+_NO_VALUE = r"(?i)^(?:|nan?|n/a|#n/a|null|none|nat|<na>|-)$"
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})%s$"
+_EXACT = pa.decimal256(52, 30)
+# What a column of text may turn out to hold, the narrowest first.
+SPELLINGS = {
+    pa.int64(): r"^(?:0|-?[1-9]\d{0,17}|-?[1-8]\d{18})$",
+    pa.float64(): r"(?i)^(?:0|-?[1-9]\d{0,14}|-?\d+\.\d*(?:e[-+]?\d+)?|-?\de[-+]\d+|-?inf|nan)$",
+    pa.bool_(): r"(?i)^(?:true|false)$",
+}
+
+
+def trimmed(texts: pa.Array) -> pa.Array:
+    """Without the space around them, and null where that leaves no value."""
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.match_substring_regex(texts, _NO_VALUE), pa.scalar(None, TEXT), texts)
+
+
+def plain_numbers(texts: pa.Array, separator: str | None, *, whole: bool = False) -> pa.Array:
+    """Numbers with a decimal point and without grouping. What is no number, or could be two, stays as it is.
+
+    A file with semicolons comes from where the comma is the decimal mark. `whole` numbers have no such mark.
+    """
+    texts = trimmed(texts)
+    if not _any(texts, r"[,'\x{2019}\x{2212}\pZ]|\..*\." + (r"|\." if whole and separator == ";" else "")):
+        return texts
+    texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
+    for mark, decimals, single in (
+        (r"['\x{2019}\pZ]", "[.,]", True),
+        (",", r"\.", whole),
+        (r"\.", ",", whole and separator == ";"),
+    ):
+        pattern = "|".join(_GROUPED % (mark, tail) for tail in (rf"+{decimals}\d+", "+" if single else "{2,}"))
+        ungrouped = pc.replace_substring_regex(texts, mark, "")
+        texts = pc.if_else(pc.match_substring_regex(texts, pattern), ungrouped, texts)
+    pointed = pc.replace_substring_regex(texts, r"^([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2")
+    if separator == ";":
+        return pointed
+    return pc.if_else(pc.match_substring_regex(texts, _GROUPED % (",", "")), texts, pointed)
+
+
+def typed(column: pa.Array, type: pa.DataType, title: str, separator: str | None) -> pa.Array:
+    """A column as this type, parsed if it is text."""
+    try:
+        if column.type != TEXT or type == TEXT:
+            return column.cast(type)
+        if pa.types.is_boolean(type):
+            return pc.utf8_lower(trimmed(column)).cast(type)
+        try:
+            return column.cast(type)
+        except pa.ArrowInvalid:
+            texts = plain_numbers(column, separator)
+            return pc.replace_substring_regex(texts, r"^(-?\d+)\.0*$", r"\1").cast(type)
+    except pa.ArrowException as error:
+        raise InputError(f"the column {title!r} must hold {type} values: {error}") from error
+
+
+def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None, separator: str | None) -> pa.Array:
+    unit_ns = time.unit_ns or default_unit_ns
+    try:
+        if column.null_count == len(column):
+            return pa.nulls(len(column), pa.int64())
+        if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+            return values.nanoseconds(column)
+        if not (values.is_number(column.type) or column.type == TEXT):
+            raise InputError(f"the column {time.title!r} holds {column.type} values, which are no times")
+        if unit_ns and (pa.types.is_integer(column.type) or all_match(column, r"^-?\d{1,19}$")):
+            return pc.multiply_checked(column.cast(pa.int64()), unit_ns)
+        return _parsed(column.cast(TEXT), time.title, unit_ns, separator)
+    except pa.ArrowException as error:
+        raise InputError(f"the column {time.title!r} has a value that is no time in its unit: {error}") from error
+
+
+def _parsed(texts: pa.Array, title: str, unit_ns: int | None, separator: str | None) -> pa.Array:
+    texts = trimmed(texts)
+    if _any(texts, r"^\d{4}-\d\d-\d\d"):
+        zoned = _any(texts, r"(?:Z|:\d\d(?:\.\d+)?[-+]\d\d:?\d*)$")
+        return texts.cast(pa.timestamp("ns", "UTC" if zoned else None)).cast(pa.int64())
+    units = pa.repeat(pa.scalar(unit_ns, pa.int64()), len(texts))
+    if _any(texts, r"\pL$"):
+        parts = pc.extract_regex(texts, r"(?s)^(?P<number>.*?)\s*(?P<unit>\pL*)$")
+        known = pc.index_in(pc.utf8_lower(pc.struct_field(parts, "unit")), pa.array(list(UNIT_WORDS), TEXT))
+        units = pc.coalesce(pa.array(UNIT_WORDS.values()).take(known), units)
+        texts = pc.if_else(known.is_valid(), pc.struct_field(parts, "number"), texts)
+    numbers = plain_numbers(texts, separator, whole=unit_ns == 1)
+    if separator == ";" and _any(texts, ",") and _any(numbers.filter(pc.equal(numbers, texts)), _GROUPED % (r"\.", "")):
+        _refuse(texts, pc.match_substring_regex(texts, _GROUPED % (r"\.", "")), title, "could be read two ways")
+    _refuse(numbers, pc.match_substring_regex(numbers, _GROUPED % (",", "")), title, "could be read two ways")
+    _refuse(numbers, pc.invert(pc.match_substring_regex(numbers, f"^{_NUMBER}$")), title, "is not a time")
+    if pc.any(pc.and_(numbers.is_valid(), units.is_null())).as_py():
+        raise InputError(
+            f"the column {title!r} does not state its unit; give it with --time-unit (time_unit= in Python), "
+            f"or name the column as in '{title.strip()}_us'"
+        )
+    _refuse_rounded(numbers, title)
+    sizes = pc.abs(pc.multiply(numbers.cast(pa.float64()), units.cast(pa.float64())))
+    _refuse(numbers, pc.greater_equal(sizes, float(LATEST)), title, "is beyond any clock in that unit")
+    exact = pc.if_else(pc.less(sizes, 0.25), pa.scalar("0", TEXT), numbers).cast(_EXACT, safe=False)
+    product = pc.multiply(exact, units.cast(pa.decimal256(19, 0)))
+    return pc.round(product, 0, "half_to_even").cast(pa.int64())
+
+
+def _refuse_rounded(numbers: pa.Array, title: str) -> None:
+    """A spreadsheet saves a number of twelve digits or more as it shows it, as in 1.70001E+18."""
+    for text in numbers.filter(pc.match_substring_regex(numbers, r"^\d(?:\.\d{1,5})?E\+?(?:1[1-9])$"))[:1].to_pylist():
+        raise InputError(
+            f"the column {title!r} has lost digits, as in {text}: a spreadsheet rounds long numbers when it saves "
+            "them; use the original file"
+        )
+
+
+def _refuse(texts: pa.Array, wrong: pa.Array, title: str, reason: str) -> None:
+    if len(found := texts.filter(wrong)):
+        advice = "write times as plain numbers, such as 1234.5"
+        raise InputError(f"{found[0].as_py()[:60]!r} in the column {title!r} {reason}; {advice}")
+
+
+def _any(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def all_match(column: pa.Array, pattern: str) -> bool:
+    return column.type == TEXT and bool(pc.all(pc.match_substring_regex(column, pattern), min_count=0).as_py())

@@ -1,0 +1,102 @@
+"""What a table's columns stand for, by their names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zonestore.model.errors import UnknownFormatError
+from zonestore.model.times import UNITS_NS
+
+UNIT_WORDS = UNITS_NS | {
+    word: UNITS_NS[unit]
+    for unit, words in {
+        "ns": "nsec nanos nanoseconds",
+        "us": "usec micros microseconds",
+        "ms": "msec millis milliseconds",
+        "s": "sec secs seconds",
+    }.items()
+    for word in words.split()
+}
+# In order of preference. A time's name may end in its unit.
+_TIMES = {
+    "start": "start start_time start_timestamp start_ts begin begin_time ts timestamp since_start offset time",
+    "duration": "duration dur elapsed elapsed_time exec_time",
+    "end": "end end_time end_timestamp end_ts stop stop_time finish finish_time",
+}
+_OTHERS = {
+    "name": "name zone zone_name event event_name kernel kernel_name label function task op operation",
+    "context": "context process pid",
+    "track": "track thread thread_name thread_id tid stream stream_id queue",
+    "category": "category cat",
+    "file": "file src_file",
+    "line": "line src_line",
+}
+_NEEDED = "a table of zones needs columns such as name, start_ns, and duration_ns or end_ns"
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    title: str
+    # Nanoseconds in the unit that the title states.
+    unit_ns: int | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    # For each column in order, the name under which it is read.
+    names: list[str]
+    # By `start`, and `duration` or `end`.
+    times: dict[str, TimeColumn]
+
+    @property
+    def missing(self) -> list[str]:
+        wanted = {"a name": {"name"}, "a start": {"start"}, "a duration or an end": {"duration", "end"}}
+        return [what for what, names in wanted.items() if names.isdisjoint(self.names)]
+
+    def require_complete(self) -> None:
+        if self.missing:
+            raise UnknownFormatError(f"the table has no column for {' or for '.join(self.missing)}; {_NEEDED}")
+
+
+def recognise(titles: Sequence[str], known: Sequence[str] = ()) -> Columns:
+    """Names the columns. One that is neither recognised nor `known` keeps its title, made distinct."""
+    words = [_words(title) for title in titles]
+    names: dict[int, str] = {}
+    times = {}
+    stems, units = zip(*map(_without_unit, words), strict=True) if words else ((), ())
+    for name, aliases in _TIMES.items():
+        if (at := _first(aliases, stems, names)) is not None:
+            names[at] = name
+            times[name] = TimeColumn(titles[at], units[at])
+    for name, aliases in (_OTHERS | {name: name for name in known if name not in _OTHERS}).items():
+        if (at := _first(aliases, words, names)) is not None:
+            names[at] = name
+    taken = {*_TIMES, *_OTHERS, *known}
+    for at, title in enumerate(titles):
+        if at not in names:
+            name = title.strip() or f"column_{at + 1}"
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            names[at] = name
+    return Columns([names[at] for at in range(len(titles))], times)
+
+
+def _first(aliases: str, words: Sequence[str], used: dict[int, str]) -> int | None:
+    return next(
+        (at for alias in aliases.split() for at, word in enumerate(words) if word == alias and at not in used), None
+    )
+
+
+def _words(title: str) -> str:
+    """`start_time_ms` for `Start Time (ms)` and for `startTimeMs`."""
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()))
+
+
+def _without_unit(words: str) -> tuple[str, int | None]:
+    parts = words.split("_")
+    # The unit comes first in tracy-csvexport's `ns_since_start`.
+    for unit, stem in ((parts[-1], parts[:-1]), (parts[0], parts[1:])):
+        if stem and unit in UNIT_WORDS and unit != "min":
+            return "_".join(stem).removesuffix("_in"), UNIT_WORDS[unit]
+    return words, None

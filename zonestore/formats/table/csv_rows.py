@@ -1,0 +1,120 @@
+"""The rows of a CSV file, as text."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from zonestore.formats.source import Source
+from zonestore.formats.table.csv_header import Header, fields_of
+from zonestore.ingest import Ingest
+from zonestore.model.errors import InputError
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import TEXT
+
+BLOCK_BYTES = 4 << 20
+MAX_ROW_BYTES = 16 << 20
+
+
+class CsvRows:
+    def __init__(self, source: Source, path: Path, header: Header, ingest: Ingest) -> None:
+        self.titles = header.titles
+        self.types = [TEXT] * len(header.titles)
+        self.separator = header.separator
+        self._source = source
+        self._path = path
+        self._header = header
+        self._ingest = ingest
+        self._names = list(map(str, range(len(header.titles))))
+
+    def batches(self, *, quiet: bool = False) -> Iterator[pa.RecordBatch]:
+        """With `quiet`, for a pass that another will follow, nothing is reported."""
+        for batch, uneven in self._blocks():
+            yield pa.record_batch([self._text(column, quiet) for column in batch.columns], self._names)
+            rows = [row for text in uneven if (row := self._evened(text, quiet))]
+            if rows:
+                yield pa.record_batch([pa.array(cells, TEXT) for cells in zip(*rows, strict=True)], self._names)
+
+    def _blocks(self) -> Iterator[tuple[pa.RecordBatch, list[str]]]:
+        """Whole rows a block at a time, and the text of those with more or fewer fields than the header."""
+        with self._path.open("rb") as file:
+            size = file.seek(0, 2)
+            file.seek(self._header.end)
+            rest = b""
+            while chunk := file.read(BLOCK_BYTES):
+                text = rest + chunk
+                cut = len(text) if file.tell() == size else _end_of_rows(text)
+                # A quote in the midst of a field, as in `5" disk`, opens nothing but upsets the count.
+                if not cut and len(text) > MAX_ROW_BYTES and not (cut := text.rfind(b"\n") + 1):
+                    raise InputError(f"a row is longer than {MAX_ROW_BYTES >> 20} MB")
+                block, rest = text[:cut], text[cut:]
+                self._source.progress = file.tell() / size
+                if block.strip():
+                    yield self._parsed(block.rstrip(b"\x1a"))
+
+    def _parsed(self, block: bytes) -> tuple[pa.RecordBatch, list[str]]:
+        uneven = []
+
+        def keep(row: Any) -> str:
+            uneven.append(row.text)
+            return "skip"
+
+        def parse(data: bytes, handler: Any = None) -> pa.Table:
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(column_names=self._names, block_size=len(data) + 1, use_threads=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=True, invalid_row_handler=handler
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(self._names, pa.large_binary()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                ),
+            )
+
+        try:
+            table = parse(block + b"\n")
+        except pa.ArrowInvalid:
+            try:
+                # The handler is only given rows that are UTF-8.
+                table = parse(block.decode(errors="replace").encode() + b"\n", keep)
+            except pa.ArrowInvalid as error:
+                raise InputError(f"the rows are not CSV: {error}") from error
+        return pa.record_batch([column.combine_chunks() for column in table.columns], self._names), uneven
+
+    def _text(self, column: pa.Array, quiet: bool) -> pa.Array:
+        if not quiet:
+            return self._ingest.text(column)
+        try:
+            return column.cast(TEXT)
+        except pa.ArrowInvalid:
+            return pa.array([None if raw is None else raw.decode(errors="replace") for raw in column.to_pylist()], TEXT)
+
+    def _evened(self, text: str, quiet: bool) -> list[str | None] | None:
+        """Editors drop or add empty fields at the end of a row."""
+        try:
+            fields = fields_of(text, self.separator)
+        except csv.Error:
+            fields = [text] * (len(self._names) + 1)
+        if any(map(str.strip, fields[len(self._names) :])):
+            if not quiet:
+                self._ingest.report.warn(Problem.UNREADABLE_ROW, example=text)
+            return None
+        return [field or None for field in fields[: len(self._names)]] + [None] * (len(self._names) - len(fields))
+
+
+def _end_of_rows(text: bytes) -> int:
+    """The byte after the last line end that lies outside quotes, or 0."""
+    line_end = b"\n" if b"\n" in text else b"\r"
+    quotes, end = text.count(b'"'), len(text)
+    while (cut := text.rfind(line_end, 0, end)) >= 0:
+        quotes -= text.count(b'"', cut, end)
+        if quotes % 2 == 0:
+            return cut + 1
+        end = cut
+    return 0

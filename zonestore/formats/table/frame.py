@@ -1,0 +1,166 @@
+"""A table's rows under zonestore's names and types, whichever file they come from."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.table import cells
+from zonestore.formats.table.columns import recognise
+from zonestore.ingest import values
+from zonestore.ingest.labelling import RESERVED_COLUMNS
+from zonestore.ingest.report import Report
+from zonestore.model.arrays import to_numpy
+from zonestore.model.errors import InputError
+from zonestore.model.text import FORMULA_START
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import ACTIVITIES, API, GPU, KINDS, LOG, ROLES, TEXT, ZONE_EVENT
+
+_BUILT_IN = {field.name: field.type for field in (*ZONE_EVENT, *GPU, *API, *LOG)} | {"track_id": pa.int32()}
+# What says where a zone stood in the trace that was exported. In another's table these are ordinary columns.
+_PLACES = ("id", "parent_id", "depth", "complete", "self_ns", "offset_ns", "lane_id", "track_id", "launcher_id")
+_EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
+_DERIVED = ("path_id", "launch_delay_ns", "stack")
+_CHOICES = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES}
+_DOUBTFUL = (*_CHOICES, "line", "args", "correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
+
+
+class Rows(Protocol):
+    titles: list[str]
+    types: list[pa.DataType]
+
+    @property
+    def separator(self) -> str | None:
+        """None where the columns have types of their own."""
+
+    def batches(self, *, quiet: bool = False) -> Iterator[pa.RecordBatch]: ...
+
+
+class Frame:
+    """Reads the table once on construction if its values have to tell what a column is."""
+
+    def __init__(self, rows: Rows, default_unit_ns: int | None, report: Report) -> None:
+        self._rows = rows
+        self._default_unit_ns = default_unit_ns
+        self._report = report
+        # Whether zonestore wrote the table, although it may have been filtered or sorted since.
+        self.exported = _EXPORT_MARKS.issubset(rows.titles)
+        own = (*_PLACES, *_DERIVED, "sequence")
+        times = ("start_ns", "duration_ns")
+        known = [name for name in (*_BUILT_IN, *_DERIVED) if name not in times and (self.exported or name not in own)]
+        self._columns = recognise(rows.titles, known)
+        self._columns.require_complete()
+        self.names = list(self._columns.names)
+        self.types = {name: _BUILT_IN[name] for name in self.names if name in known and name not in _DERIVED}
+        self._titles = dict(zip(self.names, rows.titles, strict=True))
+        extras = [name for name in self.names if name not in (*known, *self._columns.times)]
+        self.extensions = self._settle(extras)
+
+    def tables(self, *only: str, quiet: bool = False) -> Iterator[pa.Table]:
+        """The built-in and extension columns, or some, with `start` and `duration` or `end` in nanoseconds."""
+        for columns in self._batches(quiet):
+            typed = {
+                name: self._typed(name, columns[name], type)
+                for name, type in self.types.items()
+                if not only or name in only
+            }
+            for name, time in self._columns.times.items():
+                if not only or name in only:
+                    typed[name] = cells.nanoseconds(columns[name], time, self._default_unit_ns, self._rows.separator)
+            yield pa.table(typed)
+
+    def _batches(self, quiet: bool) -> Iterator[dict[str, pa.Array]]:
+        for batch in self._rows.batches(quiet=quiet):
+            batch = pa.record_batch(list(map(_plain, batch.columns)), self.names)
+            if self._rows.separator:
+                batch = self._without_filler(batch, quiet)
+            if len(batch):
+                yield dict(zip(self.names, batch.columns, strict=True))
+
+    def _without_filler(self, batch: pa.RecordBatch, quiet: bool) -> pa.RecordBatch:
+        """Without blank rows, repeated headers, comments and totals, none of which has a start."""
+        starts = pc.utf8_trim_whitespace(batch["start"].fill_null(""))
+        repeated = to_numpy(pc.equal(starts, self._titles["start"].strip()))
+        filler = to_numpy(pc.equal(starts, ""))
+        if self.exported:
+            filler = filler & to_numpy(pc.equal(batch["id"].fill_null(""), ""))
+        if not (filler | repeated).any():
+            return batch
+        texts = [column.fill_null("") for column in batch.filter(filler).columns]
+        said = cells.trimmed(pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))).drop_null()
+        if len(said) and not quiet:
+            self._report.warn(Problem.ROW_WITHOUT_START, len(said), example=said[0].as_py())
+        return batch.filter(~(filler | repeated))
+
+    def _typed(self, name: str, column: pa.Array, type: pa.DataType) -> pa.Array:
+        if column.null_count == len(column):
+            return pa.nulls(len(column), type)
+        if name == "args" and pa.types.is_struct(column.type):
+            return column
+        if pa.types.is_floating(column.type) and type == TEXT:
+            # pandas holds whole numbers as floats where some are missing.
+            column = pc.if_else(pc.is_nan(column), None, column)
+        column = cells.typed(column, type, self._titles.get(name, name), self._rows.separator)
+        if type != TEXT or not (self._rows.separator or name in _CHOICES):
+            return column
+        coded = column.dictionary_encode()
+        texts = coded.dictionary
+        if name in _CHOICES:
+            texts = pc.utf8_lower(cells.trimmed(texts))
+        elif self.exported:
+            texts = pc.replace_substring_regex(texts, f"^'({FORMULA_START})", r"\1")
+        else:
+            texts = pc.utf8_trim_whitespace(texts)
+            texts = pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
+        return column if texts.equals(coded.dictionary) else texts.take(coded.indices)
+
+    def _settle(self, extras: list[str]) -> pa.Schema:
+        """Gives a type to each further column. One named like a built-in column that holds other things joins them."""
+        doubtful = [] if self.exported else [name for name in self.types if name in _DOUBTFUL]
+        given = dict(zip(self.names, self._rows.types, strict=True))
+        spellings = {name: list(cells.SPELLINGS) for name in (*extras, *doubtful) if self._rows.separator}
+        unfit, filled = set(), set()
+        for columns in self._batches(quiet=True) if spellings or doubtful else ():
+            unfit |= {name for name in doubtful if name not in unfit and not self._fits(name, columns[name])}
+            for name, types in spellings.items():
+                texts = cells.plain_numbers(columns[name].unique(), self._rows.separator).drop_null()
+                filled |= {name} if len(texts) else set()
+                types[:] = [type for type in types if cells.all_match(texts, cells.SPELLINGS[type])]
+        fields = []
+        for name in (*extras, *(name for name in doubtful if name in unfit)):
+            if name in spellings and name not in filled and not self._titles[name].strip():
+                continue
+            type = next(iter(spellings[name]), TEXT) if name in filled else given[name]
+            type = type.value_type if pa.types.is_dictionary(type) else type
+            type = TEXT if values.is_text(type) or pa.types.is_null(type) else type
+            if values.is_storable(type):
+                fields.append(pa.field(self._renamed(name), type))
+                self.types[fields[-1].name] = type
+            else:
+                self.types.pop(name, None)
+                self._report.warn(Problem.UNSUPPORTED_COLUMN, example=f"{name} ({type})")
+        return pa.schema(fields)
+
+    def _renamed(self, name: str) -> str:
+        free = name
+        while free in RESERVED_COLUMNS or (free != name and free in self.names):
+            free += "_"
+        self.types.pop(name, None)
+        self.names[self.names.index(name)] = free
+        return free
+
+    def _fits(self, name: str, column: pa.Array) -> bool:
+        try:
+            typed = self._typed(name, column, self.types[name])
+            if name == "args":
+                values.args_column(typed)
+        except (InputError, ValueError, TypeError, RecursionError):
+            return False
+        return name not in _CHOICES or set(typed.unique().drop_null().to_pylist()).issubset(_CHOICES[name])
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _plain(column.dictionary).take(column.indices)
+    return column.cast(TEXT) if values.is_text(column.type) else column

@@ -1,0 +1,171 @@
+"""Imports a flat table: its rows become zones on the tracks that they name."""
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.records import Distinct
+from zonestore.formats.source import Source
+from zonestore.formats.table.columnar import ColumnarRows, is_columnar
+from zonestore.formats.table.csv_header import find_header
+from zonestore.formats.table.csv_rows import CsvRows
+from zonestore.formats.table.frame import Frame, Rows
+from zonestore.ingest import Context, Ingest, Nesting, Track, values
+from zonestore.ingest.labelling import LABEL_COLUMNS, Labeller
+from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.model.errors import InputError
+from zonestore.model.times import LOST, NO_START, OPEN
+from zonestore.model.zone_event import API, KINDS, ZONE_EVENT
+
+_LANE_KEY = ("kind", "context", "track", "track_id", "lane_id", "stream")
+_GPU_COLUMNS = ("correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
+
+
+def read_table(source: Source, ingest: Ingest) -> None:
+    with source.local_file() as path:
+        header = None if is_columnar(source.head) else find_header(source.head)
+        rows: Rows = CsvRows(source, path, header, ingest) if header else ColumnarRows(source, path)
+        _Import(Frame(rows, source.time_unit_ns, ingest.report), ingest).run()
+
+
+class _Lanes:
+    """Declares contexts, tracks and lanes in the order in which rows first name them."""
+
+    def __init__(self, ingest: Ingest) -> None:
+        self.contexts: list[Context] = []  # by lane
+        self._ingest = ingest
+        self._contexts: dict[object, Context] = {}
+        self._tracks: dict[object, Track] = {}
+        self._lanes: dict[object, int] = {}
+
+    def of(self, table: pa.Table) -> Ints:
+        untimed = table["sequence"].is_valid() if "sequence" in table.column_names else pa.repeat(False, len(table))
+        keys = pa.table({name: table[name] for name in _LANE_KEY if name in table.column_names} | {"untimed": untimed})
+        distinct = Distinct(keys, *keys.column_names)
+        return np.array([self._lane(row) for row in distinct.rows.to_pylist()], np.int32)[distinct.codes]
+
+    def _lane(self, row: dict[str, Any]) -> int:
+        kind: Any = row.get("kind") or "cpu"
+        context, track, track_id, lane_id, stream = map(row.get, _LANE_KEY[1:])
+        if kind not in KINDS:
+            raise InputError(f"the column 'kind' holds {kind!r}, which is neither cpu nor gpu")
+        context_key = kind, context, row["untimed"]
+        if context_key not in self._contexts:
+            name = kind.upper() if context is None else context
+            self._contexts[context_key] = self._ingest.context(name, kind, timed=not row["untimed"])
+        track_key = context_key, track, track_id
+        if track_key not in self._tracks:
+            self._tracks[track_key] = self._ingest.track(
+                self._contexts[context_key], "main" if track is None else track
+            )
+        lane_key = track_key, lane_id, stream
+        if lane_key not in self._lanes:
+            nesting = Nesting.STATED if row["untimed"] else Nesting.CONTAINED
+            self._lanes[lane_key] = self._ingest.lane(self._tracks[track_key], nesting, stream).id
+            self.contexts.append(self._contexts[context_key])
+        return self._lanes[lane_key]
+
+
+class _Import:
+    def __init__(self, frame: Frame, ingest: Ingest) -> None:
+        self._frame = frame
+        self._ingest = ingest
+        self._lanes = _Lanes(ingest)
+        self._labeller = Labeller(ingest)
+        self._extensions = pa.schema([*(API if set(API.names) & frame.types.keys() else ()), *frame.extensions])
+        # For each extension column, the lanes that have a value in it.
+        self._used: dict[str, set[int]] = {name: set() for name in self._extensions.names}
+
+    def run(self) -> None:
+        if self._frame.exported:
+            # The columns keep their order.
+            others = (name for name in self._frame.names if name not in (*ZONE_EVENT.names, "track_id"))
+            self._ingest.declare(
+                pa.schema((name, self._frame.types[name]) for name in others if name in self._frame.types)
+            )
+        self._ingest.declare(self._extensions)
+        if self._frame.exported and self._in_call_order():
+            self._stream()
+        else:
+            for table in self._frame.tables():
+                self._add(table)
+        if self._used.keys() >= set(API.names):
+            self._used |= dict.fromkeys(API.names, set().union(*(self._used[name] for name in API.names)))
+        for name, lanes in self._used.items():
+            for context in [self._lanes.contexts[lane] for lane in lanes] or self._lanes.contexts:
+                context.extensions += [name] * (name not in context.extensions)
+
+    def _in_call_order(self) -> bool:
+        """Whether an export is still whole and in its order, so that its depths give its tree."""
+        count, lane, depth = 0, -1, -1
+        for table in self._frame.tables(*_LANE_KEY, "sequence", "id", "depth", "launcher_id", quiet=True):
+            lanes, depths, ids = self._lanes.of(table), to_numpy(table["depth"], -1), to_numpy(table["id"], -1)
+            steps = np.diff(lanes, prepend=lane)
+            deepest = np.where(steps == 0, np.append(depth, depths[:-1]) + 1, 0)
+            launchers = to_numpy(table["launcher_id"], -1) if "launcher_id" in table.column_names else -1
+            numbered = (ids == np.arange(count, count + len(ids))) & (launchers < ids)
+            if not (numbered & (steps >= 0) & (depths >= 0) & (depths <= deepest)).all():
+                return False
+            count, lane, depth = count + len(ids), lanes[-1], depths[-1]
+        return True
+
+    def _stream(self) -> None:
+        tables: Iterator[Any] = chain(self._frame.tables(), [None])
+        for table, following in pairwise(tables):
+            depths = to_numpy(table["depth"])
+            holds = np.append(depths[1:], following["depth"][0].as_py() if following else 0) > depths
+            self._ingest.stream_zones(**self._zones(table, holds, unknown=OPEN), depth=depths)
+
+    def _add(self, table: pa.Table) -> None:
+        holds = np.zeros(len(table), bool)
+        if {"self_ns", "duration"}.issubset(table.column_names):
+            holds = to_numpy(pc.less(table["self_ns"], table["duration"]))
+        zones = self._zones(table, holds, unknown=LOST if "duration" in table.column_names else OPEN)
+        if self._frame.exported:
+            zones |= {"depth": table["depth"], "order": to_numpy(table["id"])}
+        self._ingest.add_zones(**zones)
+
+    def _zones(self, table: pa.Table, holds: Mask, unknown: int) -> dict[str, Any]:
+        """The columns of `add_zones`. GPU work is concurrent with what it overlaps, unless it is known to hold it."""
+        columns = {name: contiguous(table[name]) for name in table.column_names}
+        columns["name"] = columns["name"].fill_null("")
+        lanes = self._lanes.of(table)
+        gpu = np.array([context.kind == "gpu" for context in self._lanes.contexts])[lanes]
+        if "role" in columns:
+            holds = holds | to_numpy(pc.equal(columns["role"], "annotation"))
+        labels = self._labeller.ids(columns, leaf=pa.array(gpu & ~holds), gpu=pa.array(gpu))
+        starts, durations = _times(columns, unknown)
+        zones = {"lane": lanes, "label": labels, "start_ns": starts, "duration_ns": durations}
+        for name in self._used.keys() & columns.keys():
+            self._used[name].update(np.unique(lanes[to_numpy(columns[name].is_valid())]).tolist())
+        stored = (*self._frame.extensions.names, *(_GPU_COLUMNS if gpu.any() else ()))
+        zones |= {name: columns[name] for name in stored if name in columns and name not in LABEL_COLUMNS.names}
+        if "launcher_id" in columns:
+            zones["link"] = pc.if_else(gpu, columns["launcher_id"], columns["id"])
+        elif "correlation_id" in columns:
+            zones["link"] = columns["correlation_id"]
+        if "args" in columns:
+            try:
+                zones["args"] = values.args_column(columns["args"])
+            except (ValueError, TypeError, RecursionError) as error:
+                raise InputError(f"the column 'args' must hold JSON objects: {error}") from error
+        return zones
+
+
+def _times(columns: dict[str, pa.Array], unknown: int) -> tuple[Ints, Ints]:
+    starts = to_numpy(columns["start"], NO_START)
+    lengths = columns["duration"] if "duration" in columns else pa.nulls(len(starts), pa.int64())
+    if "end" in columns:
+        lengths = pc.coalesce(lengths, pc.subtract(columns["end"], columns["start"]))
+    # Small negative durations have meanings of their own.
+    durations = np.where(to_numpy(pc.less(lengths, 0)), LOST - 1, to_numpy(lengths, unknown))
+    if "sequence" in columns:
+        untimed = to_numpy(columns["sequence"].is_valid())
+        complete = to_numpy(columns["complete"], True) if "complete" in columns else True
+        starts = np.where(untimed, to_numpy(columns["sequence"]), starts)
+        durations = np.where(untimed, np.where(complete, 0, OPEN), durations)
+    return starts, durations

@@ -1,7 +1,5 @@
 """Imports a flat table: its rows become zones on the tracks that they name."""
 
-from collections.abc import Iterator
-from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -79,6 +77,9 @@ class _Import:
         self._extensions = pa.schema([*(API if set(API.names) & frame.types.keys() else ()), *frame.extensions])
         # For each extension column, the lanes that have a value in it.
         self._used: dict[str, set[int]] = {name: set() for name in self._extensions.names}
+        # Of an export: the ids of parents, and the lanes where a zone lies between a parent and its child.
+        self._parents = np.array([-1], np.int64)
+        self._lanes_with_leaves: set[int] = set()
 
     def run(self) -> None:
         if self._frame.exported:
@@ -88,8 +89,9 @@ class _Import:
                 pa.schema((name, self._frame.types[name]) for name in others if name in self._frame.types)
             )
         self._ingest.declare(self._extensions)
-        if self._frame.exported and self._in_call_order():
-            self._stream()
+        if self._frame.exported and self._survey_export():
+            for table in self._frame.tables():
+                self._ingest.stream_zones(**self._zones(table, unknown=OPEN), depth=to_numpy(table["depth"]))
         else:
             for table in self._frame.tables():
                 self._add(table)
@@ -99,46 +101,54 @@ class _Import:
             for context in [self._lanes.contexts[lane] for lane in lanes] or self._lanes.contexts:
                 context.extensions += [name] * (name not in context.extensions)
 
-    def _in_call_order(self) -> bool:
-        """Whether an export is still whole and in its order, so that its depths give its tree."""
-        count, lane, depth = 0, -1, -1
-        for table in self._frame.tables(*_LANE_KEY, "sequence", "id", "depth", "launcher_id", quiet=True):
-            lanes, depths, ids = self._lanes.of(table), to_numpy(table["depth"], -1), to_numpy(table["id"], -1)
-            steps = np.diff(lanes, prepend=lane)
-            deepest = np.where(steps == 0, np.append(depth, depths[:-1]) + 1, 0)
+    def _survey_export(self) -> bool:
+        """Notes an export's parents. Returns whether it is still whole and in order, so that depths give its tree."""
+        count, lane, depth, in_order = 0, -1, -1, True
+        parents = [self._parents]
+        columns = (*_LANE_KEY, "sequence", "id", "parent_id", "depth", "launcher_id")
+        for table in self._frame.tables(*columns, quiet=True):
+            lanes = self._lanes.of(table)
+            ids, parent_ids, depths = (to_numpy(table[name], -1) for name in ("id", "parent_id", "depth"))
+            steps, rises = np.diff(lanes, prepend=lane), np.diff(depths, prepend=depth)
+            parents.append(np.unique(parent_ids))
+            passed_over = (steps == 0) & (rises > 0) & (np.diff(ids, prepend=ids[0] - 1) == 1) & (parent_ids != ids - 1)
+            self._lanes_with_leaves.update(np.unique(lanes[passed_over]).tolist())
             launchers = to_numpy(table["launcher_id"], -1) if "launcher_id" in table.column_names else -1
             numbered = (ids == np.arange(count, count + len(ids))) & (launchers < ids)
-            if not (numbered & (steps >= 0) & (depths >= 0) & (depths <= deepest)).all():
-                return False
+            nested = (depths == 0) | ((depths > 0) & (steps == 0) & (rises <= 1))
+            in_order &= bool((numbered & nested & (steps >= 0)).all())
             count, lane, depth = count + len(ids), lanes[-1], depths[-1]
-        return True
+        self._parents = np.unique(np.concatenate(parents))
+        return in_order
 
-    def _stream(self) -> None:
-        tables: Iterator[Any] = chain(self._frame.tables(), [None])
-        for table, following in pairwise(tables):
-            depths = to_numpy(table["depth"])
-            holds = np.append(depths[1:], following["depth"][0].as_py() if following else 0) > depths
-            self._ingest.stream_zones(**self._zones(table, holds, unknown=OPEN), depth=depths)
+    def _holds(self, table: pa.Table) -> Mask:
+        """Which zones an export shows to have children."""
+        if not self._frame.exported:
+            return np.zeros(len(table), bool)
+        ids = to_numpy(table["id"], -1)
+        holds = self._parents.take(self._parents.searchsorted(ids), mode="clip") == ids
+        if {"self_ns", "duration"}.issubset(table.column_names):
+            holds |= to_numpy(pc.less(table["self_ns"], table["duration"]))
+        return holds
 
     def _add(self, table: pa.Table) -> None:
-        holds = np.zeros(len(table), bool)
-        if {"self_ns", "duration"}.issubset(table.column_names):
-            holds = to_numpy(pc.less(table["self_ns"], table["duration"]))
-        zones = self._zones(table, holds, unknown=LOST if "duration" in table.column_names else OPEN)
+        zones = self._zones(table, unknown=LOST if "duration" in table.column_names else OPEN)
         if self._frame.exported:
             zones |= {"depth": table["depth"], "order": to_numpy(table["id"])}
         self._ingest.add_zones(**zones)
 
-    def _zones(self, table: pa.Table, holds: Mask, unknown: int) -> dict[str, Any]:
+    def _zones(self, table: pa.Table, unknown: int) -> dict[str, Any]:
         """The columns of `add_zones`. GPU work is concurrent with what it overlaps, unless it is known to hold it."""
         columns = {name: contiguous(table[name]) for name in table.column_names}
         columns["name"] = columns["name"].fill_null("")
         lanes = self._lanes.of(table)
         gpu = np.array([context.kind == "gpu" for context in self._lanes.contexts])[lanes]
+        holds = self._holds(table)
         if "role" in columns:
             holds = holds | to_numpy(pc.equal(columns["role"], "annotation"))
-        labels = self._labeller.ids(columns, leaf=pa.array(gpu & ~holds), gpu=pa.array(gpu))
-        starts, durations = _times(columns, unknown)
+        leaf = (gpu | np.isin(lanes, list(self._lanes_with_leaves))) & ~holds
+        labels = self._labeller.ids(columns, leaf=pa.array(leaf), gpu=pa.array(gpu))
+        starts, durations = _times(columns, np.where(holds, OPEN, unknown))
         zones = {"lane": lanes, "label": labels, "start_ns": starts, "duration_ns": durations}
         for name in self._used.keys() & columns.keys():
             self._used[name].update(np.unique(lanes[to_numpy(columns[name].is_valid())]).tolist())
@@ -156,13 +166,14 @@ class _Import:
         return zones
 
 
-def _times(columns: dict[str, pa.Array], unknown: int) -> tuple[Ints, Ints]:
+def _times(columns: dict[str, pa.Array], unknown: Ints) -> tuple[Ints, Ints]:
     starts = to_numpy(columns["start"], NO_START)
     lengths = columns["duration"] if "duration" in columns else pa.nulls(len(starts), pa.int64())
     if "end" in columns:
         lengths = pc.coalesce(lengths, pc.subtract(columns["end"], columns["start"]))
     # Small negative durations have meanings of their own.
-    durations = np.where(to_numpy(pc.less(lengths, 0)), LOST - 1, to_numpy(lengths, unknown))
+    durations = np.where(to_numpy(pc.less(lengths, 0)), LOST - 1, to_numpy(lengths))
+    durations = np.where(to_numpy(lengths.is_valid()), durations, unknown)
     if "sequence" in columns:
         untimed = to_numpy(columns["sequence"].is_valid())
         complete = to_numpy(columns["complete"], True) if "complete" in columns else True

@@ -247,7 +247,7 @@ def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
 def _copy_of_table(table: Table, resources: ExitStack) -> File:
     from zonestore.formats.table.columnar import spool
 
-    copy = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="zonestore-")), "input")
+    copy = resources.enter_context(scratch_folder()) / "input"
     spool(table, copy)
     return File(shown(table), copy, copy.stat().st_size, piped=True)
 

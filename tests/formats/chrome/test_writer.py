@@ -38,7 +38,7 @@ def assert_viewers_lose_nothing(path):
     for event in json.loads(path.read_bytes(), parse_float=Decimal)["traceEvents"]:
         if event["ph"] in "XB":
             assert event["ts"] >= 0
-            end = event["ts"] + event.get("dur", 0) if event["ph"] == "X" else Decimal("inf")
+            end = event["ts"] + event["dur"] if event["ph"] == "X" else Decimal("inf")
             threads[event["pid"], event["tid"]].append((event["ts"], end))
     for intervals in threads.values():
         for (start, end), (later_start, later_end) in combinations(intervals, 2):

@@ -45,11 +45,13 @@ class Spreader:
         starts: cython.const[int64_t][::1],
         durations: cython.const[int64_t][::1],
     ) -> Any:
-        """The thread of each zone, from 0, or -1 if it has no start. Zones come in call order."""
+        """The thread of each zone, from 0. Zones come in call order."""
         array = np.full(lanes.shape[0], -1, np.int64)
         threads: int64_t[::1] = array
         row: int64_t
-        self.rooms.extend(max((int(np.max(depths, initial=0)) + 2) * cython.sizeof(Room) - self.rooms.size, 0))
+        levels = int(np.max(depths, initial=0)) + 2
+        gives_way: uint8_t[::1] = giving_way(lanes, depths, starts, durations, levels)
+        self.rooms.extend(max(levels * cython.sizeof(Room) - self.rooms.size, 0))
         rooms: cython.pointer[Room] = cython.cast(cython.pointer[Room], self.rooms.data)
         with cython.nogil:
             for row in range(lanes.shape[0]):
@@ -58,11 +60,13 @@ class Spreader:
                     rooms[0] = Room(self.new_thread(), NO_START, LATEST)
                 start: int64_t = starts[row]
                 end: int64_t = LATEST if durations[row] == OPEN else start + max(durations[row], 0)
-                if start != NO_START:
+                if durations[row] == LOST:
+                    threads[row] = rooms[0].thread
+                elif start != NO_START:
                     room: cython.pointer[Room] = rooms + depths[row]
                     # The children of a zone that holds nothing count as outermost.
                     room = rooms if room.thread < 0 else room
-                    if room.free_ns <= start and end <= room.end_ns:
+                    if room.free_ns <= start and end <= room.end_ns and not gives_way[row]:
                         threads[row], room.free_ns = room.thread, end
                     else:
                         threads[row] = self.further_thread(start, end)
@@ -104,6 +108,31 @@ class Spreader:
                 heap[at], at = heap[(at - 1) // 2], (at - 1) // 2
         heap[at] = Room(thread, end, LATEST)
         return thread
+
+
+def giving_way(
+    lanes: cython.const[int32_t][::1],
+    depths: cython.const[int32_t][::1],
+    starts: cython.const[int64_t][::1],
+    durations: cython.const[int64_t][::1],
+    levels: int,
+) -> Any:
+    """The zones in which a longer sibling with children starts. Moving them, not it, keeps most stacks whole.
+
+    In PyTorch every `record_function` range starts within the short frame of its `__enter__`.
+    """
+    array = np.zeros(lanes.shape[0], np.uint8)
+    gives_way: uint8_t[::1] = array
+    last_at: int64_t[::1] = np.full(levels, -1, np.int64)
+    row: int64_t
+    with cython.nogil:
+        for row in range(lanes.shape[0] - 1):
+            before: int64_t = last_at[depths[row]]
+            if before >= 0 and lanes[before] == lanes[row] and depths[row + 1] > depths[row]:
+                overlaps: cython.bint = starts[row] < starts[before] + durations[before]
+                gives_way[before] = overlaps and 0 <= durations[before] < durations[row]
+            last_at[depths[row]], last_at[depths[row] + 1] = row, -1
+    return array
 
 
 @cython.final
@@ -153,14 +182,14 @@ def put_microseconds(out: Buffer, key: cython.p_const_char, ns: int64_t) -> cyth
 
 def events(
     label_texts: Strings,
+    args: Strings,
+    flow_member: cython.p_const_char,
     labels: cython.const[int32_t][::1],
     pids: cython.const[int64_t][::1],
     tids: cython.const[int64_t][::1],
     starts: cython.const[int64_t][::1],
     durations: cython.const[int64_t][::1],
     launches: cython.const[int64_t][::1],
-    flow_member: cython.p_const_char,
-    args: Strings,
 ) -> bytes:
     """A line for each zone with a start, each after a comma. A zone with a launch number also gets `flow_member`."""
     out: Buffer = Buffer()
@@ -171,6 +200,11 @@ def events(
                 continue
             if durations[row] == OPEN:
                 label_texts.copy(labels[row], b',\n{"ph":"B",', out)
+            elif durations[row] == LOST:
+                # Perfetto refuses an `X` without `dur`. An async begin holds nothing either.
+                label_texts.copy(labels[row], b',\n{"ph":"b",', out)
+                put(out, b',"id":')
+                out.append_decimal(starts[row])
             else:
                 label_texts.copy(labels[row], b',\n{"ph":"X",', out)
             put(out, b',"pid":')

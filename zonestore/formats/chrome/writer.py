@@ -24,6 +24,7 @@ from zonestore.model.zone_event import TEXT, ZONE_EVENT
 _SLICE_ROWS = 1 << 14
 # 13 days. Viewers parse a time as a double, which blurs nanoseconds not far beyond.
 _EXACT_NS = 1 << 50
+_COLUMNS = ("id", "path_id", "start_ns", "duration_ns", "args")
 _KEPT_EXTENSIONS = ("launcher_id", "stream", "activity")
 
 _json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
@@ -61,11 +62,8 @@ class _Timeline:
         yield ",\n".join(map(_json, self._processes())).encode()
         for kind, extensions in (("cpu", []), ("gpu", ["launcher_id"])):
             if kind in self._export.contexts["kind"].to_pylist():
-                for zones in self._export.batches(
-                    ["id", "path_id", "start_ns", "duration_ns", "args", *extensions], kind=kind
-                ):
-                    for first in range(0, zones.num_rows, _SLICE_ROWS):
-                        yield from self._events(zones.slice(first, _SLICE_ROWS))
+                for zones in self._export.batches([*_COLUMNS, *extensions], kind=kind):
+                    yield from self._events(zones)
         for event in self._threads():
             yield f",\n{_json(event)}".encode()
         yield b"\n]}\n"
@@ -107,8 +105,9 @@ class _Timeline:
             )
         else:
             launches, flow = np.where(self._is_launcher[ids], ids + self._first_launch, 0), b',"flow_out":true'
-        args = _encoder.Strings(zones["args"])
-        yield _encoder.events(self._labels, labels, pids, tids, starts, durations, launches, flow, args)
+        for row in range(0, len(ids), _SLICE_ROWS):
+            numeric = (column[row : row + _SLICE_ROWS] for column in (labels, pids, tids, starts, durations, launches))
+            yield _encoder.events(self._labels, _encoder.Strings(zones["args"].slice(row, _SLICE_ROWS)), flow, *numeric)
 
         first, end = np.searchsorted(self._flow_zones, [ids[0], ids[-1] + 1])
         rows = np.searchsorted(ids, self._flow_zones[first:end])
@@ -128,7 +127,8 @@ class _Timeline:
     def _threads(self) -> Iterator[dict[str, Any]]:
         tracks, lanes = self._export.tracks.to_pylist(), self._export.lanes.to_pylist()
         threads: Counter[int] = Counter()
-        for tid, lane in enumerate(map(lanes.__getitem__, self._spreader.lanes().tolist()), self._first_tid):
+        numbered = enumerate((lanes[lane] for lane in self._spreader.lanes().tolist()), self._first_tid)
+        for position, (tid, lane) in enumerate(sorted(numbered, key=lambda thread: thread[1]["track_id"])):
             track = tracks[lane["track_id"]]
             threads[lane["track_id"]] += 1
             number = threads[lane["track_id"]]
@@ -140,7 +140,7 @@ class _Timeline:
                 "stream": lane["stream"],
             }
             yield _metadata("thread_name", track["context_id"] + 1, tid, facts)
-            yield _metadata("thread_sort_index", track["context_id"] + 1, tid, {"sort_index": tid})
+            yield _metadata("thread_sort_index", track["context_id"] + 1, tid, {"sort_index": position})
 
 
 def _metadata(name: str, pid: int, tid: int, facts: dict[str, Any]) -> dict[str, Any]:

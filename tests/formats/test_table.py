@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from building import budgets, build, zone_lists
+from building import Zone, budgets, build, zone_lists
 from expected import SAMPLES
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -146,6 +146,23 @@ def test_an_export_reads_back_as_the_same_trace(folder, suffix, zones, budget):
     # The builder gives GPU work no activity, and an import does.
     assert_frame_equal(*(everything(each).drop("activity", strict=False) for each in (back, trace)))
     assert back.tracks == trace.tracks
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_concurrent_work_between_a_parent_and_its_child_reads_back(folder, kind):
+    zones = [Zone("pass", 0, 10, kind=kind), Zone("copy", 1, 20, kind=kind, leaf=True), Zone("draw", 2, 3, kind=kind)]
+    build(folder / "built.zones", zones).save(folder / "flat.csv")
+    assert rows(zonestore.open(folder / "flat.csv"), "parent_id", "self_ns") == [(None, 7), (None, 20), (0, 3)]
+
+
+@settings(max_examples=20)
+@given(zones=zone_lists(), budget=budgets, chosen=st.sampled_from([{"kind": "gpu"}, {"track": "other"}, {"name": "a"}]))
+def test_a_filtered_export_has_the_rows_of_a_filtered_copy(folder, zones, budget, chosen):
+    trace = build(folder / "built.zones", zones, budget).filter(**chosen)
+    trace.save(folder / "part.arrow")
+    trace.save(folder / "part.zones")
+    exported = pl.read_ipc((folder / "part.arrow").read_bytes()).drop("track_id", "lane_id")
+    assert_frame_equal(exported, everything(zonestore.open(folder / "part.zones")))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

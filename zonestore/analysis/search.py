@@ -42,9 +42,13 @@ def first_ids(dataset: Dataset, query: Query, sort: Sort, limit: int | None) -> 
     return dataset.reduce(lambda found: _best(np.concatenate(found, axis=1), limit), _candidates, query, sort, limit)[1]
 
 
+def search_schema(dataset: Dataset, query: Query) -> pa.Schema:
+    return query.schema_of([*_COLUMNS, *extension_columns(dataset, query)])
+
+
 def describe(dataset: Dataset, query: Query, ids: Ints, *, stack: bool = False) -> pa.Table:
     """The zones with these ids, in the columns of a search."""
-    table = fetch(dataset, ids, query.schema_of([*_COLUMNS, *extension_columns(dataset, query)]))
+    table = fetch(dataset, ids, search_schema(dataset, query))
     if not stack:
         return table
     from zonestore.analysis.stacks import stacks
@@ -65,15 +69,11 @@ def _candidates(part: Part, query: Query, sort: Sort, limit: int | None) -> Ints
     pieces: list[Ints] = [np.zeros((2, 0), np.int64)]
 
     def of_rows(rows: Rows) -> Ints:
-        return np.stack([_keys(rows, sort), rows.ids + part.placement.first_id])
+        return np.stack([sort_keys(rows, sort), rows.ids + part.placement.first_id])
 
     if limit is None:
         return np.concatenate([*pieces, *scan.map(of_rows)], axis=1)
-    if sort == "start":
-        shifts = [part.shift_ns(number) for number in part.store.array("groups", "recording").tolist()]
-        promise = part.store.array("groups", "start_ns") + np.array(shifts, np.int64)
-    else:
-        promise = -scan.longest_ns
+    promise = lowest_keys(scan, sort)
     best = pieces[0]
 
     def may_improve(group: int) -> bool:
@@ -88,7 +88,16 @@ def _candidates(part: Part, query: Query, sort: Sort, limit: int | None) -> Ints
     return best
 
 
-def _keys(rows: Rows, sort: Sort) -> Ints:
+def lowest_keys(scan: Scan, sort: Sort) -> Ints:
+    """For each row group, a sort key that none of its selected zones is below."""
+    if sort != "start":
+        return -scan.longest_ns
+    part = scan.part
+    shifts = [part.shift_ns(number) for number in part.store.array("groups", "recording").tolist()]
+    return np.minimum(part.store.array("groups", "start_ns") + np.array(shifts, np.int64), LATEST)
+
+
+def sort_keys(rows: Rows, sort: Sort) -> Ints:
     if sort == "duration":
         return -np.maximum(rows.durations_ns, -1)
     if sort == "self":

@@ -10,8 +10,10 @@ import pyarrow as pa
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.selection import Selection
 from zonestore.model.notes import note
+from zonestore.model.text import printable
 
 TABLE_ROWS = 40
+_BATCH_ROWS = 1 << 15
 
 
 def row_limit(arguments: argparse.Namespace, default: int | None = TABLE_ROWS) -> int | None:
@@ -30,12 +32,20 @@ def print_table(
         print_lines(lines(shown) if shown.num_rows else [])
         note_more(arguments, table.num_rows - shown.num_rows)
         return
+    print_batches(shown.column_names, shown.to_batches(_BATCH_ROWS), arguments.format)
+
+
+def print_batches(names: list[str], batches: Iterable[pa.RecordBatch], format: str) -> None:
+    """Prints rows as JSON or as CSV while they come."""
     from zonestore.render import records
 
-    if arguments.format == "json":
-        sys.stdout.buffer.writelines(records.json_pieces(shown))
-    else:
-        sys.stdout.buffer.writelines(records.csv_pieces(shown, for_terminal=sys.stdout.isatty()))
+    if format == "json":
+        sys.stdout.buffer.writelines(records.json_pieces(batches))
+        return
+    from zonestore.formats.table import csv_lines
+
+    plain = (records.csv_values(batch, for_terminal=sys.stdout.isatty()) for batch in batches if len(batch))
+    sys.stdout.buffer.writelines(csv_lines.pieces(list(map(printable, names)), map(csv_lines.columns_of, plain)))
 
 
 def print_lines(lines: Iterable[str]) -> None:

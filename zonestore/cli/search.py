@@ -21,10 +21,18 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     limit = output.row_limit(arguments)
+    if limit is None:
+        from zonestore.analysis.listing import Listing
+
+        listing = Listing(dataset, selection, arguments.sort, stack=arguments.stack)
+        output.print_batches(listing.names, listing, arguments.format)
+        if not listing.count:
+            output.note_nothing(dataset, selection)
+        return
     # One more than is shown tells whether there are more.
-    table = search(dataset, selection, arguments.sort, None if limit is None else limit + 1, stack=arguments.stack)
+    table = search(dataset, selection, arguments.sort, limit + 1, stack=arguments.stack)
     output.print_table(table.slice(0, limit), arguments, search_lines)
     if not table.num_rows:
         output.note_nothing(dataset, selection)
-    elif arguments.limit is None and limit is not None and table.num_rows > limit:
+    elif arguments.limit is None and table.num_rows > limit:
         note("there are more zones; --limit N shows them")

@@ -14,6 +14,7 @@ from zonestore.analysis import zones
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Selection
+from zonestore.files import lanes
 from zonestore.files.importing import temporary_store
 from zonestore.files.inputs import OWN_FORMAT, PathLike, shown
 from zonestore.formats.source import zstd
@@ -78,10 +79,11 @@ def save(
         if format == OWN_FORMAT:
             _write_own(dataset, query, file)
             return
-        if not _is_one_file(dataset, query):
+        if not (_is_one_file(dataset, query) or (formats.WRITERS[format].flat and _is_whole_lanes(dataset, query))):
             dataset = Dataset.of(temporary_store(dataset.name, partial(_write_own, dataset, query), resources))
+            query = Query.of(dataset, Selection())
         try:
-            left_out = _write_foreign(_export(dataset), format, file)
+            left_out = _write_foreign(_export(dataset, query), format, file)
         except OutputError as error:
             raise OutputError(f"{shown(path)}: {error}") from error
     if left_out:
@@ -96,6 +98,11 @@ def _is_one_file(dataset: Dataset, query: Query) -> bool:
     changed = query.selection or part.placement.merge_streams or any(part.placement.shifts_ns.values())
     complete = part.placement.rank is None and dataset.warnings == dataset.stored[0].outline.warnings
     return complete and not changed and part.store.version == versions.FORMAT_VERSION
+
+
+def _is_whole_lanes(dataset: Dataset, query: Query) -> bool:
+    """Whether the trace is some lanes of one file, whose zones keep their depths and self times."""
+    return _is_one_file(dataset, Query.of(dataset, Selection())) and lanes.takes_whole(dataset.parts[0], query)
 
 
 def _write_own(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
@@ -113,13 +120,13 @@ def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
     return formats.writer(format)(export, file)
 
 
-def _export(dataset: Dataset) -> Export:
+def _export(dataset: Dataset, query: Query) -> Export:
     store = dataset.parts[0].store
-    query = Query.of(dataset, Selection())
 
     def batches(columns: Sequence[str], kind: str | None = None) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(pa.field(name, pa.int32()) if name == "label_id" else query.field(name) for name in columns)
-        return zones.batches(dataset, query.having("kind", "=", kind) if kind else query, schema)
+        found = zones.batches(dataset, query.having("kind", "=", kind) if kind else query, schema)
+        return lanes.renumbered(found) if query.selection else found
 
     paths, totals = store.table("paths"), store.table("totals")
     return Export(

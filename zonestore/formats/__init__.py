@@ -39,6 +39,8 @@ class Output(NamedTuple):
     # It places zones on a time axis, so it cannot hold a log without timestamps.
     timeline: bool = False
     function: str = "write"
+    # It goes by `Export.batches` alone, so the export's tables may list more than the zones that it is given.
+    flat: bool = False
 
 
 # By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
@@ -52,9 +54,9 @@ WRITERS: dict[str, Output] = {
     #
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
     "folded": Output("folded", (".folded", ".collapsed")),
-    "csv": Output("table.csv_writer", (".csv",)),
-    "parquet": Output("table.writers", (".parquet",), function="write_parquet"),
-    "arrow": Output("table.writers", (".arrow", ".feather", ".ipc"), function="write_arrow"),
+    "csv": Output("table.csv_writer", (".csv",), flat=True),
+    "parquet": Output("table.writers", (".parquet",), function="write_parquet", flat=True),
+    "arrow": Output("table.writers", (".arrow", ".feather", ".ipc"), function="write_arrow", flat=True),
 }
 
 

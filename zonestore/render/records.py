@@ -1,26 +1,26 @@
-"""Results as JSON and as CSV, made a column at a time."""
+"""Results as JSON, and their values for CSV, made a column at a time."""
 
 import json
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.arrays import contiguous
-from zonestore.model.text import printable, spreadsheet_safe
+from zonestore.model.text import printable
 from zonestore.model.zone_event import TEXT
 
 _BATCH_ROWS = 1 << 15
 _NOT_PLAIN_ASCII = r"[^ -~]"
 
 
-def json_pieces(table: pa.Table, embedded: Collection[str] = ("args",)) -> Iterator[bytes]:
+def json_pieces(rows: pa.Table | Iterable[pa.RecordBatch], embedded: Collection[str] = ("args",)) -> Iterator[bytes]:
     """An array with an object a line, in ASCII. The `embedded` columns already hold JSON objects."""
     opening = b"[\n"
-    for batch in table.to_batches(_BATCH_ROWS):
+    for batch in rows.to_batches(_BATCH_ROWS) if isinstance(rows, pa.Table) else rows:
         if batch.num_rows:
             pieces: list[Any] = []
             for name, column in zip(batch.column_names, batch.columns, strict=True):
@@ -31,16 +31,9 @@ def json_pieces(table: pa.Table, embedded: Collection[str] = ("args",)) -> Itera
     yield b"[]\n" if opening == b"[\n" else b"\n]\n"
 
 
-def csv_pieces(table: pa.Table, *, for_terminal: bool = False) -> Iterator[bytes]:
-    """A header and a row a line. A list is written as JSON."""
-    import pyarrow.csv
-
-    for number, batch in enumerate(table.to_batches(_BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]):
-        columns = [_csv_values(column, for_terminal) for column in batch.columns]
-        names = spreadsheet_safe(pa.array(map(printable, batch.column_names), TEXT)).to_pylist()
-        out = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.table(columns, names=names), out, pyarrow.csv.WriteOptions(include_header=not number))
-        yield out.getvalue().to_pybytes()
+def csv_values(batch: pa.RecordBatch, *, for_terminal: bool = False) -> pa.RecordBatch:
+    """With each list as JSON, and for a terminal without control characters."""
+    return pa.record_batch([_csv_values(column, for_terminal) for column in batch.columns], batch.column_names)
 
 
 def _text(text: str) -> pa.Scalar:
@@ -65,7 +58,9 @@ def _json_value(value: Any) -> str:
 
 
 def _json_values(column: pa.Array) -> pa.Array:
-    if pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
+    if pa.types.is_dictionary(column.type):
+        values = _json_values(column.dictionary).take(column.indices)
+    elif pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
         lists = column.cast(pa.large_list(column.type.value_type))
         offsets = pc.subtract(lists.offsets, lists.offsets[0])
         items = pc.binary_join(pa.LargeListArray.from_arrays(offsets, _json_values(lists.flatten())), _text(","))
@@ -93,6 +88,7 @@ def _embedded(column: pa.Array) -> pa.Array:
 def _csv_values(column: pa.Array, for_terminal: bool) -> pa.Array:
     if pa.types.is_nested(column.type):
         return _json_values(column)
-    if not (pa.types.is_large_string(column.type) or pa.types.is_string(column.type)):
-        return column
-    return spreadsheet_safe(_each_distinct(column, printable) if for_terminal else column)
+    if for_terminal and pa.types.is_dictionary(column.type):
+        return _csv_values(column.dictionary_decode(), for_terminal)
+    is_text = pa.types.is_large_string(column.type) or pa.types.is_string(column.type)
+    return _each_distinct(column, printable) if for_terminal and is_text else column

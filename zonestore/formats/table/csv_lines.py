@@ -1,0 +1,114 @@
+"""Columns as the lines of a CSV file. What many rows have in common is spelled once, and copied into each."""
+
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats.table import _rows
+from zonestore.model.arrays import contiguous, to_numpy
+from zonestore.model.text import spreadsheet_safe
+from zonestore.model.zone_event import TEXT
+
+# Few enough for their text to stay in the processor's cache until it is written.
+_PIECE_ROWS = 1 << 14
+_THREADS = 2
+
+
+class Column(NamedTuple):
+    """One or more fields of each row."""
+
+    values: pa.Array
+    # From `spelled`. The values are then positions in it.
+    texts: pa.Array | None = None
+
+
+def spelled(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
+    """For each row, these fields with the commas between them."""
+    return _joined([_cells(column) for column in columns])
+
+
+def columns_of(batch: pa.RecordBatch) -> list[Column]:
+    """Neighbours that are dictionary-encoded with the very same indices become one."""
+
+    def indices_of(numbered: tuple[int, pa.Array]) -> object:
+        number, column = numbered
+        return (column.buffers()[1].address, column.offset) if pa.types.is_dictionary(column.type) else number
+
+    runs = ([column for _, column in run] for _, run in groupby(enumerate(batch.columns), indices_of))
+    return [
+        Column(run[0].indices, spelled(column.dictionary for column in run))
+        if pa.types.is_dictionary(run[0].type)
+        else Column(run[0])
+        for run in runs
+    ]
+
+
+def pieces(names: Sequence[str], batches: Iterable[list[Column]]) -> Iterator[bytes | memoryview]:
+    """The header, and then the rows."""
+    yield ",".join(_cells(pa.array(names, TEXT)).to_pylist()).encode() + b"\n"
+    with ThreadPoolExecutor(_THREADS, "zonestore-csv") as pool:
+        pending: deque[Future[memoryview]] = deque()
+        for columns in batches:
+            for first in range(0, len(columns[0].values), _PIECE_ROWS):
+                pending.append(pool.submit(_lines, [Column(v.slice(first, _PIECE_ROWS), t) for v, t in columns]))
+                if len(pending) > 2 * _THREADS:
+                    yield pending.popleft().result()
+        for lines in pending:
+            yield lines.result()
+
+
+def _lines(columns: list[Column]) -> memoryview:
+    rows = _rows.Rows(len(columns[0].values))
+    for column, texts in columns:
+        if column.null_count == len(column):
+            rows.add_empty()
+        elif texts is not None:
+            rows.add_texts(*_parts(texts), to_numpy(column))
+        elif pa.types.is_signed_integer(column.type):
+            valid = to_numpy(column.is_valid()).view(np.uint8) if column.null_count else b""
+            rows.add_integers(to_numpy(column.cast(pa.int64())), valid)
+        elif pa.types.is_boolean(column.type):
+            rows.add_texts(*_parts(pa.array(["false", "true", ""], TEXT)), to_numpy(column.cast(pa.int32()), 2))
+        elif column.type == TEXT:
+            # Arguments repeat, and escaping costs more than hashing.
+            coded = column.dictionary_encode(null_encoding="encode")
+            rows.add_texts(*_parts(_cells(coded.dictionary)), to_numpy(coded.indices))
+        else:
+            rows.add_texts(*_parts(_cells(column)), np.arange(len(column), dtype=np.int32))
+    return rows.text()
+
+
+def _parts(texts: pa.Array) -> tuple[Any, Any]:
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.frombuffer(data, np.uint8)
+
+
+def _joined(cells: list[pa.Array | pa.Scalar], separator: str = ",") -> pa.Array:
+    return pc.binary_join_element_wise(*cells, pa.scalar(separator, TEXT))
+
+
+def _cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Each value as it stands in the file. A null is nothing, and an empty text is a pair of quotes."""
+    values = contiguous(column)
+    if pa.types.is_nested(values.type):
+        values = pa.array([None if v is None else json.dumps(v, default=str) for v in values.to_pylist()], TEXT)
+    elif pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        values = pa.array([None if value is None else f"0x{value.hex()}" for value in values.to_pylist()], TEXT)
+    texts = values.cast(TEXT)
+    if pa.types.is_floating(values.type):
+        # With a point, a whole number reads back as a float.
+        texts = pc.replace_substring_regex(texts, r"^-?\d+$", r"\0.0")
+    elif pa.types.is_string(values.type) or values.type == TEXT:
+        texts = spreadsheet_safe(texts)
+        quote = pa.scalar('"', TEXT)
+        quoted = _joined([quote, pc.replace_substring(texts, '"', '""'), quote], "")
+        # Spreadsheets in many countries split at semicolons, and what follows one could be a formula.
+        texts = pc.if_else(pc.match_substring_regex(texts, r'[",;\t\r\n]|^$|^ | $'), quoted, texts)
+    return texts.fill_null("")

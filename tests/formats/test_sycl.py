@@ -180,3 +180,8 @@ def test_a_log_cut_anywhere_still_reads(open_log):
 def test_a_log_of_messages_alone_says_how_to_record_calls(open_log):
     with pytest.raises(zonestore.InputError, match="SYCL_PI_TRACE=2"):
         open_log("SYCL_PI_TRACE[basic]: Plugin found and successfully loaded: libpi_opencl.so\n")
+
+
+def test_colours_and_no_break_spaces_hide_no_result(tmp_path):
+    (tmp_path / "run.log").write_bytes("[PI] piA(\n)\N{NO-BREAK SPACE}---> \x1b[31mPI_ERROR_X\x1b[0m\n".encode())
+    assert zonestore.open(tmp_path / "run.log").calls().select("name", "status").rows() == [("piA", "PI_ERROR_X")]

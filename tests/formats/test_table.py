@@ -87,6 +87,7 @@ def test_a_time_without_a_unit_is_refused_with_the_option(cli, tmp_path):
         ('name,start_ms,duration_ms\na,"1,234",1\n', "two ways"),
         ("name,start_s,duration_s\na,1e300,1\n", "beyond any clock"),
         ("name,start_s,duration_s\na,1700000000000000,1\n", "'start_s'"),
+        ("name,kind,start_ns,end_ns\na,gpu,1,2\nb,cpu.,1,2\n", "'cpu.', which is neither"),
         ("name,start_ns,size\na,1,2\n", "a duration or an end"),
     ],
 )
@@ -99,6 +100,15 @@ def test_rows_that_are_dropped_or_repaired_are_reported(open_csv):
     trace = open_csv("name,start_ns,end_ns\nback,5,4\nopen,6,\nTotal,,9\nwide,1,2,3\n")
     assert rows(trace, "name", "complete") == [("back", False), ("open", False)]
     assert {w.code for w in trace.warnings} == {"negative_duration", "row_without_start", "unreadable_row"}
+
+
+@pytest.mark.parametrize(("last", "dropped"), [("Total,3,30", "total_row"), (",-,-", "row_without_start")])
+def test_a_row_of_totals_is_told_from_a_zone_of_that_name(open_csv, last, dropped):
+    text = "name,start_ns,duration_ns\na,1,10\nb,2,20\n"
+    assert rows(open_csv(text + "Total,3,5"), "name") == [("a",), ("b",), ("Total",)]
+    trace = open_csv(text + last)
+    assert rows(trace, "name") == [("a",), ("b",)]
+    assert dropped in {warning.code for warning in trace.warnings}
 
 
 def test_further_columns_become_typed_extensions_of_the_contexts_that_use_them(open_csv, monkeypatch):

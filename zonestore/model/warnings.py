@@ -51,6 +51,7 @@ class Problem(Enum):
 
     # Tables
     ROW_WITHOUT_START = "a row without a start was dropped"
+    TOTAL_ROW = "a row that adds up those above it was dropped"
     UNSUPPORTED_COLUMN = "a column of a type that an extension cannot have was dropped"
 
     @property

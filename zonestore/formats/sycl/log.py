@@ -1,5 +1,6 @@
 """Streams a log through the scanner, and hands its calls to the import."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ from zonestore.model.zone_event import API, TEXT
 LAYERS = ("PI", "UR", "L0", "CU")
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE_BYTES = 8 << 20
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}m")
 
 
 def has_calls(source: Source) -> bool:
@@ -54,9 +56,16 @@ def _whole_lines(source: Source) -> Iterator[bytes]:
             cut = text.rfind(b"\n") + 1 or text.rfind(b"\r") + 1
             if len(text) - cut > LONGEST_LINE_BYTES:
                 cut = len(text)
-            yield text[:cut]
+            yield _as_printed(text[:cut])
             rest = text[cut:]
-    yield rest
+    yield _as_printed(rest)
+
+
+def _as_printed(text: bytes) -> bytes:
+    """Without what a log picks up in a terminal or on a web page."""
+    if b"\x1b" in text:
+        text = _COLOUR.sub(b"", text)
+    return text if text.isascii() else text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
 
 def _add_zones(calls: Calls, ingest: Ingest) -> None:

@@ -1,5 +1,7 @@
 """A table's rows under zonestore's names and types, whichever file they come from."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -23,6 +25,7 @@ _PLACES = ("id", "parent_id", "depth", "complete", "self_ns", "offset_ns", "lane
 _EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
 _DERIVED = ("path_id", "launch_delay_ns", "stack")
 _CHOICES = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES}
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
 _DOUBTFUL = (*_CHOICES, "line", "args", "correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
 
@@ -59,6 +62,7 @@ class Frame:
 
     def tables(self, *only: str, quiet: bool = False) -> Iterator[pa.Table]:
         """The built-in and extension columns, or some, with `start` and `duration` or `end` in nanoseconds."""
+        sums = _Sums(list(self._columns.times)) if self._rows.separator and not (self.exported or only) else None
         for columns in self._batches(quiet):
             typed = {
                 name: self._typed(name, columns[name], type)
@@ -68,7 +72,12 @@ class Frame:
             for name, time in self._columns.times.items():
                 if not only or name in only:
                     typed[name] = cells.nanoseconds(columns[name], time, self._default_unit_ns, self._rows.separator)
-            yield pa.table(typed)
+            table = pa.table(typed)
+            if sums and sums.end_in_total(table):
+                self._report.warn(Problem.TOTAL_ROW, example=table["name"][-1].as_py())
+                table = table.slice(0, len(table) - 1)
+            if len(table):
+                yield table
 
     def _batches(self, quiet: bool) -> Iterator[dict[str, pa.Array]]:
         for batch in self._rows.batches(quiet=quiet):
@@ -79,8 +88,8 @@ class Frame:
                 yield dict(zip(self.names, batch.columns, strict=True))
 
     def _without_filler(self, batch: pa.RecordBatch, quiet: bool) -> pa.RecordBatch:
-        """Without blank rows, repeated headers, comments and totals, none of which has a start."""
-        starts = pc.utf8_trim_whitespace(batch["start"].fill_null(""))
+        """Without blank rows, repeated headers, comments and units, none of which has a start."""
+        starts = cells.trimmed(batch["start"]).fill_null("")
         repeated = to_numpy(pc.equal(starts, self._titles["start"].strip()))
         filler = to_numpy(pc.equal(starts, ""))
         if self.exported:
@@ -121,12 +130,20 @@ class Frame:
         given = dict(zip(self.names, self._rows.types, strict=True))
         spellings = {name: list(cells.SPELLINGS) for name in (*extras, *doubtful) if self._rows.separator}
         unfit, filled = set(), set()
+        kinds: set[str] = set()
         for columns in self._batches(quiet=True) if spellings or doubtful else ():
             unfit |= {name for name in doubtful if name not in unfit and not self._fits(name, columns[name])}
+            if "kind" in doubtful and columns["kind"].type == TEXT:
+                kinds.update(self._typed("kind", columns["kind"].unique(), TEXT).drop_null().to_pylist())
             for name, types in spellings.items():
                 texts = cells.plain_numbers(columns[name].unique(), self._rows.separator).drop_null()
                 filled |= {name} if len(texts) else set()
                 types[:] = [type for type in types if cells.all_match(texts, cells.SPELLINGS[type])]
+        if "kind" in unfit and kinds.intersection(KINDS):
+            raise InputError(
+                f"the column {self._titles['kind']!r} holds {min(kinds.difference(KINDS))[:60]!r}, which is neither "
+                "cpu nor gpu; correct that, or rename the column"
+            )
         fields = []
         for name in (*extras, *(name for name in doubtful if name in unfit)):
             if name in spellings and name not in filled and not self._titles[name].strip():
@@ -158,6 +175,23 @@ class Frame:
         except (InputError, ValueError, TypeError, RecursionError):
             return False
         return name not in _CHOICES or set(typed.unique().drop_null().to_pylist()).issubset(_CHOICES[name])
+
+
+class _Sums:
+    """Tells a spreadsheet's row of totals from a zone that is called `Total`: its times add up all those above."""
+
+    def __init__(self, times: list[str]) -> None:
+        self._sums = dict.fromkeys(times, 0.0)
+        self._rows = 0
+
+    def end_in_total(self, table: pa.Table) -> bool:
+        self._rows += len(table)
+        for name in self._sums:
+            self._sums[name] += to_numpy(table[name]).sum(dtype=float)
+        last = table.slice(len(table) - 1).select(["name", *self._sums]).to_pylist()[0]
+        if self._rows < 3 or not last["start"] or not _TOTAL.fullmatch(last["name"] or ""):
+            return False
+        return all(math.isclose(2 * (last[name] or 0), total) for name, total in self._sums.items())
 
 
 def _plain(column: pa.Array) -> pa.Array:

@@ -1,0 +1,77 @@
+"""Writes `frozen.zones` for a new format version. The file of a released version is never written again."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from zonestore.ingest import Ingest, Nesting, limits
+from zonestore.model.times import LOST, NO_START, OPEN
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import API
+from zonestore.store.versions import FORMAT_VERSION
+
+# Beyond what a float holds exactly.
+T = 2**60
+
+
+def add_training(ingest: Ingest) -> None:
+    facts = {"host": "node1", "rank": 3, "epoch_ns": 1000}
+    process = ingest.context("trainer", "cpu", extensions=API, **facts)
+    gpu = ingest.context("GPU 0", "gpu", api="HIP", extensions=[pa.field("occupancy", pa.float32())], **facts)
+    main, worker, queue = (
+        ingest.track(process, "main", "71"),
+        ingest.track(process, "wörker"),
+        ingest.track(gpu, "queue"),
+    )
+    lanes = [ingest.lane(main), ingest.lane(worker), ingest.lane(worker, Nesting.DETACHED)]
+    first, second = ingest.lane(queue, stream="0x1"), ingest.lane(queue, Nesting.STATED, "0x2")
+    ingest.kinds["buffer"].declare(6, "HIP_RUNTIME_API", ["hipMalloc", "hipLaunchKernel"])
+
+    step = ingest.add_labels("step", category="user", file="train.py", line=12, function="train")
+    call = ingest.add_labels("hipLaunchKernel", api_kind="HIP_RUNTIME_API", operation="hipLaunchKernel", status="0")
+    sync, flush = ingest.add_labels("sync", role="wait"), ingest.add_labels("flush", role="profiler")
+    backward, load = ingest.add_labels("backward"), ingest.add_labels("load")
+    region = ingest.add_labels("region", role="annotation")
+    blur = ingest.add_labels("blur", activity="compute", leaf=True)
+    copy = ingest.add_labels("copy", activity="memory", leaf=True)
+
+    ingest.add_zones(
+        lanes[0].id,
+        [step, call, call, sync, sync, flush],
+        [T, T + 10, T + 30, T + 35, T + 70, T + 100],
+        [100, 5, 10, 25, LOST, OPEN],
+        args=['{"n":900,"text":"a\\u0001b"}', '{"n":905}', '{"n":7,"grid":[1,-2],"x":0.5}', None, None, None],
+        link=pa.array([None, 1, 2, None, None, None]),
+    )
+    ingest.add_zones([lanes[1].id, lanes[2].id, lanes[2].id], [backward, load, load], [T + 50, T, T + 5], [0, 20, 5])
+    ingest.add_zones(
+        first.id,
+        [region, blur, copy, blur],
+        [T + 20, T + 22, T + 30, T + 50],
+        [50, 20, 15, 10],
+        link=pa.array([None, 1, 2, None]),
+        correlation_id=[None, 1, 2, 3],
+        occupancy=[None, 0.5, None, 0.25],
+    )
+    recorded = {"cpu_start_ns": T + 11, "cpu_end_ns": T + 12, "query_id": 4}
+    ingest.add_zones(second.id, blur, NO_START, LOST, depth=0, **recorded)
+    ingest.add_flows(9, [lanes[0].id, lanes[1].id], [T + 1, T + 50], [False, True])
+    ingest.add_frames(["steps", "steps", "audio"], [1, 2, 0], [T, T + 60, T], [T + 60, T + 100, T + 40])
+
+
+def add_log(ingest: Ingest) -> None:
+    log = ingest.context("log", "cpu", recording=1, timed=False)
+    outer, inner = ingest.add_labels("urQueueFinish"), ingest.add_labels("zeFenceReset")
+    ingest.add_zones(ingest.lane(ingest.track(log, "thread")).id, [outer, inner], [0, 1], [3, 1])
+
+
+if __name__ == "__main__":
+    # Row groups of a few zones, so that parents lie in earlier groups.
+    limits.DEFAULT = limits.Budget(group_rows=3)
+    path = Path(__file__).parent / f"v{FORMAT_VERSION}" / "frozen.zones"
+    with path.open("xb") as file, Ingest(file, "frozen", "writer") as ingest:
+        add_training(ingest)
+        add_log(ingest)
+        ingest.report.warn(Problem.END_WITHOUT_BEGIN, 2, example="step", position="at 5 ns")
+        ingest.report.skip("counters", 4)
+        ingest.finish(origin_ns=T - 1000)

@@ -1,0 +1,82 @@
+"""A reader of version 1 that follows `schema/README.md` alone, and uses nothing of the package."""
+
+import json
+import struct
+import zlib
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def read(path):
+    """The file's contents, in the form of `frozen.json`."""
+    data = path.read_bytes()
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    length, version, seal, magic = struct.unpack("<III4s", data[footer - 16 : footer])
+    assert (magic, seal) == (b"ZONE", zlib.crc32(data[footer - 16 - length : footer - 8]))
+    directory = json.loads(data[footer - 16 - length : footer - 16])
+    assert zlib.crc32(data[footer:]) == directory["footer_crc32"]
+    tables = {}
+    for name, (offset, size, checksum) in directory["tables"].items():
+        assert zlib.crc32(data[offset : offset + size]) == checksum
+        stream = pa.CompressedInputStream(pa.BufferReader(data[offset : offset + size]), "zstd")
+        tables[name] = pa.ipc.open_stream(stream).read_all().to_pylist()
+    parquet = pq.ParquetFile(pa.BufferReader(data))
+    rows = [row for group in range(parquet.num_row_groups) for row in with_args(parquet.read_row_group(group))]
+    return {
+        "version": version,
+        "format": directory["format"],
+        "origin_ns": directory["origin_ns"],
+        "zones": zones(rows, tables),
+        **{name: tables[name] for name in ("contexts", "tracks", "frames", "flows", "warnings", "skipped", "kinds")},
+    }
+
+
+def with_args(group):
+    counters = [0] * 255
+    for row in group.to_pylist():
+        packed = row.pop("packed_args")
+        yield row | {"args": None if packed is None else unpacked(iter(packed), counters)}
+
+
+def unpacked(packed, counters):
+    text = b""
+    for byte in packed:
+        if byte != 1 or (counter := next(packed)) == 255:
+            text += bytes([byte])
+            continue
+        zigzag = 0
+        for position, piece in enumerate(packed):
+            zigzag |= (piece & 127) << 7 * position
+            if piece < 128:
+                break
+        counters[counter] += (zigzag >> 1) ^ -(zigzag & 1)
+        text += b"%d" % counters[counter]
+    return text.decode()
+
+
+def zones(rows, tables):
+    found, holders, runs = [], {}, {}
+    for id, row in enumerate(rows):
+        path = tables["paths"][row["path_id"]]
+        label, lane = dict(tables["labels"][path["label_id"]]), tables["lanes"][path["lane_id"]]
+        parent = holders[path["depth"] - 1] if path["depth"] else None
+        if not label.pop("leaf") and path["ending"] != -2:
+            holders[path["depth"]] = id
+        derived = {"parent_id": parent, "depth": path["depth"], "complete": path["ending"] in (0, -3)}
+        zone = {"id": id, **row, **derived, "self_ns": row["duration_ns"], "stream": lane["stream"], **label}
+        found.append(zone)
+        if parent is not None and zone["duration_ns"] and found[parent]["duration_ns"]:
+            cover(found[parent], zone, runs)
+    return [{column: value for column, value in zone.items() if value is not None} for zone in found]
+
+
+def cover(parent, child, runs):
+    start = max(child["start_ns"], parent["start_ns"])
+    end = min(child["start_ns"] + child["duration_ns"], parent["start_ns"] + parent["duration_ns"])
+    if start >= end:
+        return
+    run = runs.get(parent["id"])
+    shared = min(end, run[1]) - max(start, run[0]) if run else -1
+    runs[parent["id"]] = (min(start, run[0]), max(end, run[1])) if shared >= 0 else (start, end)
+    parent["self_ns"] = max(parent["self_ns"] - (end - start - max(shared, 0)), 0)

@@ -1,23 +1,28 @@
 """`zonestore.compare`, and the `Comparison` that it gives."""
 
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
-from functools import cached_property
-from typing import Unpack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
 from zonestore import trace
 from zonestore.analysis import compare as analysis
 from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
-from zonestore.analysis.selection import Filters, select
+from zonestore.analysis.selection import Filters, Selection, select
 from zonestore.files.inputs import PathLike
 from zonestore.render.compare import headline, markdown_lines
 from zonestore.trace import Trace
 
+if TYPE_CHECKING:
+    from zonestore.picture import Picture
+
 # What `zonestore.open` takes, or what it gives.
 Input = Trace | PathLike | Iterable[PathLike]
+_SINGLE = (Trace, str, os.PathLike)
+_Sides = tuple[list[analysis.Run], list[analysis.Run]]
 
 
 def compare(
@@ -45,24 +50,37 @@ def compare(
         exact_names: Keep names apart that differ only in a counter or an address.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
+    sides = partial(_opened, _listed(base, also_base), _listed(candidate, also_candidate), selection)
+    with sides() as runs:
+        return Comparison(analysis.compare(*runs, thresholds, per=per, exact_names=exact_names), sides, exact_names)
+
+
+def _listed(first: Input, more: Input | Iterable[Input]) -> list[Input]:
+    """The runs of a side, in a form that can be opened twice."""
+    runs = [first, *([more] if isinstance(more, _SINGLE) else more)]
+    return [run if isinstance(run, _SINGLE) else list(run) for run in runs]
+
+
+@contextmanager
+def _opened(base: list[Input], candidate: list[Input], selection: Selection) -> Iterator[_Sides]:
     with ExitStack() as opened:
 
         def run(given: Input) -> analysis.Run:
             one = given if isinstance(given, Trace) else opened.enter_context(trace.open(given))
             return analysis.Run(one._dataset, one._selection & selection)
 
-        def runs(first: Input, more: Input | Iterable[Input]) -> list[analysis.Run]:
-            return [run(first), *map(run, [more] if isinstance(more, Trace | str | os.PathLike) else more)]
-
-        sides = runs(base, also_base), runs(candidate, also_candidate)
-        return Comparison(analysis.compare(*sides, thresholds, per=per, exact_names=exact_names))
+        yield [*map(run, base)], [*map(run, candidate)]
 
 
 class Comparison:
     """The verdicts of `zonestore.compare`. A gate passes if it is neither `regressed` nor `inconclusive`."""
 
-    def __init__(self, result: analysis.Result) -> None:
+    def __init__(
+        self, result: analysis.Result, sides: Callable[[], AbstractContextManager[_Sides]], exact_names: bool
+    ) -> None:
         self._result = result
+        self._sides = sides
+        self._exact_names = exact_names
 
     def __repr__(self) -> str:
         return f"<zonestore.Comparison: {headline(self._result)}>"
@@ -90,3 +108,10 @@ class Comparison:
     def markdown(self, limit: int | None = 20) -> str:
         """A comment for a pull request, with at most `limit` changed names."""
         return "".join(f"{line}\n" for line in markdown_lines(self._result, limit))
+
+    def report(self) -> "Picture":
+        """The page that `zonestore compare -o` writes. Files are read again, and a `Trace` must still be open."""
+        from zonestore.picture import of_comparison
+
+        with self._sides() as runs:
+            return of_comparison(*runs, self._result, exact_names=self._exact_names)

@@ -5,18 +5,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 
+from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.flame import call_tree
 from zonestore.analysis.histogram import Scale, histogram
-from zonestore.analysis.report.pruning import PrunedTree, pruned
+from zonestore.analysis.report.pruning import PrunedTree, pruned, pruned_difference
 from zonestore.analysis.selection import Selection
 from zonestore.analysis.suggestions import why_nothing
 from zonestore.files.inputs import PathLike
 from zonestore.files.saving import protect_inputs
 from zonestore.model.errors import OutputError, QueryError
 from zonestore.model.notes import note
-from zonestore.render.filters import describe
+from zonestore.render.filters import describe, file_name
 from zonestore.render.pages import notebook, single
+from zonestore.render.pages.difference import difference_page
 from zonestore.render.pages.report import report_page
 from zonestore.render.plots.flame import flame_svg
 from zonestore.render.plots.histogram import histogram_svg
@@ -76,19 +78,30 @@ def of_report(dataset: Dataset, selection: Selection) -> Picture:
     return Picture({"html": lambda: page}, [dataset], _PAGE_HEIGHT)
 
 
+def of_comparison(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> Picture:
+    page = difference_page(base, candidate, result, exact_names=exact_names)
+    return Picture({"html": lambda: page}, [run.dataset for run in (*candidate, *base)], _PAGE_HEIGHT)
+
+
 def of_flame(
     dataset: Dataset,
     selection: Selection,
+    base: Run | None = None,
     *,
     inverted: bool,
     under_launch: bool,
     max_depth: int,
-    group_names: bool = False,
+    group_names: bool,
 ) -> Picture:
-    title = _title("Inverted flame graph" if inverted else "Flame graph", dataset, selection)
+    """With a base, of the difference from it."""
     if max_depth < 1:
         raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
-    tree = call_tree(dataset, selection, under_launch=under_launch, group_names=group_names)
+    title = _title("Inverted flame graph" if inverted else "Flame graph", dataset, selection)
+    tree_of = partial(call_tree, under_launch=under_launch, group_names=group_names)
+    tree = tree_of(dataset, selection)
+    if base is not None:
+        both = pruned_difference(tree_of(*base), tree, _MOST_NODES, inverted=inverted, max_depth=max_depth)
+        return _of_tree(both, f"{title} against {file_name(base.dataset)}", [dataset, base.dataset])
     if not len(tree.parents):
         note(why_nothing(dataset, selection))
     return _of_tree(pruned(tree, _MOST_NODES, inverted=inverted, max_depth=max_depth), title, [dataset])
@@ -112,4 +125,4 @@ def _of_tree(tree: PrunedTree, title: str, inputs: Sequence[Dataset]) -> Picture
 
 
 def _title(subject: str, dataset: Dataset, selection: Selection) -> str:
-    return f"{subject} of {dataset.name}" + (f" ({describe(selection)})" if selection else "")
+    return f"{subject} of {file_name(dataset)}" + (f" ({describe(selection)})" if selection else "")

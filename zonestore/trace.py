@@ -285,13 +285,22 @@ class Trace:
         inverted: bool = False,
         under_launch: bool = False,
         max_depth: int = DEFAULT_MAX_DEPTH,
+        base: "Trace | None" = None,
+        group_names: bool | None = None,
         **filters: Unpack[Filters],
     ) -> "Picture":
         """The result of `flame` as a flame graph."""
+        from zonestore.analysis.compare import Run
         from zonestore.picture import of_flame
 
         return of_flame(
-            self._dataset, self._selected(filters), inverted=inverted, under_launch=under_launch, max_depth=max_depth
+            self._dataset,
+            self._selected(filters),
+            None if base is None else Run(base._dataset, base._selected(filters)),
+            inverted=inverted,
+            under_launch=under_launch,
+            max_depth=max_depth,
+            group_names=base is not None if group_names is None else group_names,
         )
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:

@@ -23,6 +23,17 @@ def test_the_boxes_of_a_flame_graph_are_as_wide_as_their_time(cli, path, tmp_pat
     assert frame.findtext(f"{SVG}title") == "frame: count 1, total 1.00 us, self 750 ns, 100.0% of all"
 
 
+def test_a_flame_graph_against_a_base_marks_what_grew(cli, path, tmp_path):
+    build(tmp_path / "base.zones", [Zone("frame", 0, 1000), Zone("update", 0, 100), Zone("old", 100, 400)]).close()
+    cli("flame", path, "--base", tmp_path / "base.zones", "--kind", "cpu", "-o", tmp_path / "flame.svg")
+    nodes = ElementTree.parse(tmp_path / "flame.svg").findall(f".//{SVG}svg")
+    assert {node.findtext(f"{SVG}title"): node.find(f"{SVG}rect").get("class") for node in nodes} == {
+        "frame: 1.00 us to 1.00 us": "node plain",
+        "update: 100 ns to 250 ns": "node worse",
+        "old: 400 ns to 0 ns": "node better",
+    }
+
+
 def test_narrow_bins_have_labels_that_differ(cli, path, tmp_path):
     bins = cli("histogram", path, "--kind", "gpu", "--bins", "2", "-o", tmp_path / "h.svg", "--format", "json").json
     assert [bin["count"] for bin in bins] == [2, 2]

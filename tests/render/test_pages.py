@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import zonestore
 from benchmarks.page_load import chromium, load
-from zonestore.render.units import count, duration, offset
+from zonestore.render.units import count, duration, offset, signed_duration
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -286,8 +286,8 @@ def test_names_stay_text_in_svg(drawn, hostile):
 
 def test_an_empty_trace_says_so(drawn, tmp_path):
     zonestore.Writer(path := tmp_path / "empty.zones").close()
-    for command in ("report", "flame", "histogram"):
-        expect(drawn(command, path).locator("main")).to_contain_text(re.compile("no (complete )?zones to show"))
+    for command in (["report"], ["flame"], ["histogram"], ["compare", path]):
+        expect(drawn(*command, path).locator("main")).to_contain_text(re.compile("no (complete )?zones to show"))
 
 
 def test_a_log_without_times_is_shown_by_counts(drawn, asked):
@@ -295,6 +295,8 @@ def test_a_log_without_times_is_shown_by_counts(drawn, asked):
     page = drawn("report", path)
     assert cells(page, "Zones") == [[row["name"], count(row["count"])] for row in asked("stats", path)]
     expect(page.locator("#flame")).to_contain_text("widths are numbers of calls")
+    page.get_by_label("Inverted").check()
+    assert boxes(page)[0] == f"all ({asked('info', path)['zones']['cpu']} calls)"
 
 
 def test_a_page_says_what_it_leaves_out(drawn, tmp_path):
@@ -314,6 +316,47 @@ def test_a_histogram_page_has_the_bins_of_the_command(drawn, asked, tracy):
     arguments = "histogram", tracy, "--kind", "gpu", "--bins", "7", "--scale", "linear"
     bins = [[f"{duration(b['low_ns'])} to {duration(b['high_ns'])}", count(b["count"])] for b in asked(*arguments)]
     assert marks(drawn(*arguments), "Histogram of durations") == bins
+
+
+def test_a_comparison_has_the_verdicts_both_histograms_and_the_changed_paths(drawn, asked, tracy):
+    slow = EXAMPLES / "cuda-slow.tracy"
+    page, rows = drawn("compare", tracy, slow), asked("compare", tracy, slow)["rows"]
+    expect(page.locator("#headline")).to_contain_text("Regression in 1 name")
+    assert [[verdict, name, delta] for verdict, name, _, _, delta, _ in cells(page, "Verdicts")] == [
+        ["! " * row["regressed"] + row["verdict"], row["name"], signed_duration(row["delta_ns"])] for row in rows
+    ]
+    # Each blur of the candidate takes longer than any of the base.
+    bins = marks(page, "Histogram of durations")
+    assert (bins[0][1:], bins[-1][1:]) == (["300", "0"], ["0", "300"])
+
+    page.locator("#kind").select_option("gpu")
+    page.get_by_label("Only what changed").check()
+    assert [row[1] for row in cells(page, "Verdicts")] == ["blur"]
+    expect(box(page, "blur")).to_contain_class("worse")
+    box(page, "blur").hover()
+    (path,) = asked("flame", slow, "--base", tracy, "--name", "blur")
+    sides = {"Base": duration(path["base_total_ns"]), "Candidate": duration(path["total_ns"])}
+    assert tooltip(page) == ("blur", sides | {"Change": signed_duration(path["delta_total_ns"])})
+
+
+def test_a_comparison_of_several_runs_shows_what_is_new_and_gone(visit, tmp_path):
+    def run(name, steps, inner, inner_ns):
+        with zonestore.Writer(path := tmp_path / f"{name}.zones") as out:
+            track = out.context("process").track("main")
+            for step in range(steps):
+                track.add(f"step#{step}", 1000 * step, 900)
+                track.add(inner, 1000 * step, inner_ns)
+        return path
+
+    old, new = HOSTILE[0], HOSTILE[1]
+    also = (path for path in [run("b", 4, old, 300)])
+    comparison = zonestore.compare(run("a", 4, old, 100), run("c", 8, new, 500), also_base=also, per="step")
+    comparison.report().save(tmp_path / "diff.html")
+    page = visit(tmp_path / "diff.html")
+    assert {(row[1], row[0].removeprefix("! ")) for row in cells(page, "Verdicts")} >= {(new, "new"), (old, "gone")}
+    assert boxes(page)[:2] == ["all (900 ns → 900 ns)", "step#N"]
+    box(page, old).hover()
+    assert tooltip(page) == (old, {"Base": "200 ns", "Candidate": "0 ns", "Change": "-200 ns"})
 
 
 def test_a_notebook_shows_a_summary_and_a_working_flame_graph(visit, hostile, tmp_path):

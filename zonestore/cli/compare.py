@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"the least change as a share of all work of its kind; default {DEFAULT_MIN_SHARE:.1%}%",
     )
     parser.add_argument("--exact-names", action="store_true", help="keep counters and addresses in names")
+    parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
     options.add_output_options(parser, ("table", "json", "csv", "markdown"))
     options.add_filters(parser)
     group = parser.add_argument_group("filters of one side")
@@ -65,6 +66,10 @@ def run(arguments: argparse.Namespace) -> int:
     base, candidate = _runs(arguments)
     thresholds = Thresholds(arguments.threshold, arguments.min_share)
     result = compare(base, candidate, thresholds, per=arguments.per, exact_names=arguments.exact_names)
+    if arguments.output:
+        from zonestore.picture import of_comparison
+
+        of_comparison(base, candidate, result, exact_names=arguments.exact_names).save(arguments.output)
     _print(result, arguments)
     if not result.rows.num_rows:
         output.note_nothing(*base[0])

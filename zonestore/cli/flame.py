@@ -7,7 +7,6 @@ from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, flame
 from zonestore.analysis.selection import Selection
 from zonestore.cli import options, output
-from zonestore.model.errors import QueryError
 from zonestore.render.views import flame_lines
 
 USAGE = "TRACE..."
@@ -39,15 +38,17 @@ def run(arguments: argparse.Namespace) -> None:
     dataset = options.opened(arguments)
     shape = {name: getattr(arguments, name) for name in ("inverted", "under_launch", "max_depth")}
     shape["group_names"] = arguments.base is not None if arguments.group_names is None else arguments.group_names
-    if arguments.base is not None:
-        _show_difference(arguments, options.opened(arguments, [arguments.base]), dataset, selection, shape)
-        return
+    base = None if arguments.base is None else options.opened(arguments, [arguments.base])
     if arguments.output:
+        from zonestore.analysis.compare import Run
         from zonestore.picture import of_flame
 
-        of_flame(dataset, selection, **shape).save(arguments.output)
+        of_flame(dataset, selection, Run(base, selection) if base else None, **shape).save(arguments.output)
         if arguments.format == "table":
             return
+    if base is not None:
+        _show_difference(arguments, base, dataset, selection, shape)
+        return
     tree = flame(dataset, selection, **shape)
     nodes = len(tree.parents)
     if arguments.format != "table":
@@ -65,8 +66,6 @@ def _show_difference(
     from zonestore.analysis.flame_difference import difference
     from zonestore.render.flame_difference import difference_lines
 
-    if arguments.output:
-        raise QueryError("to draw a difference, use `zonestore compare BASE CANDIDATE -o FILE.html`")
     trees = difference(flame(base, selection, **shape), flame(candidate, selection, **shape))
     nodes = len(trees.base.parents)
     if arguments.format != "table":

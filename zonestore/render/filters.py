@@ -1,9 +1,17 @@
-"""A selection in words, so that a picture says which zones it is of."""
+"""A trace and a selection in words, so that a picture says which zones it is of."""
 
+from pathlib import PurePath
+
+from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.selection import Condition, Selection
 from zonestore.render import units
 
 _OPERATORS = {"in": "=", "has": "=", "~": "matching"}
+
+
+def file_name(dataset: Dataset) -> str:
+    """Without its folder, which means little to the reader of a ticket."""
+    return PurePath(dataset.name).name
 
 
 def describe(selection: Selection) -> str:

@@ -23,10 +23,16 @@ def tree_columns(pruned: PrunedTree, names: NameTable) -> Json:
     positions = np.array([names(name) for name in tree.names.take(used).to_pylist()], np.int64)
     columns = {"parents": tree.parents.tolist(), "name": positions[of_node].tolist(), "width": pruned.widths.tolist()}
     facts = {"whole": pruned.whole, "timed": pruned.timed, "left_out": pruned.left_out, "folded": pruned.folded}
+    if pruned.sides is not None:
+        sides = dict(zip(("base", "candidate", "delta"), pruned.sides.tolist(), strict=True))
+        return columns | facts | {"wholes": {side: values.pop() for side, values in sides.items()}} | sides
     count, on_gpu, timed = tree.figures[:, [COUNT, GPU, TIMED]].T
     kinds = np.select([count == 0, on_gpu == 0, on_gpu == count], ["", "cpu", "gpu"], "both")
     times = {
-        key: [ns if known else None for ns, known in zip(tree.figures[:, column].tolist(), timed, strict=True)]
+        key: [
+            ns if known and pruned.timed else None
+            for ns, known in zip(tree.figures[:, column].tolist(), timed, strict=True)
+        ]
         for key, column in (("total_ns", TOTAL_NS), ("self_ns", SELF_NS))
     }
     return columns | facts | times | {"kind": kinds.tolist(), "count": count.tolist()}

@@ -17,7 +17,7 @@ from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.selection import Selection
 from zonestore.model.arrays import Ints
 from zonestore.model.zone_event import KINDS
-from zonestore.render.filters import describe
+from zonestore.render.filters import describe, file_name
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
 from zonestore.render.views import skipped_text
@@ -48,7 +48,7 @@ def report_page(dataset: Dataset, selection: Selection) -> str:
     return document(
         "report.html",
         "report_page",
-        dataset.name,
+        file_name(dataset),
         data,
         names,
         sections=_SECTIONS,

@@ -18,6 +18,9 @@ _CELL_WIDTH = 6.6
 _NARROWEST = 0.3
 _LABEL_CELLS = 170
 _LONGEST_TOOLTIP = 2000
+# The change, as a share of a node's time, that has the full colour; and the share of that from which it has any.
+_STRONGEST_CHANGE = 0.5
+_WEAKEST = 0.04
 
 
 def flame_svg(pruned: PrunedTree, title: str, warnings: Sequence[TraceWarning]) -> str:
@@ -31,14 +34,14 @@ def flame_svg(pruned: PrunedTree, title: str, warnings: Sequence[TraceWarning]) 
         free[node] = left = free[parent]
         free[parent] += width
         if width * scale >= _NARROWEST:
-            facts, style, strength = _described(pruned, node)
+            facts, style, strength = (_described if pruned.sides is None else _compared)(pruned, node)
             nodes.append(
                 {
                     "x": left * scale,
                     "y": int(tree.depths[node]) * _ROW_HEIGHT,
                     "width": width * scale,
                     "label": _fitted(labels[names[node]], int(width * scale / _CELL_WIDTH) - 1),
-                    "tooltip": f"{names[node][:_LONGEST_TOOLTIP]}: {facts}, {width / pruned.whole:.1%} of all",
+                    "tooltip": f"{names[node][:_LONGEST_TOOLTIP]}: {facts}",
                     "style": style,
                     "strength": strength,
                 }
@@ -49,10 +52,10 @@ def flame_svg(pruned: PrunedTree, title: str, warnings: Sequence[TraceWarning]) 
         warnings=warnings,
         nodes=nodes,
         plot_height=max((node["y"] for node in nodes), default=0) + _ROW_HEIGHT,
-        whole=units.duration(pruned.whole) if pruned.timed else f"{pruned.whole:,} calls",
+        whole=_size(pruned, pruned.whole) if pruned.sides is None else f"both sides: {_compared(pruned, -1)[0]}",
         left_out=pruned.left_out + len(names) - len(nodes),
         folded=pruned.folded,
-        legend={"cpu": "CPU", "gpu": "GPU"},
+        legend={"cpu": "CPU", "gpu": "GPU"} if pruned.sides is None else {"better": "Less", "worse": "More"},
     )
 
 
@@ -60,13 +63,27 @@ def _described(pruned: PrunedTree, node: int) -> tuple[str, str, float]:
     """A node's figures in words, its colour, and how strong that is."""
     figures = pruned.tree.figures[node].tolist()
     if not figures[COUNT]:
-        return "holds selected zones", "plain", 0.3
+        return f"holds {_size(pruned, pruned.widths[node])}", "plain", 0.3
     facts = f"count {figures[COUNT]:,}"
-    if figures[TIMED]:
+    if figures[TIMED] and pruned.timed:
         facts += f", total {units.duration(figures[TOTAL_NS])}, self {units.duration(figures[SELF_NS])}"
+    facts += f", {pruned.widths[node] / pruned.whole:.1%} of all"
     style = "cpu" if not figures[GPU] else "gpu" if figures[GPU] == figures[COUNT] else "plain"
     # Neighbours differ a little, and a name looks the same wherever it is.
     return facts, style, 0.35 + int(pruned.tree.name_codes[node]) * 7 % 5 * 0.06
+
+
+def _compared(pruned: PrunedTree, node: int) -> tuple[str, str, float]:
+    """The same for a node of a difference."""
+    assert pruned.sides is not None
+    base, candidate, delta = pruned.sides[:, node].tolist()
+    strength = min(abs(delta) / max(base, candidate, 1) / _STRONGEST_CHANGE, 1)
+    style = "plain" if strength < _WEAKEST else "worse" if delta > 0 else "better"
+    return f"{_size(pruned, base)} to {_size(pruned, candidate)}", style, 0.15 + 0.65 * strength
+
+
+def _size(pruned: PrunedTree, width: int) -> str:
+    return units.duration(int(width)) if pruned.timed else f"{width:,} calls"
 
 
 def _fitted(label: str, cells: int) -> str:

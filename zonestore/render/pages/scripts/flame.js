@@ -3,7 +3,7 @@
 import { checkbox, fill, h, legend, remark, searchBox } from "./dom.js";
 import { fullName, matcher, shortName } from "./page.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
-import { change, count, counted, duration, percent } from "./units.js";
+import { count, counted, duration, percent } from "./units.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST_SHARE = 0.0008;
@@ -12,8 +12,8 @@ const NARROWEST_LABELLED_SHARE = 0.012;
 const STRONGEST_CHANGE = 0.5;
 
 // Links and places the nodes of a tree, which lists each before its children, below one root.
-function layOut({ parents, whole, ...columns }) {
-  const root = { parent: null, children: [], depth: 0, left: 0, width: whole, name: null };
+function layOut({ parents, whole, wholes, ...columns }) {
+  const root = { parent: null, children: [], depth: 0, left: 0, width: whole, name: null, ...wholes };
   const nodes = [];
   const keys = Object.keys(columns).filter((key) => Array.isArray(columns[key]));
   parents.forEach((above, at) => {
@@ -97,16 +97,16 @@ class FlameGraph {
   }
 
   #addBox(node, left, share) {
-    const label = node === this.#root ? `all (${this.#size(node.width)})` : shortName(node.name);
+    const label = node === this.#root ? this.#rootLabel() : shortName(node.name);
     const events = {
       onclick: () => this.#zoom(node),
       onpointermove: (event) => showTooltip(event.clientX, event.clientY, ...this.#describe(node)),
     };
     const box = h("div.node", events, share >= NARROWEST_LABELLED_SHARE && label);
     Object.assign(box.style, { left: `${left * 100}%`, width: `${share * 100}%`, top: `${node.depth * ROW_HEIGHT}px` });
-    if (node.delta_ns !== undefined) {
-      box.classList.add(node.delta_ns > 0 ? "worse" : "better");
-      const relative = Math.abs(node.delta_ns) / Math.max(node.base_ns, node.candidate_ns, 1);
+    if (this.#tree.wholes) {
+      box.classList.add(node.delta > 0 ? "worse" : "better");
+      const relative = Math.abs(node.delta) / Math.max(node.base, node.candidate, 1);
       box.style.setProperty("--tint", `${Math.min(relative / STRONGEST_CHANGE, 1) * 85}%`);
     } else if (node.kind) {
       box.classList.add(node.kind);
@@ -122,23 +122,29 @@ class FlameGraph {
     return this.#tree.timed ? duration(width) : counted(width, "call");
   }
 
+  #rootLabel() {
+    const { width, base, candidate } = this.#root;
+    return `all (${this.#tree.wholes ? `${this.#size(base)} → ${this.#size(candidate)}` : this.#size(width)})`;
+  }
+
   #describe(node) {
-    const share = ["Width", `${this.#size(node.width)} (${percent(node.width / (this.#root.width || 1))})`];
-    if (node === this.#root) return ["all", [share]];
-    const facts =
-      node.delta_ns === undefined
-        ? node.count > 0 && [
-            ["Kind", node.kind === "both" ? "CPU and GPU" : node.kind.toUpperCase()],
-            ["Count", count(node.count)],
-            ["Total", duration(node.total_ns)],
-            ["Self", duration(node.self_ns)],
-          ]
-        : [
-            ["Base", duration(node.base_ns)],
-            ["Candidate", duration(node.candidate_ns)],
-            ["Change", change(node.delta_ns)],
-          ];
-    return [fullName(node.name), [...(facts || []), share]];
+    const title = node === this.#root ? "all" : fullName(node.name);
+    if (this.#tree.wholes) {
+      const sides = [
+        ["Base", this.#size(node.base)],
+        ["Candidate", this.#size(node.candidate)],
+        ["Change", `${node.delta > 0 ? "+" : ""}${this.#size(node.delta)}`],
+      ];
+      return [title, sides];
+    }
+    const own = node.count > 0 && [
+      ["Kind", node.kind === "both" ? "CPU and GPU" : node.kind.toUpperCase()],
+      ["Count", count(node.count)],
+      ["Total", duration(node.total_ns)],
+      ["Self", duration(node.self_ns)],
+    ];
+    const share = percent(node.width / (this.#root.width || 1));
+    return [title, [...(own || []), ["Width", `${this.#size(node.width)} (${share})`]]];
   }
 
   #onKey(event) {
@@ -179,6 +185,7 @@ export function flameView(trees, state = {}) {
     fill(
       remarks,
       !tree.timed && remark("The log has no times, so widths are numbers of calls."),
+      tree.wholes && remark("A box is as wide as both sides together. The stronger its colour, the more it changed."),
       tree.folded && remark("Deeper levels are folded into the last one shown."),
       tree.left_out > 0 &&
         remark(`Left out: the narrowest ${counted(tree.left_out, "path")}, whose time counts in the paths above them.`),
@@ -193,8 +200,8 @@ export function flameView(trees, state = {}) {
     show();
   };
   show();
-  const colours = trees[0].delta_ns
-    ? legend(["better", "Less time"], ["worse", "More time"])
+  const colours = trees[0].wholes
+    ? legend(["better", "Less than the base"], ["worse", "More"])
     : legend(["cpu", "CPU"], ["gpu", "GPU"]);
   const toolbar = h(
     "div.toolbar",

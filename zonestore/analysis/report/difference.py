@@ -1,0 +1,90 @@
+"""What the page of a comparison shows beside the verdicts: both sides' histograms, and their call trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.compare import Result, Run
+from zonestore.analysis.compare.figures import gather
+from zonestore.analysis.flame import call_tree
+from zonestore.analysis.query import Query
+from zonestore.analysis.report.pruning import PrunedTree, pruned_difference
+from zonestore.analysis.report.spreads import Subjects, spreads
+from zonestore.analysis.report.timeline import Axis
+from zonestore.analysis.selection import Selection
+from zonestore.analysis.stats import merge_summaries, summary
+from zonestore.analysis.trees import TOTAL_NS, CallTree, merge_trees
+from zonestore.model.arrays import Ints, contiguous, to_numpy
+
+MOST_ROWS = 5000
+_MOST_CHARTED = 2000
+_MOST_NODES = 8000
+
+
+class Histograms(NamedTuple):
+    """The zones of all runs of each side, in the same bins."""
+
+    edges_ns: Ints
+    base: Ints
+    candidate: Ints
+
+
+@dataclass(frozen=True)
+class Difference:
+    # By kind and name, for the first rows of the result.
+    histograms: dict[tuple[str, str], Histograms]
+    # By kind, or None for both, and by whether they are inverted.
+    trees: dict[tuple[str | None, bool], PrunedTree]
+
+
+def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> Difference:
+    key = "name" if exact_names else "stem"
+    units = np.split(gather(base, candidate, key, result.per).units, [len(base)])
+    kinds = sorted(result.rows["kind"].unique().to_pylist())
+    trees = {}
+    for kind in [None, *kinds] if len(kinds) > 1 else [None]:
+        sides = [_mean_tree(runs, kind, key, own.sum()) for runs, own in zip((base, candidate), units, strict=True)]
+        for inverted in (False, True):
+            trees[kind, inverted] = pruned_difference(sides[0], sides[1], _MOST_NODES, inverted=inverted)
+    return Difference(_histograms(base, candidate, key, contiguous(result.rows["name"][:_MOST_CHARTED])), trees)
+
+
+def names_roles(selection: Selection) -> bool:
+    return any(condition.column == "role" for condition in selection.conditions)
+
+
+def _histograms(
+    base: Sequence[Run], candidate: Sequence[Run], key: str, names: pa.Array
+) -> dict[tuple[str, str], Histograms]:
+    asked = [(run.dataset, Query.of(*run)) for run in (*base, *candidate)]
+    ranges = merge_summaries([summary(dataset, query, query.field(key)) for dataset, query in asked])
+    ranges = ranges.filter((pc.field("timed") > 0) & pc.field("key").isin(names))
+    on_gpu, shortest, longest = (to_numpy(ranges[column]) for column in ("gpu", "min_ns", "max_ns"))
+    subjects = Subjects(key, on_gpu, contiguous(ranges["key"]), shortest, longest)
+    found = [spreads(dataset, query, subjects, Axis(0, 0)) for dataset, query in asked]
+    histograms = {}
+    for at, name in enumerate(subjects.keys.to_pylist()):
+        counts = np.array([run.counts[at] for run in found])
+        sides = counts[: len(base)].sum(axis=0), counts[len(base) :].sum(axis=0)
+        histograms["gpu" if on_gpu[at] else "cpu", name] = Histograms(found[0].edges_ns[at], *sides)
+    return histograms
+
+
+def _mean_tree(runs: Sequence[Run], kind: str | None, key: str, units: float) -> CallTree:
+    """Unless a role is asked for, only work and waits: annotations repeat time, and the profiler's own is noise."""
+    trees = []
+    for dataset, selection in runs:
+        if not names_roles(selection):
+            selection = selection.having("role", "in", ("work", "wait"))
+        of_kind = selection.having("kind", "in", (kind,)) if kind else selection
+        trees.append(call_tree(dataset, of_kind, group_names=key == "stem"))
+    tree = merge_trees(trees)
+    if units == 1:
+        return tree
+    # Counts are rounded up, since a path without zones would vanish with its time.
+    counts, times = np.split(tree.figures / units, [TOTAL_NS], axis=1)
+    return replace(tree, figures=np.hstack([np.ceil(counts), np.rint(times)]).astype(np.int64))

@@ -1,0 +1,57 @@
+"""The page of a comparison."""
+
+from collections.abc import Iterator, Sequence
+
+from zonestore.analysis.compare import Result, Run
+from zonestore.analysis.report.difference import MOST_ROWS, difference, names_roles
+from zonestore.render import units
+from zonestore.render.compare import headline, shift_text
+from zonestore.render.filters import describe, file_name
+from zonestore.render.pages.document import NameTable, document
+from zonestore.render.pages.encoding import Json, tree_columns
+
+_SECTIONS = {"verdicts": "Verdicts", "flame": "Differential flame graph"}
+
+
+def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> str:
+    found, names = difference(base, candidate, result, exact_names=exact_names), NameTable()
+
+    def record(row: Json) -> Json:
+        histograms = found.histograms.get((row["kind"], row["name"]))
+        bins = histograms and {key: values.tolist() for key, values in histograms._asdict().items()}
+        return row | {"name": names(row["name"]), "change": units.change(row["ratio"]), "histograms": bins}
+
+    data = {
+        "rows": [record(row) for row in result.rows.slice(0, MOST_ROWS).to_pylist()],
+        "left_out": max(result.rows.num_rows - MOST_ROWS, 0),
+        "trees": [
+            tree_columns(tree, names) | {"of_kind": kind, "inverted": inverted}
+            for (kind, inverted), tree in found.trees.items()
+        ],
+    }
+    datasets = dict.fromkeys(run.dataset for run in (*base, *candidate))
+    return document(
+        "difference.html",
+        "difference_page",
+        f"{file_name(candidate[0].dataset)} against {file_name(base[0].dataset)}",
+        data,
+        names,
+        sections=_SECTIONS,
+        warnings=[warning for dataset in datasets for warning in dataset.warnings],
+        remarks=_remarks(base, candidate, result),
+        headline=headline(result),
+        passed=not (result.regressed or result.inconclusive),
+        shifts=map(shift_text, result.shifts),
+    )
+
+
+def _remarks(base: Sequence[Run], candidate: Sequence[Run], result: Result) -> Iterator[str]:
+    for side, runs in (("Base", base), ("Candidate", candidate)):
+        only = f"; only zones with {describe(runs[0].selection)}" if runs[0].selection else ""
+        yield f"{side}: {'the mean of ' * (len(runs) > 1)}{', '.join(run.dataset.name for run in runs)}{only}."
+    if result.per:
+        yield f"Figures are for each {result.per}."
+    if len(base) + len(candidate) > 2 or result.per:
+        yield "Histograms count all zones of a side's runs."
+    if not names_roles(base[0].selection):
+        yield "The flame graph leaves out annotations and the profiler's own zones."

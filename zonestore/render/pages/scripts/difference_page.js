@@ -1,0 +1,99 @@
+// A comparison: the verdicts, both histograms of the chosen name, and a differential flame graph.
+
+import { checkbox, figures, fill, h, legend, remark, showSection } from "./dom.js";
+import { histogramChart } from "./durations.js";
+import { flameView } from "./flame.js";
+import { start } from "./page.js";
+import { KIND_AND_NAME, numbers, texts } from "./table.js";
+import { change, count, counted, duration, NO_VALUE } from "./units.js";
+import { namesView } from "./zones.js";
+
+const VERDICT_STYLES = {
+  slower: "worse",
+  more_calls: "worse",
+  new: "worse",
+  faster: "better",
+  fewer_calls: "better",
+  gone: "better",
+  same: "plain",
+};
+
+function verdictBadge({ verdict, regressed }) {
+  const title = regressed ? "A regression, which fails the gate" : null;
+  return h(`span.badge.verdict.${VERDICT_STYLES[verdict]}`, { title }, regressed && "! ", verdict);
+}
+
+function timeOn(side, figure) {
+  return (row) => (row[`${side}_count`] ? duration(row[`${side}_${figure}`]) : NO_VALUE);
+}
+
+function verdictDetail(row) {
+  const both = (text) => `${text("base")} → ${text("candidate")}`;
+  const summary = figures([
+    ["Verdict", verdictBadge(row)],
+    ["Role", row.role],
+    ["Calls", both((side) => count(row[`${side}_count`]))],
+    ["Self", both((side) => timeOn(side, "self_ns")(row))],
+    ["Total", both((side) => timeOn(side, "total_ns")(row))],
+  ]);
+  if (!row.histograms) {
+    const why = "To keep this page small, only the first names have histograms. --name makes a page for any.";
+    return [summary, remark(row.delta_ns === null ? "A log has no times, so calls are compared." : why)];
+  }
+  const series = [
+    { label: "Base", style: "base", counts: row.histograms.base },
+    { label: "Candidate", style: "candidate", counts: row.histograms.candidate },
+  ];
+  return [
+    summary,
+    h("h4", {}, "Durations", legend(...series.map(({ style, label }) => [style, label]))),
+    histogramChart(row.histograms.edges_ns, series, { height: 280 }),
+  ];
+}
+
+function verdictsView(rows, leftOut, state, redraw) {
+  if (!rows.length) return remark("There are no complete zones to show.");
+  const times = [
+    { ...numbers("Base self", "base_self_ns"), cell: timeOn("base", "self_ns") },
+    { ...numbers("Candidate", "candidate_self_ns"), cell: timeOn("candidate", "self_ns") },
+    numbers("Delta", "delta_ns", change, (row) => VERDICT_STYLES[row.verdict]),
+  ];
+  const calls = [numbers("Base calls", "base_count", count), numbers("Candidate", "candidate_count", count)];
+  const columns = [
+    texts("Verdict", (row) => row.verdict, verdictBadge),
+    KIND_AND_NAME,
+    ...(rows.some((row) => row.delta_ns !== null) ? times : calls),
+    { ...numbers("Change", "ratio"), cell: (row) => row.change },
+  ];
+  const controls = checkbox("Only what changed", state.onlyChanged, (checked) => {
+    state.onlyChanged = checked;
+    redraw();
+    document.querySelector("#verdicts .check input").focus();
+  });
+  const shown = rows.filter((row) => !state.onlyChanged || row.verdict !== "same");
+  return [
+    namesView("Verdicts", columns, shown, verdictDetail, { state, controls }),
+    leftOut > 0 && remark(`Left out: the last ${counted(leftOut, "name")}. “zonestore compare --format csv” has all.`),
+  ];
+}
+
+start(({ rows, left_out, trees }) => {
+  const states = { verdicts: {}, flame: {} };
+  const selector = document.getElementById("kind");
+  const showVerdicts = () => {
+    const own = rows.filter((row) => !selector.value || row.kind === selector.value);
+    showSection("verdicts", verdictsView(own, left_out, states.verdicts, showVerdicts));
+  };
+  const show = () => {
+    const own = trees.filter((tree) => (tree.of_kind ?? "") === selector.value);
+    showVerdicts();
+    showSection("flame", own[0].parents.length > 0 && flameView(own, states.flame));
+  };
+  const kinds = [...new Set(trees.map((tree) => tree.of_kind))];
+  fill(
+    selector,
+    kinds.map((kind) => h("option", { value: kind ?? "" }, kind?.toUpperCase() ?? "All")),
+  );
+  selector.addEventListener("change", show);
+  show();
+});

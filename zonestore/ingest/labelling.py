@@ -53,7 +53,7 @@ class Labeller:
         if new:
             first = self._add(distinct.take(list(new.values())))
             self._ids.update(zip(new, range(first, first + len(new)), strict=True))
-        return np.array([self._ids[key] for key in keys], np.int32)[groups]
+        return np.array([self._ids[key] for key in keys], np.int32).take(groups)
 
     def _add(self, labels: pa.Table) -> int:
         columns = {name: contiguous(labels[name]) for name in labels.column_names}
@@ -65,24 +65,28 @@ class Labeller:
 
 
 def group_rows(columns: list[pa.Array]) -> tuple[Ints, Ints]:
-    """A number for each row that equal rows share, in order of first appearance, and one row of each number."""
+    """A number for each row that equal rows share, in order of first appearance, and the first row of each."""
     rows = len(columns[0])
     codes, size = np.zeros(rows, np.int64), 1
     for column in columns:
-        if column.null_count == rows:
+        if column.null_count == rows or (column.type == pa.bool_() and rows in (column.true_count, column.false_count)):
             continue
         encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
         values = len(encoded.dictionary)
         if values > 1 or encoded.null_count:
             if size * (values + 1) >= 2**62:
                 codes, size = _renumbered(codes)
-            codes *= values + 1
-            codes += to_numpy(encoded.indices.cast(pa.int32()), values)
+            indices = to_numpy(encoded.indices.cast(pa.int64()), values)
+            codes = indices if size == 1 else codes * (values + 1) + indices
             size *= values + 1
-    codes, size = _renumbered(codes)
-    examples = np.empty(size, np.intp)
-    examples[codes] = np.arange(rows)
-    return codes, examples
+    if size > rows:
+        codes, size = _renumbered(codes)
+    firsts = np.full(size, rows, np.intp)
+    np.minimum.at(firsts, codes, np.arange(rows))
+    examples = np.sort(firsts[firsts < rows])
+    numbers = np.empty(size, np.int64)
+    numbers[codes[examples]] = np.arange(len(examples))
+    return numbers.take(codes), examples
 
 
 def _renumbered(codes: Ints) -> tuple[np.ndarray[tuple[int], np.dtype[np.int64]], int]:

@@ -1,7 +1,9 @@
 """Sorts more rows than fit in memory."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, Mask, to_numpy
+from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
 
 # Given a table and some of its rows, the keys that order those rows, the most significant first.
 TieBreak = Callable[[pa.Table, Ints], Sequence[NDArray[Any]]]
@@ -31,6 +33,14 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
 def _release_freed() -> None:
     """Arrow's allocator keeps freed memory for a while, which would double the peak of a sort."""
     pa.default_memory_pool().release_unused()
+
+
+def _ascend(keys: Ints, starts: Ints) -> bool:
+    return bool(((keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (starts[1:] >= starts[:-1]))).all())
+
+
+def _taken(table: pa.Table, rows: Ints) -> pa.Table:
+    return table.slice(rows[0], len(rows)) if len(rows) and (np.diff(rows) == 1).all() else table.take(rows)
 
 
 class Sorter:
@@ -76,11 +86,10 @@ class Sorter:
                 continue
             table = concat(held)
             held.clear()
-            _release_freed()
             order = self._order(table, wanted, tie_break)
             ready = self._count_before(table, order, following.first) if following else len(order)
             yield from self._slices(table, order[:ready])
-            held.append(table.take(order[ready:]))
+            held.append(_taken(table, order[ready:]))
             # Loading at least as much as is held back keeps the sorting linear.
             room = max(self._budget.sort_bytes // 4, held[0].nbytes)
 
@@ -94,24 +103,42 @@ class Sorter:
     def _spill_run(self) -> None:
         if not self._pending:
             return
-        _release_freed()
-        table = concat(self._pending)
+        tables = self._pending
         self._pending, self._pending_bytes = [], 0
-        _release_freed()
-        keys, starts = self._keys(table)
-        order = np.lexsort((starts, keys))
+        order = None
+        if self._arrange(tables):
+            table = pa.concat_tables(tables, promote_options="default")
+        else:
+            _release_freed()
+            table = concat(tables)
+            tables.clear()
+            _release_freed()
+            order = np.lexsort(self._keys(table)[::-1])
         # A block is at most a 32nd of its run, so that wide rows make short blocks.
-        size = min(self._budget.block_rows, len(order) // 32 + 1)
-        for first in range(0, len(order), size):
-            rows = order[first : first + size]
-            head = int(keys[rows[0]]), int(starts[rows[0]])
-            self._blocks.append(_Block(head, int(keys[rows[-1]]), self._spill.put(table.take(rows))))
+        size = min(self._budget.block_rows, len(table) // 32 + 1)
+        for first in range(0, len(table), size):
+            block = table.slice(first, size) if order is None else table.take(order[first : first + size])
+            self._blocks.append(_Block(self._place(block, 0), self._place(block, -1)[0], self._spill.put(block)))
+
+    def _place(self, table: pa.Table, row: int) -> tuple[int, int]:
+        return table[self._key][row].as_py(), table["start_ns"][row].as_py()
+
+    def _arrange(self, tables: list[pa.Table]) -> bool:
+        """Whether putting whole tables in order has sorted their rows, as it does for most that programs record."""
+        if not all(_ascend(*self._keys(table)) for table in tables):
+            return False
+        tables.sort(key=lambda table: self._place(table, 0))
+        return all(self._place(one, -1) <= self._place(following, 0) for one, following in pairwise(tables))
 
     def _order(self, table: pa.Table, wanted: Mask | None, tie_break: TieBreak | None) -> Ints:
         keys, starts = self._keys(table)
-        rows = np.arange(len(keys)) if wanted is None else np.flatnonzero(wanted[keys])
-        order = rows[np.lexsort((starts[rows], keys[rows]))]
-        keys, starts = keys[order], starts[order]
+        if _ascend(keys, starts) and (wanted is None or wanted[keys[run_starts(keys)]].all()):
+            order = np.arange(len(keys))
+        else:
+            _release_freed()
+            rows = np.arange(len(keys)) if wanted is None else np.flatnonzero(wanted[keys])
+            order = rows[np.lexsort((starts[rows], keys[rows]))]
+            keys, starts = keys[order], starts[order]
         same = (keys[1:] == keys[:-1]) & (starts[1:] == starts[:-1])
         if same.any():
             tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
@@ -121,9 +148,9 @@ class Sorter:
         return order
 
     def _count_before(self, table: pa.Table, order: Ints, bound: tuple[int, int]) -> int:
-        keys, starts = (values[order] for values in self._keys(table))
-        return int(np.count_nonzero((keys < bound[0]) | ((keys == bound[0]) & (starts < bound[1]))))
+        keys, starts = self._keys(table)
+        return bisect_left(order, bound, key=lambda row: (keys[row], starts[row]))
 
     def _slices(self, table: pa.Table, order: Ints) -> Iterator[pa.Table]:
         for first in range(0, len(order), self._budget.group_rows):
-            yield table.take(order[first : first + self._budget.group_rows])
+            yield _taken(table, order[first : first + self._budget.group_rows])

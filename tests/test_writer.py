@@ -176,3 +176,15 @@ def test_single_zones_and_batches_in_any_order_all_arrive(tmp_path_factory, zone
     found = rows(path, "name", "start_ns", "duration_ns", "args")
     assert sorted(row[:3] for row in found) == sorted(zone[:3] for zone in zones)
     assert all(json.loads(row[3]) == {"of": row[0]} for row in found)
+
+
+def test_a_caller_may_fill_the_memory_of_a_batch_again(tmp_path):
+    starts = np.zeros(2, np.int64)
+    with zonestore.Writer(tmp_path / "run.zones") as out:
+        track = out.context("app").track("main")
+        for first in (10, 30):
+            starts[:] = first, first + 10
+            names = pa.array(["a", "b"]).dictionary_encode()
+            track.add_table(pa.table({"name": names, "start_ns": starts, "duration_ns": starts // 10}))
+    found = zonestore.open(tmp_path / "run.zones").search().select("name", "start_ns", "duration_ns").rows()
+    assert found == [("a", 10, 1), ("b", 20, 2), ("a", 30, 3), ("b", 40, 4)]

@@ -1,7 +1,9 @@
 """`Writer`: how a program records a `.zones` file of its own."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 from zonestore import ingest
 from zonestore.ingest import values
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
-from zonestore.model.arrays import to_numpy
+from zonestore.model.arrays import Ints, Mask, to_numpy
 from zonestore.model.errors import InputError, OutputError
 from zonestore.model.kinds import Kinds
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, OPEN
@@ -25,6 +27,7 @@ __all__ = ["ContextWriter", "TrackWriter", "Writer"]
 
 _HELD_ZONES = 1 << 15
 _BATCH_ROWS = 1 << 17
+_BATCHES_IN_FLIGHT = 4
 _START_RANGE = (EARLIEST + 1, LATEST - LONGEST - 1)
 _RANGES = {"start_ns": _START_RANGE, "end_ns": _START_RANGE, "duration_ns": (0, LONGEST - 1)}
 _CHOICES = {"role": ROLES, "activity": ACTIVITIES}
@@ -50,6 +53,9 @@ class Writer:
         self._resources = ExitStack()
         file = self._resources.enter_context(replacing(path))
         self._ingest = self._resources.enter_context(ingest.Ingest(file, Path(path).name, "writer"))
+        # Batches are sorted and spilled while the caller makes the next.
+        self._sorting = self._resources.enter_context(ThreadPoolExecutor(1, "zonestore-sort"))
+        self._in_flight: deque[Future[None]] = deque()
         self._labeller = Labeller(self._ingest)
         self._tracks: list[TrackWriter] = []
         self._held = self._added = 0
@@ -111,6 +117,7 @@ class Writer:
             for track in self._tracks:
                 track._zones += track._begun
             self._flush()
+            self._await(0)
             self._ingest.finish()
 
     def _extension_fields(self, extensions: Mapping[str, pa.DataType] | pa.Schema) -> pa.Schema:
@@ -151,6 +158,16 @@ class Writer:
         """Numbers zones as they are added, so that of two equal intervals the earlier is the parent."""
         self._added += zones
         return self._added - zones
+
+    def _hand_over(self, lane: int, labels: Ints, columns: dict[str, Any]) -> None:
+        self._await(_BATCHES_IN_FLIGHT - 1)
+        self._in_flight.append(self._sorting.submit(self._ingest.add_zones, lane, labels, **columns))
+
+    def _await(self, most: int) -> None:
+        """A batch that failed stays first in line, so that the file is never completed without it."""
+        while len(self._in_flight) > most:
+            self._in_flight[0].result()
+            self._in_flight.popleft()
 
     def _flush(self) -> None:
         for track in self._tracks:
@@ -220,9 +237,14 @@ class ContextWriter:
             return values.args_column(column)
         if name in _RANGES:
             column = values.nanoseconds(column)
-            for extreme in pc.min_max(column).as_py().values():
-                values.integer_check(*_RANGES[name])(extreme or 0)
+            times = to_numpy(column)
+            for extreme in (times.min(), times.max()):
+                values.integer_check(*_RANGES[name])(extreme)
             return column
+        if name in LABEL_COLUMNS.names and pa.types.is_dictionary(column.type) and name not in _CHOICES:
+            if name == "name" and column.dictionary.null_count and column.dictionary_decode().null_count:
+                raise ValueError("it has nulls")
+            return pa.DictionaryArray.from_arrays(column.indices, values.fitted(column.dictionary, self._types[name]))
         column = values.fitted(column, self._types[name])
         if name in _CHOICES:
             for value in column.unique().drop_null().to_pylist():
@@ -286,8 +308,10 @@ class TrackWriter:
                 raise writer._error(f"the table needs one column {name!r}")
         for batch in batches:
             columns = self._context._checked_batch(batch)
-            order = writer._next_order(batch.num_rows) + np.arange(batch.num_rows)
-            self._write(columns | {"order": pa.array(order)})
+            # The caller may fill the same memory again, and zones are held for a while.
+            columns |= {name: pa.concat_arrays([columns[name]]) for name in columns.keys() - LABEL_COLUMNS.names}
+            first = writer._next_order(batch.num_rows)
+            self._write(columns | {"order": pa.array(np.arange(first, first + batch.num_rows))})
 
     def _hold(self, zone: dict[str, Any]) -> None:
         self._zones.append(zone)
@@ -313,8 +337,12 @@ class TrackWriter:
         if any(name in columns for name in API.names) and API.names[0] not in context.extensions:
             target.declare(API)
             context.extensions += API.names
-        labels = self._writer._labeller.ids(columns, leaf=pa.array(~holds), gpu=pa.repeat(gpu, rows))
+        labels = self._writer._labeller.ids(columns, leaf=_flags(~holds), gpu=_flags(np.full(rows, gpu)))
         others = {name: column for name, column in columns.items() if name not in LABEL_COLUMNS.names}
         others["link"] = others.get("correlation_id") if gpu else others.pop("correlation_id", None)
-        others["duration_ns"] = others["duration_ns"].fill_null(OPEN)
-        target.add_zones(self._lane, labels, **others)
+        others["duration_ns"] = to_numpy(others["duration_ns"], OPEN)
+        self._writer._hand_over(self._lane, labels, others)
+
+
+def _flags(mask: Mask) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))])

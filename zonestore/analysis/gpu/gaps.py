@@ -33,6 +33,8 @@ def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
     """A row for each host zone and each call within it."""
     by_lane: defaultdict[int, list[Ints]] = defaultdict(list)
     idle_ns = 0
+    # For each lane, the longest span of the work that it feeds.
+    spans_ns = np.zeros(part.lanes.num_rows + 1, np.int64)
     for work in devices:
         after, since = work.gaps()
         lanes = _host_lanes(part, work)[after]
@@ -41,6 +43,7 @@ def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
             sums = np.cumsum(ends - starts)
             by_lane[lane].append(np.column_stack([starts, ends, sums - (ends - starts)]))
             idle_ns += int(sums[-1])
+            spans_ns[lane] = max(spans_ns[lane], work.start_ns[-1] - work.end_ns.min())
     if not by_lane:
         return _SCHEMA.empty_table()
 
@@ -49,7 +52,7 @@ def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
     np.subtract.at(own, parents[parents >= 0], own[parents >= 0])
     own[part.paths_with("role", "profiler")] = 0
     paths = np.flatnonzero(own > 0)
-    hosts = _named_by(part, paths, max(int(work.start_ns[-1] - work.end_ns.min()) for work in devices))
+    hosts = _named_by(part, paths, spans_ns[part.store.array("paths", "lane_id")[paths]])
     names = part.path_column(key)
     calls = pc.if_else(hosts != paths, names.take(paths), None)
     rest = pa.table([[NO_ZONE], [None], [idle_ns - own[paths].sum()]], schema=_SCHEMA)
@@ -72,13 +75,15 @@ def by_host_zone(merged: pa.Table) -> pa.Table:
 
 
 def _host_lanes(part: Part, work: Work) -> Ints:
-    """The lane that launched each zone. Without a launcher it is the one that launches most, or else the busiest."""
+    """The lane that launched each zone. Without a launcher: the one that launches most, or its rank's busiest."""
     lanes = part.store.array("paths", "lane_id")
     linked = work.launch_path >= 0
     if linked.any():
         return np.where(linked, lanes[work.launch_path], np.bincount(lanes[work.launch_path[linked]]).argmax())
-    recordings = part.store.array("contexts", "recording")[part.path_contexts]
+    recordings, ranks = (part.store.array("contexts", column)[part.path_contexts] for column in ("recording", "rank"))
     hosts = ~part.path_on_gpu & (recordings == recordings[work.path[0]])
+    if (rank := ranks[work.path[0]]) >= 0:
+        hosts &= (ranks == rank) | (ranks < 0)
     busiest = np.bincount(lanes[hosts], part.store.array("totals", "count")[hosts]).argmax() if hosts.any() else -1
     return np.full(len(linked), busiest)
 
@@ -106,7 +111,7 @@ def _overlaps(part: Part, by_lane: dict[int, list[Ints]]) -> Ints:
     return overlaps
 
 
-def _named_by(part: Part, paths: Ints, span_ns: int) -> Ints:
+def _named_by(part: Part, paths: Ints, spans_ns: Ints) -> Ints:
     """For each path, the nearest one of the user's own code, unless that is a zone around all of the GPU's work."""
     names, api_kinds = part.path_column("name"), part.path_column("api_kind")
     # Profilers put what has no source in angle brackets: <built-in function sleep>, <UNKNOWN>.
@@ -116,4 +121,4 @@ def _named_by(part: Part, paths: Ints, span_ns: int) -> Ints:
     while not np.array_equal(further := nearest[nearest], nearest):
         nearest = further
     hosts = nearest[paths]
-    return np.where((hosts >= 0) & (part.store.array("totals", "max_ns")[hosts] <= span_ns), hosts, paths)
+    return np.where((hosts >= 0) & (part.store.array("totals", "max_ns")[hosts] <= spans_ns), hosts, paths)

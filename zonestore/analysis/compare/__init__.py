@@ -71,6 +71,8 @@ def _why_inconclusive(runs: Sequence[Run], figures: Figures) -> str | None:
         for warning in run.dataset.warnings:
             if warning.code == Problem.TRUNCATED.code:
                 return f"{warning.source} is cut short, so its figures are not those of a whole run"
+            if warning.code == Problem.BAD_INPUT.code:
+                return f"{warning.source} was skipped, so the figures are not those of a whole run"
     worked = figures.count[:, figures.work] > 0
     for run, names in zip(runs, worked, strict=True):
         if not names.any():

@@ -13,18 +13,24 @@ from zonestore.model.zone_event import ROLES
 
 # Keeps a comparison of long traces as quick as their indexes. Their sums have little sampling error anyway.
 _MOST_ROW_GROUPS = 2
+# What the parts of a job send between them, however many they are.
+_MOST_CALLS_OF_JOB = 1 << 20
 
 
 def first_calls(run: Run, key: str, figures: Figures, columns: Ints) -> list[Ints]:
     """For each of these columns of the figures, the self times of its first calls, by track and then by start."""
     wanted = figures.names.take(columns), figures.on_gpu[columns], figures.roles[columns]
-    owners, times = np.concatenate(run.dataset.map(_first_calls, Query.of(*run), key, *wanted), axis=1)
+    parts = len(run.dataset.parts)
+    most = max(_MOST_CALLS_OF_JOB // (parts * len(columns)), 1) if parts > 1 else None
+    owners, times = np.concatenate(run.dataset.map(_first_calls, Query.of(*run), key, most, *wanted), axis=1)
     order = np.argsort(owners, kind="stable")
     return np.split(times[order], owners[order].searchsorted(np.arange(1, len(columns))))
 
 
-def _first_calls(part: Part, query: Query, key: str, names: pa.Array, on_gpu: Ints, roles: Ints) -> Ints:
-    """Which of the names each call has, and its self time."""
+def _first_calls(
+    part: Part, query: Query, key: str, most: int | None, names: pa.Array, on_gpu: Ints, roles: Ints
+) -> Ints:
+    """Which of the names each call has, and its self time, for at most `most` calls of each."""
     distinct = names.dictionary_encode()
     # The last row is for all other names.
     owners = np.full((len(distinct.dictionary) + 1, 2, len(ROLES)), -1)
@@ -39,4 +45,8 @@ def _first_calls(part: Part, query: Query, key: str, names: pa.Array, on_gpu: In
         for group in scan.groups[:_MOST_ROW_GROUPS].tolist():
             rows = scan.rows(group)
             pieces.append(np.stack([owner_of_path[rows.paths], rows.clipped_ns[1]]))
-    return np.concatenate(pieces, axis=1)
+    calls = np.concatenate(pieces, axis=1)
+    if most is None:
+        return calls
+    calls = calls[:, np.argsort(calls[0], kind="stable")]
+    return calls[:, np.arange(calls.shape[1]) - calls[0].searchsorted(calls[0]) < most]

@@ -326,7 +326,8 @@ class Trace:
     def save(self, path: PathLike, *, format: str | None = None) -> None:
         """Writes the selected zones as a new trace, in the format that the suffix or `format` names.
 
-        The file appears whole or not at all. A further suffix `.gz` or `.zst` compresses it.
+        The file appears whole or not at all. A further suffix `.gz` or `.zst` compresses it. A name that ends in
+        `/` is a folder, which gets a `.zones` file for each input.
         """
         saving.save(self._dataset, self._selection, path, format)
 

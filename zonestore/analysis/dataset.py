@@ -84,7 +84,7 @@ class Dataset:
         # The files that were opened, and what must be released with them.
         self.paths: list[Path | Url] = []
         self.resources = ExitStack()
-        self._merge_streams = merge_streams
+        self.merge_streams = merge_streams
         self._workers = workers
         self._closed = False
         self.place([{} for _ in stored])
@@ -102,7 +102,7 @@ class Dataset:
         first = 0, 0, 0
         for part, shifts, names in zip(self.stored, shifts_ns, _context_names(self.stored), strict=True):
             moved = {recording: shift for recording, shift in shifts.items() if shift}
-            placed.append((part.open, Placement(self.origin_ns, *first, moved, names, self._merge_streams, part.rank)))
+            placed.append((part.open, Placement(self.origin_ns, *first, moved, names, self.merge_streams, part.rank)))
             first = first[0] + part.outline.zones, first[1] + part.outline.lanes, first[2] + part.outline.paths
         self._parts = Parts(placed)
 

@@ -1,4 +1,7 @@
-"""Write one or more traces as one file. With filters, only the zones that pass them are written."""
+"""Write one or more traces as one file. With filters, only the zones that pass them are written.
+
+If OUT ends in /, it is a folder, and gets a .zones file for each input.
+"""
 
 import argparse
 

@@ -1,6 +1,7 @@
 """Saves a trace, or a selection of it, in any format that can be written."""
 
 import gzip
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -34,6 +35,8 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 def output_format(path: PathLike, format: str | None = None) -> str:
     """The format that was asked for, or else the one that the path's suffix stands for."""
+    if format is None and _is_folder(path):
+        return OWN_FORMAT
     if format is None:
         name = Path(shown(path)).name.lower()
         name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
@@ -61,13 +64,18 @@ def protect_inputs(dataset: Dataset, path: PathLike) -> None:
 def draft_of(path: PathLike, format: str, resources: ExitStack) -> Draft | None:
     """A file to import into, if an import could become this output as it is."""
     plain = format == OWN_FORMAT and Path(shown(path)).suffix.lower() not in _COMPRESSORS
-    return Draft(path, resources) if plain and is_replaceable(path) else None
+    return Draft(path, resources) if plain and not _is_folder(path) and is_replaceable(path) else None
 
 
 def save(
     dataset: Dataset, selection: Selection, path: PathLike, format: str | None = None, draft: Draft | None = None
 ) -> None:
     format = output_format(path, format)
+    if _is_folder(path):
+        from zonestore.files.folders import save_each
+
+        save_each(dataset, selection, path, format)
+        return
     protect_inputs(dataset, path)
     query = Query.of(dataset, selection)
     if draft and draft.path.stat().st_size and _is_one_file(dataset, query):
@@ -88,6 +96,11 @@ def save(
             raise OutputError(f"{shown(path)}: {error}") from error
     if left_out:
         note(f"{shown(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
+
+
+def _is_folder(path: PathLike) -> bool:
+    name = os.fspath(path)
+    return (name.partition("?")[0] if Url.parse(name) else name).endswith(("/", os.sep))
 
 
 def _is_one_file(dataset: Dataset, query: Query) -> bool:

@@ -44,6 +44,9 @@ class Url:
     def __str__(self) -> str:
         return f"{self.bucket}/{self.key}" if self.key else self.bucket
 
+    def __truediv__(self, inside: str) -> Self:
+        return replace(self, key=f"{self.key}/{inside}".lstrip("/"))
+
     def open(self) -> pa.NativeFile:
         filesystem, path = self._resolved()
         return filesystem.open_input_file(path)
@@ -62,11 +65,7 @@ class Url:
 
         filesystem, path = self._resolved()
         found = filesystem.get_file_info(FileSelector(path, allow_not_found=True, recursive=True))
-        return {
-            replace(self, key=str(self.key / PurePosixPath(info.path).relative_to(path))): info.size
-            for info in found
-            if info.is_file
-        }
+        return {self / str(PurePosixPath(info.path).relative_to(path)): info.size for info in found if info.is_file}
 
     def check_bucket(self) -> None:
         """Fails now where a write would fail only after all the work."""

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.selection import Filters, Selection, select
@@ -11,7 +12,9 @@ from zonestore.files.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_da
 from zonestore.model.text import printable
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ROLES
-from zonestore.store.atomic import Draft
+
+if TYPE_CHECKING:
+    from zonestore.store.atomic import Draft
 
 _MOST_WARNINGS_SHOWN = 20
 
@@ -112,7 +115,7 @@ def opened(
     traces: Sequence[str] | None = None,
     *,
     converting: bool = False,
-    draft: Draft | None = None,
+    draft: "Draft | None" = None,
 ) -> Dataset:
     """Opens the command's traces, or these, and shows their warnings."""
     options = OpenOptions(

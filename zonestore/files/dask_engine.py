@@ -77,7 +77,7 @@ class DaskEngine:
         given = [attempt(_imported, one) if one.files[0].piped else one for one in recordings]
         self._imports = self._submit(_import, list(map(pickle.dumps, given)))
         for number, answer in enumerate(self._results(self._submit(_describe, self._imports))):
-            if isinstance(answer, tuple):
+            if not isinstance(answer, Stored | InputError):
                 outline, size = answer
                 answer = Stored(outline, _Held(self, number, outline.name, size))
             yield answer
@@ -86,8 +86,10 @@ class DaskEngine:
         return self
 
     def run(self, task: Callable[[Part], T], parts: Sequence[tuple[Opener, Placement]]) -> Iterator[T]:
+        import cloudpickle
+
         # Pickled, so that Dask does not look for its own objects inside. The task travels once to each worker.
-        shared = self._submit(bytes, [pickle.dumps(task)])
+        shared = self._submit(bytes, [cloudpickle.dumps(task)])
         held = [
             self._imports[opener.number] if isinstance(opener, _Held) else pickle.dumps(opener) for opener, _ in parts
         ]

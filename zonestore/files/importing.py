@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -18,8 +18,10 @@ from zonestore.analysis.outline import Outline
 from zonestore.files.inputs import OWN_FORMAT, File, Recognised, Recording, blaming, recognise
 from zonestore.model.errors import InputError, OutputError
 from zonestore.model.warnings import Problem
-from zonestore.store.atomic import Draft
 from zonestore.store.reader import Store
+
+if TYPE_CHECKING:
+    from zonestore.store.atomic import Draft
 
 T = TypeVar("T")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -77,7 +79,7 @@ def needing_room(name: str, place: str | None = None) -> Iterator[None]:
 class SingleEngine:
     """The engine of a single file, which needs no other process."""
 
-    def __init__(self, resources: ExitStack, draft: Draft | None) -> None:
+    def __init__(self, resources: ExitStack, draft: "Draft | None") -> None:
         self._resources = resources
         self._draft = draft
 
@@ -91,7 +93,7 @@ class SingleEngine:
         return None
 
 
-def load_open(recording: Recording, resources: ExitStack, draft: Draft | None = None) -> Stored:
+def load_open(recording: Recording, resources: ExitStack, draft: "Draft | None" = None) -> Stored:
     """For a trace of one recording, which stays open. It is imported into the draft, or else into a nameless file."""
     file = recording.files[0]
     with blaming(recording.name):

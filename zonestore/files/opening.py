@@ -15,10 +15,10 @@ from zonestore.model.errors import InputError, QueryError, UnknownFormatError
 from zonestore.model.notes import note
 from zonestore.model.times import Time, parse_time, parse_unit
 from zonestore.model.warnings import Problem, TraceWarning
-from zonestore.store.atomic import Draft
 
 if TYPE_CHECKING:
     from zonestore.files.engines import Engine
+    from zonestore.store.atomic import Draft
 
 MERGE_STREAMS_VARIABLE = "ZONESTORE_MERGE_STREAMS"
 _MOST_NAMED_IN_NOTES = 10
@@ -39,7 +39,7 @@ class OpenOptions:
     # An address, or a `distributed.Client`.
     scheduler: Any = None
     # Where a single recording is imported, so that saving it needs no copy.
-    draft: Draft | None = None
+    draft: "Draft | None" = None
     # Called with the recordings to import. They are imported within the context that it returns.
     watch: Callable[[list[Recording]], AbstractContextManager[object]] = nullcontext
 
@@ -94,6 +94,18 @@ class _Rejects:
         cause = str(error).removeprefix(f"{name}: ")
         self.skipped.append(TraceWarning(Problem.BAD_INPUT.code, 1, Problem.BAD_INPUT.value, cause, None, name))
 
+    def sort_out(self, failed: Sequence[tuple[File, InputError]], traces: Sequence[File]) -> None:
+        """A file that is named like the traces beside it is a rank that failed, whatever it holds."""
+        if not failed:
+            return
+        shapes, suffixes = set(map(_shape, traces)), {PurePath(file.name).suffix for file in traces} - {""}
+        for file, error in failed:
+            like_a_trace = _shape(file) in shapes or (not file.size and PurePath(file.name).suffix in suffixes)
+            if file.optional and not like_a_trace and (isinstance(error, UnknownFormatError) or not file.size):
+                self.passed_over.append(file.name)
+            else:
+                self.bad(file.name, error)
+
     def note_passed_over(self) -> None:
         for name in self.passed_over[:_MOST_NAMED_IN_NOTES]:
             note(f"{name}: not a trace, passed over")
@@ -132,16 +144,10 @@ def _list(inputs: Sequence[Input], rejects: _Rejects, resources: ExitStack) -> l
 
 def _recognise(files: Sequence[File], engine: "Engine", rejects: _Rejects) -> list[Recording]:
     answers = list(zip(files, engine.recognise(files), strict=True))
-    traces = [file for file, answer in answers if not isinstance(answer, InputError)]
-    shapes, suffixes = set(map(_shape, traces)), {PurePath(file.name).suffix for file in traces} - {""}
-    for file, answer in answers:
-        if isinstance(answer, InputError):
-            # A file that is named like the traces beside it is a rank that failed, whatever it holds.
-            like_a_trace = _shape(file) in shapes or (not file.size and PurePath(file.name).suffix in suffixes)
-            if file.optional and not like_a_trace and (isinstance(answer, UnknownFormatError) or not file.size):
-                rejects.passed_over.append(file.name)
-            else:
-                rejects.bad(file.name, answer)
+    rejects.sort_out(
+        [(file, answer) for file, answer in answers if isinstance(answer, InputError)],
+        [file for file, answer in answers if not isinstance(answer, InputError)],
+    )
     return recordings(answer for _, answer in answers if not isinstance(answer, InputError))
 
 
@@ -150,16 +156,18 @@ def _shape(file: File) -> str:
 
 
 def _load(found: Sequence[Recording], engine: "Engine", rejects: _Rejects) -> list[Stored]:
-    stored = []
+    stored, traces, strangers = [], [], list[tuple[File, InputError]]()
     for recording, answer in zip(found, engine.load(found), strict=True):
         for source in recording.sources:
             source.progress = 1.0
         if isinstance(answer, Stored):
             stored.append(answer)
+            traces += recording.files
         elif recording.files[0].optional and isinstance(answer, UnknownFormatError):
-            rejects.passed_over.append(recording.name)
+            strangers.append((recording.files[0], answer))
         else:
             rejects.bad(recording.name, answer)
+    rejects.sort_out(strangers, traces)
     return stored
 
 

@@ -19,7 +19,7 @@ from zonestore.formats.chrome.links import Links
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.errors import InputError
+from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
 
@@ -84,7 +84,7 @@ def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
         if scanner.strangers or not scanner.listed:
-            raise InputError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
+            raise UnknownFormatError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
     for problem, count, example, offset in problems:
         words = example.decode(errors="replace").split()
         ingest.report.warn(problem, count, example=" ".join(words), position=f"byte {offset}")

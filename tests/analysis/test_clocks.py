@@ -1,0 +1,140 @@
+"""Clocks and stragglers, in jobs where the offsets and the slow rank are planted."""
+
+import csv
+import tempfile
+from pathlib import Path
+
+import pytest
+from building import Zone, build
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jobs import EPOCH_NS, event, write_job, write_trace
+
+import zonestore
+
+
+def starts(trace, **filters):
+    return trace.search(**filters)["offset_ns"].to_list()
+
+
+def write_mpi(folder, rank, work_ns, ends_ns, ahead_ns=0):
+    """Work, and then a barrier, before each of these ends. There are no steps, no epoch and no stated rank."""
+    events = []
+    for start, work, end in zip([ends_ns[0] - 10**6, *ends_ns], work_ns, ends_ns, strict=False):
+        events += [
+            event("solve", start + ahead_ns, work),
+            event("MPI_Barrier", start + work + ahead_ns, end - start - work),
+        ]
+    write_trace(folder / f"rank{rank}.json", events)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(-(10**11), 10**11), min_size=2, max_size=4), st.sampled_from([0, 900]))
+def test_planted_offsets_are_recovered_and_no_duration_changes(ahead_ns, jitter_ns):
+    with tempfile.TemporaryDirectory() as folder:
+        job = write_job(Path(folder), len(ahead_ns), 5, slow={(1, 2): 300_000}, ahead_ns=ahead_ns, jitter_ns=jitter_ns)
+        with zonestore.open(job) as raw, zonestore.open(job, align_on="AllReduce") as aligned:
+            for clock in aligned.clocks.to_dicts():
+                assert abs(clock["shift_ns"] - (ahead_ns[0] - ahead_ns[clock["rank"]])) <= jitter_ns
+                assert clock["error_ns"] <= clock["max_error_ns"] <= 2 * jitter_ns
+                assert (clock["max_error_ns"] > 0) == (jitter_ns > 0 and clock["rank"] > 0)
+            assert max(starts(aligned, name="ProfilerStep#0")) <= 2 * jitter_ns
+            kept = ["id", "duration_ns", "self_ns", "launch_delay_ns"]
+            assert aligned.search().sort("id")[kept].equals(raw.search().sort("id")[kept])
+
+
+def test_epochs_relate_files_in_any_order(tmp_path):
+    build(tmp_path / "a.zones", [Zone("a", 500, 1)], epoch_ns=EPOCH_NS).close()
+    build(tmp_path / "b.zones", [Zone("b", 0, 1)], epoch_ns=EPOCH_NS + 700).close()
+    build(tmp_path / "c.zones", [Zone("c", EPOCH_NS + 600, 1)]).close()
+    for names in ("abc", "cba"):
+        with zonestore.open([tmp_path / f"{name}.zones" for name in names]) as trace:
+            assert trace.search()["name", "offset_ns"].rows() == [("a", 0), ("c", 100), ("b", 200)]
+            assert trace.search(since=150)["name"].to_list() == ["b"]
+
+
+def test_clocks_that_cannot_be_related_are_noted(tmp_path, cli):
+    for rank in (0, 1):
+        write_mpi(tmp_path, rank, [1000], [10**7])
+    assert "the clocks cannot be related" in cli("stats", tmp_path).err
+    assert cli("stats", tmp_path, "--offset", "1=0").err == ""
+
+
+@pytest.mark.parametrize(("whose", "moved"), [("2", [2]), ("node1", [2, 3]), ("trace-1.json", [1])])
+def test_an_offset_moves_a_rank_a_host_or_a_file(tmp_path, cli, whose, moved):
+    outcome = cli("info", write_job(tmp_path, 4, 1), "--offset", f"{whose}=-250us", "--format", "json")
+    assert [clock["shift_ns"] for clock in outcome.json["clocks"]] == [-250_000 * (rank in moved) for rank in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--offset", "7=1ms"], "no rank, file or host"),
+        (["--offset", "1ms"], "RANK=TIME"),
+        (["--offset", "1=5"], "not a time"),
+        (["--align-on", "lod"], "did you mean 'load'"),
+    ],
+)
+def test_an_alignment_that_cannot_be_done_is_an_error(tmp_path, cli, options, cause):
+    outcome = cli("stats", write_job(tmp_path, 2, 1), *options)
+    assert (outcome.status, cause in outcome.err) == (2, True)
+
+
+def test_a_merged_file_keeps_an_alignment_and_can_get_one_later(tmp_path):
+    job = write_job(tmp_path / "job", 3, ahead_ns=[0, 5000, -9000])
+    for name, align_on in (("aligned", "AllReduce"), ("raw", None)):
+        with zonestore.open(job, align_on=align_on) as trace:
+            trace.save(tmp_path / f"{name}.zones")
+    for name, align_on, expected in (("aligned", None, 0), ("raw", None, 14_000), ("raw", "AllReduce", 0)):
+        with zonestore.open(tmp_path / f"{name}.zones", align_on=align_on) as trace:
+            assert max(starts(trace, name="ProfilerStep#0")) == expected
+
+
+def test_a_rank_that_began_to_record_late_is_aligned(tmp_path):
+    ends = [10**7 + 10**6 * n + 7000 * n * n for n in range(12)]
+    write_mpi(tmp_path, 0, [1000] * 12, ends)
+    write_mpi(tmp_path, 1, [1000] * 9, ends[3:], ahead_ns=123_456)
+    with zonestore.open(tmp_path, align_on="MPI_Barrier") as trace:
+        assert trace.clocks["shift_ns"].to_list() == [0, -123_456]
+
+
+@settings(max_examples=8)
+@given(st.data(), st.integers(2, 5), st.sets(st.integers(0, 5), min_size=1), st.integers(100_000, 5_000_000))
+def test_a_planted_slow_rank_is_named_with_its_steps_and_its_zone(data, ranks, steps, delay_ns):
+    slow = data.draw(st.integers(0, ranks - 1))
+    ahead_ns = data.draw(st.lists(st.integers(0, 10**10), min_size=ranks, max_size=ranks))
+    with tempfile.TemporaryDirectory() as folder:
+        delays = {(slow, step): delay_ns for step in steps}
+        with zonestore.open(write_job(Path(folder), ranks, 6, slow=delays, ahead_ns=ahead_ns, jitter_ns=500)) as trace:
+            first, *others = trace.stragglers().to_dicts()
+    assert (first["rank"], first["straggler"], first["steps"]) == (slow, True, sorted(steps))
+    assert first["zones"][0]["name"] == "load"
+    assert first["late_ns"] == pytest.approx(delay_ns * len(steps), abs=10_000)
+    assert first["zones"][0]["excess_ns"] == pytest.approx(delay_ns * len(steps), abs=10_000)
+    assert all(not row["straggler"] and row["collective_ns"] > first["collective_ns"] for row in others)
+
+
+def test_jitter_makes_no_straggler(tmp_path, cli):
+    assert cli("stragglers", write_job(tmp_path, 4, jitter_ns=900)).out.startswith("No rank")
+
+
+def test_filters_choose_the_ranks_and_steps_to_compare(tmp_path):
+    with zonestore.open(write_job(tmp_path, 4, slow={(1, 0): 300_000, (3, 2): 500_000})) as trace:
+
+        def named(**filters):
+            return trace.stragglers(**filters).filter("straggler")["rank"].to_list()
+
+        assert (named(), named(host="node0"), named(frame=2), named(frame=3)) == ([3, 1], [1], [3], [])
+        with pytest.raises(zonestore.QueryError, match="two ranks or more"):
+            trace.stragglers(rank=1)
+
+
+def test_barriers_on_a_cpu_show_a_straggler_in_every_format(tmp_path, cli):
+    ends = [10**7 + 10**6 * n for n in range(4)]
+    for rank in range(3):
+        write_mpi(tmp_path, rank, [1000, 1000, 801_000 if rank == 2 else 1000, 1000], ends, ahead_ns=rank * 10**9)
+    assert cli("stragglers", tmp_path).out.startswith("The others waited 800 us for rank 2, in step 2.")
+    zone = {"kind": "cpu", "name": "solve", "self_ns": 804_000, "others_ns": 4000, "excess_ns": 800_000}
+    assert cli("stragglers", tmp_path, "--format", "json").json[0]["zones"] == [zone]
+    first = next(csv.DictReader(cli("stragglers", tmp_path, "--format", "csv").out.splitlines()))
+    assert (first["rank"], first["late_ns"], "solve" in first["zones"]) == ("2", "800000", True)

@@ -1,0 +1,75 @@
+"""Small jobs for tests: a Kineto trace for each rank, in which all that a query must find is planted."""
+
+import json
+import random
+import socket
+
+STEP_NS = 1_000_000
+COLLECTIVE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+EPOCH_NS = 1_790_000_000 * 10**9
+
+
+def write_job(folder, ranks=3, steps=4, *, slow=None, ahead_ns=None, jitter_ns=0, kernel_ns=50_000):
+    """`slow` has, by rank and step, how much longer the loader takes. `ahead_ns` has the error of each rank's clock.
+
+    The ends of a collective lie up to `jitter_ns` apart. All ranks have the same pids and correlation ids.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    slow = slow or {}
+    for rank in range(ranks):
+        rng = random.Random(rank)
+        events, now = [], 10**12 + (ahead_ns[rank] if ahead_ns else 0)
+        for step in range(steps):
+            load = 200_000 + slow.get((rank, step), 0) + rng.randrange(1000)
+            length = STEP_NS + max(slow.get((other, step), 0) for other in range(ranks))
+            launch, reduced = now + load, now + length - 100_000 - rng.randint(0, jitter_ns)
+            events += [
+                event(f"ProfilerStep#{step}", now, length, "user_annotation"),
+                event("load", now, load, "user_annotation"),
+                event("aten::mm", launch, 20_000),
+                event("cudaLaunchKernel", launch + 1000, 5000, "cuda_runtime", 2 * step + 1),
+                event("gemm", launch + 9000, kernel_ns + rng.randrange(5000), "kernel", 2 * step + 1),
+                event("cudaLaunchKernel", launch + 30_000, 5000, "cuda_runtime", 2 * step + 2),
+                event(COLLECTIVE, launch + 300_000, reduced - launch - 300_000, "kernel", 2 * step + 2),
+            ]
+            now += length
+        facts = {"distributedInfo": {"rank": rank}, "host_name": f"node{rank // 2}", "baseTimeNanoseconds": EPOCH_NS}
+        write_trace(folder / f"trace-{rank}.json", events, schemaVersion=1, **facts)
+    return folder
+
+
+def event(name, start_ns, duration_ns, category="cpu_op", correlation=None):
+    """The times are few enough digits to survive a float."""
+    pid, tid = (0, 7) if category == "kernel" else (100, 100)
+    times = {"ts": start_ns / 1000, "dur": duration_ns / 1000}
+    args = {"correlation": correlation} if correlation else {}
+    return {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, **times, "args": args}
+
+
+def write_trace(path, events, **facts):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(facts | {"traceEvents": events}), encoding="utf-8")
+    return path
+
+
+def answers(trace):
+    """The result of each kind of query."""
+    gpu = trace.gpu()
+    tables = {
+        "stats": trace.stats(percentiles=[1, 50, 99.9]),
+        "by rank": trace.stats(by="rank", kind="gpu", since="100us", until="2.5ms"),
+        "histogram": trace.histogram(name="gemm", bins=7),
+        "search": trace.search(sort="duration", limit=9, stack=True, frame=1),
+        "flame": trace.flame(under_launch=True),
+        "stragglers": trace.stragglers(),
+        "clocks": trace.clocks,
+        **{f"gpu {name}": table for name, table in vars(gpu).items()},
+    }
+    return {name: table.to_dicts() for name, table in tables.items()}
+
+
+def closed_port():
+    """A port of this machine on which nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]

@@ -130,7 +130,7 @@ class Scanner:
     lines = cython.declare(int64_t, visibility="readonly")
     bad_lines = cython.declare(int64_t, visibility="readonly")
     first_bad_line = cython.declare(int64_t, visibility="readonly")
-    # Whatever precedes the first event is a preamble.
+    # Whatever precedes the header or the first event is a preamble.
     in_preamble = cython.declare(cython.bint, visibility="public")
 
     def __cinit__(self, events: Events) -> None:
@@ -157,10 +157,11 @@ class Scanner:
     @cython.exceptval(-1)
     def line(self, line: Text, whole: cython.bint) -> cython.int:
         text: cython.pointer[Text] = cython.address(line)
-        while line.end > line.at and before(line.end) == ord("\r"):
+        while line.end > line.at and before(line.end) in (ord("\r"), ord(" "), ord("\t")):
             line.end -= 1
         take(text, b"\xef\xbb\xbf")
         if take(text, b"#"):
+            self.in_preamble &= not take(text, b" tracer: ")
             return 0
         skip_spaces(text)
         column: int64_t

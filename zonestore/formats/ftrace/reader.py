@@ -34,6 +34,11 @@ def read(source: Source, ingest: Ingest) -> None:
                 bad_line = markup_lines + scanner.first_bad_line
             if kernel.events.markers.size + kernel.events.batch_events.size > _BATCH_BYTES:
                 kernel.set_aside()
+        if scanner.bad_lines and not scanner.tasks.count:
+            raise InputError(
+                f"line {bad_line} is no ftrace event, nor is any other; times must be in seconds, as with the boot, "
+                "mono or local trace_clock and without latency-format"
+            )
         if has_markup and not scanner.tasks.count:
             raise InputError("the systrace page holds no ftrace events")
         ingest.report.warn(Problem.FTRACE_LINE_SKIPPED, scanner.bad_lines, position=f"line {bad_line}")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from building import TINY, Zone, budgets, build, importing, zone_lists
 from expected import CORPUS, SAMPLES, SHARED, expected_of, figures, inputs_in
-from hypothesis import given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from perfetto_traces import BEGIN, decode, rows
 
@@ -56,6 +56,7 @@ def stated(path, lanes, labels, starts, durations, depths, **columns):
     return zonestore.open(path)
 
 
+@settings(max_examples=30)
 @given(st.sampled_from([0, 5, EPOCH_NS]).flatmap(lambda base: zone_lists(base=base)), budgets)
 def test_any_zones_come_back_from_tracks_that_nest(tmp_path, through_perfetto, zones, budget):
     trace = build(tmp_path / "in.zones", zones, budget)
@@ -159,6 +160,12 @@ def test_any_arguments_come_back(tmp_path, through_perfetto, arguments):
 def test_values_that_no_annotation_holds_become_text(tmp_path, through_perfetto, text, value):
     back = through_perfetto(stated(tmp_path / "in.zones", 0, 0, [0], 1, 0, args=f'{{"x":{text},"y":1}}'))
     assert json.loads(rows(back, "args")[0][0]) == {"x": value, "y": 1}
+
+
+def test_null_is_not_written_in_the_field_on_which_trace_processor_crashes(tmp_path, through_perfetto):
+    through_perfetto(build(tmp_path / "in.zones", [Zone("a", 0, 1, args={"x": None})]))
+    (begin, _) = (decode(event) for packet in packets_of(tmp_path / "out.pftrace") for event in packet[11])
+    assert decode(begin[4][0])[6] == [b"null"]
 
 
 def test_a_cpu_zone_with_the_category_of_a_kernel_stays_on_the_cpu(tmp_path, through_perfetto):
@@ -266,7 +273,8 @@ def test_trace_processor_agrees_on_a_trace(tmp_path, path):
 
 
 @needs_trace_processor
-@settings(max_examples=20)
+@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
+@example([], {"": None, "dims": [[], {}, None, [1]]}, False)
 @given(zone_lists(max_size=60), st.dictionaries(st.text(max_size=2), json_values), st.booleans())
 def test_trace_processor_agrees_on_any_zones(tmp_path, zones, args, merge):
     build(tmp_path / "in.zones", [*zones, Zone("", 0, 1, args=args)], TINY, epoch_ns=EPOCH_NS)

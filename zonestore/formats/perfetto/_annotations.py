@@ -157,6 +157,8 @@ class Annotations:
                 name = self.sequences.string(annotation)
             elif annotation.tag <= wire.ANNOTATION_ELEMENT or annotation.tag == wire.ANNOTATION_STRING_IID:
                 value[0] = annotation
+            elif annotation.tag == wire.ANNOTATION_TYPE_NAME and value.tag == wire.ANNOTATION_STRING:
+                value.tag = wire.ANNOTATION_JSON
         return name
 
     def scalar(self, value: cython.pointer[cython.const[Fields]]) -> cython.int:

@@ -10,7 +10,7 @@ from zonestore.formats.perfetto.records cimport Place
 @cython.final
 cdef class Slices:
     cdef Sequences sequences
-    cdef readonly Buffer rows, places, labels, unpaired
+    cdef readonly Buffer rows, extra_rows, places, labels, unpaired
     cdef readonly Texts args, links
     cdef readonly int64_t count, most_links
     cdef PairMap track_ids, part_ids, label_ids, kernel_ids

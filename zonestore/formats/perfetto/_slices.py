@@ -29,13 +29,16 @@ Kernel = cython.struct(row=int64_t, time=int64_t, clock=int32_t, track=int32_t)
 
 
 class Slices:
-    """A row takes its time from `sequences`, and whatever was appended to `args` and `links` since the last row."""
+    """A row takes its time from `sequences`, and whatever was appended to `args` and `links` since the last row.
+
+    Only the rows in `extra_rows` have an entry in those two.
+    """
 
     def __cinit__(self, sequences: Sequences) -> None:
         self.sequences, self.args, self.links = sequences, Texts(), Texts()
         self.rows, self.places, self.labels, self.unpaired = Buffer(), Buffer(), Buffer(), Buffer()
         self.track_ids, self.part_ids, self.label_ids, self.kernel_ids = PairMap(), PairMap(), PairMap(), PairMap()
-        self.opened, self.kernels, self.free = Buffer(), Buffer(), -1
+        self.extra_rows, self.opened, self.kernels, self.free = Buffer(), Buffer(), Buffer(), -1
 
     def place(self, place: int32_t) -> cython.pointer[Place]:
         return cython.cast(cython.pointer[Place], self.places.data) + place
@@ -85,9 +88,12 @@ class Slices:
                 own.first_args = self.sequences.strings.intern(
                     self.args.bytes.data + first, self.args.bytes.size - first
                 )
-        self.most_links = max(self.most_links, (self.links.bytes.size - last_end(self.links)) // 8)
-        self.args.end_row()
-        self.links.end_row()
+        links: int64_t = (self.links.bytes.size - last_end(self.links)) // 8
+        if links or self.args.bytes.size > last_end(self.args):
+            self.most_links = max(self.most_links, links)
+            self.extra_rows.append_int64(self.count)
+            self.args.end_row()
+            self.links.end_row()
         self.count += 1
         return 0
 

@@ -1,15 +1,17 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type"
-"""The two loops over all rows once the file is read: to the trace clock, and whether tracks are in time order."""
+"""The loops over all rows once the file is read: to the trace clock, whether tracks are in order, and to zones."""
 
 from typing import Any
 
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.zonestore.formats.perfetto.records import Row
 
 from zonestore.formats.perfetto.records import RowKind
 
 END = cython.declare(int32_t, RowKind.END)
+KERNEL_END = cython.declare(int32_t, RowKind.KERNEL_END)
 
 
 def convert(
@@ -67,3 +69,50 @@ def mark_disorder(
                 stack: int32_t = stacks[places[row]]
                 disordered[stack] |= times[row] < latest[stack]
                 latest[stack] = times[row]
+
+
+def plain_zones(
+    data: cython.const[uint8_t][::1],
+    first: int64_t,
+    times: cython.const[int64_t][::1],
+    extras: cython.const[int32_t][::1],
+    lanes: cython.const[int32_t][::1],
+    in_order: cython.const[uint8_t][::1],
+) -> tuple[dict[str, Any], Any]:
+    """The zones whose end is known, is in the same batch and adds nothing to them; and the other rows.
+
+    `data` holds the rows from number `first` on. `extras` has each one's index of arguments and links, or -1.
+    """
+    rows: cython.pointer[Row] = cython.cast(cython.pointer[Row], cython.address(data[0]))
+    size: int64_t = times.shape[0]
+    # For a begin its end, and for that end -1.
+    partners: int32_t[::1] = np.zeros(size, np.int32)
+    count: int64_t = 0
+    row: int64_t
+    with cython.nogil:
+        for row in range(size):
+            if rows[row].kind == KERNEL_END or (rows[row].kind == END and in_order[rows[row].place]):
+                begin: int64_t = rows[row].detail - first
+                if begin >= 0 and extras[row] < 0 and times[row] - times[begin] >= 0:
+                    partners[begin], partners[row] = row, -1
+                    count += 1
+    arrays = np.empty((4, count), np.int32), np.empty((4, count), np.int64), np.empty(size - 2 * count, np.int64)
+    narrow: int32_t[:, ::1] = arrays[0]
+    wide: int64_t[:, ::1] = arrays[1]
+    others: int64_t[::1] = arrays[2]
+    zone: int64_t = 0
+    other: int64_t = 0
+    with cython.nogil:
+        for row in range(size):
+            if partners[row] > 0:
+                is_kernel: cython.bint = rows[row].kind > END
+                narrow[0, zone], narrow[1, zone] = lanes[rows[row].place], rows[row].label
+                narrow[2, zone], narrow[3, zone] = 0 if is_kernel else rows[row].detail, extras[row]
+                wide[0, zone], wide[1, zone] = times[row], times[partners[row]] - times[row]
+                wide[2, zone], wide[3, zone] = first + row, rows[row].detail if is_kernel else -1
+                zone += 1
+            elif not partners[row]:
+                others[other] = row
+                other += 1
+    names = "lane", "label", "depth", "extra", "start_ns", "duration_ns", "order", "correlation_id"
+    return dict(zip(names, [*arrays[0], *arrays[1]], strict=True)), arrays[2]

@@ -71,9 +71,12 @@ class Clocks:
             return
         self._roots[root] = root
         queue = deque([root])
+        seen: set[int] = set()
         while queue:
             target = queue.popleft()
-            found = {clock for snapshot in self._snapshots_of[target] for clock in snapshot if clock not in self._roots}
+            fresh = [snapshot for snapshot in self._snapshots_of[target] if id(snapshot) not in seen]
+            seen.update(map(id, fresh))
+            found = {clock for snapshot in fresh for clock in snapshot if clock not in self._roots}
             for clock in sorted(found, key=preference.__getitem__):
                 self._roots[clock], self._targets[clock] = root, target
                 queue.append(clock)

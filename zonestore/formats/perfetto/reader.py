@@ -19,11 +19,14 @@ from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.zones import Zones
 from zonestore.formats.source import Source, zstd
 from zonestore.ingest import Ingest
+from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
 
 _CHUNK_BYTES = 1 << 20
 # Writers compress once.
 _MOST_COMPRESSIONS = 4
+# Of one compressed packet, with any inside it. Perfetto's own inflate to a few megabytes.
+_MOST_INFLATED_BYTES = 1 << 30
 
 
 def read(source: Source, ingest: Ingest) -> None:
@@ -42,12 +45,16 @@ class _Reader:
         self._kernel = KernelEvents(ingest, self._processes)
         self._parser: Any = _packets.Parser(self._kernel.events, ingest.budget.sort_bytes // 10)  # type: ignore[call-arg]
         self._zones = Zones(ingest, self._parser.events.slices)
+        self._inflated_bytes = 0
 
     def parse(self, chunks: Iterable[bytes], compressions: int = 0) -> tuple[Problem | None, int]:
         """Reads a run of packets, and returns what ended it early, if anything did, and at which byte."""
         pieces: list[bytes] = []
         offset = held = wanted = 0
         for chunk in _then_empty(chunks):
+            self._inflated_bytes += len(chunk) if compressions else 0
+            if self._inflated_bytes > _MOST_INFLATED_BYTES:
+                raise InputError(f"a compressed packet holds more than {_MOST_INFLATED_BYTES >> 20} MiB")
             pieces.append(chunk)
             held += len(chunk)
             if chunk and held < wanted:
@@ -107,6 +114,8 @@ class _Reader:
 
     def _parse_compressed(self, codec: Stop, data: bytes, compressions: int) -> bool:
         """Returns whether all of it was sound."""
+        if compressions == 1:
+            self._inflated_bytes = 0
         try:
             return compressions <= _MOST_COMPRESSIONS and not self.parse(_inflated(codec, data), compressions)[0]
         except (zlib.error, zstd.ZstdError, EOFError):

@@ -107,6 +107,7 @@ cdef enum:
     ANNOTATION_NAME = 10 << 3 | BYTES
     ANNOTATION_MEMBER = 11 << 3 | BYTES
     ANNOTATION_ELEMENT = 12 << 3 | BYTES
+    ANNOTATION_TYPE_NAME = 16 << 3 | BYTES
     ANNOTATION_STRING_IID = 17 << 3
 
     # ClockSnapshot and its clocks
@@ -182,13 +183,35 @@ cdef inline Fields inside(const Fields* outer) noexcept nogil:
     return fields_of(outer.data, outer.value, outer.faults)
 
 
+# Compilers make one load of this.
+cdef inline uint64_t little_endian(const uint8_t* at) noexcept nogil:
+    return (
+        <uint64_t>at[0] | <uint64_t>at[1] << 8 | <uint64_t>at[2] << 16 | <uint64_t>at[3] << 24
+        | <uint64_t>at[4] << 32 | <uint64_t>at[5] << 40 | <uint64_t>at[6] << 48 | <uint64_t>at[7] << 56
+    )
+
+
 cdef inline bint read_varint(Fields* fields, uint64_t* value) noexcept nogil:
     cdef const uint8_t* at = fields.at
     cdef uint64_t total = 0
+    cdef uint64_t mask
     cdef int shift = 0
     if at < fields.end and at[0] < 128:
         value[0], fields.at = at[0], at + 1
         return True
+    if fields.end - at >= 8:
+        # Timestamps and padded lengths: all bytes at once, up to the first whose high bit is clear.
+        total = little_endian(at)
+        mask = ~total & 0x8080808080808080ULL
+        if mask:
+            mask ^= mask - 1
+            fields.at = at + ((mask & 0x0101010101010101ULL) * 0x0101010101010101ULL >> 56)
+            total &= mask
+            total = total & 0x007F007F007F007FULL | (total & 0x7F007F007F007F00ULL) >> 1
+            total = total & 0x00003FFF00003FFFULL | (total & 0x3FFF00003FFF0000ULL) >> 2
+            value[0] = total & 0x000000000FFFFFFFULL | (total & 0x0FFFFFFF00000000ULL) >> 4
+            return True
+        total = 0
     while at < fields.end and shift < 64:
         total |= <uint64_t>(at[0] & 127) << shift
         shift += 7
@@ -210,9 +233,18 @@ cdef inline bint read_fixed(Fields* fields, int size) noexcept nogil:
     return True
 
 
+# Small enough to be inlined. Most fields have one byte of tag and one of value.
 cdef inline bint next_field(Fields* fields) noexcept nogil:
-    if fields.at == fields.end:
+    cdef const uint8_t* at = fields.at
+    if at == fields.end:
         return False
+    if fields.end - at >= 2 and not (at[0] & 0x87 | at[1] & 0x80) and at[0]:
+        fields.tag, fields.value, fields.at = at[0], at[1], at + 2
+        return True
+    return next_long_field(fields)
+
+
+cdef inline bint next_long_field(Fields* fields) noexcept nogil:
     if read_varint(fields, &fields.tag) and fields.tag > 7:
         if fields.tag & 7 == VARINT:
             if read_varint(fields, &fields.value):

@@ -1,5 +1,7 @@
 """Holds the rows of slice events until the file is read, and then hands them to the import as zones."""
 
+from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,21 @@ from zonestore.ingest.spill import Spill, Spilled
 from zonestore.model.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.model.times import LOST
 
-_MEMORY_BYTES = 32 << 20
+_MEMORY_BYTES = 96 << 20
 # Spreads pids over the hashes of async keys.
 _PID_STEP = 0x2545F4914F6CDD1D
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What only the whole file tells. `in_order` and `local_keys` go by place, and `unpaired` lists rows."""
+
+    places: Places
+    in_order: Mask
+    local_keys: Ints
+    unpaired: Ints
+    label_names: Ints
+    first_label: int
 
 
 class Zones:
@@ -27,7 +41,7 @@ class Zones:
         self._ingest = ingest
         self._slices = slices
         self._spill = Spill(_MEMORY_BYTES)
-        self._batches: list[tuple[Spilled, Spilled]] = []
+        self._batches: deque[tuple[Spilled, Spilled]] = deque()
 
     def set_aside(self) -> None:
         slices = self._slices
@@ -37,57 +51,40 @@ class Zones:
         has_args, has_links = slices.sizes()
         args, links = slices.args.take(empty_is_null=True), slices.links.take()
         extras = ({"args": self._ingest.text(args)} if has_args else {}) | ({"link": links} if has_links else {})
+        extras["row"] = slices.extra_rows.take(np.int64)
         self._batches.append((self._spill.put(rows), self._spill.put(pa.table(extras))))
 
     def finish(self, clocks: Clocks, places: Places, facts: NDArray[Any], label_names: Ints, first_label: int) -> None:
         """`label_names` has each label's name as a number, 0 for the empty one."""
-        in_order = ~self._disordered(clocks, places.stacks, facts)[places.stacks]
-        unpaired = np.sort(self._slices.unpaired.copy(np.int64))
-        local_keys = np.where(facts["work"] == Work.LOCAL_ASYNC, (places.pids + 2) * _PID_STEP, 0)
+        known = _Known(
+            places,
+            in_order=~self._disordered(clocks, places.stacks, facts)[places.stacks],
+            local_keys=np.where(facts["work"] == Work.LOCAL_ASYNC, (places.pids + 2) * _PID_STEP, 0),
+            unpaired=np.sort(self._slices.unpaired.copy(np.int64)),
+            label_names=label_names,
+            first_label=first_label,
+        )
         first = 0
-        for load_rows, load_extras in self._batches:
-            rows = _rows(load_rows)
-            kinds, details, place, labels = (rows[name].copy() for name in ("kind", "detail", "place", "label"))
-            order = np.arange(first, first + len(rows))
-            extras = load_extras()
-            columns: dict[str, Any] = {name: contiguous(extras[name]) for name in extras.column_names}
-            if "link" in columns:
-                columns["link"] = _links(columns["link"], self._slices.most_links)
+        while self._batches:
+            load_rows, load_extras = self._batches.popleft()
+            rows, table = _rows(load_rows), load_extras()
+            times = clocks.convert(rows["time"], rows["clock"])
+            extras = {name: contiguous(table[name]) for name in table.column_names if name != "row"}
+            if "link" in extras:
+                extras["link"] = _links(extras["link"], self._slices.most_links)
+            extra_of = np.full(len(rows), -1, np.int32)
+            extra_of[to_numpy(table["row"]) - first] = np.arange(table.num_rows)
 
-            # A kernel and its end make a stack of their own. Those of other stacks are paired if they are in order.
-            stacks = places.stacks.astype(np.int64).take(place)
-            known = (kinds == RowKind.END) & in_order.take(place)
-            depths = np.where(kinds == RowKind.BEGIN, details, 0).astype(np.int32)
-            is_end = (kinds == RowKind.END) | (kinds == RowKind.KERNEL_END) | (kinds == RowKind.ASYNC_END)
-            if kinds.max() > RowKind.END:
-                is_kernel, ends_kernel = kinds == RowKind.KERNEL_BEGIN, kinds == RowKind.KERNEL_END
-                if (correlated := is_kernel & (details >= 0)).any():
-                    columns["correlation_id"] = to_arrow(details, correlated)
-                is_kernel[unpaired[slice(*unpaired.searchsorted((first, first + len(rows))))] - first] = False
-                stacks[is_kernel], stacks[ends_kernel] = ~order[is_kernel], ~details[ends_kernel]
-                known |= ends_kernel
-                if (is_async := (kinds == RowKind.ASYNC_BEGIN) | (kinds == RowKind.ASYNC_END)).any():
-                    stacks[is_async] = details[is_async] + local_keys[place[is_async]]
-                    names = np.where(is_async, label_names.take(labels), 0)
-                    columns["match"] = to_arrow(names, names != 0)
-            ends = np.flatnonzero(known & (details >= first))
-            partners = np.full(len(rows), -1)
-            partners[details[ends] - first] = ends
-
-            columns |= {
-                "lane": places.lanes.take(place),
-                "label": labels + first_label,
-                "time_ns": clocks.convert(rows["time"], rows["clock"]),
-                "order": order,
-            }
-            edges = {"is_end": is_end, "stack": stacks, "depth": depths}
-            if (is_complete := kinds == RowKind.COMPLETE).any():
-                self._add_complete(_only(columns, is_complete), details[is_complete])
-                columns, edges = _only(columns, ~is_complete), _only(edges, ~is_complete)
-                partners = np.where(partners >= 0, partners - np.cumsum(is_complete)[partners], -1)[~is_complete]
-            self._ingest.add_edges(**columns, **edges, end_row=partners)
+            zones, others = _timeline.plain_zones(
+                rows.view(np.uint8), first, times, extra_of, places.lanes, known.in_order.view(np.uint8)
+            )
+            zones["label"] += first_label
+            zones |= _spread(extras, zones.pop("extra")) | _correlations(zones.pop("correlation_id"))
+            self._ingest.add_zones(**zones)
+            if len(others):
+                columns = _spread(extras, extra_of[others]) | {"time_ns": times[others], "order": first + others}
+                self._add_others(rows[others], columns, known)
             first += len(rows)
-        self._batches.clear()
 
     def close(self) -> None:
         self._spill.close()
@@ -104,6 +101,39 @@ class Zones:
             _timeline.mark_disorder(times, rows["kind"], rows["place"], stacks, latest, disordered.view(np.uint8))
         return disordered
 
+    def _add_others(self, rows: NDArray[Any], columns: dict[str, Any], known: _Known) -> None:
+        kinds, details, place, labels = (rows[name].copy() for name in ("kind", "detail", "place", "label"))
+        order = columns["order"]
+        # A kernel and its end make a stack of their own. Those of other stacks are paired if they are in order.
+        stacks = known.places.stacks[place].astype(np.int64)
+        is_paired = (kinds == RowKind.END) & known.in_order[place]
+        if kinds.max() > RowKind.END:
+            is_kernel, ends_kernel = kinds == RowKind.KERNEL_BEGIN, kinds == RowKind.KERNEL_END
+            columns |= _correlations(np.where(is_kernel, details, -1))
+            unpaired = known.unpaired[slice(*known.unpaired.searchsorted((order[0], order[-1] + 1)))]
+            is_kernel[order.searchsorted(unpaired)] = False
+            stacks[is_kernel], stacks[ends_kernel] = ~order[is_kernel], ~details[ends_kernel]
+            is_paired |= ends_kernel
+            if (is_async := (kinds == RowKind.ASYNC_BEGIN) | (kinds == RowKind.ASYNC_END)).any():
+                stacks[is_async] = details[is_async] + known.local_keys[place[is_async]]
+                names = np.where(is_async, known.label_names.take(labels), 0)
+                columns["match"] = to_arrow(names, names != 0)
+        ends = np.flatnonzero(is_paired & (details >= order[0]))
+        partners = np.full(len(rows), -1)
+        partners[order.searchsorted(details[ends])] = ends
+
+        columns |= {"lane": known.places.lanes[place], "label": labels + known.first_label}
+        edges = {
+            "is_end": (kinds == RowKind.END) | (kinds == RowKind.KERNEL_END) | (kinds == RowKind.ASYNC_END),
+            "stack": stacks,
+            "depth": np.where(kinds == RowKind.BEGIN, details, 0).astype(np.int32),
+        }
+        if (is_complete := kinds == RowKind.COMPLETE).any():
+            self._add_complete(_only(columns, is_complete), details[is_complete])
+            columns, edges = _only(columns, ~is_complete), _only(edges, ~is_complete)
+            partners = np.where(partners >= 0, partners - np.cumsum(is_complete)[partners], -1)[~is_complete]
+        self._ingest.add_edges(**columns, **edges, end_row=partners)
+
     def _add_complete(self, columns: dict[str, Any], durations_ns: Ints) -> None:
         columns.pop("match", None)
         # Chrome gives an event that it never finished a duration of -1 microsecond.
@@ -113,6 +143,16 @@ class Zones:
 
 def _rows(load: Spilled) -> NDArray[Any]:
     return to_numpy(load()["bytes"]).view(records.ROW)
+
+
+def _spread(extras: dict[str, pa.Array], indices: Ints) -> dict[str, Any]:
+    """Null where the index is -1."""
+    wanted = to_arrow(indices, indices >= 0)
+    return {name: column.take(wanted) for name, column in extras.items()}
+
+
+def _correlations(ids: Ints) -> dict[str, Any]:
+    return {"correlation_id": to_arrow(ids, ids >= 0)} if ids.max(initial=-1) >= 0 else {}
 
 
 def _only(columns: dict[str, Any], wanted: Mask) -> dict[str, Any]:

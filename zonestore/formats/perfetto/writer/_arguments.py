@@ -91,6 +91,18 @@ def put_double(out: Buffer, text: cython.p_const_uchar, size: int64_t, scratch: 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1)
+def put_empty(out: Buffer, text: cython.p_const_uchar, size: int64_t) -> cython.int:
+    """`null`, `[]` or `{}` as a string, with a type's name by which the reader knows it for JSON.
+
+    Without a value it would lose its place in an array, and trace processor crashes on `null` in the JSON field.
+    """
+    put_bytes(out, wire.ANNOTATION_STRING, text, size)
+    return put_bytes(out, wire.ANNOTATION_TYPE_NAME, b"json", 4)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1)
 def append_character(out: Buffer, code: int64_t) -> cython.int:
     if code < 0x80:
         return out.append_byte(code)
@@ -156,8 +168,7 @@ class Arguments:
         self.children(wire.ANNOTATION_MEMBER if first == ord("{") else wire.ANNOTATION_ELEMENT, level)
         if self.out.size > size:
             return 0
-        put_number(self.out, wire.ANNOTATION_JSON, 2)
-        return self.out.append(b"{}", 2) if first == ord("{") else self.out.append(b"[]", 2)
+        return put_empty(self.out, b"{}" if first == ord("{") else b"[]", 2)
 
     def as_json(self) -> cython.int:
         """Passes an object or an array, and writes its text as a string."""
@@ -178,7 +189,7 @@ class Arguments:
             self.at += 1
         size: int64_t = self.at - first
         if not size or first[0] == ord("n"):
-            return put_bytes(self.out, wire.ANNOTATION_JSON, first, size)
+            return put_empty(self.out, b"null", 4)
         if first[0] == ord("t") or first[0] == ord("f"):
             return put_number(self.out, wire.ANNOTATION_BOOL, first[0] == ord("t"))
         if put_integer(self.out, first, size) or put_double(self.out, first, size, self.text):

@@ -30,6 +30,31 @@ def scaled(span: Span, decimals: cython.int) -> int64_t:
     """A decimal number times 10 to the `decimals`, rounded half to even. `NO_START` if it is none."""
     if span.size == 0:
         return NO_NUMBER
+    # Nearly all are plain digits that need no rounding, and 18 of those cannot overflow.
+    value: uint64_t = 0
+    place: int64_t
+    missing: int64_t = decimals
+    has_point: cython.bint = False
+    for place in range(span.size):
+        if ord("0") <= span.text[place] <= ord("9"):
+            value = value * 10 + span.text[place] - ord("0")
+        elif span.text[place] == ord(".") and place and not has_point:
+            has_point = True
+            missing -= span.size - place - 1
+        else:
+            return rounded(span, decimals)
+    if missing < 0 or span.size - has_point + missing > 18:
+        return rounded(span, decimals)
+    for _ in range(missing):
+        value *= 10
+    return value
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def rounded(span: Span, decimals: cython.int) -> int64_t:
+    """`scaled`, for any sign, exponent and number of digits."""
     at: cython.p_uchar = span.text
     end: cython.p_uchar = at + span.size
     negative: cython.bint = at[0] == ord("-")

@@ -56,14 +56,16 @@ class Links:
             return
         rows, phases = flows.rows, flows.rows["phase"]
 
+        categories = flows.texts.fill_null(b"").dictionary_encode()
+
         def category(pattern: bytes) -> Mask:
-            return to_numpy(pc.match_substring_regex(flows.texts, pattern))
+            return to_numpy(pc.match_substring_regex(categories.dictionary, pattern))[to_numpy(categories.indices)]
 
         submissions, completions = category(_SUBMISSIONS), category(_COMPLETIONS)
         repeats = category(_REPEATS) | (category(_OLD_REPEATS) & (self._dialect.producer is Producer.KINETO))
         arrivals = submissions & (phases != ord("s"))
         self._ingest.report.skip("flows from the GPU", int(completions.sum()))
-        kept = rows[~(repeats | completions | arrivals)]
+        kept = rows.compress(~(repeats | completions | arrivals))
         self._add_flows(kept, kept["key"])
         if submissions.any():
             starts, steps = rows[submissions & ~arrivals], rows[arrivals]

@@ -1,5 +1,6 @@
 """Reads a file in three overlapping stages: decompressing, scanning, and feeding the import."""
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -24,7 +25,9 @@ from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
 
 PIECE_BYTES = 1 << 20
-BATCH_BYTES = 6 << 20
+BATCH_BYTES = 4 << 20
+# Enough batches that scanning goes on while the import sorts and spills.
+_AHEAD = 3
 
 _SKIPPED = {
     "instants": "iInR",
@@ -61,11 +64,11 @@ def read(source: Source, ingest: Ingest) -> None:
 
 
 def _ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
-    """The same items, each made on another thread while the one before is in use."""
+    """The same items, made on another thread while those before are in use."""
     with ThreadPoolExecutor(1, "zonestore-chrome") as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+        coming = deque(thread.submit(next, items, None) for _ in range(_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
             yield item
 
 
@@ -133,7 +136,7 @@ class _Feeder:
 
     def _add_zones(self, events: Events) -> None:
         rows = events.rows
-        traits = self._labels.traits[rows["label"]]
+        traits = self._labels.traits.take(rows["label"])
         zones = pa.table(
             {
                 "lane": traits["lane"],
@@ -159,7 +162,7 @@ class _Feeder:
         is_end = np.isin(rows["phase"], _ENDS)
         # An end has no label, and is in the lane of whichever begin it closes.
         labels = np.where(is_end, 0, rows["label"])
-        traits = self._labels.traits[labels]
+        traits = self._labels.traits.take(labels)
         self._ingest.add_edges(
             traits["lane"],
             labels,

@@ -1,4 +1,5 @@
 import pytest
+from expected import SAMPLES
 
 import zonestore
 
@@ -90,3 +91,11 @@ def test_timed_calls_are_ordered_across_threads_and_skip_other_zones(cli, tmp_pa
     assert trace.calls().select("name", "level").rows() == [("hipFree", 0), ("hipMalloc", 0), ("hsa_allocate", 1)]
     assert trace.calls(failed=True).select("name", "level").rows() == [("step", 0), ("hipMalloc", 1)]
     assert "hipFree() -> hipSuccess  [5 ns]" in cli("calls", tmp_path / "run.zones").out
+
+
+def test_the_hip_calls_of_a_perfetto_trace_are_calls():
+    trace = zonestore.open(SAMPLES / "perfetto" / "hip-two-ranks.pftrace")
+    expected = trace.search(category="hip_api")
+    assert len(expected)
+    assert sorted(trace.calls(layer="HIP_RUNTIME_API")["id"]) == sorted(expected["id"])
+    assert "api_kind" in expected.columns

@@ -2,6 +2,7 @@
 
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.ingest import Context, Ingest, Track
+from zonestore.model.zone_event import API
 
 
 class Processes:
@@ -12,6 +13,7 @@ class Processes:
         self.thread_names: dict[int, str] = {}
         self.pids: dict[int, int] = {}
         self.epoch_ns: int | None = None
+        self.call_apis = False
         self._ingest = ingest
         self._contexts: dict[tuple[int, str | None], Context] = {}
         self._threads: dict[tuple[int, int], Track] = {}
@@ -24,7 +26,9 @@ class Processes:
 
     def context(self, pid: int) -> Context:
         if (pid, None) not in self._contexts:
-            self._contexts[pid, None] = self._ingest.context(self.name(pid), "cpu", epoch_ns=self.epoch_ns)
+            self._contexts[pid, None] = self._ingest.context(
+                self.name(pid), "cpu", epoch_ns=self.epoch_ns, extensions=API if self.call_apis else ()
+            )
         return self._contexts[pid, None]
 
     def gpu(self, pid: int, device: str | None, api: str | None = None) -> Context:

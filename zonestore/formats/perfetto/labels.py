@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.perfetto import rocm
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, OWN_PREFIX, Work
 from zonestore.ingest import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
@@ -19,8 +20,8 @@ _OWN = "(?:^|,)" + OWN_PREFIX.replace(".", r"\.")
 _COPY_CATEGORY = r"(?:^|,)(?:rocm_)?memory_copy(?:,|$)"
 
 
-def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], strings: pa.Array) -> int:
-    """Returns the id of the first."""
+def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], strings: pa.Array) -> tuple[int, bool]:
+    """Returns the id of the first, and whether any is an API call."""
     nothing = pa.scalar(None, TEXT)
     sources, work = locations[labels["location"]], labels["work"]
     names, categories, files, functions = (
@@ -38,7 +39,8 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
     roles = pc.coalesce(stated(ROLES), roles_of(names))
     is_gpu_work = np.isin(work, (Work.KERNEL, Work.OWN_GPU, Work.STAGE)) & to_numpy(pc.equal(roles, "work"))
     guessed = _activities(names, categories)
-    return ingest.add_labels(
+    api_kinds = rocm.api_kinds(names, categories)
+    first = ingest.add_labels(
         names,
         category=optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z]+", "")),
         role=roles,
@@ -47,7 +49,10 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
         file=optional(files),
         function=optional(functions),
         line=to_arrow(sources["line"], sources["line"] != 0),
+        api_kind=api_kinds,
+        operation=pc.if_else(api_kinds.is_valid(), names, nothing),
     )
+    return first, api_kinds.null_count < len(api_kinds)
 
 
 def marks_of(labels: pa.Table) -> tuple[Ints, Ints]:

@@ -86,7 +86,7 @@ class _Reader:
         strings = sequences.strings.values()
         labels, facts = slices.labels.copy(records.LABEL), slices.places.copy(records.PLACE)
         locations = np.frombuffer(b"".join(sequences.locations.values().to_pylist()), records.LOCATION)
-        first_label = add_labels(ingest, labels, locations, strings)
+        first_label, self._processes.call_apis = add_labels(ingest, labels, locations, strings)
 
         def string(id: int) -> str:
             return strings[id].as_py().decode(errors="replace")

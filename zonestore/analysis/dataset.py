@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
@@ -87,6 +88,7 @@ class Dataset:
         self.merge_streams = merge_streams
         self._workers = workers
         self._closed = False
+        self._asked: Sequence[int] = range(len(stored))
         self.place([{} for _ in stored])
 
     @classmethod
@@ -120,7 +122,7 @@ class Dataset:
     def each(self, task: Callable[..., T], *arguments: Any, among: Iterable[int] | None = None) -> Iterator[T]:
         """Like `map`, but an answer at a time, and of all parts or only of those with some numbers."""
         parts = self.parts
-        numbers = range(len(parts)) if among is None else among
+        numbers = self._asked if among is None else among
         if self._workers:
             return self._workers.run(partial(_call, task, arguments), [parts.placed[number] for number in numbers])
         return (task(parts[number], *arguments) for number in numbers)
@@ -141,6 +143,13 @@ class Dataset:
                 levels[height + 1].append(merge(level))
                 level.clear()
         return merge([answer for level in reversed(levels) for answer in level])
+
+    def around(self, context: str) -> Self:
+        """A view for questions about one context, which spares the parts that do not have it."""
+        view = copy(self)
+        names = [placement.context_names for _, placement in self.parts.placed]
+        view._asked = [number for number, own in enumerate(names) if own is None or context in own]
+        return view
 
     def holders(self, ids: Ints) -> list[int]:
         """The numbers of the parts that hold these zones."""

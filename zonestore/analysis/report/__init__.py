@@ -122,12 +122,12 @@ class _Scopes:
             for inverted in (False, True):
                 trees[inverted, under_launch] = pruned(tree, budget.nodes, inverted=inverted)
 
-        def in_frame(number: int) -> pa.Table:
-            return pa.concat_tables(self._self_times(group, number) for group in groups)
+        def in_frames(numbers: frozenset[int]) -> pa.Table:
+            return pa.concat_tables(self._self_times(group, numbers) for group in groups)
 
         own = {context.name for context in contexts}
         sets = [one for one in self._frame_sets if one.contexts & own]
-        frames = frame_times.frame_times(sets, self._axis, in_frame, max(budget.frame_bars, 200))
+        frames = frame_times.frame_times(sets, self._axis, in_frames, max(budget.frame_bars, 200))
         return ScopeReport(scope, contexts, groups, trees, frames, self._gpu(on_gpu) if on_gpu else None)
 
     def names(self, group: Scope) -> Names:
@@ -148,7 +148,7 @@ class _Scopes:
 
     def _asking(self, scope: Scope) -> tuple[Dataset, Selection]:
         if scope.context is not None:
-            return self._dataset, self._selection.having("context", "in", (scope.context,))
+            return self._dataset.around(scope.context), self._selection.having("context", "in", (scope.context,))
         return self._dataset, self._selection.having("kind", "in", (scope.kind,)) if scope.kind else self._selection
 
     def _find_tree(self, scope: Scope, under_launch: bool) -> CallTree:
@@ -162,8 +162,8 @@ class _Scopes:
     def _find_gpu(self, group: Scope) -> gpu.GpuUsage[pa.Table]:
         return gpu.gpu_usage(*self._asking(group))
 
-    def _find_times(self, group: Scope, frame: int) -> pa.Table:
-        return frame_times.self_times(*self._asking(group), frame)
+    def _find_times(self, group: Scope, frames: frozenset[int]) -> pa.Table:
+        return frame_times.self_times(*self._asking(group), frames)
 
 
 def _largest(contexts: Sequence[Context]) -> list[Context]:

@@ -1,7 +1,7 @@
 """How long the frames of the main set take, and which names take the time of the slowest."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.frames import frame_set
 from zonestore.analysis.part import Part
+from zonestore.analysis.query import Query
 from zonestore.analysis.report.names import PERCENTILES
-from zonestore.analysis.report.timeline import Axis
+from zonestore.analysis.report.timeline import Axis, timed_scan
 from zonestore.analysis.selection import Frames, Selection
-from zonestore.analysis.stats import stats
-from zonestore.model.arrays import Ints, run_starts, to_arrow, to_numpy
+from zonestore.analysis.totals import path_totals
+from zonestore.model.arrays import Ints, run_starts, to_arrow
 
 _SLOWEST = 5
 _CAUSES = 10
@@ -54,9 +55,9 @@ def main_sets(dataset: Dataset) -> list[MainSet]:
 
 
 def frame_times(
-    sets: Sequence[MainSet], axis: Axis, in_frame: Callable[[int], pa.Table], most_bars: int
+    sets: Sequence[MainSet], axis: Axis, in_frames: Callable[[frozenset[int]], pa.Table], most_bars: int
 ) -> FrameTimes | None:
-    """Of the frames on the axis. `in_frame` gives the `self_times` within one."""
+    """Of the frames on the axis. `in_frames` gives the `self_times` within some of them."""
     frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
     marked = len(np.unique(frames[0]))
     frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
@@ -70,7 +71,8 @@ def frame_times(
     count, ascending = len(numbers), np.argsort(durations, kind="stable")
     at_percentile = {percentile: ascending[-(-count * percentile // 100) - 1] for percentile in (*PERCENTILES, 100)}
     slowest = np.argsort(-durations, kind="stable")[:_SLOWEST]
-    usual = in_frame(int(numbers[at_percentile[50]]))
+    median = int(numbers[at_percentile[50]])
+    times = in_frames(frozenset([median, *numbers[slowest].tolist()]))
     frames_a_bar = -(-count // most_bars)
     return FrameTimes(
         count=count,
@@ -81,14 +83,31 @@ def frame_times(
         bars=table.take(_longest_of_each(np.arange(count) // frames_a_bar, durations)),
         frames_a_bar=frames_a_bar,
         slowest=table.take(slowest),
-        causes=[_causes(in_frame(number), usual) for number in numbers[slowest].tolist()],
+        causes=[_causes(times, number, median) for number in numbers[slowest].tolist()],
     )
 
 
-def self_times(dataset: Dataset, selection: Selection, frame: int) -> pa.Table:
-    """The self time of each kind and name within a frame. Annotations and the profiler's own zones take none."""
-    within = selection.having("role", "in", ("work", "wait")) & Selection(frames=(Frames(frame, frame, None),))
-    return stats(dataset, within).select(["kind", "name", "count", "self_ns"])
+def self_times(dataset: Dataset, selection: Selection, frames: Collection[int]) -> pa.Table:
+    """The self time of each kind and name in each frame. Annotations and the profiler's own zones take none."""
+    query = Query.of(dataset, selection.having("role", "in", ("work", "wait")))
+    return dataset.reduce(_added_up, _self_times, query, frames)
+
+
+def _self_times(part: Part, query: Query, frames: Collection[int]) -> pa.Table:
+    pieces = []
+    for frame in frames:
+        within = query.selection & Selection(frames=(Frames(frame, frame, None),))
+        totals = path_totals(timed_scan(part, replace(query, selection=within)))
+        paths = np.flatnonzero(totals["count"])
+        keys = {column: part.path_column(column).take(paths) for column in ("kind", "name")}
+        figures = {figure: totals[figure][paths] for figure in ("count", "self_ns")}
+        pieces.append(pa.table({"frame": np.full(len(paths), frame)} | keys | figures))
+    return _added_up(pieces)
+
+
+def _added_up(pieces: Sequence[pa.Table]) -> pa.Table:
+    groups = pa.concat_tables(pieces).group_by(["frame", "kind", "name"], use_threads=False)
+    return groups.aggregate([("count", "sum"), ("self_ns", "sum")]).rename_columns(pieces[0].column_names)
 
 
 def _main_sets(part: Part) -> list[MainSet]:
@@ -110,8 +129,9 @@ def _longest_of_each(keys: Ints, durations: Ints) -> Ints:
     return order[run_starts(keys[order])]
 
 
-def _causes(times: pa.Table, usual: pa.Table) -> pa.Table:
-    most = times.filter(to_numpy(times["self_ns"]) > 0).sort_by([("self_ns", "descending")]).slice(0, _CAUSES)
+def _causes(times: pa.Table, frame: int, median_frame: int) -> pa.Table:
+    own, usual = (times.filter(pc.field("frame") == number).drop_columns("frame") for number in (frame, median_frame))
+    most = own.filter(pc.field("self_ns") > 0).sort_by([("self_ns", "descending")]).slice(0, _CAUSES)
     known = usual.filter(pc.is_in(usual["name"], most["name"])).to_pylist()
     by_name = {(row["kind"], row["name"]): row["self_ns"] for row in known}
     usual_ns = pa.array([by_name.get((row["kind"], row["name"])) for row in most.to_pylist()], pa.int64())

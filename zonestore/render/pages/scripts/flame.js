@@ -7,7 +7,7 @@ import { count, counted, duration, percent } from "./units.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST_SHARE = 0.0008;
-const NARROWEST_LABELLED_SHARE = 0.012;
+const NARROWEST_LABELLED_SHARE = 0.02;
 // The change, as a share of the node's time, at which a differential graph has its full colour.
 const STRONGEST_CHANGE = 0.5;
 

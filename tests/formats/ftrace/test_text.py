@@ -44,6 +44,7 @@ def markers(*texts):
         TEXT,
         TEXT.rstrip(),
         TEXT.replace(b"\n", b"\r\r\n"),
+        TEXT.replace(b"\n", b"\r"),
         TEXT.replace(b"\n", b"\n\n"),
         TEXT.replace(b"\n", b" \t\n"),
         b"\xef\xbb\xbf" + TEXT,
@@ -52,7 +53,19 @@ def markers(*texts):
         b"capturing trace... done\nTRACE:\n" + zlib.compress(TEXT),
         PAGE + TEXT + b'</script>\n<script class="trace-data">\n{"traceEvents": []}\n</script></html>',
     ],
-    ids=["plain", "unended", "adb", "blank lines", "padded", "BOM", "preamble", "trace-cmd", "atrace -z", "systrace"],
+    ids=[
+        "plain",
+        "unended",
+        "adb",
+        "CR",
+        "blank lines",
+        "padded",
+        "BOM",
+        "preamble",
+        "trace-cmd",
+        "atrace -z",
+        "systrace",
+    ],
 )
 @pytest.mark.parametrize("chunk_bytes", [128, 1 << 20])
 def test_each_way_of_delivery_gives_the_same_zones(read, content, chunk_bytes):

@@ -267,9 +267,12 @@ def check_in_trace_processor(trace, path):
 
 
 @needs_trace_processor
-@pytest.mark.parametrize("path", TRACES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_trace_processor_agrees_on_a_trace(tmp_path, path):
-    check_in_trace_processor(zonestore.open(path), tmp_path / "out.pftrace")
+def test_trace_processor_agrees_on_all_traces_in_one_file(tmp_path):
+    saved = [tmp_path / f"{number}.zones" for number in range(len(TRACES))]
+    for path, copy in zip(TRACES, saved, strict=True):
+        with zonestore.open(path) as trace:
+            trace.save(copy)
+    check_in_trace_processor(zonestore.open(saved, jobs=1), tmp_path / "out.pftrace")
 
 
 @needs_trace_processor

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from zonestore.ingest import Ingest
 
 _EVENT_OR_HEADER = re.compile(
-    rb"(?m)^(?:\xef\xbb\xbf)?"
+    rb"(?m)(?:^|\r)(?:\xef\xbb\xbf)?"
     rb"(?:# tracer: \w|[^\n]{0,160}-\d{1,10} {1,20}(?:\([ \d-]{1,12}\) {1,20})?\[\d+\] {0,20}(?:\S{4,6} +)?\d+\.\d+: )"
 )
 _TRACE_DAT = b"\x17\x08\x44tracing"

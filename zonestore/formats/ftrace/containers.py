@@ -13,6 +13,8 @@ CHUNK_BYTES = 1 << 20
 _PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|!--|script)")
 _DATA_TAG = re.compile(rb"""(?i)<script\b[^<>]{0,200}\bclass=["']trace-data["'][^<>]{0,200}>""")
 _END_TAG = re.compile(rb"(?i)</script>")
+# adb ends a line with CR CR LF, which is one line end.
+_LONE_CR = re.compile(rb"\r(?![\r\n])")
 _DEFLATED = re.compile(rb"(?:[^\n]{0,80}\n){0,4}?TRACE:\n(?=\x78[\x01\x5e\x9c\xda])")
 
 
@@ -48,7 +50,7 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """A line that outgrows a chunk is no event, as the kernel's fit in a page, and is passed on in parts."""
     rest = b""
     for chunk in chunks:
-        data = rest + chunk
+        data = rest + _LONE_CR.sub(b"\n", chunk)
         end = data.rfind(b"\n") + 1 or (len(data) if len(data) > CHUNK_BYTES else 0)
         rest = data[end:]
         yield data[:end]

@@ -37,7 +37,7 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
         return pc.struct_field(pc.extract_regex(categories, f"{_OWN}(?P<word>{'|'.join(words)})(?:,|$)"), 0)
 
     roles = pc.coalesce(stated(ROLES), roles_of(names))
-    is_gpu_work = np.isin(work, (Work.KERNEL, Work.OWN_GPU, Work.STAGE)) & to_numpy(pc.equal(roles, "work"))
+    is_gpu_work = (work >= Work.KERNEL) & (work <= Work.STAGE) & to_numpy(pc.equal(roles, "work"))
     guessed = _activities(names, categories)
     api_kinds = rocm.api_kinds(names, categories)
     first = ingest.add_labels(

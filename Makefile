@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lint test demo lock schema bench
+.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema interface bench
 
 setup: .venv/built
 
@@ -19,7 +19,7 @@ setup: .venv/built
 # The first build is the editable install. Later ones recompile only the modules that changed.
 .venv/built: .venv/installed $(COMPILED)
 	if [ -e $@ ]; then $(BIN)/python setup.py --quiet build_ext --inplace; \
-	else $(UV) pip install --quiet --python .venv --no-deps --no-build-isolation --editable .; fi
+	else $(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -C editable_mode=compat --editable .; fi
 	touch $@
 
 lock: | $(UV)
@@ -29,17 +29,31 @@ lock: | $(UV)
 node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
 
-lint: setup node_modules/.package-lock.json
+lint-pages: node_modules/.package-lock.json
+	node_modules/.bin/biome ci --error-on-warnings
+
+lint: setup $(if $(shell command -v npm),lint-pages)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
-	node_modules/.bin/biome ci --error-on-warnings
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/djlint --quiet zonestore/render
 	$(BIN)/djlint --quiet --extension svg zonestore/render
 
 test: lint
 	$(BIN)/pytest -n auto
+
+test-wheel: | $(UV)
+	rm -rf dist
+	$(UV) build --quiet --python '>=3.11'
+	cd "$$(mktemp -d)" && trap 'rm -rf "$$PWD"' EXIT && \
+		$(abspath $(UV)) run --quiet --no-project --isolated --with $(CURDIR)/dist/*.whl $(CURDIR)/tests/installed.py
+
+test-oldest: | $(UV)
+	$(UV) venv --quiet --clear --python 3.11 build/oldest
+	$(UV) pip install --quiet --python build/oldest --resolution lowest-direct --extra dask -r pyproject.toml
+	$(UV) pip install --quiet --python build/oldest --group dev .
+	build/oldest/bin/pytest -n auto
 
 demo: setup
 	$(BIN)/zonestore convert examples/cuda-base.tracy base.zones
@@ -51,6 +65,9 @@ demo: setup
 
 schema: setup
 	$(BIN)/python schema/generate.py
+
+interface: setup
+	$(BIN)/python tests/public_interface.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -25,7 +25,16 @@ extensions = [
     for path in sorted(Path("zonestore").rglob("_[a-z]*.py"))
 ]
 
+# Cython's memoryviews and function objects, compiled once and not into each module.
+SHARED = "zonestore._cython"
+
 setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES, quiet=True),
+    ext_modules=cythonize(
+        [*extensions, Extension(SHARED, [], extra_compile_args=extensions[0].extra_compile_args)],
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED,
+        quiet=True,
+    ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,8 +1,9 @@
 """`compare`, `gpu` and `report` on 20M zones."""
 
+import sys
 from collections.abc import Iterator
 
-from benchmarks.measuring import Cost, program, zonestore
+from benchmarks.measuring import Cost, measure, zonestore
 from benchmarks.rows import size, timing
 from benchmarks.traces import FOLDER, capture, converted, generated, megabytes
 
@@ -24,9 +25,8 @@ def report() -> Iterator[str]:
     page = FOLDER / "report.html"
     yield timing("`report`", zonestore("report", zones, "-o", page), "their import", importing, within=1)
     yield size("Its page", megabytes(page), "the limit", 6, most=1)
-    yield timing(
-        "Opening it in Chromium", Cost(program("page_load", page, runs=1).answer), "the limit", Cost(2), within=1
-    )
+    opening = measure(sys.executable, "-m", "benchmarks.page_load", page, runs=3)
+    yield timing("Opening it in Chromium", Cost(float(opening.output.split()[0])), "the limit", Cost(2), within=1)
 
 
 BENCHMARKS = (compare, gpu, report)

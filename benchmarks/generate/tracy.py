@@ -25,6 +25,9 @@ DEEPEST = 12
 SYSTEMS = ["physics", "animation", "audio", "ai", "scene", "shadow", "lighting", "particles", "ui", "network"]
 STEPS = ["update", "prepare", "cull", "sort", "solve", "upload", "submit", "blur", "gather", "resolve", "flush", "tick"]
 NAMES = [f"{system} {step}" for system in SYSTEMS for step in STEPS]
+# The last name is in no tree. It takes the place of the main thread's root in one frame of this many.
+COMMON_NAMES = len(NAMES) - 1
+RARE_FRAMES = 1000
 
 BLOCK_BYTES = 1 << 16
 CHUNK_FRAMES = 256
@@ -104,15 +107,17 @@ def _tree(rng: np.random.Generator, zones: int, typical_ns: np.ndarray, *, gpu: 
             tree.parents += 1
             for share in rng.multinomial(size - 1 - children, rng.dirichlet([0.6] * children)):
                 # A function calls few others.
-                add_zone((7 * name + int(rng.integers(1, 4))) % len(NAMES), share + 1, depth + 1)
+                add_zone((7 * name + int(rng.integers(1, 4))) % COMMON_NAMES, share + 1, depth + 1)
         closing = bytes(16) + struct.pack("<H", len(tree.steps_ns)) * query_ids if gpu else bytes(8)
         add_record(closing, 0, typical_ns[name] / (8 if children else 1))
 
-    add_zone(zones % len(NAMES), zones, 1)
+    add_zone(zones % COMMON_NAMES, zones, 1)
     return tree
 
 
-def _timeline(trees: list[_Tree], starts: np.ndarray, rng: np.random.Generator, *, gpu: bool) -> Iterator[bytes]:
+def _timeline(
+    trees: list[_Tree], starts: np.ndarray, rng: np.random.Generator, *, gpu: bool, rare: bool = False
+) -> Iterator[bytes]:
     """Frames that take the trees in turn. The running times start at 0."""
     records = np.array([np.frombuffer(tree.records, np.uint8) for tree in trees])
     offsets, usual_ns = np.array([tree.time_offsets for tree in trees]), np.array([tree.steps_ns for tree in trees])
@@ -123,6 +128,8 @@ def _timeline(trees: list[_Tree], starts: np.ndarray, rng: np.random.Generator, 
         frame_starts = starts[first : first + CHUNK_FRAMES]
         variants = np.arange(first, first + len(frame_starts)) % len(trees)
         chunk = records[variants]
+        if rare:
+            chunk.view("<i2")[RARE_FRAMES - 1 - first % RARE_FRAMES :: RARE_FRAMES, 0] = -len(NAMES)
         at_every_byte = np.ndarray(chunk.size - 7, "<i8", chunk, strides=(1,))
         places = offsets[variants] + np.arange(len(variants))[:, None] * chunk.shape[1]
         for clock, (offset, delay_ns, scale) in enumerate(clocks):
@@ -189,7 +196,7 @@ def _body(frames: int, seed: int, new: bool, outer_zone: bool) -> Iterator[bytes
         wrapped = outer_zone and number == 0
         yield struct.pack("<QQ9x", FIRST_THREAD_ID + number, frames * zones + wrapped) + bytes(4 * new)
         yield struct.pack("<Ih12x", 1, -1) * wrapped + struct.pack("<I", frames)
-        yield from _timeline(trees, starts, rng, gpu=False)
+        yield from _timeline(trees, starts, rng, gpu=False, rare=number == 0)
         yield struct.pack("<q", 1000) * wrapped + _list([]) * 3
 
     queue_name = len(NAMES) + len(SYSTEMS) + len(THREADS) + 2

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-RARE_NAME = "main"
+RARE_NAME = "network tick"
 SINCE_NS = 100_002_000_000
 UNTIL_NS = SINCE_NS + 1_000_000
 FLAME_UNTIL_NS = SINCE_NS + 100_000_000

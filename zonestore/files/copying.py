@@ -1,5 +1,6 @@
 """Writes the selected zones of a dataset as one new trace, with ids of its own."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -23,13 +24,15 @@ def copy_trace(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
     """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped."""
     with Ingest(file, dataset.name, dataset.format) as ingest:
         ingest.declare(dataset.extensions)
-        copies = []
+        copies: deque[_PartCopy] = deque()
         recordings = 0
         for part in dataset.parts:
             copies.append(_PartCopy(part, query, ingest, recordings))
             recordings += int(part.store.array("contexts", "recording").max(initial=0)) + 1
         flows, next_id = [], 0
-        for copy in copies:
+        while copies:
+            # What a part has read goes with it, or it would add up over hundreds of ranks.
+            copy = copies.popleft()
             next_id = copy.stream(next_id)
             flows.append(copy.flows())
         for warning in dataset.warnings:

@@ -1,7 +1,11 @@
+import logging
 import os
+import threading
+import urllib.request
 
 import pytest
 from jobs import closed_port, write_job
+from pyarrow.fs import FileSystem
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +29,46 @@ def aws():
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed_port()}")
         yield patch
+
+
+@pytest.fixture(scope="module")
+def served(aws):
+    """Starts the server, with the bucket `traces`. The list gets the size of each reply to a GET."""
+    from moto.server import create_backend_app
+    from werkzeug.serving import make_server
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    app, sizes = create_backend_app("s3"), []
+
+    def counting(request, respond):
+        reply = list(app(request, respond))
+        if request["REQUEST_METHOD"] == "GET":
+            sizes.append(sum(map(len, reply)))
+        return reply
+
+    server = make_server("127.0.0.1", 0, counting, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    aws.setenv("AWS_ENDPOINT_URL", endpoint := f"http://127.0.0.1:{server.port}")
+    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/traces", method="PUT")).close()
+    yield sizes
+    server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def upload(served):
+    filesystem, bucket = FileSystem.from_uri("s3://traces")
+
+    def put(key, content):
+        with filesystem.open_output_stream(f"{bucket}/{key}", compression=None) as out:
+            out.write(content)
+        return f"s3://traces/{key}"
+
+    return put
+
+
+@pytest.fixture(scope="module")
+def remote_job(upload, job):
+    for path in job.iterdir():
+        upload(f"{job.name}/{path.name}", path.read_bytes())
+    upload(f"{job.name}/notes/about.json", b'{"lr": 0.1}')
+    return f"s3://traces/{job.name}"

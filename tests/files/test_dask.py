@@ -16,7 +16,8 @@ from zonestore.files import dask_engine
 
 
 @pytest.fixture(scope="module")
-def client():
+def client(served):
+    """The workers inherit the settings that lead to the S3 server."""
     with (
         distributed.LocalCluster(
             n_workers=2,
@@ -56,6 +57,13 @@ def test_a_merged_file_equals_the_local_one(client, job, tmp_path, cli):
     assert cli("convert", job, tmp_path / "there.zones", "--scheduler", client.scheduler.address).status == 0
     assert cli("convert", job, tmp_path / "here.zones").status == 0
     assert (tmp_path / "there.zones").read_bytes() == (tmp_path / "here.zones").read_bytes()
+
+
+def test_workers_read_and_write_a_bucket(client, job, remote_job):
+    with zonestore.open(remote_job, scheduler=client) as there:
+        there.save("s3://traces/converted/")
+    with zonestore.open("s3://traces/converted", scheduler=client) as there, zonestore.open(job) as here:
+        assert there.stats().equals(here.stats())
 
 
 def test_standard_input_is_sent_to_the_cluster(client, job, cli, monkeypatch):

@@ -1,60 +1,12 @@
 """An S3 server on loopback."""
 
-import logging
-import threading
-import urllib.request
-
 import numpy as np
 import pyarrow as pa
 import pytest
 from expected import SAMPLES, figures
 from jobs import answers, closed_port
-from pyarrow.fs import FileSystem
 
 import zonestore
-
-
-@pytest.fixture(scope="module")
-def served(aws):
-    """Starts the server, with the bucket `traces`. The list gets the size of each reply to a GET."""
-    from moto.server import create_backend_app
-    from werkzeug.serving import make_server
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    app, sizes = create_backend_app("s3"), []
-
-    def counting(request, respond):
-        reply = list(app(request, respond))
-        if request["REQUEST_METHOD"] == "GET":
-            sizes.append(sum(map(len, reply)))
-        return reply
-
-    server = make_server("127.0.0.1", 0, counting, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    aws.setenv("AWS_ENDPOINT_URL", endpoint := f"http://127.0.0.1:{server.port}")
-    urllib.request.build_opener().open(urllib.request.Request(f"{endpoint}/traces", method="PUT")).close()
-    yield sizes
-    server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def upload(served):
-    filesystem, bucket = FileSystem.from_uri("s3://traces")
-
-    def put(key, content):
-        with filesystem.open_output_stream(f"{bucket}/{key}", compression=None) as out:
-            out.write(content)
-        return f"s3://traces/{key}"
-
-    return put
-
-
-@pytest.fixture(scope="module")
-def remote_job(upload, job):
-    for path in job.iterdir():
-        upload(f"{job.name}/{path.name}", path.read_bytes())
-    upload(f"{job.name}/notes/about.json", b'{"lr": 0.1}')
-    return f"s3://traces/{job.name}"
 
 
 def test_a_folder_in_a_bucket_answers_like_one_on_disk(remote_job, job):

@@ -4,6 +4,7 @@ An import is a Dask result: the bytes of a `.zones` file. They stay with the wor
 memory is short, and if a worker dies it imports that worker's files again.
 """
 
+import logging
 import pickle
 import tempfile
 from collections import deque
@@ -50,6 +51,7 @@ class DaskEngine:
         if isinstance(scheduler, distributed.Client):
             self._client = scheduler
         elif isinstance(scheduler, str) and scheduler.strip():
+            resources.enter_context(_without_tracebacks())
             try:
                 client = distributed.Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
             except (OSError, ValueError) as error:
@@ -129,7 +131,9 @@ class DaskEngine:
             raise EngineError(
                 f"{self._address}: each worker that tried one of the tasks died, perhaps for lack of memory"
             ) from error
-        except (CancelledError, ClosedClientError, OSError) as error:
+        except CancelledError as error:
+            raise EngineError(f"{self._address}: the scheduler went away, or the work was cancelled there") from error
+        except (ClosedClientError, OSError) as error:
             raise EngineError(f"{self._address}: the work on the cluster was broken off: {error}") from error
         except ImportError as error:
             raise EngineError(f"{self._address}: the cluster needs this same version of zonestore: {error}") from error
@@ -159,6 +163,21 @@ class _Held:
             for block in blocks
             for start in [block * _BLOCK_BYTES]
         )
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """A client that loses its scheduler logs a traceback, beside the error that the query raises."""
+
+    def is_no_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(is_no_traceback)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_no_traceback)
 
 
 def _recognise(pickled: bytes) -> Recognised | InputError:

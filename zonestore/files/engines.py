@@ -25,6 +25,8 @@ _BYTES_WORTH_A_PROCESS = 64 << 20
 _COMPRESSION_RATIO = 10
 _MOST_DEFAULT_JOBS = 32
 _PARTS_A_BATCH = 8
+# An idle process ends, be it in a notebook or after its parent was killed. The next query starts it again.
+_IDLE_S = 120
 
 
 class Engine(Protocol):
@@ -88,7 +90,9 @@ class LocalEngine:
         if not self._pool:
             # What a killed worker has spilled goes with the folder.
             settings = {"TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"}
-            self._pool = ProcessPoolExecutor(self._jobs, initializer=_leave_interrupts_to_parent, env=settings)
+            self._pool = ProcessPoolExecutor(
+                self._jobs, timeout=_IDLE_S, initializer=_leave_interrupts_to_parent, env=settings
+            )
         pending: deque[Future[T]] = deque()
         try:
             for task in calls:

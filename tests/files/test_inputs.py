@@ -144,6 +144,13 @@ def test_a_pattern_works_below_a_folder_with_brackets(job, cli, pattern, ranks):
     assert outcome.err == ""
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf8(job, tmp_path, cli):
+    shutil.copy(job / "trace-0.json", tmp_path / os.fsdecode(b"caf\xe9.json"))
+    rows = cli("stats", tmp_path, "--by", "source", "--kind", "gpu", "--format", "json").json
+    assert [(row["source"], row["count"]) for row in rows] == [("caf?.json", 8)]
+
+
 def test_standard_input_joins_other_files(job, cli, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((job / "trace-3.json").read_bytes())))
     rows = cli("stats", job / "trace-0.json", "-", "--by", "rank", "--kind", "gpu", "--format", "json").json

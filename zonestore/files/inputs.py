@@ -217,9 +217,9 @@ def _local_files(name: str, resources: ExitStack) -> list[File] | None:
         return [File("standard input" if name == STANDARD_INPUT else name, copy, copy.stat().st_size, piped=True)]
     matches = sorted(filter(os.path.exists, _matches(path)), key=natural_order) if name else []
     # `**` matches a folder as well as what lies in it.
-    found: dict[str, File] = {}
+    found: dict[object, File] = {}
     for file in (file for match in matches for file in _local_files(match, resources) or ()):
-        found.setdefault(file.name, file)
+        found.setdefault(file.place, file)
     return list(found.values()) if matches else None
 
 
@@ -231,7 +231,8 @@ def _matches(pattern: Path) -> list[str]:
 
 
 def _local_file(name: str, *, optional: bool = False) -> File:
-    return File(name, Path(name).absolute(), Path(name).stat().st_size, optional)
+    # A name that is no Unicode could not be stored as a source.
+    return File(name.encode(errors="replace").decode(), Path(name).absolute(), Path(name).stat().st_size, optional)
 
 
 def _copy_of_pipe(name: str, resources: ExitStack) -> Path:

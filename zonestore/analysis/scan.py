@@ -91,8 +91,9 @@ class Scan:
         block = self.part.blocks[group]
         window = self.window(block.recording)
         rows = Rows(self.part, block, None, window)
-        if not self.paths.all():
-            rows = rows.where(self.paths[block.path])
+        first, end = self.part.store.group_bounds("paths")[group : group + 2]
+        if not self.paths[self.part.store.array("presence", "path_id")[first:end]].all():
+            rows = rows.where(self.paths.take(block.path))
         if self._query.selection.windowed:
             starts, durations = rows.pick(block.start_ns), rows.durations_ns
             reaches = (starts + np.maximum(durations, 0) > window.since_ns) | (durations == OPEN)

@@ -22,9 +22,11 @@ def spread(
     """Adds each zone to its row of three results. The number of bins must be a power of two.
 
     `bins` counts durations. `slots` has the count, total and maximum of the zones that start in each slot; the first
-    also takes those that reach into it. `longest` has durations and ids, longest first, and must start out negative.
+    also takes those that reach into it. `longest` has the duration, id, path and start of each, longest first, and must
+    start out negative.
     """
     zone: int64_t
+    fact: int64_t
     slot: int64_t = 0
     with cython.nogil:
         for zone in range(paths.shape[0]):
@@ -49,9 +51,11 @@ def spread(
             at = longest.shape[1] - 1
             if duration > longest[row, at, 0]:
                 while at and duration > longest[row, at - 1, 0]:
-                    longest[row, at, 0], longest[row, at, 1] = longest[row, at - 1, 0], longest[row, at - 1, 1]
+                    for fact in range(longest.shape[2]):
+                        longest[row, at, fact] = longest[row, at - 1, fact]
                     at -= 1
                 longest[row, at, 0], longest[row, at, 1] = duration, ids[zone]
+                longest[row, at, 2], longest[row, at, 3] = paths[zone], starts[zone]
 
 
 def cover(

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.query import Query
-from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, instances, spreads
+from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, launcher_names, spreads
 from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.selection import Selection
 from zonestore.analysis.stats import stats
@@ -25,7 +25,7 @@ class Names:
     # The rows that `spreads` describes.
     charted: Ints
     spreads: Spreads
-    # The zones of `spreads.longest_ids`, a row after another.
+    # `spreads.longest`, with the name of each zone's `launcher`.
     longest: pa.Table
 
 
@@ -45,5 +45,7 @@ def names(dataset: Dataset, selection: Selection, axis: Axis, most_rows: int, mo
     )
     query = Query.of(dataset, selection)
     found = spreads(dataset, query, subjects, axis)
-    longest = instances(dataset, query, found.longest_ids[found.longest_ids >= 0])
+    ids = to_numpy(found.longest["id"])
+    launchers = launcher_names(dataset, query, ids) if on_gpu.any() else pa.nulls(len(ids))
+    longest = found.longest.append_column("launcher", launchers)
     return Names(rows, every.num_rows - rows.num_rows, charted, found, longest)

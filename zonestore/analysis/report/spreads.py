@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.frames import frame_of
 from zonestore.analysis.histogram import bin_edges
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
@@ -43,6 +44,8 @@ class Spreads:
     max_ns: Ints
     # By row and place, longest first; -1 where a row has fewer zones.
     longest_ids: Ints
+    # For those zones, a row after another: `id`, `context`, `track`, `offset_ns`, `duration_ns` and `frame`.
+    longest: pa.Table
 
 
 def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> Spreads:
@@ -53,33 +56,35 @@ def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> S
         row[: len(own) - 1] = own[:-1]
 
     bins, slots, longest = _empty(len(edges), axis)
-    for rows, more_bins, more_slots, more_longest in dataset.each(_spread, query, subjects, lower_edges, axis):
+    candidates = []
+    for rows, more_bins, more_slots, more_longest, zones in dataset.each(_spread, query, subjects, lower_edges, axis):
         bins[rows] += more_bins
         slots[rows, :, :2] += more_slots[:, :, :2]
         slots[rows, :, 2] = np.maximum(slots[rows, :, 2], more_slots[:, :, 2])
         both = np.concatenate([longest[rows], more_longest], axis=1)
         longest[rows] = np.take_along_axis(both, np.argsort(-both[:, :, :1], axis=1, kind="stable")[:, :LONGEST], 1)
+        candidates.append(zones.filter(np.isin(to_numpy(zones["id"]), longest[rows, :, 1])))
+    ids, zones = longest[:, :, 1], pa.concat_tables(candidates)
+    zones = zones.take(pc.index_in(pa.array(ids[ids >= 0]), contiguous(zones["id"])))
     started, total, most = np.moveaxis(slots, 2, 0)
     counts = [row[: len(own) - 1] for row, own in zip(bins, edges, strict=True)]
-    return Spreads(edges, counts, started, (total + started // 2) // np.maximum(started, 1), most, longest[:, :, 1])
+    return Spreads(edges, counts, started, (total + started // 2) // np.maximum(started, 1), most, ids, zones)
 
 
-def instances(dataset: Dataset, query: Query, ids: Ints) -> pa.Table:
-    """Where and when these zones ran, and the name of each one's launcher."""
-    columns = ["id", "context", "track", "offset_ns", "duration_ns", "frame", "launcher_id"]
-    zones = fetch(dataset, ids, query.schema_of(columns))
-    launchers = contiguous(zones["launcher_id"]).dictionary_encode()
-    names = fetch(dataset, to_numpy(launchers.dictionary), query.schema_of(["name"]))["name"]
-    return zones.drop_columns("launcher_id").append_column("launcher", names.take(launchers.indices))
+def launcher_names(dataset: Dataset, query: Query, ids: Ints) -> pa.Array:
+    launchers = contiguous(fetch(dataset, ids, query.schema_of(["launcher_id"]))["launcher_id"]).dictionary_encode()
+    return fetch(dataset, to_numpy(launchers.dictionary), query.schema_of(["name"]))["name"].take(launchers.indices)
 
 
 def _empty(rows: int, axis: Axis) -> tuple[Ints, Ints, Ints]:
     bins, slots = np.zeros((rows, BINS), np.int64), np.zeros((rows, axis.slots, 3), np.int64)
-    return bins, slots, np.full((rows, LONGEST, 2), -1, np.int64)
+    return bins, slots, np.full((rows, LONGEST, 4), -1, np.int64)
 
 
-def _spread(part: Part, query: Query, subjects: Subjects, lower_edges: Ints, axis: Axis) -> tuple[Ints, ...]:
-    """The rows that occur in this part, and their results."""
+def _spread(
+    part: Part, query: Query, subjects: Subjects, lower_edges: Ints, axis: Axis
+) -> tuple[Ints, Ints, Ints, Ints, pa.Table]:
+    """The rows that occur in this part, their results, and their longest zones."""
     keys, column = subjects.keys.dictionary_encode(), part.path_column(subjects.column)
     subject_of = np.full((len(keys.dictionary) + 1, 2), -1)
     subject_of[to_numpy(keys.indices), subjects.on_gpu.view(np.int8)] = np.arange(len(keys))
@@ -94,4 +99,17 @@ def _spread(part: Part, query: Query, subjects: Subjects, lower_edges: Ints, axi
         since = axis.start_on(part, recording)
         until, ids = since + axis.length_ns, ids + part.placement.first_id
         _timeline.spread(paths, starts, durations, ids, row_of_path, edges, since, until, axis.step_ns, *results)
-    return rows, *results
+    return rows, *results, _described(part, results[2].reshape(-1, 4))
+
+
+def _described(part: Part, longest: Ints) -> pa.Table:
+    """From what the loop kept of them, since they lie in nearly every row group."""
+    recordings = part.store.array("contexts", "recording")[part.path_contexts]
+    longest = longest[longest[:, 1] >= 0]
+    pieces = []
+    for recording in np.unique(recordings[longest[:, 2]]).tolist() or [0]:
+        durations, ids, paths, starts = longest[recordings[longest[:, 2]] == recording].T.copy()
+        places = {column: part.path_column(column).take(paths) for column in ("context", "track")}
+        times = {"offset_ns": starts - Axis(0, 0).start_on(part, recording), "duration_ns": durations}
+        pieces.append(pa.table({"id": ids} | places | times | {"frame": frame_of(part, recording, starts)}))
+    return pa.concat_tables(pieces)

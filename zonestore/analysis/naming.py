@@ -15,11 +15,16 @@ _RULES = (
     (r"(^|[^,] |[(\[@=:])0x[0-9a-fA-F]{6,16}\b", r"\10x..."),
 )
 _ANY_RULE = "|".join(f"(?:{pattern})" for pattern, _ in _RULES)
+# What no kernel is called.
+_RANGE = r"^(?:ProfilerStep#|(?i:frame|step|iteration) #?)\d+$|, op_id = \d| at 0x[0-9a-fA-F]+>"
 
 
-def stems(names: pa.Array) -> pa.Array:
-    """The stem of each name. Most names are their own."""
-    affected = pc.match_substring_regex(names, _ANY_RULE)
+def stems(names: pa.Array, *, gpu_work: bool = False) -> pa.Array:
+    """The stem of each name. Most names are their own, and so is any that might be a kernel's.
+
+    A digit may be all that tells two kernels apart.
+    """
+    affected = pc.match_substring_regex(names, _RANGE if gpu_work else _ANY_RULE)
     changed = names.filter(affected)
     if not len(changed):
         return names

@@ -169,14 +169,13 @@ class Part:
         raise KeyError(name)
 
     def _stems(self, labels: Ints) -> tuple[Ints, pa.Array]:
-        """Work on a GPU keeps its name, since any digit may be all that tells two kernels apart."""
         import pyarrow.compute as pc
 
         from zonestore.analysis.naming import stems
 
         names, roles = (contiguous(self.store.table("labels")[column]) for column in ("name", "role"))
-        kept = self.path_on_gpu & to_numpy(pc.equal(roles, "work"))[labels]
-        return labels + kept * len(names), pa.concat_arrays([stems(names), names])
+        gpu_work = self.path_on_gpu & to_numpy(pc.equal(roles, "work"))[labels]
+        return labels + gpu_work * len(names), pa.concat_arrays([stems(names), stems(names, gpu_work=True)])
 
     def _shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
         if not self.placement.shifts_ns:

@@ -16,6 +16,12 @@ from zonestore.model.zone_event import KINDS, ROLES, TEXT
 
 __all__ = ["Result", "Run", "Shift", "Thresholds", "compare"]
 
+_NOT_WHOLE = {
+    Problem.TRUNCATED.code: "is cut short",
+    Problem.FRAMING_DAMAGED.code: "is cut short by damage",
+    Problem.BAD_INPUT.code: "was skipped",
+}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -69,10 +75,8 @@ def compare(
 def _why_inconclusive(runs: Sequence[Run], figures: Figures) -> str | None:
     for run in runs:
         for warning in run.dataset.warnings:
-            if warning.code == Problem.TRUNCATED.code:
-                return f"{warning.source} is cut short, so its figures are not those of a whole run"
-            if warning.code == Problem.BAD_INPUT.code:
-                return f"{warning.source} was skipped, so the figures are not those of a whole run"
+            if warning.code in _NOT_WHOLE:
+                return f"{warning.source} {_NOT_WHOLE[warning.code]}, so the figures are not those of a whole run"
     worked = figures.count[:, figures.work] > 0
     for run, names in zip(runs, worked, strict=True):
         if not names.any():

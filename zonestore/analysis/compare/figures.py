@@ -44,6 +44,8 @@ class Figures:
     names: pa.Array
     on_gpu: Mask
     roles: Ints  # positions in `ROLES`
+    # Copies, fills and collectives, as opposed to kernels that compute.
+    transfers: Mask
     count: Ints
     timed: Ints
     total_ns: Ints
@@ -73,8 +75,14 @@ class Figures:
                 has_times[kind] = False
         return has_times
 
+    @cached_property
+    def _divisors(self) -> Floats:
+        """Setting up happens as often in a short run as in a long one, so its divisor is the same in both."""
+        fixed = (self.count == self.count[0]).all(axis=0) & (self.count[0] < self.units.min())
+        return np.where(fixed, self.units[self.base].mean(), self.units[:, None])
+
     def per_unit(self, figure: Ints | Floats) -> Floats:
-        return figure / self.units[:, None]
+        return figure / self._divisors
 
     def side_means(self, figure: Ints | Floats) -> tuple[Floats, Floats]:
         """A figure for each unit, averaged over the runs of the base and over those of the candidate."""
@@ -89,17 +97,29 @@ def gather(base: Sequence[Run], candidate: Sequence[Run], key: str, per: str | N
     table = pa.concat_tables(tables)
     names = contiguous(table["name"]).dictionary_encode()
     shape = (max(len(names.dictionary), 1), 2, len(ROLES))
-    keys = np.ravel_multi_index((to_numpy(names.indices), to_numpy(table["gpu"]), to_numpy(table["role"])), shape)
-    distinct, columns = np.unique(keys, return_inverse=True)
     rows = np.repeat(np.arange(len(runs)), [len(one) for one in tables])
+    keys = to_numpy(names.indices) * np.int64(2) + to_numpy(table["gpu"])
+    roles = _agreed_roles(keys, to_numpy(table["role"]), rows >= len(base))
+    distinct, columns = np.unique(keys * len(ROLES) + roles, return_inverse=True)
     sums = {}
     for figure in _SUMS:
         values = to_numpy(table[figure])
         sums[figure] = np.zeros((len(runs), len(distinct)), values.dtype)
         np.add.at(sums[figure], (rows, columns), values)
     codes, on_gpu, roles = np.unravel_index(distinct, shape)
+    transfers = np.bincount(columns, to_numpy(table["transfer"]), len(distinct)) > 0
     units = np.array([1.0 if per is None else _units(run, per) for run in runs])
-    return Figures(len(base), names.dictionary.take(codes), on_gpu == 1, roles, units=units, **sums)
+    return Figures(len(base), names.dictionary.take(codes), on_gpu == 1, roles, transfers, units=units, **sums)
+
+
+def _agreed_roles(keys: Ints, roles: Ints, of_candidate: Mask) -> Ints:
+    """A format that knows no roles calls everything work. Such a name takes the role that the other side gives it."""
+    seen = np.zeros((2, keys.max(initial=0) + 1, len(ROLES)), bool)
+    seen[of_candidate.view(np.int8), keys, roles] = True
+    base, candidate = seen
+    disputed = base.any(axis=1) & candidate.any(axis=1) & ~(base & candidate).any(axis=1)
+    telling = (base | candidate) & (np.arange(len(ROLES)) != WORK)
+    return np.where(disputed[keys], telling.argmax(axis=1)[keys], roles)
 
 
 def path_roles(part: Part) -> Ints:
@@ -118,6 +138,9 @@ def _by_label(part: Part, query: Query, key: str) -> pa.Table:
     examples = paths[firsts]
     columns = {"name": part.path_column(key).take(examples), "gpu": part.path_on_gpu[examples]}
     columns["role"] = path_roles(part)[examples]
+    columns["transfer"] = (part.paths_with("activity", "memory") | part.paths_with("activity", "communication"))[
+        examples
+    ]
     for figure in _SUMS:
         columns[figure] = np.zeros(len(firsts), figures[figure].dtype)
         np.add.at(columns[figure], groups, figures[figure])

@@ -29,6 +29,8 @@ CPU = Prior(level=0.10, least_drift=0.03, least_call=0.03, most_call=0.15)
 GPU = Prior(level=0.01, least_drift=0.01, least_call=0.01, most_call=0.05)
 # Annotations and waits measure the gaps between pieces of work, which vary more than the work does.
 _LEAST_DRIFT_OF_GAPS = 0.15
+# Copies and collectives depend on the host, the bus or other ranks.
+_LEAST_DRIFT_OF_TRANSFERS = 0.05
 
 _PRIOR_CALLS = 2
 _PRIOR_RUNS = 2
@@ -36,6 +38,8 @@ _MOST_SAMPLING_ERROR_OF_A_RUN = 0.1
 _REFERENCE_SHARE = 0.001
 _LEAST_REFERENCES = 10
 _MAD_TO_DEVIATION = 1.4826
+# Among many names a few stray further than a normal distribution allows, so a small spread is counted twice.
+_MOST_FOR_TAILS = 0.06
 _ERROR_OF_MEDIAN = 1.2533
 _BATCHES = 16
 _LEAST_BATCHES = 5
@@ -53,6 +57,7 @@ class KindNoise:
     shift_error: float
     drift: float
     call_deviation: float
+    prior: Prior
 
 
 @dataclass(frozen=True)
@@ -61,20 +66,23 @@ class NameNoise:
 
     scores: Floats
     drifts: Floats
+    # The error that is left where calls are paired. A name whose calls vary widely also drifts more than others.
+    paired_drifts: Floats
 
 
 def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
     columns = _references(figures, members)
     runs = len(figures.units)
     if not len(columns):
-        return KindNoise(0, np.zeros(runs), 0.0, np.inf, prior.least_drift, prior.least_call)
+        return KindNoise(0, np.zeros(runs), 0.0, np.inf, prior.least_drift, prior.least_call, prior)
     counts = figures.timed[:, columns]
     logs = np.log(figures.self_ns[:, columns] / counts)
     logs -= logs[figures.base].mean(axis=0)
     levels = np.array([_cautious_median(run) for run in logs])
     shift = float(levels[figures.candidate].mean() - levels[figures.base].mean())
     changes = logs[figures.candidate].mean(axis=0)
-    drift = max(_MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes))), prior.least_drift)
+    spread = _MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes)))
+    drift = max(float(np.hypot(spread, min(spread, _MOST_FOR_TAILS))), prior.least_drift)
 
     variances = _call_variances(figures)[:, columns]
     often = variances[counts > _PRIOR_CALLS]
@@ -86,31 +94,38 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
         between, freedom = between_runs(figures, levels[:, None])
         moderated = (between[0] * freedom[0] + prior.level**2) / (freedom[0] + 1)
         error = np.sqrt(max(between[0], moderated) * of_difference(figures))
-    return KindNoise(len(columns), levels, shift, float(error), drift, call)
+    return KindNoise(len(columns), levels, shift, float(error), drift, call, prior)
 
 
 def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
     """Scores every name as one of this kind, after taking these levels off. A name that a side lacks scores NaN."""
     counts = np.where(figures.timed > 0, figures.timed, np.nan)
     means = np.maximum(figures.self_ns / counts, 1) / np.exp(levels)[:, None]
-    drifts = np.where(figures.work, kind.drift, max(kind.drift, _LEAST_DRIFT_OF_GAPS))
+    least = np.select([~figures.work, figures.transfers], [_LEAST_DRIFT_OF_GAPS, _LEAST_DRIFT_OF_TRANSFERS], 0.0)
+    drifts = np.maximum(kind.drift, least)
     # A few calls can agree by chance, so they are joined by imagined ones that vary as is usual for the kind.
     seen = _call_variances(figures)
     moderated = (seen * (counts - 1) + _PRIOR_CALLS * kind.call_deviation**2) / (counts - 1 + _PRIOR_CALLS)
     sampling = np.maximum(seen, moderated) / counts
+    unpaired = np.minimum(_mean(sampling) * of_difference(figures), kind.prior.most_call**2)
     if len(levels) == 2:
         # In nanoseconds, not logarithms, so that one stalled call is never more than one standard error.
         base, candidate = means
         errors = np.sqrt((sampling * means**2).sum(axis=0) + drifts**2 * base * candidate)
-        return NameNoise((candidate - base) / errors, drifts)
+        return NameNoise((candidate - base) / errors, drifts, np.sqrt(drifts**2 + unpaired))
     logs = np.log(means)
     between, freedom = between_runs(figures, logs)
     share = of_difference(figures)
-    drifts = np.maximum(drifts, np.sqrt(between * share))
+    by_runs = np.maximum(drifts, np.sqrt(between * share))
     # The more runs there are, the less need to guess their spread from their calls.
     guessed = np.minimum(_mean(sampling), _MOST_SAMPLING_ERROR_OF_A_RUN**2) * _PRIOR_RUNS / (freedom + _PRIOR_RUNS)
+    # Where the calls of one side explain why its runs differ, steadier calls on the other side share none of that.
+    sides = sampling[figures.base], sampling[figures.candidate]
+    explained = sum(_mean(side) * (len(side) - 1) for side in sides) / (len(sampling) - 2)
+    by_calls = sum(_mean(side) / len(side) for side in sides) + np.maximum(drifts**2, (between - explained) * share)
+    errors = np.sqrt(np.minimum(by_runs**2 + guessed * share, by_calls))
     changes = _mean(logs[figures.candidate]) - _mean(logs[figures.base])
-    return NameNoise(changes / np.sqrt(drifts**2 + guessed * share), drifts)
+    return NameNoise(changes / errors, by_runs, np.sqrt(by_runs**2 + unpaired))
 
 
 def paired_score(base_ns: Ints, candidate_ns: Ints, shift: float, drift: float) -> float:
@@ -144,8 +159,10 @@ def of_difference(figures: Figures) -> float:
 
 
 def _references(figures: Figures, members: Mask) -> Ints:
-    """The names that show a kind's level: those with a noticeable time in every run."""
+    """The names that show a kind's level: those with a noticeable time in every run, and transfers only if alone."""
     least_ns = figures.self_ns.min(axis=0) * members
+    if least_ns[~figures.transfers].any():
+        least_ns[figures.transfers] = 0
     largest = np.argsort(-least_ns, kind="stable")[: np.count_nonzero(least_ns)]
     return largest[: max(np.count_nonzero(least_ns >= _REFERENCE_SHARE * least_ns.sum()), _LEAST_REFERENCES)]
 

@@ -24,6 +24,7 @@ _SHIFT_LIMIT_OF_ONE_CPU_RUN = 1.5
 # Fewer names that slow down together are reported as themselves too.
 _NAMES_OF_A_WHOLE_KIND = 5
 _PLAIN_COUNT_RATIO = 1.5
+_NAMES_THAT_TRADE = 4
 # Lets a change of exactly a threshold reach it, despite rounding.
 _ALMOST = 1 - 1e-6
 
@@ -84,6 +85,8 @@ def judge(figures: Figures, thresholds: Thresholds, read_calls: CallReader) -> J
             blamed = shift.regressed and common.names < _NAMES_OF_A_WHOLE_KIND
             levels = np.zeros_like(common.levels) if blamed else common.levels
             found, large = _by_time(figures, thresholds, timed, common, levels, read_calls)
+            if kind == "gpu":
+                large &= ~_trading_calls(figures, thresholds, timed & figures.work) | (found == SLOWER)
             verdicts[timed], regressed[timed] = found[timed], large[timed]
         if counted.any():
             found, large = _by_count(figures, thresholds, counted)
@@ -124,11 +127,12 @@ def _by_time(
         more = np.log(np.divide(*figures.side_means(figures.count)[::-1]))
     per_call = np.nan_to_num(scored.scores) * moved >= SIGNIFICANT
     with np.errstate(invalid="ignore"):
-        doubts = np.flatnonzero(members & ~per_call & ((growth - more) * moved >= SIGNIFICANT * scored.drifts))
+        doubts = np.flatnonzero(members & ~per_call & ((growth - more) * moved >= SIGNIFICANT * scored.paired_drifts))
     if len(doubts):
         shift = levels[figures.base_runs] - levels[0]
         for column, calls in zip(doubts, read_calls(doubts), strict=True):
-            per_call[column] = noise.paired_score(*calls, shift, scored.drifts[column]) * moved[column] >= SIGNIFICANT
+            score = noise.paired_score(*calls, shift, scored.paired_drifts[column])
+            per_call[column] = score * moved[column] >= SIGNIFICANT
 
     # Timers and polling loops change a count a little, so a small change needs a time beyond noise to confirm it.
     recounted = _recounted(figures, thresholds)
@@ -139,6 +143,23 @@ def _by_time(
     timing = per_call & ~mostly_calls
     verdicts[timing] = np.where(moved[timing] > 0, SLOWER, FASTER)
     return verdicts, (moved > 0) & _in_every_candidate(figures)
+
+
+def _trading_calls(figures: Figures, thresholds: Thresholds, members: Mask) -> Mask:
+    """The kernels whose counts differ, if together they have about as many calls and as much time as before.
+
+    A library picks a kernel by the shape of its input, so batches of random size pass calls around among its variants.
+    """
+    counts, times = figures.side_means(figures.count), figures.side_means(figures.self_ns)
+    directions = _past(Thresholds(0, 0), *counts, 0) * members
+    pool = directions != 0
+    (calls_before, calls_after), (before, after) = ([side[pool].sum() for side in pair] for pair in (counts, times))
+    return pool & (
+        np.count_nonzero(pool & (counts[0] > 0) & (counts[1] > 0)) >= _NAMES_THAT_TRADE
+        and min(np.count_nonzero(directions > 0), np.count_nonzero(directions < 0)) >= 2
+        and abs(calls_after - calls_before) < thresholds.change * calls_before
+        and after - before < thresholds.change * before
+    )
 
 
 def _by_count(figures: Figures, thresholds: Thresholds, members: Mask) -> tuple[Ints, Mask]:

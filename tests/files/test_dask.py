@@ -53,6 +53,11 @@ def test_a_comparison_equals_the_local_one(client, job, tmp_path, cli):
     assert {row["name"]: row["verdict"] for row in there["rows"]}["gemm"] == "slower"
 
 
+def test_a_report_equals_the_local_one(client, job):
+    with zonestore.open(job, jobs=1) as here, zonestore.open(job, scheduler=client) as there:
+        assert there.report().html() == here.report().html()
+
+
 def test_a_merged_file_equals_the_local_one(client, job, tmp_path, cli):
     assert cli("convert", job, tmp_path / "there.zones", "--scheduler", client.scheduler.address).status == 0
     assert cli("convert", job, tmp_path / "here.zones").status == 0

@@ -38,8 +38,9 @@ _MOST_SAMPLING_ERROR_OF_A_RUN = 0.1
 _REFERENCE_SHARE = 0.001
 _LEAST_REFERENCES = 10
 _MAD_TO_DEVIATION = 1.4826
-# Among many names a few stray further than a normal distribution allows, so a small spread is counted twice.
-_MOST_FOR_TAILS = 0.06
+# Among many names a few stray further than a normal distribution allows, so a small spread is widened.
+_TAILS = 1.5
+_MOST_FOR_TAILS = 0.07
 _ERROR_OF_MEDIAN = 1.2533
 _BATCHES = 16
 _LEAST_BATCHES = 5
@@ -82,7 +83,7 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
     shift = float(levels[figures.candidate].mean() - levels[figures.base].mean())
     changes = logs[figures.candidate].mean(axis=0)
     spread = _MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes)))
-    drift = max(float(np.hypot(spread, min(spread, _MOST_FOR_TAILS))), prior.least_drift)
+    drift = max(float(np.hypot(spread, min(_TAILS * spread, _MOST_FOR_TAILS))), prior.least_drift)
 
     variances = _call_variances(figures)[:, columns]
     often = variances[counts > _PRIOR_CALLS]

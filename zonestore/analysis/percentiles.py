@@ -19,10 +19,12 @@ from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
 from zonestore.analysis.scan import Scan
 from zonestore.model.arrays import Ints, Mask, contiguous, run_starts, to_arrow, to_numpy
-from zonestore.model.errors import QueryError
+from zonestore.model.errors import DamagedFileError, QueryError
+from zonestore.store.checks import within
 
 _FINEST_SHIFT = 16  # leaves 7 of a float32's 23 fraction bits
 _ZONES_A_CELL = 8
+_CONTRADICTION = "the file is damaged: its zones are not those that the table 'totals' describes"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def percentile_columns(
     for filled, found in dataset.each(_count, query, cells):
         in_cell[filled] += found
     up_to = np.cumsum(in_cell)
+    if up_to[-1] != counts.sum():
+        raise DamagedFileError(f"{dataset.name}: {_CONTRADICTION}")
     # Ranks count from 1 through all rows, one row after another, as the cells do.
     before = np.cumsum(counts) - counts
     ranks = {name: (before + _ranks(counts, share))[timed] for name, share in shares.items()}
@@ -126,6 +130,8 @@ def _count(part: Part, query: Query, cells: _Cells) -> tuple[Ints, Ints]:
     """The cells in which the part has zones, and how many."""
     counts = np.zeros(cells.size, np.int64)
     for found in _timed_scan(part, query).map(cells.finder(part)):
+        if not within(found, 0, cells.size):
+            raise DamagedFileError(f"{part.store.name}: {_CONTRADICTION}")
         np.add.at(counts, found, 1)
     return np.flatnonzero(counts), counts[counts > 0]
 

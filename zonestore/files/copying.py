@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
@@ -16,13 +17,15 @@ from zonestore.analysis.scan import Scan
 from zonestore.analysis.threads import threaded
 from zonestore.ingest import Ingest, Nesting
 from zonestore.model.arrays import Ints, Mask, to_arrow
+from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.times import UNTIMED
+from zonestore.store._tree import TreeError
 
 
 def copy_trace(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
     """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped."""
-    with Ingest(file, dataset.name, dataset.format) as ingest:
+    with _blaming_depths(dataset), Ingest(file, dataset.name, dataset.format) as ingest:
         ingest.declare(dataset.extensions)
         copies: deque[_PartCopy] = deque()
         recordings = 0
@@ -41,6 +44,14 @@ def copy_trace(dataset: Dataset, query: Query, file: IO[bytes]) -> None:
             ingest.report.skip(type, count)
         ingest.kinds.update(kinds_from_rows(dataset.rows_of("kinds")))
         ingest.finish(origin_ns=dataset.origin_ns, flows=pa.concat_tables(flows))
+
+
+@contextmanager
+def _blaming_depths(dataset: Dataset) -> Iterator[None]:
+    try:
+        yield
+    except TreeError as error:
+        raise DamagedFileError(f"{dataset.name}: the file is damaged: its zones are not valid: {error}") from error
 
 
 class _PartCopy:

@@ -60,6 +60,10 @@ PATH = np.dtype(
 )
 
 
+class TreeError(ValueError):
+    """The zones that are to be written form no tree."""
+
+
 @cython.cfunc
 @cython.inline
 @cython.nogil
@@ -225,7 +229,7 @@ class Indexer:
                     self.lane = lanes[row]
                 depth: int32_t = depths[row]
                 if depth < 0 or depth > self.height or labels[row] < 0 or labels[row] >= leaf_labels.shape[0]:
-                    raise ValueError("a zone has no parent at the depth above it, or an unknown label")
+                    raise TreeError("a zone has no parent at the depth above it, or an unknown label")
                 start: int64_t = starts[row]
                 duration: int64_t = max(durations[row], 0)
                 ending: int32_t = min(durations[row], 0)

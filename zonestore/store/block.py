@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.arrays import Ints, to_numpy
-from zonestore.model.errors import DamagedFileError
-from zonestore.model.times import EARLIEST, LATEST, LOST, NO_START
+from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
 from zonestore.store import _tree
 from zonestore.store.args import unpack_args
+from zonestore.store.checks import require, within
 from zonestore.store.reader import Store
 
 T = TypeVar("T")
@@ -42,6 +42,12 @@ class Blocks:
         """For each path, whether its zones can have children."""
         leaf = self.store.array("labels", "leaf")[self.store.array("paths", "label_id")]
         return ~leaf & (self.store.array("paths", "ending") != LOST)
+
+    @cached_property
+    def all_timed(self) -> Any:
+        """For each row group, whether all its zones have a duration."""
+        timed = self.store.array("paths", "ending")[self.store.array("presence", "path_id")] == 0
+        return np.logical_and.reduceat(timed, self.store.group_bounds("paths")[:-1])
 
     @cached_property
     def levels(self) -> int:
@@ -83,24 +89,37 @@ class Block:
         self.group = group
         self.first_id = int(self._store.first_ids[group])
         self.recording = int(self._store.array("groups", "recording")[group])
-        self.path: Ints = to_numpy(self._decode("path_id"))
-        if not 0 <= self.path.min() <= self.path.max() < self._store.table("paths").num_rows:
-            raise DamagedFileError(f"{self._store.name}: row group {group} names a path that does not exist")
+        self.path: Ints = to_numpy(self._decode("path_id"), -1)
+        self._require(within(self.path, 0, self._store.table("paths").num_rows), "it names a path that does not exist")
 
     def __len__(self) -> int:
         return len(self.path)
 
     @property
     def start_ns(self) -> Ints:
-        return self._once("start_ns", lambda: to_numpy(self._decode("start_ns"), NO_START))
+        def read() -> Ints:
+            column = self._decode("start_ns")
+            starts = known = to_numpy(column, NO_START)
+            if column.null_count:
+                known = to_numpy(column.drop_null())
+                self._require(self._endings[starts == NO_START].all(), "a zone has a duration but no start")
+            first, last = (int(self._store.array("groups", name)[self.group]) for name in ("start_ns", "end_ns"))
+            self._require(within(known, first, min(last + 1, LATEST)), "a start lies outside the group's times")
+            return starts
+
+        return self._once("start_ns", read)
 
     @property
     def duration_ns(self) -> Ints:
         def read() -> Ints:
             column = self._decode("duration_ns")
-            if not column.null_count:
-                return to_numpy(column)
-            return to_numpy(column) + self._store.array("paths", "ending")[self.path]
+            durations = to_numpy(column)
+            self._require(within(durations, 0, LONGEST), "a duration is out of range")
+            if not column.null_count and self._blocks.all_timed[self.group]:
+                return durations
+            endings = self._endings
+            self._require(np.array_equal(endings == 0, to_numpy(column.is_valid())), "durations and endings differ")
+            return durations + endings
 
         return self._once("duration_ns", read)
 
@@ -130,9 +149,19 @@ class Block:
 
     def column(self, name: str) -> pa.Array:
         """`args`, or an extension column that is stored for each zone."""
-        if name == "args":
-            return self._once(name, lambda: unpack_args(self._decode("packed_args").cast(pa.large_binary())))
-        return self._once(name, lambda: self._decode(name).cast(self._store.extensions.field(name).type))
+
+        def read() -> pa.Array:
+            with self._store.checking(f"row group {self.group}"):
+                if name == "args":
+                    column = unpack_args(self._decode("packed_args").cast(pa.large_binary()))
+                else:
+                    column = self._decode(name).cast(self._store.extensions.field(name).type)
+                column.validate(full=True)
+                if name == "launcher_id":
+                    require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")
+            return column
+
+        return self._once(name, read)
 
     def derived(self, window: Window) -> tuple[Ints, Ints, Ints]:
         """Parents, and the time that children in this group cover of its own zones and of its carried ones."""
@@ -151,6 +180,14 @@ class Block:
                 *window,
             ),
         )
+
+    @property
+    def _endings(self) -> Ints:
+        return self._store.array("paths", "ending")[self.path]
+
+    def _require(self, holds: object, fault: str) -> None:
+        with self._store.checking(f"row group {self.group}"):
+            require(holds, fault)
 
     def _once(self, key: object, compute: Callable[[], T]) -> T:
         # Not `cached_property`: in Python 3.11 its one lock would let only one thread decode at a time.

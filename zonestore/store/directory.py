@@ -8,11 +8,13 @@ import json
 import struct
 import zlib
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from operator import index
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from zonestore.model.errors import DamagedFileError
+from zonestore.model.times import EARLIEST, LATEST
 from zonestore.store import versions
 
 PARQUET_MAGIC = b"PAR1"
@@ -39,6 +41,14 @@ class Directory:
     origin_ns: int
     tables: dict[str, Extent]
     footer_crc32: int
+
+    @classmethod
+    def decode(cls, text: bytes) -> Self:
+        stated = cls(**json.loads(text))
+        extents = {table: Extent(*map(index, extent)) for table, extent in stated.tables.items()}
+        if not isinstance(stated.format, str) or not EARLIEST < index(stated.origin_ns) < LATEST:
+            raise ValueError("its format or its origin cannot be")
+        return cls(stated.format, index(stated.origin_ns), extents, index(stated.footer_crc32))
 
     def encode(self) -> bytes:
         text = json.dumps(asdict(self), separators=(",", ":")).encode()
@@ -77,7 +87,8 @@ def read_directory(file: pa.NativeFile, name: str) -> tuple[Directory, int, Exte
     if zlib.crc32(text + fixed[: _SIZES.size]) != crc32:
         raise DamagedFileError(f"{name}: the directory, which ends at byte {end}, fails its checksum")
     versions.check_readable(version, name)
-    fields = json.loads(text)
-    fields["tables"] = {table: Extent(*extent) for table, extent in fields["tables"].items()}
-    directory = Directory(**fields)
+    try:
+        directory = Directory.decode(text)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedFileError(f"{name}: the file is damaged: the directory is not valid: {error}") from error
     return directory, version, Extent(footer, file.size() - footer, directory.footer_crc32)

@@ -2,8 +2,10 @@
 
 import io
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -12,10 +14,15 @@ from numpy.typing import NDArray
 
 from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.errors import DamagedFileError, InputError
+from zonestore.model.ipc import inflated_bytes
 from zonestore.store import tables, versions
+from zonestore.store.checks import check_table, require
 from zonestore.store.directory import PARQUET_MAGIC, Extent, read_directory
 
 _COPY_BYTES = 1 << 20
+_MOST_MESSAGES = 1 << 16
+# The densest block of zstd holds 128 KiB in 4 bytes.
+_MOST_ZSTD_RATIO = 1 << 15
 
 
 class Store:
@@ -36,10 +43,25 @@ class Store:
     def table(self, name: str) -> pa.Table:
         """One of `tables.SIDE_TABLES`."""
         if name not in self._tables:
-            data = self._read(self._directory.tables[name], f"the table '{name}'")
-            stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
-            self._tables[name] = versions.upgrade(name, pa.ipc.open_stream(stream).read_all(), self.version)
+            what = f"the table '{name}'"
+            with self.checking(what):
+                require(name in self._directory.tables, "the directory does not list it")
+            data = self._read(self._directory.tables[name], what)
+            with self.checking(what):
+                table = versions.upgrade(name, _decoded(data), self.version)
+                check_table(name, table, self)
+            self._tables[name] = table
         return self._tables[name]
+
+    @contextmanager
+    def checking(self, what: str) -> Iterator[None]:
+        """Blames a piece whose checksum is right for what decoding and checking it raise."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (ValueError, OSError, pa.ArrowException) as error:
+            raise DamagedFileError(f"{self.name}: the file is damaged: {what} is not valid: {error}") from error
 
     def array(self, table: str, column: str) -> NDArray[Any]:
         """A numeric column of a side table, with -1 for null."""
@@ -70,8 +92,11 @@ class Store:
         parquet = pq.ParquetFile(window, metadata=self._metadata, pre_buffer=False)
 
         def decode(column: str) -> pa.Array:
-            table = parquet.read_row_group(group, [column], use_threads=False)
-            return contiguous(versions.upgrade("zones", table, self.version)[column])
+            with self.checking(f"row group {group}"):
+                table = versions.upgrade("zones", parquet.read_row_group(group, [column], False), self.version)
+                require(table.column_names == [column], f"it lacks `{column}`")
+                require(table.num_rows == self.array("groups", "zones")[group], f"`{column}` has a wrong length")
+                return contiguous(table[column])
 
         return decode
 
@@ -93,7 +118,17 @@ class Store:
     def _metadata(self) -> Any:
         import pyarrow.parquet as pq
 
-        return pq.read_metadata(pa.BufferReader(PARQUET_MAGIC + self._read(self._footer, "the footer")))
+        footer = self._read(self._footer, "the footer")
+        with self.checking("the footer"):
+            metadata = pq.read_metadata(pa.BufferReader(PARQUET_MAGIC + footer))
+            groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+            require(all(group.total_byte_size <= tables.MOST_TABLE_BYTES for group in groups), "a group is too large")
+            rows = [group.num_rows for group in groups]
+            require(rows == self.array("groups", "zones").tolist(), "its row groups are not those of `groups`")
+            types = dict(zip((schema := metadata.schema.to_arrow_schema()).names, schema.types, strict=True))
+            for name in ("start_ns", "duration_ns", "path_id"):
+                require(types.get(name) == tables.ZONES.field(name).type, f"`{name}` is missing or has a wrong type")
+        return metadata
 
     def _group_extent(self, group: int) -> Extent:
         return Extent(*(int(self.array("groups", field)[group]) for field in Extent._fields))
@@ -101,13 +136,38 @@ class Store:
     def _read(self, extent: Extent, what: str) -> bytes:
         if self._file.closed:
             raise InputError(f"{self.name}: the trace is closed")
-        data = self._file.read_at(extent.length, extent.offset)
-        if len(data) != extent.length or zlib.crc32(data) != extent.crc32:
+        is_inside = 0 <= extent.offset <= extent.offset + extent.length <= self._footer.offset + self._footer.length
+        data = self._file.read_at(extent.length, extent.offset) if is_inside else b""
+        if not is_inside or len(data) != extent.length or zlib.crc32(data) != extent.crc32:
             raise DamagedFileError(
                 f"{self.name}: the file is damaged: {what}, {extent.length} bytes from byte {extent.offset}, "
                 "fails its checksum"
             )
         return data
+
+
+def _decoded(data: bytes) -> pa.Table:
+    messages = list(islice(pa.ipc.MessageReader.open_stream(_Unpacked(data)), _MOST_MESSAGES + 1))
+    require(0 < len(messages) <= _MOST_MESSAGES, "it has no schema, or too many batches")
+    require(not any(map(inflated_bytes, messages)), "it is compressed twice")
+    schema = pa.ipc.read_schema(messages[0])
+    return pa.Table.from_batches([pa.ipc.read_record_batch(batch, schema) for batch in messages[1:]], schema)
+
+
+class _Unpacked(io.RawIOBase):
+    """The content of a side table. Arrow asks for as much as a message claims, which is refused before it is held."""
+
+    def __init__(self, data: bytes) -> None:
+        self._stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+        self._room = min(len(data) * _MOST_ZSTD_RATIO, tables.MOST_TABLE_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> Any:
+        self._room -= size
+        require(self._room >= 0, f"it claims more than it can hold, or than {tables.MOST_TABLE_BYTES >> 30} GiB")
+        return self._stream.read_buffer(size)
 
 
 class _Window(io.RawIOBase):

@@ -4,6 +4,10 @@ import pyarrow as pa
 
 from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, column
 
+# A reader refuses more. Our row groups have at most 2^18 rows.
+MOST_GROUP_ROWS = 1 << 24
+MOST_TABLE_BYTES = 4 << 30
+
 _INT32, _INT64 = pa.int32(), pa.int64()
 _NAMES = pa.dictionary(_INT32, pa.string())
 

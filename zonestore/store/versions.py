@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from zonestore.model.errors import FormatVersionError
+from zonestore.model.errors import DamagedFileError, FormatVersionError
 
 FORMAT_VERSION = 1
 
@@ -14,6 +14,8 @@ UPGRADES: dict[int, Callable[[str, pa.Table], pa.Table]] = {}
 
 
 def check_readable(version: int, file: str) -> None:
+    if version < 1:
+        raise DamagedFileError(f"{file}: the file is damaged: there is no format version {version}")
     if version > FORMAT_VERSION:
         raise FormatVersionError(
             f"{file}: the file has format version {version}, and this zonestore reads up to version "

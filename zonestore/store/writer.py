@@ -161,6 +161,8 @@ class StoreWriter:
         }
 
     def _append_table(self, table: pa.Table) -> Extent:
+        if table.nbytes >= tables.MOST_TABLE_BYTES:
+            raise OverflowError(f"the names or call paths take more than {tables.MOST_TABLE_BYTES >> 30} GiB")
         buffer = pa.BufferOutputStream()
         with (
             pa.CompressedOutputStream(buffer, "zstd") as stream,

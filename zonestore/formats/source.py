@@ -23,6 +23,9 @@ __all__ = ["Source", "zstd"]
 
 HEAD_BYTES = 1 << 20
 MAGIC_BYTES = 4
+# Real traces shrink up to about a hundredfold, and gzip cannot pass 1,032. Only a file made for it does both of these.
+ANY_FILE_MAY_UNPACK_TO = 1 << 30
+MOST_EXPANSION = 2000
 SQLITE_MAGIC = b"SQLite format 3\0"
 _CODECS = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
 
@@ -49,6 +52,18 @@ class Source:
     @property
     def compressed(self) -> bool:
         return self._codec is not None
+
+    @property
+    def most_unpacked(self) -> int:
+        return max(ANY_FILE_MAY_UNPACK_TO, MOST_EXPANSION * self.size)
+
+    def check_unpacked(self, size: int) -> None:
+        """Refuses a decompression bomb, given how many bytes have come or are to come out of this file."""
+        if size > self.most_unpacked:
+            raise InputError(
+                f"the file unpacks to more than {MOST_EXPANSION:,} times its size; "
+                "if it is a real trace, store it without compression"
+            )
 
     @cached_property
     def head(self) -> bytes:
@@ -91,6 +106,7 @@ class _Content(io.RawIOBase):
         self._source = source
         self._file = file
         self._readinto = readinto
+        self._unpacked = 0
 
     def readable(self) -> bool:
         return True
@@ -103,5 +119,7 @@ class _Content(io.RawIOBase):
             return 0
         except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
             raise InputError(f"the compressed data is damaged: {error}") from error
+        self._unpacked += size
+        self._source.check_unpacked(self._unpacked)
         self._source.progress = self._file.tell() / max(self._source.size, 1)
         return size

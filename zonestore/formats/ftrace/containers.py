@@ -58,11 +58,13 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _inflated(chunks: Iterable[bytes], source: Source) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
+    inflater, size = zlib.decompressobj(), 0
     try:
         for chunk in chunks:
             while chunk and not inflater.eof:
-                yield inflater.decompress(chunk, CHUNK_BYTES)
+                text = inflater.decompress(chunk, CHUNK_BYTES)
+                source.check_unpacked(size := size + len(text))
+                yield text
                 chunk = inflater.unconsumed_tail
         yield inflater.flush()
     except zlib.error as error:

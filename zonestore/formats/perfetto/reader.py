@@ -1,5 +1,6 @@
 """Reads a Perfetto trace."""
 
+import io
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -23,6 +24,8 @@ from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
 
 _CHUNK_BYTES = 1 << 20
+_FED_BYTES = 1 << 14
+_LEAST_CHARGED_BYTES = 1 << 12
 # Writers compress once.
 _MOST_COMPRESSIONS = 4
 # Of one compressed packet, with any inside it. Perfetto's own inflate to a few megabytes.
@@ -30,7 +33,7 @@ _MOST_INFLATED_BYTES = 1 << 30
 
 
 def read(source: Source, ingest: Ingest) -> None:
-    with closing(_Reader(ingest)) as reader, source.open() as stream:
+    with closing(_Reader(source, ingest)) as reader, source.open() as stream:
         problem, offset = reader.parse(iter(partial(stream.read, _CHUNK_BYTES), b""))
         # The importer reports a cut in the compression around the file.
         if problem and not (problem == Problem.TRUNCATED and source.cut_short):
@@ -39,7 +42,9 @@ def read(source: Source, ingest: Ingest) -> None:
 
 
 class _Reader:
-    def __init__(self, ingest: Ingest) -> None:
+    def __init__(self, source: Source, ingest: Ingest) -> None:
+        self._source = source
+        self._unpacked = 0
         self._ingest = ingest
         self._processes = Processes(ingest)
         self._kernel = KernelEvents(ingest, self._processes)
@@ -55,6 +60,9 @@ class _Reader:
             self._inflated_bytes += len(chunk) if compressions else 0
             if self._inflated_bytes > _MOST_INFLATED_BYTES:
                 raise InputError(f"a compressed packet holds more than {_MOST_INFLATED_BYTES >> 20} MiB")
+            # A tiny run of compressed packets costs as much time as many plain bytes.
+            self._unpacked += max(len(chunk), _LEAST_CHARGED_BYTES) if compressions else 0
+            self._source.check_unpacked(self._unpacked)
             pieces.append(chunk)
             held += len(chunk)
             if chunk and held < wanted:
@@ -129,12 +137,15 @@ def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _inflated(codec: Stop, data: bytes) -> Iterator[bytes]:
     """A chunk at a time, so that memory does not depend on how well the packets compress."""
-    while data:
+    # An inflater copies the input that it leaves over, so it gets a little at a time.
+    rest, fed = io.BytesIO(data), b""
+    while fed := fed or rest.read(_FED_BYTES):
         inflater: Any = zlib.decompressobj(zlib.MAX_WBITS | 32) if codec == Stop.ZLIB else zstd.ZstdDecompressor()
         while not inflater.eof:
-            chunk = inflater.decompress(data, _CHUNK_BYTES)
-            if not chunk and not inflater.eof:
+            chunk = inflater.decompress(fed, _CHUNK_BYTES)
+            fed = inflater.unconsumed_tail if codec == Stop.ZLIB else b""
+            if chunk or inflater.eof:
+                yield chunk
+            elif not (fed := fed or rest.read(_FED_BYTES)):
                 raise EOFError
-            yield chunk
-            data = inflater.unconsumed_tail if codec == Stop.ZLIB else b""
-        data = inflater.unused_data
+        fed = inflater.unused_data

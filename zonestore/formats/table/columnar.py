@@ -1,7 +1,8 @@
 """The rows of Parquet and Arrow files, and of a table in memory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from zonestore.formats.source import Source
 from zonestore.model.errors import DamagedFileError, InputError
+from zonestore.model.ipc import inflated_bytes
 
 BATCH_ROWS = 1 << 16
 
@@ -45,6 +47,8 @@ class ColumnarRows:
     def __init__(self, source: Source, path: Path) -> None:
         self._source = source
         self._path = path
+        if not source.head.startswith(_PARQUET):
+            self._check_arrow_batches()
         with self._opened() as (schema, _):
             self.types: list[pa.DataType] = schema.types
             self.titles: list[str] = schema.names
@@ -55,6 +59,13 @@ class ColumnarRows:
                 batch.validate(full=True)
                 for first in range(0, len(batch), BATCH_ROWS):
                     yield batch.slice(first, BATCH_ROWS)
+
+    def _check_arrow_batches(self) -> None:
+        """A file is a stream between a magic and a footer. Damage is left for reading to name."""
+        with suppress(pa.ArrowException, OSError), pa.memory_map(str(self._path)) as file:
+            file.seek(len(_ARROW_FILE) * self._source.head.startswith(_ARROW_FILE))
+            for size in accumulate(map(inflated_bytes, pa.ipc.MessageReader.open_stream(file))):
+                self._source.check_unpacked(size)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
@@ -77,6 +88,8 @@ class ColumnarRows:
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
         if _OWN_KEY in (parquet.metadata.metadata or {}):
             raise DamagedFileError("the .zones file has lost its directory: it is damaged, or another tool rewrote it")
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        self._source.check_unpacked(sum(group.total_byte_size for group in groups))
         return parquet.schema_arrow, parquet.iter_batches(BATCH_ROWS)
 
     def _watched(self, batches: Iterator[pa.RecordBatch], file: pa.NativeFile) -> Iterator[pa.RecordBatch]:

@@ -7,7 +7,7 @@ cdef class Body:
     cdef object blocks
     cdef bytes block
     cdef int64_t passed
-    cdef int64_t most_bytes
+    cdef int64_t most_bytes, most_list_bytes
     cdef uint8_t[64] joined
     cdef readonly dict skipped
 

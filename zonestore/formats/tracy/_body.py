@@ -10,9 +10,16 @@ from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.formats._buffers import Buffer
 
+from zonestore.model.errors import InputError
+
+# Of what is held in memory. Tracy's own strings end at 64 KiB, and this many bytes are 89 million frames.
+MOST_STRING_BYTES = cython.declare(int64_t, 128 << 20)
+MOST_ARRAY_BYTES = cython.declare(int64_t, 1 << 30)
+
 
 class Body:
-    def __init__(self, blocks: Iterable[bytes], most_bytes: int) -> None:
+    def __init__(self, blocks: Iterable[bytes], most_bytes: int, most_list_bytes: int) -> None:
+        self.most_list_bytes = most_list_bytes
         self.blocks = iter(blocks)
         self.most_bytes = most_bytes
         # How many items `skip` has passed over, by what they are.
@@ -66,6 +73,8 @@ class Body:
         count: uint64_t = self.uint(width)
         if count > cython.cast(uint64_t, (self.most_bytes - self.passed + (self.end - self.at)) // item_bytes):
             raise EOFError
+        if count > cython.cast(uint64_t, self.most_list_bytes // item_bytes):
+            raise InputError(f"a list of {count} items unpacks to more than a capture of this size can hold")
         return count
 
     def read(self, size: int64_t) -> bytes:
@@ -82,7 +91,10 @@ class Body:
 
     def array(self, dtype: Any) -> Any:
         """A list of records of one size."""
-        return np.frombuffer(self.read(self.count(dtype.itemsize) * dtype.itemsize), dtype)
+        size: int64_t = self.count(dtype.itemsize) * dtype.itemsize
+        if size > MOST_ARRAY_BYTES:
+            raise InputError(f"a list of frames, names or source locations is larger than {MOST_ARRAY_BYTES >> 30} GiB")
+        return np.frombuffer(self.read(size), dtype)
 
     def strings(self, most: int64_t, most_bytes: int64_t) -> tuple[Any, Any, Any]:
         """Some items of the list of strings, as their addresses, their lengths and their bytes."""
@@ -92,6 +104,8 @@ class Body:
         while most and text.size < most_bytes:
             addresses.append_int64(self.uint())
             size: int64_t = self.count(1)
+            if size > MOST_STRING_BYTES:
+                raise InputError(f"a string is longer than {MOST_STRING_BYTES >> 20} MiB")
             sizes.append_int64(size)
             self.append_to(text, size)
             most -= 1

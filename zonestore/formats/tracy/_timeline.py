@@ -16,11 +16,15 @@ from cython.cimports.zonestore.formats.tracy._body import Body
 
 from zonestore.formats.tracy import layout
 from zonestore.model import times
+from zonestore.model.errors import InputError
 
 NO_START = cython.declare(int64_t, times.NO_START)
 OPEN = cython.declare(int64_t, times.OPEN)
 LOST = cython.declare(int64_t, times.LOST)
 NEVER = cython.declare(int64_t, layout.NEVER)
+# Tracy's own viewer recurses, and gives up long before.
+MOST_DEPTH = cython.declare(int32_t, 1 << 20)
+TOO_DEEP = f"zones are nested more than {MOST_DEPTH:,} deep"
 
 # A zone whose closing record is still to come, and the number of its siblings after it.
 Open = cython.struct(row=int64_t, start=int64_t, siblings=uint64_t)
@@ -146,6 +150,8 @@ class Walker:
         self.lanes[row], self.depths[row], self.durations[row] = self.lane, self.depth, OPEN
         self.size += 1
         if self.stack.size <= self.depth * cython.cast(int64_t, cython.sizeof(Open)):
+            if self.depth == MOST_DEPTH:
+                raise InputError(TOO_DEEP)
             self.stack.extend(cython.sizeof(Open))
         zone: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data) + self.depth
         zone.row, zone.start, zone.siblings = self.first_row + row, self.starts[row], self.siblings - 1

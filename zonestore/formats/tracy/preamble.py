@@ -18,6 +18,7 @@ from zonestore.model.times import LATEST, LONGEST
 
 _HEADER_STRING_BYTES = 1 << 16
 _FRAME_SET_BYTES = 17
+_MOST_FRAME_SETS = 1 << 16
 _VSYNC = 1 << 63
 _USELESS_THREAD_NAMES = (wire.UNKNOWN, "ntdll.dll")
 
@@ -35,7 +36,9 @@ class Preamble:
         self._ingest = ingest
         self._read_header(layout)
         body.skip(layout.before_frames)
-        frame_sets = [self._frame_set() for _ in range(body.count(_FRAME_SET_BYTES))]
+        if (sets := body.count(_FRAME_SET_BYTES)) > _MOST_FRAME_SETS:
+            raise InputError(f"the file is damaged: it has more than {_MOST_FRAME_SETS:,} frame sets")
+        frame_sets = [self._frame_set() for _ in range(sets)]
         body.skip(layout.before_strings)
         self.strings = Strings(body, ingest.text, cleanup)
         self._thread_names = self._names(body.array(wire.NAMED))

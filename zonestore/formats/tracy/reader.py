@@ -28,6 +28,8 @@ from zonestore.model.zone_event import GPU
 # The number of zones, and of zones with children. The first can be too low, so neither is used.
 _TOTALS = (8, 8)
 _NO_LANE = -1
+_MOST_GPU_CONTEXTS = 1 << 16
+_MOST_THREADS = 1 << 20
 
 
 def read_capture(source: Source, ingest: Ingest) -> None:
@@ -35,7 +37,7 @@ def read_capture(source: Source, ingest: Ingest) -> None:
         file = cleanup.enter_context(cleanup.enter_context(source.local_file()).open("rb"))
         try:
             blocks = cleanup.enter_context(Blocks(file, source))
-            body = Body(blocks, blocks.most_bytes)
+            body = Body(blocks, blocks.most_bytes, source.most_unpacked)
             version = _read_version(body)
             read = _read_newer if version > wire.NEWEST else _read_known
             read(body, version, ingest, cleanup)
@@ -103,7 +105,7 @@ class _Capture:
             self._read_threads(batches)
         with self._batches(self._emit_gpu, gpu=True) as batches:
             self._body.skip(_TOTALS)
-            for number in range(self._body.uint()):
+            for number in range(self._count("GPU contexts", _MOST_GPU_CONTEXTS)):
                 self._read_gpu_context(number, batches)
 
     def read_rest(self) -> None:
@@ -117,6 +119,11 @@ class _Capture:
         body.skip(self._layout.after_images)
         if not body.at_end():
             raise InputError("bytes follow the last section")
+
+    def _count(self, what: str, most: int) -> int:
+        if (count := self._body.uint()) > most:
+            raise InputError(f"the file is damaged: it has more than {most:,} {what}")
+        return count
 
     @contextmanager
     def _batches(self, emit: Callable[[Labels, Batch], None], *, gpu: bool) -> Iterator[Batches]:
@@ -135,7 +142,7 @@ class _Capture:
         body, ingest = self._body, self._ingest
         context = ingest.context(self._preamble.program, "cpu", epoch_ns=self._preamble.epoch_ns)
         body.skip(_TOTALS)
-        for _ in range(body.uint()):
+        for _ in range(self._count("threads", _MOST_THREADS)):
             thread = body.uint()
             body.skip(self._layout.before_cpu_timeline)
             if roots := body.uint(4):
@@ -153,7 +160,7 @@ class _Capture:
         name = self._preamble.string(body.uint(3)) or f"{api or 'GPU'} context {number}"
         track = ingest.track(ingest.context(name, "gpu", api=api, epoch_ns=self._preamble.epoch_ns), name, str(number))
         body.skip(self._layout.before_gpu_timelines)
-        for _ in range(body.uint()):
+        for _ in range(self._count("threads", _MOST_THREADS)):
             thread = body.uint()
             if roots := body.uint():
                 # Under CUDA a timeline is a stream, with a made-up thread. Elsewhere it is what one thread recorded.

@@ -83,7 +83,7 @@ class Selection:
         return self & type(self)((Condition(column, operator, value),))
 
 
-_WHERE = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
+_WHERE = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
 _CHOICES = {"kind": KINDS, "role": ROLES}
 
@@ -139,9 +139,9 @@ def _choices(column: str, value: Any) -> tuple[Any, ...]:
 
 
 def _condition(text: str) -> Condition:
-    if not (parts := _WHERE.fullmatch(text)):
+    if not (parts := _WHERE.fullmatch(text.strip())):
         raise QueryError(f"{text!r} is not a condition: write COLUMN>VALUE, with one of = != < <= > >=")
-    column, operator, value = parts.groups()
+    column, operator, value = map(str.strip, parts.groups())
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
     return Condition(column, "=" if operator == "==" else operator, value)

@@ -31,7 +31,7 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
         asked = [*map(str, condition.value)] if isinstance(condition.value, tuple) else [str(condition.value)]
         verb = "matches" if condition.operator == "~" else "is"
         reason = f"no zone matches: no {condition.column} {verb} {' or '.join(map(repr, asked))}"
-        near = _nearest("".join(asked[:1]), values.cast(TEXT).to_pylist())
+        near = _nearest("".join(asked[:1])[:_SHOWN_CHARACTERS], values.cast(TEXT).to_pylist())
         return (
             f"{reason}; did you mean {', '.join(repr(name[:_SHOWN_CHARACTERS]) for name in near)}?" if near else reason
         )

@@ -9,7 +9,7 @@ from zonestore.model.errors import InputError
 if TYPE_CHECKING:
     from zonestore.ingest.interface import Ingest
 
-_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\]|\[?[\s,]*\{\s*["}])')
+_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*\]|\[?[\s,]*+\{\s*["}])')
 _EVENTS = re.compile(rb'"(?:traceEvents|ph)"\s*:')
 _LINE_OF_PROSE = re.compile(rb'\n[ \t]*(?:[^\s"{}\[\],:\dtfn-]|--)')
 _UTF16_OPENING = re.compile(rb'\0?[\[{]\0[\s"{]\0')

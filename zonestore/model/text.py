@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 
 # C0 and C1 controls, line separators, and the marks that reorder text.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Text that already starts with an apostrophe gets another, so that the guard can be taken off again.
 FORMULA_START = r"['=+\-@\t\r]"
 

@@ -49,8 +49,12 @@ def _aligned(cells: list[str], side: str) -> list[str]:
 
 
 def _arguments(args: str | None) -> str:
-    members = json.loads(args or "{}")
-    texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in members.items()}
+    try:
+        members = json.loads(args or "{}").items()
+        texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in members}
+    except (ValueError, RecursionError, AttributeError):
+        # Python takes less nesting and fewer digits than a trace may have.
+        return printable(args or "")
     return printable(", ".join(f"{key}={text}" for key, text in texts.items()))
 
 

@@ -49,7 +49,10 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         elif url := Url.parse(target):
             yield resources.enter_context(url.replacing())
         else:
-            yield resources.enter_context(Path(target).open("wb"))
+            file = resources.enter_context(Path(target).open("wb"))
+            if file.isatty():
+                raise OutputError(f"{os.fspath(target)}: a trace's text could act on a terminal; use a file or a pipe")
+            yield file
 
 
 @contextmanager

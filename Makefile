@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema interface bench
+.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema interface bench fuzz
 
 setup: .venv/built
 
@@ -71,3 +71,10 @@ interface: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# Needs clang. FUZZ takes the seconds for each target, and the targets: FUZZ='--seconds 600 tracy zones'.
+fuzz: setup
+	$(UV) pip install --quiet --python .venv --group fuzz
+	ZONESTORE_SANITIZE=1 CC=clang $(BIN)/python setup.py --quiet build \
+		--build-base build/sanitized --build-lib build/sanitized/lib
+	nice -n 19 $(BIN)/python -m fuzz $(FUZZ)

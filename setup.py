@@ -16,11 +16,18 @@ DIRECTIVES = {
     "auto_pickle": False,
 }
 
+# `make fuzz` builds with clang, and with this set, into a folder of its own. Without optimising it compiles several
+# times faster, and a fuzzer spends its time in the libraries around these loops.
+if os.environ.get("ZONESTORE_SANITIZE"):
+    FLAGS = ["-O0", "-g1", "-fwrapv", "-fsanitize=address,undefined,fuzzer-no-link", "-fno-sanitize-recover=all"]
+else:
+    FLAGS = [] if os.name == "nt" else ["-O2", "-g0", "-fwrapv"]
+
 extensions = [
     Extension(
         ".".join(path.with_suffix("").parts),
         [path.as_posix()],
-        extra_compile_args=[] if os.name == "nt" else ["-O2", "-g0", "-fwrapv"],
+        extra_compile_args=FLAGS,
     )
     for path in sorted(Path("zonestore").rglob("_[a-z]*.py"))
 ]

@@ -1,0 +1,78 @@
+"""Fuzzes the targets one after another, and exits with 1 if there is any finding."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import atheris
+
+from fuzz.targets import ROOT, TARGETS
+
+_BUILD = ROOT / "build" / "sanitized" / "lib"
+_RESULTS = ROOT / "build" / "fuzz"
+_HANG_S = 120
+_MOST_ALLOCATED_MB = 512
+_MOST_RESIDENT_MB = 3072
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: all of {', '.join(TARGETS)}")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.targets) - set(TARGETS):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    if not _BUILD.is_dir():
+        parser.error("the sanitized build is missing; run `make fuzz`")
+    outcomes = [_fuzz(name, arguments.seconds) for name in arguments.targets or TARGETS]
+    return 0 if all(outcomes) else 1
+
+
+def _fuzz(name: str, seconds: int) -> bool:
+    folder = _RESULTS / name
+    for part in ("corpus", "findings", "scratch"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(TARGETS[name].seeds()):
+        (folder / "corpus" / f"seed-{number}").write_bytes(seed)
+    options = [
+        f"-max_total_time={seconds}",
+        f"-timeout={_HANG_S}",
+        f"-malloc_limit_mb={_MOST_ALLOCATED_MB}",
+        f"-rss_limit_mb={_MOST_RESIDENT_MB}",
+        f"-artifact_prefix={folder / 'findings'}/",
+        f"-report_slow_units={_HANG_S}",
+        f"-max_len={80 if name == 'zones' else 1 << 18}",
+        "-print_final_stats=1",
+    ]
+    before = os.times()
+    with (folder / "log").open("wb") as log:
+        command = [sys.executable, "-P", "-m", "fuzz.worker", name, str(folder), *options]
+        status = subprocess.run(command, env=_environment(folder), stdout=log, stderr=log).returncode
+    after = os.times()
+    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+    runs = re.findall(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes()) or [0]
+    findings = [path for path in sorted((folder / "findings").iterdir()) if not path.suffix]
+    print(f"{name}: {int(runs[-1]):,} executions, {cpu_s:.0f} CPU s, {len(findings)} findings", flush=True)
+    for path in [*findings, *([folder / "log"] if status else [])]:
+        print(f"  {path.relative_to(ROOT)}", flush=True)
+    return not findings and not status
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, (_BUILD, ROOT))),
+        "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
+        # Python frees little at exit, and a long history of each allocation is most of the sanitizer's cost.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=2:quarantine_size_mb=64",
+        # The sanitizer sees only what comes from malloc.
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+        "PYTHONMALLOC": "malloc",
+        "TMPDIR": str(folder / "scratch"),
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(main())

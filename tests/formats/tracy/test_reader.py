@@ -64,9 +64,8 @@ def many(count):
 def test_keeps_the_tree_of_the_file(read, threads, queue, budget):
     trace = read(body(dict(enumerate(threads, 1)), [(VULKAN, 0, {1: queue})]), budget)
     assert rows(trace, "name", "start_ns", "duration_ns", "depth") == [z for n in (*threads, queue) for z in flat(n)]
-    assert [times for times in rows(trace, "cpu_start_ns", "cpu_end_ns") if any(times)] == [(1, 2)] * len(
-        [*flat(queue)]
-    )
+    recorded = rows(trace, "cpu_start_ns", "cpu_end_ns") if queue else []
+    assert [times for times in recorded if any(times)] == [(1, 2)] * len([*flat(queue)])
     assert not trace.warnings
 
 

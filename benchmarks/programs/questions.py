@@ -54,7 +54,8 @@ def ask_zonestore(file: str) -> Questions:
 def ask_duckdb(file: str) -> Questions:
     import duckdb
 
-    database = duckdb.connect(config={"parquet_metadata_cache": True})
+    database = duckdb.connect()
+    database.execute("SET parquet_metadata_cache = true")
     database.read_parquet(file).create_view("zones")
 
     def query(sql: str) -> Callable[[], Any]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Budget:
     # A row group has up to twice as many rows, and is cut sooner if it takes more bytes.
     group_rows: int = 1 << 17
-    group_bytes: int = 24 << 20
+    group_bytes: int = 16 << 20
     # Unsorted rows are held up to this size, then sorted and spilled in blocks.
-    sort_bytes: int = 24 << 20
+    sort_bytes: int = 16 << 20
     block_rows: int = 1 << 14
     # What links are looked up in stays in memory up to this size.
     link_bytes: int = 8 << 20

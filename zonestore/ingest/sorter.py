@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zonestore.ingest.ahead import ahead
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.spill import Spill, Spilled
 from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
@@ -30,9 +33,10 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
-def _release_freed() -> None:
-    """Arrow's allocator keeps freed memory for a while, which would double the peak of a sort."""
-    pa.default_memory_pool().release_unused()
+def _sorting(keys: Ints, starts: Ints) -> Ints:
+    # numpy sorts 16-bit numbers in linear time.
+    narrow = len(keys) and keys.min() >= 0 and keys.max() < 1 << 16
+    return np.lexsort((starts, keys.astype(np.uint16) if narrow else keys))
 
 
 def _ascend(keys: Ints, starts: Ints) -> bool:
@@ -54,6 +58,8 @@ class Sorter:
         self._key = key
         self._budget = budget
         self._spill = Spill()
+        self._thread = ThreadPoolExecutor(1, "zonestore-sort")
+        self._running: Future[None] | None = None
         self._pending: list[pa.Table] = []
         self._pending_bytes = 0
         self._blocks: list[_Block] = []
@@ -63,16 +69,27 @@ class Sorter:
             self._pending.append(table)
             self._pending_bytes += table.nbytes
         if self._pending_bytes > self._budget.sort_bytes:
-            self._spill_run()
+            self._start_run()
 
     def sorted(self, wanted: Mask | None = None, tie_break: TieBreak | None = None) -> Iterator[pa.Table]:
         """The rows in order, or only those whose key is true in `wanted`."""
-        if not self._blocks:
+        if not self._running:
             if self._pending:
                 self._pending = [concat(self._pending)]
                 yield from self._slices(self._pending[0], self._order(self._pending[0], wanted, tie_break))
             return
-        self._spill_run()
+        self._start_run()
+        self._running.result()
+        with closing(ahead(self._merged(wanted, tie_break), 2)) as tables:
+            yield from tables
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._pending.clear()
+        self._blocks.clear()
+        self._spill.close()
+
+    def _merged(self, wanted: Mask | None, tie_break: TieBreak | None) -> Iterator[pa.Table]:
         blocks = sorted(
             (b for b in self._blocks if wanted is None or wanted[b.first[0] : b.last_key + 1].any()),
             key=lambda block: block.first,
@@ -93,27 +110,25 @@ class Sorter:
             # Loading at least as much as is held back keeps the sorting linear.
             room = max(self._budget.sort_bytes // 4, held[0].nbytes)
 
-    def close(self) -> None:
-        self._pending.clear()
-        self._spill.close()
-
     def _keys(self, table: pa.Table) -> tuple[Ints, Ints]:
         return to_numpy(table[self._key]), to_numpy(table["start_ns"])
 
-    def _spill_run(self) -> None:
-        if not self._pending:
-            return
-        tables = self._pending
-        self._pending, self._pending_bytes = [], 0
+    def _start_run(self) -> None:
+        """One run is sorted while the next is gathered."""
+        if self._running:
+            self._running.result()
+        if self._pending:
+            self._running = self._thread.submit(self._spill_run, self._pending)
+            self._pending, self._pending_bytes = [], 0
+
+    def _spill_run(self, tables: list[pa.Table]) -> None:
         order = None
         if self._arrange(tables):
             table = pa.concat_tables(tables, promote_options="default")
         else:
-            _release_freed()
             table = concat(tables)
             tables.clear()
-            _release_freed()
-            order = np.lexsort(self._keys(table)[::-1])
+            order = _sorting(*self._keys(table))
         # A block is at most a 32nd of its run, so that wide rows make short blocks.
         size = min(self._budget.block_rows, len(table) // 32 + 1)
         for first in range(0, len(table), size):
@@ -135,9 +150,8 @@ class Sorter:
         if _ascend(keys, starts) and (wanted is None or wanted[keys[run_starts(keys)]].all()):
             order = np.arange(len(keys))
         else:
-            _release_freed()
             rows = np.arange(len(keys)) if wanted is None else np.flatnonzero(wanted[keys])
-            order = rows[np.lexsort((starts[rows], keys[rows]))]
+            order = rows[_sorting(keys[rows], starts[rows])]
             keys, starts = keys[order], starts[order]
         same = (keys[1:] == keys[:-1]) & (starts[1:] == starts[:-1])
         if same.any():

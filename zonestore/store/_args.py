@@ -13,6 +13,18 @@ from cython.cimports.libc.string import memchr, memcpy, memset
 MARK = cython.declare(uint8_t, 1)
 LITERAL = cython.declare(uint8_t, 255)  # after MARK: the text itself held that byte
 MAX_DIGITS = cython.declare(cython.int, 18)
+ONES = cython.declare(uint64_t, 0x0101010101010101)
+GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def matches(word: uint64_t, byte: uint8_t) -> uint64_t:
+    """The lowest bit that is set, if any, is the high bit of the word's first such byte."""
+    word ^= ONES * byte
+    return (word - ONES) & ~word & (ONES << 7)
 
 
 @cython.cfunc
@@ -20,22 +32,32 @@ MAX_DIGITS = cython.declare(cython.int, 18)
 @cython.nogil
 @cython.exceptval(check=False)
 def key_slot(text: cython.pointer[cython.const[uint8_t]], first: int64_t, quote: int64_t) -> uint8_t:
-    """A hash of the key that ends at `quote`. Keys that collide only pack less well."""
+    """A hash of up to 16 last bytes of the key that ends at `quote`. Keys that collide only pack less well."""
     mixed: uint64_t = 0
-    at: int64_t = quote - 1
-    while at >= first and text[at] != ord('"'):
-        mixed = mixed * 31 + text[at]
-        at -= 1
-    return mixed % 251
+    word: uint64_t = 0
+    for _ in range(2):
+        if quote - first >= 8:
+            memcpy(cython.address(word), text + quote - 8, 8)
+            if not matches(word, ord('"')):
+                mixed, quote = (mixed + word) * GOLDEN, quote - 8
+                continue
+        while quote > first and text[quote - 1] != ord('"'):
+            quote -= 1
+            mixed = (mixed + text[quote]) * GOLDEN
+    return (mixed >> 32) * 251 >> 32
 
 
 def pack(
     offsets: cython.const[int64_t][::1],
-    text: cython.const[uint8_t][::1],
+    source: cython.const[uint8_t][::1],
     packed_offsets: int64_t[::1],
-    packed: uint8_t[::1],
+    target: uint8_t[::1],
 ) -> None:
-    """`packed` needs three times the room of `text`."""
+    """`target` needs twice the room of `source`. Text is copied a word at a time, up to a colon or a MARK."""
+    text: cython.pointer[cython.const[uint8_t]] = cython.address(source[0])
+    packed: cython.pointer[uint8_t] = cython.address(target[0])
+    word: uint64_t = 0
+    length: int64_t
     last = cython.declare(int64_t[256])
     row: cython.Py_ssize_t
     out: int64_t = 0
@@ -52,16 +74,21 @@ def pack(
         for row in range(offsets.shape[0] - 1):
             at, end = offsets[row], offsets[row + 1]
             while at < end:
-                byte = text[at]
-                packed[out] = byte
-                out += 1
-                at += 1
+                length = 1
+                if end - at >= 8:
+                    memcpy(cython.address(word), text + at, 8)
+                    memcpy(packed + out, cython.address(word), 8)
+                    word = matches(word, ord(":")) | matches(word, MARK)
+                    length = ((word ^ (word - 1)) & ONES) * ONES >> 56
+                at += length
+                out += length
+                byte = packed[out - 1] = text[at - 1]
                 if byte == MARK:
                     packed[out] = LITERAL
                     out += 1
                 if byte != ord(":") or at - 2 < offsets[row] or text[at - 2] != ord('"'):
                     continue
-                slot = key_slot(cython.address(text[0]), offsets[row], at - 2)
+                slot = key_slot(text, offsets[row], at - 2)
                 if at < end and text[at] == ord(" "):
                     packed[out] = ord(" ")
                     out += 1

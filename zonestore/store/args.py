@@ -13,7 +13,7 @@ _MARK = 1
 
 
 def pack_args(args: pa.Array) -> pa.Array:
-    return _recode(args, pa.large_binary(), _args.pack, lambda text: 3 * len(text))
+    return _recode(args, pa.large_binary(), _args.pack, lambda text: 2 * len(text))
 
 
 def unpack_args(packed: pa.Array) -> pa.Array:

@@ -18,7 +18,7 @@ from zonestore.store import _tree, tables, versions
 from zonestore.store.args import pack_args
 from zonestore.store.directory import VERSION_KEY, Directory, Extent
 
-_GROUPS_IN_FLIGHT = 3
+_GROUPS_IN_FLIGHT = 2
 _NO_LAUNCHERS = np.empty(0, np.int64)
 
 

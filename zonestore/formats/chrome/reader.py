@@ -1,12 +1,10 @@
 """Reads a file in three overlapping stages: decompressing, scanning, and feeding the import."""
 
-from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +17,7 @@ from zonestore.formats.chrome.labels import Category, Labels
 from zonestore.formats.chrome.links import Links
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import Source
+from zonestore.ingest.ahead import ahead
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
@@ -41,8 +40,6 @@ _SKIPPED = {
 }
 _ENDS = [ord(phase) for phase in "EeF"]
 
-_Item = TypeVar("_Item")
-
 
 def read(source: Source, ingest: Ingest) -> None:
     dialect = Dialect.of(source.head)
@@ -52,8 +49,8 @@ def read(source: Source, ingest: Ingest) -> None:
     feeder = _Feeder(ingest, dialect)
     with (
         source.open() as stream,
-        closing(_ahead(iter(partial(stream.read, PIECE_BYTES), b""))) as pieces,
-        closing(_ahead(_batches(scanner, pieces))) as batches,
+        closing(ahead(iter(partial(stream.read, PIECE_BYTES), b""), _AHEAD)) as pieces,
+        closing(ahead(_batches(scanner, pieces), _AHEAD)) as batches,
     ):
         for headers, batch in batches:
             dialect.add_headers(headers)
@@ -61,15 +58,6 @@ def read(source: Source, ingest: Ingest) -> None:
     _report(scanner, source, ingest)
     feeder.finish()
     ingest.format = dialect.producer.value
-
-
-def _ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
-    """The same items, made on another thread while those before are in use."""
-    with ThreadPoolExecutor(1, "zonestore-chrome") as thread:
-        coming = deque(thread.submit(next, items, None) for _ in range(_AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(thread.submit(next, items, None))
-            yield item
 
 
 def _batches(scanner: Any, pieces: Iterator[bytes]) -> Iterator[tuple[list[bytes], Batch]]:

@@ -34,7 +34,7 @@ def compare(
     per: str | None = None,
     threshold: float = DEFAULT_THRESHOLD,
     min_share: float = DEFAULT_MIN_SHARE,
-    exact_names: bool = False,
+    group_names: bool = True,
     **filters: Unpack[Filters],
 ) -> "Comparison":
     """Says what got slower, beyond noise. The filters apply to both sides; `Trace.filter` narrows one.
@@ -47,12 +47,12 @@ def compare(
         per: Divide each run's figures by its count of this zone, for runs of different length.
         threshold: The least change that counts, as a fraction of a name's self time.
         min_share: The least change that counts, as a fraction of the self time of all work of its kind.
-        exact_names: Keep names apart that differ only in a counter or an address.
+        group_names: Match names that differ only in a counter or an address.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
     sides = partial(_opened, _listed(base, also_base), _listed(candidate, also_candidate), selection)
     with sides() as runs:
-        return Comparison(analysis.compare(*runs, thresholds, per=per, exact_names=exact_names), sides, exact_names)
+        return Comparison(analysis.compare(*runs, thresholds, per=per, group_names=group_names), sides, group_names)
 
 
 def _listed(first: Input, more: Input | Iterable[Input]) -> list[Input]:
@@ -76,11 +76,11 @@ class Comparison:
     """The verdicts of `zonestore.compare`. A gate passes if it is neither `regressed` nor `inconclusive`."""
 
     def __init__(
-        self, result: analysis.Result, sides: Callable[[], AbstractContextManager[_Sides]], exact_names: bool
+        self, result: analysis.Result, sides: Callable[[], AbstractContextManager[_Sides]], group_names: bool
     ) -> None:
         self._result = result
         self._sides = sides
-        self._exact_names = exact_names
+        self._group_names = group_names
 
     def __repr__(self) -> str:
         return f"<zonestore.Comparison: {headline(self._result)}>"
@@ -114,4 +114,4 @@ class Comparison:
         from zonestore.picture import of_comparison
 
         with self._sides() as runs:
-            return of_comparison(*runs, self._result, exact_names=self._exact_names)
+            return of_comparison(*runs, self._result, group_names=self._group_names)

@@ -78,8 +78,8 @@ def of_report(dataset: Dataset, selection: Selection) -> Picture:
     return Picture({"html": lambda: page}, [dataset], _PAGE_HEIGHT)
 
 
-def of_comparison(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> Picture:
-    page = difference_page(base, candidate, result, exact_names=exact_names)
+def of_comparison(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> Picture:
+    page = difference_page(base, candidate, result, group_names=group_names)
     return Picture({"html": lambda: page}, [run.dataset for run in (*candidate, *base)], _PAGE_HEIGHT)
 
 

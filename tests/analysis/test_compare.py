@@ -156,7 +156,7 @@ def test_erratic_copies_neither_fail_the_gate_nor_hide_a_slower_kernel(make):
 def test_steps_match_despite_their_counters_but_kernels_never_merge(make):
     base, candidate = (make({f"cStep#{n}": (1, 90 * US), f"k #{n}": (1, 90 * US)}) for n in (1, 2))
     assert changed(compare(base, candidate)) == {"k #2": "new", "k #1": "gone"}
-    assert changed(compare(base, candidate, exact_names=True))["cStep#2"] == "new"
+    assert changed(compare(base, candidate, group_names=False))["cStep#2"] == "new"
 
 
 def test_per_compares_runs_of_different_length_with_the_same_setup(make):

@@ -49,7 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="P%",
         help=f"the least change as a share of all work of its kind; default {DEFAULT_MIN_SHARE:.1%}%",
     )
-    parser.add_argument("--exact-names", action="store_true", help="keep counters and addresses in names")
+    parser.add_argument(
+        "--group-names",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="match names that differ in a counter or an address; the default",
+    )
     parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
     options.add_output_options(parser, ("table", "json", "csv", "markdown"))
     options.add_filters(parser)
@@ -65,11 +70,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     base, candidate = _runs(arguments)
     thresholds = Thresholds(arguments.threshold, arguments.min_share)
-    result = compare(base, candidate, thresholds, per=arguments.per, exact_names=arguments.exact_names)
+    result = compare(base, candidate, thresholds, per=arguments.per, group_names=arguments.group_names)
     if arguments.output:
         from zonestore.picture import of_comparison
 
-        of_comparison(base, candidate, result, exact_names=arguments.exact_names).save(arguments.output)
+        of_comparison(base, candidate, result, group_names=arguments.group_names).save(arguments.output)
     _print(result, arguments)
     if not result.rows.num_rows:
         output.note_nothing(*base[0])

@@ -51,9 +51,9 @@ def compare(
     thresholds: Thresholds,
     *,
     per: str | None = None,
-    exact_names: bool = False,
+    group_names: bool = True,
 ) -> Result:
-    key = "name" if exact_names else "stem"
+    key = "stem" if group_names else "name"
     figures = gather(base, candidate, key, per)
 
     def read_calls(columns: Ints) -> Iterable[tuple[Ints, Ints]]:

@@ -41,8 +41,8 @@ class Difference:
     trees: dict[tuple[str | None, bool], PrunedTree]
 
 
-def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> Difference:
-    key = "name" if exact_names else "stem"
+def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> Difference:
+    key = "stem" if group_names else "name"
     units = np.split(gather(base, candidate, key, result.per).units, [len(base)])
     kinds = sorted(result.rows["kind"].unique().to_pylist())
     trees = {}

@@ -13,8 +13,8 @@ from zonestore.render.pages.encoding import Json, tree_columns
 _SECTIONS = {"verdicts": "Verdicts", "flame": "Differential flame graph"}
 
 
-def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, exact_names: bool) -> str:
-    found, names = difference(base, candidate, result, exact_names=exact_names), NameTable()
+def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> str:
+    found, names = difference(base, candidate, result, group_names=group_names), NameTable()
 
     def record(row: Json) -> Json:
         histograms = found.histograms.get((row["kind"], row["name"]))

@@ -41,6 +41,7 @@ def test_sealing_alone_changes_nothing(contents, read):
     [
         ("contexts", "kind", 0, "tpu"),
         ("contexts", "extensions", 0, ["absent"]),
+        ("contexts", "recording", 0, 2**30),
         ("tracks", "context_id", 0, 2),
         ("lanes", "track_id", 0, -1),
         ("paths", "lane_id", 0, 2),
@@ -96,6 +97,14 @@ def test_percentiles_of_zones_that_contradict_their_totals(contents, tmp_path, t
     (tmp_path / "t.zones").write_bytes(contents.with_cell(table, column, row, value).sealed())
     with zonestore.open(tmp_path / "t.zones") as trace, pytest.raises(zonestore.DamagedFileError, match="'totals'"):
         trace.stats(kind="gpu", percentiles=50)
+
+
+def test_a_launcher_on_the_gpu_is_none_in_a_tracy_capture(contents, tmp_path):
+    (tmp_path / "t.zones").write_bytes(contents.with_cell("zones", "launcher_id", 8, 8).sealed())
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        trace.save(tmp_path / "t.tracy")
+    with zonestore.open(tmp_path / "t.tracy") as trace:
+        assert trace.search(kind="gpu").select("name", "duration_ns").rows() == [("blur", 7)]
 
 
 def test_a_table_of_another_shape(contents, read):

@@ -65,7 +65,7 @@ def _extensions(table: pa.Table, _: "Store") -> None:
 
 def _contexts(table: pa.Table, store: "Store") -> None:
     require(set(table["kind"].to_pylist()) <= set(KINDS), "`kind` is neither cpu nor gpu")
-    _ranged(table, "recording", 0, 2**31 - 1)
+    _ranged(table, "recording", 0, tables.MOST_RECORDINGS)
     listed = {name for names in table["extensions"].to_pylist() for name in names}
     require(listed <= set(store.extensions.names), "it lists an extension that the file lacks")
 

@@ -6,6 +6,7 @@ from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, column
 
 # A reader refuses more. Our row groups have at most 2^18 rows.
 MOST_GROUP_ROWS = 1 << 24
+MOST_RECORDINGS = 1 << 20
 MOST_TABLE_BYTES = 4 << 30
 
 _INT32, _INT64 = pa.int32(), pa.int64()

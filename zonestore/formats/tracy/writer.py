@@ -157,7 +157,7 @@ class _Capture:
         cpu_starts = np.maximum(starts, 0)
         cpu_ends = np.where(durations < 0, wire.NEVER, starts + durations)
         launchers = to_numpy(zones["launcher_id"], -1)
-        if self._launches is not None and len(rows := np.flatnonzero(launchers >= 0)):
+        if self._launches and len(rows := np.flatnonzero((launchers >= 0) & (launchers < len(self._launches)))):
             launches = self._launches.view()[launchers[rows]]
             recordings["thread"][rows] = launches["thread"]
             cpu_starts[rows] = cpu_ends[rows] = np.maximum(launches["start_ns"], 0)

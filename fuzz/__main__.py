@@ -9,11 +9,13 @@ from pathlib import Path
 
 import atheris
 
+from fuzz.edits import EDIT, MOST_EDITS
 from fuzz.targets import ROOT, TARGETS
 
 _BUILD = ROOT / "build" / "sanitized" / "lib"
 _RESULTS = ROOT / "build" / "fuzz"
 _HANG_S = 120
+_MOST_BYTES = {"zones": 1 + MOST_EDITS * EDIT.size, "tracy": 1 << 17, "tracy-blocks": 1 << 15}
 _MOST_ALLOCATED_MB = 512
 _MOST_RESIDENT_MB = 3072
 
@@ -44,7 +46,9 @@ def _fuzz(name: str, seconds: int) -> bool:
         f"-rss_limit_mb={_MOST_RESIDENT_MB}",
         f"-artifact_prefix={folder / 'findings'}/",
         f"-report_slow_units={_HANG_S}",
-        f"-max_len={80 if name == 'zones' else 1 << 18}",
+        f"-max_len={_MOST_BYTES.get(name, 1 << 14)}",
+        "-len_control=0",
+        "-mutate_depth=2",
         "-print_final_stats=1",
     ]
     before = os.times()
@@ -66,7 +70,7 @@ def _environment(folder: Path) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(map(str, (_BUILD, ROOT))),
         "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
         # Python frees little at exit, and a long history of each allocation is most of the sanitizer's cost.
-        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=2:quarantine_size_mb=64",
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=2:quarantine_size_mb=8",
         # The sanitizer sees only what comes from malloc.
         "ARROW_DEFAULT_MEMORY_POOL": "system",
         "PYTHONMALLOC": "malloc",

@@ -5,11 +5,14 @@ allocation ends the run, and libFuzzer saves that input.
 """
 
 import logging
+import random
 import sys
 import traceback
 from pathlib import Path
 
 import atheris
+
+from fuzz.mutations import mutated
 
 
 def main(name: str, folder: Path, options: list[str]) -> None:
@@ -26,8 +29,20 @@ def main(name: str, folder: Path, options: list[str]) -> None:
             except BaseException as error:  # A panic in polars is no `Exception`.
                 _save(error, data, folder / "findings")
 
-        atheris.Setup([name, str(folder / "corpus"), *options], run)
+        atheris.Setup(
+            [name, str(folder / "corpus"), *options], run, custom_mutator=None if name == "zones" else _mutate
+        )
         atheris.Fuzz()
+
+
+def _mutate(data: bytes, most_bytes: int, seed: int) -> bytes:
+    """An import takes milliseconds and goes on past a bad record, so one input can try many changes."""
+    rng = random.Random(seed)
+    if rng.random() < 0.4:
+        return mutated(data, rng)[:most_bytes]
+    for _ in range(rng.choice((1, 1, 4, 16))):
+        data = atheris.Mutate(data, most_bytes)
+    return data
 
 
 def _save(error: BaseException, data: bytes, findings: Path) -> None:

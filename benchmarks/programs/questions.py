@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 RARE_NAME = "network tick"
-SINCE_NS = 100_002_000_000
+# Within the busy part of a frame.
+SINCE_NS = 100_008_400_000
 UNTIL_NS = SINCE_NS + 1_000_000
 FLAME_UNTIL_NS = SINCE_NS + 100_000_000
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from zonestore.analysis import zones
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.query import Query
-from zonestore.analysis.search import first_ids
+from zonestore.analysis.search import first_zones
 from zonestore.analysis.selection import Selection
 from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import QueryError
@@ -41,7 +41,8 @@ def calls(
     faults = tuple(status for status in _label_values(dataset, "status") if not _SUCCESS.fullmatch(status))
     wanted = [selection.having("status", "in", faults), selection.having("complete", "=", "false")]
     queries = [Query.of(dataset, chosen) for chosen in (wanted if failed else [selection])]
-    ids = np.unique(np.concatenate([first_ids(dataset, query, "start", limit) for query in queries]))
+    found = (first_zones(dataset, query, "start", limit, query.schema_of(["id"])) for query in queries)
+    ids = np.unique(np.concatenate([to_numpy(zones["id"]) for zones in found]))
     everyone = np.union1d(ids, zones.ancestors(dataset, ids))
     table = zones.fetch(dataset, everyone, queries[0].schema_of(_COLUMNS))
     shown = np.ones(len(everyone), bool) if failed else np.isin(everyone, ids)

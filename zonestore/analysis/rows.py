@@ -13,7 +13,7 @@ from zonestore.analysis.threads import threaded
 from zonestore.model.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, undocumented
-from zonestore.store.block import ALWAYS, Block, Window
+from zonestore.store.block import ALL, ALWAYS, Block, Window
 
 # Queries can name these in any trace, beside its own extension columns and `args.KEY`.
 COLUMNS = pa.schema(
@@ -33,6 +33,7 @@ class Rows:
         # Rows of the block; None for all of them.
         self.index = index
         self.window = window
+        self._rows = ALL if index is None else index
 
     def __len__(self) -> int:
         return len(self.block if self.index is None else self.index)
@@ -40,12 +41,14 @@ class Rows:
     def where(self, mask: Mask) -> "Rows":
         if mask.all():
             return self
-        index = np.flatnonzero(mask) if self.index is None else self.index[mask]
-        return Rows(self.part, self.block, index, self.window)
+        return self.take(np.flatnonzero(mask))
+
+    def take(self, positions: Ints) -> "Rows":
+        return Rows(self.part, self.block, positions if self.index is None else self.index[positions], self.window)
 
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
         """These rows of an array that has one value for each zone of the block."""
-        return values if self.index is None else values[self.index]
+        return values[self._rows]
 
     @property
     def ids(self) -> Ints:
@@ -69,7 +72,11 @@ class Rows:
     @property
     def clipped_ns(self) -> tuple[Ints, Ints]:
         """The parts of each zone's duration and self time that lie in the query's window."""
-        return self.pick(self.block.total_ns(self.window)), self.pick(self.block.self_ns(self.window))
+        return self.block.total_ns(self.window, self._rows), self.block.self_ns(self.window, self._rows)
+
+    @property
+    def selves_ns(self) -> Ints:
+        return self.block.self_ns(ALWAYS, self._rows)
 
     @property
     def launchers(self) -> Ints:
@@ -94,7 +101,7 @@ class Rows:
             case "id":
                 return pa.array(self.ids + placement.first_id)
             case "parent_id" | "launcher_id":
-                ids = self.pick(self.block.parent_id) if name == "parent_id" else self.launchers
+                ids = self.block.parent_id(self._rows) if name == "parent_id" else self.launchers
                 return to_arrow(ids + placement.first_id, ids >= 0)
             case "start_ns" | "offset_ns":
                 starts = self.starts_ns
@@ -104,7 +111,7 @@ class Rows:
             case "end_ns":
                 return to_arrow(self.starts_ns + self.durations_ns, self.durations_ns >= 0)
             case "self_ns":
-                return to_arrow(self.pick(self.block.self_ns()), self.durations_ns >= 0)
+                return to_arrow(self.selves_ns, self.durations_ns >= 0)
             case "cpu_start_ns" | "cpu_end_ns" if self.part.stores(name):
                 times = self._stored(name)
                 return to_arrow(to_numpy(times) + self.part.shift_ns(self.block.recording), to_numpy(times.is_valid()))
@@ -112,6 +119,8 @@ class Rows:
                 return frame_of(self.part, self.block.recording, self.pick(self.block.start_ns))
             case "launch_delay_ns":
                 launchers = self.launchers
+                if launchers.max(initial=-1) < 0:
+                    return pa.nulls(len(self), field.type)
                 starts, launched = self.starts_ns, gather(self.part, launchers, "starts_ns")[0]
                 return to_arrow(starts - launched, (launchers >= 0) & (starts != NO_START) & (launched != NO_START))
             case "label_id":
@@ -120,6 +129,8 @@ class Rows:
 
     def _stored(self, name: str) -> pa.Array:
         column = self.block.column(name)
+        if column.null_count == len(column) and len(self) <= len(column):
+            return column[: len(self)]
         return column if self.index is None else column.take(self.index)
 
 

@@ -91,8 +91,7 @@ class Scan:
         block = self.part.blocks[group]
         window = self.window(block.recording)
         rows = Rows(self.part, block, None, window)
-        first, end = self.part.store.group_bounds("paths")[group : group + 2]
-        if not self.paths[self.part.store.array("presence", "path_id")[first:end]].all():
+        if not self._takes_all_paths(group):
             rows = rows.where(self.paths.take(block.path))
         if self._query.selection.windowed:
             starts, durations = rows.pick(block.start_ns), rows.durations_ns
@@ -112,6 +111,12 @@ class Scan:
 
         for results in threaded(run, self.groups.tolist()):
             yield from results
+
+    def _takes_all_paths(self, group: int) -> bool:
+        if self.paths.all():
+            return True
+        first, end = self.part.store.group_bounds("paths")[group : group + 2]
+        return bool(self.paths[self.part.store.array("presence", "path_id")[first:end]].all())
 
     def _plan_condition(self, condition: Condition) -> None:
         from zonestore.analysis.conditions import holds

@@ -1,5 +1,7 @@
 """Lists zones: the first or the longest of a selection."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -24,6 +26,7 @@ _COLUMNS = (
     *("id", "parent_id", "kind", "context", "track", "name", "role", "complete", "start_ns", "offset_ns"),
     *("duration_ns", "self_ns", "depth", "launch_delay_ns", "args", "category", "file", "line", "function"),
 )
+_KEY, _PATH = "sort key", "path in part"
 
 
 def search(
@@ -31,15 +34,16 @@ def search(
 ) -> pa.Table:
     """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last."""
     query = Query.of(dataset, selection)
-    return describe(dataset, query, first_ids(dataset, query, sort, limit), stack=stack)
+    return _with_stacks(dataset, first_zones(dataset, query, sort, limit, search_schema(dataset, query)), stack)
 
 
-def first_ids(dataset: Dataset, query: Query, sort: Sort, limit: int | None) -> Ints:
+def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:
+    """The first zones in this order, with these columns, of which `id` must be one."""
     if sort not in SORTS:
         raise QueryError(f"{sort!r} is not an order; choose from {', '.join(SORTS)}")
     if limit is not None and limit < 0:
         raise QueryError(f"the limit cannot be negative, as {limit} is")
-    return dataset.reduce(lambda found: _best(np.concatenate(found, axis=1), limit), _candidates, query, sort, limit)[1]
+    return dataset.reduce(partial(_best, limit), _first_of_part, query, sort, limit, schema).drop_columns(_KEY)
 
 
 def search_schema(dataset: Dataset, query: Query) -> pa.Schema:
@@ -48,44 +52,57 @@ def search_schema(dataset: Dataset, query: Query) -> pa.Schema:
 
 def describe(dataset: Dataset, query: Query, ids: Ints, *, stack: bool = False) -> pa.Table:
     """The zones with these ids, in the columns of a search."""
-    table = fetch(dataset, ids, search_schema(dataset, query))
-    if not stack:
-        return table
+    return _with_stacks(dataset, fetch(dataset, ids, search_schema(dataset, query)), stack)
+
+
+def _with_stacks(dataset: Dataset, zones: pa.Table, wanted: bool) -> pa.Table:
+    if not wanted:
+        return zones
     from zonestore.analysis.stacks import stacks
 
-    return table.append_column("stack", stacks(dataset, ids))
+    return zones.append_column("stack", stacks(dataset, to_numpy(zones["id"])))
 
 
-def _best(found: Ints, limit: int | None) -> Ints:
-    """The first columns in order, of an array whose two rows are sort keys and ids."""
-    if limit and found.shape[1] > limit:
-        found = found[:, found[0] <= np.partition(found[0], limit - 1)[limit - 1]]
-    return found[:, np.lexsort((found[1], found[0]))[:limit]]
+def _best(limit: int | None, tables: list[pa.Table]) -> pa.Table:
+    table = pa.concat_tables(tables)
+    return table.take(np.lexsort((to_numpy(table["id"]), to_numpy(table[_KEY])))[:limit])
 
 
-def _candidates(part: Part, query: Query, sort: Sort, limit: int | None) -> Ints:
-    """The part's best zones. Row groups are read from the most promising on, until none can improve on them."""
+def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:
+    """Row groups are read from the most promising on, until none can improve on the zones that were found."""
     scan = Scan(part, query)
-    pieces: list[Ints] = [np.zeros((2, 0), np.int64)]
+    own = pa.schema(field for field in schema if not part.by_path(field.name))
+    found = [pa.schema([*own, (_KEY, pa.int64()), (_PATH, pa.int32())]).empty_table()]
+    # The key and the id of the last zone that would be listed, once there are enough.
+    last = (np.iinfo(np.int64).min if limit == 0 else np.iinfo(np.int64).max, 0)
 
-    def of_rows(rows: Rows) -> Ints:
-        return np.stack([sort_keys(rows, sort), rows.ids + part.placement.first_id])
+    def of_group(group: int) -> pa.Table | None:
+        rows = scan.rows(group)
+        keys = sort_keys(rows, sort)
+        if limit:
+            kept = np.flatnonzero(keys <= last[0])
+            if len(kept) > limit:
+                kept = kept[keys[kept] <= np.partition(keys[kept], limit - 1)[limit - 1]]
+                kept = kept[np.argsort(keys[kept], kind="stable")[:limit]]
+            rows, keys = rows.take(kept), keys[kept]
+        return rows.table(own).append_column(_KEY, [keys]).append_column(_PATH, [rows.paths]) if len(rows) else None
 
-    if limit is None:
-        return np.concatenate([*pieces, *scan.map(of_rows)], axis=1)
-    promise = lowest_keys(scan, sort)
-    best = pieces[0]
-
-    def may_improve(group: int) -> bool:
-        if best.shape[1] < limit or not limit:
-            return bool(limit)
-        return (promise[group], part.placement.first_id + part.store.first_ids[group]) < tuple(best[:, -1])
-
-    by_promise = scan.groups[np.argsort(promise[scan.groups], kind="stable")]
-    groups = (group for group in by_promise if may_improve(group))
-    for found in threaded(lambda group: _best(of_rows(scan.rows(group)), limit), groups):
-        best = _best(np.concatenate([best, found], axis=1), limit)
-    return best
+    groups: Iterable[int] = scan.groups
+    if limit is not None:
+        promise, first_ids = lowest_keys(scan, sort), part.store.first_ids + part.placement.first_id
+        by_promise = scan.groups[np.argsort(promise[scan.groups], kind="stable")]
+        groups = (group for group in by_promise if (promise[group], first_ids[group]) < last)
+    fresh = 0
+    for table in filter(None, threaded(of_group, groups)):
+        found.append(table)
+        fresh += len(table)
+        if limit and fresh > limit // 4 and sum(map(len, found)) >= limit:
+            found, fresh = [_best(limit, found)], 0
+            last = found[0][_KEY][-1].as_py(), found[0]["id"][-1].as_py()
+    table = pa.concat_tables(found) if limit is None else _best(limit, found)
+    paths = to_numpy(table[_PATH])
+    columns = [part.path_column(name).take(paths) if part.by_path(name) else table[name] for name in schema.names]
+    return pa.table(columns, schema=schema).append_column(_KEY, table[_KEY])
 
 
 def lowest_keys(scan: Scan, sort: Sort) -> Ints:
@@ -101,7 +118,7 @@ def sort_keys(rows: Rows, sort: Sort) -> Ints:
     if sort == "duration":
         return -np.maximum(rows.durations_ns, -1)
     if sort == "self":
-        return np.where(rows.durations_ns < 0, 1, -rows.pick(rows.block.self_ns()))
+        return np.where(rows.durations_ns < 0, 1, -rows.selves_ns)
     starts = rows.starts_ns
     unknown = starts == NO_START
     if not unknown.any():

@@ -84,7 +84,7 @@ def _ancestors(part: Part, ids: Ints) -> Ints:
     while len(asked):
         block = part.blocks[part.store.first_ids.searchsorted(asked[-1], "right") - 1]
         here, asked = asked[asked >= block.first_id] - block.first_id, asked[asked < block.first_id]
-        parents = block.parent_id
+        parents = block.parent_id()
         marked = np.zeros(len(block), np.int64)
         marked[here] = 1
         within = np.maximum(parents - block.first_id, -1).astype(np.int32)
@@ -103,5 +103,5 @@ def _children(part: Part, ids: Ints) -> Ints:
     found = [np.zeros(0, np.int64)]
     for group in np.union1d(own, later):
         block = part.blocks[group]
-        found.append(block.first_id + np.flatnonzero(np.isin(block.parent_id, asked)))
+        found.append(block.first_id + np.flatnonzero(np.isin(block.parent_id(), asked)))
     return np.concatenate(found) + part.placement.first_id

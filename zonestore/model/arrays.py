@@ -1,5 +1,6 @@
 """Moving whole columns between numpy and Arrow."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ Mask = NDArray[np.bool_]
 # glibc hands freed memory back to the system until it has seen a larger block freed (see mallopt(3)). Without this
 # one, which is never touched, the arrays of each row group would be paged in afresh.
 np.empty(16 << 20, np.uint8)
+
+# Most row groups are of one size.
+nulls = lru_cache(8)(pa.nulls)
 
 
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:

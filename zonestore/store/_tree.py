@@ -308,10 +308,13 @@ def derive(
     carried: cython.const[int64_t][:, ::1],
     since: int64_t,
     until: int64_t,
+    first: int64_t,
+    end_row: int64_t,
 ) -> tuple[Any, Any, Any]:
     """Each zone's parent, and how much of each zone and of each carried zone its children in this group cover.
 
-    Only time between `since` and `until` counts. No path is `levels` deep or deeper.
+    Only time between `since` and `until` counts. No path is `levels` deep or deeper. The answer is for the rows from
+    `first` up to `end_row`, and is right for the carried zones only if those are all rows.
     """
     size: int64_t = paths.shape[0]
     arrays = np.empty(size, np.int64), np.zeros(size + carried.shape[0], np.int64)
@@ -329,8 +332,16 @@ def derive(
             zone = stack + carried[row, 1]
             push(zone, carried[row, 0], max(carried[row, 2], since), min(carried[row, 3], until))
             zone.run_start, zone.run_end, zone.carried_row = carried[row, 4], carried[row, 5], size + row
-        for row in range(size):
+        for row in range(first):
+            if path_holds[paths[row]]:
+                stack[path_depths[paths[row]]].id = first_id + row
+        shallowest: int64_t = levels
+        for row in range(first, size):
             depth: int32_t = path_depths[paths[row]]
+            if row < end_row:
+                shallowest = min(shallowest, depth)
+            elif depth <= shallowest and path_holds[paths[row]]:
+                break
             start: int64_t = max(starts[row], since)
             end: int64_t = min(starts[row] + max(durations[row], 0), until)
             parents[row] = -1

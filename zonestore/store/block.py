@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from zonestore.model.arrays import Ints, to_numpy
+from zonestore.model.arrays import Ints, nulls, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
+from zonestore.model.zone_event import TEXT
 from zonestore.store import _tree
 from zonestore.store.args import unpack_args
 from zonestore.store.checks import require, within
@@ -25,6 +26,10 @@ class Window(NamedTuple):
 
 
 ALWAYS = Window()
+
+# Some rows of a block in any order, or `ALL`.
+Rows = Ints | slice
+ALL = slice(None)
 
 
 class Blocks:
@@ -44,10 +49,8 @@ class Blocks:
         return ~leaf & (self.store.array("paths", "ending") != LOST)
 
     @cached_property
-    def all_timed(self) -> Any:
-        """For each row group, whether all its zones have a duration."""
-        timed = self.store.array("paths", "ending")[self.store.array("presence", "path_id")] == 0
-        return np.logical_and.reduceat(timed, self.store.group_bounds("paths")[:-1])
+    def all_timed(self) -> bool:
+        return not self.store.array("paths", "ending").any()
 
     @cached_property
     def levels(self) -> int:
@@ -71,7 +74,8 @@ class Blocks:
         covered[(firsts >= window.until_ns) | (lasts <= window.since_ns)] = 0
         cut = (covered > 0) & ((firsts < window.since_ns) | (lasts > window.until_ns))
         for group in np.unique(groups[cut]):
-            covered[bounds[group] : bounds[group + 1]] = self[group].derived(window)[2]
+            block = self[group]
+            covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block))[2]
         order = np.argsort(ids, kind="stable")
         self._later = {ALWAYS: self._later[ALWAYS]} if ALWAYS in self._later else {}
         known = self._later[window] = ids[order], covered[order]
@@ -89,11 +93,18 @@ class Block:
         self.group = group
         self.first_id = int(self._store.first_ids[group])
         self.recording = int(self._store.array("groups", "recording")[group])
-        self.path: Ints = to_numpy(self._decode("path_id"), -1)
-        self._require(within(self.path, 0, self._store.table("paths").num_rows), "it names a path that does not exist")
 
     def __len__(self) -> int:
-        return len(self.path)
+        return int(self._store.array("groups", "zones")[self.group])
+
+    @property
+    def path(self) -> Ints:
+        def read() -> Ints:
+            paths = to_numpy(self._decode("path_id"), -1)
+            self._require(within(paths, 0, self._store.table("paths").num_rows), "it names a path that does not exist")
+            return paths
+
+        return self._once("path", read)
 
     @property
     def start_ns(self) -> Ints:
@@ -115,7 +126,7 @@ class Block:
             column = self._decode("duration_ns")
             durations = to_numpy(column)
             self._require(within(durations, 0, LONGEST), "a duration is out of range")
-            if not column.null_count and self._blocks.all_timed[self.group]:
+            if not column.null_count and self._blocks.all_timed:
                 return durations
             endings = self._endings
             self._require(np.array_equal(endings == 0, to_numpy(column.is_valid())), "durations and endings differ")
@@ -123,39 +134,32 @@ class Block:
 
         return self._once("duration_ns", read)
 
-    @property
-    def parent_id(self) -> Ints:
+    def parent_id(self, rows: Rows = ALL) -> Ints:
         """-1 at depth 0."""
-        return self.derived(ALWAYS)[0]
+        return self.derived(ALWAYS, rows)[0][rows]
 
-    def total_ns(self, window: Window) -> Ints:
+    def total_ns(self, window: Window, rows: Rows = ALL) -> Ints:
         """The part of each zone's duration that lies in the window; 0 where it has none."""
-        durations = np.maximum(self.duration_ns, 0)
+        durations = np.maximum(self.duration_ns[rows], 0)
         if window == ALWAYS:
             return durations
-        return np.clip(self.start_ns + durations, *window) - np.clip(self.start_ns, *window)
+        return np.clip(self.start_ns[rows] + durations, *window) - np.clip(self.start_ns[rows], *window)
 
-    def self_ns(self, window: Window = ALWAYS) -> Ints:
+    def self_ns(self, window: Window = ALWAYS, rows: Rows = ALL) -> Ints:
         """The part of each zone's self time that lies in the window; 0 where it has none."""
-
-        def compute() -> Ints:
-            own = self.total_ns(window) - self.derived(window)[1]
-            ids, covered = self._blocks.covered_later(window)
-            first, end = ids.searchsorted([self.first_id, self.first_id + len(self)])
-            np.subtract.at(own, ids[first:end] - self.first_id, covered[first:end])
-            return np.maximum(own, 0, out=own)
-
-        return self._once(("self_ns", window), compute)
+        own = self.total_ns(window, rows) - self.derived(window, rows)[1][rows]
+        return np.maximum(own, 0, out=own)
 
     def column(self, name: str) -> pa.Array:
         """`args`, or an extension column that is stored for each zone."""
 
         def read() -> pa.Array:
             with self._store.checking(f"row group {self.group}"):
-                if name == "args":
-                    column = unpack_args(self._decode("packed_args").cast(pa.large_binary()))
-                else:
-                    column = self._decode(name).cast(self._store.extensions.field(name).type)
+                column = self._decode("packed_args" if name == "args" else name)
+                type = TEXT if name == "args" else self._store.extensions.field(name).type
+                if column.null_count == len(column):
+                    return nulls(len(column), type)
+                column = unpack_args(column.cast(pa.large_binary())) if name == "args" else column.cast(type)
                 column.validate(full=True)
                 if name == "launcher_id":
                     require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")
@@ -163,22 +167,34 @@ class Block:
 
         return self._once(name, read)
 
-    def derived(self, window: Window) -> tuple[Ints, Ints, Ints]:
+    def derived(self, window: Window, rows: Rows = ALL) -> tuple[Ints, Ints]:
+        """For at least these rows, their parents and the time that their children cover."""
+        span = (0, len(self)) if isinstance(rows, slice) else (rows.min(initial=len(self)), rows.max(initial=-1) + 1)
+
+        def compute() -> tuple[Ints, Ints]:
+            parents, covered, _ = self.walk(window, *span)
+            ids, later = self._blocks.covered_later(window)
+            first, end = ids.searchsorted([self.first_id, self.first_id + len(self)])
+            np.add.at(covered, ids[first:end] - self.first_id, later[first:end])
+            return parents, covered
+
+        return self._once((window, span), compute)
+
+    def walk(self, window: Window, first: int, end: int) -> tuple[Ints, Ints, Ints]:
         """Parents, and the time that children in this group cover of its own zones and of its carried ones."""
         carried, bounds = self._blocks.carried
-        return self._once(
-            window,
-            lambda: _tree.derive(
-                self.first_id,
-                self.path,
-                self.start_ns,
-                self.duration_ns,
-                self._store.array("paths", "depth"),
-                self._blocks.holds.view(np.int8),
-                self._blocks.levels,
-                carried[bounds[self.group] : bounds[self.group + 1]],
-                *window,
-            ),
+        return _tree.derive(
+            self.first_id,
+            self.path,
+            self.start_ns,
+            self.duration_ns,
+            self._store.array("paths", "depth"),
+            self._blocks.holds.view(np.int8),
+            self._blocks.levels,
+            carried[bounds[self.group] : bounds[self.group + 1]],
+            *window,
+            first,
+            end,
         )
 
     @property

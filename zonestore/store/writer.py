@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zonestore.model.arrays import Ints, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.model.arrays import Ints, contiguous, nulls, run_starts, to_arrow, to_numpy
 from zonestore.model.times import LATEST, NO_START
 from zonestore.model.zone_event import undocumented
 from zonestore.store import _tree, tables, versions
@@ -144,7 +144,7 @@ class StoreWriter:
         }
         if "args" in columns:
             columns["packed_args"] = pack_args(columns["args"])
-        arrays = [columns[f.name] if f.name in columns else _nulls(len(paths), f.type) for f in self._schema]
+        arrays = [columns[f.name] if f.name in columns else nulls(len(paths), f.type) for f in self._schema]
         self._parquet.write_table(pa.table(arrays, schema=self._schema), row_group_size=len(paths))
         return self._append(self._pages.drain())
 
@@ -210,7 +210,6 @@ def _repeated(values: pa.ChunkedArray, lengths: Ints) -> pa.DictionaryArray:
 
 # Most groups are of one size.
 _zeros = lru_cache(1)(partial(np.zeros, dtype=np.int32))
-_nulls = lru_cache(4)(pa.nulls)
 
 
 def _from_rows(rows: Ints, schema: pa.Schema) -> pa.Table:

@@ -37,7 +37,7 @@ SHARED = "zonestore._cython"
 
 setup(
     ext_modules=cythonize(
-        [*extensions, Extension(SHARED, [], extra_compile_args=extensions[0].extra_compile_args)],
+        [*extensions, Extension(SHARED, [], extra_compile_args=FLAGS)],
         build_dir="build/cython",
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SHARED,

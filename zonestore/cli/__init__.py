@@ -56,6 +56,15 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _PandasRefuser:
+    """pyarrow tries once to import pandas, for its first array. Where that succeeds, a command takes twice as long."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            sys.meta_path.remove(self)
+            raise ModuleNotFoundError(name=name)
+
+
 def run_as_process() -> NoReturn:
     """`main`, with the settings that only the owner of a process may make."""
     # Nothing here multiplies matrices, and numpy's BLAS would start a thread for each core.
@@ -63,6 +72,7 @@ def run_as_process() -> NoReturn:
     # Most objects that a command makes are modules, which a collection would only walk through again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.meta_path.insert(0, _PandasRefuser())
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -5,7 +5,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t
 
 from zonestore.model import times
 
@@ -74,3 +74,18 @@ def innermost(
                 height -= 1
             found[query] = stack[height]
     return array
+
+
+def narrowed(starts: cython.const[int64_t][::1], durations: cython.const[int64_t][::1]) -> Any:
+    """Two rows of 32-bit numbers: each start less the one before, and the durations. None if one does not fit."""
+    array = np.empty((2, starts.shape[0]), np.int32)
+    narrow: int32_t[:, ::1] = array
+    before: int64_t = starts[0]
+    lost: int64_t = 0
+    row: int64_t
+    with cython.nogil:
+        for row in range(starts.shape[0]):
+            narrow[0, row], narrow[1, row] = starts[row] - before, durations[row]
+            lost |= (narrow[0, row] ^ (starts[row] - before)) | (narrow[1, row] ^ durations[row])
+            before = starts[row]
+    return None if lost else array

@@ -9,6 +9,7 @@ import pyarrow as pa
 from zonestore.ingest import _links
 from zonestore.ingest.spill import Spill, Spilled
 from zonestore.model.arrays import Ints, run_starts, to_numpy
+from zonestore.model.times import EARLIEST, LATEST
 
 # As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
 ANY_LANE = -2
@@ -27,7 +28,15 @@ class _Timeline:
     start_ns: int
     end_ns: int
     lanes: list[tuple[int, int, int]]  # lane, first row, end row
-    load: Spilled
+    spilled: Spilled
+    # If the times were narrowed to take half the room, the first start.
+    base_ns: int | None
+
+    def load(self) -> tuple[Ints, Ints]:
+        starts, durations = map(to_numpy, self.spilled().columns)
+        if self.base_ns is None:
+            return starts, durations
+        return np.cumsum(starts, dtype=np.int64) + self.base_ns, durations.astype(np.int64)
 
 
 class Linker:
@@ -61,8 +70,10 @@ class Linker:
         """Keeps the times of a row group of CPU zones."""
         bounds = [*run_starts(lanes).tolist(), len(lanes)]
         runs = [(int(lanes[first]), first, end) for first, end in pairwise(bounds)]
-        table = pa.table({"start_ns": starts, "duration_ns": durations})
-        self._timelines.append(_Timeline(first_id, *span, runs, self._spill.put(table)))
+        narrow = _links.narrowed(starts, durations)
+        table = pa.table([starts, durations] if narrow is None else list(narrow), ["start_ns", "duration_ns"])
+        base_ns = None if narrow is None else int(starts[0])
+        self._timelines.append(_Timeline(first_id, *span, runs, self._spill.put(table), base_ns))
 
     def by_time(self, lanes: Ints, at: Ints) -> Ints:
         """For each lane and time, the innermost zone that covers it, or -1."""
@@ -70,9 +81,12 @@ class Linker:
         order = np.lexsort((at, lanes))
         groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
         queries = {int(lanes[rows[0]]): (rows, at[rows]) for rows in groups}
+        earliest, latest = int(at.min(initial=LATEST)), int(at.max(initial=EARLIEST))
         # A zone in a later row group lies within any zone of an earlier one that covers the same time.
         for timeline in reversed(self._timelines):
-            table = None
+            if timeline.start_ns > latest or timeline.end_ns < earliest:
+                continue
+            loaded = None
             for lane, first, end in timeline.lanes:
                 for asked in {lane, ANY_LANE} & queries.keys():
                     rows, times = queries[asked]
@@ -80,8 +94,8 @@ class Linker:
                     rows = rows[ids[rows] < 0]
                     if not len(rows):
                         continue
-                    table = table or timeline.load()
-                    starts, durations = (to_numpy(column)[first:end] for column in table.columns)
+                    loaded = loaded or timeline.load()
+                    starts, durations = (column[first:end] for column in loaded)
                     found = _links.innermost(starts, durations, at[rows])
                     hit = found >= 0 if asked == lane else (found >= 0) & (starts[found] == at[rows])
                     ids[rows[hit]] = timeline.first_id + first + found[hit]
@@ -95,7 +109,7 @@ class Linker:
         queries = {int(lanes[rows[0]]): rows for rows in groups}
         for timeline in self._timelines:
             runs = [run for run in timeline.lanes if run[0] in queries]
-            starts = to_numpy(timeline.load()["start_ns"]) if runs else at
+            starts = timeline.load()[0] if runs else at
             for lane, first, end in runs:
                 rows = queries[lane]
                 found = first + starts[first:end].searchsorted(at[rows])

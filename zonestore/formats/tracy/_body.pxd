@@ -13,7 +13,15 @@ cdef class Body:
 
     cdef int next_block(self) except -1
     cdef int move(self, uint8_t* out, int64_t size) except -1 nogil
-    cdef const uint8_t* take(self, int64_t size) except NULL nogil
     cpdef uint64_t uint(self, int width=*) except? 0
     cpdef int64_t count(self, int64_t item_bytes, int width=*) except -1
     cpdef skip(self, tuple shape)
+
+
+# A record of 1 to 64 bytes in one piece, which lasts until the next read. It stands here so that it can be inlined.
+cdef inline const uint8_t* take(Body body, int64_t size) except NULL nogil:
+    if body.end - body.at >= size:
+        body.at += size
+        return body.at - size
+    body.move(body.joined, size)
+    return body.joined

@@ -55,17 +55,9 @@ class Body:
             size -= step
         return 0
 
-    def take(self, size: int64_t) -> cython.pointer[cython.const[uint8_t]]:
-        """A record of 1 to 64 bytes in one piece, which lasts until the next read."""
-        if self.end - self.at >= size:
-            self.at += size
-            return self.at - size
-        self.move(self.joined, size)
-        return self.joined
-
     def uint(self, width: cython.int = 8) -> uint64_t:
         value: uint64_t = 0
-        memcpy(cython.address(value), self.take(width), width)
+        self.move(cython.cast(cython.pointer[uint8_t], cython.address(value)), width)
         return value
 
     def count(self, item_bytes: int64_t, width: cython.int = 8) -> int64_t:

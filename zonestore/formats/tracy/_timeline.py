@@ -12,7 +12,7 @@ import pyarrow as pa
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.formats._buffers import Buffer
-from cython.cimports.zonestore.formats.tracy._body import Body
+from cython.cimports.zonestore.formats.tracy._body import Body, take
 
 from zonestore.formats.tracy import layout
 from zonestore.model import times
@@ -134,7 +134,7 @@ class Walker:
         children: uint64_t
         if self.gpu:
             # i64 CPU time, i64 GPU time, i16 location, u24 call stack, u16 thread, u64 children
-            record = self.body.take(31)
+            record = take(self.body, 31)
             self.cpu_time += field(record, 8)
             self.time += field(record + 8, 8)
             self.locations[row], children = field(record + 16, 2), field(record + 23, 8)
@@ -143,7 +143,7 @@ class Walker:
             self.cpu_starts[row], self.cpu_ends[row], self.query_ids[row] = self.cpu_time, NEVER, -1
         else:
             # i16 location, i64 time, u32 extra, u32 children
-            record = self.body.take(18)
+            record = take(self.body, 18)
             self.time += field(record + 2, 8)
             self.locations[row], children = field(record, 2), field(record + 14, 4)
             self.starts[row], self.extras[row] = self.time, field(record + 10, 4)
@@ -166,13 +166,13 @@ class Walker:
     def close(self, childless: cython.bint) -> cython.int:
         query_id: int32_t = -1
         if self.gpu:
-            record = self.body.take(18 if self.has_query_ids else 16)
+            record = take(self.body, 18 if self.has_query_ids else 16)
             self.cpu_time += field(record, 8)
             self.time += field(record + 8, 8)
             if self.has_query_ids:
                 query_id = field(record + 16, 2)
         else:
-            self.time += field(self.body.take(8), 8)
+            self.time += field(take(self.body, 8), 8)
         self.depth -= 1
         zone: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data) + self.depth
         self.siblings = zone.siblings

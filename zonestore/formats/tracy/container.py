@@ -18,7 +18,7 @@ _SIZE_BYTES = 4
 # Neither codec grows a block by as much as 1%.
 _LARGEST_PACKED = BLOCK_BYTES + 1024
 # A round is the unit of work: this many blocks, shared between the streams.
-_ROUND_BLOCKS = 32
+_ROUND_BLOCKS = 64
 _ROUNDS_AHEAD = 3
 _WRITTEN_STREAMS = 4
 _WRITTEN_LEVEL = 1

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 from unittest import mock
 
 import lz4.block
+import pyarrow as pa
 
 import zonestore
 from fuzz.edits import EDIT, edited
@@ -28,11 +30,18 @@ _SEED_BYTES = 6000
 
 Query = Callable[[zonestore.Trace, Path], object]
 _AFTER_IMPORT: tuple[Query, ...] = (lambda trace, folder: (trace.search(), trace.save(folder / "out.zones")),)
+_OF_ARGS: tuple[Query, ...] = (
+    lambda trace, _: trace.stats(by="args.value", percentiles=50),
+    lambda trace, folder: trace.save(folder / "out.json"),
+    lambda trace, folder: trace.save(folder / "out.tracy"),
+    lambda trace, folder: trace.save(folder / "out.pftrace"),
+)
 _ALL_QUERIES: tuple[Query, ...] = (
     *_AFTER_IMPORT,
+    *_OF_ARGS,
     lambda trace, _: trace.search(stack=True),
     lambda trace, _: (trace.info(), trace.frames, trace.kinds, trace.clocks, trace.stats()),
-    lambda trace, _: trace.stats(by="args.correlation", percentiles=50),
+    lambda trace, _: trace.stats(percentiles=50),
     lambda trace, _: trace.stats(since=1000, until=10**6, by="frame"),
     lambda trace, _: (trace.histogram(), trace.flame(inverted=True), trace.flame(under_launch=True)),
     lambda trace, _: (trace.children([0, 3]), trace.ancestors(5), trace.search(sort="self", limit=3)),
@@ -40,9 +49,6 @@ _ALL_QUERIES: tuple[Query, ...] = (
     lambda trace, _: zonestore.compare(trace, trace),
     lambda trace, folder: trace.report().save(folder / "out.html"),
     lambda trace, folder: trace.filter(longer_than=10).save(folder / "out.zones"),
-    lambda trace, folder: trace.save(folder / "out.json"),
-    lambda trace, folder: trace.save(folder / "out.tracy"),
-    lambda trace, folder: trace.save(folder / "out.pftrace"),
     lambda trace, folder: trace.save(folder / "out.speedscope"),
     lambda trace, folder: trace.save(folder / "out.csv"),
 )
@@ -166,6 +172,21 @@ def _zones_file(data: bytes) -> bytes:
     return edited(stores()[sum(data[:1]) % len(stores())], data[1:])
 
 
+def _packed_args_seeds() -> list[bytes]:
+    """A zone's arguments a line."""
+    rare = '{"text":"a\\n\\u00e9\\ud83d\\ude00","value":7,"colour":"#ff0000","o":{"l":[1,-2.5e3,true,null,{}]}}'
+    columns = [[args or b"" for args in store.tables["zones"]["packed_args"].to_pylist()] for store in stores()]
+    return [b"\n".join([rare.encode()] * 20), *(b"\n".join(column)[:_SEED_BYTES] for column in columns)]
+
+
+def _packed_args_file(data: bytes) -> bytes:
+    contents = stores()[1]
+    zones = contents.tables["zones"]
+    args = pa.array(islice(cycle(data.split(b"\n")), zones.num_rows), pa.binary())
+    at = zones.column_names.index("packed_args")
+    return contents.with_table("zones", zones.set_column(at, "packed_args", args)).sealed()
+
+
 TARGETS = {
     "chrome": Target(_chrome_seeds),
     "rocm-json": Target(_rocm_json_seeds),
@@ -177,4 +198,5 @@ TARGETS = {
     "sycl": Target(lambda: _heads("sycl/*")),
     "table": Target(_table_seeds),
     "zones": Target(_zones_seeds, _zones_file, _ALL_QUERIES),
+    "packed-args": Target(_packed_args_seeds, _packed_args_file, _OF_ARGS),
 }

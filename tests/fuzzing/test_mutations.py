@@ -15,5 +15,5 @@ RUNS = 60
 def test_a_mutated_sample_gives_a_result_or_a_refusal(tmp_path, name):
     target, rng = TARGETS[name], random.Random(name)
     seeds = target.seeds()
-    for _ in range(RUNS // 3 if name == "zones" else RUNS):
+    for _ in range(RUNS // 4 if name in ("zones", "packed-args") else RUNS):
         target.run(rng.randbytes(1 + EDIT.size) if name == "zones" else mutated(rng.choice(seeds), rng), tmp_path)

@@ -147,6 +147,25 @@ def test_kernels_that_only_trade_calls_pass_the_gate(make):
     assert compare(make(), make(traded | {"k4": (100, 24 * US)})).regressed
 
 
+@pytest.mark.parametrize(
+    ("change", "culprit"),
+    [({"k4": None, "k9": (50, 48 * US)}, "k9"), ({"k9": (5, 200 * US)}, "k9"), ({"k4": (100, 24 * US)}, "k4")],
+)
+def test_large_kernels_with_unsteady_counts_hide_no_regression(make, change, culprit):
+    def large(step):
+        return {f"k{n}": (500 + step * (-1) ** n, 20 * US) for n in range(4)}
+
+    result = compare(make(large(0)), make(large(1) | change))
+    assert result.rows.filter("regressed")["name"].to_list() == [culprit]
+
+
+def test_calls_that_move_to_slower_kernels_fail_the_gate(make):
+    def shared(fast, slow):
+        return {"k0": (fast, 20 * US), "k1": (fast, 20 * US), "k2": (slow, 30 * US), "k3": (slow, 30 * US)}
+
+    assert compare(make(shared(500, 20)), make(shared(450, 70))).regressed
+
+
 def test_erratic_copies_neither_fail_the_gate_nor_hide_a_slower_kernel(make):
     program = dict.fromkeys(["k0", "k1", "k2", "Memcpy", "Memset"], (20, 100))
     candidate = make({"k0": (20, 120), "Memcpy": (20, 112), "Memset": (20, 88)}, program=program)

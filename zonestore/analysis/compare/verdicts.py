@@ -146,19 +146,20 @@ def _by_time(
 
 
 def _trading_calls(figures: Figures, thresholds: Thresholds, members: Mask) -> Mask:
-    """The kernels whose counts differ, if together they have about as many calls and as much time as before.
+    """The kernels of the base whose counts differ, if what some of them gained is what the others lost.
 
     A library picks a kernel by the shape of its input, so batches of random size pass calls around among its variants.
+    The thresholds apply to the time that changed hands. The kernels' whole time could hide a large regression.
     """
-    counts, times = figures.side_means(figures.count), figures.side_means(figures.self_ns)
-    directions = _past(Thresholds(0, 0), *counts, 0) * members
-    pool = directions != 0
-    (calls_before, calls_after), (before, after) = ([side[pool].sum() for side in pair] for pair in (counts, times))
-    return pool & (
-        np.count_nonzero(pool & (counts[0] > 0) & (counts[1] > 0)) >= _NAMES_THAT_TRADE
-        and min(np.count_nonzero(directions > 0), np.count_nonzero(directions < 0)) >= 2
-        and abs(calls_after - calls_before) < thresholds.change * calls_before
-        and after - before < thresholds.change * before
+    (calls_before, calls_after), (before, after) = map(figures.side_means, (figures.count, figures.self_ns))
+    directions = _past(Thresholds(0, 0), calls_before, calls_after, 0) * members
+    pool, gainers, losers = directions != 0, directions > 0, directions < 0
+    lost, gained = (before - after)[losers].sum(), (after - before)[gainers].sum()
+    return (pool & (calls_before > 0)) & (
+        np.count_nonzero(pool & (calls_before > 0) & (calls_after > 0)) >= _NAMES_THAT_TRADE
+        and min(np.count_nonzero(gainers), np.count_nonzero(losers)) >= 2
+        and abs((calls_after - calls_before)[pool].sum()) < thresholds.change * calls_before[pool].sum()
+        and _past(thresholds, lost, gained, before[members].sum()) <= 0
     )
 
 

@@ -248,7 +248,7 @@ class Trace:
         The filters choose the GPU zones. Launchers and host zones are taken from the whole trace.
 
         Args:
-            group_names: One row for launchers or host zones whose names differ only in a counter or an address.
+            group_names: One row for launchers whose names differ only in a counter or an address, as gaps have.
         """
         usage = gpu_usage(self._dataset, self._selected(filters), group_names=group_names)
         return GpuUsage(**{name: pl.DataFrame(table) for name, table in vars(usage).items()})

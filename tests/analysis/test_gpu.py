@@ -89,6 +89,22 @@ def test_a_gap_names_the_loader_not_its_small_parts_nor_the_step(tmp_path):
     assert gaps.rows() == [("loader", 900, "<built-in function sleep>", 500), ("step", 100, None, None)]
 
 
+def test_a_thread_that_rests_leaves_its_gaps_to_the_other_that_launches(tmp_path):
+    zones = [
+        Zone("forward, op_id = 1", 0, 10, link=1),
+        Zone("forward, op_id = 2", 20, 130),
+        Zone("backward", 150, 750),
+        Zone("tiny", 300, 10, track="autograd"),
+        Zone("MmBackward", 700, 150, track="autograd"),
+        Zone("MmBackward", 1000, 10, track="autograd", link=2),
+        kernel("k", 5, 45, link=1),
+        kernel("k", 1050, 50, link=2),
+    ]
+    with build(tmp_path / "t.zones", zones) as trace:
+        gaps = column(trace.gpu().gaps, "host_zone", "idle_ns")
+    assert gaps == {"backward": 600, "MmBackward": 150, "(no zone)": 150, "forward": 100}
+
+
 def test_stacks_lead_through_a_flow_to_the_forward_operator(tmp_path):
     with importing(tmp_path / "t.zones") as ingest:
         cpu = ingest.context("python", "cpu")

@@ -61,6 +61,6 @@ def _part_usage(part: Part, query: Query, key: str) -> GpuUsage[pa.Table]:
         activity.of_contexts(part, devices),
         activity.of_tracks(part, devices),
         launchers.of_work(part, work, key),
-        gaps.of_devices(part, devices, key),
+        gaps.of_devices(part, devices),
         suspects,
     )

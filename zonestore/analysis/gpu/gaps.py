@@ -2,11 +2,13 @@
 
 The host is the thread that launched the work which ends the gap. Each moment of a gap goes to the innermost zone
 of that thread that takes a tenth of the gap or more, so that a long gap names the data loader and not the many
-small operators in it.
+small operators in it. A moment in which that thread has no such zone goes to another thread that feeds the GPU:
+PyTorch's autograd thread rests between operators while the main thread is in `backward`.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -29,31 +31,57 @@ _PARTS_OF_A_GAP = 10
 _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
 
 
-def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
+@dataclass
+class _Gaps:
+    """Idle intervals of one GPU, in order, to be shared out among the zones of one lane."""
+
+    device: int
+    lane: int
+    starts: Ints
+    ends: Ints
+    # The lane that gets what this one leaves, or -1.
+    heir: int = -1
+    # The starts and ends of the parts that this lane took. They are kept only for an heir.
+    taken: list[Ints] = field(default_factory=list)
+
+    def take(self, starts: Ints, ends: Ints) -> None:
+        """Records what these outermost zones take. They are in order and do not overlap."""
+        firsts = self.ends.searchsorted(starts, "right")
+        counts = np.maximum(self.starts.searchsorted(ends) - firsts, 0)
+        gaps = np.arange(counts.sum()) + np.repeat(firsts - np.cumsum(counts) + counts, counts)
+        since, until = self.starts[gaps], self.ends[gaps]
+        shared = np.stack([np.maximum(since, starts.repeat(counts)), np.minimum(until, ends.repeat(counts))])
+        self.taken.append(shared[:, shared[1] - shared[0] >= np.maximum((until - since) // _PARTS_OF_A_GAP, 1)])
+
+
+def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
     """A row for each host zone and each call within it."""
-    by_lane: defaultdict[int, list[Ints]] = defaultdict(list)
-    idle_ns = 0
+    shares = []
     # For each lane, the longest span of the work that it feeds.
     spans_ns = np.zeros(part.lanes.num_rows + 1, np.int64)
-    for work in devices:
+    for device, work in enumerate(devices):
         after, since = work.gaps()
-        lanes = _host_lanes(part, work)[after]
+        lanes = _host_lanes(part, work)
+        feeders, launches = np.unique(lanes, return_counts=True)
+        spans_ns[feeders] = np.maximum(spans_ns[feeders], work.start_ns[-1] - work.end_ns.min())
+        busiest, second, *_ = *feeders[np.argsort(-launches, kind="stable")].tolist(), -1
+        lanes, until = lanes[after], work.start_ns[after]
         for lane in np.unique(lanes).tolist():
-            starts, ends = since[lanes == lane], work.start_ns[after][lanes == lane]
-            sums = np.cumsum(ends - starts)
-            by_lane[lane].append(np.column_stack([starts, ends, sums - (ends - starts)]))
-            idle_ns += int(sums[-1])
-            spans_ns[lane] = max(spans_ns[lane], work.start_ns[-1] - work.end_ns.min())
-    if not by_lane:
+            heir = second if lane == busiest else busiest
+            shares.append(_Gaps(device, lane, since[lanes == lane], until[lanes == lane], heir))
+    if not shares:
         return _SCHEMA.empty_table()
 
+    idle_ns = sum((gaps.ends - gaps.starts).sum() for gaps in shares)
     parents = part.store.array("paths", "parent_id")
-    own = _overlaps(part, by_lane)
+    own = _overlaps(part, shares)
+    own += _overlaps(part, _left_to_heirs(shares))
     np.subtract.at(own, parents[parents >= 0], own[parents >= 0])
     own[part.paths_with("role", "profiler")] = 0
     paths = np.flatnonzero(own > 0)
     hosts = _named_by(part, paths, spans_ns[part.store.array("paths", "lane_id")[paths]])
-    names = part.path_column(key)
+    # A counter in a name would scatter its idle time over thousands of rows.
+    names = part.path_column("stem")
     calls = pc.if_else(hosts != paths, names.take(paths), None)
     rest = pa.table([[NO_ZONE], [None], [idle_ns - own[paths].sum()]], schema=_SCHEMA)
     return pa.concat_tables([pa.table([names.take(hosts), calls, own[paths]], schema=_SCHEMA), rest])
@@ -88,9 +116,27 @@ def _host_lanes(part: Part, work: Work) -> Ints:
     return np.full(len(linked), busiest)
 
 
-def _overlaps(part: Part, by_lane: dict[int, list[Ints]]) -> Ints:
+def _left_to_heirs(shares: Sequence[_Gaps]) -> list[_Gaps]:
+    edges: defaultdict[tuple[int, int], list[Ints]] = defaultdict(list)
+    for gaps in shares:
+        if gaps.heir >= 0:
+            edges[gaps.device, gaps.heir] += [np.stack([gaps.starts, gaps.ends]), *(part[::-1] for part in gaps.taken)]
+    left = []
+    for (device, heir), pieces in edges.items():
+        # What is left starts where a gap starts or a taken part ends, and ends at the next edge of the other sort.
+        starts, ends = np.sort(np.concatenate(pieces, axis=1))
+        if (remains := ends > starts).any():
+            left.append(_Gaps(device, heir, starts[remains], ends[remains]))
+    return left
+
+
+def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
     """For each path, the gaps' time that goes to its zones or to zones below them."""
     lanes, depths = part.store.array("paths", "lane_id"), part.store.array("paths", "depth")
+    by_lane: defaultdict[int, list[tuple[_Gaps, Ints]]] = defaultdict(list)
+    for gaps in shares:
+        lengths = gaps.ends - gaps.starts
+        by_lane[gaps.lane].append((gaps, np.column_stack([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths])))
     scan = Scan(part, Query(Selection(), part.store.extensions))
     scan.paths &= np.isin(lanes, list(by_lane))
 
@@ -106,8 +152,12 @@ def _overlaps(part: Part, by_lane: dict[int, list[Ints]]) -> Ints:
                 lane = int(lanes[paths[first]])
                 states = np.full((len(by_lane[lane]), part.blocks.levels + 1), EARLIEST)
             run = slice(first, end)
-            for gaps, state in zip(by_lane[lane], states, strict=True):
-                _loops.overlap_gaps(paths[run], depths, starts[run], ends[run], gaps, _PARTS_OF_A_GAP, state, overlaps)
+            for (gaps, rows), state in zip(by_lane[lane], states, strict=True):
+                if gaps.heir >= 0:
+                    outermost = first + np.flatnonzero(depths[paths[run]] == 0)
+                    reach = np.maximum.accumulate(np.append(state[0], ends[outermost]))
+                    gaps.take(np.maximum(starts[outermost], reach[:-1]), reach[1:])
+                _loops.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
     return overlaps
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from expected import SAMPLES
 
@@ -99,3 +101,11 @@ def test_the_hip_calls_of_a_perfetto_trace_are_calls():
     assert len(expected)
     assert sorted(trace.calls(layer="HIP_RUNTIME_API")["id"]) == sorted(expected["id"])
     assert "api_kind" in expected.columns
+
+
+def test_the_cuda_calls_of_a_tracy_capture_are_calls():
+    with zonestore.open(Path(__file__).parents[2] / "examples" / "cuda-base.tracy") as trace:
+        calls = trace.calls(match="^cu(da)?LaunchKernel$")
+        assert trace.calls(name="Render").is_empty()
+    pair = [("CUDA_RUNTIME_API", "cudaLaunchKernel", 0), ("CUDA_DRIVER_API", "cuLaunchKernel", 1)]
+    assert calls.select("api_kind", "name", "level").rows() == pair * 900

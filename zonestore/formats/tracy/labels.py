@@ -18,6 +18,7 @@ _SLOT_BITS = 16
 # Tracy's CUDA back end records its own work. It also reports the program's API calls, under the calls' names.
 _PROFILER_FILES = r"(?:^|[/\\])TracyCUDA\.hpp$"
 _API_CALLS = r"^cu(?:da)?[A-Z]"
+_RUNTIME_CALLS = r"^cuda[A-Z]"
 
 
 class Locations:
@@ -77,14 +78,18 @@ class Labels:
         own_names, functions, files = (self._strings.of_refs(records[field]) for field in ("name", "function", "file"))
         function, file = self._strings.texts(functions), self._strings.texts(files)
         name = pc.coalesce(self._strings.texts(np.where(renamed, renamed, own_names)), function).fill_null(UNKNOWN)
-        role, activity = roles_of(name), None
+        role, columns = roles_of(name), {}
         if self._gpu:
-            activity = pc.if_else(pc.equal(role, "work"), activities_of(name), pa.scalar(None, TEXT))
+            columns["activity"] = pc.if_else(pc.equal(role, "work"), activities_of(name), pa.scalar(None, TEXT))
         else:
             in_profiler = pc.match_substring_regex(file, _PROFILER_FILES).fill_null(False)
-            role = pc.if_else(pc.and_not(in_profiler, pc.match_substring_regex(name, _API_CALLS)), "profiler", role)
+            is_call = pc.and_(in_profiler, pc.match_substring_regex(name, _API_CALLS))
+            role = pc.if_else(pc.and_not(in_profiler, is_call), "profiler", role)
+            layer = pc.if_else(pc.match_substring_regex(name, _RUNTIME_CALLS), "CUDA_RUNTIME_API", "CUDA_DRIVER_API")
+            columns["api_kind"] = pc.if_else(is_call, layer, None).cast(TEXT)
+            columns["operation"] = pc.if_else(is_call, name, None)
         lines = records["line"].astype(np.int32)
         first = self._ingest.add_labels(
-            name, role=role, activity=activity, function=function, file=file, line=pa.array(lines, mask=lines <= 0)
+            name, role=role, function=function, file=file, line=pa.array(lines, mask=lines <= 0), **columns
         )
         return np.arange(first, first + len(keys))

@@ -104,6 +104,16 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.parametrize(("name", "status"), [("tick", 1), ("other", 2)])
+def test_a_closed_pipe_does_not_pass_a_gate(tmp_path, name, status):
+    build(tmp_path / "a.zones", [Zone("tick", start, 10) for start in range(0, 900, 30)]).close()
+    build(tmp_path / "b.zones", [Zone(name, start, 30) for start in range(0, 900, 30)]).close()
+    command = [sys.executable, "-m", "zonestore", "compare", "a.zones", "b.zones", "--gate"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.close()
+        assert process.wait() == status
+
+
 def test_a_query_that_the_indexes_answer_imports_neither_polars_nor_parquet(path):
     script = "import sys; from zonestore.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, "stats", path], encoding="utf-8").split()

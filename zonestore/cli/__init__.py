@@ -10,8 +10,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -82,13 +82,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     notes = logging.StreamHandler(sys.stderr)
     notes.setFormatter(logging.Formatter("note: %(message)s"))
     logging.getLogger("zonestore").addHandler(notes)
+    status = None
     try:
-        status = _run(sys.argv[1:] if argv is None else list(argv))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has all it wants. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        with until_the_pipe_closes():
+            status = _run(sys.argv[1:] if argv is None else list(argv))
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except (ZonestoreError, OSError, MemoryError) as error:
@@ -99,6 +96,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         logging.getLogger("zonestore").removeHandler(notes)
     return status or 0
+
+
+@contextmanager
+def until_the_pipe_closes() -> Iterator[None]:
+    """Ends the block quietly once the reader of standard output has all that it wants."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:

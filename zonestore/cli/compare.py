@@ -13,7 +13,7 @@ from zonestore.analysis.compare import Result, Run, Thresholds, compare
 from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.selection import Selection, select
-from zonestore.cli import options, output
+from zonestore.cli import options, output, until_the_pipe_closes
 from zonestore.model.errors import QueryError, ZonestoreError
 from zonestore.model.notes import note
 
@@ -75,7 +75,9 @@ def run(arguments: argparse.Namespace) -> int:
         from zonestore.picture import of_comparison
 
         of_comparison(base, candidate, result, group_names=arguments.group_names).save(arguments.output)
-    _print(result, arguments)
+    # A gate must fail under `| head` too.
+    with until_the_pipe_closes():
+        _print(result, arguments)
     if not result.rows.num_rows:
         output.note_nothing(*base[0])
     if result.inconclusive and arguments.gate:

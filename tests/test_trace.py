@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import duckdb
@@ -27,6 +28,9 @@ def trace(tmp_path_factory):
     ("filters", "ids"),
     [
         ({"name": ["blur", "copy"]}, [3, 4]),
+        ({"match": ["(?i)^BL", "py$", "DRAW"]}, [3, 4]),
+        ({"match": []}, []),
+        ({"under": ["frame", "blur"]}, [1, 2]),
         ({"kind": "GPU", "track": "stream 9"}, [4]),
         ({"longer_than": "1 us", "shorter_than": timedelta(microseconds=5)}, [1]),
         ({"longer_than": "1.999µs"}, [0, 1]),
@@ -58,6 +62,9 @@ def test_filters_choose_these_zones(trace, filters, ids):
         ({"where": pl.col("duration_ns") > pl.col("duration_ns").mean()}, "compares zones with each other"),
         ({"where": pl.col("depth") + 1}, "not true or false"),
         ({"since": "2s", "until": "1s"}, "before it starts"),
+        ({"match": re.compile("blur")}, "a string or a list"),
+        ({"name": b"blur"}, "a string or a list"),
+        ({"frame": 3, "frame_set": 1}, "the name of a set"),
         ({"nmae": "x"}, "no filter 'nmae'"),
     ],
 )

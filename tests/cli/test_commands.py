@@ -31,6 +31,12 @@ def test_json_has_exact_figures_and_arguments_as_an_object(cli, path):
     assert paths == [["frame", name] for name in sorted(NASTY)]
 
 
+def test_a_repeated_filter_is_never_dropped(cli, path):
+    rows = cli("stats", path, "--match", "^fr", "--match", "^bl", "--format", "json").json
+    assert [row["name"] for row in rows] == ["frame", "blur"]
+    assert "give it once" in cli("stats", path, "--frame", "1", "--frame", "7").err
+
+
 def test_a_table_shows_readable_units(cli, path):
     assert cli("stats", path, "--name", "blur").out.splitlines() == [
         "kind  name  count    total     self      min     mean      max",

@@ -45,8 +45,8 @@ class Scan:
 
             schema = query.schema_of(expressions.columns_of(expression))
             self._plan(_Test(schema, partial(expressions.holds, expression)))
-        for name in selection.under:
-            named = self._path_mask(Condition("name", "in", (name,)))
+        for names in selection.under:
+            named = self._path_mask(Condition("name", "in", names))
             self.paths &= _loops.sum_above(part.store.array("paths", "parent_id"), named) > named
 
     @property

@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -17,18 +18,18 @@ Names = str | Iterable[str] | None
 
 
 class Filters(TypedDict, total=False):
-    """The keywords that every query takes. A list of names or ranks means any of them."""
+    """The keywords that every query takes. A list of names, patterns or ranks means any of them."""
 
     kind: Names
     context: Names
     track: Names
     name: Names
-    match: str | None
+    match: Names
     category: Names
     role: Names
     rank: int | Iterable[int] | None
     host: Names
-    under: str | None
+    under: Names
     longer_than: Time | None
     shorter_than: Time | None
     since: Time | None
@@ -64,7 +65,7 @@ class Selection:
 
     conditions: tuple[Condition, ...] = ()
     expressions: tuple["pl.Expr", ...] = ()
-    under: tuple[str, ...] = ()
+    under: tuple[tuple[str, ...], ...] = ()
     since_ns: tuple[int, ...] = ()
     until_ns: tuple[int, ...] = ()
     frames: tuple[Frames, ...] = ()
@@ -98,7 +99,7 @@ def select(**filters: Unpack[Filters]) -> Selection:
         if column in given
     ]
     if "match" in given:
-        conditions.append(Condition("name", "~", str(given["match"])))
+        conditions.append(_matching(_texts("match", given["match"])))
     for name, operator in (("longer_than", ">"), ("shorter_than", "<")):
         if name in given:
             conditions.append(Condition("duration_ns", operator, parse_time(given[name])))
@@ -109,9 +110,11 @@ def select(**filters: Unpack[Filters]) -> Selection:
         raise QueryError(f"the window ends ({given['until']}) before it starts ({given['since']})")
     if "frame_set" in given and "frame" not in given:
         raise QueryError("a frame set selects nothing by itself: give the frame too")
+    if not isinstance(given.get("frame_set", ""), str):
+        raise QueryError(f"frame_set takes the name of a set, not {given['frame_set']!r}")
     selection = Selection(
         tuple(conditions),
-        under=(given["under"],) if "under" in given else (),
+        under=(_texts("under", given["under"]),) if "under" in given else (),
         since_ns=since,
         until_ns=until,
         frames=(Frames(*_frame_range(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
@@ -128,12 +131,25 @@ def _listed(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
+def _texts(filter: str, value: Any) -> tuple[str, ...]:
+    texts = _listed(value)
+    if not all(isinstance(text, str) for text in texts):
+        raise QueryError(f"{filter} takes a string or a list of strings, not {reprlib.repr(value)}")
+    return texts
+
+
+def _matching(patterns: tuple[str, ...]) -> Condition:
+    if not patterns:
+        return Condition("name", "in", ())
+    return Condition("name", "~", "|".join(f"(?:{one})" for one in patterns) if len(patterns) > 1 else patterns[0])
+
+
 def _choices(column: str, value: Any) -> tuple[Any, ...]:
-    values = _listed(value)
+    values = _listed(value) if column == "rank" else _texts(column, value)
     if column not in _CHOICES:
         return values
     for choice in values:
-        if str(choice).lower() not in _CHOICES[column]:
+        if choice.lower() not in _CHOICES[column]:
             raise QueryError(f"{choice!r} is not a {column}; choose from {', '.join(_CHOICES[column])}")
     return tuple(choice.lower() for choice in values)
 

@@ -20,7 +20,7 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
     """Names the first filter on a name that no zone passes, with the nearest names that there are."""
     if not dataset.zone_count:
         return "the trace has no zones"
-    for condition in (*selection.conditions, *(Condition("name", "in", (name,)) for name in selection.under)):
+    for condition in (*selection.conditions, *(Condition("name", "in", names) for names in selection.under)):
         if condition.operator not in ("in", "has", "~", "="):
             continue
         if not next(dataset.each(Part.by_path, condition.column, among=[0])):

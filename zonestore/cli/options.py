@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 _MOST_WARNINGS_SHOWN = 20
 
 
+class _Once(argparse.Action):
+    """For a filter that one might expect to add up like the names, and of which argparse would keep only the last."""
+
+    def __call__(self, _: object, arguments: argparse.Namespace, value: object, option: str | None = None) -> None:
+        if getattr(arguments, self.dest) is not None:
+            raise argparse.ArgumentError(self, f"give it once, as {self.metavar}")
+        setattr(arguments, self.dest, value)
+
+
 def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
     """All that a command takes which asks one question of one trace."""
     parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
@@ -38,23 +47,27 @@ def add_group_names(parser: argparse.ArgumentParser) -> None:
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "filters", "All must hold. Repeat a name to allow several. A TIME has a unit: 250us."
+        "filters", "All must hold. Repeat a name or a pattern to allow several. A TIME has a unit: 250us."
     )
     group.add_argument("--kind", action="append", metavar="cpu|gpu")
     group.add_argument("--context", action="append", metavar="NAME", help="a process or a GPU, as `info` names it")
     group.add_argument("--track", action="append", metavar="NAME", help="a thread or a stream")
     group.add_argument("--name", action="append", help="zones of exactly this name")
-    group.add_argument("--match", metavar="REGEX", help="zones with this anywhere in their name; (?i) ignores case")
+    group.add_argument(
+        "--match", action="append", metavar="REGEX", help="zones with this anywhere in their name; (?i) ignores case"
+    )
     group.add_argument("--category", action="append", metavar="NAME")
     group.add_argument("--role", action="append", metavar="|".join(ROLES))
     group.add_argument("--rank", action="append", type=whole_number, metavar="N")
     group.add_argument("--host", action="append", metavar="NAME")
-    group.add_argument("--under", metavar="NAME", help="zones within a zone of this name")
+    group.add_argument("--under", action="append", metavar="NAME", help="zones within a zone of this name")
     group.add_argument("--longer-than", metavar="TIME")
     group.add_argument("--shorter-than", metavar="TIME")
     group.add_argument("--since", metavar="TIME", help="a window from this time after the earliest start")
     group.add_argument("--until", metavar="TIME", help="a window up to this time")
-    group.add_argument("--frame", metavar="N[..M]", help="the window of a frame or step, or of a range of them")
+    group.add_argument(
+        "--frame", action=_Once, metavar="N[..M]", help="the window of a frame or step, or of a range of them"
+    )
     group.add_argument("--frame-set", metavar="NAME", help="for --frame, a set other than the main one")
     group.add_argument("--where", action="append", metavar="'COLUMN>VALUE'", help="also = != < <= >=, and args.KEY")
 

@@ -19,7 +19,7 @@ def describe(selection: Selection) -> str:
     words = [
         *map(_condition, selection.conditions),
         *map(str, selection.expressions),
-        *(f"a caller {name}" for name in selection.under),
+        *(f"a caller {' or '.join(names)}" for names in selection.under),
         *(f"time from {units.offset(ns)}" for ns in selection.since_ns),
         *(f"time until {units.offset(ns)}" for ns in selection.until_ns),
     ]

@@ -1,3 +1,4 @@
+import io
 import re
 from datetime import timedelta
 
@@ -71,6 +72,37 @@ def test_filters_choose_these_zones(trace, filters, ids):
 def test_a_bad_filter_names_its_fault(trace, filters, message):
     with pytest.raises(zonestore.QueryError, match=message):
         trace.stats(**filters)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda trace: zonestore.open(3),
+        lambda trace: zonestore.open(io.BytesIO(b"[]")),
+        lambda trace: zonestore.open(trace, offset=3),
+        lambda trace: zonestore.compare(trace, 3),
+        lambda trace: trace.stats(by=["name", "track"]),
+        lambda trace: trace.search(limit=2.5),
+        lambda trace: trace.histogram(bins="3"),
+        lambda trace: trace.flame(max_depth=None),
+        lambda trace: trace.flame(base="base.zones"),
+        lambda trace: trace.ancestors("a"),
+        lambda trace: trace.calls(layer=3),
+        lambda trace: trace.save(io.BytesIO()),
+    ],
+)
+def test_an_argument_of_the_wrong_type_raises_one_of_our_errors(trace, call):
+    with pytest.raises(zonestore.ZonestoreError):
+        call(trace)
+
+
+def test_arguments_take_their_natural_forms(trace):
+    assert trace.stats(percentiles="95").columns[-2:] == ["max_ns", "p95_ns"]
+    assert trace.children({0})["id"].to_list() == [1, 2]
+    table = trace.scan().collect()
+    result = zonestore.compare(table, trace, also_base=table, also_candidate=None)
+    assert set(result.rows["verdict"]) == {"same"}
+    assert zonestore.compare(trace, trace, name="absent").shifts.schema == result.shifts.schema
 
 
 def test_filters_add_up_and_move_nothing(trace):

@@ -1,18 +1,18 @@
 """`zonestore.compare`, and the `Comparison` that it gives."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Unpack, get_type_hints
 
 import polars as pl
 
 from zonestore import trace
 from zonestore.analysis import compare as analysis
 from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
-from zonestore.analysis.selection import Filters, Selection, select
-from zonestore.files.inputs import PathLike
+from zonestore.analysis.selection import Filters, Selection, listed, select
+from zonestore.files.inputs import PathLike, is_table
 from zonestore.render.compare import headline, markdown_lines
 from zonestore.trace import Trace
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 # What `zonestore.open` takes, or what it gives.
 Input = Trace | PathLike | Iterable[PathLike]
-_SINGLE = (Trace, str, os.PathLike)
 _Sides = tuple[list[analysis.Run], list[analysis.Run]]
 
 
@@ -50,15 +49,15 @@ def compare(
         group_names: Match names that differ only in a counter or an address.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
-    sides = partial(_opened, _listed(base, also_base), _listed(candidate, also_candidate), selection)
+    sides = partial(_opened, _runs(base, also_base), _runs(candidate, also_candidate), selection)
     with sides() as runs:
         return Comparison(analysis.compare(*runs, thresholds, per=per, group_names=group_names), sides, group_names)
 
 
-def _listed(first: Input, more: Input | Iterable[Input]) -> list[Input]:
+def _runs(first: Input, more: Input | Iterable[Input]) -> list[Input]:
     """The runs of a side, in a form that can be opened twice."""
-    runs = [first, *([more] if isinstance(more, _SINGLE) else more)]
-    return [run if isinstance(run, _SINGLE) else list(run) for run in runs]
+    runs = [first, *([more] if is_table(more) else listed(more))]
+    return [list(run) if isinstance(run, Iterator) else run for run in runs]
 
 
 @contextmanager
@@ -103,7 +102,7 @@ class Comparison:
     @cached_property
     def shifts(self) -> pl.DataFrame:
         """A row for each kind, with the `ratio` by which all of its work moved."""
-        return pl.DataFrame(self._result.shifts)
+        return pl.DataFrame(list(map(asdict, self._result.shifts)), schema=get_type_hints(analysis.Shift))
 
     def markdown(self, limit: int | None = 20) -> str:
         """A comment for a pull request, with at most `limit` changed names."""

@@ -1,8 +1,9 @@
 """`Trace`, through which the library asks every question."""
 
+import io
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -20,13 +21,13 @@ from zonestore.analysis.flame_difference import difference
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.query import Query
-from zonestore.analysis.selection import Filters, Names, Selection, select
+from zonestore.analysis.selection import Filters, Names, Selection, listed, select
 from zonestore.files import saving
 from zonestore.files.inputs import Input, PathLike, is_table
 from zonestore.files.opening import OpenOptions, open_dataset
 from zonestore.model.arrays import Ints
 from zonestore.model.contexts import Context, Track
-from zonestore.model.errors import QueryError
+from zonestore.model.errors import InputError, OutputError, QueryError
 from zonestore.model.kinds import Kinds, kinds_from_rows
 from zonestore.model.times import Time
 from zonestore.model.warnings import TraceWarning
@@ -66,7 +67,8 @@ def open(
         jobs: The number of processes that work on many files. The default is one for each core, where that pays.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to work there instead.
     """
-    listed: Any = [inputs] if isinstance(inputs, str | os.PathLike) or is_table(inputs) else inputs
+    if not isinstance(offset, Mapping | None):
+        raise QueryError(f"offset maps ranks, files or hosts to times, as in {{3: '-250us'}}; {offset!r} does not")
     options = OpenOptions(
         merge_streams=merge_streams,
         strict=strict,
@@ -77,7 +79,16 @@ def open(
         jobs=jobs,
         scheduler=scheduler,
     )
-    return Trace(open_dataset(listed, options), Selection())
+    return Trace(open_dataset(_inputs(inputs), options), Selection())
+
+
+def _inputs(given: Any) -> list[Any]:
+    is_one = is_table(given) or isinstance(given, bytes | io.IOBase)
+    inputs = [given] if is_one else list(listed(given))
+    for one in inputs:
+        if not (isinstance(one, str | os.PathLike) or is_table(one)):
+            raise InputError(f"a trace is opened from a path or a table, not from {type(one).__name__}")
+    return inputs
 
 
 class Trace:
@@ -172,7 +183,7 @@ class Trace:
             percentiles: Adds exact nearest-rank percentiles, as in `p99_ns` for 99.
             group_names: One row for names that differ only in a counter or an address, as `compare` has.
         """
-        wanted = list(percentiles) if isinstance(percentiles, Iterable) else [percentiles]
+        wanted = listed(percentiles)
         return pl.DataFrame(stats.stats(self._dataset, self._selected(filters), by, wanted, group_names=group_names))
 
     def search(
@@ -205,7 +216,7 @@ class Trace:
             failed: Only calls that returned an error or never returned, and the zones that hold them.
             limit: The most rows to return.
         """
-        layers = [layer] if isinstance(layer, str) else layer or ()
+        layers = map(str, listed(layer))
         return pl.DataFrame(calls.calls(self._dataset, self._selected(filters), layers, failed=failed, limit=limit))
 
     def histogram(
@@ -240,7 +251,7 @@ class Trace:
         tree = shape(self._dataset, self._selected(filters))
         if base is None:
             return pl.DataFrame(tree.table())
-        return pl.DataFrame(difference(shape(base._dataset, base._selected(filters)), tree).table())
+        return pl.DataFrame(difference(shape(*_base(base, filters)), tree).table())
 
     def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
         """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
@@ -296,7 +307,7 @@ class Trace:
         return of_flame(
             self._dataset,
             self._selected(filters),
-            None if base is None else Run(base._dataset, base._selected(filters)),
+            None if base is None else Run(*_base(base, filters)),
             inverted=inverted,
             under_launch=under_launch,
             max_depth=max_depth,
@@ -329,6 +340,8 @@ class Trace:
         The file appears whole or not at all. A further suffix `.gz` or `.zst` compresses it. A name that ends in
         `/` is a folder, which gets a `.zones` file for each input.
         """
+        if not isinstance(path, str | os.PathLike):
+            raise OutputError(f"a trace is saved under a path, not to {type(path).__name__}")
         saving.save(self._dataset, self._selection, path, format)
 
     @cached_property
@@ -345,10 +358,16 @@ class Trace:
         return pl.DataFrame(search.describe(self._dataset, Query.of(self._dataset, Selection()), ids))
 
 
+def _base(base: Trace, filters: Filters) -> tuple[Dataset, Selection]:
+    if not isinstance(base, Trace):
+        raise QueryError(f"the base is a Trace, as `zonestore.open` gives it, not {type(base).__name__}")
+    return base._dataset, base._selected(filters)
+
+
 def _as_ids(ids: int | Iterable[int]) -> Ints:
-    listed: Any = [ids] if isinstance(ids, numbers.Integral) else ids
+    column: Any = listed(ids) if isinstance(ids, numbers.Integral | str | Set) else ids
     try:
-        given = pl.Series(listed, dtype=pl.Int64)
+        given = pl.Series(column, dtype=pl.Int64)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise QueryError("ids are whole numbers, such as those in the column `id` of a search") from error
     return np.asarray(given.drop_nulls())

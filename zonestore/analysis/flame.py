@@ -11,7 +11,7 @@ from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
 from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
+from zonestore.analysis.selection import Selection, check_count
 from zonestore.analysis.totals import path_totals
 from zonestore.analysis.trees import (
     COUNT,
@@ -26,7 +26,6 @@ from zonestore.analysis.trees import (
     path_tree,
 )
 from zonestore.model.arrays import Ints, distinct_rows
-from zonestore.model.errors import QueryError
 from zonestore.model.notes import note
 
 DEFAULT_MAX_DEPTH = 1000
@@ -42,8 +41,7 @@ def flame(
     max_depth: int = DEFAULT_MAX_DEPTH,
 ) -> CallTree:
     """The tree in reading order: each node before its children, the widest sibling first."""
-    if max_depth < 1:
-        raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
+    check_count("the maximum depth", max_depth, 1)
     tree = call_tree(dataset, selection, under_launch=under_launch, group_names=group_names)
     if (levels := tree.depths.max(initial=0) + 1) > max_depth:
         note(f"the call tree has {levels} levels; those past {max_depth} are folded into level {max_depth}")

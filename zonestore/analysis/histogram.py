@@ -9,7 +9,7 @@ from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
+from zonestore.analysis.selection import Selection, check_count
 from zonestore.analysis.stats import summary
 from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import QueryError
@@ -21,8 +21,7 @@ MOST_BINS = 100_000
 
 def histogram(dataset: Dataset, selection: Selection, bins: int = DEFAULT_BINS, scale: Scale = "log") -> pa.Table:
     """A bin holds the durations from `low_ns` up to, but without, `high_ns`."""
-    if not 1 <= bins <= MOST_BINS:
-        raise QueryError(f"the number of bins must be from 1 to {MOST_BINS}, not {bins}")
+    check_count("the number of bins", bins, 1, MOST_BINS)
     if scale not in ("log", "linear"):
         raise QueryError(f"{scale!r} is not a scale; choose from log, linear")
     query = Query.of(dataset, selection)

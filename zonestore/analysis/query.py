@@ -42,6 +42,8 @@ class Query:
         return replace(self, selection=self.selection.having(column, operator, value))
 
     def field(self, column: str) -> pa.Field:
+        if not isinstance(column, str):
+            raise QueryError(f"{column!r} is not the name of one column")
         for schema in (self.extensions, COLUMNS):
             if column in schema.names:
                 return schema.field(column)

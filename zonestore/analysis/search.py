@@ -12,7 +12,7 @@ from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
 from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
+from zonestore.analysis.selection import Selection, check_count
 from zonestore.analysis.threads import threaded
 from zonestore.analysis.zones import extension_columns, fetch
 from zonestore.model.arrays import Ints, to_numpy
@@ -41,8 +41,8 @@ def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, s
     """The first zones in this order, with these columns, of which `id` must be one."""
     if sort not in SORTS:
         raise QueryError(f"{sort!r} is not an order; choose from {', '.join(SORTS)}")
-    if limit is not None and limit < 0:
-        raise QueryError(f"the limit cannot be negative, as {limit} is")
+    if limit is not None:
+        check_count("the limit", limit, 0)
     return dataset.reduce(partial(_best, limit), _first_of_part, query, sort, limit, schema).drop_columns(_KEY)
 
 

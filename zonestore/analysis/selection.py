@@ -103,7 +103,7 @@ def select(**filters: Unpack[Filters]) -> Selection:
     for name, operator in (("longer_than", ">"), ("shorter_than", "<")):
         if name in given:
             conditions.append(Condition("duration_ns", operator, parse_time(given[name])))
-    tests = _listed(given.get("where", ()))
+    tests = listed(given.get("where", ()))
     conditions += [_condition(test) for test in tests if isinstance(test, str)]
     since, until = ((parse_time(given[name]),) if name in given else () for name in ("since", "until"))
     if since and until and since > until:
@@ -127,12 +127,22 @@ def select(**filters: Unpack[Filters]) -> Selection:
     return selection
 
 
-def _listed(value: Any) -> tuple[Any, ...]:
+def check_count(what: str, count: object, least: int, most: int | None = None) -> None:
+    """For an argument such as a limit, which the library may be given in any type."""
+    if not isinstance(count, numbers.Integral) or int(count) < least or (most is not None and int(count) > most):
+        reach = "up" if most is None else f"to {most}"
+        raise QueryError(f"{what} must be a whole number from {least} {reach}, not {count!r}")
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """An argument that may be one value, several, or None."""
+    if value is None:
+        return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def _texts(filter: str, value: Any) -> tuple[str, ...]:
-    texts = _listed(value)
+    texts = listed(value)
     if not all(isinstance(text, str) for text in texts):
         raise QueryError(f"{filter} takes a string or a list of strings, not {reprlib.repr(value)}")
     return texts
@@ -145,7 +155,7 @@ def _matching(patterns: tuple[str, ...]) -> Condition:
 
 
 def _choices(column: str, value: Any) -> tuple[Any, ...]:
-    values = _listed(value) if column == "rank" else _texts(column, value)
+    values = listed(value) if column == "rank" else _texts(column, value)
     if column not in _CHOICES:
         return values
     for choice in values:

@@ -1,5 +1,6 @@
 """Decides which differences are real, and which of those fail a gate."""
 
+import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -41,7 +42,7 @@ class Thresholds:
 
     def __post_init__(self) -> None:
         for value in (self.change, self.share):
-            if not isinstance(value, int | float) or not 0 <= value < np.inf:
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
                 raise QueryError(f"{value!r} is not a threshold: give a fraction from 0 up, such as 0.1 for 10%")
 
 

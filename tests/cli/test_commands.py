@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from building import Zone, build
+from expected import SAMPLES
 
 from zonestore.cli import COMMANDS, command_parser
 
@@ -29,6 +30,33 @@ def test_json_has_exact_figures_and_arguments_as_an_object(cli, path):
     assert (frame["args"], frame["self_ns"], blur["args"], blur["stack"]) == ({"text": "\x9bé"}, 8850, {}, ["blur"])
     paths = [row["path"] for row in cli("flame", path, "--under", "frame", "--format", "json").json]
     assert paths == [["frame", name] for name in sorted(NASTY)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["gpu", "--name", "blurr"], "did you mean 'blur'"),
+        (["stats", "--kind", "gpu", "--under", "frame"], "--under-launch"),
+    ],
+)
+def test_an_empty_answer_says_what_to_try(cli, path, arguments, hint):
+    assert hint in cli(*arguments, path).err
+
+
+def test_suggestions_reach_a_names_family_and_skip_its_repeats(cli, tmp_path):
+    names = ["cudaMemsetAsync", "cudaLaunchKernel", *(f"aten::mm, op_id = {n}" for n in range(9))]
+    build(tmp_path / "t.zones", [Zone(name, start, 1) for start, name in enumerate(names)]).close()
+    assert "'cudaMemsetAsync'" in cli("stats", tmp_path / "t.zones", "--name", "cudaMaloc").err
+    assert cli("stats", tmp_path / "t.zones", "--name", "aten::mm").err.count("op_id") == 1
+
+
+def test_a_filter_on_time_says_that_a_log_has_none(cli):
+    assert "has no times" in cli("stats", SAMPLES / "sycl" / "made_ur_l0.log", "--longer-than", "1us").err
+
+
+def test_gpu_prints_one_table_in_any_format(cli, path):
+    assert cli("gpu", path, "--table", "launchers", "--format", "json").json[0]["gpu_ns"] == 1500
+    assert len(cli("gpu", path, "--table", "launchers").out.splitlines()) == 2
 
 
 def test_a_repeated_filter_is_never_dropped(cli, path):

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from zonestore.analysis.conditions import holds
 from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.naming import stems
 from zonestore.analysis.part import Part
 from zonestore.analysis.selection import Condition, Selection
 from zonestore.model.zone_event import TEXT
@@ -14,6 +15,8 @@ from zonestore.model.zone_event import TEXT
 _MOST_COMPARED = 20_000
 _SUGGESTED = 5
 _SHOWN_CHARACTERS = 80
+# Enough for a name of the same family, as `cudaMemsetAsync` is to `cudaMalloc`.
+_LOOSE_LIKENESS = 0.45
 
 
 def why_nothing(dataset: Dataset, selection: Selection) -> str:
@@ -35,7 +38,18 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
         return (
             f"{reason}; did you mean {', '.join(repr(name[:_SHOWN_CHARACTERS]) for name in near)}?" if near else reason
         )
-    return "no zone matches the filters" if selection else "the trace has no zones with a duration"
+    if not selection:
+        return "the trace has no zones with a duration"
+    columns = {condition.column for condition in selection.conditions}
+    if (selection.windowed or "duration_ns" in columns) and not any(dataset.each(_has_times)):
+        return "no zone matches: the trace has no times"
+    if selection.under and Condition("kind", "in", ("gpu",)) in selection.conditions:
+        return "no zone matches: a GPU zone is not under the CPU zones that launched it; see `flame --under-launch`"
+    return "no zone matches the filters"
+
+
+def _has_times(part: Part) -> bool:
+    return bool(part.path_timed.any())
 
 
 def _values(part: Part, column: str) -> pa.Array:
@@ -47,7 +61,12 @@ def _nearest(asked: str, names: list[str]) -> list[str]:
     if len(names) <= _SUGGESTED:
         return difflib.get_close_matches(asked, names, _SUGGESTED) or names
     wanted = asked.lower()
+    # Of thousands of names that differ in a counter, one is enough.
+    names = list(dict(zip(stems(pa.array(names, TEXT)).to_pylist(), names, strict=True)).values())
     containing = sorted((name for name in names if wanted in name.lower()), key=len)
     lowered = {name[:_SHOWN_CHARACTERS].lower(): name for name in names[:_MOST_COMPARED]}
-    similar = [lowered[name] for name in difflib.get_close_matches(wanted, lowered, _SUGGESTED)]
+    close = difflib.get_close_matches(wanted, lowered, _SUGGESTED)
+    if not close and not containing:
+        close = difflib.get_close_matches(wanted, lowered, _SUGGESTED, _LOOSE_LIKENESS)
+    similar = [lowered[name] for name in close]
     return list(dict.fromkeys(containing + similar))[:_SUGGESTED]

@@ -8,6 +8,7 @@ from zonestore.analysis.selection import select
 from zonestore.cli import options, output
 from zonestore.model.notes import note
 from zonestore.render.gpu import gpu_lines
+from zonestore.render.terminal import columns_of, layout
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore gpu train.pt.trace.json.gz --frame 5"
@@ -19,8 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
         choices=("contexts", "tracks", "launchers", "gaps", "suspects"),
-        default="tracks",
-        help="the one that --format csv prints; default %(default)s",
+        help="print only this one; the default for --format csv is tracks",
     )
     options.add_group_names(parser)
     options.add_query_options(parser)
@@ -31,8 +31,10 @@ def run(arguments: argparse.Namespace) -> None:
     dataset = options.opened(arguments)
     usage = gpu_usage(dataset, selection, group_names=arguments.group_names)
     limit = output.row_limit(arguments, _TABLE_ROWS)
-    if arguments.format == "csv":
-        output.print_table(getattr(usage, arguments.table), arguments, list)
+    if arguments.table or arguments.format == "csv":
+        output.print_table(
+            getattr(usage, arguments.table or "tracks"), arguments, lambda rows: layout(columns_of(rows))
+        )
     elif arguments.format == "json":
         contexts = {row["name"]: row | {"tracks": []} for row in usage.contexts.to_pylist()}
         for track in usage.tracks.to_pylist():
@@ -43,5 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
         output.print_lines(gpu_lines(usage, limit))
         output.note_more(arguments, sum(max(table.num_rows - _TABLE_ROWS, 0) for table in vars(usage).values()))
     if not usage.contexts.num_rows:
-        has_gpu = overview(dataset, select(kind="gpu")).contexts
-        note("no finished GPU work passes the filters" if has_gpu else f"{dataset.name}: the trace has no GPU zones")
+        if not overview(dataset, select(kind="gpu")).contexts:
+            note(f"{dataset.name}: the trace has no GPU zones")
+        elif not overview(dataset, selection).contexts:
+            output.note_nothing(dataset, selection)
+        else:
+            note("no finished GPU work passes the filters")

@@ -11,6 +11,7 @@ A reader's package has:
 A reader raises `InputError` with the cause alone. The importer puts the file's name before it.
 """
 
+import re
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
@@ -31,6 +32,9 @@ READERS: tuple[str, ...] = (
     "ftrace",
     "sycl",
 )
+
+
+_JSON_AFTER_TEXT = re.compile(rb'\n[\[{](?=[^\0]{0,4096}?"(?:traceEvents|ph)"\s*:)')
 
 
 class Output(NamedTuple):
@@ -78,4 +82,9 @@ def detect(source: Source) -> str:
             return format
     if source.head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError("the file is UTF-16 text; save it as UTF-8")
+    if events := _JSON_AFTER_TEXT.search(source.head):
+        line = source.head.count(b"\n", 0, events.start()) + 2
+        raise UnknownFormatError(
+            f"the file is not a trace as it stands: JSON starts on line {line}; remove what precedes it"
+        )
     raise UnknownFormatError("the file is not a trace in any format that zonestore reads")

@@ -191,6 +191,8 @@ def test_a_large_member_before_the_events_is_passed_over(read):
         ('{"name": "package", "version": 1}', "not a trace"),
         ('[{"name": "a"}, {"name": "b"}]', "not a trace"),
         ("[]", "not a trace"),
+        (f"// exported on Monday\n\n[{FIRST}]", "JSON starts on line 3"),
+        (f'```json\n{{"traceEvents": [{FIRST}]}}\n```', "JSON starts on line 2"),
         ('{"schemaVersion": 1, "devicePro', "cut short"),
         (f"[{FIRST}]".encode("utf-16"), "UTF-16"),
         (f"[{FIRST}]".encode("utf-16-be"), "UTF-16"),

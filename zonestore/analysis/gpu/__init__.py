@@ -35,10 +35,19 @@ class GpuUsage(Generic[Table]):
 
 
 def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
-    whole = dataset.reduce(_merged, _part_usage, Query.of(dataset, selection), "stem" if group_names else "name")
+    return in_order(sums(dataset, selection, group_names=group_names))
+
+
+def sums(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
+    """The usage in a form that can be `merged` with that of other GPUs."""
+    whole = dataset.reduce(merged, _part_usage, Query.of(dataset, selection), "stem" if group_names else "name")
     for row in whole.suspects.to_pylist():
         fate = "counted as they stand" if row["counted"] else "left out of all figures"
         note(f"impossible times: {row['count']:,} GPU zones {row['problem']} (id {row['example_id']}); they are {fate}")
+    return whole
+
+
+def in_order(whole: GpuUsage[pa.Table]) -> GpuUsage[pa.Table]:
     return GpuUsage(
         whole.contexts.sort_by([("busy_ns", "descending")]),
         whole.tracks.sort_by([("busy_ns", "descending")]),
@@ -48,7 +57,7 @@ def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = Fal
     )
 
 
-def _merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
+def merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
     whole = GpuUsage(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
     return replace(whole, launchers=launchers.merge(whole.launchers), gaps=gaps.merge(whole.gaps))
 

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import subprocess
 import sys
 
@@ -153,6 +154,12 @@ def test_a_query_that_the_indexes_answer_imports_neither_polars_nor_parquet(path
     loaded = subprocess.check_output([sys.executable, "-c", script, "stats", path], encoding="utf-8").split()
     assert "blur" in loaded
     assert not {"polars", "pyarrow.parquet"} & set(loaded)
+
+
+def test_a_command_leaves_an_installed_pandas_alone(tmp_path):
+    (tmp_path / "pandas.py").write_text("import os; os._exit(9)")
+    command = [sys.executable, "-m", "zonestore", "convert", SAMPLES.parents[1] / "examples/cuda-base.tracy", "o.zones"]
+    assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}).returncode == 0
 
 
 @pytest.mark.parametrize("command", COMMANDS)

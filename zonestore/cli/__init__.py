@@ -26,13 +26,9 @@ COMMANDS = {
     "histogram": "show how durations are spread",
     "flame": "show the call tree",
     "compare": "say what got slower between two traces, and gate a pull request",
-    #
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
-    #
     "stragglers": "find the ranks that the others wait for, and why",
-    #
     "calls": "print API calls in order, with their arguments and results",
-    #
     "kinds": "list tracing kinds and operations with their counts",
     "report": "write one HTML page with every view of a trace",
     "verify": "check every byte of a .zones file",
@@ -57,11 +53,10 @@ class _Version(argparse.Action):
 
 
 class _PandasRefuser:
-    """pyarrow tries once to import pandas, for its first array. Where that succeeds, a command takes twice as long."""
+    """pyarrow looks for pandas when it makes an array. Where it finds it, a command takes twice as long."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
-            sys.meta_path.remove(self)
             raise ModuleNotFoundError(name=name)
 
 
@@ -72,7 +67,9 @@ def run_as_process() -> NoReturn:
     # Most objects that a command makes are modules, which a collection would only walk through again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.meta_path.insert(0, _PandasRefuser())
+    # Dask would warn that its workers have a package which the caller lacks.
+    if not any(word.startswith("--scheduler") for word in sys.argv):
+        sys.meta_path.insert(0, _PandasRefuser())
     status = main()
     gc.freeze()
     sys.exit(status)

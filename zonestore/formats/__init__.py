@@ -51,11 +51,8 @@ class Output(NamedTuple):
 # a plural such as "frames". It raises `OutputError` with the cause alone.
 WRITERS: dict[str, Output] = {
     "chrome": Output("chrome.writer", (".json",), timeline=True),
-    #
     "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
-    #
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
-    #
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
     "folded": Output("folded", (".folded", ".collapsed")),
     "csv": Output("table.csv_writer", (".csv",), flat=True),

@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats._sublanes import Spreader
 from zonestore.formats.chrome import _encoder
 from zonestore.formats.chrome.dialect import SHIFT_KEY, STEP_FRAMES
 from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.export import Export
-from zonestore.model.times import LATEST, NO_START
+from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT, ZONE_EVENT
 
 _SLICE_ROWS = 1 << 14
@@ -41,9 +42,9 @@ class _Timeline:
     def __init__(self, export: Export) -> None:
         self.left_out = _never_written(export)
         self._export = export
-        self._spreader = _encoder.Spreader()
+        self._spreader = Spreader(export)
         self._labels = _encoder.Strings(_label_members(export.labels))
-        self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "depth", "ending")}
+        self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "ending")}
         self._lane_contexts = to_numpy(export.tracks["context_id"].take(export.lanes["track_id"])).astype(np.int64)
         self._recordings = to_numpy(export.contexts["recording"])
         # Perfetto takes a thread with the number of a process for its main one.
@@ -90,14 +91,16 @@ class _Timeline:
 
     def _events(self, zones: pa.RecordBatch) -> Iterator[bytes]:
         ids, paths = to_numpy(zones["id"]), to_numpy(zones["path_id"])
-        lanes, labels, depths, endings = (column[paths] for column in self._paths.values())
+        lanes, labels, endings = (column[paths] for column in self._paths.values())
         contexts = self._lane_contexts[lanes]
         started = to_numpy(zones["start_ns"].is_valid())
         starts = np.where(started, to_numpy(zones["start_ns"]) - self._zeros_ns[self._recordings[contexts]], NO_START)
         durations = np.where(endings < 0, endings, to_numpy(zones["duration_ns"]))
         if not started.all() and "zones without a start" not in self.left_out:
             self.left_out.append("zones without a start")
-        pids, tids = contexts + 1, self._spreader.spread(lanes, depths, starts, durations) + self._first_tid
+        # A zone whose end is lost becomes an async event, which takes no room on its thread.
+        sublanes, _ = self._spreader.spread(paths, starts, np.where(durations == LOST, 0, durations))
+        pids, tids = contexts + 1, sublanes.astype(np.int64) + self._first_tid
         if "launcher_id" in zones.column_names:
             launches, flow = (
                 to_numpy(zones["launcher_id"], -self._first_launch) + self._first_launch,

@@ -1,4 +1,4 @@
-"""speedscope's own file format, with an evented profile for each lane of a track."""
+"""speedscope's own file format, with an evented profile for each sublane of a track."""
 
 import json
 import tempfile
@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats._sublanes import Spreader
 from zonestore.formats.omissions import incomplete_zones, side_tables
 from zonestore.formats.records import Distinct
-from zonestore.formats.speedscope._profiles import Profiles
+from zonestore.formats.speedscope._events import Encoder
 from zonestore.model.arrays import Ints, run_starts, to_numpy
 from zonestore.model.export import Export
+from zonestore.model.times import NO_START
 from zonestore.model.zone_event import ZONE_EVENT
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -26,14 +28,15 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     head = {"$schema": _SCHEMA, "name": export.name, "exporter": "zonestore", "shared": {"frames": shared}}
     has_args = False
     with tempfile.TemporaryFile(prefix="zonestore-") as spill:
-        events, profiles = _Events(spill), Profiles()
-        for batch in export.batches(["lane_id", "label_id", "depth", "offset_ns", "duration_ns", "args"]):
-            lanes, labels, depths, starts, durations = (to_numpy(column, -1) for column in batch.columns[:5])
-            events.add(profiles.place(lanes, frames.codes[labels], depths, starts, durations))
+        events, spreader, encoder = _Events(spill), Spreader(export), Encoder()
+        for batch in export.batches(["path_id", "label_id", "offset_ns", "duration_ns", "args"]):
+            paths, labels, starts, durations = (to_numpy(column, -1) for column in batch.columns[:4])
+            profiles, heights = spreader.spread(paths, np.where(durations < 0, NO_START, starts), durations)
+            events.add(encoder.add(profiles, heights, frames.codes[labels], starts, durations))
             has_args |= batch["args"].null_count < len(batch)
-        events.add(profiles.finish())
+        events.add(encoder.finish())
         file.write(_opened(head, "profiles"))
-        for number, name in enumerate(_profile_names(export, profiles.lanes)):
+        for number, name in enumerate(_profile_names(export, spreader.lanes())):
             span = {"startValue": events.start_ns, "endValue": events.end_ns}
             profile = {"type": "evented", "name": name, "unit": "nanoseconds"} | span
             file.write((b",\n" if number else b"\n") + _opened(profile, "events"))
@@ -83,8 +86,8 @@ def _opened(members: dict[str, Any], array: str) -> bytes:
     return json.dumps(members | {array: []}, separators=(",", ":")).removesuffix("]}").encode()
 
 
-def _profile_names(export: Export, lanes: list[int]) -> list[str]:
-    tracks = export.tracks.take(export.lanes["track_id"].take(pa.array(lanes, pa.int32())))
+def _profile_names(export: Export, lanes: Ints) -> list[str]:
+    tracks = export.tracks.take(export.lanes["track_id"].take(lanes))
     contexts = export.contexts["name"].take(tracks["context_id"])
     uses: Counter[str] = Counter()
     names = []

@@ -3,6 +3,7 @@
 
 On a timeline siblings are in order and apart, and children lie within their parent. A zone that does not fit under
 its parent becomes a root of the first timeline of its lane that is free, and takes its children along.
+That is the rule of `_sublanes`, but Tracy also keeps zones without a start, and those without an end fit anywhere.
 """
 
 from typing import Any
@@ -117,6 +118,7 @@ class Encoder:
         paths: cython.const[int64_t][::1],
         starts: cython.const[int64_t][::1],
         durations: cython.const[int64_t][::1],
+        gives_way: cython.const[uint8_t][::1],
         extras: cython.const[uint32_t][::1],
         recordings: Any,
     ) -> Any:
@@ -138,7 +140,9 @@ class Encoder:
                 if gpu:
                     recording = cython.cast(cython.pointer[Recording], cython.address(recorded[0]))[row]
                 end: int64_t = NEVER if durations[row] < 0 else starts[row] + durations[row]
-                threads[row] = self.open(path, starts[row], end, 0 if gpu else extras[row], recording) + 1
+                number: int32_t = self.place(path, starts[row], end, gives_way[row])
+                self.open(number, path, starts[row], end, 0 if gpu else extras[row], recording)
+                threads[row] = number + 1
                 if not path.holds:
                     self.close()
         self.drain()
@@ -196,7 +200,9 @@ class Encoder:
     @cython.inline
     @cython.nogil
     @cython.exceptval(-1, check=False)
-    def place(self, path: cython.pointer[cython.const[Path]], start: int64_t, end: int64_t) -> int32_t:
+    def place(
+        self, path: cython.pointer[cython.const[Path]], start: int64_t, end: int64_t, gives_way: cython.bint
+    ) -> int32_t:
         """Closes the zones that can have no more children, and chooses the timeline of this one."""
         # A zone that holds nothing does not end those around it: a later zone may still be their child.
         while self.height and self.at(self.height - 1).depth >= path.depth:
@@ -208,7 +214,7 @@ class Encoder:
                 self.lost = self.new_timeline()
             return self.lost
         timeline: cython.pointer[Timeline]
-        if self.height and self.at(self.height - 1).depth < path.depth:
+        if self.height and self.at(self.height - 1).depth < path.depth and not gives_way:
             parent: cython.pointer[Open] = self.at(self.height - 1)
             timeline = self.timelines + parent.timeline
             if start == NEVER or (timeline.free_from <= start and max(start, end) <= parent.limit):
@@ -226,13 +232,13 @@ class Encoder:
     @cython.exceptval(-1, check=False)
     def open(
         self,
+        number: int32_t,
         path: cython.pointer[cython.const[Path]],
         start: int64_t,
         end: int64_t,
         extra: uint32_t,
         recording: Recording,
-    ) -> int32_t:
-        number: int32_t = self.place(path, start, end)
+    ) -> cython.int:
         timeline: cython.pointer[Timeline] = self.timelines + number
         limit: int64_t = LATEST
         if timeline.top == NONE:
@@ -261,7 +267,7 @@ class Encoder:
         put(timeline, 0, 8 if self.gpu else 4)
         timeline.time, timeline.cpu_time, timeline.top = start, recording.start, self.height
         self.height += 1
-        return number
+        return 0
 
     @cython.cfunc
     @cython.inline

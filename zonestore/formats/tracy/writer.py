@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zonestore.formats._sublanes import giving_way, holding_paths
 from zonestore.formats.tracy import _args, _encoder
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.clock import LAST_NS, Clock, FrameSets
@@ -24,7 +25,6 @@ from zonestore.formats.tracy.paged import Paged
 from zonestore.formats.tracy.tables import ExtraTable, LocationTable, StringTable, listed
 from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.export import Export
-from zonestore.model.times import LOST
 from zonestore.model.zone_event import GPU, ZONE_EVENT
 
 _LAYOUT = wire.layout_of(wire.NEWEST)
@@ -95,11 +95,13 @@ class _Capture:
         self._records = Paged(np.uint8, cleanup)
         # By id, where each CPU zone went.
         self._launches = Paged(_LAUNCH, cleanup) if to_numpy(export.paths["linked"]).any() else None
-        encoder = _encoder.Encoder(self._records, self._paths())
-        self._encode_cpu(encoder)
+        self._depths, self._holds = to_numpy(export.paths["depth"]), holding_paths(export).view(np.uint8)
+        paths = [to_numpy(export.paths["lane_id"]), self._depths, self._locations.slots, self._holds]
+        self._encoder = _encoder.Encoder(self._records, np.asarray(np.rec.fromarrays(paths, _encoder.PATH)))
+        self._encode_cpu()
         if gpu_paths.any():
-            self._encode_gpu(encoder)
-        self._timelines = [_Timeline(*timeline) for timeline in encoder.finish()]
+            self._encode_gpu()
+        self._timelines = [_Timeline(*timeline) for timeline in self._encoder.finish()]
         self._name_threads()
 
     def body(self) -> Iterator[bytes]:
@@ -119,12 +121,9 @@ class _Capture:
         yield _blank(_LAYOUT.plots) + struct.pack("<Q72x", 1)
         yield _blank(_LAYOUT.before_images) + no_list + _blank(_LAYOUT.after_images)
 
-    def _paths(self) -> NDArray[Any]:
-        paths = self._export.paths
-        leaf = to_numpy(self._export.labels["leaf"].take(paths["label_id"]))
-        holds = ~leaf & (to_numpy(paths["ending"]) != LOST)
-        columns = [to_numpy(paths["lane_id"]), to_numpy(paths["depth"]), self._locations.slots, holds]
-        return np.asarray(np.rec.fromarrays(columns, _encoder.PATH))
+    def _add(self, paths: Ints, starts: Ints, durations: Ints, extras: NDArray[Any], recordings: NDArray[Any]) -> Any:
+        gives_way = giving_way(self._depths.take(paths), self._holds.take(paths), starts, durations)
+        return self._encoder.add(paths, starts, durations, gives_way, extras, recordings)
 
     def _times(self, zones: pa.RecordBatch, column: str) -> Ints:
         """On the capture's clock, with `NEVER` for a null."""
@@ -132,19 +131,19 @@ class _Capture:
         times = np.clip(to_numpy(zones[column]) - zero_ns, 0, LAST_NS)
         return np.where(to_numpy(zones[column].is_valid()), times, wire.NEVER) if zones[column].null_count else times
 
-    def _encode_cpu(self, encoder: _encoder.Encoder) -> None:
+    def _encode_cpu(self) -> None:
         for zones in self._export.batches(["id", *_ZONE_COLUMNS], kind="cpu"):
             paths, starts = to_numpy(zones["path_id"]), self._times(zones, "start_ns")
             extras = self._extras.add(zones["args"], self._locations.names.take(paths), _MOST_THREADS)
-            threads = encoder.add(paths, starts, to_numpy(zones["duration_ns"], wire.NEVER), extras, _NO_RECORDINGS)
+            threads = self._add(paths, starts, to_numpy(zones["duration_ns"], wire.NEVER), extras, _NO_RECORDINGS)
             if self._launches is not None:
                 self._launches.put(zones["id"][0].as_py(), np.rec.fromarrays([starts, threads], _LAUNCH))
 
-    def _encode_gpu(self, encoder: _encoder.Encoder) -> None:
+    def _encode_gpu(self) -> None:
         for zones in self._export.batches([*_ZONE_COLUMNS, *_RECORDING_COLUMNS], kind="gpu"):
             paths, starts = to_numpy(zones["path_id"]), self._times(zones, "start_ns")
             durations = to_numpy(zones["duration_ns"], wire.NEVER)
-            encoder.add(paths, starts, durations, _NO_EXTRAS, self._recordings(zones, starts, durations))
+            self._add(paths, starts, durations, _NO_EXTRAS, self._recordings(zones, starts, durations))
             if zones["args"].null_count < zones.num_rows:
                 texts, colours = _args.texts_and_colours(zones["args"].drop_null())
                 self._locations.colour(paths[to_numpy(zones["args"].is_valid())], colours)

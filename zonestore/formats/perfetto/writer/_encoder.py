@@ -1,9 +1,8 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator, call-arg"
 """Turns zones into the packets of their begins and ends.
 
-Slices of one uuid must nest. A zone goes inside its parent if it fits there, and else on the first free one of the
-*sublanes* that its lane is spread over. Packets need not be in time order across uuids, so an end is written as soon
-as the zone's last child is.
+Slices of one uuid must nest, so each sublane has its own. Packets need not be in time order across uuids, so an end
+is written as soon as the zone's last child is.
 """
 
 from typing import Any
@@ -16,7 +15,6 @@ from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto.writer._arguments import Arguments
 from cython.cimports.zonestore.formats.perfetto.writer._interning import Interning
-from cython.cimports.zonestore.formats.perfetto.writer._lanes import FreeLanes
 from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
     close_message,
     open_message,
@@ -29,16 +27,14 @@ from zonestore.model.arrays import contiguous, to_numpy
 
 SEQUENCE = cython.declare(uint32_t, 1)
 NEVER = cython.declare(int64_t, INT64_MAX)
-# Trace processor gives slices that lie deeper on one track wrong durations, without an error.
-MOST_LEVELS = cython.declare(int32_t, 512)
 
-# `marks` has a bit for each of zonestore's own categories. `holds` is false for zones that never have children.
-PATH = np.dtype([(name, "i4") for name in ("lane", "label", "depth", "marks", "holds")])
-Path = cython.struct(lane=int32_t, label=int32_t, depth=int32_t, marks=int32_t, holds=int32_t)
+# `marks` has a bit for each of zonestore's own categories.
+PATH = np.dtype([(name, "i4") for name in ("lane", "label", "marks")])
+Path = cython.struct(lane=int32_t, label=int32_t, marks=int32_t)
 # A label's ids: 0 for what it lacks, and `name` is 0 until they are interned.
 Ids = cython.struct(name=int32_t, category=int32_t, location=int32_t)
-# A zone whose end is still to be written. `level` is its depth on its sublane; a further child starts at `free_ns`.
-Slice = cython.struct(end_ns=int64_t, free_ns=int64_t, sublane=int64_t, uuid=int64_t, depth=int32_t, level=int32_t)
+# A zone whose end is still to be written.
+Slice = cython.struct(end_ns=int64_t, uuid=int64_t)
 
 
 @cython.final
@@ -80,12 +76,10 @@ class Encoder:
     """
 
     startless = cython.declare(int64_t, visibility="readonly")
-    too_deep = cython.declare(int64_t, visibility="readonly")
     out: Buffer
     scratch: Buffer
     stack: Buffer
     uuids: Buffer
-    free_lanes: FreeLanes
     interning: Interning
     arguments: Arguments
     paths: cython.const[int32_t][:, ::1]
@@ -107,7 +101,7 @@ class Encoder:
         self, paths: Any, labels: Any, marks: Any, lanes: Any, last_uuid: int64_t, most_interned_bytes: int64_t
     ) -> None:
         self.out, self.scratch, self.stack, self.uuids = Buffer(), Buffer(), Buffer(), Buffer()
-        self.free_lanes, self.arguments = FreeLanes(), Arguments(self.out)
+        self.arguments = Arguments(self.out)
         self.paths = paths.view(np.int32).reshape(-1, PATH.itemsize // 4)
         self.marks, self.names, self.categories = Column(marks), Column(labels["name"]), Column(labels["category"])
         self.files, self.functions = Column(labels["file"]), Column(labels["function"])
@@ -119,13 +113,15 @@ class Encoder:
     def add(
         self,
         paths: cython.const[int32_t][::1],
+        sublanes: cython.const[int32_t][::1],
+        heights: cython.const[int32_t][::1],
         starts_ns: cython.const[int64_t][::1],
         durations_ns: cython.const[int64_t][::1],
         args: Any,
         flow_rows: cython.const[int64_t][::1],
         flow_ids: cython.const[int64_t][::1],
     ) -> Any:
-        """Returns the packets so far. An unknown time is negative, as is the id of a flow that ends at its row."""
+        """Returns the packets so far. An unknown duration is negative, as is the id of a flow that ends at its row."""
         if self.interning.held_bytes() > self.most_interned_bytes:
             self.clear_state()
         json: Column = Column(args)
@@ -137,16 +133,16 @@ class Encoder:
                 first_flow: int64_t = flow
                 while flow < flow_rows.shape[0] and flow_rows[flow] == row:
                     flow += 1
-                if path.lane != self.lane:
-                    self.start_lane(path.lane)
-                start_ns: int64_t = starts_ns[row]
-                self.close_from(path.depth, NEVER if path.holds else start_ns)
-                if start_ns < 0:
+                self.close_to(heights[row])
+                if sublanes[row] < 0:
                     self.startless += 1
                     continue
-                uuid: int64_t = self.place(
-                    path, start_ns, start_ns + durations_ns[row] if durations_ns[row] >= 0 else NEVER
-                )
+                if 8 * sublanes[row] == self.uuids.size:
+                    self.add_sublane(path.lane)
+                start_ns: int64_t = starts_ns[row]
+                uuid: int64_t = cython.cast(cython.pointer[int64_t], self.uuids.data)[sublanes[row]]
+                slice: Slice = Slice(start_ns + durations_ns[row] if durations_ns[row] >= 0 else NEVER, uuid)
+                cython.cast(cython.pointer[Slice], self.stack.extend(cython.sizeof(Slice)))[0] = slice
 
                 packet: int64_t = self.open_packet(start_ns)
                 put_number(self.out, wire.SEQUENCE_FLAGS, wire.FLAG_NEEDS_STATE)
@@ -160,12 +156,10 @@ class Encoder:
                 close_message(self.out, event)
                 self.interning.flush(self.out)
                 close_message(self.out, packet)
-                if not path.holds:
-                    self.close_top()
         return self.out.take(np.uint8)
 
     def finish(self) -> Any:
-        self.close_from(0, NEVER)
+        self.close_to(0)
         return self.out.take(np.uint8)
 
     @cython.cfunc
@@ -185,68 +179,24 @@ class Encoder:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def start_lane(self, lane: int32_t) -> cython.int:
-        self.close_from(0, NEVER)
-        self.free_lanes.clear()
-        self.lane, self.uuids.size = lane, 0
-        return self.uuids.append_int64(self.first_uuids[lane]) if self.first_uuids[lane] else 0
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def top(self) -> cython.pointer[Slice]:
-        return cython.cast(cython.pointer[Slice], self.stack.data + self.stack.size) - 1
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1)
-    def close_from(self, depth: int32_t, until_ns: int64_t) -> cython.int:
-        """Ends the zones of this depth or more that are over by then. The others may yet get children."""
-        while self.stack.size and self.top().depth >= depth and self.top().end_ns <= until_ns:
-            self.close_top()
+    def close_to(self, height: int32_t) -> cython.int:
+        while self.stack.size > height * cython.cast(int64_t, cython.sizeof(Slice)):
+            self.stack.size -= cython.sizeof(Slice)
+            slice: Slice = cython.cast(cython.pointer[Slice], self.stack.data + self.stack.size)[0]
+            if slice.end_ns != NEVER:
+                packet: int64_t = self.open_packet(slice.end_ns)
+                close_message(self.out, self.open_event(wire.TYPE_END, slice.uuid))
+                close_message(self.out, packet)
         return 0
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def close_top(self) -> cython.int:
-        slice: Slice = self.top()[0]
-        self.stack.size -= cython.sizeof(Slice)
-        if slice.level:
-            self.top().free_ns = slice.end_ns
-        else:
-            self.free_lanes.occupy(slice.sublane, slice.end_ns)
-        if slice.end_ns == NEVER:
-            return 0
-        packet: int64_t = self.open_packet(slice.end_ns)
-        close_message(self.out, self.open_event(wire.TYPE_END, slice.uuid))
-        return close_message(self.out, packet)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1)
-    def place(self, path: Path, start_ns: int64_t, end_ns: int64_t) -> int64_t:
-        """Puts a zone on the stack, and returns its uuid."""
-        slice: Slice = Slice(end_ns, start_ns, 0, 0, path.depth, 0)
-        if self.stack.size:
-            parent: cython.pointer[Slice] = self.top()
-            if parent.depth < path.depth and parent.free_ns <= start_ns and end_ns <= parent.end_ns:
-                self.too_deep += parent.level + 1 == MOST_LEVELS
-                slice.uuid, slice.level = parent.uuid, (parent.level + 1) % MOST_LEVELS
-        if not slice.level:
-            slice.sublane = self.free_lanes.first_free(start_ns)
-            self.free_lanes.occupy(slice.sublane, NEVER)
-            if 8 * slice.sublane == self.uuids.size:
-                self.describe_sublane()
-            slice.uuid = cython.cast(cython.pointer[int64_t], self.uuids.data)[slice.sublane]
-        cython.cast(cython.pointer[Slice], self.stack.extend(cython.sizeof(Slice)))[0] = slice
-        return slice.uuid
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1)
-    def describe_sublane(self) -> cython.int:
+    def add_sublane(self, lane: int32_t) -> cython.int:
+        if lane != self.lane:
+            self.lane = lane
+            if self.first_uuids[lane]:
+                return self.uuids.append_int64(self.first_uuids[lane])
         self.last_uuid += 1
         self.uuids.append_int64(self.last_uuid)
         packet: int64_t = open_message(self.out, wire.PACKET)

@@ -177,6 +177,23 @@ def test_a_log_cut_anywhere_still_reads(open_log):
         assert calls(open_log(text[:end]))[0] == ("piGo",)
 
 
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("[PI] piA(\n) ---> PI_SUCC", None),
+        ("[PI] piA(\n) {\n*  [L0] zeB(\n*  ) ---> ZE", None),
+        ("---> piA(\n) ---> \tpi_res", None),
+        ("---> urA(.a = 1) -> UR_RESULT_SUCCES", None),
+        ("[PI] piA(\n) ---> PI_SUCCESS", "PI_SUCCESS"),
+        ("[PI] piA(\n) ---> PI_ERROR_UNKNOWN", "PI_ERROR_UNKNOWN"),
+    ],
+)
+def test_a_cut_makes_no_failure_of_a_success(open_log, text, status):
+    trace = open_log(text)
+    assert set(zones(trace).select("status", "complete").rows()) == {(status, status is not None)}
+    assert [warning.code for warning in trace.warnings] == ([] if status else ["truncated"])
+
+
 def test_a_log_of_messages_alone_says_how_to_record_calls(open_log):
     with pytest.raises(zonestore.InputError, match="SYCL_PI_TRACE=2"):
         open_log("SYCL_PI_TRACE[basic]: Plugin found and successfully loaded: libpi_opencl.so\n")

@@ -125,3 +125,19 @@ def test_a_cut_changes_no_whole_zone(read, name, data):
     path = SAMPLES / "ftrace" / name
     content = path.read_bytes()
     assert whole(read(content[: data.draw(st.integers(300, len(content)))])) <= whole(zonestore.open(path))
+
+
+@pytest.mark.parametrize(
+    ("last", "is_cut"),
+    [
+        (b"tracing_mark_write: B|30|dra", True),
+        (b"tracing_mark_w", True),
+        (b"sched_waking: comm=y", True),
+        (b"sched_waking: comm=y pid=10", False),
+        (b"tracing_mark_write: B|30|present", False),
+    ],
+)
+def test_a_cut_within_a_line_is_told_from_a_missing_line_end(read, last, is_cut):
+    trace = read(TEXT + b"<...>-31 [000] .... 539.000000: " + last)
+    assert zones(trace)[:1] == ZONES
+    assert warnings_of(trace) == ({"truncated": 1} if is_cut else {})

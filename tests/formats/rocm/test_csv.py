@@ -32,6 +32,11 @@ def test_a_file_as_users_save_it_reads_the_same(tmp_path, text):
     assert not trace.warnings
 
 
+def test_spaces_around_a_kernels_name_make_no_other_kernel(tmp_path):
+    trace = opened(tmp_path, KERNELS + '1,1,1," scan(int, int) ",1,10,20\n1,1,1,"scan(int, int)",2,30,41\n')
+    assert trace.stats().select("name", "total_ns").rows() == [("scan(int, int)", 21)]
+
+
 @pytest.mark.parametrize("message", ['5" nail', 'ends with "', '"', '{"a":"","b":1}', 'a",1,2', "one\n\ntwo, three"])
 def test_a_message_survives_the_writers_lack_of_escaping(tmp_path, message):
     trace = opened(tmp_path, f'{CALLS}"MARKER_CORE_API","{message}",7,7,2,1,2\n{ROW}')

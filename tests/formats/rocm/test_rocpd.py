@@ -27,6 +27,11 @@ def test_arguments_find_their_call_whatever_the_order_of_rows_and_indexes(change
     assert [json.loads(args) for args in trace.scan().collect()["args"][:3]] == [{"size": 1}, {"size": 2}, {"size": 3}]
 
 
+def test_processes_that_share_a_guid_keep_their_arguments(changed):
+    trace = changed("UPDATE rocpd_region SET pid = 77 WHERE start = 20")
+    assert trace.search(kind="cpu")["args"].to_list() == ['{"size":1}', '{"size":2}', '{"size":3}']
+
+
 def test_a_renamed_kernel_keeps_its_own_name(changed):
     trace = changed(
         "ALTER TABLE rocpd_kernel_dispatch ADD region_name_id DEFAULT 99;"

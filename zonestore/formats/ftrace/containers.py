@@ -9,12 +9,14 @@ from zonestore.formats.source import Source
 from zonestore.model.errors import InputError
 
 CHUNK_BYTES = 1 << 20
+_COMPARED_BYTES = 1 << 16
 
 _PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|!--|script)")
 _DATA_TAG = re.compile(rb"""(?i)<script\b[^<>]{0,200}\bclass=["']trace-data["'][^<>]{0,200}>""")
 _END_TAG = re.compile(rb"(?i)</script>")
 # adb ends a line with CR CR LF, which is one line end.
 _LONE_CR = re.compile(rb"\r(?![\r\n])")
+_VALUE = re.compile(rb"=\S*|\d+")
 _DEFLATED = re.compile(rb"(?:[^\n]{0,80}\n){0,4}?TRACE:\n(?=\x78[\x01\x5e\x9c\xda])")
 
 
@@ -34,7 +36,11 @@ def pieces(source: Source) -> Iterator[tuple[bytes, bool]]:
             stream.read(preamble.end())
             chunks = _inflated(chunks, source)
         if not is_page(source.head):
-            yield from ((lines, True) for lines in _whole_lines(chunks))
+            tail = b""
+            for lines in _whole_lines(chunks):
+                tail = (tail + lines[-_COMPARED_BYTES:])[-_COMPARED_BYTES:]
+                yield lines, True
+            source.cut_short |= _ends_within_an_event(tail)
             return
         inside = False
         for lines in _whole_lines(chunks):
@@ -44,6 +50,14 @@ def pieces(source: Source) -> Iterator[tuple[bytes, bool]]:
                 at, inside = tag.end(), not inside
             yield lines[at:], inside
         source.cut_short |= inside
+
+
+def _ends_within_an_event(text: bytes) -> bool:
+    """An editor may drop the last line end too, so the line must also be only the start of an earlier one."""
+    if text.endswith((b"\n", b"\r")):
+        return False
+    *earlier, last = (_VALUE.sub(b"", line.partition(b": ")[2].strip()) for line in text.split(b"\n"))
+    return bool(last) and last not in earlier and any(event.startswith(last) for event in earlier)
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

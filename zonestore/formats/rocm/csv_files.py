@@ -94,7 +94,8 @@ class _Reader:
                 batch = batch.set_column(batch.column_names.index(column), column, ids.take(spellings.codes))
             for (guid,), records in split(batch, "guid"):
                 distinct = Distinct(records, "name")
-                yield self._process(guid, None), records, Names(distinct.codes, distinct["name"].fill_null(""))
+                names = pc.utf8_trim_whitespace(distinct["name"]).fill_null("")
+                yield self._process(guid, None), records, Names(distinct.codes, names)
 
     def _process(self, guid: str | None, pid: int | None) -> Process:
         processes = self._processes[guid]

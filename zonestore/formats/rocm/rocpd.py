@@ -60,16 +60,11 @@ class _Part:
         self._describe_processes()
 
     def _read_regions(self) -> Iterator[int]:
-        arguments, order = None, ""
+        columns = {"thread": self._on_track("tid"), "name": "r.name_id", "kind": "e.category_id"}
+        arguments = None
         if self._has("arg") and self._database.count(f"(SELECT 1 FROM {self._view('arg')} LIMIT 1)"):
             arguments = _Arguments(self._database, self._view("arg"), self._ingest)
-            order = f"ORDER BY r.{self._database.sort_key(self._view('region'), 'event_id')}"
-        columns = {"thread": self._on_track("tid"), "name": "r.name_id", "kind": "e.category_id"}
-        if arguments:
-            columns["event"] = "r.event_id"
-        for process, calls in self._records("region", columns, {"message": _MESSAGE}, order):
-            if arguments:
-                calls = calls.append_column("args", arguments.of(calls["event"]))
+        for process, calls in self._records("region", columns, {"message": _MESSAGE}, arguments):
             distinct = Distinct(calls, "name", "kind", "message")
             categories = ("info_category", "name") if self._is_schema_4 else ("string", "string")
             names = Names(
@@ -109,7 +104,7 @@ class _Part:
             yield len(copies)
 
     def _records(
-        self, view: str, integers: Columns, texts: Columns | None = None, order: str = ""
+        self, view: str, integers: Columns, texts: Columns | None = None, arguments: "_Arguments | None" = None
     ) -> Iterator[tuple[Process, pa.Table]]:
         rows = f"{self._view(view)} r LEFT JOIN {self._view('event')} e ON e.id = r.event_id"
         times = {"start": "r.start", "end": "r.[end]"}
@@ -119,7 +114,12 @@ class _Part:
             times = {at: f"[{at}].value" for at in times}
         # The column `correlation_id` is the user's own id. The profiler's is `stack_id`.
         columns = {**times, "process": self._on_track("pid"), "correlation": "e.stack_id", **integers}
-        for batch in self._database.batches(f"{rows} {order}", columns, texts):
+        if arguments:
+            columns["event"] = "r.event_id"
+            rows += f" ORDER BY r.{self._database.sort_key(self._view(view), 'event_id')}"
+        for batch in self._database.batches(rows, columns, texts):
+            if arguments:
+                batch = batch.append_column("args", arguments.of(batch["event"]))
             for (id,), records in split(batch, "process"):
                 if id not in self._processes:
                     self._processes[id] = self._recording.process(id)

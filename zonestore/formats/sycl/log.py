@@ -20,6 +20,7 @@ from zonestore.model.zone_event import API, TEXT
 LAYERS = ("PI", "UR", "L0", "CU")
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE_BYTES = 8 << 20
+_SUCCESSES = (b"PI_SUCCESS", b"pi_result : PI_SUCCESS", b"UR_RESULT_SUCCESS", b"ZE_RESULT_SUCCESS", b"CUDA_SUCCESS")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}m")
 
 
@@ -58,7 +59,12 @@ def _whole_lines(source: Source) -> Iterator[bytes]:
                 cut = len(text)
             yield _as_printed(text[:cut])
             rest = text[cut:]
-    yield _as_printed(rest)
+    rest = _as_printed(rest)
+    # A crash cuts buffered output anywhere, and half of a success would pass for a failure.
+    before, arrow, status = rest.rpartition(b"-> ")
+    if arrow and (status := status.strip()) and any(whole[:-1].startswith(status) for whole in _SUCCESSES):
+        source.cut_short, rest = True, before + arrow
+    yield rest
 
 
 def _as_printed(text: bytes) -> bytes:

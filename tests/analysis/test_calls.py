@@ -109,3 +109,12 @@ def test_the_cuda_calls_of_a_tracy_capture_are_calls():
         assert trace.calls(name="Render").is_empty()
     pair = [("CUDA_RUNTIME_API", "cudaLaunchKernel", 0), ("CUDA_DRIVER_API", "cuLaunchKernel", 1)]
     assert calls.select("api_kind", "name", "level").rows() == pair * 900
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [(["--failed"], "does not record what calls return"), (["--layer", "HIP_RUNTIME_API"], "HIP_RUNTIME_API_EXT")],
+)
+def test_an_empty_tree_says_what_the_trace_lacks(cli, options, note):
+    outcome = cli("calls", SAMPLES / "rocm" / "pipeline_results.db", *options)
+    assert (outcome.status, outcome.out.strip(), note in outcome.err) == (0, "", True)

@@ -1,7 +1,12 @@
+import json
+from pathlib import Path
+
 import pytest
 from building import Zone, build
+from expected import SAMPLES
 from rocm_outputs import Call, Process, Work, write_csv, write_json
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 CALLS = [Call("hipMalloc", 1, 2), Call("hipMalloc", 3, 4), Call("hipFree", 5, 6, thread=2)]
 RUN = Process(1, CALLS, [Work("scan", 7, 8)])
 
@@ -42,3 +47,25 @@ def test_a_trace_without_kinds_gives_an_empty_list(cli, tmp_path, format, out):
     outcome = cli("kinds", tmp_path / "plain.zones", "--format", format)
     assert (outcome.status, outcome.out.strip()) == (0, out)
     assert "no zone has a tracing kind" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("path", "numbering", "number", "kind"),
+    [
+        (EXAMPLES / "cuda-base.tracy", "cuda", 2, "CUDA_RUNTIME_API"),
+        (EXAMPLES / "train.pt.trace.json.gz", "cuda", 2, "CUDA_RUNTIME_API"),
+        (SAMPLES / "perfetto" / "hip-two-ranks.pftrace", "buffer", 5, "HIP_RUNTIME_API"),
+        (SAMPLES / "sycl" / "made_ur_l0.log", "sycl", 2, "L0"),
+    ],
+    ids=["tracy", "pytorch", "perfetto", "sycl"],
+)
+def test_every_format_declares_the_kinds_of_its_calls(cli, path, numbering, number, kind):
+    listed = {row[:3] for row in rows(cli("kinds", path, "--format", "json"))}
+    assert (numbering, number, kind) in listed
+    assert {row[0] for row in listed} == {numbering}
+
+
+def test_a_sycl_timeline_has_the_numbering_of_a_log(cli, tmp_path):
+    events = [{"name": "zeInit", "cat": "API", "ph": ph, "pid": "1", "tid": "1", "ts": "5"} for ph in "BE"]
+    (tmp_path / "run.json").write_text(json.dumps({"traceEvents": events}))
+    assert rows(cli("kinds", tmp_path / "run.json", "--format", "json")) == [("sycl", 2, "L0", 0, "zeInit", 1)]

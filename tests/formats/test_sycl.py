@@ -150,7 +150,7 @@ def test_the_first_call_may_lie_far_down_a_compressed_log(open_log):
 
 def test_layers_are_tracing_kinds(open_log):
     kinds = open_log("[UR] urB(\n[L0] zeA(\n[UR] urA(\n").kinds["sycl"]
-    assert [kinds.name(kind) for kind in kinds] == ["PI", "UR", "L0", "CU"]
+    assert [kinds.name(kind) for kind in kinds] == ["PI", "UR", "L0", "CU", "CL"]
     assert [kinds.operation_name(1, number) for number in kinds.operations(1)] == ["urA", "urB"]
 
 

@@ -56,8 +56,13 @@ def calls(
     return table.take(order[shown[order]][:limit])
 
 
-def has_calls(dataset: Dataset) -> bool:
-    return bool(_label_values(dataset, "api_kind"))
+def layers_of(dataset: Dataset) -> list[str]:
+    """The tracing kinds that have zones."""
+    return _label_values(dataset, "api_kind")
+
+
+def has_statuses(dataset: Dataset) -> bool:
+    return bool(_label_values(dataset, "status"))
 
 
 def _label_values(dataset: Dataset, column: str) -> list[str]:
@@ -66,7 +71,7 @@ def _label_values(dataset: Dataset, column: str) -> list[str]:
 
 
 def _layers(dataset: Dataset, asked: Iterable[str]) -> tuple[str, ...]:
-    present = _label_values(dataset, "api_kind")
+    present = layers_of(dataset)
     wanted = {layer.lower(): layer for layer in asked}
     declared = {name.lower() for name in (*present, *(row["name"] for row in dataset.rows_of("kinds")))}
     for layer in wanted.keys() - declared:

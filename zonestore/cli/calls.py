@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from zonestore.analysis.calls import calls, has_calls
+from zonestore.analysis.calls import calls, has_statuses, layers_of
 from zonestore.cli import options, output
 from zonestore.model.notes import note
 from zonestore.render.calls import call_lines
@@ -31,8 +31,13 @@ def run(arguments: argparse.Namespace) -> None:
     # One more than is shown tells whether there are more.
     table = calls(dataset, selection, layers, failed=arguments.failed, limit=None if limit is None else limit + 1)
     output.print_table(table.slice(0, limit), arguments, partial(call_lines, verbose=arguments.verbose), _TABLE_ROWS)
-    if not has_calls(dataset):
+    present = layers_of(dataset)
+    if not present:
         note(f"{dataset.name} has no API calls; `zonestore search` lists its zones")
+    elif arguments.failed and not has_statuses(dataset):
+        note(f"{dataset.name} does not record what calls return, so only those that never returned count as failed")
+    elif layers and {layer.lower() for layer in layers}.isdisjoint(map(str.lower, present)):
+        note(f"no call is of that layer; {dataset.name} has {', '.join(present)}")
     elif not table.num_rows:
         note("no call failed" if arguments.failed and not (selection or layers) else "no call passes the filters")
     elif arguments.limit is None and limit is not None and table.num_rows > limit:

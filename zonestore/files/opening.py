@@ -186,8 +186,10 @@ def _note_repeats(stored: Sequence[Stored]) -> None:
         for context in part.contexts:
             if (start_ns := part.outline.starts_ns.get(context.recording)) is None:
                 continue
-            # Alignment moves the start and the epoch by opposite amounts.
-            key = context.source, context.rank, start_ns + (context.epoch_ns or 0)
-            if (first := holders.setdefault(key, part.outline.name)) != part.outline.name:
-                note(f"{first} and {part.outline.name} seem to hold the same recording, which then counts twice")
-                return
+            # rocprofv3 writes one run in several formats. Its contexts name the process, and its times count from boot.
+            for origin in (context.source, context.name) if part.outline.format == "rocm" else (context.source,):
+                # Alignment moves the start and the epoch by opposite amounts.
+                key = origin, context.rank, start_ns + (context.epoch_ns or 0)
+                if (first := holders.setdefault(key, part.outline.name)) != part.outline.name:
+                    note(f"{first} and {part.outline.name} seem to hold the same recording, which then counts twice")
+                    return

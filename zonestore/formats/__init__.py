@@ -34,7 +34,7 @@ READERS: tuple[str, ...] = (
 )
 
 
-_JSON_AFTER_TEXT = re.compile(rb'\n[\[{](?=[^\0]{0,4096}?"(?:traceEvents|ph)"\s*:)')
+_JSON_AFTER_TEXT = re.compile(rb'\n[\[{](?=[^\0]{0,4096}?"(?:traceEvents|ph|rocprofiler-sdk-tool)"\s*:)')
 
 
 class Output(NamedTuple):

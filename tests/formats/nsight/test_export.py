@@ -63,11 +63,11 @@ def test_a_kernel_is_linked_to_the_earliest_call_of_its_own_process(export):
 def test_calls_lose_their_version_and_carry_their_kind_and_status(export):
     trace = export(call("cudaStreamGetCaptureInfo_v2_v11030", 1, 2, returnValue=900), call("cuLaunchKernel", 3, 4))
     assert trace.scan().select("operation", "api_kind", "status").collect().rows() == [
-        ("cudaStreamGetCaptureInfo_v2", "CUDA_RUNTIME", "900"),
-        ("cuLaunchKernel", "CUDA_DRIVER", "0"),
+        ("cudaStreamGetCaptureInfo_v2", "CUDA_RUNTIME_API", "900"),
+        ("cuLaunchKernel", "CUDA_DRIVER_API", "0"),
     ]
     kinds = trace.kinds["cuda"]
-    assert kinds.operation_name(kinds.number("CUDA_DRIVER"), 0) == "cuLaunchKernel"
+    assert kinds.operation_name(kinds.number("CUDA_DRIVER_API"), 0) == "cuLaunchKernel"
 
 
 def test_only_push_pop_ranges_nest_and_only_ranges_are_incomplete(export):

@@ -69,3 +69,8 @@ def test_a_cut_file_keeps_its_whole_records(tmp_path):
 def test_other_shapes_are_refused_with_their_place(tmp_path, process, cause):
     with pytest.raises(InputError, match=cause):
         opened(tmp_path, f'{{"rocprofiler-sdk-tool":[{process}]}}')
+
+
+def test_text_above_the_json_is_named(tmp_path):
+    with pytest.raises(InputError, match="JSON starts on line 2"):
+        opened(tmp_path, '// from Monday\n{"rocprofiler-sdk-tool": []}')

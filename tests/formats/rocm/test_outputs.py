@@ -120,3 +120,10 @@ def test_outputs_without_tables_get_the_kinds_of_their_release(write, stream, tw
     assert (kinds["buffer"].name(12), len(kinds["buffer"])) == (twelfth, count)
     assert (kinds["buffer"].number("KERNEL_DISPATCH"), kinds["callback"].number("KERNEL_DISPATCH")) == (11, 12)
     assert kinds["buffer"].operation_name(11, 2) == "KERNEL_DISPATCH_COMPLETE"
+
+
+@pytest.mark.parametrize(("other_pid", "is_noted"), [(1, True), (2, False)])
+def test_two_outputs_of_one_run_in_a_folder_are_noted(cli, tmp_path, other_pid, is_noted):
+    write_json(tmp_path, Process(1, [Call("hipFree", 10, 20)]))
+    write_rocpd(tmp_path, Process(other_pid, [Call("hipFree", 10, 20)]))
+    assert ("counts twice" in cli("stats", tmp_path).err) == is_noted

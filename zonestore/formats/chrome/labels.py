@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.apis import declare_calls
 from zonestore.formats.chrome.batch import LABEL_TEXTS, Events
 from zonestore.formats.chrome.dialect import Dialect, Producer
 from zonestore.formats.chrome.threads import Side, Threads
@@ -153,6 +154,8 @@ class Labels:
         return pa.array([*prefixes, None], TEXT).take(np.select(matches, range(len(prefixes)), len(prefixes)))
 
     def _declare_kinds(self, api_kinds: pa.Array, numbers: pa.ChunkedArray, operations: pa.Array) -> None:
+        if numbers.null_count == len(numbers) and api_kinds.null_count < len(api_kinds):
+            declare_calls(self._ingest, api_kinds, operations)
         for name, (numbering, domain) in _DOMAINS.items():
             rows = _matches(api_kinds, f"^{name}$") & _matches(numbers, r"^\d{1,18}$")
             if rows.any():

@@ -1,6 +1,5 @@
 """The event tables of an export, as zones."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats import apis
 from zonestore.formats.arguments import arguments_from_columns, blank_as_null
 from zonestore.formats.nsight.tracks import Tracks, process_of
 from zonestore.formats.nsight.unread import report_unread
@@ -27,8 +27,8 @@ _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 _COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
 _FILLS = "CUPTI_ACTIVITY_KIND_MEMSET"
 
-# Tracing kinds: their numbering, and as their number Nsight's `eventClass`.
-_KINDS = {"CUDA_RUNTIME": ("cuda", 0), "CUDA_DRIVER": ("cuda", 1), "OS_RUNTIME": ("os", 27)}
+# `eventClass`
+_DRIVER_CALL, _OS_CALL = 1, 27
 
 # NVTX `eventType`
 _PUSH_POP = (59, 70)
@@ -62,7 +62,6 @@ class Export:
         self._source = source
         self._ingest = ingest
         self._tracks = Tracks(database, ingest)
-        self._operations: defaultdict[str, set[str]] = defaultdict(set)
         self._rows = self._rows_read = 0
 
     def read(self) -> None:
@@ -82,7 +81,6 @@ class Export:
             if rows:
                 readers[table]()
         self._tracks.place()
-        self._declare_kinds()
         report_unread(self._database, readers, self._ingest.report)
 
     def _read_calls(self) -> None:
@@ -93,9 +91,9 @@ class Export:
             names = pc.replace_substring_regex(self._names(distinct), r"_v\d{4,5}$", "")
             # A call with a backtrace has a class of its own, so the name decides as well.
             in_driver = pc.or_kleene(
-                pc.equal(distinct["eventClass"], _KINDS["CUDA_DRIVER"][1]), pc.match_substring_regex(names, "^cu[A-Z]")
+                pc.equal(distinct["eventClass"], _DRIVER_CALL), pc.match_substring_regex(names, "^cu[A-Z]")
             )
-            kinds = pc.if_else(in_driver.fill_null(False), "CUDA_DRIVER", "CUDA_RUNTIME")
+            kinds = pc.if_else(in_driver.fill_null(False), apis.CUDA_DRIVER, apis.CUDA_RUNTIME)
             ids = self._call_labels(labels, names, kinds, status=distinct["returnValue"])
             self._ingest.add_zones(
                 self._tracks.threads(calls),
@@ -109,24 +107,17 @@ class Export:
         labels = Labels(self._ingest)
         columns = _ON_THREAD | {"name": "nameId", "class": "eventClass"} | self._optional(_OS_CALLS, "returnValue")
         for rows in self._batches(_OS_CALLS, columns):
-            calls = where(rows, to_numpy(rows["class"]) == _KINDS["OS_RUNTIME"][1])
+            calls = where(rows, to_numpy(rows["class"]) == _OS_CALL)
             self._ingest.report.skip("process starts and ends", len(rows) - len(calls))
             distinct = Distinct(calls, "name")
             # They have no status: what `read` or `poll` returns is a count.
-            ids = self._call_labels(labels, self._names(distinct), pa.repeat("OS_RUNTIME", len(distinct.rows)))
+            ids = self._call_labels(labels, self._names(distinct), pa.repeat(apis.OS_RUNTIME, len(distinct.rows)))
             args = arguments_from_columns(calls, ["returnValue"])
             self._ingest.add_zones(self._tracks.threads(calls), ids[distinct.codes], *times_of(calls), args=args)
 
     def _call_labels(self, labels: Labels, names: pa.Array, kinds: pa.Array, **columns: pa.Array) -> Ints:
-        for kind, name in zip(kinds.to_pylist(), names.to_pylist(), strict=True):
-            self._operations[kind].add(name)
+        apis.declare_calls(self._ingest, kinds, names)
         return labels.ids(names, category=kinds, role=roles_of(names), api_kind=kinds, operation=names, **columns)
-
-    def _declare_kinds(self) -> None:
-        """An export has no numbers for operations, so those that occur are numbered in alphabetical order."""
-        for kind, (numbering, number) in _KINDS.items():
-            if numbering == "cuda" or kind in self._operations:
-                self._ingest.kinds[numbering].declare(number, kind, sorted(self._operations[kind]))
 
     def _read_ranges(self) -> None:
         labels = Labels(self._ingest)

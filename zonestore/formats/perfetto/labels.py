@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zonestore.formats.perfetto import rocm
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, OWN_PREFIX, Work
+from zonestore.formats.rocm import kinds as rocprofiler
 from zonestore.ingest import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.arrays import Ints, Mask, to_arrow, to_numpy
@@ -52,7 +53,9 @@ def add_labels(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], st
         api_kind=api_kinds,
         operation=pc.if_else(api_kinds.is_valid(), names, nothing),
     )
-    return first, api_kinds.null_count < len(api_kinds)
+    if has_calls := api_kinds.null_count < len(api_kinds):
+        ingest.kinds.update({numbering: rocprofiler.built_in(kinds) for numbering, kinds in rocprofiler.ROCM_7.items()})
+    return first, has_calls
 
 
 def marks_of(labels: pa.Table) -> tuple[Ints, Ints]:

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from zonestore.formats.apis import SYCL_LAYERS, declare_calls
 from zonestore.formats.source import Source
 from zonestore.formats.sycl._calls import Calls
 from zonestore.formats.sycl._scanner import Scanner
@@ -16,8 +15,6 @@ from zonestore.ingest.roles import roles_of
 from zonestore.model.arrays import to_arrow
 from zonestore.model.zone_event import API, TEXT
 
-# The tracing kinds, named as `sycl-trace` tags them and numbered as `Layer` in `_openings.pxd`.
-LAYERS = ("PI", "UR", "L0", "CU")
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE_BYTES = 8 << 20
 _SUCCESSES = (b"PI_SUCCESS", b"pi_result : PI_SUCCESS", b"UR_RESULT_SUCCESS", b"ZE_RESULT_SUCCESS", b"CUDA_SUCCESS")
@@ -84,16 +81,15 @@ def _add_zones(calls: Calls, ingest: Ingest) -> None:
 def _add_labels(calls: Calls, ingest: Ingest) -> None:
     words = ingest.text(calls.words.values())
     layer, name, status, file, line = calls.label_rows().T.copy()
-    names = words.take(name)
+    # `Layer` in `_openings.pxd` numbers them in this order.
+    names, layers = words.take(name), pa.array(SYCL_LAYERS, TEXT).take(layer)
     ingest.add_labels(
         names,
         role=roles_of(names),
         file=words.take(to_arrow(file, file >= 0)),
         line=to_arrow(line, line > 0),
-        api_kind=pa.array(LAYERS, TEXT).take(layer),
+        api_kind=layers,
         operation=names,
         status=words.take(to_arrow(status, status >= 0)),
     )
-    for number, tag in enumerate(LAYERS):
-        operations = pc.unique(names.take(np.flatnonzero(layer == number))).sort()
-        ingest.kinds["sycl"].declare(number, tag, operations.to_pylist())
+    declare_calls(ingest, layers, names)

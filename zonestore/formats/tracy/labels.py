@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.apis import CUDA_DRIVER, CUDA_RUNTIME, declare_calls
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.layout import EMPTY_LOCATION, LOCATION, SLOTS, STATIC_LOCATION, UNKNOWN
 from zonestore.formats.tracy.lookup import Strings, positions
@@ -85,9 +86,11 @@ class Labels:
             in_profiler = pc.match_substring_regex(file, _PROFILER_FILES).fill_null(False)
             is_call = pc.and_(in_profiler, pc.match_substring_regex(name, _API_CALLS))
             role = pc.if_else(pc.and_not(in_profiler, is_call), "profiler", role)
-            layer = pc.if_else(pc.match_substring_regex(name, _RUNTIME_CALLS), "CUDA_RUNTIME_API", "CUDA_DRIVER_API")
+            layer = pc.if_else(pc.match_substring_regex(name, _RUNTIME_CALLS), CUDA_RUNTIME, CUDA_DRIVER)
             columns["api_kind"] = pc.if_else(is_call, layer, None).cast(TEXT)
             columns["operation"] = pc.if_else(is_call, name, None)
+            if is_call.true_count:
+                declare_calls(self._ingest, columns["api_kind"], columns["operation"])
         lines = records["line"].astype(np.int32)
         first = self._ingest.add_labels(
             name, role=role, function=function, file=file, line=pa.array(lines, mask=lines <= 0), **columns

@@ -73,8 +73,8 @@ def form_of(path: PathLike, forms: Collection[str]) -> str:
     return form
 
 
-def of_report(dataset: Dataset, selection: Selection) -> Picture:
-    page = report_page(dataset, selection)
+def of_report(dataset: Dataset, selection: Selection, *, group_names: bool) -> Picture:
+    page = report_page(dataset, selection, group_names=group_names)
     return Picture({"html": lambda: page}, [dataset], _PAGE_HEIGHT)
 
 

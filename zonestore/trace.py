@@ -276,11 +276,15 @@ class Trace:
 
         return pl.DataFrame(stragglers(self._dataset, self._selected(filters), on))
 
-    def report(self, **filters: Unpack[Filters]) -> "Picture":
-        """The page that `zonestore report` writes."""
+    def report(self, *, group_names: bool = True, **filters: Unpack[Filters]) -> "Picture":
+        """The page that `zonestore report` writes.
+
+        Args:
+            group_names: Merge names that differ only in a counter or an address.
+        """
         from zonestore.picture import of_report
 
-        return of_report(self._dataset, self._selected(filters))
+        return of_report(self._dataset, self._selected(filters), group_names=group_names)
 
     def plot_histogram(
         self, *, bins: int = DEFAULT_BINS, scale: Scale = "log", **filters: Unpack[Filters]

@@ -72,6 +72,7 @@ def test_an_offset_moves_a_rank_a_host_or_a_file(tmp_path, cli, whose, moved):
         (["--offset", "7=1ms"], "no rank, file or host"),
         (["--offset", "1ms"], "RANK=TIME"),
         (["--offset", "1=5"], "not a time"),
+        (["--align-on", ""], "is empty"),
         (["--align-on", "lod"], "did you mean 'load'"),
     ],
 )
@@ -116,6 +117,41 @@ def test_a_planted_slow_rank_is_named_with_its_steps_and_its_zone(data, ranks, s
 
 def test_jitter_makes_no_straggler(tmp_path, cli):
     assert cli("stragglers", write_job(tmp_path, 4, jitter_ns=900)).out.startswith("No rank")
+
+
+def test_one_hitch_in_a_long_run_is_named(tmp_path):
+    with zonestore.open(write_job(tmp_path, 3, 150, slow={(1, 77): 900_000})) as trace:
+        assert trace.stragglers().filter("straggler")["rank", "steps"].rows() == [(1, [77])]
+
+
+def test_ranks_that_take_turns_each_have_their_worst_step(tmp_path, cli):
+    job = write_job(tmp_path, 2, 6, slow={(0, 1): 400_000, (1, 3): 500_000})
+    rows = cli("stragglers", job, "--format", "json").json
+    assert [(row["worst_step"], round(row["worst_step_ns"], -4)) for row in rows] == [(3, 500_000), (1, 400_000)]
+    outcome = cli("stragglers", job)
+    assert ("for rank 1 on node0, in step 3." in outcome.out, outcome.err) == (True, "")
+
+
+def test_collectives_that_do_not_belong_together_and_a_rank_without_any_are_noted(tmp_path, cli):
+    ends = [10**7 * n * n for n in range(1, 9)]
+    for rank, own in enumerate([ends, ends[:5] + ends[6:]]):
+        write_trace(tmp_path / f"rank{rank}.json", [event("MPI_Barrier", end - 5000, 5000) for end in own])
+    write_trace(tmp_path / "rank2.json", [event("solve", 0, 5000)])
+    notes = cli("stragglers", tmp_path).err
+    assert "2 of 7 collectives do not end with their counterpart" in notes
+    assert "rank 2: left out" in notes
+
+
+def test_collectives_are_matched_in_order_of_their_launch(tmp_path):
+    """Rank 1 starts its second one first, on another stream."""
+    for rank, first_start_ns in enumerate([1000, 8000]):
+        with zonestore.Writer(tmp_path / f"rank{rank}.zones") as out:
+            host, gpu = out.context("process").track("main"), out.context("GPU", "gpu")
+            for id, (start_ns, end_ns) in enumerate([(first_start_ns, 9000), (2000, 3000)], 1):
+                host.add("launch", 100 * id, 10, correlation_id=id)
+                gpu.track(f"stream {id}").add("all_reduce", start_ns, end_ns - start_ns, correlation_id=id)
+    with zonestore.open(tmp_path, align_on="all_reduce") as trace:
+        assert trace.clocks["shift_ns", "max_error_ns"].rows() == [(0, 0), (0, 0)]
 
 
 def test_filters_choose_the_ranks_and_steps_to_compare(tmp_path):

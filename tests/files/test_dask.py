@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import shutil
+import socket
 import sys
 import threading
 
@@ -114,6 +115,15 @@ def test_an_unreachable_scheduler_is_one_error(job, cli, monkeypatch):
     outcome = cli("stats", job, "--scheduler", address)
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert f"{address}: no Dask scheduler can be reached" in outcome.err
+
+
+def test_an_open_port_that_is_no_scheduler_is_one_error(client, job, cli, monkeypatch):
+    worker = next(iter(client.nthreads()))
+    assert "it is the address of a worker" in cli("stats", job, "--scheduler", worker).err
+    monkeypatch.setattr(dask_engine, "_CONNECT_TIMEOUT_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        outcome = cli("stats", job, "--scheduler", f"tcp://127.0.0.1:{mute.getsockname()[1]}")
+    assert (outcome.status, outcome.err.count("\n"), "no answer" in outcome.err) == (2, 1, True)
 
 
 def test_without_dask_the_error_says_how_to_install_it(job, cli, monkeypatch):

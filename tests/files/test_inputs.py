@@ -182,6 +182,25 @@ def test_a_bad_file_fails_the_command_unless_it_is_skipped(job, tmp_path, cli, c
         assert [(w.code, Path(w.source).name) for w in trace.warnings] == [("bad_input", "trace-1.json")]
 
 
+def test_no_link_in_a_folder_goes_missing_without_a_word(job, tmp_path, cli):
+    folder = shutil.copytree(job, tmp_path / "job")
+    (folder / "again").symlink_to(folder)
+    assert "again: a link to a folder, passed over" in cli("stats", folder).err
+    (folder / "trace-4.json").symlink_to(tmp_path / "unmounted")
+    outcome = cli("stats", folder)
+    assert (outcome.status, "trace-4.json: cannot be read" in outcome.err) == (2, True)
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path, cli):
+    for zones, host in enumerate(("node1", "node2"), 1):
+        write_trace(tmp_path / host / "trace.json", [event("a", 0, 1000)] * zones)
+    outcome = cli("info", tmp_path, "--format", "json")
+    names = [context["name"] for context in outcome.json["contexts"]]
+    assert names == ["node1/trace.json: process 100", "node2/trace.json: process 100"]
+    assert "counts twice" not in outcome.err
+    assert f"{tmp_path}: has no collective" in cli("stragglers", tmp_path).err
+
+
 def test_a_gate_does_not_pass_on_a_job_that_lacks_a_rank(job, tmp_path, cli):
     folder = shutil.copytree(job, tmp_path / "job")
     (folder / "trace-1.json").write_bytes(b"")

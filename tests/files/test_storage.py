@@ -14,7 +14,10 @@ def test_a_folder_in_a_bucket_answers_like_one_on_disk(remote_job, job):
         assert answers(remote) == answers(local)
 
 
-@pytest.mark.parametrize(("pattern", "ranks"), [("*.json", {0, 1, 2, 3}), ("**/trace-[02].json", {0, 2})])
+@pytest.mark.parametrize(
+    ("pattern", "ranks"),
+    [("*.json", {0, 1, 2, 3}), ("**/trace-[02].json", {0, 2}), ("trace?1.json?region=us-east-1", {1})],
+)
 def test_a_pattern_matches_as_on_disk(remote_job, pattern, ranks):
     with zonestore.open(f"{remote_job}/{pattern}") as trace:
         assert {context.rank for context in trace.contexts} == ranks
@@ -38,12 +41,13 @@ def test_an_output_goes_to_a_bucket(served, job, cli, output):
     assert "never overwritten" in cli("convert", url, url).err
 
 
-def test_a_query_fetches_only_the_ranges_that_it_needs(served, upload, tmp_path):
+def test_a_query_fetches_only_the_ranges_that_it_needs(served, upload, tmp_path, cli):
     durations = np.random.default_rng(0).integers(1, 1000, 600_000)
     with zonestore.Writer(tmp_path / "long.zones") as out:
         table = pa.table({"name": ["a"] * 600_000, "start_ns": np.arange(600_000) * 1000, "duration_ns": durations})
         out.context("CPU").track("main").add_table(table)
     url = upload("long.zones", content := (tmp_path / "long.zones").read_bytes())
+    assert "intact, 600,000 zones" in cli("verify", url).out
     served.clear()
     with zonestore.open(url) as trace:
         assert trace.stats()["total_ns"].item() == durations.sum()

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from jobs import write_job
 from playwright.sync_api import expect
 
 import zonestore
@@ -156,7 +157,10 @@ def test_the_selector_drives_every_view(visit, asked, tracy):
     assert not page.locator("#flame .node.cpu, #frames .badge.cpu").count()
     usage = asked("gpu", tracy)
     (device,) = usage["contexts"]
-    assert cells(page, "Devices")[0][-4:-1] == [duration(device[key]) for key in ("span_ns", "busy_ns", "idle_ns")]
+    assert cells(page, "Devices")[0][-4:] == [
+        *(duration(device[key]) for key in ("span_ns", "busy_ns", "idle_ns")),
+        f"{device['busy_ns'] / device['span_ns']:.1%}",
+    ]
     launchers = [[row["name"], count(row["zones"]), duration(row["gpu_ns"])] for row in usage["launchers"]]
     assert cells(page, "Who launches the work") == launchers
 
@@ -199,8 +203,9 @@ def test_the_flame_graph_zooms_searches_inverts_and_follows_launches(visit, aske
         return {"Count": count(row["count"]), "Total": duration(row["total_ns"]), "Self": duration(row["self_ns"])}
 
     page = visit(tracy.with_suffix(".html"))
-    box(page, "Frame").click()
     assert "CUDACtx" not in boxes(page)
+    box(page, "Frame").click()
+    assert "shade" not in boxes(page)
     box(page, "Render").hover()
     assert facts(["Frame", "Render"]).items() <= tooltip(page)[1].items()
     page.locator(".flame").press("ArrowDown")
@@ -208,7 +213,7 @@ def test_the_flame_graph_zooms_searches_inverts_and_follows_launches(visit, aske
     page.get_by_label("Search the graph").fill("upload")
     assert page.locator(".node.match").all_text_contents() == ["Upload"]
     page.locator(".flame").press("Escape")
-    assert "CUDACtx" in boxes(page)
+    assert "shade" in boxes(page)
 
     page.get_by_label("Inverted").check()
     box(page, "cuCtxSynchronize_v2").hover()
@@ -247,6 +252,55 @@ def test_ranks_stand_side_by_side(drawn, tmp_path):
     assert cells(page, "Ranks") == [["step", "600 ns", "2.60 us"], ["load", "400 ns", "400 ns"]]
     page.locator("#context").select_option(label="rank 1: trainer")
     assert cells(page, "Zones")[0][:3] == ["step", "1", "3.00 us"]
+
+
+def test_a_job_shows_its_slow_rank_its_clocks_and_the_figures_of_all_its_gpus(drawn, asked, tmp_path):
+    job = write_job(tmp_path / "job", 9, 3, slow={(5, 1): 400_000}, ahead_ns=range(0, 9000, 1000))
+    page = drawn("report", job, "--align-on", "AllReduce")
+    expect(page.locator("h1")).to_have_text("job")
+    expect(page.locator("main")).to_contain_text("Clocks are aligned on AllReduce, whose ends still lie up to 0 ns")
+    assert cells(page, "Zones") == stats_cells(asked("stats", job, "--group-names"))
+
+    loads = {row["rank"]: row["self_ns"] for row in asked("stats", job, "--by", "rank", "--name", "load")}
+    row = next(row for row in cells(page, "Ranks") if row[0] == "load")
+    assert row[1:5] == [*map(duration, sorted(loads.values())[::4]), "Rank 5"]
+    bars = marks(page.locator("#ranks tr", has_text="load"), "Self time by rank")
+    assert bars == [[f"Rank {rank}", duration(loads[rank])] for rank in range(9)]
+
+    usage = asked("gpu", job, "--group-names")
+    launchers = [[row["name"], count(row["zones"]), duration(row["gpu_ns"])] for row in usage["launchers"]]
+    assert cells(page, "Who launches the work") == launchers
+    assert [row[0] for row in cells(page, "Devices")] == [row["name"] for row in usage["contexts"]]
+    for label, filters in (("All contexts", ()), ("rank 5: process 100", ("--rank", 5, "--kind", "cpu"))):
+        page.locator("#context").select_option(label=label)
+        rows = sorted(asked("stats", job, "--frame", 1, "--group-names", *filters), key=lambda row: -row["self_ns"])
+        expected = [[row["name"], count(row["count"]), duration(row["self_ns"])] for row in rows]
+        assert [shown[:3] for shown in cells(page, "What took the frame's time")] == expected
+
+
+def test_processes_with_gpus_stand_side_by_side_without_ranks(drawn, asked):
+    path = SAMPLES / "rocm" / "two_ranks_results.db"
+    steps = {row["context"]: row["self_ns"] for row in asked("stats", path, "--by", "context", "--name", "step")}
+    assert ["step", duration(steps["process 4100"]), duration(steps["process 4201"])] in cells(
+        drawn("report", path), "Ranks"
+    )
+    expect(drawn("report", SAMPLES / "perfetto" / "atrace.pftrace").locator("#ranks")).to_be_hidden()
+
+
+def test_a_page_names_roles_and_unrelated_clocks_and_can_keep_names_apart(drawn, tmp_path):
+    for rank in (0, 1):
+        with zonestore.Writer(tmp_path / f"{rank}.zones") as out:
+            track = out.context("trainer", rank=rank).track("main")
+            track.add(f"batch {32 << rank}", 0, 500)
+            track.add("flush", 500, 9000, role="profiler")
+            track.add("poll", 9500, 10, role="wait")
+            track.add("poll", 9600, 10)
+    page = drawn("report", tmp_path / "[01].zones")
+    expect(page.locator("main")).to_contain_text("whose clock cannot be related to the others': 2")
+    assert page.locator("#zones .master .named").all_text_contents() == ["CPUflushprofiler", "CPUbatch N", "CPUpoll"]
+    assert boxes(page) == ["all (1.04 us)", "batch N", "poll"]
+    page = drawn("report", tmp_path / "[01].zones", "--no-group-names", "--role", "profiler", "--role", "work")
+    assert boxes(page)[1:] == ["flush", "batch 32", "batch 64"]
 
 
 def test_warnings_come_first_and_the_theme_switches(drawn, asked):

@@ -80,8 +80,13 @@ def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> No
         from zonestore.analysis.estimation import estimate_offsets
 
         estimate_offsets(dataset, clocks, on)
-    elif several_files:
-        _note_unrelated(clocks)
+    unrelated = _unrelated(clocks) if several_files else []
+    if unrelated and on is None:
+        more = f" and {len(unrelated) - 1:,} more" if len(unrelated) > 1 else ""
+        note(
+            f"{unrelated[0].file}{more}: no epoch is stated, so the clocks cannot be related and the times stay as "
+            "they are; unless they share a clock, use --align-on or --offset"
+        )
     shifts_ns: list[dict[int, int]] = [{} for _ in dataset.stored]
     for clock in clocks:
         if clock.shift_ns and not EARLIEST // 2 < clock.start_ns + clock.shift_ns < LATEST // 2:
@@ -90,7 +95,7 @@ def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> No
     if any(clock.shift_ns for clock in clocks):
         dataset.place(shifts_ns)
     dataset.clocks = [clock.row() for clock in clocks]
-    dataset.aligned_on = on
+    dataset.aligned_on, dataset.unrelated_clocks = on, len(unrelated)
 
 
 def _by_epoch(clocks: Sequence[Clock]) -> None:
@@ -121,12 +126,7 @@ def _chosen(clocks: Sequence[Clock], whose: str) -> list[Clock]:
     raise QueryError(f"an offset was given for {whose!r}, but that is no rank, file or host with times in this trace")
 
 
-def _note_unrelated(clocks: Sequence[Clock]) -> None:
-    unrelated = [clock for clock in clocks if clock.aligned_by is None]
-    # One clock may stay where the user has set the others against it.
-    if len(unrelated) > 1 or (unrelated and any(clock.aligned_by == "epoch" for clock in clocks)):
-        more = f" and {len(unrelated) - 1:,} more" if len(unrelated) > 1 else ""
-        note(
-            f"{unrelated[0].file}{more}: no epoch is stated, so the clocks cannot be related and the times stay as "
-            "they are; unless they share a clock, use --align-on or --offset"
-        )
+def _unrelated(clocks: Sequence[Clock]) -> list[Clock]:
+    """One clock may stay where the user has set the others against it."""
+    left = [clock for clock in clocks if clock.aligned_by is None]
+    return left if len(left) > 1 or any(clock.aligned_by in ("epoch", "zones") for clock in clocks) else []

@@ -65,6 +65,8 @@ def find(dataset: Dataset, name: str | None) -> Collectives:
 
     Those on a GPU come first, because the call that launches one returns at once.
     """
+    if name == "":
+        raise QueryError("the name of the zones that end together is empty")
     found = dataset.reduce(lambda sets: set(chain(*sets)), _candidates, name)
     if not found and name is None:
         raise QueryError(f"{dataset.name}: has no collective or barrier; name the zone that ranks wait in with --on")
@@ -92,10 +94,11 @@ def occurrences(part: Part, collectives: Collectives, owners: Ints) -> dict[int,
     """The collectives of each owner. `owners` has a number for each context."""
     scan = Scan(part, Query(Selection(), part.store.extensions))
     scan.paths &= collectives.paths(part)
-    found = np.concatenate([np.zeros((4, 0), np.int64), *scan.map(_with_steps)], axis=1)
+    found = np.concatenate([np.zeros((5, 0), np.int64), *scan.map(_with_steps)], axis=1)
     owner, names = owners[part.path_contexts[found[0]]], collectives.named(part)[found[0]]
-    order = np.lexsort((found[1], found[3], names, owner))
-    (paths, starts, durations, steps), owner, names = found[:, order], owner[order], names[order]
+    # All ranks launch in the same order, but kernels on different streams may start in another.
+    order = np.lexsort((found[1], found[4], found[3], names, owner))
+    (paths, starts, durations, steps, _), owner, names = found[:, order], owner[order], names[order]
     firsts = run_starts(owner, names, steps)
     keys = np.empty(len(order), KEY)
     keys["name"], keys["step"] = names, steps
@@ -110,5 +113,6 @@ def _with_steps(rows: Rows) -> Ints:
     starts = rows.pick(rows.block.start_ns)
     launched = gather(part, rows.launchers, "starts_ns")[0]
     known = (rows.launchers >= 0) & (launched != NO_START)
-    steps = frame_of(part, recording, np.where(known, launched - part.shift_ns(recording), starts))
-    return np.stack([rows.paths, starts, rows.durations_ns, to_numpy(steps, NO_STEP)])
+    issued = np.where(known, launched - part.shift_ns(recording), starts)
+    steps = to_numpy(frame_of(part, recording, issued), NO_STEP)
+    return np.stack([rows.paths, starts, rows.durations_ns, steps, issued])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
 from functools import cached_property, partial
+from os.path import commonprefix
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -82,6 +83,7 @@ class Dataset:
         # A row for each recording, as `clocks.align` leaves it. A single one that nothing moves has none.
         self.clocks: list[dict[str, Any]] = []
         self.aligned_on: str | None = None
+        self.unrelated_clocks = 0
         # The files that were opened, and what must be released with them.
         self.paths: list[Path | Url] = []
         self.resources = ExitStack()
@@ -198,14 +200,18 @@ def _context_names(stored: Sequence[Stored]) -> list[tuple[str, ...] | None]:
         return [None]
     uses = Counter(context.name for part in stored for context in part.contexts)
     taken: Counter[str] = Counter()
+    paths = [PurePath(part.outline.name) for part in stored]
+    namesakes = Counter(path.name for path in paths)
+    shared = len(commonprefix([path.parts[:-1] for path in paths]))  # noqa: RUF071
 
-    def distinct(context: ContextOutline) -> str:
+    def distinct(path: PurePath, context: ContextOutline) -> str:
         name = context.name
         if context.rank is not None and f"rank {context.rank}" not in name:
             name = f"rank {context.rank}: {name}"
         elif uses[name] > 1:
-            name = f"{PurePath(context.source).name}: {name}"
+            folders = path.parts[shared:-1] if namesakes[path.name] > 1 else ()
+            name = f"{PurePath(*folders, PurePath(context.source).name).as_posix()}: {name}"
         taken[name] += 1
         return name if taken[name] == 1 else f"{name} #{taken[name]}"
 
-    return [tuple(map(distinct, part.contexts)) for part in stored]
+    return [tuple(map(partial(distinct, path), part.contexts)) for path, part in zip(paths, stored, strict=True)]

@@ -69,7 +69,7 @@ def _launch_tree(part: Part, query: Query, key: str) -> CallTree:
     cpu, gpu = Scan(part, query), Scan(part, query)
     cpu.paths &= ~part.path_on_gpu
     gpu.paths &= part.path_on_gpu & part.path_complete
-    if not any(condition.column == "role" for condition in query.selection.conditions):
+    if not query.selection.names_roles:
         gpu.paths &= part.paths_with("role", "work")
     routes = Routes(part)
 

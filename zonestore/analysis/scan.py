@@ -17,7 +17,7 @@ from zonestore.analysis.selection import Condition
 from zonestore.analysis.threads import threaded
 from zonestore.model.arrays import Ints, Mask
 from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
-from zonestore.store.block import Window
+from zonestore.store.block import Block, Window
 
 T = TypeVar("T")
 
@@ -88,10 +88,13 @@ class Scan:
 
     def rows(self, group: int) -> Rows:
         """The selected zones of one row group."""
-        block = self.part.blocks[group]
+        return self.rows_in(self.part.blocks[group])
+
+    def rows_in(self, block: Block) -> Rows:
+        """The same for a row group that several scans share."""
         window = self.window(block.recording)
         rows = Rows(self.part, block, None, window)
-        if not self._takes_all_paths(group):
+        if not self._takes_all_paths(block.group):
             rows = rows.where(self.paths.take(block.path))
         if self._query.selection.windowed:
             starts, durations = rows.pick(block.start_ns), rows.durations_ns

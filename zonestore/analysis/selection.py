@@ -80,6 +80,14 @@ class Selection:
     def windowed(self) -> bool:
         return bool(self.since_ns or self.until_ns or self.frames)
 
+    @property
+    def names_roles(self) -> bool:
+        return any(condition.column == "role" for condition in self.conditions)
+
+    def having_roles_by_default(self) -> Self:
+        """Unless a role is asked for, only work and waits: annotations repeat time, and the profiler's own is noise."""
+        return self if self.names_roles else self.having("role", "in", ("work", "wait"))
+
     def having(self, column: str, operator: str, value: Any) -> Self:
         return self & type(self)((Condition(column, operator, value),))
 

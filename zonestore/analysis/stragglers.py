@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
         "context": TEXT,
         "straggler": pa.bool_(),
         **dict.fromkeys(("late_ns", "arrived_last", "collectives", "collective_ns"), pa.int64()),
+        **dict.fromkeys(("worst_step", "worst_step_ns"), pa.int64()),
         "steps": pa.large_list(pa.int64()),
         "zones": pa.large_list(_ZONE),
     }
@@ -44,6 +45,12 @@ SCHEMA = pa.schema(
 # Lateness counts from a hundredth of the time that it happens in, and from a tenth of the worst lateness.
 _PARTS_OF_SPAN = 100
 _PARTS_OF_WORST = 10
+# One hitch in a long run counts from a tenth of a step.
+_PARTS_OF_STEP = 10
+# Zones that only happen to have the same place in their steps are noted from a tenth of all that were matched.
+_PARTS_OF_MATCHED = 10
+# Two quartz clocks run apart by no more than this share of the time.
+_PARTS_OF_DRIFT = 10_000
 # A straggler is also this many times as late as the median rank, which is late by jitter alone.
 _TIMES_THE_MEDIAN = 2
 _MOST_ZONES = 5
@@ -62,6 +69,8 @@ class _Job(NamedTuple):
     shortest_ns: Ints
     self_ns: _SelfTimes
     ranks: int
+    # Those of the first rank, to tell whether the others' really end with them.
+    marks: Occurrences | None
 
 
 @dataclass
@@ -74,7 +83,11 @@ class _Rank:
     collectives: int
     collective_ns: int
     unmatched: int
+    apart: int
     span_ns: int
+    step_count: int
+    # The most that it was late in one step, and that step.
+    worst: tuple[int, int]
     parts: list[int] = field(default_factory=list)
     # Only for stragglers.
     late_by_step_ns: Counter[int] = field(default_factory=Counter)
@@ -83,8 +96,8 @@ class _Rank:
 
 
 _ADDED = (
-    *("late_ns", "arrived_last", "collectives", "collective_ns", "unmatched", "span_ns", "parts"),
-    *("late_by_step_ns", "own_ns", "others_ns"),
+    *("late_ns", "arrived_last", "collectives", "collective_ns", "unmatched", "apart", "span_ns", "step_count"),
+    *("parts", "late_by_step_ns", "own_ns", "others_ns"),
 )
 
 
@@ -103,14 +116,34 @@ def stragglers(dataset: Dataset, selection: Selection, on: str | None = None) ->
         return _joined([replace(rank, parts=[n]) for n, ranks in zip(parts, answers, strict=True) for rank in ranks])
 
     ranks = compare(range(len(dataset.parts)), in_detail=False)
-    if unmatched := sum(rank.unmatched for rank in ranks.values()):
-        note(f"collectives without a counterpart on another rank were left out: {unmatched:,}")
+    _note_doubts(dataset, selection, list(ranks.values()))
     lateness = sorted(rank.late_ns for rank in ranks.values())
     least_ns = max(_TIMES_THE_MEDIAN * lateness[(len(lateness) - 1) // 2], lateness[-1] // _PARTS_OF_WORST)
-    slow = {key for key, rank in ranks.items() if rank.late_ns > max(least_ns, rank.span_ns // _PARTS_OF_SPAN)}
+    slow = {key for key, rank in ranks.items() if rank.late_ns > least_ns and _matters(rank)}
     details = compare(sorted({part for key in slow for part in ranks[key].parts}), in_detail=True)
     rows = [_row(details[key] if key in slow else rank, key in slow) for key, rank in ranks.items()]
     return pa.Table.from_pylist(rows, SCHEMA).sort_by([("late_ns", "descending"), ("rank", "ascending")])
+
+
+def _matters(rank: _Rank) -> bool:
+    step_ns = rank.span_ns // max(rank.step_count, 1)
+    return rank.late_ns > rank.span_ns // _PARTS_OF_SPAN or rank.worst[0] > step_ns // _PARTS_OF_STEP
+
+
+def _note_doubts(dataset: Dataset, selection: Selection, ranks: Sequence[_Rank]) -> None:
+    if unmatched := sum(rank.unmatched for rank in ranks):
+        note(f"collectives without a counterpart on another rank were left out: {unmatched:,}")
+    apart, matched = sum(rank.apart for rank in ranks), sum(rank.collectives for rank in ranks[1:])
+    if apart * _PARTS_OF_MATCHED > matched:
+        note(
+            f"{apart:,} of {matched:,} collectives do not end with their counterpart on the first rank, so these "
+            "figures may mislead: the trace lacks some, or the ranks are of several groups"
+        )
+    if not any(test.column in _CHOOSING_RANKS for test in selection.conditions):
+        stated = {context.rank for part in dataset.stored for context in part.contexts if context.rank is not None}
+        if absent := sorted(stated - {rank.rank for rank in ranks}):
+            more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+            note(f"rank {absent[0]}{more}: left out, as none of these collectives is there")
 
 
 def _joined(ranks: Sequence[_Rank]) -> dict[object, _Rank]:
@@ -121,13 +154,14 @@ def _joined(ranks: Sequence[_Rank]) -> dict[object, _Rank]:
         if first is not rank:
             for name in _ADDED:
                 setattr(first, name, getattr(first, name) + getattr(rank, name))
+            first.worst = max(first.worst, rank.worst)
     return joined
 
 
 def _row(rank: _Rank, straggler: bool) -> dict[str, Any]:
     by_step, excess = rank.late_by_step_ns, (rank.own_ns - rank.others_ns)
-    step_ns = rank.span_ns // max(len(by_step), 1)
-    least_ns = max(max(by_step.values(), default=0) // _PARTS_OF_WORST, step_ns // _PARTS_OF_SPAN)
+    worst_ns, worst_step = rank.worst
+    least_ns = max(worst_ns // _PARTS_OF_WORST, rank.span_ns // max(rank.step_count, 1) // _PARTS_OF_SPAN)
     largest = sorted(excess, key=lambda key: (-excess[key], key))[:_MOST_ZONES]
     zones = [
         (*key, rank.own_ns[key], rank.others_ns[key], excess[key])
@@ -135,7 +169,8 @@ def _row(rank: _Rank, straggler: bool) -> dict[str, Any]:
         if excess[key] * _PARTS_OF_SPAN >= excess[largest[0]]
     ]
     steps = sorted(step for step, late_ns in by_step.items() if late_ns > least_ns)
-    return vars(rank) | {"straggler": straggler, "steps": steps, "zones": zones}
+    worst = {"worst_step": worst_step if worst_ns else None, "worst_step_ns": worst_ns}
+    return vars(rank) | worst | {"straggler": straggler, "steps": steps, "zones": zones}
 
 
 def _ranks_of(
@@ -165,8 +200,8 @@ def _ranks_of(
 def _sums(part: Part, query: Query, collectives: Collectives) -> _Job:
     return _merged(
         [
-            _Job(found.keys, np.ones(len(found.keys), np.int64), found.durations_ns, found.durations_ns, times, 1)
-            for _, found, times in _ranks_of(part, query, collectives, with_zones=True)
+            _Job(own.keys, np.ones(len(own.keys), np.int64), own.durations_ns, own.durations_ns, times, 1, own)
+            for _, own, times in _ranks_of(part, query, collectives, with_zones=True)
         ]
     )
 
@@ -183,7 +218,8 @@ def _merged(jobs: Sequence[_Job]) -> _Job:
     self_ns: _SelfTimes = Counter()
     for job in jobs:
         self_ns.update(job.self_ns)
-    return _Job(keys[order][firsts], present, total_ns, shortest_ns, self_ns, sum(job.ranks for job in jobs))
+    marks = next((job.marks for job in jobs if job.marks), None)
+    return _Job(keys[order][firsts], present, total_ns, shortest_ns, self_ns, sum(job.ranks for job in jobs), marks)
 
 
 def _compare(part: Part, query: Query, collectives: Collectives, job: _Job, in_detail: bool) -> list[_Rank]:
@@ -192,6 +228,7 @@ def _compare(part: Part, query: Query, collectives: Collectives, job: _Job, in_d
         found = every.where(job.present[job.keys.searchsorted(every.keys)] > 1)
         rows, own_ns = job.keys.searchsorted(found.keys), found.durations_ns
         late_ns = np.maximum((job.total_ns[rows] - own_ns) // (job.present[rows] - 1) - own_ns, 0)
+        by_step = _by_step(found, late_ns)
         context = part.contexts.slice(owner, 1).to_pylist()[0]
         rank = _Rank(
             rank=context["rank"],
@@ -202,13 +239,27 @@ def _compare(part: Part, query: Query, collectives: Collectives, job: _Job, in_d
             collectives=len(rows),
             collective_ns=int(own_ns.sum()),
             unmatched=len(every.keys) - len(rows),
+            apart=_apart(found, job.marks or found),
             span_ns=int(every.ends_ns.max() - every.starts_ns.min()),
+            step_count=len(by_step),
+            worst=max(((ns, step) for step, ns in by_step.items()), default=(0, NO_STEP)),
         )
         if in_detail:
-            rank.late_by_step_ns, rank.own_ns = _by_step(found, late_ns), times
+            rank.late_by_step_ns, rank.own_ns = by_step, times
             rank.others_ns = Counter({key: (job.self_ns[key] - own) // (job.ranks - 1) for key, own in times.items()})
         ranks.append(rank)
     return ranks
+
+
+def _apart(own: Occurrences, marks: Occurrences) -> int:
+    """How many end too far from their counterparts to be the same collective, whatever the clocks' offset."""
+    _, here, there = np.intersect1d(own.keys, marks.keys, assume_unique=True, return_indices=True)
+    if not len(here):
+        return 0
+    ahead = marks.ends_ns[there] - own.ends_ns[here]
+    longer = np.maximum(marks.durations_ns[there], own.durations_ns[here])
+    errors = np.abs(ahead - np.sort(ahead)[len(ahead) // 2])
+    return int((errors > longer // 2 + np.ptp(own.ends_ns) // _PARTS_OF_DRIFT).sum())
 
 
 def _by_step(found: Occurrences, late_ns: Ints) -> Counter[int]:

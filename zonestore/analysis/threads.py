@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,6 +12,9 @@ _THREADS = min(os.cpu_count() or 1, 8)
 
 def threaded(task: Callable[..., T], items: Iterable[object]) -> Iterator[T]:
     """Like `map`, with a few items in work at a time."""
+    if isinstance(items, Sized) and len(items) < 2:
+        yield from map(task, items)
+        return
     with ThreadPoolExecutor(_THREADS, "zonestore-scan") as pool:
         pending: deque[Future[T]] = deque()
         for item in items:

@@ -12,10 +12,16 @@ EXAMPLE = "zonestore report run.zones -o report.html"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
     parser.add_argument("-o", "--output", required=True, type=options.page_file, metavar="FILE", help="ends in .html")
+    parser.add_argument(
+        "--group-names",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="merge names that differ in a counter or an address; the default",
+    )
     options.add_filters(parser)
     options.add_input_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
-    of_report(options.opened(arguments), selection).save(arguments.output)
+    of_report(options.opened(arguments), selection, group_names=arguments.group_names).save(arguments.output)

@@ -5,7 +5,7 @@ import argparse
 import pyarrow as pa
 
 from zonestore.cli import output
-from zonestore.files.inputs import blaming
+from zonestore.files.inputs import blaming, shown, url_of
 from zonestore.model.text import printable
 from zonestore.store.reader import Store
 
@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with blaming(arguments.file), pa.OSFile(arguments.file) as file:
-        store = Store(file, arguments.file)
+    name, url = shown(arguments.file), url_of(arguments.file)
+    with blaming(name), url.open() if url else pa.OSFile(arguments.file) as file:
+        store = Store(file, name)
         store.verify()
         output.print_lines([f"{printable(store.name)}: intact, {store.first_ids[-1]:,} zones, format {store.version}"])

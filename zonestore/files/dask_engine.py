@@ -4,12 +4,13 @@ An import is a Dask result: the bytes of a `.zones` file. They stay with the wor
 memory is short, and if a worker dies it imports that worker's files again.
 """
 
+import asyncio
 import logging
 import pickle
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -53,6 +54,7 @@ class DaskEngine:
         elif isinstance(scheduler, str) and scheduler.strip():
             resources.enter_context(_without_tracebacks())
             try:
+                _greet(scheduler)
                 client = distributed.Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise EngineError(f"{scheduler}: no Dask scheduler can be reached there: {error}") from error
@@ -163,6 +165,25 @@ class _Held:
             for block in blocks
             for start in [block * _BLOCK_BYTES]
         )
+
+
+def _greet(address: str) -> None:
+    """A client would wait for ever on a port that is open but belongs to something else."""
+    import distributed
+
+    async def identity() -> Any:
+        security = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(address, timeout=_CONNECT_TIMEOUT_S, connection_args=security) as there:
+            return await asyncio.wait_for(there.identity(), _CONNECT_TIMEOUT_S)
+
+    # On a thread of its own, since a notebook already runs an event loop on this one.
+    with ThreadPoolExecutor(1) as aside:
+        try:
+            found = aside.submit(asyncio.run, identity()).result()
+        except TimeoutError as error:
+            raise OSError(f"no answer in {_CONNECT_TIMEOUT_S} s") from error
+    if found["type"] != "Scheduler":
+        raise OSError(f"it is the address of a {found['type'].lower()}")
 
 
 @contextmanager

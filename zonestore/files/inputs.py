@@ -208,8 +208,7 @@ def _source(file: File, magic: bytes) -> Source:
 def _local_files(name: str, resources: ExitStack) -> list[File] | None:
     path = Path(name)
     if name != STANDARD_INPUT and name and path.is_dir():
-        inside = (file for file in path.rglob("*") if file.is_file() and not is_hidden(file.relative_to(path).parts))
-        return [_local_file(file, optional=True) for file in sorted(map(str, inside), key=natural_order)]
+        return sorted(_files_below(path), key=lambda file: natural_order(file.name))
     if name != STANDARD_INPUT and path.is_file():
         return [_local_file(name)]
     if name == STANDARD_INPUT or (name and path.exists()):
@@ -223,6 +222,20 @@ def _local_files(name: str, resources: ExitStack) -> list[File] | None:
     return list(found.values()) if matches else None
 
 
+def _files_below(folder: Path) -> Iterator[File]:
+    """What cannot be read is listed too, so that no rank goes missing without a word."""
+    for path in sorted(path for path in folder.iterdir() if not is_hidden([path.name])):
+        try:
+            if path.is_dir() and path.is_symlink():
+                note(f"{path}: a link to a folder, passed over; name it to have it read")
+            elif path.is_dir():
+                yield from _files_below(path)
+            elif path.is_file() or not path.exists():
+                yield _local_file(str(path), optional=True)
+        except OSError as error:
+            yield File(_printable(str(path)), path.absolute(), 0, optional=isinstance(error, FileNotFoundError))
+
+
 def _matches(pattern: Path) -> list[str]:
     """A folder that exists is no part of the pattern, though it may be called `run [2]`."""
     folder = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())  # noqa: PTH112
@@ -231,8 +244,12 @@ def _matches(pattern: Path) -> list[str]:
 
 
 def _local_file(name: str, *, optional: bool = False) -> File:
-    # A name that is no Unicode could not be stored as a source.
-    return File(name.encode(errors="replace").decode(), Path(name).absolute(), Path(name).stat().st_size, optional)
+    return File(_printable(name), Path(name).absolute(), Path(name).stat().st_size, optional)
+
+
+def _printable(name: str) -> str:
+    """A name that is no Unicode could not be stored as a source."""
+    return name.encode(errors="replace").decode()
 
 
 def _copy_of_pipe(name: str, resources: ExitStack) -> Path:

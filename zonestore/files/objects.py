@@ -32,7 +32,7 @@ def objects(url: Url) -> list[File] | None:
     if url.key and (size := url.size()) is not None:
         return [File(str(url), url, size)]
     names = url.key.split("/") if url.key else []
-    plain = list(takewhile(lambda name: "*" not in name and "[" not in name, names))
+    plain = list(takewhile(lambda name: not set(name) & set("*?["), names))
     found = _matching(url, [])
     if not found and plain != names:
         found = _matching(replace(url, key="/".join(plain)), names[len(plain) :])

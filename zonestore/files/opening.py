@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from zonestore.analysis.dataset import Dataset, Stored
+from zonestore.analysis.outline import Outline
 from zonestore.files.importing import SingleEngine
 from zonestore.files.inputs import File, Input, Recording, distinct, files_of, ranks_in, recordings, shown
 from zonestore.model.errors import InputError, QueryError, UnknownFormatError
@@ -67,6 +68,8 @@ def open_dataset(inputs: Iterable[Input], options: OpenOptions) -> Dataset:
             cause = "".join(f" that can be read; {bad.source}: {bad.example}" for bad in rejects.skipped[:1])
             raise InputError(f"{', '.join(map(shown, inputs[:_MOST_NAMED_IN_NOTES]))}: holds no trace{cause}")
         dataset = Dataset(_with_ranks(stored), merge_streams=merge_streams, workers=engine.workers(len(stored)))
+        if len(inputs) == 1 and all(file.optional for file in files):
+            dataset.name = shown(inputs[0])
         dataset.warnings[:0] = rejects.skipped
         if options.strict and dataset.warnings:
             raise InputError(str(dataset.warnings[0]))
@@ -181,7 +184,7 @@ def _with_ranks(stored: Sequence[Stored]) -> list[Stored]:
 
 def _note_repeats(stored: Sequence[Stored]) -> None:
     """A folder often holds a converted file beside its source."""
-    holders: dict[tuple[str, int | None, int], str] = {}
+    holders: dict[tuple[str, int | None, int], Outline] = {}
     for part in stored:
         for context in part.contexts:
             if (start_ns := part.outline.starts_ns.get(context.recording)) is None:
@@ -190,6 +193,9 @@ def _note_repeats(stored: Sequence[Stored]) -> None:
             for origin in (context.source, context.name) if part.outline.format == "rocm" else (context.source,):
                 # Alignment moves the start and the epoch by opposite amounts.
                 key = origin, context.rank, start_ns + (context.epoch_ns or 0)
-                if (first := holders.setdefault(key, part.outline.name)) != part.outline.name:
-                    note(f"{first} and {part.outline.name} seem to hold the same recording, which then counts twice")
+                first, own = holders.setdefault(key, part.outline), part.outline
+                # Each host may have a `trace.json` that starts at 0.
+                namesakes = PurePath(first.name).name == PurePath(own.name).name
+                if first is not own and (first.zones == own.zones or not namesakes):
+                    note(f"{first.name} and {own.name} seem to hold the same recording, which then counts twice")
                     return

@@ -1,5 +1,6 @@
 """A trace and a selection in words, so that a picture says which zones it is of."""
 
+import os
 from pathlib import PurePath
 
 from zonestore.analysis.dataset import Dataset
@@ -11,7 +12,7 @@ _OPERATORS = {"in": "=", "has": "=", "~": "matching"}
 
 def file_name(dataset: Dataset) -> str:
     """Without its folder, which means little to the reader of a ticket."""
-    return PurePath(dataset.name).name
+    return PurePath(os.path.abspath(dataset.name)).name  # noqa: PTH100
 
 
 def describe(selection: Selection) -> str:

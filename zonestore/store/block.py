@@ -26,6 +26,8 @@ class Window(NamedTuple):
 
 
 ALWAYS = Window()
+# A report takes several frames in one pass.
+_WINDOWS_KEPT = 16
 
 # Some rows of a block in any order, or `ALL`.
 Rows = Ints | slice
@@ -77,7 +79,8 @@ class Blocks:
             block = self[group]
             covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block))[2]
         order = np.argsort(ids, kind="stable")
-        self._later = {ALWAYS: self._later[ALWAYS]} if ALWAYS in self._later else {}
+        if len(self._later) >= _WINDOWS_KEPT:
+            self._later = {ALWAYS: self._later[ALWAYS]} if ALWAYS in self._later else {}
         known = self._later[window] = ids[order], covered[order]
         return known
 

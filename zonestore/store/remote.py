@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -16,7 +17,8 @@ import pyarrow as pa
 from zonestore.model.errors import OutputError
 from zonestore.model.scratch import scratch_folder
 
-_URL = re.compile(r"([a-z][a-z0-9+]+://)([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
+# Any other question mark than that of an option belongs to a pattern.
+_URL = re.compile(r"([a-z][a-z0-9+]+://)([^/?]*)/?(.*?)(\?\w+=.*)?", re.DOTALL)
 _SECRET = re.compile(r"^[^:@]*:[^@]*@")
 # Each read is a request, so small ones are gathered.
 _REQUEST_BYTES = 8 << 20
@@ -109,4 +111,6 @@ def _connect(root: str, _settings: object) -> tuple[Any, str]:
     """A client takes its settings from the environment once, so a change of them calls for a new one."""
     from pyarrow.fs import FileSystem
 
-    return FileSystem.from_uri(root)
+    filesystem, bucket = FileSystem.from_uri(root)
+    # From a URI, S3 tries 30 times, which takes minutes if the server is silent. A copy has the standard 3 attempts.
+    return copy(filesystem), bucket

@@ -1,23 +1,27 @@
 """All that a report shows, for the whole selection and for each context, within bounds that keep a page small."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis import flame, gpu
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.overview import Overview, overview
+from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.report import frame_times, timeline
-from zonestore.analysis.report.names import Names, names
+from zonestore.analysis.report.names import Names, names, roles
 from zonestore.analysis.report.pruning import PrunedTree, pruned
 from zonestore.analysis.report.ranks import Ranks, ranks
 from zonestore.analysis.selection import Selection
 from zonestore.analysis.trees import CallTree, merge_trees
+from zonestore.model.arrays import to_numpy
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS
 
@@ -71,13 +75,18 @@ class Report:
     activity: list[timeline.Activity]
     activity_left_out: list[timeline.Activity]
     ranks: Ranks | None
+    # By kind and name, the role of the names that are never work.
+    roles: dict[tuple[str, str], str]
+    # Whether some names stand for several that differ in a counter or an address.
+    grouped: bool
 
 
-def report(dataset: Dataset, selection: Selection) -> Report:
+def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) -> Report:
+    key = "stem" if group_names and any(dataset.map(_has_stems)) else "name"
     query, seen = Query.of(dataset, selection), overview(dataset, selection)
     span = timeline.span(dataset, query)
     axis, activity_axis = (replace(span, most_slots=slots) for slots in (_DURATION_SLOTS, _ACTIVITY_SLOTS))
-    scopes = _Scopes(dataset, selection, seen, axis)
+    scopes = _Scopes(dataset, selection, seen, axis, key)
     groups = dict.fromkeys(group for scope in scopes.offered for group in scopes.groups(scope))
     # The scopes' views keep only one core busy for much of their time, so the passes over all zones run beside them.
     with ThreadPoolExecutor(1) as beside:
@@ -93,19 +102,30 @@ def report(dataset: Dataset, selection: Selection) -> Report:
         activity_axis=activity_axis,
         activity=tracks[:MOST_TRACKS],
         activity_left_out=tracks[MOST_TRACKS:],
-        ranks=ranks(dataset, selection, seen.contexts),
+        ranks=ranks(dataset, selection, seen.contexts, key),
+        roles=roles(dataset, key),
+        grouped=key == "stem",
     )
+
+
+def _has_stems(part: Part) -> bool:
+    """Whether grouping changes any name."""
+    names, stems = part.path_column("name"), part.path_column("stem")
+    _, paths = np.unique(stems.codes, return_index=True)
+    return not names.take(paths).equals(stems.take(paths))
 
 
 class _Scopes:
     """Answers for each scope. What several scopes share, such as the only GPU's part of everything, is asked once."""
 
-    def __init__(self, dataset: Dataset, selection: Selection, seen: Overview, axis: timeline.Axis) -> None:
+    def __init__(self, dataset: Dataset, selection: Selection, seen: Overview, axis: timeline.Axis, key: str) -> None:
         self._dataset, self._selection, self._seen, self._axis = dataset, selection, seen, axis
+        self._key = key
         self._kinds = [Scope(kind) for kind in KINDS if self._contexts(Scope(kind))]
         self._singles = [Scope(context.kind, context.name) for context in _largest(seen.contexts)]
         self._frame_sets = frame_times.main_sets(dataset)
-        self._tree, self._gpu, self._self_times = cache(self._find_tree), cache(self._find_gpu), cache(self._find_times)
+        self._tree, self._gpu = cache(self._find_tree), cache(self._find_gpu)
+        self._frame_times: dict[Scope, dict[int, pa.Table]] = defaultdict(dict)
 
     @property
     def offered(self) -> list[Scope]:
@@ -128,11 +148,11 @@ class _Scopes:
         own = {context.name for context in contexts}
         sets = [one for one in self._frame_sets if one.contexts & own]
         frames = frame_times.frame_times(sets, self._axis, in_frames, max(budget.frame_bars, 200))
-        return ScopeReport(scope, contexts, groups, trees, frames, self._gpu(on_gpu) if on_gpu else None)
+        return ScopeReport(scope, contexts, groups, trees, frames, on_gpu and gpu.in_order(self._gpu(on_gpu)))
 
     def names(self, group: Scope) -> Names:
         budget = self._budget(group)
-        return names(*self._asking(group), self._axis, budget.rows, budget.points)
+        return names(*self._asking(group), self._key, self._axis, budget.rows, budget.points)
 
     def groups(self, scope: Scope) -> list[Scope]:
         """The scope as one of each kind. The only context of a kind is that kind."""
@@ -151,19 +171,34 @@ class _Scopes:
             return self._dataset.around(scope.context), self._selection.having("context", "in", (scope.context,))
         return self._dataset, self._selection.having("kind", "in", (scope.kind,)) if scope.kind else self._selection
 
+    def _pieces(self, scope: Scope) -> list[Scope]:
+        """The smaller scopes that make this one up, if there are such. Their answers spare a pass over the zones."""
+        if scope.kind is None:
+            return self._kinds
+        singles = [single for single in self._singles if scope == Scope(single.kind)]
+        return singles if len(singles) == len(self._contexts(scope)) else []
+
     def _find_tree(self, scope: Scope, under_launch: bool) -> CallTree:
-        """Merged from those of smaller scopes where they make it up, since launches take a pass over the zones."""
-        singles = [single for single in self._singles if scope.kind == single.kind]
-        pieces = self._kinds if scope.kind is None else singles if len(singles) == len(self._contexts(scope)) else []
-        if pieces and scope.context is None:
+        if pieces := self._pieces(scope):
             return merge_trees([self._tree(piece, under_launch and piece.kind == "gpu") for piece in pieces])
-        return flame.call_tree(*self._asking(scope), under_launch=under_launch)
+        dataset, selection = self._asking(scope)
+        shown = selection if under_launch else selection.having_roles_by_default()
+        return flame.call_tree(dataset, shown, under_launch=under_launch, group_names=self._key == "stem")
 
     def _find_gpu(self, group: Scope) -> gpu.GpuUsage[pa.Table]:
-        return gpu.gpu_usage(*self._asking(group))
+        if pieces := self._pieces(group):
+            return gpu.merged([self._gpu(piece) for piece in pieces])
+        return gpu.sums(*self._asking(group), group_names=self._key == "stem")
 
-    def _find_times(self, group: Scope, frames: frozenset[int]) -> pa.Table:
-        return frame_times.self_times(*self._asking(group), frames)
+    def _self_times(self, group: Scope, frames: frozenset[int]) -> pa.Table:
+        """Kept by frame, since the ranks of a job mostly have the same slow ones."""
+        if pieces := self._pieces(group):
+            return frame_times.merge_self_times([self._self_times(piece, frames) for piece in pieces])
+        known = self._frame_times[group]
+        if missing := frames - known.keys():
+            found = frame_times.self_times(*self._asking(group), self._key, sorted(missing))
+            known |= {frame: found.filter(to_numpy(found["frame"]) == frame) for frame in missing}
+        return pa.concat_tables(known[frame] for frame in frames)
 
 
 def _largest(contexts: Sequence[Context]) -> list[Context]:

@@ -15,7 +15,6 @@ from zonestore.analysis.query import Query
 from zonestore.analysis.report.pruning import PrunedTree, pruned_difference
 from zonestore.analysis.report.spreads import Subjects, spreads
 from zonestore.analysis.report.timeline import Axis
-from zonestore.analysis.selection import Selection
 from zonestore.analysis.stats import merge_summaries, summary
 from zonestore.analysis.trees import TOTAL_NS, CallTree, merge_trees
 from zonestore.model.arrays import Ints, contiguous, to_numpy
@@ -53,10 +52,6 @@ def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *,
     return Difference(_histograms(base, candidate, key, contiguous(result.rows["name"][:_MOST_CHARTED])), trees)
 
 
-def names_roles(selection: Selection) -> bool:
-    return any(condition.column == "role" for condition in selection.conditions)
-
-
 def _histograms(
     base: Sequence[Run], candidate: Sequence[Run], key: str, names: pa.Array
 ) -> dict[tuple[str, str], Histograms]:
@@ -75,13 +70,10 @@ def _histograms(
 
 
 def _mean_tree(runs: Sequence[Run], kind: str | None, key: str, units: float) -> CallTree:
-    """Unless a role is asked for, only work and waits: annotations repeat time, and the profiler's own is noise."""
     trees = []
     for dataset, selection in runs:
-        if not names_roles(selection):
-            selection = selection.having("role", "in", ("work", "wait"))
         of_kind = selection.having("kind", "in", (kind,)) if kind else selection
-        trees.append(call_tree(dataset, of_kind, group_names=key == "stem"))
+        trees.append(call_tree(dataset, of_kind.having_roles_by_default(), group_names=key == "stem"))
     tree = merge_trees(trees)
     if units == 1:
         return tree

@@ -14,13 +14,16 @@ from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.report.names import PERCENTILES
 from zonestore.analysis.report.timeline import Axis, timed_scan
+from zonestore.analysis.rows import Rows
 from zonestore.analysis.selection import Frames, Selection
-from zonestore.analysis.totals import path_totals
-from zonestore.model.arrays import Ints, run_starts, to_arrow
+from zonestore.analysis.threads import threaded
+from zonestore.analysis.trees import added_up
+from zonestore.model.arrays import Ints, run_starts, to_arrow, to_numpy
 
 _SLOWEST = 5
 _CAUSES = 10
 _NO_RANK = -1
+_NO_TIMES = np.empty((4, 0), np.int64)
 
 
 @dataclass(frozen=True)
@@ -87,27 +90,38 @@ def frame_times(
     )
 
 
-def self_times(dataset: Dataset, selection: Selection, frames: Collection[int]) -> pa.Table:
-    """The self time of each kind and name in each frame. Annotations and the profiler's own zones take none."""
-    query = Query.of(dataset, selection.having("role", "in", ("work", "wait")))
-    return dataset.reduce(_added_up, _self_times, query, frames)
+def self_times(dataset: Dataset, selection: Selection, key: str, frames: Collection[int]) -> pa.Table:
+    """The self time of each kind and name in each frame."""
+    query = Query.of(dataset, selection.having_roles_by_default())
+    return dataset.reduce(merge_self_times, _self_times, query, key, frames)
 
 
-def _self_times(part: Part, query: Query, frames: Collection[int]) -> pa.Table:
-    pieces = []
-    for frame in frames:
-        within = query.selection & Selection(frames=(Frames(frame, frame, None),))
-        totals = path_totals(timed_scan(part, replace(query, selection=within)))
-        paths = np.flatnonzero(totals["count"])
-        keys = {column: part.path_column(column).take(paths) for column in ("kind", "name")}
-        figures = {figure: totals[figure][paths] for figure in ("count", "self_ns")}
-        pieces.append(pa.table({"frame": np.full(len(paths), frame)} | keys | figures))
-    return _added_up(pieces)
-
-
-def _added_up(pieces: Sequence[pa.Table]) -> pa.Table:
+def merge_self_times(pieces: Sequence[pa.Table]) -> pa.Table:
     groups = pa.concat_tables(pieces).group_by(["frame", "kind", "name"], use_threads=False)
     return groups.aggregate([("count", "sum"), ("self_ns", "sum")]).rename_columns(pieces[0].column_names)
+
+
+def _self_times(part: Part, query: Query, key: str, frames: Collection[int]) -> pa.Table:
+    """In one pass, since the frames mostly lie in the same row groups."""
+    selections = {frame: query.selection & Selection(frames=(Frames(frame, frame, None),)) for frame in frames}
+    scans = {frame: timed_scan(part, replace(query, selection=within)) for frame, within in selections.items()}
+
+    def of_group(group: int) -> Ints:
+        block = part.blocks[group]
+        found = ((frame, scan.rows_in(block)) for frame, scan in scans.items() if group in scan.groups)
+        return np.concatenate([_NO_TIMES, *(_by_path(frame, rows) for frame, rows in found if len(rows))], axis=1)
+
+    groups = np.unique(np.concatenate([scan.groups for scan in scans.values()]))
+    numbers, paths, counts, times = np.concatenate([_NO_TIMES, *threaded(of_group, groups.tolist())], axis=1)
+    keys = {"kind": part.path_column("kind").take(paths), "name": part.path_column(key).take(paths)}
+    return merge_self_times([pa.table({"frame": numbers} | keys | {"count": counts, "self_ns": times})])
+
+
+def _by_path(frame: int, rows: Rows) -> Ints:
+    """The frame, the paths, and the count and self time of each, as four rows."""
+    paths, of_zone = np.unique(rows.paths, return_inverse=True)
+    figures = added_up(of_zone, len(paths), np.column_stack([np.ones(len(rows), np.int64), rows.clipped_ns[1]]))
+    return np.vstack([np.full(len(paths), frame), paths, figures.T])
 
 
 def _main_sets(part: Part) -> list[MainSet]:
@@ -130,9 +144,10 @@ def _longest_of_each(keys: Ints, durations: Ints) -> Ints:
 
 
 def _causes(times: pa.Table, frame: int, median_frame: int) -> pa.Table:
-    own, usual = (times.filter(pc.field("frame") == number).drop_columns("frame") for number in (frame, median_frame))
-    most = own.filter(pc.field("self_ns") > 0).sort_by([("self_ns", "descending")]).slice(0, _CAUSES)
-    known = usual.filter(pc.is_in(usual["name"], most["name"])).to_pylist()
+    numbers, self_ns = to_numpy(times["frame"]), to_numpy(times["self_ns"])
+    own = times.filter((numbers == frame) & (self_ns > 0)).drop_columns("frame")
+    most = own.sort_by([("self_ns", "descending"), ("kind", "ascending"), ("name", "ascending")]).slice(0, _CAUSES)
+    known = times.filter((numbers == median_frame) & to_numpy(pc.is_in(times["name"], most["name"]))).to_pylist()
     by_name = {(row["kind"], row["name"]): row["self_ns"] for row in known}
     usual_ns = pa.array([by_name.get((row["kind"], row["name"])) for row in most.to_pylist()], pa.int64())
     return most.append_column("usual_ns", usual_ns).append_column("delta_ns", pc.subtract(most["self_ns"], usual_ns))

@@ -2,53 +2,89 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.members import members
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.scan import Scan
 from zonestore.analysis.selection import Selection
 from zonestore.analysis.totals import path_totals
+from zonestore.model.arrays import Ints, Mask, to_numpy
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS
 
 _NAMES_A_KIND = 8
-_MOST_RANKS = 256
+_MOST_RANKS = 1024
+
+
+class Row(NamedTuple):
+    kind: str
+    name: str
+    # In each rank that is shown, or None where it has no such zone.
+    self_ns: list[int | None]
+    # Of all ranks that have such a zone, also those left out.
+    least_ns: int
+    median_ns: int
+    most_ns: int
+    most_in: int | str
 
 
 @dataclass(frozen=True)
 class Ranks:
-    numbers: list[int]
+    # Numbers, or the names of processes where the files state no ranks.
+    ranks: list[int | str]
     left_out: int
-    # By kind and name, the self time in each rank, or None where the rank has no such zone.
-    self_ns: dict[tuple[str, str], list[int | None]]
+    rows: list[Row]
 
 
-def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context]) -> Ranks | None:
+def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context], key: str) -> Ranks | None:
     """None unless the contexts are of several ranks."""
-    numbers = sorted({context.rank for context in contexts if context.rank is not None})
-    if len(numbers) < 2:
+    numbered = any(context.rank is not None for context in contexts)
+    if len({c.rank for c in contexts} - {None} if numbered else [c for c in contexts if c.kind == "cpu"]) < 2:
         return None
-    query = Query.of(dataset, selection.having("role", "in", ("work", "wait")))
-    table = _summed(pa.concat_tables(dataset.map(_self_times, query)), "kind", "name", "rank")
+    query = Query.of(dataset, selection.having_roles_by_default())
+    table = _summed(pa.concat_tables(dataset.map(_self_times, query, key, numbered)), "kind", "name", "rank")
+    present = set(table["rank"].unique().to_pylist())
+    every = sorted(present) if numbered else [context.name for context in contexts if context.name in present]
+    if len(every) < 2:
+        return None
     whole = _summed(table, "kind", "name").sort_by([("self_ns", "descending"), ("name", "ascending")])
-    self_ns = {}
+    rows = []
     for kind in KINDS:
         for name in whole.filter(pc.field("kind") == kind)["name"][:_NAMES_A_KIND].to_pylist():
-            own = table.filter((pc.field("kind") == kind) & (pc.field("name") == name))
-            by_rank = dict(zip(own["rank"].to_pylist(), own["self_ns"].to_pylist(), strict=True))
-            self_ns[kind, name] = [by_rank.get(rank) for rank in numbers[:_MOST_RANKS]]
-    return Ranks(numbers[:_MOST_RANKS], len(numbers[_MOST_RANKS:]), self_ns)
+            own = table.filter((pc.field("kind") == kind) & (pc.field("name") == name)).sort_by("self_ns")
+            whose, times = own["rank"].to_pylist(), own["self_ns"].to_pylist()
+            shown = list(map(dict(zip(whose, times, strict=True)).get, every[:_MOST_RANKS]))
+            rows.append(Row(kind, name, shown, times[0], times[(len(times) - 1) // 2], times[-1], whose[-1]))
+    return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows)
 
 
-def _self_times(part: Part, query: Query) -> pa.Table:
+def _self_times(part: Part, query: Query, key: str, numbered: bool) -> pa.Table:
     totals = path_totals(Scan(part, query))
     (paths,) = (totals["count"] * part.path_timed).nonzero()
-    keys = {column: part.path_column(column).take(paths) for column in ("kind", "name", "rank")}
-    return _summed(pa.table(keys | {"self_ns": totals["self_ns"][paths]}), *keys)
+    if numbered:
+        whose = part.path_column("rank").take(paths)
+    else:
+        owners = members(part)[part.path_contexts[paths]]
+        whose = part.contexts["name"].take(pa.array(owners, mask=~_like_ranks(part, paths, owners)))
+    keys = {"kind": part.path_column("kind").take(paths), "name": part.path_column(key).take(paths), "rank": whose}
+    table = pa.table(keys | {"self_ns": totals["self_ns"][paths]})
+    return _summed(table.filter(whose.is_valid()), *keys)
+
+
+def _like_ranks(part: Part, paths: Ints, owners: Ints) -> Mask:
+    """A process with a GPU, or alone in its recording. The many processes of a system trace make no job."""
+    on_gpu = part.path_on_gpu[paths]
+    processes = np.unique(owners[~on_gpu])
+    recordings = to_numpy(part.contexts["recording"])[processes]
+    alone = np.bincount(recordings)[recordings] == 1
+    return np.isin(owners, processes[alone | np.isin(processes, owners[on_gpu])])
 
 
 def _summed(table: pa.Table, *keys: str) -> pa.Table:

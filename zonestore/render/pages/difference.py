@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from zonestore.analysis.compare import Result, Run
-from zonestore.analysis.report.difference import MOST_ROWS, difference, names_roles
+from zonestore.analysis.report.difference import MOST_ROWS, difference
 from zonestore.render import units
 from zonestore.render.compare import headline, shift_text
 from zonestore.render.filters import describe, file_name
@@ -53,5 +53,5 @@ def _remarks(base: Sequence[Run], candidate: Sequence[Run], result: Result) -> I
         yield f"Figures are for each {result.per}."
     if len(base) + len(candidate) > 2 or result.per:
         yield "Histograms count all zones of a side's runs."
-    if not names_roles(base[0].selection):
+    if not base[0].selection.names_roles:
         yield "The flame graph leaves out annotations and the profiler's own zones."

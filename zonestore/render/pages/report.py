@@ -17,6 +17,7 @@ from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.selection import Selection
 from zonestore.model.arrays import Ints
 from zonestore.model.zone_event import KINDS
+from zonestore.render import units
 from zonestore.render.filters import describe, file_name
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
@@ -33,13 +34,14 @@ _SECTIONS = {
 _GPU_ROWS = {"contexts": 256, "tracks": 100, "launchers": 50, "gaps": 50}
 
 
-def report_page(dataset: Dataset, selection: Selection) -> str:
-    found, names = report(dataset, selection), NameTable()
+def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) -> str:
+    found, names = report(dataset, selection, group_names=group_names), NameTable()
     data = {
         "scopes": [_scope(scope, found, names) for scope in found.scopes],
         "contexts_left_out": found.contexts_left_out,
+        "all_roles": selection.names_roles,
         "axis": _axis(found.axis),
-        "groups": [_group(group, names) for group in found.names.values()],
+        "groups": [_group(group, found.roles, names) for group in found.names.values()],
         "activity_axis": _axis(found.activity_axis),
         "activity": _activity(found, names),
         "ranks": found.ranks and _ranks(found.ranks, names),
@@ -60,10 +62,28 @@ def report_page(dataset: Dataset, selection: Selection) -> str:
 def _remarks(dataset: Dataset, selection: Selection, found: Report) -> Iterator[str]:
     if selection:
         yield f"Only zones with {describe(selection)}."
+    if found.grouped:
+        yield "Names that differ only in a counter or an address are grouped; --no-group-names keeps them apart."
     if incomplete := found.overview.incomplete:
         yield f"Zones without a start or an end are in no figure: {incomplete:,}."
     if dataset.skipped:
-        yield f"Records that are not zones are not shown: {skipped_text(dataset.skipped)}."
+        yield f"Not shown, as they are no zones: {skipped_text(dataset.skipped)}."
+    yield from _clock_remarks(dataset)
+
+
+def _clock_remarks(dataset: Dataset) -> Iterator[str]:
+    """The recordings share the page's time axes, so its reader must know how far to trust them."""
+    ways = Counter(clock["aligned_by"] for clock in dataset.clocks)
+    if ways["zones"]:
+        errors = [clock["max_error_ns"] for clock in dataset.clocks if (clock["matches"] or 0) > 1]
+        apart = f", whose ends still lie up to {units.duration(max(errors))} apart" if errors else ""
+        yield f"Clocks are aligned on {dataset.aligned_on}{apart}."
+    elif ways["epoch"] > 1:
+        yield "Clocks are aligned by the wall time that each file states, so hosts differ by the error of their clocks."
+    if ways["offset"]:
+        yield f"Recordings whose clock was moved by hand: {ways['offset']:,}."
+    if dataset.unrelated_clocks:
+        yield f"Recordings whose clock cannot be related to the others': {dataset.unrelated_clocks:,}."
 
 
 def _axis(axis: Axis) -> Json:
@@ -89,8 +109,11 @@ def _scope(one: ScopeReport, whole: Report, names: NameTable) -> Json:
     }
 
 
-def _group(group: Names, names: NameTable) -> Json:
+def _group(group: Names, roles: dict[tuple[str, str], str], names: NameTable) -> Json:
     rows, spreads = records(group.rows, names, "name"), group.spreads
+    for row, name in zip(rows, group.rows["name"].to_pylist(), strict=True):
+        if role := roles.get((row["kind"], name)):
+            row["role"] = role
     longest = iter(records(group.longest.drop_columns("id"), names, "context", "track", "launcher"))
     for at, row in enumerate(group.charted.tolist()):
         slots = np.flatnonzero(spreads.started[at])
@@ -155,5 +178,12 @@ def _gpu(usage: GpuUsage[pa.Table], names: NameTable) -> Json:
 
 
 def _ranks(ranks: Ranks, names: NameTable) -> Json:
-    rows = [{"kind": kind, "name": names(name), "self_ns": times} for (kind, name), times in ranks.self_ns.items()]
-    return {"numbers": ranks.numbers, "left_out": ranks.left_out, "rows": rows}
+    def whose(rank: int | str) -> int | None:
+        return rank if isinstance(rank, int) else names(rank)
+
+    return {
+        "numbered": isinstance(ranks.ranks[0], int),
+        "ranks": list(map(whose, ranks.ranks)),
+        "left_out": ranks.left_out,
+        "rows": [row._asdict() | {"name": names(row.name), "most_in": whose(row.most_in)} for row in ranks.rows],
+    }

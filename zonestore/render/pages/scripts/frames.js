@@ -7,6 +7,7 @@ import { change, count, counted, duration, NO_VALUE, offset } from "./units.js";
 
 // One hitch, or the loading before the first frame, must not flatten all other frames.
 const TALLEST_IN_MEDIANS = 6;
+const SLOW_IN_MEDIANS = 1.25;
 
 export function framesView(frames) {
   if (!frames) return null;
@@ -44,7 +45,7 @@ export function framesView(frames) {
         ["p99", duration(frames.p99_ns)],
         ["Max", duration(frames.max_ns)],
       ]),
-      legend(["plain", "Frame"], ["worse", "Slowest"]),
+      legend(["plain", "Frame"], ["worse", `Over ${SLOW_IN_MEDIANS} times the median`]),
     ),
     frameChart(frames, ceiling, slowest),
     ceiling < frames.max_ns && remark(`Bars are cut at ${duration(ceiling)}.`),
@@ -77,7 +78,7 @@ function frameChart(frames, ceiling, table) {
       return [x(at) - half, x(at) + half, y(duration_ns[at])];
     };
     bars(plot, "bars plain", all.map(box(0)));
-    bars(plot, "bars worse", all.filter((at) => slow.has(number[at])).map(box(1)));
+    bars(plot, "bars worse", all.filter((at) => duration_ns[at] > SLOW_IN_MEDIANS * frames.p50_ns).map(box(1)));
     plot.area.append("line").attr({ class: "marker", x2: plot.width, y1: y(frames.p50_ns), y2: y(frames.p50_ns) });
     return all.map((at) => ({
       x: x(at),

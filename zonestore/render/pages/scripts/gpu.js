@@ -2,7 +2,7 @@
 
 import { h, legend, remark } from "./dom.js";
 import { nameColumn, numbers, Table } from "./table.js";
-import { count, duration } from "./units.js";
+import { count, duration, percent } from "./units.js";
 
 export function gpuView(usage) {
   if (!usage?.contexts.length) return null;
@@ -16,7 +16,7 @@ export function gpuView(usage) {
       busy.style.flexGrow = row.busy_ns;
       const idle = h("i");
       idle.style.flexGrow = row.idle_ns;
-      return h("span.meter", {}, busy, idle);
+      return h("span.metered", {}, h("span.meter", {}, busy, idle), h("span.number", {}, percent(meter.value(row))));
     },
   };
   const times = ["Span", "Busy", "Idle"].map((title) => numbers(title, `${title.toLowerCase()}_ns`, duration));
@@ -46,7 +46,7 @@ export function gpuView(usage) {
   ];
   const gaps = [
     nameColumn("Host zone", "host_zone"),
-    nameColumn("Mostly in", "call"),
+    usage.gaps.some((row) => row.call !== null) && nameColumn("Mostly in", "call"),
     numbers("GPU idle", "idle_ns", duration, () => "plain"),
   ];
   return [

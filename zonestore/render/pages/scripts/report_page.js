@@ -21,7 +21,7 @@ function summaryView(scope, report) {
     scope.kind !== "cpu" && ["GPU zones", count(scope.zones.gpu)],
     scope.context === null && ["Contexts", count(scope.contexts)],
     ["Tracks", count(scope.tracks)],
-    report.axis.length_ns > 0 && ["Span of the trace", duration(report.axis.length_ns)],
+    report.axis.length_ns > 0 && ["Span of the work", duration(report.axis.length_ns)],
   ];
   const more = counted(report.contexts_left_out, "smaller context");
   return [
@@ -39,7 +39,8 @@ start((report) => {
     const groups = scope.groups.map((at) => report.groups[at]);
     fill(document.getElementById("summary"), summaryView(scope, report));
     showSection("zones", zonesView(groups, report.axis, states.zones));
-    showSection("flame", scope.trees[0].parents.length > 0 && flameView(scope.trees, states.flame));
+    const leftOut = !report.all_roles && remark("Annotations and the profiler's own zones are left out of the widths.");
+    showSection("flame", scope.trees[0].parents.length > 0 && [flameView(scope.trees, states.flame), leftOut]);
     showSection("frames", framesView(scope.frames));
     showSection("activity", activityView(report.activity.filter(covers), report.activity_axis));
     showSection("gpu", gpuView(scope.gpu));

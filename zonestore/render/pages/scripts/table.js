@@ -6,7 +6,7 @@ import { count, NO_VALUE } from "./units.js";
 
 const ROWS_AT_ONCE = 200;
 
-// A column of figures. With `bar`, which gives a row's colour, each cell also shows its size as a bar.
+// A column of figures. With `bar`, which gives a row's colour or none, each cell also shows its size as a bar.
 export function numbers(title, key, format, bar = null) {
   return { title, value: (row) => row[key], cell: (row) => format(row[key]), bar, style: "number", numeric: true };
 }
@@ -24,7 +24,7 @@ export function nameColumn(title, key) {
 
 export const KIND_AND_NAME = {
   ...nameColumn("Name", "name"),
-  cell: (row) => h("span.named", {}, badge(row.kind), nameCell(row.name)),
+  cell: (row, tag = null) => h("span.named", {}, badge(row.kind), nameCell(row.name), tag),
 };
 
 export class Table {
@@ -83,7 +83,8 @@ export class Table {
 
   #draw() {
     const largest = this.#columns.map(
-      (column) => column.bar && this.#rows.reduce((most, row) => Math.max(most, Math.abs(column.value(row))), 1),
+      ({ bar, value }) =>
+        bar && this.#rows.filter(bar).reduce((most, row) => Math.max(most, Math.abs(value(row))), 1),
     );
     fill(
       this.#body,
@@ -107,7 +108,7 @@ export class Table {
   #line(row, at, largest) {
     const cells = this.#columns.map((column, index) => {
       const cell = h(`td.${column.style}`, {}, column.cell(row));
-      if (column.bar) {
+      if (column.bar?.(row)) {
         cell.classList.add("bar", column.bar(row));
         cell.style.setProperty("--share", Math.abs(column.value(row)) / largest[index]);
       }

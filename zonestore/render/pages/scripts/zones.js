@@ -6,6 +6,12 @@ import { matcher, nameHeading } from "./page.js";
 import { KIND_AND_NAME, nameColumn, numbers, Table } from "./table.js";
 import { count, counted, duration, NO_VALUE, offset } from "./units.js";
 
+const ROLES = {
+  annotation: "A range around GPU work, whose time it repeats",
+  wait: "Waits for other work",
+  profiler: "The profiler's own zone",
+};
+
 // A table with a search box above it, beside what `describe` makes of the chosen row. `state` holds the search and
 // the choice, so that they outlast the view.
 export function namesView(label, columns, rows, describe, { state = {}, sortedBy = null, controls = null } = {}) {
@@ -34,21 +40,28 @@ export function zonesView(groups, axis, state) {
   const rows = groups.flatMap((group) => group.rows);
   if (!rows.length) return remark("There are no complete zones to show.");
   // A name with a single zone would make an empty first view.
-  state.chosen ??= rows.filter((row) => row.count > 2).sort((a, b) => b.total_ns - a.total_ns)[0];
+  state.chosen ??= rows.filter((row) => row.count > 2 && !row.role).sort((a, b) => b.total_ns - a.total_ns)[0];
   const timed = rows.some((row) => row.total_ns !== null);
+  // The profiler's zone around the whole recording would dwarf all other bars.
+  const colour = (row) => row.role !== "profiler" && row.kind;
   const times = [
-    numbers("Total", "total_ns", duration, (row) => row.kind),
-    numbers("Self", "self_ns", duration, (row) => row.kind),
+    numbers("Total", "total_ns", duration, colour),
+    numbers("Self", "self_ns", duration, colour),
     numbers("Mean", "mean_ns", duration),
     numbers("Max", "max_ns", duration),
   ];
-  const columns = [KIND_AND_NAME, numbers("Count", "count", count), ...(timed ? times : [])];
+  const named = { ...KIND_AND_NAME, cell: (row) => KIND_AND_NAME.cell(row, roleTag(row)) };
+  const columns = [named, numbers("Count", "count", count), ...(timed ? times : [])];
   const leftOut = d3.sum(groups, (group) => group.left_out);
   return [
     namesView("Zones", columns, rows, (row) => zoneDetail(row, axis), { state, sortedBy: timed ? "Total" : "Count" }),
     leftOut > 0 &&
       remark(`Left out: the ${counted(leftOut, "name")} with the least time. “zonestore stats” lists all.`),
   ];
+}
+
+function roleTag({ role }) {
+  return role && h("span.role", { title: ROLES[role] }, role);
 }
 
 function zoneDetail(row, axis) {

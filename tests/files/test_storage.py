@@ -1,5 +1,8 @@
 """An S3 server on loopback."""
 
+import socketserver
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -72,3 +75,14 @@ def test_an_unreachable_bucket_is_one_error_without_the_secret(aws, cli, monkeyp
     outcome = cli("stats", "s3://user:hush@traces/job", "--skip-bad")
     assert (outcome.status, outcome.err.count("\n"), "hush" in outcome.err) == (2, 1, False)
     assert "s3://traces/job: cannot be read" in outcome.err
+
+
+def test_a_server_that_hangs_up_is_tried_three_times(aws, cli, monkeypatch):
+    """Each attempt at a silent server takes seconds."""
+    attempts = []
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda connection, *_: attempts.append(connection)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_address[1]}")
+        outcome = cli("stats", "s3://traces/job")
+        server.shutdown()
+    assert (outcome.status, len(attempts)) == (2, 3)

@@ -83,8 +83,7 @@ export class Table {
 
   #draw() {
     const largest = this.#columns.map(
-      ({ bar, value }) =>
-        bar && this.#rows.filter(bar).reduce((most, row) => Math.max(most, Math.abs(value(row))), 1),
+      ({ bar, value }) => bar && this.#rows.filter(bar).reduce((most, row) => Math.max(most, Math.abs(value(row))), 1),
     );
     fill(
       this.#body,

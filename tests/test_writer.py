@@ -107,6 +107,7 @@ def test_kinds_and_api_columns_are_stored(path):
         ("ratio", 1e300),
         ("ratio", "high"),
         ("sizes", [1.5]),
+        ("sizes", ["1"]),
         ("name", 5),
         ("name", None),
         ("start_ns", 0.5),
@@ -134,7 +135,14 @@ def test_a_value_that_does_not_fit_is_refused_with_its_column(path, column, valu
         (lambda out: out.context("p", kind="tpu"), "'cpu' or 'gpu'"),
         (lambda out: out.context("p", extensions={"depth": pa.int8()}), "'depth' is built in"),
         (lambda out: [out.context("p", extensions={"x": type}) for type in (pa.int8(), pa.bool_())], "'x'"),
+        (lambda out: out.context("p", extensions={"": pa.int8()}), "a name of its own"),
         (lambda out: out.context("p").track("t").end(5), "no zone begun"),
+        (lambda out: out.context("p").track("t").end(5, start_ns=1), "neither 'start_ns'"),
+        (lambda out: out.context("p").track("t").begin("a", 5, duration_ns=1), "no 'duration_ns'"),
+        (lambda out: [(track := out.context("p").track("t")).begin("a", 5), track.end(4)], "starts later, at 5"),
+        (lambda out: out.kinds["mine"].declare("IO", 1), "column 'number'"),
+        (lambda out: out.kinds["mine"].declare(1, "IO", "read"), "list of names"),
+        (lambda out: out.kinds["mine"].declare(1, "IO", [1]), "column 'operations'"),
         (lambda out: out.context("p").track("t").add_table([1]), "Arrow table"),
         (lambda out: out.context("p").track("t").add_table(pa.table({"name": ["a"]})), "'start_ns'"),
     ],
@@ -144,6 +152,29 @@ def test_a_mistake_is_named_and_leaves_an_earlier_file_as_it_was(path, mistake, 
     with pytest.raises(zonestore.OutputError, match=message), zonestore.Writer(path) as out:
         mistake(out)
     assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+
+
+def test_a_table_may_have_both_durations_and_ends_if_they_agree(path):
+    table = pl.DataFrame({"name": ["a", "b", "c"], "start_ns": [0, 10, 20], "duration_ns": [1, 2, None]})
+    with zonestore.Writer(path) as out:
+        track = out.context("p").track("t")
+        with pytest.raises(zonestore.OutputError, match=r"'end_ns'.*disagrees"):
+            track.add_table(table.with_columns(end_ns=pl.Series([1, 13, 23])))
+        track.add_table(table.with_columns(end_ns=pl.Series([1, None, 23])))
+    assert rows(path, "duration_ns") == [(1,), (2,), (3,)]
+
+
+def test_a_time_in_an_extension_keeps_its_nanoseconds(path):
+    with zonestore.Writer(path) as out:
+        track = out.context("p", extensions={"wait": pa.duration("ns")}).track("t")
+        track.add("a", 0, 1, wait=np.timedelta64(1_001, "ns"))
+    assert rows(path, pl.col("wait").dt.total_nanoseconds()) == [(1_001,)]
+
+
+@pytest.mark.parametrize("name", ["mine.json", "mine.PFTRACE", "mine.zones.gz"])
+def test_the_suffix_of_another_format_is_refused(tmp_path, name):
+    with pytest.raises(zonestore.OutputError, match=r"makes a \.zones file"):
+        zonestore.Writer(tmp_path / name)
 
 
 def test_the_callers_own_error_passes_through(path):

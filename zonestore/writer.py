@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore import ingest
+from zonestore import formats, ingest
 from zonestore.ingest import values
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
 from zonestore.model.arrays import Ints, Mask, to_numpy
@@ -38,6 +38,7 @@ _CPU_TYPES = {field.name: field.type for field in LABEL_COLUMNS if field.name !=
     "correlation_id": pa.int64(),
 }
 _GPU_TYPES = _CPU_TYPES | {field.name: field.type for field in GPU if field.name not in ("launcher_id", "stream")}
+_OTHER_SUFFIXES = (".gz", ".zst", *(suffix for output in formats.WRITERS.values() for suffix in output.suffixes))
 _UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
 
 
@@ -50,12 +51,15 @@ class Writer:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._name = os.fspath(path)
+        if self._name.lower().endswith(_OTHER_SUFFIXES):
+            raise self._error("a Writer makes a .zones file; for another format, open that file and save it")
         self._resources = ExitStack()
         file = self._resources.enter_context(replacing(path))
         self._ingest = self._resources.enter_context(ingest.Ingest(file, Path(path).name, "writer"))
         # Batches are sorted and spilled while the caller makes the next.
         self._sorting = self._resources.enter_context(ThreadPoolExecutor(1, "zonestore-sort"))
         self._in_flight: deque[Future[None]] = deque()
+        self._ingest.kinds.default_factory = lambda: _CheckedKinds(self)
         self._labeller = Labeller(self._ingest)
         self._tracks: list[TrackWriter] = []
         self._held = self._added = 0
@@ -126,6 +130,8 @@ class Writer:
         except _UNFIT as error:
             raise self._error(f"extensions are names with Arrow types: {error}") from None
         for field in fields:
+            if not field.name or fields.names.count(field.name) > 1:
+                raise self._error(f"each extension needs a name of its own, and {field.name!r} is none")
             if field.name in RESERVED_COLUMNS or field.name in ("end_ns", "holds"):
                 raise self._error(f"the column {field.name!r} is built in; give the extension another name")
             if not values.is_storable(field.type):
@@ -175,6 +181,24 @@ class Writer:
         self._held = 0
 
 
+class _CheckedKinds(Kinds):
+    """Refuses a mistake at once. On `close` it would cost the whole recording."""
+
+    def __init__(self, writer: Writer) -> None:
+        super().__init__()
+        self._writer = writer
+
+    def declare(self, number: int, name: str, operations: Sequence[str] | Mapping[int, str] = ()) -> None:
+        fit = self._writer._fit
+        self._writer._require_open()
+        with self._writer._refusing("operations", operations):
+            if isinstance(operations, str):
+                raise TypeError("it is not a list of names")
+            numbered = operations.items() if isinstance(operations, Mapping) else enumerate(operations)
+            checked = {fit("operations", key, pa.int64()): fit("operations", text, TEXT) for key, text in numbered}
+        super().declare(fit("number", number, pa.int64()), fit("name", name, TEXT), checked)
+
+
 class ContextWriter:
     """A process or a GPU, from `Writer.context`."""
 
@@ -188,22 +212,24 @@ class ContextWriter:
         self._checks["args"] = values.checked_args
 
     def track(self, name: str, *, nested: bool | None = None) -> "TrackWriter":
-        """Declares a thread or a stream.
+        """Declares a thread or a stream. Each call makes a new one, also with the same name.
 
         Where `nested`, a zone is the child of one that contains it. That is the default on a CPU. On a GPU the
         default is that overlap means concurrency, and only annotations and zones from `begin` hold others.
         """
         writer = self._writer
         writer._require_open()
+        nested = self._context.kind == "cpu" if nested is None else bool(nested)
         lane = writer._ingest.lane(writer._ingest.track(self._context, writer._fit("name", name, TEXT)))
-        writer._tracks.append(TrackWriter(self, lane.id, self._context.kind == "cpu" if nested is None else nested))
+        writer._tracks.append(TrackWriter(self, lane.id, nested))
         return writer._tracks[-1]
 
     def _require_columns(self, names: Any) -> None:
         for name in names:
             if name not in self._types:
                 raise self._writer._error(
-                    f"the context {self._context.name!r} has no column {name!r}; declare it under `extensions`"
+                    f"the context {self._context.name!r} has no column {name!r}; it has {', '.join(self._types)}, "
+                    "and takes more as `extensions`"
                 )
 
     def _checked_zone(self, columns: dict[str, Any], required: tuple[str, ...]) -> dict[str, Any]:
@@ -229,6 +255,12 @@ class ContextWriter:
         if "end_ns" in columns:
             with self._writer._refusing("end_ns"):
                 durations = pc.subtract(columns.pop("end_ns"), columns["start_ns"])
+                if pc.any(pc.less(durations, 0)).as_py():
+                    raise ValueError("a zone ends before it starts")
+                if "duration_ns" in columns:
+                    if pc.any(pc.not_equal(durations, columns["duration_ns"])).as_py():
+                        raise ValueError("it disagrees with duration_ns")
+                    durations = pc.coalesce(durations, columns["duration_ns"])
                 columns["duration_ns"] = self._checked_column("duration_ns", durations)
         return columns
 
@@ -277,17 +309,23 @@ class TrackWriter:
 
     def begin(self, name: str, start_ns: int, **columns: Any) -> None:
         """Opens a zone, which holds those that lie within it."""
+        if "duration_ns" in columns:
+            raise self._writer._error("`begin` takes no 'duration_ns'; use `add`, or give `end` the end")
         zone = self._context._checked_zone(columns | {"name": name, "start_ns": start_ns}, ("name", "start_ns"))
         self._begun.append(zone | {"order": self._writer._next_order(1), "holds": True})
 
     def end(self, end_ns: int, **columns: Any) -> None:
         """Closes the zone that was begun last. Columns given here replace those given to `begin`."""
         ending = self._context._checked_zone(columns, ())
+        if "start_ns" in ending or "duration_ns" in ending:
+            raise self._writer._error("`end` takes neither 'start_ns' nor 'duration_ns'; use `add`")
         if not self._begun:
             raise self._writer._error("`end` was called with no zone begun on its track")
         with self._writer._refusing("end_ns", end_ns):
             start_ns = self._begun[-1]["start_ns"]
-            duration_ns = values.integer_check(start_ns, start_ns + LONGEST - 1)(end_ns) - start_ns
+            duration_ns = values.integer_check(EARLIEST, start_ns + LONGEST - 1)(end_ns) - start_ns
+            if duration_ns < 0:
+                raise ValueError(f"the zone starts later, at {start_ns}")
         self._hold(self._begun.pop() | ending | {"duration_ns": duration_ns})
 
     def add_table(self, table: Any) -> None:
@@ -303,7 +341,7 @@ class TrackWriter:
             raise writer._error(f"`add_table` takes an Arrow table or a DataFrame: {error}") from None
         names = batches.schema.names
         self._context._require_columns(name for name in names if name != "end_ns")
-        for name in ("name", "start_ns", "end_ns" if "end_ns" in names else "duration_ns"):
+        for name in ("name", "start_ns", "end_ns" if "end_ns" in names else "duration_ns", *names):
             if names.count(name) != 1:
                 raise writer._error(f"the table needs one column {name!r}")
         for batch in batches:

@@ -1,6 +1,8 @@
 import csv
 import gzip
-from datetime import datetime, timedelta
+import io
+import zipfile
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 
 import polars as pl
@@ -54,6 +56,9 @@ def everything(trace):
         "My profile\n\n" + PLAIN.replace("\ndraw", "\n,,\n\ndraw") + PLAIN.splitlines()[0],
         "Zone , Start Time (ms), End [s]\n frame , 0, 1.05e-5\ndraw,0.002,0.000005,\n",
         'event,beginNs,elapsed,\nframe,0,10.5 us\ndraw,"2,000",3\N{MICRO SIGN}s,\n',
+        "[run 5]\n" + PLAIN,
+        'start_us, duration_us, name\n0, 10.5, "frame"\n2, 3, "draw"\n',
+        "name,start,duration\nframe,0:00:00,0 days 00:00:00.000010500\ndraw,00:00:00.000002,0:00:00.000003\n",
         gzip.compress(PLAIN.encode(), mtime=0),
     ],
 )
@@ -89,11 +94,59 @@ def test_a_time_without_a_unit_is_refused_with_the_option(cli, tmp_path):
         ("name,start_s,duration_s\na,1700000000000000,1\n", "'start_s'"),
         ("name,kind,start_ns,end_ns\na,gpu,1,2\nb,cpu.,1,2\n", "'cpu.', which is neither"),
         ("name,start_ns,size\na,1,2\n", "a duration or an end"),
+        ("name,t0,t1\na,1,2\n", "no column for a start"),
+        ("name,start,end\na,10:00.5,10:01.5\n", "'10:00.5' in the column 'start'"),
+        ("name;start (\N{MICRO SIGN}s);end (\N{MICRO SIGN}s)\na;1;2\n".encode("cp1252"), "not UTF-8"),
+        ('start_ns,end_ns,name\n1,2,"a\n3,4,b\n', "never closed"),
+        ('name,start_ns,end_ns\na,1,2\n"b,3,4\nc,5,6\n', "never closed"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_cause(open_csv, text, message):
     with pytest.raises(zonestore.InputError, match=message):
         open_csv(text)
+
+
+def test_an_excel_workbook_is_refused_with_the_way_out(open_csv):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as workbook:
+        for name in ("[Content_Types].xml", "xl/workbook.xml"):
+            workbook.writestr(name, "")
+    with pytest.raises(zonestore.InputError, match="save the sheet as CSV"):
+        open_csv(content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("cell", "start_ns"),
+    [
+        ("1 day, 2:03:04.5", 93_784_500_000_000),
+        ("23:59:59.999999999", 86_400 * 10**9 - 1),
+        ("1970-01-02 00:00:00,123", 86_400_123_000_000),
+    ],
+)
+def test_times_are_read_as_python_prints_them(open_csv, cell, start_ns):
+    trace = open_csv(f'name,start,end\na,"{cell}",\nb,"{cell}","{cell}"\n')
+    assert set(rows(trace, "start_ns", "duration_ns")) == {(start_ns, None), (start_ns, 0)}
+
+
+def test_a_time_of_day_counts_from_midnight():
+    table = pa.table({"name": ["a"], "start": [time(1)], "end": [time(1, 0, 2)]})
+    assert rows(zonestore.open(table)) == [("a", 3600 * 10**9, 2 * 10**9, 0)]
+
+
+@pytest.mark.parametrize("units", [",us,us", "-,[us],[us]"])
+def test_a_row_of_units_is_no_zone(open_csv, units):
+    trace = open_csv(PLAIN.replace("\n", f"\n{units}\n", 1))
+    assert (rows(trace), [warning.code for warning in trace.warnings]) == (PLAIN_ZONES, ["row_without_start"])
+
+
+@pytest.mark.parametrize(
+    ("title", "column"), [("path", "path"), ("track_id", "track_id_"), ("start", "start_"), ("end", "end_")]
+)
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_further_column_may_have_any_title(folder, open_csv, title, column, suffix):
+    trace = open_csv(f"{title},name,start_ns,duration_ns\nsrc/a.c,a,1,2\n")
+    trace.save(folder / f"titled.{suffix}")
+    for each in (trace, zonestore.open(folder / f"titled.{suffix}")):
+        assert rows(each, column, "start_ns", "duration_ns") == [("src/a.c", 1, 2)]
 
 
 def test_rows_that_are_dropped_or_repaired_are_reported(open_csv):

@@ -21,7 +21,7 @@ NO_START = cython.declare(int64_t, times.NO_START)
 NEVER = cython.declare(int64_t, 2**63 - 1)
 
 # A zone that may yet get children. `level` is its depth on its sublane; a further child starts at `free_ns`.
-Open = cython.struct(end_ns=int64_t, free_ns=int64_t, sublane=int32_t, depth=int32_t, level=int32_t)
+Open = cython.struct(start_ns=int64_t, end_ns=int64_t, free_ns=int64_t, sublane=int32_t, depth=int32_t, level=int32_t)
 
 
 def holding_paths(export: Export) -> Mask:
@@ -111,10 +111,14 @@ class FreeTimes:
 @cython.final
 @cython.cclass
 class Spreader:
-    """Takes the zones of an export in order. One that would lie more than `most_levels` deep moves too."""
+    """Takes the zones of an export in order. One that would lie more than `most_levels` deep moves too.
+
+    With `endless_last`, the viewer sorts a zone without an end behind others of the same start, so it cannot hold them.
+    """
 
     too_deep = cython.declare(int64_t, visibility="readonly")
     most_levels: int32_t
+    endless_last: cython.bint
     paths: list  # type: ignore[type-arg]
     stack: Buffer
     free_times: FreeTimes
@@ -122,11 +126,11 @@ class Spreader:
     lane: int32_t
     first_of_lane: int32_t
 
-    def __init__(self, export: Export, most_levels: int = INT32_MAX) -> None:
+    def __init__(self, export: Export, most_levels: int = INT32_MAX, *, endless_last: bool = False) -> None:
         self.paths = [to_numpy(export.paths[name]) for name in ("lane_id", "depth")]
         self.paths.append(holding_paths(export).view(np.uint8))
         self.stack, self.sublane_lanes, self.free_times = Buffer(), Buffer(), FreeTimes()
-        self.most_levels, self.lane = most_levels, -1
+        self.most_levels, self.endless_last, self.lane = most_levels, endless_last, -1
 
     def spread(
         self, paths: Any, starts_ns: cython.const[int64_t][::1], durations_ns: cython.const[int64_t][::1]
@@ -161,7 +165,7 @@ class Spreader:
                 heights[row] = self.stack.size // cython.sizeof(Open)
                 if start_ns != NO_START:
                     end_ns: int64_t = NEVER if durations_ns[row] < 0 else start_ns + durations_ns[row]
-                    sublanes[row] = self.open(Open(end_ns, start_ns, 0, depths[row], 0), gives_way[row])
+                    sublanes[row] = self.open(Open(start_ns, end_ns, start_ns, 0, depths[row], 0), gives_way[row])
                     if not holds[row]:
                         self.close()
         return arrays
@@ -183,11 +187,14 @@ class Spreader:
     def open(self, zone: Open, gives_way: cython.bint) -> int32_t:
         if self.stack.size and not gives_way:
             parent: cython.pointer[Open] = self.top()
-            if parent.depth < zone.depth and parent.free_ns <= zone.free_ns and zone.end_ns <= parent.end_ns:
+            fits: cython.bint = parent.free_ns <= zone.start_ns and zone.end_ns <= parent.end_ns
+            if self.endless_last and parent.end_ns == NEVER and parent.start_ns == zone.start_ns:
+                fits = fits and (zone.end_ns == NEVER or zone.end_ns == zone.start_ns)
+            if fits and parent.depth < zone.depth:
                 self.too_deep += parent.level + 1 == self.most_levels
                 zone.sublane, zone.level = parent.sublane, (parent.level + 1) % self.most_levels
         if not zone.level:
-            zone.sublane = self.free_times.first_free(zone.free_ns)
+            zone.sublane = self.free_times.first_free(zone.start_ns)
             self.free_times.occupy(zone.sublane, NEVER)
             if self.first_of_lane + zone.sublane == self.sublane_lanes.size // 4:
                 self.sublane_lanes.append_int32(self.lane)

@@ -27,7 +27,7 @@ RESERVED_COLUMNS = frozenset(
         *ZONE_EVENT.names,
         *GPU.names,
         *API.names,
-        *("sequence", "label_id", "packed_args", "lane", "label", "order", "time_ns"),
+        *("sequence", "track_id", "label_id", "packed_args", "lane", "label", "order", "time_ns"),
         *("link", "end_link", "launch_lane", "launch_ns", "stack", "is_end", "match"),
     )
 )

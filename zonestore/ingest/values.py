@@ -35,7 +35,7 @@ def is_number(type: pa.DataType) -> bool:
 
 def is_storable(type: pa.DataType) -> bool:
     """Whether an extension column can have this type."""
-    if pa.types.is_list(type) or pa.types.is_large_list(type):
+    if _is_list(type):
         return is_storable(type.value_type)
     plain = (is_text, pa.types.is_boolean, pa.types.is_binary, pa.types.is_temporal)
     return type != pa.float16() and not pa.types.is_interval(type) and any(is_a(type) for is_a in (is_number, *plain))
@@ -44,7 +44,9 @@ def is_storable(type: pa.DataType) -> bool:
 def batches_of(table: Any, rows: int) -> pa.RecordBatchReader:
     """An Arrow table, batch or stream, or a DataFrame, in batches of at most this many rows."""
     if type(table).__module__.partition(".")[0] == "pandas":
-        table = pa.Table.from_pandas(table, preserve_index=False)
+        # A named index, as from `set_index`, is a column like the others.
+        named = [name for name in table.index.names if name is not None and name not in table.columns]
+        table = pa.Table.from_pandas(table.reset_index(named) if named else table, preserve_index=False)
     elif type(table).__name__ == "LazyFrame":
         table = table.collect()
     stream = pa.RecordBatchReader.from_stream(table)
@@ -90,7 +92,7 @@ def value_check(type: pa.DataType) -> Check:
         return lambda value: _checked_float(value, largest)
     if is_text(type):
         return _checked_text
-    return lambda value: fitted(pa.array([value]), type)[0].as_py()
+    return lambda value: fitted(pa.array([value]), type)[0]
 
 
 def checked_args(value: Any) -> str | None:
@@ -128,12 +130,18 @@ def fitted(column: pa.Array, type: pa.DataType) -> pa.Array:
         raise ValueError(f"it holds {given} values")
     if pa.types.is_dictionary(column.type):
         return column.dictionary.cast(TEXT if is_text(given) else given).take(column.indices).cast(type)
+    if _is_list(given) and _is_list(type):
+        fitted(column.flatten(), type.value_type)
     if not pa.types.is_floating(type):
         return column.cast(type)
     result = column.cast(type, safe=False)
     if pa.types.is_floating(given) and pc.any(pc.and_(pc.is_inf(result), pc.is_finite(column))).as_py():
         raise ValueError("a value is too large")
     return result
+
+
+def _is_list(type: pa.DataType) -> bool:
+    return bool(pa.types.is_list(type) or pa.types.is_large_list(type))
 
 
 def _checked_float(value: Any, largest: float) -> float:

@@ -168,7 +168,7 @@ class Block:
                     require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")
             return column
 
-        return self._once(name, read)
+        return self._once(("column", name), read)
 
     def derived(self, window: Window, rows: Rows = ALL) -> tuple[Ints, Ints]:
         """For at least these rows, their parents and the time that their children cover."""

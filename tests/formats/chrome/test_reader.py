@@ -190,7 +190,7 @@ def test_a_large_member_before_the_events_is_passed_over(read):
     [
         ('{"name": "package", "version": 1}', "not a trace"),
         ('[{"name": "a"}, {"name": "b"}]', "not a trace"),
-        ("[]", "not a trace"),
+        ("[] 5", "not a trace"),
         (f"// exported on Monday\n\n[{FIRST}]", "JSON starts on line 3"),
         (f'```json\n{{"traceEvents": [{FIRST}]}}\n```', "JSON starts on line 2"),
         ('{"schemaVersion": 1, "devicePro', "cut short"),
@@ -203,7 +203,7 @@ def test_refuses_by_cause(read, content, cause):
         read(content)
 
 
-@pytest.mark.parametrize("content", ['{"traceEvents": []}', '{"traceEvents": [{}]}'])
+@pytest.mark.parametrize("content", ['{"traceEvents": []}', '{"traceEvents": [{}]}', "[]", "[\n]\n"])
 def test_a_trace_may_be_empty(read, content):
     trace = read(content)
     assert (names(trace), warnings(trace)) == ([], {})

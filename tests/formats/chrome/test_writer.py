@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import zonestore
 from zonestore.formats.source import zstd
 from zonestore.ingest import Nesting
-from zonestore.model.times import LOST, NO_START
+from zonestore.model.times import LOST, NO_START, OPEN
 
 EPOCH_NS = 1_700_000_000_123_456_789
 TRAINING = SAMPLES.parents[1] / "examples/train.pt.trace.json.gz"
@@ -79,6 +79,13 @@ def test_a_stated_tree_that_breaks_the_rules_of_time_is_spread(tmp_path, through
     back = through_json(zonestore.open(tmp_path / "in.zones"))
     assert set(rows(back, "name", "duration_ns")) == {("pass", 10), ("early", 7), ("late", 9), ("inner", 1)}
     assert_viewers_lose_nothing(tmp_path / "out.json")
+
+
+def test_a_begin_shares_its_thread_and_start_with_no_complete_event(tmp_path):
+    zones = [Zone("main", 0, OPEN), Zone("loop", 0, OPEN), Zone("first", 0, 5), Zone("later", 9, 5)]
+    build(tmp_path / "in.zones", zones).save(tmp_path / "out.json")
+    tids = {event["name"]: event["tid"] for event in json.loads((tmp_path / "out.json").read_bytes())["traceEvents"]}
+    assert tids["main"] == tids["loop"] == tids["later"] != tids["first"]
 
 
 def test_a_pytorch_trace_keeps_its_stacks_frames_and_facts(through_json):

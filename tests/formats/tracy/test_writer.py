@@ -88,6 +88,17 @@ def test_concurrent_kernels_share_one_context_and_keep_their_launchers(tmp_path,
     ]
 
 
+def test_a_range_that_starts_in_a_short_sibling_stays_under_its_parent(tmp_path, through_tracy):
+    zones = [Zone("step", 0, 100), Zone("enter", 5, 10), Zone("range", 10, 80), Zone("work", 20, 50)]
+    back = through_tracy(build(tmp_path / "in.zones", zones))
+    assert rows(back, "name", "depth", "self_ns") == [
+        ("step", 0, 20),
+        ("range", 1, 30),
+        ("work", 2, 50),
+        ("enter", 0, 10),
+    ]
+
+
 def test_lost_zones_share_one_further_thread(tmp_path, through_tracy):
     zones = [Zone("a", 10 * n, LOST if n % 2 else 5) for n in range(20)]
     assert [track.name for track in through_tracy(build(tmp_path / "in.zones", zones)).tracks] == ["main", "main (2)"]

@@ -23,6 +23,8 @@ from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
 
+# White space and a byte order mark.
+_BLANK = b" \t\r\n\xef\xbb\xbf"
 PIECE_BYTES = 1 << 20
 BATCH_BYTES = 4 << 20
 # Enough batches that scanning goes on while the import sorts and spills.
@@ -74,7 +76,7 @@ def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
     if not scanner.rows.events:
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
-        if scanner.strangers or not scanner.listed:
+        if scanner.strangers or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
             raise UnknownFormatError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
     for problem, count, example, offset in problems:
         words = example.decode(errors="replace").split()

@@ -42,7 +42,8 @@ class _Timeline:
     def __init__(self, export: Export) -> None:
         self.left_out = _never_written(export)
         self._export = export
-        self._spreader = Spreader(export)
+        # Perfetto puts a `B` inside an `X` of the same start, and ends it there.
+        self._spreader = Spreader(export, endless_last=True)
         self._labels = _encoder.Strings(_label_members(export.labels))
         self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "ending")}
         self._lane_contexts = to_numpy(export.tracks["context_id"].take(export.lanes["track_id"])).astype(np.int64)

@@ -12,6 +12,8 @@ from zonestore.model.zone_event import TEXT
 _NUMBER = r"[-+]?(?:\d{1,20}\.?\d{0,24}|\.\d{1,24})(?:[eE][-+]?\d{1,3})?"
 _NO_VALUE = r"(?i)^(?:|nan?|n/a|#n/a|null|none|nat|<na>|-)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})%s$"
+# A time of day, or a duration as Python and pandas print it.
+_CLOCK = r"^(?:(?P<d>\d{1,4}) days?,? )?(?P<h>\d{1,4}):(?P<min>[0-5]\d):(?P<s>[0-5]\d(?:[.,]\d+)?)$"
 _EXACT = pa.decimal256(52, 30)
 # What a column of text may turn out to hold, the narrowest first.
 SPELLINGS = {
@@ -73,6 +75,8 @@ def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None,
             return pa.nulls(len(column), pa.int64())
         if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
             return values.nanoseconds(column)
+        if pa.types.is_time(column.type):
+            return column.cast(pa.time64("ns")).cast(pa.int64())
         if not (values.is_number(column.type) or column.type == TEXT):
             raise InputError(f"the column {time.title!r} holds {column.type} values, which are no times")
         if unit_ns and (pa.types.is_integer(column.type) or all_match(column, r"^-?\d{1,19}$")):
@@ -85,8 +89,11 @@ def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None,
 def _parsed(texts: pa.Array, title: str, unit_ns: int | None, separator: str | None) -> pa.Array:
     texts = trimmed(texts)
     if _any(texts, r"^\d{4}-\d\d-\d\d"):
+        texts = pc.replace_substring(texts, ",", ".")
         zoned = _any(texts, r"(?:Z|:\d\d(?:\.\d+)?[-+]\d\d:?\d*)$")
         return texts.cast(pa.timestamp("ns", "UTC" if zoned else None)).cast(pa.int64())
+    if pc.any(pc.match_substring(texts, ":")).as_py():
+        return _on_the_clock(texts, title)
     units = pa.repeat(pa.scalar(unit_ns, pa.int64()), len(texts))
     if _any(texts, r"\pL$"):
         parts = pc.extract_regex(texts, r"(?s)^(?P<number>.*?)\s*(?P<unit>\pL*)$")
@@ -109,6 +116,15 @@ def _parsed(texts: pa.Array, title: str, unit_ns: int | None, separator: str | N
     exact = pc.if_else(pc.less(sizes, 0.25), pa.scalar("0", TEXT), numbers).cast(_EXACT, safe=False)
     product = pc.multiply(exact, units.cast(pa.decimal256(19, 0)))
     return pc.round(product, 0, "half_to_even").cast(pa.int64())
+
+
+def _on_the_clock(texts: pa.Array, title: str) -> pa.Array:
+    _refuse(texts, pc.invert(pc.match_substring_regex(texts, _CLOCK)), title, "is not a time")
+    days, hours, minutes, seconds = pc.extract_regex(texts, _CLOCK).flatten()
+    total = _parsed(pc.replace_substring(seconds, ",", "."), title, UNIT_WORDS["s"], None)
+    for counts, unit_ns in ((days, 24 * UNIT_WORDS["h"]), (hours, UNIT_WORDS["h"]), (minutes, UNIT_WORDS["min"])):
+        total = pc.add(total, pc.multiply(pc.utf8_lpad(counts, 1, "0").cast(pa.int64()), unit_ns))
+    return total
 
 
 def _refuse_rounded(numbers: pa.Array, title: str) -> None:

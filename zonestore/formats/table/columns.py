@@ -62,10 +62,14 @@ def recognise(titles: Sequence[str], known: Sequence[str] = ()) -> Columns:
     """Names the columns. One that is neither recognised nor `known` keeps its title, made distinct."""
     words = [_words(title) for title in titles]
     names: dict[int, str] = {}
-    times = {}
+    times: dict[str, TimeColumn] = {}
     stems, units = zip(*map(_without_unit, words), strict=True) if words else ((), ())
     for name, aliases in _TIMES.items():
         if (at := _first(aliases, stems, names)) is not None:
+            # A title with a unit wins: `start_ns` over `start`, and `duration_ns` over `end`.
+            at = next((other for other, stem in enumerate(stems) if stem == stems[at] and units[other]), at)
+            if name == "end" and not units[at] and "duration" in times and times["duration"].unit_ns:
+                break
             names[at] = name
             times[name] = TimeColumn(titles[at], units[at])
     for name, aliases in (_OTHERS | {name: name for name in known if name not in _OTHERS}).items():

@@ -77,15 +77,19 @@ class CsvRows:
                 ),
             )
 
+        # A quote that is never closed takes in all later rows, and so this blank one.
+        block += b"\n" + self.separator.encode() * (len(self._names) - 1) + b"\n"
         try:
-            table = parse(block + b"\n")
+            table = parse(block)
         except pa.ArrowInvalid:
             try:
                 # The handler is only given rows that are UTF-8.
-                table = parse(block.decode(errors="replace").encode() + b"\n", keep)
+                table = parse(block.decode(errors="replace").encode(), keep)
             except pa.ArrowInvalid as error:
                 raise InputError(f"the rows are not CSV: {error}") from error
-        return pa.record_batch([column.combine_chunks() for column in table.columns], self._names), uneven
+        if not len(table) or any(column[-1].is_valid for column in table.columns):
+            raise InputError("a field opens with a quote that is never closed")
+        return pa.record_batch([column.combine_chunks()[:-1] for column in table.columns], self._names), uneven
 
     def _text(self, column: pa.Array, quiet: bool) -> pa.Array:
         if not quiet:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.table import cells
-from zonestore.formats.table.columns import recognise
+from zonestore.formats.table.columns import UNIT_WORDS, recognise
 from zonestore.ingest import values
 from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.ingest.report import Report
@@ -26,6 +26,7 @@ _EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
 _DERIVED = ("path_id", "launch_delay_ns", "stack")
 _CHOICES = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES}
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
+_NO_STARTS = pa.array(["", *(form.format(unit) for unit in UNIT_WORDS for form in ("{}", "({})", "[{}]"))], TEXT)
 _DOUBTFUL = (*_CHOICES, "line", "args", "correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
 
@@ -91,7 +92,7 @@ class Frame:
         """Without blank rows, repeated headers, comments and units, none of which has a start."""
         starts = cells.trimmed(batch["start"]).fill_null("")
         repeated = to_numpy(pc.equal(starts, self._titles["start"].strip()))
-        filler = to_numpy(pc.equal(starts, ""))
+        filler = to_numpy(pc.is_in(starts, _NO_STARTS))
         if self.exported:
             filler = filler & to_numpy(pc.equal(batch["id"].fill_null(""), ""))
         if not (filler | repeated).any():
@@ -120,7 +121,8 @@ class Frame:
         elif self.exported:
             texts = pc.replace_substring_regex(texts, f"^'({FORMULA_START})", r"\1")
         else:
-            texts = pc.utf8_trim_whitespace(texts)
+            # After `, ` the parser does not take a quote to open the field.
+            texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r'^ +"([^"]*)"\s*$', r"\1"))
             texts = pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
         return column if texts.equals(coded.dictionary) else texts.take(coded.indices)
 

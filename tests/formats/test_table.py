@@ -272,6 +272,11 @@ def test_a_name_like_a_formula_stays_text_for_any_csv_reader(folder, written):
     assert found[2:] == [("pass", "0", "80", "1.0"), ("draw", "10", "20", "2.0")]
 
 
+def test_a_dash_is_not_taken_for_the_name_of_an_output(cli, folder, written):
+    refused = cli("convert", folder / "written.zones", "-", "--to", "csv")
+    assert (refused.status, "/dev/stdout" in refused.err) == (2, True)
+
+
 def test_a_zones_file_that_lost_its_directory_is_no_table(folder, written):
     data = (folder / "written.zones").read_bytes()
     (folder / "damaged.zones").write_bytes(data[::-1].replace(b"ENOZ", b"XXXX", 1)[::-1])

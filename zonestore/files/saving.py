@@ -17,7 +17,7 @@ from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Selection
 from zonestore.files import lanes
 from zonestore.files.importing import temporary_store
-from zonestore.files.inputs import OWN_FORMAT, PathLike, shown
+from zonestore.files.inputs import OWN_FORMAT, STANDARD_INPUT, PathLike, shown
 from zonestore.formats.source import zstd
 from zonestore.model.errors import OutputError
 from zonestore.model.export import Export
@@ -35,6 +35,8 @@ _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 def output_format(path: PathLike, format: str | None = None) -> str:
     """The format that was asked for, or else the one that the path's suffix stands for."""
+    if os.fspath(path) == STANDARD_INPUT:
+        raise OutputError("- stands only for standard input; name a file, or /dev/stdout for a pipe")
     if format is None and _is_folder(path):
         return OWN_FORMAT
     if format is None:

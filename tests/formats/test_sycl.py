@@ -148,6 +148,11 @@ def test_the_first_call_may_lie_far_down_a_compressed_log(open_log):
     assert calls(trace) == [("piA",)]
 
 
+def test_the_extensions_of_pi_are_calls(open_log):
+    text = "[PI] piclProgramCreateWithSource(\n) ---> PI_SUCCESS\n---> piextUSMFree(\n) ---> 0\n---> pickle(\n"
+    assert calls(open_log(text)) == [("piclProgramCreateWithSource",), ("piextUSMFree",)]
+
+
 def test_layers_are_tracing_kinds(open_log):
     kinds = open_log("[UR] urB(\n[L0] zeA(\n[UR] urA(\n").kinds["sycl"]
     assert [kinds.name(kind) for kind in kinds] == ["PI", "UR", "L0", "CU", "CL"]

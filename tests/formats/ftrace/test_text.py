@@ -75,6 +75,22 @@ def test_each_way_of_delivery_gives_the_same_zones(read, content, chunk_bytes):
     assert not trace.warnings
 
 
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r\r\n"])
+@pytest.mark.parametrize("chunk_bytes", range(128, 132))
+def test_compressed_text_survives_the_line_ends_of_adb(read, line_end, chunk_bytes):
+    stored = zlib.compress(TEXT + b"\r\n" * 200, level=0)
+    with mock.patch.object(containers, "CHUNK_BYTES", chunk_bytes):
+        trace = read((b"capturing trace... done\nTRACE:\n" + stored).replace(b"\n", line_end))
+    assert zones(trace) == ZONES
+    assert not trace.warnings
+
+
+def test_the_json_beside_the_text_of_a_page_is_counted(cli, tmp_path):
+    (tmp_path / "page").write_bytes(PAGE + b'{"traceEvents": []}</script>' + PAGE + TEXT + b"</script>")
+    skipped = cli("info", tmp_path / "page", "--format", "json").json["skipped"]
+    assert skipped == {"JSON blocks of the page": 1, "ftrace events": 1}
+
+
 def test_async_markers_pair_by_process_name_and_cookie(read):
     begins = [(1, "S|9|a|1"), (1, "S|9|a|2"), (1, "S|8|a|1"), (1, "G|9|queue|b|c|1")]
     trace = read(markers(*begins, (2, "F|9|a|2"), (2, "H|9|queue|1"), (2, "F|9|a|1"), (2, "C|9|n|1")))

@@ -248,3 +248,17 @@ def test_joined_files_are_one_trace(read):
         ("rank 1", 1): 1,
         ("rank 2", 2): 1,
     }
+
+
+def test_a_bundle_without_readings_of_its_clock_takes_those_of_the_last(read):
+    def bundle(time, text, *readings):
+        marker = field(2, field(1, time), field(2, 5), field(3, field(2, text)))
+        return packet(field(1, field(5, 2), *readings, marker))
+
+    trace = read(bundle(1000, "B|5|draw", field(6, 100), field(7, 5100)), bundle(1700, "E"))
+    assert rows(trace, "start_ns", "duration_ns") == [(6000, 700)]
+
+
+def test_a_trace_is_recognised_past_packets_that_any_protobuf_could_hold(read):
+    trees = [packet(field(2, field(1, field(1, pid))), sequence=None) for pid in range(1, 100)]
+    assert rows(read(*trees, b"\0", slices("draw", 1, 3)), "name", "duration_ns") == [("draw", 2)]

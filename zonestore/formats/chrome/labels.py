@@ -51,7 +51,7 @@ _PLACES = (
     r"^(?P<function>\S+) \((?P<file>.+):(?P<line>\d{1,9})\)$",  # VizTracer
 )
 _GPU_APIS = {"CUDA_RUNTIME_API": "_*cuda[A-Z]", "CUDA_DRIVER_API": "cu[A-Z]", "HIP_RUNTIME_API": "_*hip[A-Z]"}
-_SYCL_LAYERS = {"PI": "pi(?:ext)?[A-Z]", "UR": "ur[A-Z]", "L0": "ze[a-z]?[A-Z]", "CU": "cu[A-Z]", "CL": "cl[A-Z]"}
+_SYCL_LAYERS = {"PI": "pi(?:ext|cl)?[A-Z]", "UR": "ur[A-Z]", "L0": "ze[a-z]?[A-Z]", "CU": "cu[A-Z]", "CL": "cl[A-Z]"}
 _DEVICE_APIS = {"CUDA_RUNTIME_API": "CUDA", "CUDA_DRIVER_API": "CUDA", "HIP_RUNTIME_API": "HIP"} | {
     "L0": "Level Zero",
     "CL": "OpenCL",

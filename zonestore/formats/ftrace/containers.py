@@ -17,7 +17,7 @@ _END_TAG = re.compile(rb"(?i)</script>")
 # adb ends a line with CR CR LF, which is one line end.
 _LONE_CR = re.compile(rb"\r(?![\r\n])")
 _VALUE = re.compile(rb"=\S*|\d+")
-_DEFLATED = re.compile(rb"(?:[^\n]{0,80}\n){0,4}?TRACE:\n(?=\x78[\x01\x5e\x9c\xda])")
+_DEFLATED = re.compile(rb"(?:[^\n]{0,80}\n){0,4}?TRACE:(\r{0,2}\n)(?=\x78[\x01\x5e\x9c\xda])")
 
 
 def is_page(head: bytes) -> bool:
@@ -34,7 +34,7 @@ def pieces(source: Source) -> Iterator[tuple[bytes, bool]]:
         chunks: Iterator[bytes] = iter(partial(stream.read, CHUNK_BYTES), b"")
         if preamble := _DEFLATED.match(source.head):
             stream.read(preamble.end())
-            chunks = _inflated(chunks, source)
+            chunks = _inflated(_with_line_feeds(chunks, preamble[1]), source)
         if not is_page(source.head):
             tail = b""
             for lines in _whole_lines(chunks):
@@ -68,6 +68,17 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         end = data.rfind(b"\n") + 1 or (len(data) if len(data) > CHUNK_BYTES else 0)
         rest = data[end:]
         yield data[:end]
+    yield rest
+
+
+def _with_line_feeds(chunks: Iterable[bytes], line_end: bytes) -> Iterator[bytes]:
+    """adb makes a line end of each LF, also within compressed data."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        end = max(len(data.rstrip(b"\r")), len(data) - len(line_end))
+        rest = data[end:]
+        yield data[:end].replace(line_end, b"\n")
     yield rest
 
 

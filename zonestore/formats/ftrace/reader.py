@@ -29,6 +29,8 @@ def read(source: Source, ingest: Ingest) -> None:
                 has_markup = scanner.in_preamble = True
                 markup_lines += lines.count(b"\n")
                 continue
+            if has_markup and scanner.in_preamble and lines.lstrip().startswith((b"{", b"[")):
+                ingest.report.skip("JSON blocks of the page")
             scanner.scan(lines)
             if scanner.bad_lines and not bad_line:
                 bad_line = markup_lines + scanner.first_bad_line

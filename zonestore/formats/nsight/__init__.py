@@ -20,7 +20,7 @@ def sniff(source: Source) -> bool:
             )
         return "StringIds" in tables
     # The format is closed, so a report that starts otherwise is still known by its name.
-    if source.head.startswith(_REPORT_MAGIC) or source.path.suffix in _REPORT_SUFFIXES:
+    if source.head.startswith(_REPORT_MAGIC) or source.path.suffix.lower() in _REPORT_SUFFIXES:
         raise UnknownFormatError(
             "this is an Nsight Systems report (.nsys-rep or .qdrep), a closed format; "
             f"run `nsys export -t sqlite {source.path.name}` and read the .sqlite file"

@@ -18,7 +18,7 @@ from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, f
 
 from zonestore.formats.source import HEAD_BYTES
 
-PACKETS_TO_DETECT = cython.declare(int64_t, 16)
+PACKETS_TO_DETECT = cython.declare(int64_t, 1024)
 MOST_PACKET_BYTES = cython.declare(uint64_t, 128 << 20)
 LONGEST_VARINT = cython.declare(int64_t, 10)
 
@@ -68,6 +68,7 @@ def are_packets(head: bytes) -> bool:
         if faults:
             break
         rest.at += size
+        rest.at += rest.at < rest.end and not rest.at[0]
         packets += 1
     # Text passes for a packet now and then, but has none of the control characters that tags and lengths are.
     return is_familiar and bool(re.search(rb"[\0-\x08\x0e-\x1a]", head[: min(rest.at - data + 16, 4096)]))
@@ -90,10 +91,14 @@ def is_telling(tag: uint64_t) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1)
-def read_bundle(bundle: Fields, events: Events) -> cython.int:
+def read_bundle(bundle: Fields, events: Events, last_shift_ns: cython.pointer[int64_t]) -> cython.int:
+    """A bundle on another clock than boot time relates the two, or else relies on the last one that did."""
     shift_ns: int64_t = 0
     if find(bundle, wire.BUNDLE_CLOCK).value:
-        shift_ns = find(bundle, wire.BUNDLE_BOOT_NS).value - find(bundle, wire.BUNDLE_FTRACE_NS).value
+        boot: Fields = find(bundle, wire.BUNDLE_BOOT_NS)
+        if boot.tag:
+            last_shift_ns[0] = boot.value - find(bundle, wire.BUNDLE_FTRACE_NS).value
+        shift_ns = last_shift_ns[0]
     while next_field(cython.address(bundle)):
         events.gaps += bundle.tag == wire.BUNDLE_LOST and bundle.value != 0
         if bundle.tag != wire.BUNDLE_EVENT:
@@ -156,6 +161,7 @@ class Parser:
     kernel: Events
     scratch: Buffer
     batch_bytes: int64_t
+    ftrace_shift_ns: int64_t
     faults: int64_t
     compressed: Fields
 
@@ -260,7 +266,7 @@ class Parser:
         if payload.tag == wire.RENDER_STAGE:
             return self.events.render_stage(inside(cython.address(payload)))
         if payload.tag == wire.FTRACE_EVENTS:
-            return read_bundle(inside(cython.address(payload)), self.kernel)
+            return read_bundle(inside(cython.address(payload)), self.kernel, cython.address(self.ftrace_shift_ns))
         self.others += not changes_state and not flags & wire.FLAG_CLEARED
         return 0
 

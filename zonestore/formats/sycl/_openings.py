@@ -36,7 +36,9 @@ def is_function(name: Span, layer: Layer) -> cython.bint:
     if layer == Layer.L0 or layer == Layer.CU:
         return size(name) > 2 and starts(name, b"ze" if layer == Layer.L0 else b"cu")
     rest: cython.pointer[Span] = cython.address(name)
-    prefixed: cython.bint = take(rest, b"ur") if layer == Layer.UR else take(rest, b"piext") or take(rest, b"pi")
+    prefixed: cython.bint = take(rest, b"ur" if layer == Layer.UR else b"pi")
+    if layer == Layer.PI and not take(rest, b"ext"):
+        take(rest, b"cl")
     return prefixed and size(name) > 0 and ord("A") <= name.at[0] <= ord("Z")
 
 

@@ -20,23 +20,28 @@ def column(table, key, value):
     return dict(table.select(key, value).rows())
 
 
-@given(zone_lists(), budgets, st.integers(0, 20))
-def test_busy_time_is_the_union_of_work_and_gaps_share_out_the_rest(tmp_path_factory, zones, budget, since):
+@given(zone_lists(), budgets, st.integers(0, 20), st.integers(0, 100))
+def test_busy_time_is_the_union_of_work_and_gaps_share_out_the_rest(tmp_path_factory, zones, budget, since, length):
     start = min((zone.start for zone in zones), default=0) + since
-    work = [zone for zone in zones if zone.kind == "gpu" and zone.complete and zone.end > start]
+    end = start + length
+    work = [zone for zone in zones if zone.kind == "gpu" and zone.complete]
     with build(tmp_path_factory.mktemp("gpu") / "t.zones", zones, budget) as trace:
-        usage = trace.gpu(since=since)
+        usage = trace.gpu(since=since, until=since + length)
 
     def figures(chosen):
-        span = max(zone.end for zone in chosen) - max(min(zone.start for zone in chosen), start)
-        busy = len({ns for zone in chosen for ns in range(max(zone.start, start), zone.end)})
-        return span, busy, span - busy
+        whole = range(min((zone.start for zone in chosen), default=0), max((zone.end for zone in chosen), default=0))
+        span = sum(ns in whole for ns in range(start, end))
+        busy = sum(any(zone.start <= ns < zone.end for zone in chosen) for ns in range(start, end))
+        return sum(zone.start < end and zone.end > start for zone in chosen), span, busy, span - busy
 
-    assert usage.contexts.select("span_ns", "busy_ns", "idle_ns").rows() == ([figures(work)] if work else [])
-    assert {row[0]: row[1:] for row in usage.tracks.select("name", "span_ns", "busy_ns", "idle_ns").rows()} == {
-        track: figures([zone for zone in work if zone.track == track]) for track in {zone.track for zone in work}
+    columns = "zones", "span_ns", "busy_ns", "idle_ns"
+    tracks = {track: figures([zone for zone in work if zone.track == track]) for track in {zone.track for zone in work}}
+    assert usage.contexts.select(columns).rows() == ([figures(work)] if any(figures(work)) else [])
+    assert {row[0]: row[1:] for row in usage.tracks.select("name", *columns).rows()} == {
+        track: row for track, row in tracks.items() if row[0]
     }
     assert usage.gaps["idle_ns"].sum() == usage.contexts["idle_ns"].sum()
+    assert usage.launchers["zones"].to_numpy().max(initial=0) <= figures(work)[0]
 
 
 @given(zone_lists(incomplete=False), budgets)
@@ -87,6 +92,38 @@ def test_a_gap_names_the_loader_not_its_small_parts_nor_the_step(tmp_path):
     with build(tmp_path / "t.zones", zones) as trace:
         gaps = trace.gpu().gaps
     assert gaps.rows() == [("loader", 900, "<built-in function sleep>", 500), ("step", 100, None, None)]
+
+
+def test_a_window_keeps_the_idle_time_at_its_edges(tmp_path, cli):
+    zones = [
+        Zone("launch", 0, 10, link=1),
+        Zone("loader", 100, 800),
+        Zone("<built-in function sleep>", 100, 800),
+        Zone("launch", 900, 10, link=2),
+        kernel("k", 20, 80, link=1),
+        kernel("k", 1000, 50, link=2),
+    ]
+    with build(tmp_path / "t.zones", zones) as trace:
+        usage = trace.gpu(since=400, until=2000)
+    assert usage.contexts.select("zones", "span_ns", "busy_ns").rows() == [(1, 650, 50)]
+    assert usage.tracks["host_wait_ns"].to_list() == [600]
+    assert column(usage.gaps, "host_zone", "idle_ns") == {"loader": 500, "(no zone)": 100}
+    idle = cli("gpu", tmp_path / "t.zones", "--since", "200ns", "--until", "500ns").out
+    assert "idle 300 ns" in idle
+    assert "loader" in idle
+
+
+def test_a_stall_by_the_profiler_is_named_as_the_call_of_no_zone(tmp_path, cli):
+    zones = [
+        Zone("recording", 0, 5000, role="profiler"),
+        Zone("launch", 0, 10, link=1),
+        Zone("flush", 200, 700, role="profiler"),
+        kernel("k", 20, 80, link=1),
+        kernel("k", 1000, 50, link=1),
+    ]
+    with build(tmp_path / "t.zones", zones) as trace:
+        assert trace.gpu().gaps.rows() == [("(no zone)", 900, "flush", 700)]
+    assert cli("gpu", tmp_path / "t.zones", "--table", "gaps").out.splitlines()[0].endswith("call time")
 
 
 def test_a_thread_that_rests_leaves_its_gaps_to_the_other_that_launches(tmp_path):
@@ -192,3 +229,4 @@ def test_gpu_time_per_operator_equals_pytorchs_own():
 def test_the_slow_loader_is_the_first_gap():
     with zonestore.open(CORPUS / "pytorch/train_slow_loader.pt.trace.json.gz") as trace:
         assert trace.gpu().gaps["host_zone"][0] == "load_batch"
+        assert trace.gpu(frame=5).gaps["host_zone"][0] == "load_batch"

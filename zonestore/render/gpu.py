@@ -15,10 +15,10 @@ def gpu_lines(usage: GpuUsage[pa.Table], limit: int | None) -> list[str]:
     tracks = usage.tracks.slice(0, limit).rename_columns({"name": "track"})
     if usage.contexts.num_rows == 1:
         tracks = tracks.drop_columns("context")
-    lines += ["", *layout(columns_of(tracks))]
     launchers = usage.launchers.slice(0, limit).select(["gpu_ns", "direct_gpu_ns", "zones", "name"])
     titles = ["GPU time_ns", "directly_ns", "count", "launched under"]
-    lines += ["", *layout(columns_of(launchers.rename_columns(titles)))]
+    for table in filter(len, (tracks, launchers.rename_columns(titles))):
+        lines += ["", *layout(columns_of(table))]
     if gaps := usage.gaps.slice(0, limit).to_pylist():
         idle_ns = sum(usage.contexts["idle_ns"].to_pylist())
         calls = [f"{duration(gap['call_ns'])} in {gap['call']}" if gap["call"] else "" for gap in gaps]

@@ -42,6 +42,7 @@ def columns_of(table: pa.Table) -> list[Column]:
         show: Callable[[Any], str] = units.duration if timed else _plain
         show = {"offset_ns": units.offset, "count": units.count}.get(field.name, show)
         title = field.name.removesuffix("_ns") if timed else field.name
+        title += " time" if timed and title in table.column_names else ""
         columns.append(Column(title.replace("_", " "), [show(value) for value in values.to_pylist()], not numeric))
     return columns
 

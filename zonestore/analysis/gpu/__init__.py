@@ -66,6 +66,8 @@ def _part_usage(part: Part, query: Query, key: str) -> GpuUsage[pa.Table]:
     work, suspects = load_work(part, query)
     bounds = [*run_starts(part.path_contexts[work.path]), len(work.path)]
     devices = [work.take(slice(first, end)) for first, end in pairwise(bounds)]
+    # A GPU that idles through a whole window has a span and no zones.
+    devices = [device for device in devices if device.inside.any() or device.span_ns]
     return GpuUsage(
         activity.of_contexts(part, devices),
         activity.of_tracks(part, devices),

@@ -32,7 +32,7 @@ def of_contexts(part: Part, devices: Sequence[Work]) -> pa.Table:
     for work in devices:
         communication, memory = communicates[work.path], copies[work.path]
         compute_ns, communication_ns = _union_ns(work, ~communication & ~memory), _union_ns(work, communication)
-        delays = np.sort(work.delay_ns[work.launch_path >= 0])
+        delays = np.sort(work.delay_ns[work.inside & (work.launch_path >= 0)])
         rows.append(
             {
                 "name": _shared(part, work, "context"),
@@ -42,10 +42,10 @@ def of_contexts(part: Part, devices: Sequence[Work]) -> pa.Table:
                 "communication_ns": communication_ns,
                 "memory_ns": _union_ns(work, memory),
                 "hidden_communication_ns": compute_ns + communication_ns - _union_ns(work, ~memory),
-                "unlinked": len(work.id) - len(delays),
+                "unlinked": np.count_nonzero(work.inside) - len(delays),
                 "median_launch_delay_ns": delays[(len(delays) - 1) // 2] if len(delays) else None,
                 "max_launch_delay_ns": delays[-1] if len(delays) else None,
-                "shorter_than_launch": np.count_nonzero(work.duration_ns < work.launch_duration_ns),
+                "shorter_than_launch": np.count_nonzero(work.inside & work.shorter_than_launch),
             }
         )
     return pa.Table.from_pylist(rows, _CONTEXTS)
@@ -57,6 +57,8 @@ def of_tracks(part: Part, devices: Sequence[Work]) -> pa.Table:
         tracks = part.path_tracks[device.path]
         order = np.argsort(tracks, kind="stable")
         for work in map(device.take, np.split(order, run_starts(tracks[order])[1:])):
+            if not work.inside.any():
+                continue
             after, since = work.gaps()
             lengths = work.start_ns[after] - since
             launched_late = (work.launch_path[after] >= 0) & (work.launch_start_ns[after] > since)
@@ -81,8 +83,8 @@ def _shared(part: Part, work: Work, column: str) -> Any:
 
 
 def _figures(work: Work) -> dict[str, int]:
-    span, busy = int(work.end_ns.max() - work.start_ns[0]), _union_ns(work, slice(None))
-    return dict(zip(_FIGURES, (len(work.id), span, busy, span - busy), strict=True))
+    span, busy = work.span_ns, _union_ns(work, slice(None))
+    return dict(zip(_FIGURES, (int(work.inside.sum()), span, busy, span - busy), strict=True))
 
 
 def _union_ns(work: Work, chosen: Mask | slice) -> int:

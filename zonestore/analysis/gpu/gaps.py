@@ -63,7 +63,7 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
         after, since = work.gaps()
         lanes = _host_lanes(part, work)
         feeders, launches = np.unique(lanes, return_counts=True)
-        spans_ns[feeders] = np.maximum(spans_ns[feeders], work.start_ns[-1] - work.end_ns.min())
+        spans_ns[feeders] = np.maximum(spans_ns[feeders], work.reach_ns)
         busiest, second, *_ = *feeders[np.argsort(-launches, kind="stable")].tolist(), -1
         lanes, until = lanes[after], work.start_ns[after]
         for lane in np.unique(lanes).tolist():
@@ -77,14 +77,16 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
     own = _overlaps(part, shares)
     own += _overlaps(part, _left_to_heirs(shares))
     np.subtract.at(own, parents[parents >= 0], own[parents >= 0])
-    own[part.paths_with("role", "profiler")] = 0
-    paths = np.flatnonzero(own > 0)
-    hosts = _named_by(part, paths, spans_ns[part.store.array("paths", "lane_id")[paths]])
+    spans_ns = spans_ns[part.store.array("paths", "lane_id")]
+    profiler = part.paths_with("role", "profiler")
+    paths = np.flatnonzero((own > 0) & ~(profiler & (part.store.array("totals", "max_ns") > spans_ns)))
+    hosts = _named_by(part, paths, spans_ns[paths])
     # A counter in a name would scatter its idle time over thousands of rows.
     names = part.path_column("stem")
-    calls = pc.if_else(hosts != paths, names.take(paths), None)
+    zones = pc.if_else(profiler[paths], pa.scalar(NO_ZONE, TEXT), names.take(hosts))
+    calls = pc.if_else((hosts != paths) | profiler[paths], names.take(paths), None)
     rest = pa.table([[NO_ZONE], [None], [idle_ns - own[paths].sum()]], schema=_SCHEMA)
-    return pa.concat_tables([pa.table([names.take(hosts), calls, own[paths]], schema=_SCHEMA), rest])
+    return pa.concat_tables([pa.table([zones, calls, own[paths]], schema=_SCHEMA), rest])
 
 
 def merge(table: pa.Table) -> pa.Table:

@@ -21,7 +21,7 @@ def of_work(part: Part, work: Work, key: str) -> pa.Table:
     tree = path_tree(part, key)
     # The extra last row is where the path -1, of work without a launcher, adds up.
     figures = np.zeros((len(tree.parents) + 1, FIGURES), np.int64)
-    np.add.at(figures[:, COUNT], work.launch_path, 1)
+    np.add.at(figures[:, COUNT], work.launch_path, work.inside.astype(np.int64))
     np.add.at(figures[:, SELF_NS], work.launch_path, work.self_ns)
     tree = in_reading_order(merge_trees([replace(tree, figures=figures[:-1])]))
 

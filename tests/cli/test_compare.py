@@ -87,3 +87,19 @@ def test_folders_give_the_same_verdicts_on_several_processes(cli, tmp_path):
         cli("compare", tmp_path / "old", tmp_path / "new", "--jobs", n, "--format", "json").json for n in (1, 2)
     )
     assert one == two and one["regressed"]
+
+
+def test_a_shift_of_a_kind_puts_the_names_that_carry_it_first(cli, base, tmp_path):
+    result = cli("compare", base, run(tmp_path, cpu=1.3, gpu=1.15), "--format", "json").json
+    assert result["regressed"]
+    assert [row["name"] for row in result["rows"][:2]] == ["k7", "k6"]
+
+
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_what_passes_the_gate_but_looks_wrong_is_mentioned(cli, base, tmp_path, format):
+    stalled = run(tmp_path, {"k0": (50, [20 * US] * 48 + [1020 * US] * 2)})
+    without_gpu = run(tmp_path, {f"k{n}": None for n in range(8)})
+    outcomes = [cli("compare", base, other, "--gate", "--format", format) for other in (stalled, without_gpu, base)]
+    assert [outcome.status for outcome in outcomes] == [0, 0, 0]
+    assert ["took 3.00 times as long" in outcome.out for outcome in outcomes] == [True, False, False]
+    assert ["has no GPU work" in outcome.out for outcome in outcomes] == [False, True, False]

@@ -1,7 +1,7 @@
 """A comparison as text: for a terminal, and as Markdown for a pull request."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,11 +9,15 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare import Result, Shift
 from zonestore.model.text import printable
+from zonestore.model.zone_event import KINDS
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
 
-_MARKDOWN_NAME_CELLS = 80
+_NAME_CELLS = 80
+# From this much of its own time and of its kind's, a name's growth is mentioned even if it may be noise.
+_STALL_RATIO = 1.5
+_STALL_SHARE = 0.1
 
 
 def headline(result: Result) -> str:
@@ -39,10 +43,27 @@ def shift_text(shift: Shift) -> str:
     return text
 
 
+def _caveats(result: Result, show: Callable[[str], str]) -> list[str]:
+    """What the verdicts pass over, and a reader would not want to miss."""
+    rows, lines = result.rows.filter(pc.equal(result.rows["role"], "work")), []
+    for kind in KINDS:
+        own = rows.filter(pc.equal(rows["kind"], kind))
+        if not result.inconclusive and len(own) and not pc.sum(own["candidate_count"]).as_py():
+            lines.append(f"The candidate has no {kind.upper()} work at all. Was it recorded?")
+    for shift in result.shifts:
+        same = rows.filter(pc.and_(pc.equal(rows["kind"], shift.kind), pc.equal(rows["verdict"], "same")))
+        large = pc.greater_equal(same["delta_ns"], round(_STALL_SHARE * shift.base_self_ns))
+        stalled = same.filter(pc.and_(large, pc.greater_equal(same["ratio"], _STALL_RATIO * max(shift.ratio, 1))))
+        for row in stalled.slice(0, 1).to_pylist():
+            name = show(shorten([row["name"]], _NAME_CELLS)[row["name"]])
+            lines.append(f"{name} took {row['ratio']:.2f} times as long, but that may be noise. More runs would tell.")
+    return lines
+
+
 def compare_lines(result: Result, limit: int | None) -> list[str]:
     rows = result.rows.slice(0, limit).to_pylist()
     table = [*layout([Column("", ["!" * row["regressed"] for row in rows]), *_columns(rows)]), ""] if rows else []
-    return [*table, *map(shift_text, result.shifts), f"{headline(result)}{_basis(result)}"]
+    return [*table, *map(shift_text, result.shifts), *_caveats(result, str), f"{headline(result)}{_basis(result)}"]
 
 
 def markdown_lines(result: Result, limit: int | None) -> list[str]:
@@ -55,7 +76,7 @@ def markdown_lines(result: Result, limit: int | None) -> list[str]:
     changed: pa.Table = result.rows.filter(pc.not_equal(result.rows["verdict"], "same"))
     if rows := changed.slice(0, limit).to_pylist():
         lines += [*_markdown_table(rows), ""]
-    lines += [f"- {shift_text(shift)}" for shift in result.shifts]
+    lines += [f"- {line}" for line in (*map(shift_text, result.shifts), *_caveats(result, _code))]
     more = f"Changed but not shown: {len(changed) - len(rows):,}. " if len(changed) > len(rows) else ""
     least = f"{result.thresholds.change * 100:g}% of a name and {result.thresholds.share * 100:g}% of its kind"
     return [*lines, f"- {more}Unchanged: {len(result.rows) - len(changed):,}. A regression is at least {least}."]
@@ -93,7 +114,7 @@ def _count(count: float) -> str:
 
 def _markdown_table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     verdicts, kinds, names, *figures = columns = _columns(rows)
-    shown = shorten(names.cells, _MARKDOWN_NAME_CELLS)
+    shown = shorten(names.cells, _NAME_CELLS)
     cells = [
         [f"**{cell}**" if row["regressed"] else cell for cell, row in zip(verdicts.cells, rows, strict=True)],
         kinds.cells,

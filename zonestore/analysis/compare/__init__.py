@@ -109,7 +109,10 @@ def _rows(figures: Figures, judgement: Judgement) -> pa.Table:
         columns[f"{side}_self_ns"] = to_arrow(selves[position], known)
         columns[f"{side}_total_ns"] = to_arrow(totals[position], known)
     # What fails the gate, what else grew, what shrank, and what stayed; in each the work and the largest change first.
-    tiers = np.select([judgement.regressed, verdicts <= NEW, verdicts < SAME], [0, 1, 2], 3)
+    # Where a whole kind fails it, the names that carry the shift follow those that fail on their own.
+    shifted = np.isin(figures.on_gpu, [shift.kind == "gpu" for shift in judgement.shifts if shift.regressed])
+    shifted &= figures.work & (after > before)
+    tiers = np.select([judgement.regressed, shifted, verdicts <= NEW, verdicts < SAME], [0, 1, 2, 3], 4)
     order = np.lexsort((to_numpy(pc.rank(figures.names)), -np.abs(after - before), ~timed, ~figures.work, tiers))
     return pa.table(columns).take(order)
 

@@ -58,7 +58,11 @@ def _evaluate(condition: Condition, values: pa.Array) -> pa.Array:
     if pa.types.is_integer(values.type) and number is not None:
         return _compare_integers(operator, values, number)
     # Arguments and statuses have no type of their own: they compare as numbers where both sides are numbers.
-    if number is not None and (condition.column.startswith("args.") or condition.column == "status"):
+    untyped = condition.column.startswith("args.") or condition.column == "status"
+    if untyped and number is None and operator not in ("=", "!="):
+        # As text, 5 would be more than 1MB.
+        values = pc.if_else(pc.match_substring_regex(values, _NUMBER), None, values)
+    if untyped and number is not None:
         whole, numeric = (pc.match_substring_regex(values, pattern) for pattern in (_INTEGER, _NUMBER))
         exact = _compare_integers(operator, pc.if_else(whole, values, None).cast(_WIDE_INTEGER), number)
         rounded = _compare(operator, pc.if_else(numeric, values, None).cast(pa.float64()), float(number))

@@ -93,6 +93,7 @@ class Selection:
 
 
 _WHERE = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
+_FURTHER_TEST = re.compile(r"(?i)(?:\s(?:and|or)\s|&&|\|\|)[\w. ]{1,80}(?:[<>=]|!=)")
 _FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
 _CHOICES = {"kind": KINDS, "role": ROLES}
 
@@ -178,6 +179,8 @@ def _condition(text: str) -> Condition:
     column, operator, value = map(str.strip, parts.groups())
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
+    elif _FURTHER_TEST.search(value):
+        raise QueryError(f"{text!r} is more than one condition: give each by itself, or put the value in quotes")
     return Condition(column, "=" if operator == "==" else operator, value)
 
 

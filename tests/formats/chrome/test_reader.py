@@ -212,3 +212,10 @@ def test_a_trace_may_be_empty(read, content):
 def test_what_is_no_zone_is_counted(read):
     trace = read([{"ph": phase, "ts": 1} for phase in "iIRCCP"])
     assert trace.info()["skipped"] == {"instants": 3, "counters": 2, "samples": 1}
+
+
+@pytest.mark.parametrize("duration", ['"1,5"', '"soon"', "true"])
+def test_a_duration_that_is_no_number_is_reported(read, duration):
+    trace = read(f'[{{"ph":"X","name":"a","ts":1,"dur":{duration}}}]')
+    assert rows(trace, "start_ns", "complete") == [(1000, False)]
+    assert [warning.code for warning in trace.warnings] == ["impossible_time"]

@@ -15,6 +15,7 @@ from zonestore.model import times
 
 NO_NUMBER = cython.declare(int64_t, times.NO_START)
 LOST = cython.declare(int64_t, times.LOST)
+IMPOSSIBLE = cython.declare(int64_t, times.LONGEST)
 FNV_PRIME = cython.declare(uint64_t, 0x100000001B3)
 FNV_BASIS = cython.declare(uint64_t, 0xCBF29CE484222325)
 SIGN = cython.declare(uint64_t, 1 << 63)
@@ -126,6 +127,8 @@ class Rows:
         row.external_id = scaled(fields[member.EXTERNAL_ID], 0)
         if phase == ord("X"):
             duration: int64_t = scaled(fields[member.DUR], 3)
+            if duration == NO_NUMBER and fields[member.DUR].size:
+                duration = IMPOSSIBLE
             # Small negative durations are marks, so a stated one must lie below them to be reported.
             row.duration_ns = LOST if duration == NO_NUMBER else duration if duration >= 0 else LOST - 1
             row.label = self.label(fields, cython.address(row))

@@ -129,6 +129,10 @@ def test_scan_and_the_arrow_stream_give_zone_events(trace):
     assert duckdb.sql("select sum(self_ns) from trace where kind = 'cpu'").fetchall() == [(5000,)]
 
 
+def test_a_filter_after_head_sees_only_those_rows(trace):
+    assert trace.scan().head(2).filter(pl.col("depth") > 0).select("id").collect().rows() == [(1,)]
+
+
 def test_merged_streams_give_one_track_and_keep_the_stream(tmp_path, monkeypatch):
     with build(tmp_path / "t.zones", ZONES) as split:
         totals = split.stats()

@@ -324,6 +324,10 @@ class Trace:
         schema = zones.zone_schema(self._dataset, query)
 
         def read(columns: list[str] | None, test: pl.Expr | None, most: int | None, _: Any) -> Iterator[pl.DataFrame]:
+            if test is not None and most is not None:
+                # polars gives both only for a `head` that comes before the filter.
+                yield from (rows.filter(test).select(columns or schema.names) for rows in read(None, None, most, _))
+                return
             narrowed = query if test is None else Query(query.selection & selection_of(test), query.extensions)
             for batch in zones.batches(self._dataset, narrowed, query.schema_of(columns or schema.names)):
                 yield pl.DataFrame(batch[:most])

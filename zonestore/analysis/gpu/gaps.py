@@ -64,7 +64,7 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
         lanes = _host_lanes(part, work)
         feeders, launches = np.unique(lanes, return_counts=True)
         spans_ns[feeders] = np.maximum(spans_ns[feeders], work.reach_ns)
-        busiest, second, *_ = *feeders[np.argsort(-launches, kind="stable")].tolist(), -1
+        busiest, second = np.append(feeders[np.argsort(-launches, kind="stable")], -1)[:2].tolist()
         lanes, until = lanes[after], work.start_ns[after]
         for lane in np.unique(lanes).tolist():
             heir = second if lane == busiest else busiest

@@ -17,7 +17,7 @@ def gpu_csv() -> Iterator[str]:
     our_totals = _totals(table, "duration_ns")
     theirs = None
     if tool := peers.find("tracy-csvexport"):
-        theirs = measure(tool, "--gpu", capture(), into=table)
+        theirs = measure(tool, "-g", capture(), into=table)
         same("tracy-csvexport -g", our_totals, _totals(table, "GPU execution time"))
     table.unlink()
     yield timing("Every GPU zone (2M) as CSV", ours, "`tracy-csvexport -g`", theirs, faster=4)

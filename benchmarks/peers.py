@@ -38,7 +38,7 @@ def csvexport(capture: Path, zones: Path) -> Cost | None:
     """Tracy's summary, which has the CPU zones of non-zero length."""
     if not (tool := find("tracy-csvexport")):
         return None
-    cost = measure(tool, "--sep", "\t", capture)
+    cost = measure(tool, "-s", "\t", capture)
     rows = csv.DictReader(io.StringIO(cost.output), delimiter="\t", quoting=csv.QUOTE_NONE)
     theirs = totals((row["name"], row["counts"], row["total_ns"]) for row in rows)
     same("tracy-csvexport", our_totals(zones, "--kind", "cpu", "--longer-than", "0ns"), theirs)

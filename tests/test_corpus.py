@@ -10,16 +10,12 @@ FOLDERS = [
     SHARED / "cases",
     CORPUS / "chrome",
     CORPUS / "pytorch",
-    #
     CORPUS / "tracy",
     CORPUS / "tracy-cuda",
-    #
     CORPUS / "perfetto",
     CORPUS / "ftrace",
-    #
     CORPUS / "rocm",
     CORPUS / "nsight",
-    #
     CORPUS / "sycl",
 ]
 TRACES = [path for folder in FOLDERS for path in inputs_in(folder)]

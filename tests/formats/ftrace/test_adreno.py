@@ -7,7 +7,7 @@ from unittest import mock
 import perfetto_traces as wire
 import pytest
 from building import budgets
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from perfetto_traces import rows, warnings_of
 
@@ -108,15 +108,17 @@ def test_batches_on_a_drifting_clock_land_within_a_tick(read, capture, budget):
 @settings(max_examples=20)
 @given(captures(), st.data())
 def test_cutting_off_the_start_only_removes_zones(read, capture, data):
-    events, _ = capture
+    events, truth = capture
     kept = events[data.draw(st.integers(0, len(events) - 1)) :]
     whole, clipped = spans(read(events)), read(kept)
     steps = [event.step for event in kept]
-    # Without any sync event left, it is the capture of a driver that writes none.
-    assume("sync" in steps or steps[0] == "retired" or all(event.step != "sync" for event in events))
-    skipped = int(steps[0] == "retired" or (steps[0] == "submitted" and "sync" in steps))
+    skipped = int(steps[0] == "retired")
     assert warnings_of(clipped) == ({"adreno_batch_skipped": 1} if skipped else {})
-    assert spans(clipped) == whole[len(whole) - steps.count("retired") + skipped :]
+    found, expected = spans(clipped), whole[len(whole) - steps.count("retired") + skipped :]
+    if steps[0] == "submitted":  # its sync event may be gone, and then this one stands in
+        assert abs(found.pop(0)[0] - truth[-len(expected)][0]) <= TICK_NS
+        expected.pop(0)
+    assert found == expected
 
 
 def batch(context, synced, ticks, start, retire, **more):
@@ -128,23 +130,6 @@ def batch(context, synced, ticks, start, retire, **more):
 def test_equal_numbers_in_two_contexts_keep_their_own_sync_points(read):
     first, second = batch(1, 5_008_160_000, 96_000_000, 96_001_920, 96_021_120), batch(2, 5_009_000_000, 12, 24, 48)
     assert spans(read([first[0], second[0], first[1], second[1]])) == [(5_008_260_000, 10**6), (5_009_000_625, 1250)]
-
-
-@pytest.mark.parametrize(
-    ("steps", "starts"),
-    [
-        ("queued sync submitted", [1625, 90_625]),
-        ("submitted", [90_625]),
-        ("queued submitted", [10_625, 90_625]),
-    ],
-)
-def test_a_submitted_event_stands_in_unless_the_sync_event_precedes_the_capture(read, steps, starts):
-    sync, retired = batch(1, 1000, 12, 24, 36)
-    key = {"ctx": 1, "ctx_prio": 8, "ts": 500}
-    first = [Event(500, "queued", key), sync, Event(10_000, "submitted", sync.values)]
-    trace = read([*(event for event in first if event.step in steps), retired, *batch(2, 90_000, 12, 24, 36)])
-    assert [start for start, _ in spans(trace)] == starts
-    assert warnings_of(trace).get("adreno_batch_skipped", 0) == 2 - len(starts)
 
 
 @pytest.mark.parametrize(("ticks", "start", "retire"), [(0, 5, 6), (4, 0, 6), (4, 5, 0), (4, 6, 5)])

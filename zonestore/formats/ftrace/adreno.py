@@ -17,7 +17,6 @@ from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 
 _LOW_HALF = 0xFFFFFFFF
-_NEVER = np.iinfo(np.int64).max
 
 
 def ticks_to_ns(later: Ints, earlier: Ints) -> Ints:
@@ -36,14 +35,11 @@ class Batches:
         self._count = 0
         self._lanes: dict[tuple[int, int], Lane] = {}
         self._queuers: dict[int, int] = {}
-        self._earliest_ns = dict.fromkeys((Step.SYNC, Step.SUBMITTED), _NEVER)
 
     def add(self, events: NDArray[Any], time_ns: Ints) -> None:
         columns = {name: events[name].copy() for name in ("ticks", "retire", "active", "priority", "tid", "step")}
         order = np.arange(self._count, self._count + len(events))
         self._count += len(events)
-        for step, earliest_ns in self._earliest_ns.items():
-            self._earliest_ns[step] = int(time_ns[columns["step"] == step].min(initial=earliest_ns))
         key = events["context"] << 32 | events["number"] & _LOW_HALF
         self._events.add(pa.table({"key": key, "start_ns": time_ns, "order": order, **columns}))
 
@@ -82,10 +78,6 @@ class Batches:
 
         queued = latest(steps == Step.QUEUED)
         synced, submitted = (latest((steps == step) & (ticks != 0)) for step in (Step.SYNC, Step.SUBMITTED))
-        # The driver writes a sync event just before it submits. Where the capture began between the two, the
-        # submitted event would place the batch microseconds later than a longer capture does.
-        if self._earliest_ns[Step.SUBMITTED] < self._earliest_ns[Step.SYNC] < _NEVER:
-            submitted[(times[submitted] == self._earliest_ns[Step.SUBMITTED]) & (queued < 0)] = -1
         sync = np.where(synced >= 0, synced, submitted)
         durations = ticks_to_ns(retire, ticks)
         usable = is_retired & (sync >= 0) & (ticks != 0) & (retire != 0) & (durations >= 0)

@@ -230,9 +230,9 @@ def test_the_flame_graph_zooms_searches_inverts_and_follows_launches(visit, aske
 def test_the_slowest_frames_show_what_took_their_time(visit, asked, tracy):
     page = visit(tracy.with_suffix(".html"))
     with zonestore.open(tracy) as trace:
-        # Frame 0 is over before the first zone starts.
-        slowest = trace.frames[1:].sort("duration_ns", descending=True).head(5).to_dicts()
-    expect(page.locator("#frames")).to_contain_text("Left out: 1 frame before or after the zones")
+        # Frame 0 is over before the first zone starts, and frame 1 is over a second of start-up.
+        slowest = trace.frames[2:].sort("duration_ns", descending=True).head(5).to_dicts()
+    expect(page.locator("#frames")).to_contain_text("Left out: 2 frames almost wholly before or after the zones")
     expected = [[str(frame["number"]), offset(frame["offset_ns"]), duration(frame["duration_ns"])] for frame in slowest]
     assert cells(page, "Slowest frames") == expected
     page.get_by_label("Slowest frames").locator("tbody tr").nth(1).click()
@@ -267,6 +267,12 @@ def test_a_job_shows_its_slow_rank_its_clocks_and_the_figures_of_all_its_gpus(dr
     bars = marks(page.locator("#ranks tr", has_text="load"), "Self time by rank")
     assert bars == [[f"Rank {rank}", duration(loads[rank])] for rank in range(9)]
 
+    strips = page.locator("#activity .chart[tabindex]")
+    strips.first.press("ArrowDown")
+    expect(strips.nth(1)).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator("#gpu button").first).to_be_focused()
+
     usage = asked("gpu", job, "--group-names")
     launchers = [[row["name"], count(row["zones"]), duration(row["gpu_ns"])] for row in usage["launchers"]]
     assert cells(page, "Who launches the work") == launchers
@@ -284,7 +290,7 @@ def test_processes_with_gpus_stand_side_by_side_without_ranks(drawn, asked):
     assert ["step", duration(steps["process 4100"]), duration(steps["process 4201"])] in cells(
         drawn("report", path), "Ranks"
     )
-    expect(drawn("report", SAMPLES / "perfetto" / "atrace.pftrace").locator("#ranks")).to_be_hidden()
+    expect(drawn("report", SAMPLES / "perfetto" / "adreno-clipped.pftrace").locator("#ranks")).to_be_hidden()
 
 
 def test_a_page_names_roles_and_unrelated_clocks_and_can_keep_names_apart(drawn, tmp_path):

@@ -22,6 +22,7 @@ from zonestore.model.arrays import Ints, run_starts, to_arrow, to_numpy
 
 _SLOWEST = 5
 _CAUSES = 10
+_PARTS_OF_FRAME = 10
 _NO_RANK = -1
 _NO_TIMES = np.empty((4, 0), np.int64)
 
@@ -64,6 +65,10 @@ def frame_times(
     frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
     marked = len(np.unique(frames[0]))
     frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
+    # Tracy's first and last frames hold the program's start and end, and would pass for its worst hitches.
+    on_axis_ns = np.minimum(frames[1] + frames[2], axis.until_ns) - np.maximum(frames[1], axis.since_ns)
+    if (inside := on_axis_ns >= frames[2] // _PARTS_OF_FRAME).any():
+        frames = frames[:, inside]
     if not frames.size:
         return None
     frames = frames[:, _longest_of_each(frames[0], frames[2])]

@@ -62,6 +62,9 @@ def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context], k
             whose, times = own["rank"].to_pylist(), own["self_ns"].to_pylist()
             shown = list(map(dict(zip(whose, times, strict=True)).get, every[:_MOST_RANKS]))
             rows.append(Row(kind, name, shown, times[0], times[(len(times) - 1) // 2], times[-1], whose[-1]))
+    # Processes without ranks must also run the same program.
+    if not numbered and 2 * sum(sum(ns is not None for ns in row.self_ns) > 1 for row in rows) <= len(rows):
+        return None
     return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows)
 
 

@@ -39,7 +39,7 @@ def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) ->
     data = {
         "scopes": [_scope(scope, found, names) for scope in found.scopes],
         "contexts_left_out": found.contexts_left_out,
-        "all_roles": selection.names_roles,
+        "roles_left_out": not selection.names_roles and bool({"annotation", "profiler"} & {*found.roles.values()}),
         "axis": _axis(found.axis),
         "groups": [_group(group, found.roles, names) for group in found.names.values()],
         "activity_axis": _axis(found.activity_axis),
@@ -83,7 +83,8 @@ def _clock_remarks(dataset: Dataset) -> Iterator[str]:
     if ways["offset"]:
         yield f"Recordings whose clock was moved by hand: {ways['offset']:,}."
     if dataset.unrelated_clocks:
-        yield f"Recordings whose clock cannot be related to the others': {dataset.unrelated_clocks:,}."
+        advice = "Unless they share it, use --align-on or --offset"
+        yield f"Recordings whose clock cannot be related to the others': {dataset.unrelated_clocks:,}. {advice}."
 
 
 def _axis(axis: Axis) -> Json:

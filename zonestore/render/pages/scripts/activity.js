@@ -24,6 +24,9 @@ export function activityView(contexts, axis) {
     bottomAxis(plot, x, wholeTicks(x, ticksAcross(plot)));
   };
   const ruler = chart("Time", 22, drawRuler, { ...STRIP_MARGIN, top: 1, bottom: 21 });
+  const tracks = h("div.tracks", {}, rows);
+  oneTabStop([...tracks.querySelectorAll(".chart")]);
+  tracks.append(h("div.ruler", {}, h("span", {}, "Track"), h("span.number", {}, "Work"), ruler));
   const leftOut = d3.sum(contexts, (context) => context.left_out);
   return [
     h(
@@ -32,9 +35,22 @@ export function activityView(contexts, axis) {
       h("span.status", {}, `The share of each ${duration(axis.step_ns)} that a thread or stream spends in zones`),
       legend(["cpu", "CPU work"], ["gpu", "GPU work"], ["plain", "Waiting"]),
     ),
-    h("div.tracks", {}, rows, h("div.ruler", {}, h("span", {}, "Track"), h("span.number", {}, "Work"), ruler)),
+    tracks,
     leftOut > 0 && remark(`Left out: the least active ${counted(leftOut, "track")}.`),
   ];
+}
+
+// Tab passes hundreds of strips at once, and Up and Down move among them.
+function oneTabStop(strips) {
+  strips.forEach((element, at) => {
+    element.tabIndex = at ? -1 : 0;
+    element.addEventListener("keydown", (event) => {
+      const next = strips[{ ArrowUp: at - 1, ArrowDown: at + 1 }[event.key]];
+      if (!next) return;
+      event.preventDefault();
+      next.focus();
+    });
+  });
 }
 
 function strip(kind, { name, working, waiting }, axis) {

@@ -54,8 +54,8 @@ function addCursor(element, plot, margin, marks) {
     point(to);
   };
   // As properties, these replace the handlers of the last drawing.
+  if (!element.hasAttribute("tabindex")) element.tabIndex = 0;
   Object.assign(element, {
-    tabIndex: 0,
     onpointermove: (event) => point(nearest(event), event.clientY),
     onclick: (event) => marks[nearest(event)].choose?.(),
     onpointerleave: leave,

@@ -202,7 +202,7 @@ export function flameView(trees, state = {}) {
   show();
   const colours = trees[0].wholes
     ? legend(["better", "Less than the base"], ["worse", "More"])
-    : legend(["cpu", "CPU"], ["gpu", "GPU"]);
+    : legend(["cpu", "CPU"], ["gpu", "GPU"], ["plain", "Both, or only a caller"]);
   const toolbar = h(
     "div.toolbar",
     {},

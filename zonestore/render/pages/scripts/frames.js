@@ -49,7 +49,8 @@ export function framesView(frames) {
     ),
     frameChart(frames, ceiling, slowest),
     ceiling < frames.max_ns && remark(`Bars are cut at ${duration(ceiling)}.`),
-    frames.off_axis > 0 && remark(`Left out: ${counted(frames.off_axis, "frame")} before or after the zones.`),
+    frames.off_axis > 0 &&
+      remark(`Left out: ${counted(frames.off_axis, "frame")} almost wholly before or after the zones.`),
     frames.frames_a_bar > 1 && remark(`Each bar is the slowest of ${count(frames.frames_a_bar)} frames.`),
     frames.recordings > 1 &&
       remark(`Each frame is as long as in the slowest of ${count(frames.recordings)} recordings.`),

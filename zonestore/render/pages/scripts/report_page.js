@@ -39,7 +39,8 @@ start((report) => {
     const groups = scope.groups.map((at) => report.groups[at]);
     fill(document.getElementById("summary"), summaryView(scope, report));
     showSection("zones", zonesView(groups, report.axis, states.zones));
-    const leftOut = !report.all_roles && remark("Annotations and the profiler's own zones are left out of the widths.");
+    const leftOut =
+      report.roles_left_out && remark("Annotations and the profiler's own zones are left out of the widths.");
     showSection("flame", scope.trees[0].parents.length > 0 && [flameView(scope.trees, states.flame), leftOut]);
     showSection("frames", framesView(scope.frames));
     showSection("activity", activityView(report.activity.filter(covers), report.activity_axis));

@@ -204,6 +204,14 @@ def test_two_contexts_of_one_trace(make):
         assert changed(compare(trace.filter(context=first), trace.filter(context=second))) == {"k3": "slower"}
 
 
+def test_a_gpu_is_divided_by_the_steps_of_its_own_process(make):
+    short, long = (make(program={"cStep": (steps, US), "k": (3 * steps, US)}) for steps in (10, 40))
+    with zonestore.open([short, long]) as trace:
+        sides = (trace.filter(context=context.name) for context in trace.contexts if context.kind == "gpu")
+        rows = compare(*sides, per="cStep").rows
+    assert rows.select("verdict", "base_count", "candidate_count").rows() == [("same", 3, 3)]
+
+
 def test_logs_without_timestamps_are_compared_by_counts():
     short, long = (SAMPLES / "sycl" / f"made_pi_l0_{name}.log" for name in ("crash", "verbose"))
     rows = compare(short, long, name="piKernelSetArg").rows

@@ -165,6 +165,18 @@ def test_stacks_lead_through_a_flow_to_the_forward_operator(tmp_path):
             assert trace.flame(kind="gpu", under_launch=True)["path"].to_list() == stacks
 
 
+def test_a_table_shows_the_gpu_time_under_each_launching_zone(tmp_path, cli):
+    zones = [
+        Zone("step", 0, 50),
+        Zone("launch", 0, 10, link=1),
+        kernel("a", 20, 80, link=1),
+        kernel("b", 100, 7, link=1),
+    ]
+    build(tmp_path / "t.zones", zones).close()
+    lines = cli("flame", tmp_path / "t.zones", "--kind", "gpu", "--under-launch").out.splitlines()
+    assert lines[1].split()[2:] == ["87", "ns", "-", "-", "step"]
+
+
 def test_impossible_times_are_flagged(tmp_path, cli):
     ms = 10**6
     zones = [

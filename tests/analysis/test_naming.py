@@ -17,6 +17,10 @@ from zonestore.analysis.naming import stems
         ),
         ("<function f at 0x7f3a12bc9d00>", "<function f at 0x000001F4A0B1C2D0>", "<function f at 0x...>"),
         ("Frame 7", "Frame 412", "Frame N"),
+        ("iteration9", "iteration10", "iterationN"),
+        ("frame_1", "frame_2", "frame_N"),
+        ("train_step 1", "train_step 2", "train_step N"),
+        ("Epoch 3/10", "Epoch 4/20", "Epoch N"),
         ("Choreographer#doFrame 1234", "Choreographer#doFrame 9", "Choreographer#doFrame N"),
         ("serve(request_id=17)", "serve(request_id=4)", "serve(request_id=N)"),
     ],
@@ -35,6 +39,8 @@ def test_numbers_that_tell_code_apart_stay():
         "nn.Module: Linear_3",
         "train.py(41): step",
         "layer 3",
+        "step1",
+        "filter2",
         "Optimizer.step#AdamW.step",
     ]
     assert stems(pa.array(names)).to_pylist() == names

@@ -10,6 +10,9 @@ _RULES = (
     # `ProfilerStep#12`, but not the `{lambda()#2}` of a C++ name.
     (r"#\d+($|[\s:,\])])", r"#N\1"),
     (r"(?i)((?:frames?|\bstep|\biter|\biteration|\bepoch|\bbatch|\brequest)(?: | ?= ?|: ?))\d+($|[\s:,\])])", r"\1N\2"),
+    # `train_step 12`, `iteration7` and `Epoch 3/10`. A bare `step1` may be a stage.
+    (r"(?i)(_(?:step|iter|iteration|epoch|batch) |(?:\b|_)(?:iter|iteration|epoch|frame)_?)\d+$", r"\1N"),
+    (r"(?i)(\b(?:step|iter|iteration|epoch|batch|frame) )\d+/\d+$", r"\1N"),
     (r"(?i)((?:\b|_)(?:id|pid|tid|seq)(?: ?= ?|: ?))\d+\b", r"\1N"),
     # After `<` or a comma, a hexadecimal number is a template's argument.
     (r"(^|[^,] |[(\[@=:])0x[0-9a-fA-F]{6,16}\b", r"\10x..."),

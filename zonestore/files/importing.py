@@ -50,7 +50,7 @@ def import_recording(recording: Recording, file: IO[bytes]) -> None:
     with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
         formats.reader(recording.format).read(first, ingest, *others)
         if any(source.cut_short for source in recording.sources) and not ingest.report.has(Problem.TRUNCATED):
-            ingest.report.warn(Problem.TRUNCATED, position="within the compressed data")
+            ingest.report.warn(Problem.TRUNCATED, position="the end of the data")
         ingest.finish()
     for source in recording.sources:
         source.forget_head()

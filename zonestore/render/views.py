@@ -54,10 +54,15 @@ def flame_lines(tree: CallTree, limit: int | None) -> list[str]:
     whole = max(int(tree.widths[tree.parents < 0].sum()), 1)
     figures = tree.figures[nodes].tolist()
     shares = (tree.widths[nodes] / whole).tolist()
+    # A node that only holds selected zones, as a launch holds its kernels, shows their time.
+    below = tree.widths[nodes].tolist() if tree.figures[:, TIMED].any() else [None] * len(nodes)
+    totals = [
+        row[TOTAL_NS] if row[TIMED] else None if row[COUNT] else ns for row, ns in zip(figures, below, strict=True)
+    ]
     return layout(
         [
             Column("share", [f"{bar(share, 10)} {share:6.1%}" for share in shares]),
-            Column("total", [units.duration(row[TOTAL_NS] if row[TIMED] else None) for row in figures]),
+            Column("total", list(map(units.duration, totals))),
             Column("self", [units.duration(row[SELF_NS] if row[TIMED] else None) for row in figures]),
             Column("count", [units.count(row[COUNT] or None) for row in figures]),
             tree_column(tree, nodes),

@@ -1,6 +1,6 @@
 """The figures that a comparison rests on: a row for each run and a column for each kind, role and name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zonestore.analysis.dataset import Dataset
+from zonestore.analysis.overview import overview
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
 from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
+from zonestore.analysis.selection import Condition, Selection
 from zonestore.analysis.stats import summary
 from zonestore.analysis.totals import path_totals
 from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
@@ -150,8 +151,7 @@ def _by_label(part: Part, query: Query, key: str) -> pa.Table:
 def _units(run: Run, name: str) -> float:
     """How often a zone occurs in a run, whether or not the filters take it. One cut by a window counts in part."""
     where = tuple(condition for condition in run.selection.conditions if condition.column in _WHICH_PROGRAM)
-    # A GPU's steps are marked in another context, that of its process.
-    for conditions in (where, tuple(condition for condition in where if condition.column != "context")):
+    for conditions in _widening(run.dataset, where):
         query = Query.of(run.dataset, replace(run.selection, conditions=conditions, expressions=(), under=()))
         for column, value in (("name", name), ("stem", name), ("stem", f"{name}#N"), ("stem", f"{name} N")):
             found = summary(run.dataset, query.having(column, "in", (value,)), query.field("kind")).to_pylist()
@@ -160,3 +160,13 @@ def _units(run: Run, name: str) -> float:
                 row = min(found, key=lambda row: row["gpu"])
                 return row["count"] * (row["total_ns"] / row["whole_ns"] if row["total_ns"] else 1.0)
     raise QueryError(f"{run.dataset.name}: there is no complete zone named {name!r} to divide by")
+
+
+def _widening(dataset: Dataset, where: tuple[Condition, ...]) -> Iterator[tuple[Condition, ...]]:
+    """A GPU's steps are marked in another context, that of its process, which has the same file and rank."""
+    yield where
+    contexts = overview(dataset, Selection(where)).contexts
+    rest = tuple(condition for condition in where if condition.column != "context")
+    known = {column: {getattr(context, column) for context in contexts} for column in ("source", "rank")}
+    yield rest + tuple(Condition(column, "in", tuple(values)) for column, values in known.items() if None not in values)
+    yield rest

@@ -94,6 +94,19 @@ def test_a_gap_names_the_loader_not_its_small_parts_nor_the_step(tmp_path):
     assert gaps.rows() == [("loader", 900, "<built-in function sleep>", 500), ("step", 100, None, None)]
 
 
+@pytest.mark.parametrize("folder", ["", "/usr/lib/python3.12/"])
+def test_a_gap_in_pythons_own_library_names_its_caller(tmp_path, folder):
+    frames = [("next", "torch/utils/data/dataloader.py"), ("poll", f"{folder}multiprocessing/connection.py")]
+    with zonestore.Writer(tmp_path / "t.zones") as out:
+        main, stream = out.context("python").track("main"), out.context("GPU", kind="gpu").track("stream")
+        for name, file in [*frames, ("select", f"{folder}selectors.py")]:
+            main.add(name, 100, 900, file=file)
+        for start in (0, 1000):
+            stream.add("k", start, 100)
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        assert trace.gpu().gaps.rows() == [("next", 900, "select", 900)]
+
+
 def test_a_window_keeps_the_idle_time_at_its_edges(tmp_path, cli):
     zones = [
         Zone("launch", 0, 10, link=1),

@@ -6,6 +6,7 @@ small operators in it. A moment in which that thread has no such zone goes to an
 PyTorch's autograd thread rests between operators while the main thread is in `backward`.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,12 +23,14 @@ from zonestore.analysis.query import Query
 from zonestore.analysis.rows import Rows
 from zonestore.analysis.scan import Scan
 from zonestore.analysis.selection import Selection
-from zonestore.model.arrays import Ints, run_starts, to_numpy
+from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import TEXT
 
 NO_ZONE = "(no zone)"
 _PARTS_OF_A_GAP = 10
+# A Python file's top package, whether the profiler cut its path or not.
+_PACKAGE = r"(?:^|/lib/python3[.\dt]+/)(?P<package>\w+)(?:/[\w/]+)?\.py$"
 _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
 
 
@@ -169,8 +172,16 @@ def _named_by(part: Part, paths: Ints, spans_ns: Ints) -> Ints:
     # Profilers put what has no source in angle brackets: <built-in function sleep>, <UNKNOWN>.
     placeholder = to_numpy(pc.starts_with(names.values, "<"))[names.codes]
     calls = placeholder | to_numpy(api_kinds.values.is_valid())[api_kinds.codes] | ~part.paths_with("role", "work")
+    calls |= _in_standard_library(part)
     nearest = np.append(np.where(calls, part.store.array("paths", "parent_id"), np.arange(len(calls))), -1)
     while not np.array_equal(further := nearest[nearest], nearest):
         nearest = further
     hosts = nearest[paths]
     return np.where((hosts >= 0) & (part.store.array("totals", "max_ns")[hosts] <= spans_ns), hosts, paths)
+
+
+def _in_standard_library(part: Part) -> Mask:
+    """The paths of Python's own frames, such as the `wait` of `threading.py` in which a data loader blocks."""
+    files = part.path_column("file")
+    packages = pc.struct_field(pc.extract_regex(files.values, _PACKAGE), 0)
+    return to_numpy(pc.is_in(packages, pa.array(list(sys.stdlib_module_names), TEXT)))[files.codes]

@@ -171,3 +171,9 @@ def test_says_what_it_leaves_out(tmp_path, cli):
     outcome = cli("convert", tmp_path / "in.zones", tmp_path / "out.tracy")
     assert outcome.status == 0
     assert "NUL characters, arguments of GPU zones, gaps between frames" in outcome.err
+
+
+def test_says_that_it_has_no_place_for_hosts_and_ranks(tmp_path, cli):
+    with zonestore.Writer(tmp_path / "in.zones") as out:
+        out.context("trainer", host="node1", rank=3).track("main").add("step", 0, 1)
+    assert "cannot hold them: hosts, ranks" in cli("convert", tmp_path / "in.zones", tmp_path / "out.tracy").err

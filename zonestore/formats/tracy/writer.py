@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.formats._sublanes import giving_way, holding_paths
+from zonestore.formats.omissions import side_tables
 from zonestore.formats.tracy import _args, _encoder
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.clock import LAST_NS, Clock, FrameSets
@@ -69,12 +70,12 @@ def _header_string(text: str) -> bytes:
 
 def _never_written(export: Export) -> set[str]:
     present = {
-        "flows": export.flows.num_rows > 0,
         "categories": export.labels["category"].null_count < export.labels.num_rows,
         "annotation roles": "annotation" in export.labels["role"].unique().to_pylist(),
         "extension columns": bool(set(export.schema.names) - {*ZONE_EVENT.names, *GPU.names}),
     }
-    return {what for what, is_present in present.items() if is_present}
+    facts = {"flows", "hosts", "ranks"}.intersection(side_tables(export))
+    return facts | {what for what, is_present in present.items() if is_present}
 
 
 class _Capture:

@@ -154,6 +154,15 @@ def test_collectives_are_matched_in_order_of_their_launch(tmp_path):
         assert trace.clocks["shift_ns", "max_error_ns"].rows() == [(0, 0), (0, 0)]
 
 
+def test_names_with_a_counter_are_compared_across_ranks(tmp_path):
+    for rank, work_ns in enumerate([1000, 9000]):
+        events = [event(f"aten::mm, op_id = {rank}", 0, work_ns), event("barrier", work_ns, 10_000 - work_ns)]
+        write_trace(tmp_path / f"rank{rank}.json", events)
+    with zonestore.open(tmp_path) as trace:
+        (zone,) = trace.stragglers()["zones"][0]
+    assert (zone["name"], zone["excess_ns"]) == ("aten::mm", 8000)
+
+
 def test_filters_choose_the_ranks_and_steps_to_compare(tmp_path):
     with zonestore.open(write_job(tmp_path, 4, slow={(1, 0): 300_000, (3, 2): 500_000})) as trace:
 

@@ -190,7 +190,7 @@ def _ranks_of(
         found = found.where(chosen[found.paths] & (found.starts_ns < until) & (found.ends_ns >= since))
         if len(found.keys):
             paths = np.flatnonzero((owners[part.path_contexts] == owner) & (self_ns > 0))
-            names, on_gpu = part.path_column("name").take(paths).to_pylist(), part.path_on_gpu[paths].tolist()
+            names, on_gpu = part.path_column("stem").take(paths).to_pylist(), part.path_on_gpu[paths].tolist()
             times: _SelfTimes = Counter()
             for name, gpu, time_ns in zip(names, on_gpu, self_ns[paths].tolist(), strict=True):
                 times[KINDS[gpu], name] += time_ns

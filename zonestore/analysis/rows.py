@@ -118,11 +118,7 @@ class Rows:
             case "frame":
                 return frame_of(self.part, self.block.recording, self.pick(self.block.start_ns))
             case "launch_delay_ns":
-                launchers = self.launchers
-                if launchers.max(initial=-1) < 0:
-                    return pa.nulls(len(self), field.type)
-                starts, launched = self.starts_ns, gather(self.part, launchers, "starts_ns")[0]
-                return to_arrow(starts - launched, (launchers >= 0) & (starts != NO_START) & (launched != NO_START))
+                return launch_delays(self.part, self.launchers, self.starts_ns)
             case "label_id":
                 return pa.array(self.part.store.array("paths", "label_id")[self.paths])
         return pa.nulls(len(self), field.type)
@@ -158,6 +154,14 @@ def gather(part: Part, ids: Ints, *attributes: str) -> Ints:
     for positions, columns in threaded(read, locate(part, ids)):
         values[:, positions] = columns
     return values
+
+
+def launch_delays(part: Part, launchers: Ints, starts_ns: Ints) -> pa.Array:
+    """Each zone's start less that of its launcher, which is an id within the part or -1."""
+    if launchers.max(initial=-1) < 0:
+        return pa.nulls(len(launchers), pa.int64())
+    launched = gather(part, launchers, "starts_ns")[0]
+    return to_arrow(starts_ns - launched, (launchers >= 0) & (starts_ns != NO_START) & (launched != NO_START))
 
 
 def in_order(schema: pa.Schema, pieces: Sequence[tuple[Ints, pa.Table]]) -> pa.Table:

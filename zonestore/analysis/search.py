@@ -10,7 +10,7 @@ import pyarrow as pa
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows
+from zonestore.analysis.rows import Rows, launch_delays
 from zonestore.analysis.scan import Scan
 from zonestore.analysis.selection import Selection, check_count
 from zonestore.analysis.threads import threaded
@@ -26,7 +26,9 @@ _COLUMNS = (
     *("id", "parent_id", "kind", "context", "track", "name", "role", "complete", "start_ns", "offset_ns"),
     *("duration_ns", "self_ns", "depth", "launch_delay_ns", "args", "category", "file", "line", "function"),
 )
-_KEY, _PATH = "sort key", "path in part"
+_KEY = "sort key"
+# What the last columns are made from, once it is known which zones are listed.
+_NOTED = pa.schema({_KEY: pa.int64(), "its path": pa.int32(), "its launcher": pa.int64(), "its start": pa.int64()})
 
 
 def search(
@@ -71,8 +73,8 @@ def _best(limit: int | None, tables: list[pa.Table]) -> pa.Table:
 def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:
     """Row groups are read from the most promising on, until none can improve on the zones that were found."""
     scan = Scan(part, query)
-    own = pa.schema(field for field in schema if not part.by_path(field.name))
-    found = [pa.schema([*own, (_KEY, pa.int64()), (_PATH, pa.int32())]).empty_table()]
+    own = pa.schema(field for field in schema if not part.by_path(field.name) and field.name != "launch_delay_ns")
+    found = [pa.schema([*own, *_NOTED]).empty_table()]
     # The key and the id of the last zone that would be listed, once there are enough.
     last = (np.iinfo(np.int64).min if limit == 0 else np.iinfo(np.int64).max, 0)
 
@@ -85,7 +87,10 @@ def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, sche
                 kept = kept[keys[kept] <= np.partition(keys[kept], limit - 1)[limit - 1]]
                 kept = kept[np.argsort(keys[kept], kind="stable")[:limit]]
             rows, keys = rows.take(kept), keys[kept]
-        return rows.table(own).append_column(_KEY, [keys]).append_column(_PATH, [rows.paths]) if len(rows) else None
+        if not len(rows):
+            return None
+        noted = keys, rows.paths, rows.launchers, rows.starts_ns
+        return pa.table([*map(rows.column, own), *noted], schema=found[0].schema)
 
     groups: Iterable[int] = scan.groups
     if limit is not None:
@@ -100,9 +105,14 @@ def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, sche
             found, fresh = [_best(limit, found)], 0
             last = found[0][_KEY][-1].as_py(), found[0]["id"][-1].as_py()
     table = pa.concat_tables(found) if limit is None else _best(limit, found)
-    paths = to_numpy(table[_PATH])
-    columns = [part.path_column(name).take(paths) if part.by_path(name) else table[name] for name in schema.names]
-    return pa.table(columns, schema=schema).append_column(_KEY, table[_KEY])
+    _, paths, launchers, starts = (to_numpy(table[name]) for name in _NOTED.names)
+
+    def column(name: str) -> pa.Array | pa.ChunkedArray:
+        if name == "launch_delay_ns":
+            return launch_delays(part, launchers, starts)
+        return part.path_column(name).take(paths) if part.by_path(name) else table[name]
+
+    return pa.table(list(map(column, schema.names)), schema=schema).append_column(_KEY, table[_KEY])
 
 
 def lowest_keys(scan: Scan, sort: Sort) -> Ints:

@@ -198,6 +198,11 @@ def test_per_compares_runs_of_different_length_with_the_same_setup(make):
         compare(steps(20), steps(20), per="absent")
 
 
+@pytest.mark.parametrize("name", ["c0", "k0"])
+def test_a_name_that_is_compared_alone_can_be_faster(make, name):
+    assert changed(compare(make(), make({name: (50, 10 * US)}), name=name)) == {name: "faster"}
+
+
 def test_two_contexts_of_one_trace(make):
     with zonestore.open([make(), make({"k3": (50, 40 * US)})]) as trace:
         first, second = (context.name for context in trace.contexts if context.kind == "gpu")

@@ -22,7 +22,7 @@ DEFAULT_MIN_SHARE = 0.005
 _SHIFT_LIMIT = 1.1
 # A busy machine alone makes a CPU 1.25 times slower, and one run a side cannot show that it was busy.
 _SHIFT_LIMIT_OF_ONE_CPU_RUN = 1.5
-# Fewer names that slow down together are reported as themselves too.
+# Fewer names that change together are reported as themselves too.
 _NAMES_OF_A_WHOLE_KIND = 5
 _PLAIN_COUNT_RATIO = 1.5
 _NAMES_THAT_TRADE = 4
@@ -83,7 +83,8 @@ def judge(figures: Figures, thresholds: Thresholds, read_calls: CallReader) -> J
             common = noise.kind_noise(figures, timed & figures.work, noise.GPU if kind == "gpu" else noise.CPU)
             shift = _shift(figures, thresholds, kind, timed & figures.work, common)
             shifts += [shift] if common.names else []
-            blamed = shift.regressed and common.names < _NAMES_OF_A_WHOLE_KIND
+            improved = shift.verdict == "faster" and shift.ratio * shift.limit * _ALMOST <= 1
+            blamed = (shift.regressed or improved) and common.names < _NAMES_OF_A_WHOLE_KIND
             levels = np.zeros_like(common.levels) if blamed else common.levels
             found, large = _by_time(figures, thresholds, timed, common, levels, read_calls)
             if kind == "gpu":

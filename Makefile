@@ -49,10 +49,12 @@ test-wheel: | $(UV)
 	cd "$$(mktemp -d)" && trap 'rm -rf "$$PWD"' EXIT && \
 		$(abspath $(UV)) run --quiet --no-project --isolated --with $(CURDIR)/dist/*.whl $(CURDIR)/tests/installed.py
 
+# The constraint keeps the test tools from upgrading what is to be tested.
 test-oldest: | $(UV)
 	$(UV) venv --quiet --clear --python 3.11 build/oldest
 	$(UV) pip install --quiet --python build/oldest --resolution lowest-direct --extra dask -r pyproject.toml
-	$(UV) pip install --quiet --python build/oldest --group dev .
+	$(UV) pip freeze --quiet --python build/oldest > build/oldest/pinned.txt
+	$(UV) pip install --quiet --python build/oldest --constraint build/oldest/pinned.txt --group test --editable .
 	build/oldest/bin/pytest -n auto
 
 demo: setup

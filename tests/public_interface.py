@@ -10,7 +10,6 @@ from pathlib import Path
 import zonestore
 from zonestore.cli import COMMANDS, command_parser, main
 from zonestore.model.warnings import Problem
-from zonestore.writer import ContextWriter, TrackWriter
 
 RECORD = Path(__file__).with_name("interface.json")
 
@@ -33,14 +32,15 @@ _OPEN_OBJECTS = ("args", "skipped")
 
 
 def promises():
-    return sorted({*_library(), *_flags(), *_json_keys(), *(f"warning {problem.code}" for problem in Problem)})
+    codes = (f"warning {problem.code}" for problem in Problem)
+    return sorted({*_library(), *_columns(), *_flags(), *_json_keys(), *codes})
 
 
 def _library():
     public = {name: getattr(zonestore, name) for name in zonestore.__all__}
     yield from (f"ZoneEvent.{field.name}: {field.type}" for field in zonestore.ZoneEvent)
     yield from (f"filter {name}" for name in zonestore.Filters.__annotations__)
-    for name, value in (public | {"ContextWriter": ContextWriter, "TrackWriter": TrackWriter}).items():
+    for name, value in public.items():
         yield name
         if inspect.isfunction(value) or value in (zonestore.Writer, zonestore.Kinds):
             yield from _parameters(name, value)
@@ -48,6 +48,18 @@ def _library():
             yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-3])
         elif inspect.isclass(value) and value is not zonestore.Filters:
             yield from _members(name, value)
+
+
+def _columns():
+    """Of the results that no command prints, or that are empty in the JSON below."""
+    with zonestore.open(_FROZEN) as trace:
+        results = {
+            "Trace.frames": trace.frames,
+            "Trace.clocks": trace.clocks,
+            "Trace.flame(base)": trace.flame(base=trace),
+            **{f"GpuUsage.{name}": table for name, table in vars(trace.gpu()).items()},
+        }
+    yield from (f"column {name} {column}" for name, table in results.items() for column in table.columns)
 
 
 def _members(owner, cls):

@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
     from zonestore.trace import Trace, open
-    from zonestore.writer import Writer
+    from zonestore.writer import ContextWriter, TrackWriter, Writer
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Comparison",
     "Context",
+    "ContextWriter",
     "DamagedFileError",
     "EngineError",
     "Filters",
@@ -48,6 +49,7 @@ __all__ = [
     "Trace",
     "TraceWarning",
     "Track",
+    "TrackWriter",
     "UnknownFormatError",
     "Writer",
     "ZoneEvent",
@@ -60,6 +62,7 @@ __all__ = [
 _LAZY = {
     "Comparison": "comparison.Comparison",
     "Context": "model.contexts.Context",
+    "ContextWriter": "writer.ContextWriter",
     "Filters": "analysis.selection.Filters",
     "GpuUsage": "analysis.gpu.GpuUsage",
     "Kinds": "model.kinds.Kinds",
@@ -67,6 +70,7 @@ _LAZY = {
     "Trace": "trace.Trace",
     "TraceWarning": "model.warnings.TraceWarning",
     "Track": "model.contexts.Track",
+    "TrackWriter": "writer.TrackWriter",
     "Writer": "writer.Writer",
     "ZoneEvent": "model.zone_event.ZONE_EVENT",
     "compare": "comparison.compare",

@@ -34,7 +34,8 @@ def output(tmp_path):
 
 
 def start(trace, output, **options):
-    command = [sys.executable, "-m", "zonestore", "convert", trace, output]
+    # Under a limit on file sizes, Python would leave cut bytecode behind, which breaks every later import.
+    command = [sys.executable, "-B", "-m", "zonestore", "convert", trace, output]
     return subprocess.Popen(command, env=os.environ | {"TMPDIR": str(output.parent)}, stderr=subprocess.PIPE, **options)
 
 

@@ -165,3 +165,29 @@ def test_a_command_leaves_an_installed_pandas_alone(tmp_path):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_help_has_an_example(command):
     assert f"example:\n  zonestore {command} " in command_parser(command).format_help()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file name that is no Unicode")
+@pytest.mark.parametrize("suffix", [".zones", ".parquet", ".arrow"])
+def test_a_file_name_need_not_be_unicode(cli, path, tmp_path, suffix):
+    odd = tmp_path / f"caf\udce9{suffix}"
+    assert cli("convert", path, odd).status == 0
+    assert cli("stats", odd, "--name", "blur", "--format", "json").json[0]["total_ns"] == 1500
+    assert cli("verify", odd).status == (0 if suffix == ".zones" else 2)
+
+
+def test_narrow_bins_get_the_digits_that_tell_them_apart(cli, tmp_path):
+    build(tmp_path / "t.zones", [Zone("tick", 0, 123_000), Zone("tick", 200_000, 123_199)]).close()
+    lines = cli("histogram", tmp_path / "t.zones", "--bins", "2", "--scale", "linear").out.splitlines()
+    assert [line.split()[:4:2] for line in lines[1:]] == [["123.0", "123.1"], ["123.1", "123.2"]]
+
+
+def test_a_forgotten_output_does_not_cost_the_last_rank(cli, path, tmp_path):
+    ranks = [tmp_path / f"rank-{rank}.zones" for rank in (8, 9, 10)]
+    for rank in ranks:
+        rank.write_bytes(path.read_bytes())
+    outcome = cli("convert", *ranks)
+    assert (outcome.status, "OUT seems to be missing" in outcome.err) == (2, True)
+    assert ranks[-1].read_bytes() == path.read_bytes()
+    ranks[-1].unlink()
+    assert cli("convert", *ranks).status == 0

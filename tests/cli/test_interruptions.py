@@ -82,6 +82,23 @@ def test_a_kill_at_any_moment_leaves_the_old_file_or_the_whole_new_one(trace, ou
     assert zones_in(output) == EVENTS
 
 
+def test_workers_end_with_a_parent_that_is_killed(trace, tmp_path):
+    copy = tmp_path / "copy.json.gz"
+    copy.write_bytes(trace.read_bytes())
+    script = "import os, sys, zonestore; held = zonestore.open(sys.argv[1:], jobs=2); os.kill(os.getpid(), 9)"
+    command = [sys.executable, "-c", script, trace, copy]
+    # The pipes end only with the last worker, which left to itself idles for two minutes.
+    done = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True, timeout=100)
+    assert done.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(("descriptor", "status"), [(0, 2), (1, 0), (2, 0)])
+def test_a_closed_standard_stream_is_an_empty_one(trace, descriptor, status):
+    command = [sys.executable, "-m", "zonestore", "stats", trace if descriptor else "-"]
+    done = subprocess.run(command, capture_output=True, preexec_fn=lambda: os.close(descriptor))
+    assert done.returncode == status, done.stderr
+
+
 def test_two_at_once_do_not_sweep_each_other(trace, output):
     with start_and_hold(output) as first:
         with start(trace, output) as second:

@@ -129,4 +129,4 @@ def test_an_open_port_that_is_no_scheduler_is_one_error(client, job, cli, monkey
 def test_without_dask_the_error_says_how_to_install_it(job, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     outcome = cli("stats", job, "--scheduler", f"tcp://127.0.0.1:{closed_port()}")
-    assert (outcome.status, 'pip install ".[dask]"' in outcome.err) == (2, True)
+    assert (outcome.status, 'pip install "zonestore[dask]"' in outcome.err) == (2, True)

@@ -18,7 +18,7 @@ from jobs import answers, event, write_job, write_trace
 
 import zonestore
 from zonestore.analysis import dataset
-from zonestore.files.inputs import ranks_in
+from zonestore.files.ranks import ranks_in
 
 MIXED = [
     SAMPLES / "tracy/rich-0.12.2.tracy",

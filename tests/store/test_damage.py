@@ -1,5 +1,7 @@
 """Every byte of a small file is flipped, and the file is cut at every length."""
 
+import gzip
+
 import pyarrow as pa
 import pytest
 from building import Zone, build
@@ -68,3 +70,22 @@ def test_the_verify_command_says_where_the_damage_is(cli, intact, tmp_path):
     outcome = cli("verify", tmp_path / "damaged.zones")
     assert outcome.status == 2
     assert "row group 0" in outcome.err and "from byte 4" in outcome.err
+
+
+@pytest.mark.parametrize(("position", "place"), [(0, "the signature"), (-1, "its end"), (-8, "end is damaged")])
+def test_the_verify_command_names_damage_at_either_end(cli, intact, tmp_path, position, place):
+    data = intact.read_bytes()
+    (tmp_path / "damaged.zones").write_bytes(flipped(data, position % len(data)))
+    outcome = cli("verify", tmp_path / "damaged.zones")
+    assert (outcome.status, place in outcome.err) == (2, True)
+
+
+def test_the_verify_command_takes_compressed_files_and_folders_but_no_other_format(cli, intact, tmp_path):
+    folder = tmp_path / "job"
+    folder.mkdir()
+    assert cli("verify", folder).status == 2
+    (folder / "a.zones.gz").write_bytes(gzip.compress(intact.read_bytes()))
+    assert cli("verify", intact, folder).out.count(": intact") == 2
+    (folder / "b.zones").write_text('[{"ph": "X", "name": "z", "pid": 1, "tid": 1, "ts": 1, "dur": 1}]')
+    outcome = cli("verify", folder)
+    assert (outcome.status, "b.zones: the file is of the format chrome" in outcome.err) == (2, True)

@@ -66,6 +66,10 @@ def run_as_process() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Most objects that a command makes are modules, which a collection would only walk through again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python has None for a stream that the caller closed.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115, PTH123
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Dask would warn that its workers have a package which the caller lacks.
     if not any(word.startswith("--scheduler") for word in sys.argv):

@@ -4,9 +4,12 @@ If OUT ends in /, it is a folder, and gets a .zones file for each input.
 """
 
 import argparse
+from pathlib import Path
 
 from zonestore.cli import options, output
 from zonestore.files import saving
+from zonestore.files.inputs import shape_of
+from zonestore.model.errors import OutputError
 from zonestore.model.notes import note
 from zonestore.store.remote import Url
 
@@ -26,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from zonestore.analysis.search import search
     from zonestore.render.views import skipped_text
 
+    _refuse_a_forgotten_output(arguments.traces, arguments.output)
     selection = options.selection(arguments)
     format = saving.output_format(arguments.output, arguments.to)
     if url := Url.parse(arguments.output):
@@ -37,3 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
         output.note_nothing(dataset, selection)
     if dataset.skipped:
         note(f"not kept, as they are no zones: {skipped_text(dataset.skipped)}")
+
+
+def _refuse_a_forgotten_output(traces: list[str], output: str) -> None:
+    """The shell would turn `convert job/*.json` into a command that overwrites the last rank."""
+    if len(traces) > 1 and set(map(shape_of, traces)) == {shape_of(output)} and Path(output).is_file():
+        raise OutputError(f"{output}: is named like the inputs, so OUT seems to be missing; to replace it, remove it")

@@ -1,11 +1,9 @@
 """Show the call tree: the zones merged by the names on their paths."""
 
 import argparse
-from typing import Any
+from functools import partial
 
-from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, flame
-from zonestore.analysis.selection import Selection
 from zonestore.cli import options, output
 from zonestore.render.views import flame_lines
 
@@ -46,32 +44,19 @@ def run(arguments: argparse.Namespace) -> None:
         of_flame(dataset, selection, Run(base, selection) if base else None, **shape).save(arguments.output)
         if arguments.format == "table":
             return
-    if base is not None:
-        _show_difference(arguments, base, dataset, selection, shape)
-        return
-    tree = flame(dataset, selection, **shape)
-    nodes = len(tree.parents)
+    if base is None:
+        tree = flame(dataset, selection, **shape)
+        nodes, table, lines = len(tree.parents), tree.table, partial(flame_lines, tree)
+    else:
+        from zonestore.analysis.flame_difference import difference
+        from zonestore.render.flame_difference import difference_lines
+
+        trees = difference(flame(base, selection, **shape), flame(dataset, selection, **shape))
+        nodes, table, lines = len(trees.base.parents), trees.table, partial(difference_lines, trees)
     if arguments.format != "table":
-        output.print_table(tree.table(), arguments, list)
+        output.print_table(table(), arguments, list)
     elif nodes:
-        output.print_lines(flame_lines(tree, output.row_limit(arguments)))
+        output.print_lines(lines(output.row_limit(arguments)))
         output.note_more(arguments, nodes - output.TABLE_ROWS)
     if not nodes:
         output.note_nothing(dataset, selection)
-
-
-def _show_difference(
-    arguments: argparse.Namespace, base: Dataset, candidate: Dataset, selection: Selection, shape: dict[str, Any]
-) -> None:
-    from zonestore.analysis.flame_difference import difference
-    from zonestore.render.flame_difference import difference_lines
-
-    trees = difference(flame(base, selection, **shape), flame(candidate, selection, **shape))
-    nodes = len(trees.base.parents)
-    if arguments.format != "table":
-        output.print_table(trees.table(), arguments, list)
-    elif nodes:
-        output.print_lines(difference_lines(trees, output.row_limit(arguments)))
-        output.note_more(arguments, nodes - output.TABLE_ROWS)
-    if not nodes:
-        output.note_nothing(candidate, selection)

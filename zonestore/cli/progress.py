@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from zonestore.files.inputs import Recording
+from zonestore.files.recordings import Recording
 from zonestore.model.notes import note
 
 _BAR_AFTER_S = 0.5

@@ -1,25 +1,30 @@
 """Check every byte of a .zones file against its checksums, and say where it is damaged."""
 
 import argparse
-
-import pyarrow as pa
+from contextlib import ExitStack
 
 from zonestore.cli import output
-from zonestore.files.inputs import blaming, shown, url_of
+from zonestore.files.importing import load_open
+from zonestore.files.inputs import blaming, files_of, shown
+from zonestore.files.recordings import own_recording
+from zonestore.model.errors import InputError
 from zonestore.model.text import printable
-from zonestore.store.reader import Store
 
-USAGE = "FILE"
+USAGE = "FILE..."
 EXAMPLE = "zonestore verify run.zones"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="files, folders or patterns; - is standard input")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    name, url = shown(arguments.file), url_of(arguments.file)
-    with blaming(name), url.open() if url else pa.OSFile(arguments.file) as file:
-        store = Store(file, name)
-        store.verify()
-        output.print_lines([f"{printable(store.name)}: intact, {store.first_ids[-1]:,} zones, format {store.version}"])
+    for given in arguments.files:
+        if not (files := files_of(given, arguments.resources)):
+            raise InputError(f"{shown(given)}: holds no file")
+        for file in files:
+            with ExitStack() as resources, blaming(file.name):
+                store = load_open(own_recording(file), resources).open()
+                store.verify()
+                zones = store.first_ids[-1]
+            output.print_lines([f"{printable(file.name)}: intact, {zones:,} zones, format {store.version}"])

@@ -22,7 +22,8 @@ from zonestore.analysis.dataset import Opener, Stored, Workers
 from zonestore.analysis.outline import Outline
 from zonestore.analysis.part import Part, Placement
 from zonestore.files.importing import attempt, import_recording, load, needing_room
-from zonestore.files.inputs import File, Recognised, Recording, blaming, recognise
+from zonestore.files.inputs import File, blaming
+from zonestore.files.recordings import Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
 from zonestore.model.notes import note
 from zonestore.store.reader import Store
@@ -46,9 +47,7 @@ class DaskEngine:
         try:
             import distributed
         except ImportError as error:
-            raise EngineError(
-                'a scheduler needs Dask; in the folder of zonestore, run: pip install ".[dask]"'
-            ) from error
+            raise EngineError('a scheduler needs Dask; run: pip install "zonestore[dask]"') from error
         if isinstance(scheduler, distributed.Client):
             self._client = scheduler
         elif isinstance(scheduler, str) and scheduler.strip():

@@ -1,5 +1,9 @@
 """Where the work on many recordings is done. This is the default: one machine, with a process for each core."""
 
+import os
+import signal
+import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +18,8 @@ from zonestore.analysis.dataset import MOST_PARTS_KEPT, Opener, Stored, Workers
 from zonestore.analysis.part import Part, Placement
 from zonestore.analysis.threads import threaded
 from zonestore.files.importing import attempt, load, load_open
-from zonestore.files.inputs import File, Recognised, Recording, recognise
+from zonestore.files.inputs import File
+from zonestore.files.recordings import Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
 from zonestore.model.scratch import scratch_folder
 
@@ -25,8 +30,9 @@ _BYTES_WORTH_A_PROCESS = 64 << 20
 _COMPRESSION_RATIO = 10
 _MOST_DEFAULT_JOBS = 32
 _PARTS_A_BATCH = 8
-# An idle process ends, be it in a notebook or after its parent was killed. The next query starts it again.
+# An idle process ends, as in a notebook. The next query starts it again.
 _IDLE_S = 120
+_PARENT_CHECK_S = 0.5
 
 
 class Engine(Protocol):
@@ -91,7 +97,7 @@ class LocalEngine:
             # What a killed worker has spilled goes with the folder.
             settings = {"TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"}
             self._pool = ProcessPoolExecutor(
-                self._jobs, timeout=_IDLE_S, initializer=_leave_interrupts_to_parent, env=settings
+                self._jobs, timeout=_IDLE_S, initializer=_follow_parent, initargs=(os.getpid(),), env=settings
             )
         pending: deque[Future[T]] = deque()
         try:
@@ -128,7 +134,15 @@ def _default_jobs(recordings: Sequence[Recording]) -> int:
     return min(cpu_count(), _MOST_DEFAULT_JOBS)
 
 
-def _leave_interrupts_to_parent() -> None:
-    import signal
+def _follow_parent(parent: int) -> None:
+    """Leaves interrupts to the parent, and ends if that is killed: a worker would hold its pipes and spill files."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECK_S)
+        os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # On Windows an orphan keeps its parent's id, and a launcher may stand in between. There it ends when idle.
+    if os.name != "nt":
+        threading.Thread(target=watch, daemon=True).start()

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.part import Part
 from zonestore.analysis.selection import Selection
-from zonestore.files.inputs import OWN_FORMAT, PathLike, shared_folders, shown
+from zonestore.files.inputs import PathLike, shown
+from zonestore.files.ranks import shared_folders
+from zonestore.files.recordings import OWN_FORMAT
 from zonestore.model.errors import OutputError
 from zonestore.store.atomic import replacing
 from zonestore.store.remote import Url

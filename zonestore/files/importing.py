@@ -15,7 +15,8 @@ import pyarrow as pa
 from zonestore import formats
 from zonestore.analysis.dataset import Stored
 from zonestore.analysis.outline import Outline
-from zonestore.files.inputs import OWN_FORMAT, File, Recognised, Recording, blaming, recognise
+from zonestore.files.inputs import File, blaming
+from zonestore.files.recordings import OWN_FORMAT, Recognised, Recording, recognise
 from zonestore.model.errors import InputError, OutputError
 from zonestore.model.warnings import Problem
 from zonestore.store.reader import Store

@@ -1,25 +1,21 @@
-"""From what the user names to the recordings that it stands for."""
+"""From what the user names to the files that it stands for."""
 
 import glob
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from itertools import takewhile
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeGuard, cast
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeGuard, cast
 
 import pyarrow as pa
 
-from zonestore import formats
-from zonestore.formats.source import MAGIC_BYTES, Source
 from zonestore.model.errors import InputError
 from zonestore.model.notes import note
 from zonestore.model.scratch import scratch_folder
-from zonestore.store.directory import PARQUET_MAGIC, is_store
 
 if TYPE_CHECKING:
     from zonestore.store.remote import Url
@@ -34,9 +30,6 @@ class Table(Protocol):
 PathLike = str | os.PathLike[str]
 Input = PathLike | Table
 STANDARD_INPUT = "-"
-OWN_FORMAT = "zones"
-# A local rank repeats on each host.
-_RANK = r"(?i)(?<![a-z])(?<!local[-_.])rank[-_.= ]?(\d{1,9})(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -54,26 +47,6 @@ class File:
 
     def open(self) -> pa.NativeFile:
         return pa.OSFile(os.fsencode(self.place)) if isinstance(self.place, Path) else self.place.open()
-
-
-@dataclass
-class Recording:
-    """The files that one reader takes together."""
-
-    format: str
-    files: list[File]
-    # Empty for a `.zones` file that is read in place.
-    sources: list[Source] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return self.files[0].name
-
-
-class Recognised(NamedTuple):
-    recording: Recording
-    # Equal for the files of one recording; None for a file that stands alone.
-    key: object = None
 
 
 @contextmanager
@@ -138,71 +111,18 @@ def distinct(files: Iterable[File]) -> list[File]:
     return list(seen.values())
 
 
-def recognise(file: File) -> Recognised:
-    with blaming(file.name):
-        with file.place.open("rb") if isinstance(file.place, Path) else file.open() as stored:
-            magic = stored.read(MAGIC_BYTES)
-        if magic == PARQUET_MAGIC:
-            with file.open() as stored:
-                if is_store(stored):
-                    return Recognised(Recording(OWN_FORMAT, [file]))
-        source = _source(file, magic)
-        format = OWN_FORMAT if magic != PARQUET_MAGIC and _unpacks_to_own(source) else formats.detect(source)
-        recording_of = None if format == OWN_FORMAT else getattr(formats.reader(format), "recording_of", None)
-        key = recording_of and recording_of(source)
-        source.forget_head()
-        source.progress = 0.0
-        return Recognised(Recording(format, [file], [source]), None if key is source else key)
-
-
-def recordings(recognised: Iterable[Recognised]) -> list[Recording]:
-    """Joins the files that make one recording."""
-    found: dict[object, Recording] = {}
-    for recording, key in recognised:
-        first = found.setdefault((recording.format, key or recording.files[0]), recording)
-        if first is not recording:
-            first.files += recording.files
-            first.sources += recording.sources
-    return list(found.values())
-
-
-def ranks_in(names: Sequence[str]) -> list[int | None]:
-    """The rank that each path names, as in `rank-3.json` or `rank3/trace.json`.
-
-    A folder that all paths share, such as `lora_rank8`, counts only if it is named for nothing but a rank.
-    """
-    shared = shared_folders(names)
-
-    def rank_in(path: Sequence[str]) -> int | None:
-        for depth, name in reversed(list(enumerate(path))):
-            if "rank" in name.lower() and (found := (re.search if depth >= shared else re.fullmatch)(_RANK, name)):
-                return int(found[1])
-        return None
-
-    return [rank_in(PurePath(name).parts) for name in names]
-
-
-def shared_folders(names: Sequence[str]) -> int:
-    """How many parts all these paths begin with, short of a file's own name."""
-    levels = zip(*(PurePath(name).parent.parts for name in names), strict=False)
-    return len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
-
-
 def is_hidden(names: Iterable[str]) -> bool:
     return any(name.startswith(".") for name in names)
+
+
+def shape_of(name: str) -> str:
+    """Equal for file names that differ only in their numbers, as those of a job's ranks do."""
+    return re.sub(r"\d+", "0", Path(name).name)
 
 
 def natural_order(name: str) -> list[str]:
     """Puts rank-2 before rank-10."""
     return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]
-
-
-def _source(file: File, magic: bytes) -> Source:
-    if isinstance(file.place, Path):
-        return Source(file.place, file.name)
-    from zonestore.files.objects import RemoteSource
-
-    return RemoteSource(file.name, file.place, file.size, magic)
 
 
 def _local_files(name: str, resources: ExitStack) -> list[File] | None:
@@ -268,10 +188,3 @@ def _copy_of_table(table: Table, resources: ExitStack) -> File:
     copy = resources.enter_context(scratch_folder()) / "input"
     spool(table, copy)
     return File(shown(table), copy, copy.stat().st_size, piped=True)
-
-
-def _unpacks_to_own(source: Source) -> bool:
-    if not source.head.startswith(PARQUET_MAGIC):
-        return False
-    with source.local_file() as path, pa.OSFile(str(path)) as file:
-        return is_store(file)

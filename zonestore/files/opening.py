@@ -1,17 +1,18 @@
 """Opens inputs of any format as one dataset."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from zonestore.analysis.dataset import Dataset, Stored
 from zonestore.analysis.outline import Outline
 from zonestore.files.importing import SingleEngine
-from zonestore.files.inputs import File, Input, Recording, distinct, files_of, ranks_in, recordings, shown
+from zonestore.files.inputs import File, Input, distinct, files_of, shape_of, shown
+from zonestore.files.ranks import ranks_in
+from zonestore.files.recordings import Recording, recordings
 from zonestore.model.errors import InputError, QueryError, UnknownFormatError
 from zonestore.model.notes import note
 from zonestore.model.times import Time, parse_time, parse_unit
@@ -101,9 +102,10 @@ class _Rejects:
         """A file that is named like the traces beside it is a rank that failed, whatever it holds."""
         if not failed:
             return
-        shapes, suffixes = set(map(_shape, traces)), {PurePath(file.name).suffix for file in traces} - {""}
+        shapes = {shape_of(file.name) for file in traces}
+        suffixes = {PurePath(file.name).suffix for file in traces} - {""}
         for file, error in failed:
-            like_a_trace = _shape(file) in shapes or (not file.size and PurePath(file.name).suffix in suffixes)
+            like_a_trace = shape_of(file.name) in shapes or (not file.size and PurePath(file.name).suffix in suffixes)
             if file.optional and not like_a_trace and (isinstance(error, UnknownFormatError) or not file.size):
                 self.passed_over.append(file.name)
             else:
@@ -152,10 +154,6 @@ def _recognise(files: Sequence[File], engine: "Engine", rejects: _Rejects) -> li
         [file for file, answer in answers if not isinstance(answer, InputError)],
     )
     return recordings(answer for _, answer in answers if not isinstance(answer, InputError))
-
-
-def _shape(file: File) -> str:
-    return re.sub(r"\d+", "0", Path(file.name).name)
 
 
 def _load(found: Sequence[Recording], engine: "Engine", rejects: _Rejects) -> list[Stored]:

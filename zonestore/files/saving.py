@@ -17,7 +17,8 @@ from zonestore.analysis.query import Query
 from zonestore.analysis.selection import Selection
 from zonestore.files import lanes
 from zonestore.files.importing import temporary_store
-from zonestore.files.inputs import OWN_FORMAT, STANDARD_INPUT, PathLike, shown
+from zonestore.files.inputs import STANDARD_INPUT, PathLike, shown
+from zonestore.files.recordings import OWN_FORMAT
 from zonestore.formats.source import zstd
 from zonestore.model.errors import OutputError
 from zonestore.model.export import Export

@@ -44,7 +44,8 @@ def search_lines(table: pa.Table) -> list[str]:
 def histogram_lines(table: pa.Table) -> list[str]:
     counts = table["count"].to_pylist()
     cells, most = max(min(width() - 40, 60), 10), max(counts)
-    columns = columns_of(table.rename_columns(["from_ns", "to_ns", "count"]))
+    edges = units.distinct_durations([*table["low_ns"].to_pylist(), table["high_ns"][-1].as_py()])
+    columns = [Column("from", edges[:-1]), Column("to", edges[1:]), *columns_of(table.select(["count"]))]
     return layout([*columns, Column("", [bar(count / most, cells) for count in counts])])
 
 

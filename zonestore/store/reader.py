@@ -107,7 +107,7 @@ class Store:
 
     def verify(self) -> None:
         """Checks every byte of the file. Raises `DamagedFileError` at the first piece that is wrong."""
-        self._read(Extent(0, len(PARQUET_MAGIC), zlib.crc32(PARQUET_MAGIC)), "the first four bytes")
+        self._read(Extent(0, len(PARQUET_MAGIC), zlib.crc32(PARQUET_MAGIC)), "the signature")
         self._read(self._footer, "the footer")
         for name in (*tables.SIDE_TABLES, "extensions"):
             self.table(name)

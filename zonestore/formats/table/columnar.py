@@ -1,5 +1,6 @@
 """The rows of Parquet and Arrow files, and of a table in memory."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import accumulate
@@ -32,7 +33,7 @@ def spool(table: Any, path: Path) -> None:
 
     try:
         batches = batches_of(table, BATCH_ROWS)
-        with pa.OSFile(str(path), "w") as file, pa.ipc.new_stream(file, batches.schema) as out:
+        with pa.OSFile(os.fsencode(path), "w") as file, pa.ipc.new_stream(file, batches.schema) as out:
             for batch in batches:
                 out.write_batch(batch)
     except pa.ArrowException as error:
@@ -62,14 +63,14 @@ class ColumnarRows:
 
     def _check_arrow_batches(self) -> None:
         """A file is a stream between a magic and a footer. Damage is left for reading to name."""
-        with suppress(pa.ArrowException, OSError), pa.memory_map(str(self._path)) as file:
+        with suppress(pa.ArrowException, OSError), pa.memory_map(os.fsencode(self._path)) as file:
             file.seek(len(_ARROW_FILE) * self._source.head.startswith(_ARROW_FILE))
             for size in accumulate(map(inflated_bytes, pa.ipc.MessageReader.open_stream(file))):
                 self._source.check_unpacked(size)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-        with pa.OSFile(str(self._path)) as file:
+        with pa.OSFile(os.fsencode(self._path)) as file:
             try:
                 schema, batches = self._parse(file)
                 yield schema, self._watched(batches, file)

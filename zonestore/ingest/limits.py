@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Budget:
     # A row group has up to twice as many rows, and is cut sooner if it takes more bytes.
     group_rows: int = 1 << 17
-    group_bytes: int = 16 << 20
+    group_bytes: int = 8 << 20
     # Unsorted rows are held up to this size, then sorted and spilled in blocks.
     sort_bytes: int = 16 << 20
     block_rows: int = 1 << 14

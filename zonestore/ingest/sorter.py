@@ -101,7 +101,7 @@ class Sorter:
             room -= held[-1].nbytes
             if following and room > 0:
                 continue
-            table = concat(held)
+            table = pa.concat_tables(held, promote_options="default")
             held.clear()
             order = self._order(table, wanted, tie_break)
             ready = self._count_before(table, order, following.first) if following else len(order)
@@ -131,8 +131,14 @@ class Sorter:
             order = _sorting(*self._keys(table))
         # A block is at most a 32nd of its run, so that wide rows make short blocks.
         size = min(self._budget.block_rows, len(table) // 32 + 1)
-        for first in range(0, len(table), size):
-            block = table.slice(first, size) if order is None else table.take(order[first : first + size])
+        # A key with many rows gets blocks of its own, which mostly follow those of the run before and need no merging.
+        keys = to_numpy(table[self._key])
+        bounds = np.append(run_starts(keys if order is None else keys[order]), len(table))
+        many = np.flatnonzero(np.diff(bounds) > size // 4)
+        stretches = np.unique([0, len(table), *bounds[many], *bounds[many + 1]]).tolist()
+        cuts = [cut for first, end in pairwise(stretches) for cut in range(first, end, size)]
+        for first, end in pairwise([*cuts, len(table)]):
+            block = table.slice(first, end - first) if order is None else table.take(order[first:end])
             self._blocks.append(_Block(self._place(block, 0), self._place(block, -1)[0], self._spill.put(block)))
 
     def _place(self, table: pa.Table, row: int) -> tuple[int, int]:

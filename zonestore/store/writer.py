@@ -97,6 +97,9 @@ class StoreWriter:
         self._presence.append(pa.table([present, longest], names=tables.PRESENCE.names))
         self._carried.append(carried)
         self._await(_GROUPS_IN_FLIGHT - 1)
+        # Text leaves buffers of ever new sizes behind, which Arrow's pool would keep: a fifth of an import's memory.
+        if "args" in group.columns:
+            pa.default_memory_pool().release_unused()
         self._in_flight.append(self._encoder.submit(self._encode, group, paths, slots, labels, catalogue))
         return start_ns, end_ns
 

@@ -17,7 +17,7 @@ from zonestore.ingest.spill import Spill, Spilled
 from zonestore.model.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.model.times import LOST
 
-_MEMORY_BYTES = 96 << 20
+_MEMORY_BYTES = 16 << 20
 # Spreads pids over the hashes of async keys.
 _PID_STEP = 0x2545F4914F6CDD1D
 

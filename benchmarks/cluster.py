@@ -28,6 +28,9 @@ def dask() -> Iterator[str]:
         alone, shared = (Cost(run["wall_s"], run["cpu_s"], run["peak_mb"]) for run in (one, two))
         work = f"As `{form}`, on two Dask workers: the caller"
         yield timing(work, shared, "on one", alone, faster=1.7 if form != ".zones" else 1, under_mb=500)
+        yield timing("For each rank: one worker's time", Cost(one["wall_s"] / 256))
+        coordination = Cost((two["cpu_s"] + two["scheduler_cpu_s"]) / 256)
+        yield timing("For each rank: CPU time of the caller and the scheduler", coordination)
 
 
 def _job(ranks: int) -> Path:

@@ -8,6 +8,7 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from distributed import Client, LocalCluster
@@ -39,4 +40,7 @@ if __name__ == "__main__":
     ):
         client.run(hold_to_one_core)
         command = [sys.executable, "-c", MEASURE, *sys.argv[2:], "--scheduler", cluster.scheduler_address]
-        print(json.dumps(json.loads(subprocess.check_output(command))))
+        before = time.process_time()
+        cost = json.loads(subprocess.check_output(command))
+        # The scheduler is a thread of this process.
+        print(json.dumps(cost | {"scheduler_cpu_s": time.process_time() - before}))

@@ -1,4 +1,4 @@
-"""A billion zones. It needs 25 GB of disk, and takes about a quarter of an hour the first time."""
+"""A billion zones. It needs 25 GB of disk, and takes about 20 minutes the first time."""
 
 from collections.abc import Iterator
 

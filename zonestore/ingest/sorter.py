@@ -30,7 +30,22 @@ class _Block:
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """Tables as one contiguous table, with nulls where one of them lacks a column."""
-    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+    return _chained(tables).combine_chunks()
+
+
+def _chained(tables: Sequence[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _block_bounds(keys: Ints, size: int) -> list[int]:
+    """Where to cut sorted rows into blocks of at most `size`, from 0 to their number.
+
+    A key with many rows gets blocks of its own, which mostly follow those of the run before and need no merging.
+    """
+    bounds = np.append(run_starts(keys), len(keys))
+    many = np.flatnonzero(np.diff(bounds) > size // 4)
+    stretches = np.unique([0, len(keys), *bounds[many], *bounds[many + 1]]).tolist()
+    return [*(cut for first, end in pairwise(stretches) for cut in range(first, end, size)), len(keys)]
 
 
 def _sorting(keys: Ints, starts: Ints) -> Ints:
@@ -101,7 +116,7 @@ class Sorter:
             room -= held[-1].nbytes
             if following and room > 0:
                 continue
-            table = pa.concat_tables(held, promote_options="default")
+            table = _chained(held)
             held.clear()
             order = self._order(table, wanted, tie_break)
             ready = self._count_before(table, order, following.first) if following else len(order)
@@ -124,20 +139,15 @@ class Sorter:
     def _spill_run(self, tables: list[pa.Table]) -> None:
         order = None
         if self._arrange(tables):
-            table = pa.concat_tables(tables, promote_options="default")
+            table = _chained(tables)
         else:
             table = concat(tables)
             tables.clear()
             order = _sorting(*self._keys(table))
         # A block is at most a 32nd of its run, so that wide rows make short blocks.
         size = min(self._budget.block_rows, len(table) // 32 + 1)
-        # A key with many rows gets blocks of its own, which mostly follow those of the run before and need no merging.
         keys = to_numpy(table[self._key])
-        bounds = np.append(run_starts(keys if order is None else keys[order]), len(table))
-        many = np.flatnonzero(np.diff(bounds) > size // 4)
-        stretches = np.unique([0, len(table), *bounds[many], *bounds[many + 1]]).tolist()
-        cuts = [cut for first, end in pairwise(stretches) for cut in range(first, end, size)]
-        for first, end in pairwise([*cuts, len(table)]):
+        for first, end in pairwise(_block_bounds(keys if order is None else keys[order], size)):
             block = table.slice(first, end - first) if order is None else table.take(order[first:end])
             self._blocks.append(_Block(self._place(block, 0), self._place(block, -1)[0], self._spill.put(block)))
 

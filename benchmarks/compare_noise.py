@@ -18,7 +18,7 @@ import pyarrow as pa
 import zonestore
 from zonestore.analysis.compare.figures import WORK, Figures
 from zonestore.analysis.compare.verdicts import Thresholds, judge
-from zonestore.analysis.naming import stems
+from zonestore.query.naming import stems
 
 PLANT_SHARE, PLANT_RATIO = 0.05, 1.2
 NOTICEABLE_SHARE = 0.001

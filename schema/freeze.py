@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from zonestore.ingest import Ingest, Nesting, limits
-from zonestore.model.marks import mark_of
+from zonestore.model.stamps import stamp_of
 from zonestore.model.times import LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API
@@ -75,5 +75,5 @@ if __name__ == "__main__":
         add_log(ingest)
         ingest.report.warn(Problem.END_WITHOUT_BEGIN, 2, example="step", position="at 5 ns")
         ingest.report.skip("counters", 4)
-        ingest.mark = mark_of(["/frozen"], ["/frozen"])
+        ingest.stamp = stamp_of(["/frozen"], ["/frozen"])
         ingest.finish(origin_ns=T - 1000)

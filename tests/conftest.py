@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from zonestore.cli import main
 
+pytest_plugins = ["object_storage"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )

@@ -11,9 +11,9 @@ from building import importing
 
 from zonestore.cli import COMMANDS, command_parser
 from zonestore.ingest import Nesting
-from zonestore.model.text import printable
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API
+from zonestore.runtime.text import printable
 
 # Clears the screen, sets the title, and goes on with C1, DEL, a return, a line and every mark that reorders text.
 HOSTILE = "\x1b[2J\x1b]0;x\x07\x9b1m\x7f\r\nFORGED\u2028\u202e\u2066\u200e\u200f\u061c"

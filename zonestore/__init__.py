@@ -23,13 +23,13 @@ from zonestore.runtime import shutdown as _shutdown  # noqa: F401
 
 if TYPE_CHECKING:
     from zonestore.analysis.gpu import GpuUsage
-    from zonestore.analysis.selection import Filters
     from zonestore.comparison import Comparison, compare
     from zonestore.model.contexts import Context, Track
     from zonestore.model.kinds import Kinds
     from zonestore.model.warnings import TraceWarning
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
+    from zonestore.query.filters import Filters
     from zonestore.trace import Trace, open
     from zonestore.writer import ContextWriter, TrackWriter, Writer
 
@@ -69,7 +69,7 @@ _LAZY = {
     "Comparison": "comparison.Comparison",
     "Context": "model.contexts.Context",
     "ContextWriter": "writer.ContextWriter",
-    "Filters": "analysis.selection.Filters",
+    "Filters": "query.filters.Filters",
     "GpuUsage": "analysis.gpu.GpuUsage",
     "Kinds": "model.kinds.Kinds",
     "Picture": "picture.Picture",

@@ -11,8 +11,10 @@ import polars as pl
 from zonestore import trace
 from zonestore.analysis import compare as analysis
 from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
-from zonestore.analysis.selection import Filters, Selection, listed, select
-from zonestore.files.inputs import PathLike, is_table
+from zonestore.inputs.files import PathLike
+from zonestore.inputs.finding import is_table
+from zonestore.query.filters import Filters, select
+from zonestore.query.selection import Selection, listed
 from zonestore.render.compare import headline, markdown_lines
 from zonestore.runtime.dataframes import data_frame
 from zonestore.trace import Trace

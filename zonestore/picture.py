@@ -5,25 +5,26 @@ from functools import partial
 from pathlib import PurePath
 
 from zonestore.analysis.compare import Result, Run
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.disclosure import Disclosure, disclosure
 from zonestore.analysis.flame import Shape, call_tree
 from zonestore.analysis.histogram import Scale, histogram
 from zonestore.analysis.report.pruning import PrunedTree, pruned, pruned_difference
-from zonestore.analysis.selection import Selection
 from zonestore.analysis.suggestions import why_nothing
-from zonestore.files.inputs import PathLike, shown
-from zonestore.files.saving import protect_inputs
+from zonestore.inputs.files import PathLike
+from zonestore.inputs.finding import shown
 from zonestore.model.errors import OutputError, QueryError
-from zonestore.model.notes import note
 from zonestore.model.warnings import TraceWarning
+from zonestore.outputs.saving import protect_inputs
+from zonestore.query.dataset import Dataset
+from zonestore.query.disclosure import Disclosure, disclosure
+from zonestore.query.selection import Selection
 from zonestore.render.filters import describe
 from zonestore.render.pages import notebook, single
 from zonestore.render.pages.difference import difference_page
 from zonestore.render.pages.report import report_page
 from zonestore.render.plots.flame import flame_svg
 from zonestore.render.plots.histogram import histogram_svg
-from zonestore.store.atomic import replacing
+from zonestore.runtime.atomic import replacing
+from zonestore.runtime.notes import note
 
 _MOST_NODES = 50_000
 _PAGE_HEIGHT = 900

@@ -13,29 +13,33 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from zonestore.analysis import calls, flame, frames, histogram, overview, search, stats, zones
-from zonestore.analysis.clocks import CLOCKS
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.expressions import selection_of
+from zonestore.analysis import calls, flame, histogram, overview, search, stats
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH
-from zonestore.analysis.flame_difference import difference
+from zonestore.analysis.flame.difference import difference
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
-from zonestore.analysis.query import Query
-from zonestore.analysis.selection import Filters, Names, Selection, listed, select
+from zonestore.analysis.ranks.clocks import CLOCKS
 from zonestore.analysis.suggestions import hints
-from zonestore.files import saving
-from zonestore.files.inputs import Input, PathLike, is_table
-from zonestore.files.opening import OpenOptions, open_dataset
-from zonestore.model.arrays import Ints
+from zonestore.execution import Execution
+from zonestore.inputs.files import PathLike
+from zonestore.inputs.finding import Input, is_table
+from zonestore.inputs.opening import OpenOptions, open_dataset
 from zonestore.model.contexts import Context, Track
 from zonestore.model.errors import InputError, OutputError, QueryError, ZonestoreError
 from zonestore.model.kinds import Kinds, kinds_from_rows
-from zonestore.model.notes import note
 from zonestore.model.times import Time
 from zonestore.model.warnings import TraceWarning
 from zonestore.model.zone_event import DERIVED
+from zonestore.native.arrays import Ints
+from zonestore.outputs import saving
+from zonestore.query import frames, zones
+from zonestore.query.dataset import Dataset
+from zonestore.query.expressions import selection_of
+from zonestore.query.filters import Filters, Names, select
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection, listed
 from zonestore.runtime.dataframes import data_frame, require_polars
+from zonestore.runtime.notes import note
 from zonestore.runtime.streams import Stream
 
 if TYPE_CHECKING:
@@ -82,10 +86,8 @@ def open(
         skip_bad=skip_bad,
         align_on=align_on,
         offsets=offset or {},
-        jobs=jobs,
-        scheduler=scheduler,
     )
-    return Trace(open_dataset(_inputs(inputs), options), Selection())
+    return Trace(open_dataset(_inputs(inputs), options, Execution(jobs, scheduler).engine), Selection())
 
 
 def _inputs(given: Any) -> list[Any]:
@@ -303,7 +305,7 @@ class Trace:
         Args:
             on: The zones in which ranks wait for each other. The default is `align_on`, or collectives and barriers.
         """
-        from zonestore.analysis.stragglers import stragglers
+        from zonestore.analysis.ranks.stragglers import stragglers
 
         return data_frame(stragglers(self._dataset, self._selected(filters), on))
 

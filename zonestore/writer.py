@@ -14,18 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore import formats, ingest
-from zonestore.files.inputs import shown
-from zonestore.files.recording_output import RecordingOutput
 from zonestore.ingest import values
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
-from zonestore.model.arrays import Mask, to_numpy
+from zonestore.inputs.finding import shown
 from zonestore.model.errors import InputError, OutputError, ZonestoreError
 from zonestore.model.kinds import Kinds
-from zonestore.model.marks import WRITER_FORMAT
-from zonestore.model.notes import note
+from zonestore.model.stamps import WRITER_FORMAT
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ACTIVITIES, API, GPU, KINDS, ROLES, TEXT, Kind
+from zonestore.native.arrays import Mask, to_numpy
+from zonestore.outputs.recording import RecordingOutput
+from zonestore.runtime.notes import note
 from zonestore.runtime.pool import Strand, Task, drive
 from zonestore.runtime.scratch import nameless_file
 from zonestore.runtime.shutdown import at_exit, ends_in_error, not_at_exit

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 import zonestore
 from zonestore.analysis.report import report
-from zonestore.analysis.selection import select
+from zonestore.query.filters import select
 
 TRAIN = "examples/train.pt.trace.json.gz"
 KEYS = ["context", "track", "frame", "category", "depth", "op,shape", "phase,direction", "module", "kernel_class"]

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis import zones
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.query import Query
 from zonestore.analysis.search import first_zones
-from zonestore.analysis.selection import Selection
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import QueryError
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.query import zones
+from zonestore.query.dataset import Dataset
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection
 
 _COLUMNS = (
     *("id", "parent_id", "context", "track", "api_kind", "name", "status", "complete"),

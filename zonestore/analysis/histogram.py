@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection, check_count
-from zonestore.analysis.stats import summary
-from zonestore.model.arrays import Ints, to_numpy
+from zonestore.analysis.summaries import summary
 from zonestore.model.errors import QueryError
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection, check_count
 
 Scale = Literal["log", "linear"]
 DEFAULT_BINS = 20

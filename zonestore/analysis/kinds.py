@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
-from zonestore.analysis.totals import path_totals
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.zone_event import TEXT
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
+from zonestore.query.totals import path_totals
 
 _COUNTS = pa.schema(
     {

@@ -6,15 +6,15 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import MOST_PARTS_KEPT, Dataset
 from zonestore.analysis.merging import merged
-from zonestore.analysis.part import PATH_COLUMNS, Coded
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
 from zonestore.analysis.search import Sort, lowest_keys, search_schema, sort_keys
-from zonestore.analysis.selection import Selection
-from zonestore.analysis.zones import stacks
-from zonestore.model.arrays import contiguous, run_starts, to_numpy
+from zonestore.native.arrays import contiguous, run_starts, to_numpy
+from zonestore.query.dataset import MOST_PARTS_KEPT, Dataset
+from zonestore.query.part import PATH_COLUMNS, Coded
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
+from zonestore.query.zones import stacks
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.tables import SHARED_EXTENSIONS
 

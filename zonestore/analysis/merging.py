@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from zonestore.model.arrays import to_numpy
+from zonestore.native.arrays import to_numpy
 from zonestore.runtime.scratch import nameless_file
 
 # The values of a row's first two columns, by which rows are ordered. No two rows have the same.

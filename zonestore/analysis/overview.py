@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.frames import all_frames
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
 from zonestore.model.contexts import Context, Track
 from zonestore.model.zone_event import KINDS
+from zonestore.query.dataset import Dataset
+from zonestore.query.frames import all_frames
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.stats import Summary
-from zonestore.model.arrays import Ints, Mask, positions_in, run_starts, to_arrow, to_numpy
+from zonestore.analysis.summaries import Summary
 from zonestore.model.errors import DamagedFileError, QueryError
+from zonestore.native.arrays import Ints, Mask, positions_in, run_starts, to_arrow, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
 from zonestore.store.checks import within
 
 _FINEST_SHIFT = 16  # leaves 7 of a float32's 23 fraction bits

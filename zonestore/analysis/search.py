@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.lookup import gather
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows, launch_delays
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection, check_count
-from zonestore.analysis.zones import extension_columns, fetch, stacks
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import QueryError
 from zonestore.model.times import LATEST, NO_START
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.lookup import gather
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows, launch_delays
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection, check_count
+from zonestore.query.zones import extension_columns, fetch, stacks
 from zonestore.runtime.pool import ordered_map
 
 Sort = Literal["start", "duration", "self"]

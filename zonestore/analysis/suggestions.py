@@ -8,18 +8,18 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis import arguments
-from zonestore.analysis.conditions import holds
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.naming import stems
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Condition, Selection
-from zonestore.analysis.stats import summary
-from zonestore.model.arrays import contiguous
+from zonestore.analysis.summaries import summary
 from zonestore.model.zone_event import DERIVED, TEXT
+from zonestore.native.arrays import contiguous
+from zonestore.query import arguments
+from zonestore.query.conditions import holds
+from zonestore.query.dataset import Dataset
+from zonestore.query.naming import stems
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Condition, Selection
 
 _MOST_COMPARED = 20_000
 _MOST_CHECKED = 1000

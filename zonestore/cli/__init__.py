@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 import zonestore
 from zonestore.model.errors import ZonestoreError
 from zonestore.model.secrets import without_secrets
-from zonestore.model.text import is_unicode, printable
+from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
     "convert": "write traces as one .zones file, or in another tool's format",

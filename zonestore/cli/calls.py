@@ -5,8 +5,8 @@ from functools import partial
 
 from zonestore.analysis.calls import calls, has_statuses, layers_of
 from zonestore.cli import options, output
-from zonestore.model.notes import note
 from zonestore.render.calls import call_lines
+from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore calls run.log --failed --verbose"

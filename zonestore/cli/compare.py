@@ -11,11 +11,12 @@ from functools import cache
 
 from zonestore.analysis.compare import Result, Run, Thresholds, compare
 from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.selection import Selection, select
 from zonestore.cli import options, output, until_the_pipe_closes
 from zonestore.model.errors import QueryError, ZonestoreError
-from zonestore.model.notes import note
+from zonestore.query.dataset import Dataset
+from zonestore.query.filters import select
+from zonestore.query.selection import Selection
+from zonestore.runtime.notes import note
 
 USAGE = "BASE [CANDIDATE]"
 EXAMPLE = "zonestore compare main.zones branch.zones --gate --format markdown"

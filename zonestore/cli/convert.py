@@ -7,8 +7,8 @@ An existing trace is replaced only if zonestore converted it, so that a forgotte
 import argparse
 
 from zonestore.cli import options, output
-from zonestore.files import saving
-from zonestore.model.notes import note
+from zonestore.outputs import saving
+from zonestore.runtime.notes import note
 
 USAGE = "IN... OUT"
 EXAMPLE = "zonestore convert run.tracy run.zones"
@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from zonestore.analysis.query import Query
     from zonestore.analysis.search import search
+    from zonestore.query.query import Query
     from zonestore.render.views import skipped_text
 
     selection = options.selection(arguments)

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         tree = flame(dataset, selection, shape, **layout)
         nodes, table, lines = len(tree.parents), tree.table, partial(flame_lines, tree)
     else:
-        from zonestore.analysis.flame_difference import difference
+        from zonestore.analysis.flame.difference import difference
         from zonestore.render.flame_difference import difference_lines
 
         trees = difference(flame(base, selection, shape, **layout), flame(dataset, selection, shape, **layout))

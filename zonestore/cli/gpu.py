@@ -4,11 +4,11 @@ import argparse
 
 from zonestore.analysis.gpu import gpu_usage
 from zonestore.analysis.overview import overview
-from zonestore.analysis.selection import select
 from zonestore.cli import options, output
-from zonestore.model.notes import note
+from zonestore.query.filters import select
 from zonestore.render.gpu import gpu_lines
 from zonestore.render.terminal import columns_of, layout
+from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore gpu train.pt.trace.json.gz --frame 5"

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from zonestore.analysis.kinds import operation_counts
 from zonestore.cli import options, output
-from zonestore.model.notes import note
 from zonestore.render import units
 from zonestore.render.terminal import Column, layout
+from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore kinds results.json --all"

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.selection import Filters, Selection, select
 from zonestore.cli.progress import watching
-from zonestore.files.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_dataset
+from zonestore.execution import Execution
+from zonestore.inputs.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_dataset
 from zonestore.model.errors import QueryError
-from zonestore.model.text import printable
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ROLES
+from zonestore.query.dataset import Dataset
+from zonestore.query.filters import Filters, select
+from zonestore.query.selection import Selection
+from zonestore.runtime.text import printable
 
 if TYPE_CHECKING:
-    from zonestore.store.atomic import Draft
+    from zonestore.runtime.atomic import Draft
 
 _MOST_WARNINGS_SHOWN = 20
 
@@ -139,12 +141,10 @@ def opened(
         skip_bad=arguments.skip_bad,
         align_on=arguments.align_on,
         offsets=offsets,
-        jobs=arguments.jobs,
-        scheduler=arguments.scheduler,
-        draft=draft,
         watch=lambda recordings: watching(recordings, suggest_convert=not converting),
     )
-    dataset = open_dataset(arguments.traces if traces is None else traces, options)
+    execution = Execution(arguments.jobs, arguments.scheduler, draft)
+    dataset = open_dataset(arguments.traces if traces is None else traces, options, execution.engine)
     arguments.resources.callback(dataset.close)
     # The skipped files come first, and each of them is named.
     shown = _MOST_WARNINGS_SHOWN + sum(warning.code == Problem.BAD_INPUT.code for warning in dataset.warnings)

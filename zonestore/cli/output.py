@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.selection import Selection
-from zonestore.model.notes import note
-from zonestore.model.text import printable
+from zonestore.query.dataset import Dataset
+from zonestore.query.selection import Selection
+from zonestore.runtime.notes import note
+from zonestore.runtime.text import printable
 
 TABLE_ROWS = 40
 _BATCH_ROWS = 1 << 15

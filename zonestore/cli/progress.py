@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from zonestore.files.recordings import Recording
-from zonestore.model.notes import note
+from zonestore.inputs.recordings import Recording
+from zonestore.runtime.notes import note
 
 _BAR_AFTER_S = 0.5
 _REDRAW_S = 0.1

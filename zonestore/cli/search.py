@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from zonestore.analysis.search import SORTS, search
 from zonestore.cli import options, output
-from zonestore.model.notes import note
 from zonestore.render.views import search_lines
+from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore search run.zones --kind gpu --match blur --longer-than 50us --sort duration --limit 10"

@@ -2,7 +2,7 @@
 
 import argparse
 
-from zonestore.analysis.stragglers import stragglers
+from zonestore.analysis.ranks.stragglers import stragglers
 from zonestore.cli import options, output
 from zonestore.render.stragglers import straggler_lines
 

@@ -4,11 +4,12 @@ import argparse
 from contextlib import ExitStack
 
 from zonestore.cli import output
-from zonestore.files.importing import load_open
-from zonestore.files.inputs import blaming, files_of, shown
-from zonestore.files.recordings import own_recording
+from zonestore.inputs.files import blaming
+from zonestore.inputs.finding import files_of, shown
+from zonestore.inputs.importing import load_open
+from zonestore.inputs.recordings import own_recording
 from zonestore.model.errors import InputError
-from zonestore.model.text import printable
+from zonestore.runtime.text import printable
 
 USAGE = "FILE..."
 EXAMPLE = "zonestore verify run.zones"

@@ -7,9 +7,11 @@ A reader's package has:
 - `read(source, ingest)`, which feeds an `Ingest`.
 - Where several files make one recording, `recording_of(source)`, which gives such files the same key. Then
   `read(source, ingest, *others)` gets all of them.
+- Where its profiler can write one run in several outputs that differ in their zones, `HAS_SEVERAL_OUTPUTS = True`.
+  Of such outputs only the fullest is read.
 - Where it reads several formats that can be written, `variant_of(source)`, which gives the name in `WRITERS`.
 - Where its format can be written, `conversion_of(source)`. For a file that zonestore wrote, that gives the name in
-  `WRITERS` and the mark (see `model.marks`), and otherwise None.
+  `WRITERS` and the stamp (see `model.stamps`), and otherwise None.
 
 A reader raises `InputError` with the cause alone. The importer puts the file's name before it.
 """
@@ -20,9 +22,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import IO, NamedTuple
 
+from zonestore.formats.export import Export
 from zonestore.formats.source import Source
 from zonestore.model.errors import InputError, UnknownFormatError
-from zonestore.model.export import Export
 
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (

@@ -10,11 +10,11 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import INT32_MAX, int32_t, int64_t, uint8_t
-from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer
 
+from zonestore.formats.export import Export
 from zonestore.model import times
-from zonestore.model.arrays import Mask, to_numpy
-from zonestore.model.export import Export
+from zonestore.native.arrays import Mask, to_numpy
 
 NO_START = cython.declare(int64_t, times.NO_START)
 # The end of a zone that has none.

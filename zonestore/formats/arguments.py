@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.records import Distinct
-from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, contiguous, to_numpy
 
 _NUMBER = r"^-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+(?:e[-+][0-9]{1,2})?)?$"
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_columns
+from zonestore.formats.export import Export
 from zonestore.formats.json_lines import table_of
 from zonestore.formats.manifest import by_recording, checking
 from zonestore.ingest import values
-from zonestore.model.arrays import Ints, contiguous, to_numpy
-from zonestore.model.export import Export
 from zonestore.model.zone_event import API, TEXT, ZONE_EVENT
+from zonestore.native.arrays import Ints, contiguous, to_numpy
 
 _MEMBER = "zonestore_columns"
 _OBJECT = r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}'

@@ -14,14 +14,14 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from zonestore.formats.export import Export
 from zonestore.ingest import Ingest, Lane, Nesting, values
 from zonestore.ingest.labelling import RESERVED_COLUMNS
-from zonestore.model.arrays import Ints, contiguous, group_rows, to_numpy
 from zonestore.model.errors import InputError
-from zonestore.model.export import Export
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import ACTIVITIES, API, EXTENSIONS, KINDS, ROLES, TEXT, ZONE_EVENT, undocumented
+from zonestore.native.arrays import Ints, contiguous, group_rows, to_numpy
 
 KEY = "zonestore_manifest"
 _PIECE = re.compile(rf"{KEY} (\d{{1,6}})/(\d{{1,6}}) (.*)", re.DOTALL)

@@ -1,6 +1,6 @@
 """For writers: the parts of a trace that many formats cannot hold, each named only if the trace has it."""
 
-from zonestore.model.export import Export
+from zonestore.formats.export import Export
 from zonestore.model.times import LOST, OPEN
 
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.report import Report
-from zonestore.model.arrays import Ints, Mask, contiguous, group_rows, to_arrow, to_numpy
 from zonestore.model.times import LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, to_arrow, to_numpy
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.source import Source
-from zonestore.model.arrays import contiguous, to_numpy
 from zonestore.model.errors import InputError, StorageError
+from zonestore.native.arrays import contiguous, to_numpy
 from zonestore.runtime.pool import prefetched
 from zonestore.runtime.scratch import no_room, scratch_folder
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.ingest.report import Report
-from zonestore.model.arrays import to_numpy
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
+from zonestore.native.arrays import to_numpy
 
 # A numpy array, an Arrow array, a list, or one value for all rows.
 Column = Any

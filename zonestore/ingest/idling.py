@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zonestore.model import conventions
-from zonestore.model.arrays import Ints, Mask, to_numpy
 from zonestore.model.conventions import matching
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, to_numpy
 from zonestore.store.writer import Catalogue
 
 _VERB = r"_?(?:(?:wait|recv|select|e?poll|accept|sleep|acquire)(?:_\w+)?|_wait_for_tstate_lock|waitpid|zmq_poll)"

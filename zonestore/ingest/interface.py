@@ -17,11 +17,11 @@ from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
 from zonestore.ingest.sorter import Sorter
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
-from zonestore.model.arrays import Ints, Mask, to_numpy
 from zonestore.model.errors import InputError
 from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import GPU, LOG, TEXT, Kind, undocumented
+from zonestore.native.arrays import Ints, Mask, to_numpy
 from zonestore.store import tables
 from zonestore.store.writer import Catalogue, StoreWriter
 
@@ -82,8 +82,8 @@ class Ingest:
         self.links_by_process = False
         # False where the labels' roles were settled by an earlier import.
         self.finds_roles = True
-        # That of `model.marks`, for a copy or where the input is itself a conversion.
-        self.mark: str | None = None
+        # That of `model.stamps`, for a copy or where the input is itself a conversion.
+        self.stamp: str | None = None
         # What a reader has left to do to each batch, once it knows the whole file.
         self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
         # Needed from the first `stream_zones`, or else from `finish`.
@@ -290,7 +290,7 @@ class Ingest:
         side_tables |= (
             vars(catalogue) | self.report.tables() | {"extensions": pa.schema(self._extensions).empty_table()}
         )
-        self._assembly.writer.finish(self.format, origin_ns, self.mark, side_tables, labels.copy())
+        self._assembly.writer.finish(self.format, origin_ns, self.stamp, side_tables, labels.copy())
 
     @property
     def _assembly(self) -> Assembly:

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of
-from zonestore.model.arrays import Ints, contiguous, group_rows
 from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, undocumented
+from zonestore.native.arrays import Ints, contiguous, group_rows
 
 # The columns of a zone that its label holds.
 LABEL_COLUMNS = undocumented(

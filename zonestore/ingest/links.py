@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.ingest import _links
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.model.times import EARLIEST, LATEST
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.runtime.spill import Spill, Spilled
 
 # As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
 ANY_LANE = -2

@@ -12,9 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.ingest.limits import Budget
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.runtime.pool import Strand, prefetched
+from zonestore.runtime.spill import Spill, Spilled
 
 # Given a table and some of its rows, the keys that order those rows, the most significant first.
 TieBreak = Callable[[pa.Table, Ints], Sequence[NDArray[Any]]]

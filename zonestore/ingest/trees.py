@@ -12,10 +12,10 @@ from zonestore.ingest.layout import Lane, Layout, Nesting
 from zonestore.ingest.report import Report
 from zonestore.ingest.sorter import Sorter
 from zonestore.model import conventions
-from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
-from zonestore.model.notes import note
 from zonestore.model.times import LATEST, OPEN
 from zonestore.model.warnings import Problem
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.runtime.notes import note
 
 TREE_KEY = "tree key"
 # Bazel writes one zone for many short ones, across whatever lay between them.

@@ -8,8 +8,8 @@ import sys
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.model.arrays import Mask, to_numpy
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Mask, to_numpy
 
 STEP_FRAMES = "ProfilerStep"
 LOCK_CONTENTION = r"^(?:Lock contention on |monitor contention with |Contending for pthread mutex)"

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from zonestore.model.text import printable
 from zonestore.render import terminal, units
+from zonestore.runtime.text import printable
 
 _INDENT = "  "
 _DEEPEST_INDENT = 40

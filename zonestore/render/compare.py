@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.compare import Result, Shift
-from zonestore.model.text import printable
 from zonestore.model.zone_event import KINDS
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
+from zonestore.runtime.text import printable
 
 _NAME_CELLS = 80
 # From this much of its own time and of its kind's, a name's growth is mentioned even if it may be noise.

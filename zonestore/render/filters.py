@@ -1,6 +1,6 @@
 """A selection in words, so that a picture says which zones it is of. It never spells out what was left out."""
 
-from zonestore.analysis.selection import Condition, Selection
+from zonestore.query.selection import Condition, Selection
 from zonestore.render import units
 
 _OPERATORS = {"in": "=", "has": "=", "~": "matching"}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zonestore.analysis.flame_difference import TreeDifference
-from zonestore.analysis.trees import COUNT, SELF_NS
+from zonestore.analysis.flame.difference import TreeDifference
+from zonestore.query.trees import COUNT, SELF_NS
 from zonestore.render import units
 from zonestore.render.terminal import Column, bar, layout
 from zonestore.render.views import kind_column, tree_column

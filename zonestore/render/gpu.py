@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 
 from zonestore.analysis.gpu import GpuUsage
-from zonestore.model.text import printable
 from zonestore.render.terminal import Column, columns_of, layout
 from zonestore.render.units import count, duration
+from zonestore.runtime.text import printable
 
 
 def gpu_lines(usage: GpuUsage[pa.Table], limit: int | None) -> list[str]:

@@ -7,7 +7,7 @@ from os.path import commonprefix
 
 from rich.cells import cell_len, set_cell_size
 
-from zonestore.model.text import printable
+from zonestore.runtime.text import printable
 
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 _LONGEST_READ = 20_000

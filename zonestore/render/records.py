@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.model.arrays import contiguous
-from zonestore.model.text import printable
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import contiguous
+from zonestore.runtime.text import printable
 
 _BATCH_ROWS = 1 << 15
 _NOT_PLAIN_ASCII = r"[^ -~]"

@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from zonestore.model.text import printable
 from zonestore.render import units
 from zonestore.render.terminal import columns_of, layout
+from zonestore.runtime.text import printable
 
 _MOST_EXPLAINED = 5
 _MOST_RUNS_OF_STEPS = 12

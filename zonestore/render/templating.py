@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from zonestore.model.text import printable
 from zonestore.render import units
+from zonestore.runtime.text import printable
 
 # XML allows neither of these, even escaped.
 _NONCHARACTERS = re.compile("[\ufffe\uffff]")

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 from rich.cells import cell_len
 
-from zonestore.model.text import printable
 from zonestore.render import units
 from zonestore.render.names import shorten
+from zonestore.runtime.text import printable
 
 _GAP = "  "
 _WIDTH_WHEN_PIPED = 160

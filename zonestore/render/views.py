@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS, CallTree
-from zonestore.model.arrays import Ints
-from zonestore.model.text import printable
 from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import Ints
+from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS, CallTree
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, bar, columns_of, layout, width
+from zonestore.runtime.text import printable
 
 _DEEPEST_INDENT = 20
 

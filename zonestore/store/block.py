@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from zonestore.model.arrays import Ints, Mask, nulls, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, nulls, to_numpy
 from zonestore.store import _tree
 from zonestore.store.args import unpack_args
 from zonestore.store.checks import require, within

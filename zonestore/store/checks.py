@@ -5,18 +5,16 @@ positions in memory, so each id is checked here, once and on whole columns. A fa
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, NO_START, UNTIMED
 from zonestore.model.zone_event import EXTENSIONS, KINDS, NESTINGS, ZONE_EVENT
+from zonestore.native.arrays import Ints, to_numpy
 from zonestore.store import tables
-
-if TYPE_CHECKING:
-    from zonestore.store.reader import Store
 
 # For each table that can have nulls, the columns that cannot. In the other tables none can.
 _REQUIRED = {
@@ -29,7 +27,23 @@ _REQUIRED = {
 _BUILT_IN = {field.name: field.type for fields in EXTENSIONS.values() for field in fields}
 
 
-def check_table(name: str, table: pa.Table, store: "Store") -> None:
+class SideTables(Protocol):
+    """The other tables of the file, each checked before it is handed out."""
+
+    @property
+    def extensions(self) -> pa.Schema: ...
+
+    @property
+    def first_ids(self) -> Ints: ...
+
+    def table(self, name: str) -> pa.Table: ...
+
+    def array(self, table: str, column: str) -> NDArray[Any]: ...
+
+    def group_bounds(self, counts: str) -> Ints: ...
+
+
+def check_table(name: str, table: pa.Table, store: SideTables) -> None:
     """Reads from `store` the tables that this one refers to."""
     if name in tables.SIDE_TABLES:
         expected = tables.SIDE_TABLES[name]
@@ -56,31 +70,31 @@ def _ranged(table: pa.Table, column: str, lowest: int, end: int, null: int = 0) 
     return values
 
 
-def _extensions(table: pa.Table, _: "Store") -> None:
+def _extensions(table: pa.Table, _: SideTables) -> None:
     names = table.schema.names
     taken = {*ZONE_EVENT.names, *tables.ZONES.names}
     require(len(set(names) - taken) == len(names), "a name is taken")
     require(all(_BUILT_IN.get(field.name, field.type) == field.type for field in table.schema), "a type is wrong")
 
 
-def _contexts(table: pa.Table, store: "Store") -> None:
+def _contexts(table: pa.Table, store: SideTables) -> None:
     require(set(table["kind"].to_pylist()) <= set(KINDS), "`kind` is neither cpu nor gpu")
     _ranged(table, "recording", 0, tables.MOST_RECORDINGS)
     listed = {name for names in table["extensions"].to_pylist() for name in names}
     require(listed <= set(store.extensions.names), "it lists an extension that the file lacks")
 
 
-def _tracks(table: pa.Table, store: "Store") -> None:
+def _tracks(table: pa.Table, store: SideTables) -> None:
     _ranged(table, "context_id", 0, store.table("contexts").num_rows)
 
 
-def _lanes(table: pa.Table, store: "Store") -> None:
+def _lanes(table: pa.Table, store: SideTables) -> None:
     # A lane without zones may have no track.
     _ranged(table, "track_id", -bool(table["track_id"].null_count), store.table("tracks").num_rows, null=-1)
     require(set(table["nesting"].unique().to_pylist()) <= {*NESTINGS, None}, "`nesting` is unknown")
 
 
-def _paths(table: pa.Table, store: "Store") -> None:
+def _paths(table: pa.Table, store: SideTables) -> None:
     labels = store.table("labels")
     lanes = _ranged(table, "lane_id", 0, store.table("lanes").num_rows)
     label_ids = _ranged(table, "label_id", 0, labels.num_rows)
@@ -98,7 +112,7 @@ def _paths(table: pa.Table, store: "Store") -> None:
     require(np.array_equal(above + 1, depths), "a depth is not one more than the parent's")
 
 
-def _totals(table: pa.Table, store: "Store") -> None:
+def _totals(table: pa.Table, store: SideTables) -> None:
     require(table.num_rows == store.table("paths").num_rows, "it has not a row for each path")
     zones = int(store.first_ids[-1])
     require(_ranged(table, "count", 1, zones + 1).sum() == zones, "its counts do not add up to the zones")
@@ -108,7 +122,7 @@ def _totals(table: pa.Table, store: "Store") -> None:
     require(within(to_numpy(table["self_squares"]), 0, 2**127), "`self_squares` is out of range")
 
 
-def _groups(table: pa.Table, store: "Store") -> None:
+def _groups(table: pa.Table, store: SideTables) -> None:
     _ranged(table, "zones", 1, tables.MOST_GROUP_ROWS + 1)
     _ranged(table, "paths", 1, tables.MOST_GROUP_ROWS + 1)
     _ranged(table, "carried", 0, tables.MOST_GROUP_ROWS + 1)
@@ -118,13 +132,13 @@ def _groups(table: pa.Table, store: "Store") -> None:
     require(set(table["recording"].to_pylist()) <= recordings, "a recording has no context")
 
 
-def _presence(table: pa.Table, store: "Store") -> None:
+def _presence(table: pa.Table, store: SideTables) -> None:
     require(table.num_rows == store.group_bounds("paths")[-1], "its rows are not those that `groups` counts")
     _ranged(table, "path_id", 0, store.table("paths").num_rows)
     _ranged(table, "max_ns", 0, LONGEST)
 
 
-def _carried(table: pa.Table, store: "Store") -> None:
+def _carried(table: pa.Table, store: SideTables) -> None:
     require(table.num_rows == store.group_bounds("carried")[-1], "its rows are not those that `groups` counts")
     ids = _ranged(table, "id", 0, int(store.first_ids[-1]))
     require((ids < np.repeat(store.first_ids[:-1], store.array("groups", "carried"))).all(), "a zone is not earlier")
@@ -135,24 +149,24 @@ def _carried(table: pa.Table, store: "Store") -> None:
         require(within(times[times != NO_START], EARLIEST, LATEST), f"`{column}` is out of range")
 
 
-def _overlaps(table: pa.Table, store: "Store") -> None:
+def _overlaps(table: pa.Table, store: SideTables) -> None:
     require((np.diff(_ranged(table, "id", 0, int(store.first_ids[-1]))) > 0).all(), "its ids do not ascend")
     _ranged(table, "path_id", 0, store.table("paths").num_rows)
     times = [_ranged(table, f"{name}_ns", EARLIEST, LATEST) for name in ("start", "ceded_start", "ceded_end", "end")]
     require((np.diff(times, axis=0) >= 0).all() and within(times[3] - times[0], 0, LONGEST), "its times disagree")
 
 
-def _flows(table: pa.Table, store: "Store") -> None:
+def _flows(table: pa.Table, store: SideTables) -> None:
     for column in table.column_names:
         _ranged(table, column, 0, int(store.first_ids[-1]))
 
 
-def _kinds(table: pa.Table, _: "Store") -> None:
+def _kinds(table: pa.Table, _: SideTables) -> None:
     for numbers, names in zip(*(table[f"operation_{part}"].to_pylist() for part in ("numbers", "names")), strict=True):
         require(len(numbers) == len(names) and None not in (*numbers, *names), "operations and their numbers differ")
 
 
-_CHECKS: dict[str, Callable[[pa.Table, "Store"], None]] = {
+_CHECKS: dict[str, Callable[[pa.Table, SideTables], None]] = {
     "extensions": _extensions,
     "contexts": _contexts,
     "tracks": _tracks,

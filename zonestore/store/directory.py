@@ -58,7 +58,7 @@ class Directory:
         extents = {table: Extent(*map(index, extent)) for table, extent in stated.tables.items()}
         has_texts = isinstance(stated.format, str) and isinstance(stated.converted_from, str | None)
         if not has_texts or not EARLIEST < index(stated.origin_ns) < LATEST:
-            raise ValueError("it has an invalid format name, mark or origin")
+            raise ValueError("it has an invalid format name, stamp or origin")
         return cls(stated.format, index(stated.origin_ns), extents, index(stated.footer_crc32), stated.converted_from)
 
     def encode(self) -> bytes:

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.errors import DamagedFileError, InputError
-from zonestore.model.ipc import inflated_bytes
+from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.native.ipc import inflated_bytes
 from zonestore.store import tables, versions
 from zonestore.store.checks import check_table, require
 from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess, read_tail
@@ -104,8 +104,8 @@ class Store:
 
         return decode
 
-    def copy_to(self, file: IO[bytes], mark: str) -> None:
-        """Writes a file of the current version again, as a conversion with this mark."""
+    def copy_to(self, file: IO[bytes], stamp: str) -> None:
+        """Writes a file of the current version again, as a conversion with this stamp."""
         self.verify()
         groups = map(self._group_extent, range(self.table("groups").num_rows))
         pieces = sorted([_SIGNATURE, *groups, *self._directory.tables.values()])
@@ -113,11 +113,11 @@ class Store:
             ends = [piece.offset + piece.length for piece in pieces]
             require(ends == [*(piece.offset for piece in pieces[1:]), self._tail.offset], "its pieces do not adjoin")
         file.writelines(self._read(piece, "a piece") for piece in pieces)
-        file.write(self.marked_tail(mark)[1])
+        file.write(self.stamped_tail(stamp)[1])
 
-    def marked_tail(self, mark: str) -> tuple[int, bytes]:
-        """From where the file must be written again to give it this mark, and with what."""
-        directory = replace(self._directory, converted_from=mark)
+    def stamped_tail(self, stamp: str) -> tuple[int, bytes]:
+        """From where the file must be written again to give it this stamp, and with what."""
+        directory = replace(self._directory, converted_from=stamp)
         return self._tail.offset, directory.encode() + self._read(self._footer, "the footer")
 
     def verify(self) -> None:

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from zonestore.model.arrays import Ints, Mask, contiguous, nulls, run_starts, to_arrow, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, NO_START
 from zonestore.model.zone_event import undocumented
+from zonestore.native.arrays import Ints, Mask, contiguous, nulls, run_starts, to_arrow, to_numpy
 from zonestore.runtime.pool import Strand
 from zonestore.store import _tree, tables, versions
 from zonestore.store.args import pack_args
@@ -114,7 +114,7 @@ class StoreWriter:
         return self._indexer.finish()
 
     def finish(
-        self, format: str, origin_ns: int | None, mark: str | None, side_tables: dict[str, pa.Table], labels: Ints
+        self, format: str, origin_ns: int | None, stamp: str | None, side_tables: dict[str, pa.Table], labels: Ints
     ) -> None:
         """Writes the side tables and the footer. `labels` are by path. The origin defaults to the earliest start."""
         self._encoder.wait()
@@ -132,7 +132,7 @@ class StoreWriter:
         if origin_ns is None:
             earliest = to_numpy(side_tables["groups"]["start_ns"]).min(initial=LATEST)
             origin_ns = 0 if earliest == LATEST else int(earliest)
-        self._append(Directory(format, origin_ns, extents, zlib.crc32(footer), mark).encode() + footer)
+        self._append(Directory(format, origin_ns, extents, zlib.crc32(footer), stamp).encode() + footer)
         self._file.flush()
 
     def close(self) -> None:

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from zonestore.analysis.compare.calls import first_calls
 from zonestore.analysis.compare.figures import Figures, Run, gather
 from zonestore.analysis.compare.verdicts import NEW, SAME, VERDICTS, Judgement, Shift, Thresholds, judge
-from zonestore.model.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import KINDS, ROLES, TEXT
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 
 __all__ = ["Result", "Run", "Shift", "Thresholds", "compare"]
 

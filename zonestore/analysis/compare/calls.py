@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.compare.figures import Figures, Run, path_roles
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.zone_event import ROLES
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
 
 # Keeps a comparison of long traces as quick as their indexes. Their sums have little sampling error anyway.
 _MOST_ROW_GROUPS = 2

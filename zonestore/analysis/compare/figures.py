@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.overview import overview
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Condition, Selection
-from zonestore.analysis.totals import path_totals
-from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
 from zonestore.model.conventions import LOCK_CONTENTION
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import ROLES, TEXT
+from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Condition, Selection
+from zonestore.query.totals import path_totals
 
 Floats = NDArray[np.float64]
 

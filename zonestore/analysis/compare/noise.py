@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zonestore.analysis.compare.figures import Figures, Floats
-from zonestore.model.arrays import Ints, Mask
+from zonestore.native.arrays import Ints, Mask
 
 # A change counts from this many standard errors.
 SIGNIFICANT = 3.0

@@ -9,9 +9,9 @@ import numpy as np
 from zonestore.analysis.compare import noise
 from zonestore.analysis.compare.figures import Figures, Floats
 from zonestore.analysis.compare.noise import SIGNIFICANT
-from zonestore.model.arrays import Ints, Mask
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import Ints, Mask
 
 VERDICTS = ("slower", "more_calls", "new", "faster", "fewer_calls", "gone", "same")
 SLOWER, MORE_CALLS, NEW, FASTER, FEWER_CALLS, GONE, SAME = range(len(VERDICTS))

@@ -5,13 +5,13 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.gpu import activity, gaps, launchers
 from zonestore.analysis.gpu.work import load_devices
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.selection import Selection
-from zonestore.model.notes import note
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection
+from zonestore.runtime.notes import note
 
 Table = TypeVar("Table")
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.gpu.work import Work
-from zonestore.analysis.part import Part
-from zonestore.model.arrays import Mask, run_starts, union_length
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Mask, run_starts, union_length
+from zonestore.query.part import Part
 
 # Between two queued kernels a stream pauses for some microseconds. A longer pause has another cause.
 _BACK_TO_BACK_NS = 30_000

@@ -15,17 +15,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis import _loops
 from zonestore.analysis.gpu.work import Work
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
 from zonestore.model import conventions
-from zonestore.model.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.query import _trees
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
 
 NO_ZONE = "(no zone)"
 _FILTERED_OUT = "(filtered out)"
@@ -173,7 +173,7 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
                     outermost = first + np.flatnonzero(depths[paths[run]] == 0)
                     reach = np.maximum.accumulate(np.append(state[0], ends[outermost]))
                     gaps.take(np.maximum(starts[outermost], reach[:-1]), reach[1:])
-                _loops.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
+                _trees.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
     return overlaps
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis import _loops
 from zonestore.analysis.gpu.work import Work
-from zonestore.analysis.part import Part
-from zonestore.analysis.stacks import NO_LAUNCHER, Routes, tree_of
-from zonestore.analysis.trees import COUNT, SELF_NS, CallTree, added_up, merge_trees
 from zonestore.model import conventions
-from zonestore.model.arrays import Ints, Mask, distinct_rows, group_rows, to_numpy
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, distinct_rows, group_rows, to_numpy
+from zonestore.query import _trees
+from zonestore.query.part import Part
+from zonestore.query.stacks import NO_LAUNCHER, Routes, tree_of
+from zonestore.query.trees import COUNT, SELF_NS, CallTree, added_up, merge_trees
 
 _FIGURES = ("gpu_ns", "direct_gpu_ns", "zones")
 # `telling` counts the places at which a name does more than pass work on.
@@ -30,8 +30,8 @@ def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
     np.add.at(tree.figures[:, SELF_NS], nodes, times)
     tree = merge_trees([replace(tree, on_gpu=np.ones_like(tree.on_gpu))])
 
-    outermost = ~_loops.repeats_above(tree.parents, tree.name_codes, np.ones(len(tree.parents), np.uint8))
-    gpu_ns, zones = (_loops.sum_below(tree.parents, tree.figures[:, c]) * outermost for c in (SELF_NS, COUNT))
+    outermost = ~_trees.repeats_above(tree.parents, tree.name_codes, np.ones(len(tree.parents), np.uint8))
+    gpu_ns, zones = (_trees.sum_below(tree.parents, tree.figures[:, c]) * outermost for c in (SELF_NS, COUNT))
     of_names = added_up(tree.name_codes, len(tree.names), np.column_stack([gpu_ns, zones]))
     telling = _telling(part, tree, key, group_rows(list(map(pa.array, of_names.T)))[0][tree.name_codes])
     columns = [tree.names.take(tree.name_codes), gpu_ns, tree.figures[:, SELF_NS], zones, telling.astype(np.int64)]
@@ -74,5 +74,5 @@ def _telling(part: Part, tree: CallTree, key: str, figures: Ints) -> Mask:
     divides = np.bincount(tree.parents + 1, minlength=len(tree.parents) + 1)[1:] > 1
     always, perhaps = ~named_like(frames) | (tree.figures[:, COUNT] > 0), divides & named_like(own & ~scripts)
     return always | (
-        perhaps & ~_loops.repeats_above(tree.parents, figures.astype(np.int32), (always | perhaps).view(np.uint8))
+        perhaps & ~_trees.repeats_above(tree.parents, figures.astype(np.int32), (always | perhaps).view(np.uint8))
     )

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.part import Part
-from zonestore.model.arrays import Ints, Mask, run_starts
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.query.part import Part
 
 # A GPU's clock is calibrated against the host's to some microseconds. Beyond this, a time is wrong.
 _CLOCK_ERROR_NS = 1_000_000

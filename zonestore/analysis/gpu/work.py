@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.gpu.suspects import check_times
-from zonestore.analysis.launches import Launches
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.rows import LAUNCH_COLUMNS, Rows
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
-from zonestore.analysis.stacks import routes_of
-from zonestore.model.arrays import Ints, Mask, run_starts
+from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.query.launches import Launches
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import LAUNCH_COLUMNS, Rows
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
+from zonestore.query.stacks import routes_of
 from zonestore.store.block import Window
 
 # One such call launches many kernels, so its duration says nothing about any of them.

@@ -12,21 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis import flame, gpu
-from zonestore.analysis.dataset import Dataset
 from zonestore.analysis.gpu import gaps
-from zonestore.analysis.naming import stems
 from zonestore.analysis.overview import Overview, overview
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
 from zonestore.analysis.report import frame_times, timeline
 from zonestore.analysis.report.names import Names, names
 from zonestore.analysis.report.pruning import PrunedTree, pruned
 from zonestore.analysis.report.ranks import Ranks, ranks
-from zonestore.analysis.selection import Selection
-from zonestore.analysis.trees import CallTree, merge_trees
-from zonestore.model.arrays import to_numpy
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS, TEXT
+from zonestore.native.arrays import to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.naming import stems
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection
+from zonestore.query.trees import CallTree, merge_trees
 from zonestore.runtime.pool import Strand
 
 MOST_CONTEXTS = 64

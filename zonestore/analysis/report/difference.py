@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.compare.figures import gather
 from zonestore.analysis.flame import Shape, call_tree
-from zonestore.analysis.query import Query
 from zonestore.analysis.report.pruning import PrunedTree, pruned_difference
 from zonestore.analysis.report.spreads import Subjects, spreads
 from zonestore.analysis.report.timeline import Axis
-from zonestore.analysis.stats import merge_summaries, summary
-from zonestore.analysis.trees import TOTAL_NS, CallTree, merge_trees
-from zonestore.model.arrays import Ints, contiguous, to_numpy
+from zonestore.analysis.summaries import merge_summaries, summary
+from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.query.query import Query
+from zonestore.query.trees import TOTAL_NS, CallTree, merge_trees
 
 MOST_ROWS = 5000
 _MOST_CHARTED = 2000

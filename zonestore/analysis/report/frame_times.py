@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.frames import frame_set
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
 from zonestore.analysis.report.names import PERCENTILES
 from zonestore.analysis.report.timeline import Axis, timed_scan
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.selection import Frames, Selection
-from zonestore.analysis.trees import added_up
-from zonestore.model.arrays import Ints, run_starts, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.frames import frame_set
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.selection import Frames, Selection
+from zonestore.query.trees import added_up
 from zonestore.runtime.pool import ordered_map
 
 _SLOWEST = 5

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.part import COUNTED
-from zonestore.analysis.query import Query
 from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, launcher_names, spreads
 from zonestore.analysis.report.timeline import Axis
-from zonestore.analysis.selection import Selection
 from zonestore.analysis.stats import stats
-from zonestore.model.arrays import Ints, to_numpy
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import COUNTED
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection
 
 PERCENTILES = (50, 90, 99)
 _MOST_CHARTED = 1000

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, arranged
-from zonestore.analysis.flame_difference import difference
-from zonestore.analysis.trees import COUNT, OWN, TIMED, CallTree
-from zonestore.model.arrays import Ints, Mask
+from zonestore.analysis.flame.difference import difference
+from zonestore.native.arrays import Ints, Mask
+from zonestore.query.trees import COUNT, OWN, TIMED, CallTree
 
 
 @dataclass(frozen=True)

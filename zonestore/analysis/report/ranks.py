@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.members import members
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
-from zonestore.analysis.scan import Scan
-from zonestore.analysis.selection import Selection
-from zonestore.analysis.totals import path_totals
-from zonestore.model.arrays import Ints, Mask, to_numpy
+from zonestore.analysis.ranks.members import members
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
+from zonestore.query.totals import path_totals
 
 _NAMES_A_KIND = 8
 _MOST_RANKS = 1024

@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.frames import frame_of
 from zonestore.analysis.histogram import bin_edges
-from zonestore.analysis.lookup import locate
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
 from zonestore.analysis.report import _timeline
 from zonestore.analysis.report.timeline import Axis, decoded, timed_scan
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.zones import fetch
-from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.times import LATEST
+from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.query.dataset import Dataset
+from zonestore.query.frames import frame_of
+from zonestore.query.lookup import locate
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.zones import fetch
 
 BINS = 32
 LONGEST = 5

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.part import Part
-from zonestore.analysis.query import Query
 from zonestore.analysis.report import _timeline
-from zonestore.analysis.rows import Rows
-from zonestore.analysis.scan import Scan
-from zonestore.model.arrays import Ints
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import ROLES
+from zonestore.native.arrays import Ints
+from zonestore.query.dataset import Dataset
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from zonestore.formats.source import Source
 from zonestore.model.errors import InputError
-from zonestore.model.marks import UNKNOWN_INPUTS
+from zonestore.model.stamps import UNKNOWN_INPUTS
 
 if TYPE_CHECKING:
     from zonestore.ingest.interface import Ingest
@@ -30,7 +30,7 @@ def conversion_of(source: Source) -> tuple[str, str] | None:
     from zonestore.formats.chrome.dialect import OWN_OPENING
 
     if own := OWN_OPENING.match(source.head):
-        return "chrome", (own["mark"] or b"").decode()
+        return "chrome", (own["stamp"] or b"").decode()
     return ("speedscope", UNKNOWN_INPUTS) if _OWN_SPEEDSCOPE.match(source.head) else None
 
 

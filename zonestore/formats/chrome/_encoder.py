@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.libc.string import strlen
-from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer
 
 from zonestore.model import times
 

@@ -6,9 +6,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memset, strchr
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner, Texts
 from cython.cimports.zonestore.formats.chrome import _event as member
 from cython.cimports.zonestore.formats.chrome._event import Span, scaled, spells
+from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts
 
 from zonestore.formats.chrome import batch
 from zonestore.model import times

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from zonestore.formats._buffers cimport Buffer, Texts
+from zonestore.native._buffers cimport Buffer, Texts
 from zonestore.formats.chrome._event cimport Event
 from zonestore.formats.chrome._json cimport Lexer
 from zonestore.formats.chrome._rows cimport Rows

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memcmp, memmove, memset
-from cython.cimports.zonestore.formats._buffers import Buffer, Texts
 from cython.cimports.zonestore.formats.chrome import _event as member
 from cython.cimports.zonestore.formats.chrome._event import Event
 from cython.cimports.zonestore.formats.chrome._json import DECIMAL_COMMA, past_space
 from cython.cimports.zonestore.formats.chrome._rows import Rows
+from cython.cimports.zonestore.native._buffers import Buffer, Texts
 
 from zonestore.formats.chrome._json import GROWTH, PADDING
 from zonestore.model.warnings import Problem

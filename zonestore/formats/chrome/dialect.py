@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Self
 
-from zonestore.model import marks
+from zonestore.model import stamps
 from zonestore.model.times import EARLIEST, LATEST
 
 
@@ -26,7 +26,7 @@ class Producer(Enum):
 SHIFT_KEY = "zonestore_shift_ns"
 OWN_OPENING = re.compile(
     rf'\W*"otherData"\s*:\s*\{{\s*"{SHIFT_KEY}"\s*:\s*"(?P<shift>-?\d{{1,19}})"'
-    rf'(?:\s*,\s*"{marks.KEY}"\s*:\s*"(?P<mark>{marks.PATTERN})")?'.encode()
+    rf'(?:\s*,\s*"{stamps.KEY}"\s*:\s*"(?P<stamp>{stamps.PATTERN})")?'.encode()
 )
 _ONETRACE = re.compile(rb'"name"\s*:\s*"start_time"')
 _SYCL_PROF = re.compile(rb'"cat"\s*:\s*"(?:API|SYCL)"'), re.compile(rb'"ts"\s*:\s*"'), re.compile(rb'"ph"\s*:\s*"[BE]"')
@@ -53,15 +53,15 @@ class Dialect:
     shift_ns: int = 0
     headers: dict[str, Any] = field(default_factory=dict)
     latest_ns: int = 0
-    mark: str | None = None
+    stamp: str | None = None
 
     @classmethod
     def of(cls, head: bytes) -> Self:
         """The producers that change how events are read show in the first few. Others are `recognise`d later."""
         head = head[:_FIRST_EVENTS_BYTES]
         if (own := OWN_OPENING.match(head)) and EARLIEST < int(own["shift"]) < LATEST:
-            return cls(Producer.ZONESTORE, int(own["shift"]), mark=(own["mark"] or b"").decode())
-        if all(mark.search(head) for mark in _SYCL_PROF):
+            return cls(Producer.ZONESTORE, int(own["shift"]), stamp=(own["stamp"] or b"").decode())
+        if all(sign.search(head) for sign in _SYCL_PROF):
             return cls(Producer.SYCL_PROF)
         if any(_ONETRACE.search(event) and _METADATA.search(event) for event in head.split(b"\n")):
             return cls(Producer.ONETRACE)

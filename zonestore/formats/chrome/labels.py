@@ -12,8 +12,8 @@ from zonestore.formats.chrome.dialect import Dialect, Producer
 from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import Ints, Mask, to_numpy
 from zonestore.model.zone_event import ROLES, TEXT
+from zonestore.native.arrays import Ints, Mask, to_numpy
 
 
 class Category(IntEnum):

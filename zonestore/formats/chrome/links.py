@@ -10,8 +10,8 @@ from zonestore.formats.chrome.dialect import Dialect, Producer
 from zonestore.formats.chrome.labels import Category
 from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
-from zonestore.model.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 
 # Keys of different meaning differ in their two lowest bits. Those of flows are negative.
 _CORRELATION, _EXTERNAL_ID, _COMMAND_ID = range(3)

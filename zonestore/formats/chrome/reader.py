@@ -18,11 +18,11 @@ from zonestore.formats.chrome.links import Links
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.arrays import to_arrow
 from zonestore.model.conventions import STEP_FRAMES
 from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
+from zonestore.native.arrays import to_arrow
 from zonestore.runtime.pool import Strand, prefetched, results
 
 # White space and a byte order mark.
@@ -63,7 +63,7 @@ def read(source: Source, ingest: Ingest) -> None:
             feeder.add(batch)
     _report(scanner, source, ingest)
     feeder.finish()
-    ingest.format, ingest.mark = dialect.producer.value, dialect.mark
+    ingest.format, ingest.stamp = dialect.producer.value, dialect.stamp
 
 
 def _scan(scanner: Any, piece: bytes) -> tuple[list[bytes], Batch] | None:

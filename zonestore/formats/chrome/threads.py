@@ -17,9 +17,9 @@ from zonestore.formats.chrome.dialect import Dialect, Producer, integer, loads, 
 from zonestore.formats.manifest import Restorer
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Heirs, Lane, Nesting, Track
-from zonestore.model.arrays import Ints, Mask
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import API, Kind
+from zonestore.native.arrays import Ints, Mask
 
 _XLA_DEVICE = re.compile(r"/device:GPU:\d+")
 _UNITRACE_HOST = re.compile(r"(?:HOST|DEVICE)<([^>]+)>")

@@ -19,11 +19,11 @@ from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.chrome import _encoder
 from zonestore.formats.chrome.dialect import SHIFT_KEY
-from zonestore.model import marks
-from zonestore.model.arrays import Ints, to_numpy
-from zonestore.model.export import Export
+from zonestore.formats.export import Export
+from zonestore.model import stamps
 from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import API, TEXT
+from zonestore.native.arrays import Ints, to_numpy
 
 _SLICE_ROWS = 1 << 14
 # 13 days. Viewers parse a time as a double, which blurs nanoseconds not far beyond.
@@ -65,7 +65,7 @@ class _Timeline:
         self._flow_zones = ends[self._flow_order]
 
     def texts(self) -> Iterator[bytes]:
-        other = _json({SHIFT_KEY: str(self._export.origin_ns), marks.KEY: self._export.mark})
+        other = _json({SHIFT_KEY: str(self._export.origin_ns), stamps.KEY: self._export.stamp})
         yield f'{{"otherData":{other},"displayTimeUnit":"ns","traceEvents":[\n'.encode()
         yield ",\n".join(map(_json, self._processes())).encode()
         shifts_ns = self._export.origin_ns - self._zeros_ns

@@ -3,8 +3,8 @@
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner
 from cython.cimports.zonestore.formats.ftrace.records import Marker
+from cython.cimports.zonestore.native._buffers import Buffer, Interner
 
 from zonestore.formats.ftrace import records
 

@@ -4,9 +4,9 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.libc.string import memchr, memcmp, memset, strlen
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner
 from cython.cimports.zonestore.formats.ftrace._events import Events
 from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
+from cython.cimports.zonestore.native._buffers import Buffer, Interner
 
 from zonestore.formats.ftrace import records
 

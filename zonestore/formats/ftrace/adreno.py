@@ -12,9 +12,9 @@ from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID, Step
 from zonestore.ingest import Ingest, Lane, Nesting
 from zonestore.ingest.sorter import Sorter, concat
-from zonestore.model.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
 
 _LOW_HALF = 0xFFFFFFFF
 

@@ -14,9 +14,9 @@ from zonestore.formats.ftrace.adreno import Batches
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.ingest import Ingest, Nesting, Track
 from zonestore.ingest.roles import roles_of
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.warnings import Problem
+from zonestore.native.arrays import Ints, to_numpy
+from zonestore.runtime.spill import Spill, Spilled
 
 _PLACE_HEAD = struct.Struct("=?i")
 _MEMORY_BYTES = 16 << 20

@@ -16,9 +16,9 @@ from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, contiguous, to_numpy
 
 _CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
 _OS_CALLS = "OSRT_API"

@@ -11,8 +11,8 @@ from zonestore.formats.records import Numbers, nulls_last
 from zonestore.formats.sqlite import Database
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Lane, Nesting, Track
-from zonestore.model.arrays import Ints
 from zonestore.model.zone_event import API
+from zonestore.native.arrays import Ints
 
 # A global id holds the thread in its lowest bits, then the process, then the machine.
 _ID_BITS = 24

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from zonestore.formats.source import Source
-from zonestore.model.marks import mark_in
+from zonestore.model.stamps import stamp_in
 
 if TYPE_CHECKING:
     from zonestore.ingest import Ingest
 
 _PACKET_TAG = b"\x0a"
-_MARK_WITHIN_BYTES = 256
+_STAMP_WITHIN_BYTES = 256
 
 
 def sniff(source: Source) -> bool:
@@ -21,11 +21,11 @@ def sniff(source: Source) -> bool:
 
 
 def conversion_of(source: Source) -> tuple[str, str] | None:
-    return ("perfetto", mark) if (mark := mark_in(source.head[:_MARK_WITHIN_BYTES])) else None
+    return ("perfetto", stamp) if (stamp := stamp_in(source.head[:_STAMP_WITHIN_BYTES])) else None
 
 
 def read(source: Source, ingest: "Ingest") -> None:
     from zonestore.formats.perfetto import reader
 
-    ingest.mark = mark_in(source.head[:_MARK_WITHIN_BYTES])
+    ingest.stamp = stamp_in(source.head[:_STAMP_WITHIN_BYTES])
     reader.read(source, ingest)

@@ -7,10 +7,10 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import memcmp, memcpy, strpbrk
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.wire import Fields, inside, next_field
+from cython.cimports.zonestore.native._buffers import Buffer
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS, STREAM_ANNOTATIONS
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from zonestore.formats._buffers cimport Buffer
+from zonestore.native._buffers cimport Buffer
 from zonestore.formats.perfetto._annotations cimport Annotations
 from zonestore.formats.perfetto._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences

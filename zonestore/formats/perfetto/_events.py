@@ -4,7 +4,6 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import strlen
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._annotations import Annotations
 from cython.cimports.zonestore.formats.perfetto._maps import PairMap
@@ -12,6 +11,7 @@ from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto._slices import Slices
 from cython.cimports.zonestore.formats.perfetto.records import Sequence
 from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, find, inside, next_field, read_varint
+from cython.cimports.zonestore.native._buffers import Buffer
 
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, KNOWN_STRINGS, OWN_PREFIX, Owner, RowKind, Work
 

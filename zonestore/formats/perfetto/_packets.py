@@ -8,13 +8,13 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner
 from cython.cimports.zonestore.formats.ftrace._events import Events
 from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._events import EventReader
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, find, inside, next_field, read_varint
+from cython.cimports.zonestore.native._buffers import Buffer, Interner
 
 from zonestore.formats.source import HEAD_BYTES
 

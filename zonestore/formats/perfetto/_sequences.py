@@ -4,11 +4,11 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._maps import PairMap
 from cython.cimports.zonestore.formats.perfetto.records import Clock, Sequence
 from cython.cimports.zonestore.formats.perfetto.wire import Fields, find, inside, next_field
+from cython.cimports.zonestore.native._buffers import Buffer, Interner
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS
 

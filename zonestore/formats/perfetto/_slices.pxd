@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from zonestore.formats._buffers cimport Buffer, Texts
+from zonestore.native._buffers cimport Buffer, Texts
 from zonestore.formats.perfetto._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences
 from zonestore.formats.perfetto.records cimport Place

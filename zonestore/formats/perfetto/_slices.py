@@ -7,10 +7,10 @@ turns out to be in time order, as most are, and then spares sorting the begins a
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
-from cython.cimports.zonestore.formats._buffers import Buffer, Texts
 from cython.cimports.zonestore.formats.perfetto._maps import PairMap
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.records import Place, Row
+from cython.cimports.zonestore.native._buffers import Buffer, Texts
 
 from zonestore.formats.perfetto.records import RowKind, Work
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zonestore.formats.perfetto import _timeline
-from zonestore.model.arrays import Ints
 from zonestore.model.times import EARLIEST, LATEST
+from zonestore.native.arrays import Ints
 
 _AS_IT_IS = 0
 _REALTIME, _BOOT_TIME = 1, 6

@@ -13,8 +13,8 @@ from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, OWN_PREFIX, Wo
 from zonestore.formats.rocm import kinds as rocprofiler
 from zonestore.ingest import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.model.zone_event import ACTIVITIES, API, KINDS, ROLES, TEXT
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 
 MARKS = tuple(OWN_PREFIX + word for word in (*KINDS, "leaf", *ROLES, *ACTIVITIES))
 

@@ -13,9 +13,9 @@ from zonestore.formats.perfetto.clocks import Clocks
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.records import RowKind, Work
 from zonestore.ingest import Ingest
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.model.times import LOST
+from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.runtime.spill import Spill, Spilled
 
 _MEMORY_BYTES = 16 << 20
 # Spreads pids over the hashes of async keys.

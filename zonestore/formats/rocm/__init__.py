@@ -7,6 +7,7 @@ from zonestore.formats.source import SQLITE_MAGIC, Source
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import UnknownFormatError
 
+HAS_SEVERAL_OUTPUTS = True
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"rocprofiler-sdk-tool"\s*:')
 
 

@@ -5,9 +5,9 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.model.arrays import Ints
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints
 
 _SCIENTIFIC = r"^([0-9])(?:[.,]([0-9]*))?[eE]\+?([0-9]{1,2})$"
 _GROUPED = r"^\d{1,3}(?:[.,'\x{2019}\pZ]\d{3})+$"

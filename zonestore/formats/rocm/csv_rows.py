@@ -13,10 +13,10 @@ from zonestore.formats.rocm.csv_header import Header
 from zonestore.formats.rocm.csv_numbers import check_timestamps, integers_of
 from zonestore.formats.source import Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.arrays import contiguous, to_numpy
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import contiguous, to_numpy
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20

@@ -13,11 +13,11 @@ from zonestore.formats.rocm import kinds
 from zonestore.formats.rocm.json_stream import JsonStream
 from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, Recording, numbered_agents
 from zonestore.formats.source import Source
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import Ints, contiguous, to_numpy
 from zonestore.model.kinds import Kinds
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.runtime.spill import Spill, Spilled
 
 _ID, _STRING = pa.uint64(), pa.large_binary()
 _HANDLE = pa.struct({"handle": _ID})

@@ -15,8 +15,8 @@ from zonestore.formats.rocm import kinds
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Lane, Nesting
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.zone_event import API, TEXT
+from zonestore.native.arrays import Ints, to_numpy
 
 SIZES = tuple(f"{size}_size_{axis}" for size in ("grid", "workgroup") for axis in "xyz")
 

@@ -14,8 +14,8 @@ from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recor
 from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database, identifier, literal, open_database
 from zonestore.ingest.interface import Ingest
-from zonestore.model.arrays import Ints, contiguous, run_starts, to_numpy
 from zonestore.model.errors import FormatVersionError
+from zonestore.native.arrays import Ints, contiguous, run_starts, to_numpy
 
 _SCHEMAS = ("3", "4")
 _ZONES = ("region", "kernel_dispatch", "memory_copy")

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats._sublanes import Spreader
+from zonestore.formats.export import Export
 from zonestore.formats.omissions import incomplete_zones, side_tables
 from zonestore.formats.records import Distinct
 from zonestore.formats.speedscope._events import Encoder
-from zonestore.model.arrays import Ints, run_starts, to_numpy
-from zonestore.model.export import Export
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import ZONE_EVENT
+from zonestore.native.arrays import Ints, run_starts, to_numpy
 from zonestore.runtime.scratch import nameless_file
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"

@@ -6,7 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t
-from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer
 
 Event = cython.struct(profile=int64_t, frame=int64_t, time_ns=int64_t, closes=int64_t)
 

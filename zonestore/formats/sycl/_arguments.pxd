@@ -1,4 +1,4 @@
-from zonestore.formats._buffers cimport Buffer
+from zonestore.native._buffers cimport Buffer
 from zonestore.formats.sycl._text cimport Span
 
 

@@ -2,7 +2,6 @@
 """Turns a call's arguments, as the log prints them, into a JSON object."""
 
 import cython
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.sycl._arguments import Style
 from cython.cimports.zonestore.formats.sycl._text import (
     Span,
@@ -15,6 +14,7 @@ from cython.cimports.zonestore.formats.sycl._text import (
     take_until,
     take_word,
 )
+from cython.cimports.zonestore.native._buffers import Buffer
 
 # Longer numbers are handles and masks, which a reader of JSON might round.
 MAX_NUMBER_BYTES = cython.declare(cython.int, 15)

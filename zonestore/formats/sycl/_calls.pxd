@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from zonestore.formats._buffers cimport Buffer, Interner, Texts
+from zonestore.native._buffers cimport Buffer, Interner, Texts
 from zonestore.formats.sycl._arguments cimport Style
 from zonestore.formats.sycl._openings cimport Layer
 from zonestore.formats.sycl._text cimport Span

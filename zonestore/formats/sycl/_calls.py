@@ -6,11 +6,11 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t
-from cython.cimports.zonestore.formats._buffers import Buffer, Interner, Texts
 from cython.cimports.zonestore.formats.sycl._arguments import Style, append_arguments
 from cython.cimports.zonestore.formats.sycl._calls import Label
 from cython.cimports.zonestore.formats.sycl._openings import Layer
 from cython.cimports.zonestore.formats.sycl._text import Span, size
+from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts
 
 from zonestore.model import times
 from zonestore.model.warnings import Problem

@@ -12,8 +12,8 @@ from zonestore.formats.sycl._scanner import Scanner
 from zonestore.ingest import Ingest, Nesting
 from zonestore.ingest.report import Report
 from zonestore.ingest.roles import roles_of
-from zonestore.model.arrays import to_arrow
 from zonestore.model.zone_event import API, TEXT
+from zonestore.native.arrays import to_arrow
 
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE_BYTES = 8 << 20

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from zonestore.formats.source import Source
 from zonestore.formats.table.columnar import ColumnarRows, columnar_format, is_columnar
 from zonestore.formats.table.csv_header import find_header
-from zonestore.model import marks
+from zonestore.model import stamps
 from zonestore.model.errors import UnknownFormatError
 
 if TYPE_CHECKING:
@@ -23,16 +23,16 @@ def variant_of(source: Source) -> str:
 
 
 def conversion_of(source: Source) -> tuple[str, str] | None:
-    """An export is known by its columns. CSV has no place for a mark."""
+    """An export is known by its columns. CSV has no place for a stamp."""
     from zonestore.formats.table.writers import FLAT_COLUMNS
 
     if is_columnar(source.head):
         with source.local_file() as path:
             rows = ColumnarRows(source, path)
-        titles, mark = rows.titles, rows.metadata.get(marks.KEY.encode(), b"").decode(errors="replace")
+        titles, stamp = rows.titles, rows.metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
     else:
-        titles, mark = header.titles if (header := find_header(source.head)) else [], marks.UNKNOWN_INPUTS
-    return (variant_of(source), mark) if titles[: len(FLAT_COLUMNS)] == FLAT_COLUMNS else None
+        titles, stamp = header.titles if (header := find_header(source.head)) else [], stamps.UNKNOWN_INPUTS
+    return (variant_of(source), stamp) if titles[: len(FLAT_COLUMNS)] == FLAT_COLUMNS else None
 
 
 def read(source: Source, ingest: "Ingest") -> None:

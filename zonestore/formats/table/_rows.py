@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer
 
 INTEGER_BYTES = cython.declare(cython.int, 20)
 PAIR_TEXT = cython.declare(bytes, "".join(f"{pair:02}" for pair in range(100)).encode())

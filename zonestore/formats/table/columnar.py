@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from zonestore.formats.source import Source
 from zonestore.model.errors import DamagedFileError, InputError
-from zonestore.model.ipc import inflated_bytes
+from zonestore.native.ipc import inflated_bytes
 
 BATCH_ROWS = 1 << 16
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.table import _rows
-from zonestore.model.arrays import contiguous, to_numpy
-from zonestore.model.text import spreadsheet_safe
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import contiguous, to_numpy
 from zonestore.runtime.pool import ordered_map
+from zonestore.runtime.text import spreadsheet_safe
 
 # Few enough for their text to stay in the processor's cache until it is written.
 _PIECE_ROWS = 1 << 14

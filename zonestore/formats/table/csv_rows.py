@@ -14,9 +14,9 @@ from zonestore.formats.table.csv_ending import Ending, ending_of
 from zonestore.formats.table.csv_header import Header, fields_of
 from zonestore.ingest import Ingest
 from zonestore.model.errors import InputError
-from zonestore.model.notes import note
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.runtime.notes import note
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20

@@ -6,11 +6,11 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from zonestore.formats.export import Export
 from zonestore.formats.omissions import side_tables
 from zonestore.formats.table import csv_lines
 from zonestore.formats.table.columns import CONTEXT_FACTS
 from zonestore.formats.table.writers import flat_schema
-from zonestore.model.export import Export
 from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
 
 

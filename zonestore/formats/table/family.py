@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from zonestore.formats.table.columns import relation_of
 from zonestore.formats.table.frame import Frame
 from zonestore.ingest.trees import in_call_order
-from zonestore.model.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.model.errors import InputError
-from zonestore.model.notes import note
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.runtime.notes import note
 
 
 class Tree(NamedTuple):

@@ -13,11 +13,11 @@ from zonestore.formats.table.columns import CONTEXT_FACTS, UNIT_WORDS, recognise
 from zonestore.ingest import values
 from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.ingest.report import Report
-from zonestore.model.arrays import to_numpy
 from zonestore.model.errors import InputError
-from zonestore.model.text import FORMULA_START
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ACTIVITIES, API, DERIVED, GPU, KINDS, LOG, ROLES, TEXT, ZONE_EVENT
+from zonestore.native.arrays import to_numpy
+from zonestore.runtime.text import FORMULA_START
 
 _BUILT_IN = {field.name: field.type for field in (*ZONE_EVENT, *GPU, *API, *LOG)} | {"track_id": pa.int32()}
 _BUILT_IN |= dict.fromkeys(CONTEXT_FACTS, TEXT)

@@ -12,9 +12,9 @@ from zonestore.formats.records import Distinct
 from zonestore.formats.table.columns import CONTEXT_FACTS, identity_of
 from zonestore.formats.table.frame import Frame
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import KINDS, TEXT
+from zonestore.native.arrays import Ints, to_numpy
 
 _PLACE = ("kind", "context", "track", "track_id", "lane_id", "stream")
 

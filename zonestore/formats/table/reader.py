@@ -18,11 +18,11 @@ from zonestore.formats.table.frame import Frame, Rows
 from zonestore.formats.table.lanes import Lanes
 from zonestore.ingest import Ingest, Nesting, values
 from zonestore.ingest.labelling import LABEL_COLUMNS, Labeller
-from zonestore.model import conventions, marks
-from zonestore.model.arrays import Ints, Mask, contiguous, run_starts, to_numpy, union_length
+from zonestore.model import conventions, stamps
 from zonestore.model.errors import InputError
 from zonestore.model.times import LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.zone_event import API, ZONE_EVENT
+from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_numpy, union_length
 
 _GPU_COLUMNS = ("correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
@@ -34,7 +34,7 @@ def read_table(source: Source, ingest: Ingest) -> None:
         metadata = rows.metadata if isinstance(rows, ColumnarRows) else {}
         frame = Frame(rows, source.time_unit_ns, ingest.report)
         if frame.exported:
-            ingest.mark = metadata.get(marks.KEY.encode(), b"").decode(errors="replace")
+            ingest.stamp = metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
         texts = [text.decode(errors="replace") for key, text in metadata.items() if key.startswith(KEY.encode())]
         _Import(frame, ingest, texts if frame.exported else []).run()
 

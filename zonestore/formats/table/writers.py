@@ -5,8 +5,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from zonestore.formats import manifest
-from zonestore.model import marks
-from zonestore.model.export import Export
+from zonestore.formats.export import Export
+from zonestore.model import stamps
 from zonestore.model.zone_event import ZONE_EVENT
 
 
@@ -27,7 +27,7 @@ def flat_schema(export: Export) -> pa.Schema:
 
 def _described_schema(export: Export) -> pa.Schema:
     pieces = {f"{manifest.KEY}_{number}": piece for number, piece in enumerate(manifest.manifest_of(export))}
-    return flat_schema(export).with_metadata({marks.KEY: export.mark} | pieces)
+    return flat_schema(export).with_metadata({stamps.KEY: export.stamp} | pieces)
 
 
 def write_parquet(export: Export, file: IO[bytes]) -> list[str]:

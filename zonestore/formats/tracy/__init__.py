@@ -5,9 +5,9 @@ from contextlib import suppress
 from zonestore.formats.source import Source
 from zonestore.formats.tracy.layout import MAGIC, OLD_MAGICS
 from zonestore.ingest.interface import Ingest
-from zonestore.model.marks import mark_in
+from zonestore.model.stamps import stamp_in
 
-# The mark stands in place of the host information, the last of the header's three strings.
+# The stamp stands in place of the host information, the last of the header's three strings.
 _HEADER_BYTES = 2304
 
 
@@ -19,8 +19,8 @@ def conversion_of(source: Source) -> tuple[str, str] | None:
     from zonestore.formats.tracy.container import Blocks
 
     with source.local_file() as path, path.open("rb") as file, suppress(EOFError), Blocks(file, source) as blocks:
-        if mark := mark_in(next(iter(blocks), b"")[:_HEADER_BYTES]):
-            return "tracy", mark
+        if stamp := stamp_in(next(iter(blocks), b"")[:_HEADER_BYTES]):
+            return "tracy", stamp
     return None
 
 

@@ -7,7 +7,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcmp
-from cython.cimports.zonestore.formats._buffers import Buffer, Texts
+from cython.cimports.zonestore.native._buffers import Buffer, Texts
 
 HEX = cython.declare(cython.p_char, b"0123456789abcdef")
 # Of the largest value, 2^64 - 1.

@@ -8,7 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.zonestore.formats._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer
 
 from zonestore.model.errors import InputError
 

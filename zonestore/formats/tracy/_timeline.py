@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.tracy._body import Body, take
+from cython.cimports.zonestore.native._buffers import Buffer
 
 from zonestore.formats.tracy import layout
 from zonestore.model import times

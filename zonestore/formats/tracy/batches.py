@@ -14,8 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.formats.tracy._timeline import Walker
-from zonestore.ingest.spill import Spill, Spilled
-from zonestore.model.arrays import to_numpy
+from zonestore.native.arrays import to_numpy
+from zonestore.runtime.spill import Spill, Spilled
 
 Batch = dict[str, NDArray[Any]]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.export import Export
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.tables import StringTable, listed
-from zonestore.model.arrays import Ints, to_numpy
 from zonestore.model.errors import OutputError
-from zonestore.model.export import Export
+from zonestore.native.arrays import Ints, to_numpy
 
 # Tracy keeps a time in 48 signed bits.
 LAST_NS = (1 << 47) - 1

@@ -12,9 +12,9 @@ from zonestore.formats.tracy.layout import EMPTY_LOCATION, FREE_SLOTS, LOCATION,
 from zonestore.formats.tracy.lookup import Strings, positions
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.model.arrays import Ints
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints
 
 _SLOT_BITS = 16
 # Tracy's CUDA back end records its own work. It also reports the program's API calls, under the calls' names.

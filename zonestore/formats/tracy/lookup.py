@@ -13,8 +13,8 @@ from zonestore.formats.tracy import _args
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.layout import EXTRA_BYTES, NAMED, REF_IS_NUMBER, REF_IS_SET, UNKNOWN
 from zonestore.formats.tracy.paged import Paged
-from zonestore.model.arrays import to_numpy
 from zonestore.model.errors import InputError
+from zonestore.native.arrays import to_numpy
 
 _PIECE_ROWS = 1 << 17
 _PIECE_BYTES = 1 << 22

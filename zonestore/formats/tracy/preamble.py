@@ -15,7 +15,7 @@ from zonestore.formats.tracy.labels import Locations
 from zonestore.formats.tracy.lookup import Extras, Strings
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import InputError
-from zonestore.model.marks import mark_in
+from zonestore.model.stamps import stamp_in
 from zonestore.model.times import LATEST, LONGEST
 
 _HEADER_STRING_BYTES = 1 << 16
@@ -67,7 +67,7 @@ class Preamble:
     def _restorer(self) -> Restorer | None:
         """A capture that zonestore wrote has its manifest in its last strings."""
         last = self.strings.unknown - 1
-        pieces = pieces_to_come(self.string(last) or "") if self._ingest.mark else 0
+        pieces = pieces_to_come(self.string(last) or "") if self._ingest.stamp else 0
         return Restorer.of(self._ingest, self.strings.texts(np.arange(max(last - pieces, 0), last) + 1).to_pylist())
 
     def _read_header(self, layout: wire.Layout) -> None:
@@ -85,7 +85,7 @@ class Preamble:
         self.epoch_ns = epoch_ns if 0 < epoch_ns < LATEST else None
         # The executable's time, and the host information. That names the user and the machine, and is not kept.
         body.skip((8,))
-        self._ingest.mark = mark_in(self._header_string())
+        self._ingest.stamp = stamp_in(self._header_string())
 
     def _header_string(self) -> bytes:
         if (size := self._body.uint()) > _HEADER_STRING_BYTES:

@@ -23,11 +23,11 @@ from zonestore.formats.tracy.preamble import Preamble
 from zonestore.ingest import Lane, Track
 from zonestore.ingest.interface import ANY_LANE, Ingest
 from zonestore.ingest.layout import Nesting
-from zonestore.ingest.spill import Spill
-from zonestore.model.arrays import run_starts, to_arrow
 from zonestore.model.errors import FormatVersionError, InputError
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API, GPU
+from zonestore.native.arrays import run_starts, to_arrow
+from zonestore.runtime.spill import Spill
 
 # The number of zones, and of zones with children. The first can be too low, so neither is used.
 _TOTALS = (8, 8)

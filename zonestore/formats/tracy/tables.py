@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.export import Export
 from zonestore.formats.tracy import _args
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.layout import FREE_SLOTS
 from zonestore.formats.tracy.paged import Paged
-from zonestore.model.arrays import Ints, Mask, contiguous, to_numpy
 from zonestore.model.errors import OutputError
-from zonestore.model.export import Export
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy
 
 # An index has 24 bits.
 MOST_STRINGS = (1 << 24) - 1

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from zonestore.formats._sublanes import giving_way, holding_paths
 from zonestore.formats.carried import carrying, uncarried
+from zonestore.formats.export import Export
 from zonestore.formats.manifest import facts_of, manifest_of
 from zonestore.formats.tracy import _args, _encoder
 from zonestore.formats.tracy import layout as wire
@@ -25,11 +26,10 @@ from zonestore.formats.tracy.clock import LAST_NS, Clock, FrameSets
 from zonestore.formats.tracy.container import write_blocks
 from zonestore.formats.tracy.paged import Paged
 from zonestore.formats.tracy.tables import ExtraTable, LocationTable, StringTable, cut, listed
-from zonestore.model import marks
-from zonestore.model.arrays import Ints, to_numpy
-from zonestore.model.export import Export
+from zonestore.model import stamps
 from zonestore.model.times import LOST
 from zonestore.model.zone_event import API, GPU
+from zonestore.native.arrays import Ints, to_numpy
 
 _LAYOUT = wire.layout_of(wire.NEWEST)
 _API_NUMBERS = {name.lower(): number for number, name in wire.GPU_APIS.items()}
@@ -231,7 +231,7 @@ class _Capture:
         # The timer's resolution and multiplier come first. Of the process and its CPU nothing is known.
         times = struct.pack("<qdqQ34x", 0, 1.0, self._clock.last_ns, self._frames.offset)
         dates = struct.pack("<QQ", max(epoch_ns, 0) // 10**9, 0)
-        host = _header_string(marks.as_text(self._export.mark))
+        host = _header_string(stamps.as_text(self._export.stamp))
         return wire.BODY_MAGIC + bytes(wire.NEWEST) + times + program + program + dates + host
 
     def _by_track(self) -> defaultdict[int, list[_Timeline]]:

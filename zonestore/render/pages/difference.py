@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from zonestore.analysis.compare import Result, Run
-from zonestore.analysis.disclosure import Disclosure, disclosure
 from zonestore.analysis.report.difference import MOST_ROWS, difference
+from zonestore.query.disclosure import Disclosure, disclosure
 from zonestore.render import units
 from zonestore.render.compare import headline, shift_text
 from zonestore.render.filters import describe

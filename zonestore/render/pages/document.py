@@ -12,10 +12,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from zonestore.model.text import printable
 from zonestore.model.warnings import TraceWarning
 from zonestore.render.names import shorten
 from zonestore.render.templating import fill
+from zonestore.runtime.text import printable
 
 _STYLES = ("page.css", "table.css", "charts.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.report.pruning import PrunedTree
-from zonestore.analysis.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
+from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
 from zonestore.render.pages.document import NameTable
 
 Json = dict[str, Any]

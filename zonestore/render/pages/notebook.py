@@ -2,12 +2,12 @@
 
 from markupsafe import escape
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.disclosure import disclosure
 from zonestore.analysis.overview import overview
-from zonestore.analysis.selection import Selection
 from zonestore.analysis.stats import stats
 from zonestore.model.zone_event import KINDS
+from zonestore.query.dataset import Dataset
+from zonestore.query.disclosure import disclosure
+from zonestore.query.selection import Selection
 from zonestore.render.filters import describe
 from zonestore.render.names import shorten
 from zonestore.render.templating import fill

@@ -7,17 +7,17 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.dataset import Dataset
-from zonestore.analysis.disclosure import Disclosure, disclosure
 from zonestore.analysis.gpu import GpuUsage
 from zonestore.analysis.report import Report, ScopeReport, report
 from zonestore.analysis.report.frame_times import FrameTimes
 from zonestore.analysis.report.names import Names
 from zonestore.analysis.report.ranks import Ranks
 from zonestore.analysis.report.timeline import Axis
-from zonestore.analysis.selection import Selection
-from zonestore.model.arrays import Ints
 from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import Ints
+from zonestore.query.dataset import Dataset
+from zonestore.query.disclosure import Disclosure, disclosure
+from zonestore.query.selection import Selection
 from zonestore.render import units
 from zonestore.render.filters import describe
 from zonestore.render.pages.document import NameTable, document

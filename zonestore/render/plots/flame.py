@@ -6,8 +6,8 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from zonestore.analysis.report.pruning import PrunedTree
-from zonestore.analysis.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
 from zonestore.model.warnings import TraceWarning
+from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.templating import fill

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
+from zonestore.formats.export import Export
 from zonestore.formats.manifest import manifest_of
 from zonestore.formats.perfetto.labels import MARKS, marks_of, with_calls
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.formats.perfetto.writer import _encoder
 from zonestore.formats.perfetto.writer.flows import Flows
-from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot, manifest_packets, mark_packet
-from zonestore.model.arrays import to_numpy
-from zonestore.model.export import Export
+from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot, manifest_packets, stamp_packet
 from zonestore.model.times import LOST, NO_START
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import to_numpy
 from zonestore.runtime.pool import Strand
 
 _MOST_INTERNED_BYTES = 32 << 20
@@ -41,7 +41,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     with closing(Flows(export)) as flows, closing(Strand(backlog=1)) as output:
         snapshot = [clock_snapshot(epochs[0] - shift_ns)] if len(epochs) == 1 else []
         output.submit(
-            file.write, b"".join([mark_packet(export.mark), encoder.finish(), *snapshot, *own, *tracks.packets])
+            file.write, b"".join([stamp_packet(export.stamp), encoder.finish(), *snapshot, *own, *tracks.packets])
         )
         for zones in carrying(export, shift_ns).batches(_COLUMNS):
             paths, starts = to_numpy(zones["path_id"]).astype(np.int32), to_numpy(zones["start_ns"], NO_START)

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from zonestore.formats._buffers cimport Buffer
+from zonestore.native._buffers cimport Buffer
 from zonestore.formats.perfetto.writer._interning cimport Interning
 
 

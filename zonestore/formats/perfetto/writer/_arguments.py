@@ -6,7 +6,6 @@ from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import memcmp, memcpy
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
     close_message,
@@ -15,6 +14,7 @@ from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
     put_fixed,
     put_number,
 )
+from cython.cimports.zonestore.native._buffers import Buffer
 
 # Protobuf libraries refuse messages that nest more than 100 deep. What lies deeper is kept as its text.
 MOST_LEVELS = cython.declare(cython.int, 64)

@@ -11,7 +11,6 @@ import cython
 import numpy as np
 import pyarrow as pa
 from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
-from cython.cimports.zonestore.formats._buffers import Buffer
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto.writer._arguments import Arguments
 from cython.cimports.zonestore.formats.perfetto.writer._interning import Interning
@@ -22,8 +21,9 @@ from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
     put_fixed,
     put_number,
 )
+from cython.cimports.zonestore.native._buffers import Buffer
 
-from zonestore.model.arrays import contiguous, to_numpy
+from zonestore.native.arrays import contiguous, to_numpy
 
 SEQUENCE = cython.declare(uint32_t, 1)
 NEVER = cython.declare(int64_t, INT64_MAX)

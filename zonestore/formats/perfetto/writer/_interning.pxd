@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from zonestore.formats._buffers cimport Buffer, Interner
+from zonestore.native._buffers cimport Buffer, Interner
 
 
 @cython.final

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memmove
 
-from zonestore.formats._buffers cimport Buffer
+from zonestore.native._buffers cimport Buffer
 
 
 cdef inline uint8_t* write_varint(uint8_t* at, uint64_t value) noexcept nogil:

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from zonestore.formats.export import Export
 from zonestore.ingest import limits
 from zonestore.ingest.sorter import Sorter
-from zonestore.model.arrays import Ints, to_numpy
-from zonestore.model.export import Export
+from zonestore.native.arrays import Ints, to_numpy
 
 
 class Flows:

@@ -4,15 +4,15 @@ from itertools import count
 
 import pyarrow as pa
 
+from zonestore.formats.export import Export
 from zonestore.formats.perfetto.records import OWN_PREFIX
-from zonestore.model import marks
-from zonestore.model.export import Export
+from zonestore.model import stamps
 from zonestore.model.zone_event import TEXT
 
 _LANES = pa.schema({"uuid": pa.int64(), "descriptor": pa.large_binary(), "stream": TEXT})
 _MERGE_BY_KEY = 3
 _REALTIME, _BOOT_TIME = 1, 6
-_MARK_UUID = 1 << 62
+_STAMP_UUID = 1 << 62
 _TIDS = range(1, 2**31)
 # Linux gives no id this high, so a made-up one is not mistaken for real.
 _FIRST_MADE_UP_ID = 5_000_000
@@ -64,15 +64,15 @@ class Tracks:
         self.packets.append(_packet(_field(60, descriptor)))
 
 
-def mark_packet(mark: str) -> bytes:
-    """The mark, as the description of a track that has no events and so is not shown."""
-    return _packet(_field(60, _field(1, _MARK_UUID) + _field(14, marks.as_text(mark))))
+def stamp_packet(stamp: str) -> bytes:
+    """The stamp, as the description of a track that has no events and so is not shown."""
+    return _packet(_field(60, _field(1, _STAMP_UUID) + _field(14, stamps.as_text(stamp))))
 
 
 def manifest_packets(pieces: list[str]) -> list[bytes]:
     """Likewise."""
     return [
-        _packet(_field(60, _field(1, uuid) + _field(14, piece))) for uuid, piece in enumerate(pieces, _MARK_UUID + 1)
+        _packet(_field(60, _field(1, uuid) + _field(14, piece))) for uuid, piece in enumerate(pieces, _STAMP_UUID + 1)
     ]
 
 

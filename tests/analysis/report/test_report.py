@@ -1,0 +1,48 @@
+"""The figures that only a report has, against the zones themselves."""
+
+from collections import Counter
+
+from building import budgets, build, zone_lists
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from zonestore.analysis.report import report
+from zonestore.query.filters import select
+
+
+@settings(max_examples=25)
+@given(zones=zone_lists(), budget=budgets)
+def test_each_name_has_its_histogram_slots_and_longest_zones(tmp_path_factory, zones, budget):
+    with build(tmp_path_factory.mktemp("report") / "t.zones", zones, budget) as trace:
+        found, origin = report(trace._dataset, select()), trace.origin_ns
+    axis, seen = found.axis, set()
+    for group in found.names.values():
+        spreads, longest = group.spreads, iter(group.longest.to_pylist())
+        for at, row in enumerate(group.rows.take(group.charted).to_pylist()):
+            seen.add(key := (row["kind"], row["name"]))
+            own = [zone for zone in zones if zone.complete and (zone.kind, zone.name) == key]
+            edges = spreads.edges_ns[at].tolist()
+            bins = Counter(sum(edge <= zone.duration for edge in edges) - 1 for zone in own)
+            assert spreads.counts[at].tolist() == [bins[number] for number in range(len(edges) - 1)]
+            slots = [[] for _ in range(axis.slots)]
+            for zone in own:
+                slots[min((zone.start - origin - axis.since_ns) // axis.step_ns, axis.slots - 1)].append(zone.duration)
+            assert spreads.started[at].tolist() == [len(slot) for slot in slots]
+            assert spreads.max_ns[at].tolist() == [max(slot, default=0) for slot in slots]
+            durations = sorted((zone.duration for zone in own), reverse=True)[:5]
+            assert [next(longest)["duration_ns"] for _ in durations] == durations
+    assert seen == {(zone.kind, zone.name) for zone in zones if zone.complete}
+
+
+@settings(max_examples=25)
+@given(zones=zone_lists(incomplete=False), budget=budgets, since=st.integers(0, 30), length=st.integers(1, 100))
+def test_activity_is_the_union_of_a_tracks_zones_in_the_window(tmp_path_factory, zones, budget, since, length):
+    with build(tmp_path_factory.mktemp("report") / "t.zones", zones, budget) as trace:
+        found, origin = report(trace._dataset, select(since=since, until=since + length)), trace.origin_ns
+    expected = {}
+    for zone in zones:
+        if times := set(range(zone.start - origin, zone.end - origin)) & set(range(since, since + length)):
+            expected.setdefault((zone.kind, zone.track), set()).update(times)
+    assert found.activity_axis.step_ns == 1
+    first = found.activity_axis.since_ns
+    assert {(t.kind, t.track): set((t.working_ns.nonzero()[0] + first).tolist()) for t in found.activity} == expected

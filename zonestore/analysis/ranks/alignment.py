@@ -1,0 +1,82 @@
+"""Puts the recordings of a trace on one clock. Each moves as a whole, so no duration changes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+from zonestore.analysis.ranks.clocks import Clock
+from zonestore.analysis.ranks.estimation import estimate_offsets
+from zonestore.model.errors import QueryError
+from zonestore.model.times import EARLIEST, LATEST
+from zonestore.query.dataset import Dataset
+from zonestore.runtime.notes import note
+
+# No machine has been up for the 31 years that it takes to count this far.
+_UNIX_TIME_NS = 10**18
+
+
+def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> None:
+    """By epoch first. Then each clock is corrected by hand, or else by the zones named `on`."""
+    clocks = [
+        Clock(number, recording, part.metadata.name, start_ns, [c for c in part.contexts if c.recording == recording])
+        for number, part in enumerate(dataset.handles)
+        for recording, start_ns in part.metadata.starts_ns.items()
+    ]
+    # The recordings of one file were put on one clock when it was written.
+    several_files = len({clock.part for clock in clocks}) > 1
+    if several_files:
+        _by_epoch(clocks)
+    for whose, offset_ns in offsets_ns.items():
+        for clock in _chosen(clocks, whose):
+            clock.aligned_by, clock.offset_ns = "offset", offset_ns
+    if on is not None:
+        estimate_offsets(dataset, clocks, on)
+    unrelated = _unrelated(clocks) if several_files else []
+    if unrelated and on is None:
+        more = f" and {len(unrelated) - 1:,} more" if len(unrelated) > 1 else ""
+        note(
+            f"{unrelated[0].file}{more}: no epoch is stated, so the clocks cannot be related and the times stay as "
+            "they are; unless they share a clock, use --align-on or --offset"
+        )
+    shifts_ns: list[dict[int, int]] = [{} for _ in dataset.handles]
+    for clock in clocks:
+        if clock.shift_ns and not EARLIEST // 2 < clock.start_ns + clock.shift_ns < LATEST // 2:
+            raise QueryError(f"{clock.file}: a shift of {clock.shift_ns} ns leaves the times that a trace can hold")
+        shifts_ns[clock.part][clock.recording] = clock.shift_ns
+    if any(clock.shift_ns for clock in clocks):
+        dataset.place(shifts_ns)
+    dataset.clocks = [clock.row() for clock in clocks]
+    dataset.aligned_on, dataset.unrelated_clocks = on, len(unrelated)
+
+
+def _by_epoch(clocks: Sequence[Clock]) -> None:
+    """The clock with the earliest epoch stays as it is, so the order of the inputs does not matter."""
+    epochs: dict[int, int] = {}
+    for clock in clocks:
+        stated = [context.epoch_ns for context in clock.contexts if context.epoch_ns is not None]
+        if stated or clock.start_ns >= _UNIX_TIME_NS:
+            epochs.setdefault(clock.part, stated[0] if stated else 0)
+    earliest = min(epochs.values(), default=0)
+    for clock in clocks:
+        if clock.part in epochs:
+            clock.aligned_by, clock.by_epoch_ns = "epoch", epochs[clock.part] - earliest
+
+
+def _chosen(clocks: Sequence[Clock], whose: str) -> list[Clock]:
+    def names(clock: Clock) -> set[str | None]:
+        stated = (name for context in clock.contexts for name in (context.source, context.host))
+        return {clock.file, PurePath(clock.file).name, *stated}
+
+    rank = int(whose) if whose.isdecimal() and len(whose) < 10 else -1
+    of_rank = [clock for clock in clocks if any(context.rank == rank for context in clock.contexts)]
+    for clock in of_rank:
+        if any(context.rank not in (rank, None) for context in clock.contexts):
+            raise QueryError(f"{clock.file}: rank {rank} was recorded on one clock with others, and cannot move alone")
+    if chosen := of_rank or [clock for clock in clocks if whose in names(clock)]:
+        return chosen
+    raise QueryError(f"an offset was given for {whose!r}, but that is no rank, file or host with times in this trace")
+
+
+def _unrelated(clocks: Sequence[Clock]) -> list[Clock]:
+    """One clock may stay where the user has set the others against it."""
+    left = [clock for clock in clocks if clock.aligned_by is None]
+    return left if len(left) > 1 or any(clock.aligned_by in ("epoch", "zones") for clock in clocks) else []

@@ -1,0 +1,54 @@
+"""The clock of each recording, and how far it is moved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from zonestore.model.zone_event import TEXT
+from zonestore.query.metadata import ContextMetadata
+
+CLOCKS = pa.schema(
+    {
+        "source": TEXT,
+        "rank": pa.int32(),
+        "host": TEXT,
+        "aligned_by": TEXT,
+        **dict.fromkeys(("shift_ns", "offset_ns", "matches", "error_ns", "max_error_ns"), pa.int64()),
+    }
+)
+
+
+@dataclass
+class Clock:
+    """The clock of one recording."""
+
+    part: int
+    recording: int
+    file: str
+    start_ns: int
+    contexts: list[ContextMetadata]
+    # "epoch", "zones", "offset", or None while it is related to no other.
+    aligned_by: str | None = None
+    by_epoch_ns: int = 0
+    # What an estimate or the user adds to that.
+    offset_ns: int = 0
+    matches: int | None = None
+    error_ns: int | None = None
+    max_error_ns: int | None = None
+
+    @property
+    def rank(self) -> int | None:
+        return min((context.rank for context in self.contexts if context.rank is not None), default=None)
+
+    @property
+    def shift_ns(self) -> int:
+        return self.by_epoch_ns + self.offset_ns
+
+    @property
+    def name(self) -> str:
+        return self.file if self.rank is None else f"rank {self.rank}"
+
+    def row(self) -> dict[str, Any]:
+        facts = {"source": self.contexts[0].source, "host": self.contexts[0].host}
+        return {name: facts[name] if name in facts else getattr(self, name) for name in CLOCKS.names}

@@ -1,1 +1,0 @@
-"""Opening inputs and saving outputs: where formats, ingest, the store and analysis meet."""

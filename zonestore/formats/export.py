@@ -1,0 +1,31 @@
+"""What a format's writer is handed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Export:
+    """One whole trace: filters, merging and clock shifts are already applied. `schema/` describes the tables."""
+
+    name: str
+    # See `stamps`. A format that can be read holds it.
+    stamp: str
+    origin_ns: int
+    contexts: pa.Table
+    tracks: pa.Table
+    lanes: pa.Table
+    labels: pa.Table
+    # The columns of `paths` and of `totals`, so that counts and sums are known before any zone is read.
+    paths: pa.Table
+    frames: pa.Table
+    flows: pa.Table
+    kinds: pa.Table
+    # `ZoneEvent`, then the extension columns.
+    schema: pa.Schema
+    # Takes names from `schema`, or `label_id`, and yields those columns of all zones, a row group at a time, as
+    # often as it is called. Rows come in order of id: a lane after another, each parent before its children, and
+    # launchers before what they launch. With `kind="cpu"` or `kind="gpu"` it yields only those zones.
+    batches: Callable[..., Iterator[pa.RecordBatch]]

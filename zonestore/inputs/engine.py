@@ -1,0 +1,40 @@
+"""Who recognises and imports the inputs. `execution` has the engines for many files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Protocol
+
+from zonestore.inputs.files import File
+from zonestore.inputs.importing import attempt, load_open
+from zonestore.inputs.recordings import Recognised, Recording, recognise
+from zonestore.model.errors import InputError
+from zonestore.query.dataset import PartHandle, Workers
+
+if TYPE_CHECKING:
+    from zonestore.runtime.atomic import Draft
+
+
+class Engine(Protocol):
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]: ...
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[PartHandle | InputError]: ...
+
+    def workers(self, parts: int) -> Workers | None:
+        """Who answers the queries, once all is loaded. None stands for this process."""
+
+
+class SingleEngine:
+    """The engine of a single file, which needs no other process."""
+
+    def __init__(self, resources: ExitStack, draft: "Draft | None") -> None:
+        self._resources = resources
+        self._draft = draft
+
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
+        return (attempt(recognise, file) for file in files)
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[PartHandle | InputError]:
+        return (attempt(load_open, recording, self._resources, self._draft) for recording in recordings)
+
+    def workers(self, parts: int) -> None:
+        return None

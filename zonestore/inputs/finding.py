@@ -1,0 +1,147 @@
+"""From what the user names to the files that it stands for."""
+
+import glob
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeGuard, cast
+
+from zonestore.inputs.files import (
+    FAULTS_OF_A_FILE,
+    File,
+    PathLike,
+    blaming,
+    identity,
+    is_hidden,
+    natural_order,
+    url_of,
+)
+from zonestore.model.errors import InputError
+from zonestore.runtime.notes import note
+from zonestore.runtime.scratch import ScratchFile, scratch_folder
+
+if TYPE_CHECKING:
+    pass
+
+
+class Table(Protocol):
+    """A DataFrame or an Arrow table, with a zone a row."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+Input = PathLike | Table
+STANDARD_INPUT = "-"
+
+
+def is_table(given: object) -> TypeGuard[Table]:
+    """A single column, which has a type, is no table: it may list file names."""
+    sort = type(given)
+    is_column = hasattr(sort, "dtype") or hasattr(sort, "type")
+    return (hasattr(sort, "__arrow_c_stream__") or hasattr(sort, "collect_schema")) and not is_column
+
+
+def shown(given: Input) -> str:
+    if is_table(given):
+        return type(given).__name__
+    path = cast(PathLike, given)
+    return str(url_of(path) or os.fspath(path))
+
+
+def files_of(given: Input, resources: ExitStack) -> list[File]:
+    """Expands a folder or a pattern. `resources` keeps copies of pipes and of tables in memory."""
+    with blaming(shown(given)):
+        if is_table(given):
+            return [_copy_of_table(given, resources)]
+        given = cast(PathLike, given)
+        if url := url_of(given):
+            from zonestore.inputs.objects import objects
+
+            found = objects(url)
+        else:
+            found = _local_files(os.fspath(given), resources)
+        if found is None:
+            raise InputError("no such file or folder")
+        return found
+
+
+def distinct(files: Iterable[File]) -> list[File]:
+    seen: dict[object, File] = {}
+    for file in files:
+        if seen.setdefault(identity(file.place), file) is not file:
+            note(f"{file.name}: named more than once, and read once")
+    return list(seen.values())
+
+
+def _local_files(name: str, resources: ExitStack) -> list[File] | None:
+    path = Path(name)
+    if name != STANDARD_INPUT and name and path.is_dir():
+        return sorted(_files_below(path, set()), key=lambda file: natural_order(file.name))
+    if name != STANDARD_INPUT and path.is_file():
+        return [_local_file(name)]
+    if name == STANDARD_INPUT or (name and path.exists()):
+        copy = _copy_of_pipe(name, resources)
+        return [File("standard input" if name == STANDARD_INPUT else name, copy, copy.stat().st_size, piped=True)]
+    matches = sorted(filter(os.path.exists, _matches(path)), key=natural_order) if name else []
+    # `**` matches a folder as well as what lies in it.
+    found: dict[object, File] = {}
+    for file in (file for match in matches for file in _local_files(match, resources) or ()):
+        found.setdefault(file.place, file)
+    return list(found.values()) if matches else None
+
+
+def _files_below(folder: Path, visited: set[str]) -> Iterator[File]:
+    """What cannot be read is listed too, so that no rank goes missing without a word. Links are followed, each once."""
+    visited.add(identity(folder))
+    paths = (path for path in folder.iterdir() if not is_hidden([path.name]))
+    # A folder goes by its own name rather than by that of a link such as `latest`.
+    for path in sorted(paths, key=lambda path: (os.path.islink(path), path)):  # noqa: PTH114
+        try:
+            if path.is_dir() and path.is_symlink() and Path(identity(folder)).is_relative_to(identity(path)):
+                note(f"{path}: a link to a folder around it, passed over")
+            elif path.is_dir():
+                yield from _files_below(path, visited) if identity(path) not in visited else ()
+            elif path.is_file() or not path.exists():
+                yield _local_file(str(path), optional=True)
+        except OSError as error:
+            if error.errno not in FAULTS_OF_A_FILE:
+                raise
+            yield File(_printable(str(path)), path.absolute(), 0, optional=isinstance(error, FileNotFoundError))
+
+
+def _matches(pattern: Path) -> list[str]:
+    """A folder that exists is no part of the pattern, though it may be called `run [2]`."""
+    folder = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())  # noqa: PTH112
+    inside = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [str(folder / name) for name in inside]
+
+
+def _local_file(name: str, *, optional: bool = False) -> File:
+    return File(_printable(name), Path(name).absolute(), Path(name).stat().st_size, optional)
+
+
+def _printable(name: str) -> str:
+    """A name that is no Unicode could not be stored as a source."""
+    return name.encode(errors="replace").decode()
+
+
+def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
+    copy = resources.enter_context(scratch_folder()) / "input"
+    with (
+        nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as pipe,
+        ScratchFile(copy) as out,
+    ):
+        shutil.copyfileobj(pipe, out)
+    return copy
+
+
+def _copy_of_table(table: Table, resources: ExitStack) -> File:
+    from zonestore.formats.table.columnar import spool
+
+    copy = resources.enter_context(scratch_folder()) / "input"
+    with ScratchFile(copy) as out:
+        spool(table, out)
+    return File(shown(table), copy, copy.stat().st_size, piped=True)

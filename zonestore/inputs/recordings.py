@@ -1,0 +1,99 @@
+"""Tells each input's format, and joins the files that one reader takes together."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from zonestore import formats
+from zonestore.formats.source import MAGIC_BYTES, Source
+from zonestore.inputs.files import File, blaming
+from zonestore.model.errors import InputError
+from zonestore.store.directory import PARQUET_MAGIC, find_footer, is_store
+
+OWN_FORMAT = "zones"
+
+
+@dataclass
+class Recording:
+    """The files that one reader takes together."""
+
+    format: str
+    files: list[File]
+    # Empty for a `.zones` file that is read in place.
+    sources: list[Source] = field(default_factory=list)
+    # Where one reader takes several formats that can be written, which of them this is.
+    variant: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.files[0].name
+
+    @property
+    def has_several_outputs(self) -> bool:
+        """Whether its profiler may have written the same run to another file too, with other names and calls."""
+        return self.format != OWN_FORMAT and getattr(formats.reader(self.format), "HAS_SEVERAL_OUTPUTS", False)
+
+
+class Recognised(NamedTuple):
+    recording: Recording
+    # Equal for the files of one recording; None for a file that stands alone.
+    key: object = None
+
+
+def recognise(file: File) -> Recognised:
+    with blaming(file.name):
+        with file.open() as stored:
+            file, magic = replace(file, size=stored.size()), stored.read(MAGIC_BYTES)
+            if magic == PARQUET_MAGIC and is_store(stored):
+                return Recognised(Recording(OWN_FORMAT, [file]))
+        source = _source(file, magic)
+        format = OWN_FORMAT if magic != PARQUET_MAGIC and _unpacks_to_own(source) else formats.detect(source)
+        reader = None if format == OWN_FORMAT else formats.reader(format)
+        key, variant = (getattr(reader, name, lambda _: None)(source) for name in ("recording_of", "variant_of"))
+        source.forget_head()
+        source.progress = 0.0
+        return Recognised(Recording(format, [file], [source], variant), None if key is source else key)
+
+
+def own_recording(file: File) -> Recording:
+    """A file that is said to be a `.zones` file. One sound end will do, so that damage to the other is named."""
+    with file.open() as stored:
+        is_parquet = stored.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
+        if find_footer(stored) is not None:
+            return Recording(OWN_FORMAT, [file])
+    recording = recognise(file).recording
+    if recording.format == OWN_FORMAT:
+        return recording
+    if is_parquet:
+        raise InputError("the file is plain Parquet, or a .zones file whose end is damaged")
+    raise InputError(f"the file is of the format {recording.format}, and only a .zones file can be verified")
+
+
+def recordings(recognised: Iterable[Recognised]) -> list[Recording]:
+    """Joins the files that make one recording."""
+    found: dict[object, Recording] = {}
+    for recording, key in recognised:
+        first = found.setdefault((recording.format, key or recording.files[0]), recording)
+        if first is not recording:
+            first.files += recording.files
+            first.sources += recording.sources
+    return list(found.values())
+
+
+def _source(file: File, magic: bytes) -> Source:
+    if isinstance(file.place, Path):
+        return Source(file.place, file.name)
+    from zonestore.inputs.objects import RemoteSource
+
+    return RemoteSource(file.name, file.place, file.size, magic)
+
+
+def _unpacks_to_own(source: Source) -> bool:
+    if not source.head.startswith(PARQUET_MAGIC):
+        return False
+    with source.local_file() as path, pa.OSFile(os.fsencode(path)) as file:
+        return is_store(file)

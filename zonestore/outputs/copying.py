@@ -1,0 +1,208 @@
+"""Writes the selected zones of a dataset as one new trace, with ids of its own."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.ingest import Ingest, Nesting
+from zonestore.ingest.labelling import RESERVED_COLUMNS
+from zonestore.model.errors import DamagedFileError
+from zonestore.model.kinds import kinds_from_rows
+from zonestore.model.times import UNTIMED
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.query import _trees
+from zonestore.query.dataset import Dataset
+from zonestore.query.disclosure import disclosure, selected_paths
+from zonestore.query.frames import frame_of
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import Rows
+from zonestore.query.scan import Scan
+from zonestore.runtime.pool import ordered_map
+from zonestore.store._tree import TreeError
+
+_NESTINGS = {
+    "contained": Nesting.CONTAINED,
+    "stated": Nesting.STATED,
+    "concurrent": Nesting.STATED,
+    None: Nesting.UNKNOWN,
+}
+
+
+def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> None:
+    """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped.
+
+    Under a filter, the copy has only the names, tracks, contexts, columns and tracing kinds of its own zones.
+    """
+    told = disclosure(dataset, query.selection)
+    with _blaming_depths(dataset), Ingest(file, told.name, told.format) as ingest:
+        ingest.finds_roles, ingest.stamp = False, stamp
+        copies: deque[_PartCopy] = deque()
+        recordings = 0
+        for part in dataset.parts:
+            copies.append(_PartCopy(part, query, ingest, recordings))
+            recordings += int(part.store.array("contexts", "recording").max(initial=0)) + 1
+        kinds = dataset.rows_of("kinds")
+        if query.selection:
+            kinds = _called(kinds, set().union(*(copy.operations for copy in copies)))
+        else:
+            ingest.declare(dataset.extensions)
+        ingest.order_columns(dataset.extensions.names)
+        flows, next_id = [], 0
+        while copies:
+            # What a part has read goes with it, or it would add up over hundreds of ranks.
+            copy = copies.popleft()
+            next_id = copy.stream(next_id)
+            flows.append(copy.flows())
+        for warning in told.warnings:
+            ingest.report.add(warning)
+        for type, count in told.skipped.items():
+            ingest.report.skip(type, count)
+        ingest.kinds.update(kinds_from_rows(kinds))
+        ingest.finish(origin_ns=dataset.origin_ns, flows=pa.concat_tables(flows))
+
+
+def _added_columns(query: Query) -> list[pa.Field]:
+    """Those that were asked for and that a trace does not have anyway. They become extension columns."""
+    return [query.field(name) for name in query.added if name not in (*RESERVED_COLUMNS, *query.extensions.names)]
+
+
+def _called(kinds: list[dict[str, Any]], operations: set[tuple[str, str]]) -> list[dict[str, Any]]:
+    """The rows of `kinds`, cut down to these pairs of a kind and an operation."""
+    names, rows = {kind for kind, _ in operations}, []
+    for row in (row for row in kinds if row["name"] in names):
+        called = [(row["name"], operation) in operations for operation in row["operation_names"]]
+        rows.append(row | {key: list(compress(row[key], called)) for key in ("operation_numbers", "operation_names")})
+    return rows
+
+
+@contextmanager
+def _blaming_depths(dataset: Dataset) -> Iterator[None]:
+    try:
+        yield
+    except TreeError as error:
+        raise DamagedFileError(f"{dataset.name}: the file is damaged: its zones are not valid: {error}") from error
+
+
+class _PartCopy:
+    def __init__(self, part: Part, query: Query, ingest: Ingest, first_recording: int) -> None:
+        self._part = part
+        self._ingest = ingest
+        self._scan = Scan(part, query)
+        self._scan.paths = selected_paths(self._scan)
+        self._added = _added_columns(query)
+        self._lanes = self._declare_lanes(first_recording)
+        self._add_frames(first_recording, filtered=bool(query.selection))
+        stored = (field for field in part.store.extensions if part.stores(field.name) and field.name != "launcher_id")
+        self._columns = pa.schema(dict.fromkeys([query.field("args"), *stored, *self._added]))
+        # For each row group that was copied: the new id of its first copied zone, and a bit for each of its zones.
+        self._copied: dict[int, tuple[int, np.ndarray]] = {}
+
+        of_path = part.store.array("paths", "label_id")
+        used = np.unique(of_path[self._scan.paths])
+        labels = part.store.table("labels").take(used)
+        calls = labels.group_by(["api_kind", "operation"], use_threads=False).aggregate([]).to_pydict()
+        self.operations = set(zip(*calls.values(), strict=True))
+        first_label = ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
+        self._labels = (first_label + used.searchsorted(of_path)).astype(np.int32)
+
+    def stream(self, next_id: int) -> int:
+        """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
+        part, wanted = self._part, set(self._scan.groups.tolist())
+        kept_above = np.zeros(part.blocks.levels + 1, np.int32)
+
+        def read(group: int) -> tuple[Rows, pa.Table | None]:
+            rows = self._scan.rows(group) if group in wanted else Rows(part, part.blocks[group], np.arange(0))
+            return rows, rows.table(self._columns) if len(rows) else None
+
+        # The groups in between may hold ancestors, which decide a zone's new depth.
+        for rows, columns in ordered_map(read, range(min(wanted, default=0), max(wanted, default=-1) + 1)):
+            block = rows.block
+            kept = np.zeros(len(block), np.uint8)
+            kept[rows.ids - block.first_id] = 1
+            old_depths, holds = part.store.array("paths", "depth")[block.path], part.blocks.holds[block.path]
+            depths = _trees.kept_depths(old_depths, holds.view(np.uint8), kept, kept_above)
+            if columns is not None:
+                self._copied[block.group] = next_id, np.packbits(kept)
+                next_id += len(rows)
+                self._write(rows, rows.pick(depths), columns)
+        return next_id
+
+    def flows(self) -> pa.Table:
+        ends = {name: self._new_ids(self._part.store.array("flows", name)) for name in ("source_id", "target_id")}
+        return pa.table(ends).filter((ends["source_id"] >= 0) & (ends["target_id"] >= 0))
+
+    def _write(self, rows: Rows, depths: Ints, table: pa.Table) -> None:
+        columns = {name: table[name] for name in table.column_names if table[name].null_count < len(rows)}
+        if (launchers := self._new_ids(rows.launchers)).max() >= 0:
+            columns["launcher_id"] = to_arrow(launchers, launchers >= 0)
+        if (moved := self._moved_to_another_frame(rows, launchers)).any():
+            issued = to_arrow(rows.issued_ns + self._part.shift_ns(rows.block.recording), moved)
+            columns["cpu_start_ns"] = pc.coalesce(columns.get("cpu_start_ns", issued), issued)
+        starts, durations = rows.starts_ns, rows.durations_ns
+        if (untimed := durations == UNTIMED).any():
+            # Ingest takes the times off again, since the context is not timed.
+            starts, durations = np.where(untimed, 0, starts), np.where(untimed, 0, durations)
+        lanes = self._lanes[self._part.store.array("paths", "lane_id")[rows.paths]]
+        self._ingest.stream_zones(lanes, self._labels[rows.paths], starts, durations, depths, **columns)
+
+    def _moved_to_another_frame(self, rows: Rows, launchers: Ints) -> Mask:
+        """The zones that lose their launcher and ran in a later frame. They keep the time of their launch."""
+        lost = (rows.launchers >= 0) & (launchers < 0)
+        if not lost.any():
+            return lost
+        times = rows.issued_ns, rows.pick(rows.block.start_ns)
+        launched, ran = (to_numpy(frame_of(self._part, rows.block.recording, each), -1) for each in times)
+        return lost & (launched != ran)
+
+    def _new_ids(self, ids: Ints) -> Ints:
+        """-1 for a zone that was not copied."""
+        new = np.full(len(ids), -1, np.int64)
+        first_ids = self._part.store.first_ids
+        groups = first_ids.searchsorted(ids, "right") - 1
+        for group in self._copied.keys() & np.unique(groups).tolist():
+            first, bits = self._copied[group]
+            kept: Mask = np.unpackbits(bits).view(bool)
+            here = np.flatnonzero(groups == group)
+            rows = ids[here] - first_ids[group]
+            new[here] = np.where(kept[rows], first + np.cumsum(kept)[rows] - 1, -1)
+        return new
+
+    def _declare_lanes(self, first_recording: int) -> Ints:
+        """Declares the contexts, tracks and lanes that have selected zones, and returns the lanes' new ids."""
+        part, ingest, chosen = self._part, self._ingest, self._scan.paths
+
+        def used(table: pa.Table, of_path: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
+            ids = np.unique(of_path[chosen])
+            return zip(ids.tolist(), table.take(ids).to_pylist(), strict=True)
+
+        contexts = {}
+        for id, row in used(part.contexts, part.path_contexts):
+            row["extensions"] = [*map(part.store.extensions.field, row["extensions"]), *self._added]
+            row["recording"] += first_recording
+            contexts[id] = ingest.context(**row)
+        tracks = {
+            id: ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
+            for id, row in used(part.tracks, part.path_tracks)
+        }
+        lanes = np.full(part.lanes.num_rows, -1, np.int32)
+        for id, row in used(part.lanes, part.store.array("paths", "lane_id")):
+            lane = ingest.lane(tracks[row["track_id"]], _NESTINGS[row["nesting"]], row["stream"])
+            lanes[id], lane.concurrent = lane.id, row["nesting"] == "concurrent"
+        return lanes
+
+    def _add_frames(self, first_recording: int, *, filtered: bool) -> None:
+        """The frames that reach into the selection's window, of the recordings that have selected zones."""
+        recordings, starts, ends = (self._part.store.array("frames", n) for n in ("recording", "start_ns", "end_ns"))
+        selected = self._part.store.array("contexts", "recording")[self._part.path_contexts[self._scan.paths]]
+        for recording in np.intersect1d(recordings, selected if filtered else recordings).tolist():
+            window = self._scan.window(recording)
+            frames = self._part.frames.filter((recordings == recording) & (starts < window[1]) & (ends > window[0]))
+            columns = {name: frames[name] for name in ("set", "number", "start_ns", "end_ns")}
+            self._ingest.add_frames(**columns, recording=first_recording + recording)

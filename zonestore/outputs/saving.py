@@ -1,0 +1,200 @@
+"""Saves a trace, or a selection of it, in any format that can be written."""
+
+import gzip
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from zonestore import formats
+from zonestore.formats.export import Export
+from zonestore.formats.source import zstd
+from zonestore.inputs.files import PathLike, identity
+from zonestore.inputs.finding import STANDARD_INPUT, shown
+from zonestore.inputs.importing import temporary_store
+from zonestore.inputs.recordings import OWN_FORMAT
+from zonestore.model.errors import OutputError
+from zonestore.model.stamps import stamp_of
+from zonestore.model.zone_event import KINDS
+from zonestore.outputs import lanes
+from zonestore.outputs.conversions import conversion_at
+from zonestore.outputs.own_format import is_one_current_file, is_one_file, write_own
+from zonestore.query import zones
+from zonestore.query.dataset import Dataset
+from zonestore.query.disclosure import disclosure
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
+from zonestore.runtime.atomic import Draft, is_replaceable, replacing
+from zonestore.runtime.notes import note
+from zonestore.runtime.remote import Url
+
+FOLDED = "folded"
+OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
+_COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 4, file, mtime=0),
+    ".zst": lambda file: zstd.ZstdFile(file, "wb"),
+}
+
+
+def output_format(path: PathLike, format: str | None = None) -> str:
+    """The format that was asked for, or else the one that the path's suffix stands for."""
+    if os.fspath(path) == STANDARD_INPUT:
+        raise OutputError("- stands only for standard input; name a file, or /dev/stdout for a pipe")
+    if format is None and _is_folder(path):
+        return OWN_FORMAT
+    if format is None:
+        name = Path(shown(path)).name.lower()
+        name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
+        suffixes = {".zones": OWN_FORMAT} | {s: to for to, output in formats.WRITERS.items() for s in output.suffixes}
+        if not (known := [suffix for suffix in suffixes if name.endswith(suffix)]):
+            raise OutputError(
+                f"{shown(path)}: the suffix names no format; use one of {', '.join(suffixes)}, or name the format"
+            )
+        return suffixes[max(known, key=len)]
+    if format not in OUTPUT_FORMATS:
+        raise OutputError(f"{format!r} is not a format that can be written; choose from {', '.join(OUTPUT_FORMATS)}")
+    return format
+
+
+def place_of(path: PathLike) -> Path | Url:
+    return Url.parse(path) or Path(path)
+
+
+def protect_inputs(files: Iterable[Path | Url | str], path: PathLike) -> None:
+    if url := Url.parse(path):
+        is_input = str(url) in map(str, files)
+    else:
+        local = (file for file in files if isinstance(file, Path) and os.path.exists(file))  # noqa: PTH110
+        is_input = os.path.exists(path) and any(file.samefile(path) for file in local)  # noqa: PTH110
+    if is_input:
+        raise OutputError(f"{shown(path)}: this is one of the inputs, which are never overwritten")
+
+
+def check_output(traces: Iterable[PathLike], path: PathLike, *, force: bool) -> None:
+    """Refuses what it can before a long import, and before a pipe is read."""
+    protect_inputs(map(place_of, traces), path)
+    if url := Url.parse(path):
+        url.check_bucket()
+    if not (force or _is_folder(path)):
+        conversion_at(place_of(path))
+
+
+def draft_of(path: PathLike, format: str, resources: ExitStack) -> Draft | None:
+    """A file to import into, if an import could become this output as it is."""
+    plain = format == OWN_FORMAT and Path(shown(path)).suffix.lower() not in _COMPRESSORS
+    return Draft(path, resources) if plain and not _is_folder(path) and is_replaceable(path) else None
+
+
+def save(
+    dataset: Dataset,
+    query: Query,
+    path: PathLike,
+    format: str | None = None,
+    draft: Draft | None = None,
+    *,
+    force: bool,
+) -> None:
+    """Without `force`, it replaces a trace only if that is a conversion which can be made again."""
+    format = output_format(path, format)
+    if _is_folder(path):
+        from zonestore.outputs.folders import save_each
+
+        save_each(dataset, query, path, format, force=force)
+        return
+    inputs = dataset.inputs
+    protect_inputs(inputs.files, path)
+    stamp = stamp_of(inputs.given, (file if isinstance(file, str) else identity(file) for file in inputs.files))
+    if not force and (earlier := conversion_at(place_of(path))):
+        earlier.require_replaceable(inputs.formats, stamp)
+    if draft and draft.raw.size() and is_one_current_file(dataset, query):
+        offset, tail = dataset.parts[0].store.stamped_tail(stamp)
+        draft.raw.seek(offset)
+        draft.raw.write(tail)
+        draft.raw.truncate()
+        draft.publish()
+        return
+    with replacing(path) as file, ExitStack() as resources:
+        if compressor := _COMPRESSORS.get(Path(shown(path)).suffix.lower()):
+            file = resources.enter_context(compressor(file))
+        if format == OWN_FORMAT:
+            write_own(dataset, query, stamp, file)
+            return
+        if format == FOLDED:
+            _write_folded(dataset, query.selection, file)
+            return
+        name = disclosure(dataset, query.selection).name
+        if not (is_one_file(dataset, query) or (formats.WRITERS[format].flat and _is_whole_lanes(dataset, query))):
+            dataset = Dataset.of(temporary_store(name, partial(write_own, dataset, query, stamp), resources))
+            query = Query.of(dataset, Selection())
+        try:
+            left_out = _write_foreign(_export(dataset, query, name, stamp), format, file)
+        except OutputError as error:
+            if str(error).startswith(f"{shown(path)}: "):
+                raise
+            raise OutputError(f"{shown(path)}: {error}") from error
+    if left_out:
+        note(f"{shown(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
+
+
+def _write_folded(dataset: Dataset, selection: Selection, file: IO[bytes]) -> None:
+    """The tree that `flame` shows. A path's weight is its self time or, in a log without timestamps, its calls."""
+    from zonestore.analysis.flame import Shape, call_tree
+    from zonestore.formats.folded import write
+    from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED
+
+    tree = call_tree(dataset, selection, Shape())
+    # The names of zones that were filtered out are not passed on.
+    hidden = (tree.figures[:, COUNT] == 0) & bool(selection.conditions or selection.expressions or selection.under)
+    nodes = {
+        "parent": tree.parents,
+        "kind": pa.array(KINDS).take(tree.on_gpu.view("int8")),
+        "name": tree.names.take(pa.array(tree.name_codes, mask=hidden)),
+        "weight": tree.figures[:, SELF_NS if tree.figures[:, TIMED].any() else OWN],
+    }
+    write(pa.table(nodes), file)
+
+
+def _is_folder(path: PathLike) -> bool:
+    return url.ends_in_slash if (url := Url.parse(path)) else os.fspath(path).endswith(("/", os.sep))
+
+
+def _is_whole_lanes(dataset: Dataset, query: Query) -> bool:
+    """Whether the trace is some lanes of one file, whose zones keep their depths and self times."""
+    return (
+        not query.added
+        and is_one_file(dataset, Query.of(dataset, Selection()))
+        and lanes.takes_whole(dataset.parts[0], query)
+    )
+
+
+def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
+    if formats.WRITERS[format].timeline and not all(export.contexts["timed"].to_pylist()):
+        raise OutputError(f"{export.name} holds a log without timestamps, which cannot be laid out as a timeline")
+    return formats.writer(format)(export, file)
+
+
+def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:
+    store = dataset.parts[0].store
+
+    def batches(columns: Sequence[str], kind: str | None = None) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(pa.field(name, pa.int32()) if name == "label_id" else query.field(name) for name in columns)
+        found = zones.batches(dataset, query.having("kind", "=", kind) if kind else query, schema)
+        return lanes.renumbered(found) if query.selection else found
+
+    paths, totals = store.table("paths"), store.table("totals")
+    paths = pa.table([*paths.columns, *totals.columns], names=[*paths.column_names, *totals.column_names])
+    return Export(
+        name=name,
+        stamp=stamp,
+        origin_ns=dataset.origin_ns,
+        paths=paths.filter(Scan(dataset.parts[0], query).paths) if query.selection else paths,
+        kinds=store.table("kinds").slice(0, 0 if query.selection else None),
+        schema=zones.zone_schema(dataset, query),
+        batches=batches,
+        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "frames", "flows")},
+    )

@@ -1,0 +1,146 @@
+"""The filters as users give them, checked and turned into a `Selection`."""
+
+import numbers
+import re
+import reprlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from zonestore.model.errors import QueryError
+from zonestore.model.times import Time, parse_time
+from zonestore.model.zone_event import KINDS, ROLES
+from zonestore.query.selection import Condition, Frames, Selection, listed
+from zonestore.runtime.text import is_unicode
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Names = str | Iterable[str] | None
+
+
+class Filters(TypedDict, total=False):
+    """The keywords that every query takes. A list of names, patterns or ranks means any of them."""
+
+    kind: Names
+    context: Names
+    track: Names
+    name: Names
+    match: Names
+    category: Names
+    role: Names
+    rank: int | Iterable[int] | None
+    host: Names
+    under: Names
+    longer_than: Time | None
+    shorter_than: Time | None
+    since: Time | None
+    until: Time | None
+    frame: int | str | range | tuple[int, int] | list[int] | None
+    frame_set: str | None
+    where: "str | pl.Expr | Iterable[str | pl.Expr] | None"
+
+
+_WHERE = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
+_FURTHER_TEST = re.compile(r"(?i)(?:\s(?:and|or)\s|&&|\|\|)[\w. ]{1,80}(?:[<>=]|!=)")
+_FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
+_CHOICES = {"kind": KINDS, "role": ROLES}
+
+
+def select(**filters: Unpack[Filters]) -> Selection:
+    given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    if unknown := filters.keys() - Filters.__annotations__.keys():
+        raise QueryError(f"there is no filter {min(unknown)!r}; the filters are {', '.join(Filters.__annotations__)}")
+    for name, value in given.items():
+        for text in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(text, str) and not is_unicode(text):
+                raise QueryError(f"{name}: {text!r} is not UTF-8")
+    conditions = [
+        Condition(column, "has" if column == "category" else "in", _choices(column, given[column]))
+        for column in ("kind", "context", "track", "name", "category", "role", "rank", "host")
+        if column in given
+    ]
+    if "match" in given:
+        conditions.append(_matching(_texts("match", given["match"])))
+    for name, operator in (("longer_than", ">"), ("shorter_than", "<")):
+        if name in given:
+            conditions.append(Condition("duration_ns", operator, parse_time(given[name])))
+    tests = listed(given.get("where", ()))
+    conditions += [_condition(test) for test in tests if isinstance(test, str)]
+    since, until = ((parse_time(given[name]),) if name in given else () for name in ("since", "until"))
+    if since and until and since > until:
+        raise QueryError(f"the window ends ({given['until']}) before it starts ({given['since']})")
+    if "frame_set" in given and "frame" not in given:
+        raise QueryError("a frame set selects nothing by itself: give the frame too")
+    if not isinstance(given.get("frame_set", ""), str):
+        raise QueryError(f"frame_set takes the name of a set, not {given['frame_set']!r}")
+    selection = Selection(
+        tuple(conditions),
+        under=(_texts("under", given["under"]),) if "under" in given else (),
+        since_ns=since,
+        until_ns=until,
+        frames=(Frames(*_frame_range(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
+    )
+    for test in tests:
+        if not isinstance(test, str):
+            from zonestore.query.expressions import selection_of
+
+            selection &= selection_of(test)
+    return selection
+
+
+def _texts(filter: str, value: Any) -> tuple[str, ...]:
+    texts = listed(value)
+    if not all(isinstance(text, str) for text in texts):
+        raise QueryError(f"{filter} takes a string or a list of strings, not {reprlib.repr(value)}")
+    return texts
+
+
+def _matching(patterns: tuple[str, ...]) -> Condition:
+    if not patterns:
+        return Condition("name", "in", ())
+    return Condition("name", "~", "|".join(f"(?:{one})" for one in patterns) if len(patterns) > 1 else patterns[0])
+
+
+def _choices(column: str, value: Any) -> tuple[Any, ...]:
+    values = listed(value) if column == "rank" else _texts(column, value)
+    if column not in _CHOICES:
+        return values
+    for choice in values:
+        if choice.lower() not in _CHOICES[column]:
+            raise QueryError(f"{choice!r} is not a {column}; choose from {', '.join(_CHOICES[column])}")
+    return tuple(choice.lower() for choice in values)
+
+
+def _condition(text: str) -> Condition:
+    if not (parts := _WHERE.fullmatch(text.strip())):
+        raise QueryError(f"{text!r} is not a condition: write COLUMN>VALUE, with one of = != < <= > >=")
+    column, operator, value = map(str.strip, parts.groups())
+    if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    elif _FURTHER_TEST.search(value):
+        raise QueryError(f"{text!r} is more than one condition: give each by itself, or put the value in quotes")
+    return Condition(column, "=" if operator == "==" else operator, value)
+
+
+def _frame_range(frame: Any) -> tuple[int, int]:
+    match frame:
+        case numbers.Integral():
+            first = last = int(frame)
+        case tuple((numbers.Integral(), numbers.Integral())):
+            first, last = map(int, frame)
+        case range(step=1):
+            first, last = frame.start, frame.stop - 1
+        case range() | list() | set() if all(isinstance(number, numbers.Integral) for number in frame) and frame:
+            first, last = int(min(frame)), int(max(frame))
+            if len(set(frame)) <= last - first:
+                raise QueryError(
+                    f"the frames {reprlib.repr(frame)} have gaps between them: ask for each by itself, "
+                    f"or for all with '{first}..{last}'"
+                )
+        case str() if typed := _FRAMES.fullmatch(frame):
+            first, last = int(typed[1]), int(typed[2] or typed[1])
+        case _:
+            raise QueryError(f"{frame!r} is not a frame: give a number or a range, as in 412 or 400..420")
+    if last < first:
+        raise QueryError(f"the frames {first}..{last} end before they start")
+    return first, last

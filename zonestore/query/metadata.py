@@ -1,0 +1,67 @@
+"""What a trace knows of a part without opening it."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.stamps import UNKNOWN_INPUTS, WRITER_FORMAT
+from zonestore.model.times import LATEST
+from zonestore.model.warnings import TraceWarning
+from zonestore.store.reader import Store
+
+
+class ContextMetadata(NamedTuple):
+    name: str
+    recording: int
+    source: str
+    host: str | None
+    rank: int | None
+    epoch_ns: int | None
+
+
+class PartMetadata(NamedTuple):
+    """Small enough to keep for thousands of parts."""
+
+    name: str
+    format: str
+    origin_ns: int
+    # The earliest start of each recording that has one.
+    starts_ns: dict[int, int]
+    zones: int
+    lanes: int
+    paths: int
+    contexts: list[ContextMetadata]
+    extensions: bytes
+    warnings: list[TraceWarning]
+    skipped: list[dict[str, Any]]
+    # That of `model.stamps` if the input is a conversion, and None for a capture.
+    stamp: str | None
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        recordings, starts = store.array("groups", "recording"), store.array("groups", "start_ns")
+        contexts = store.table("contexts").select(ContextMetadata._fields).to_pylist()
+        return cls(
+            store.name,
+            store.format,
+            store.origin_ns,
+            {int(number): int(starts[recordings == number].min()) for number in np.unique(recordings[starts < LATEST])},
+            int(store.first_ids[-1]),
+            store.table("lanes").num_rows,
+            store.table("paths").num_rows,
+            [ContextMetadata(**row) for row in contexts],
+            store.extensions.serialize().to_pybytes(),
+            [TraceWarning(**row) for row in store.table("warnings").to_pylist()],
+            store.table("skipped").to_pylist(),
+            store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS,
+        )
+
+    @property
+    def extension_schema(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(self.extensions))
+
+    def shifted_origin_ns(self, shifts_ns: dict[int, int]) -> int:
+        """The origin moves with the earliest start. A filtered copy has its origin before that start."""
+        moved = min(start + shifts_ns.get(recording, 0) for recording, start in self.starts_ns.items())
+        return self.origin_ns + moved - min(self.starts_ns.values())

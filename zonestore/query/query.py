@@ -1,0 +1,63 @@
+"""A selection that has been checked against a trace."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyarrow as pa
+
+from zonestore.model.errors import QueryError
+from zonestore.model.zone_event import TEXT
+from zonestore.query import arguments
+from zonestore.query.dataset import Dataset
+from zonestore.query.frames import check_frames
+from zonestore.query.part import COUNTED
+from zonestore.query.rows import COLUMNS
+from zonestore.query.selection import Selection
+
+
+@dataclass(frozen=True)
+class Query:
+    """What every task needs besides its part."""
+
+    selection: Selection
+    # The extension columns of all parts.
+    extensions: pa.Schema
+    # The columns that a list or an export of zones is to have besides its usual ones.
+    added: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, dataset: Dataset, selection: Selection, columns: str | Iterable[str] | None = None) -> Self:
+        query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
+        query.schema_of(query.added)
+        for condition in selection.conditions:
+            from zonestore.query.conditions import holds
+
+            holds(condition, pa.nulls(1, query.field(condition.column).type))
+        for expression in selection.expressions:
+            from zonestore.query import expressions
+
+            expressions.check(expression, query.schema_of(expressions.columns_of(expression)))
+        for frames in selection.frames:
+            check_frames(dataset, frames)
+        return query
+
+    def having(self, column: str, operator: str, value: Any) -> Self:
+        return replace(self, selection=self.selection.having(column, operator, value))
+
+    def field(self, column: str) -> pa.Field:
+        if column == COUNTED:
+            return pa.field(column, pa.bool_())
+        for schema in (self.extensions, COLUMNS):
+            if column in schema.names:
+                return schema.field(column)
+        if column.startswith(arguments.PREFIX):
+            return pa.field(column, TEXT)
+        known = list(dict.fromkeys([*COLUMNS.names, *self.extensions.names]))
+        near = difflib.get_close_matches(column.lower(), known, 3)
+        hint = f"did you mean {' or '.join(near)}?" if near else f"the columns are {', '.join(known)} and args.KEY"
+        raise QueryError(f"there is no column {column!r}; {hint}")
+
+    def schema_of(self, columns: Iterable[str]) -> pa.Schema:
+        return pa.schema(map(self.field, columns))

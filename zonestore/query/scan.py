@@ -1,0 +1,212 @@
+"""Finds the zones of a selection in one part, reading only the row groups that the indexes allow."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import ceil, floor
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
+from zonestore.native.arrays import Ints, Mask, distinct_rows
+from zonestore.query import frames
+from zonestore.query.launches import Launches
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.rows import LAUNCH_COLUMNS, Rows
+from zonestore.query.selection import Condition
+from zonestore.runtime.pool import ordered_map
+from zonestore.store.block import ALWAYS, Block, Window
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Test:
+    schema: pa.Schema
+    holds: Callable[[pa.Table], Mask]
+
+
+class Scan:
+    """A query's plan for one part: a mask of paths, a window for each recording, and tests of single zones."""
+
+    def __init__(self, part: Part, query: Query) -> None:
+        self.part = part
+        self._query = query
+        self._frame_windows: dict[int, Window] = {}
+        self._zone_tests: list[_Test] = []
+        self._stack_tests: list[Callable[[Rows], Mask]] = []
+        self.paths = np.ones(part.store.table("paths").num_rows, bool)
+        selection = query.selection
+        for condition in selection.conditions:
+            self._plan_condition(condition)
+        for expression in selection.expressions:
+            from zonestore.query import expressions
+
+            schema = query.schema_of(expressions.columns_of(expression))
+            self._plan(_Test(schema, partial(expressions.holds, expression)))
+        # The paths, in whole lanes, of which the selection may take only some zones or only some of their time.
+        self.undecided = np.full(len(self.paths), bool(self._zone_tests) or selection.windowed)
+        for names in selection.under:
+            from zonestore.query.stacks import Under
+
+            under = Under(part, self._path_mask(Condition("name", "in", names)))
+            self.paths &= under.possible
+            self.undecided |= under.undecided
+            self._stack_tests += [under.holds] if under.undecided.any() else []
+
+    @property
+    def indexed(self) -> bool:
+        """Whether the selection takes whole paths, so that the indexes have its figures."""
+        return not (self.paths & self.undecided).any()
+
+    def only(self, paths: Mask) -> "Scan":
+        narrower = copy(self)
+        narrower.paths = self.paths & paths
+        for planned in ("longest_ns", "groups"):
+            vars(narrower).pop(planned, None)
+        return narrower
+
+    def window(self, recording: int, *, on_gpu: bool = False) -> Window:
+        """What zones are clipped to. Frames clip no GPU zone, which belongs to its frame however late it runs."""
+        selection = self._query.selection
+        zero = self.part.placement.origin_ns - self.part.shift_ns(recording)
+        frame = ALWAYS if on_gpu else self.frame_window(recording)
+        since = max([frame.since_ns, *(zero + time for time in selection.since_ns)])
+        until = min([frame.until_ns, *(zero + time for time in selection.until_ns)])
+        return Window(since, until) if since <= until else frames.NEVER
+
+    def frame_window(self, recording: int) -> Window:
+        if recording not in self._frame_windows:
+            spans = [ALWAYS, *(frames.window_of(self.part, recording, one) for one in self._query.selection.frames)]
+            self._frame_windows[recording] = Window(max(span[0] for span in spans), min(span[1] for span in spans))
+        return self._frame_windows[recording]
+
+    @cached_property
+    def longest_ns(self) -> Ints:
+        """For each row group, the longest zone on a selected path, or -1 if it has no zone on any."""
+        store = self.part.store
+        longest = np.where(self.paths[store.array("presence", "path_id")], store.array("presence", "max_ns"), -1)
+        return np.maximum.reduceat(longest, store.group_bounds("paths")[:-1]) if len(longest) else longest
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The row groups that may hold a selected zone."""
+        store = self.part.store
+        recordings, starts, ends = (store.array("groups", name) for name in ("recording", "start_ns", "end_ns"))
+        possible = np.ones(len(starts), bool) if self.paths.all() else self.longest_ns >= 0
+        if self._query.selection.windowed:
+            on_gpu = self.part.group_on_gpu
+            firsts, lasts = (store.array("groups", name) for name in ("first_issue_ns", "last_issue_ns"))
+            examples, of_group = distinct_rows(recordings, on_gpu.view(np.int8))
+            edges = [
+                [*self.window(int(recordings[at]), on_gpu=on_gpu[at]), *self.frame_window(int(recordings[at]))]
+                for at in examples
+            ]
+            since, until, frame_since, frame_until = np.array(edges, np.int64).reshape(-1, 4)[of_group].T
+            if self._query.selection.frames:
+                possible &= ~on_gpu | ((firsts < frame_until) & (lasts >= frame_since))
+            possible &= ((starts < until) & (ends >= since)) | ((since == EARLIEST) & (until == LATEST))
+        for condition in self._query.selection.conditions:
+            if condition.operator in ("=", "<", "<=", ">", ">=") and (bounds := self._bounds(condition.column)):
+                possible &= _may_hold(condition, *bounds)
+        return np.flatnonzero(possible)
+
+    def rows(self, group: int) -> Rows:
+        """The selected zones of one row group."""
+        return self.rows_in(self.part.blocks[group])
+
+    def rows_in(self, block: Block) -> Rows:
+        """The same for a row group that several scans share."""
+        on_gpu = bool(self.part.group_on_gpu[block.group])
+        window = self.window(block.recording, on_gpu=on_gpu)
+        rows = Rows(self.part, block, None, window)
+        if not self._takes_all_paths(block.group):
+            rows = rows.where(self.paths.take(block.path))
+        if window != ALWAYS:
+            starts, durations = rows.pick(block.start_ns), rows.durations_ns
+            ends = np.where(durations == OPEN, LATEST, starts + np.maximum(durations, 0))
+            rows = rows.where(window.takes(starts, ends) & (starts != NO_START))
+        if on_gpu and self._query.selection.frames and len(rows):
+            rows = rows.where(self.frame_window(block.recording).takes(rows.issued_ns, rows.issued_ns))
+        for holds in self._stack_tests:
+            if len(rows) and self.undecided[rows.paths].any():
+                rows = rows.where(holds(rows))
+        for test in self._zone_tests:
+            if len(rows):
+                rows = rows.where(test.holds(rows.table(test.schema)))
+        return rows
+
+    def map(self, task: Callable[[Rows], T], columns: Iterable[str] = ()) -> Iterator[T]:
+        """`task(rows)` for each row group with selected zones, in order, computed on several threads.
+
+        If the task reads `columns` that come from launchers, those are looked up for many groups at once.
+        """
+
+        def run(group: int) -> list[T]:
+            rows = self.rows(group)
+            return [task(rows)] if len(rows) else []
+
+        read = {*columns, *(name for test in self._zone_tests for name in test.schema.names)}
+        groups = self.groups.tolist() if self.paths.any() else []
+        if groups and (self._stack_tests or self._query.selection.frames or read & LAUNCH_COLUMNS):
+            groups = self.part.shared(Launches).ahead(groups)
+        for results in ordered_map(run, groups):
+            yield from results
+
+    def _takes_all_paths(self, group: int) -> bool:
+        if self.paths.all():
+            return True
+        first, end = self.part.store.group_bounds("paths")[group : group + 2]
+        return bool(self.paths[self.part.store.array("presence", "path_id")[first:end]].all())
+
+    def _plan_condition(self, condition: Condition) -> None:
+        from zonestore.query.conditions import holds
+
+        if self.part.by_path(condition.column):
+            self.paths &= self._path_mask(condition)
+        else:
+            self._plan(
+                _Test(self._query.schema_of([condition.column]), lambda table: holds(condition, table[0].chunk(0)))
+            )
+
+    def _plan(self, test: _Test) -> None:
+        if all(map(self.part.by_path, test.schema.names)):
+            paths = np.flatnonzero(self.paths)
+            self.paths[paths] = test.holds(self.part.path_table(test.schema, paths))
+        else:
+            self._zone_tests.append(test)
+
+    def _path_mask(self, condition: Condition) -> Mask:
+        from zonestore.query.conditions import holds
+
+        column = self.part.path_column(condition.column)
+        return holds(condition, column.values)[column.codes]
+
+    def _bounds(self, column: str) -> tuple[Ints | int, Ints] | None:
+        """For each row group, what the column's values are at least and at most."""
+        store, placement = self.part.store, self.part.placement
+        if column in ("duration_ns", "self_ns"):
+            return 0, self.longest_ns
+        if column == "id":
+            return store.first_ids[:-1] + placement.first_id, store.first_ids[1:] + placement.first_id - 1
+        if column in ("start_ns", "offset_ns", "end_ns"):
+            shifts = np.array([self.part.shift_ns(n) for n in store.array("groups", "recording").tolist()], np.int64)
+            shifts -= placement.origin_ns if column == "offset_ns" else 0
+            return store.array("groups", "start_ns") + shifts, store.array("groups", "end_ns") + shifts
+        return None
+
+
+def _may_hold(condition: Condition, lowest: Ints | int, highest: Ints) -> Mask:
+    from zonestore.query.conditions import number_in
+
+    possible = np.ones(len(highest), bool)
+    if (number := number_in(condition)) is not None:
+        if condition.operator in ("=", ">", ">="):
+            possible &= highest >= floor(number) + (condition.operator == ">")
+        if condition.operator in ("=", "<", "<="):
+            possible &= lowest <= ceil(number)
+    return possible

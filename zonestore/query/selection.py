@@ -1,0 +1,83 @@
+"""Which zones a query is about. One `Selection` serves every query, export and command."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from zonestore.model.errors import QueryError
+from zonestore.query.part import COUNTED
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of one column.
+
+    The operator is a comparison, `in` (the value is a tuple), `has` (one of a tuple is in a comma-separated list)
+    or `~` (a regular expression).
+    """
+
+    column: str
+    operator: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Frames:
+    first: int
+    last: int
+    set: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each member of each field must hold. `since` and `until` count from the trace's origin."""
+
+    conditions: tuple[Condition, ...] = ()
+    expressions: tuple["pl.Expr", ...] = ()
+    under: tuple[tuple[str, ...], ...] = ()
+    since_ns: tuple[int, ...] = ()
+    until_ns: tuple[int, ...] = ()
+    frames: tuple[Frames, ...] = ()
+
+    def __and__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, f.name) for f in fields(self))
+
+    @property
+    def windowed(self) -> bool:
+        return bool(self.since_ns or self.until_ns or self.frames)
+
+    @property
+    def asks_for_uncounted(self) -> bool:
+        """Whether it names roles or zones, which then count whatever their role."""
+        return any(
+            condition.column == "role" or (condition.column in ("name", "stem") and condition.operator in ("in", "="))
+            for condition in self.conditions
+        ) or any("role" in expression.meta.root_names() for expression in self.expressions)
+
+    def counted(self) -> Self:
+        """The zones that enter a sum across names."""
+        return self if self.asks_for_uncounted else self.having(COUNTED, "in", (True,))
+
+    def having(self, column: str, operator: str, value: Any) -> Self:
+        return self & type(self)((Condition(column, operator, value),))
+
+
+def check_count(what: str, count: object, least: int, most: int | None = None) -> None:
+    """For an argument such as a limit, which the library may be given in any type."""
+    if not isinstance(count, numbers.Integral) or int(count) < least or (most is not None and int(count) > most):
+        reach = "up" if most is None else f"to {most}"
+        raise QueryError(f"{what} must be a whole number from {least} {reach}, not {count!r}")
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """An argument that may be one value, several, or None."""
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

@@ -1,0 +1,124 @@
+"""Call trees: zones merged by the names on their paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.model.zone_event import KINDS, TEXT
+from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.query import _trees
+from zonestore.query.part import Part
+
+# The columns of `CallTree.figures`. Of a node's zones, `OWN` have time of their own, which annotations do not, and
+# `TIMED` have a duration.
+FIGURES = 5
+COUNT, OWN, TIMED, TOTAL_NS, SELF_NS = range(FIGURES)
+
+
+@dataclass(frozen=True)
+class CallTree:
+    """A node's parent is an earlier node, or -1. A node without zones is there only to hold others."""
+
+    parents: Ints
+    name_codes: Ints
+    names: pa.Array
+    # Whose time a node shows. It is the same throughout a root's branch, even in the CPU zones above a kernel.
+    on_gpu: Mask
+    figures: Ints
+
+    @classmethod
+    def without_figures(cls, parents: Ints, name_codes: Ints, names: pa.Array, on_gpu: Mask) -> "CallTree":
+        return cls(parents, name_codes, names, on_gpu, np.zeros((len(parents), FIGURES), np.int64))
+
+    @cached_property
+    def depths(self) -> Ints:
+        return _trees.sum_above(self.parents, np.ones(len(self.parents), np.int64)) - 1
+
+    @cached_property
+    def widths(self) -> Ints:
+        """What a picture makes of each node: the self time in and below it, or in a log the number of calls."""
+        timed = self.figures[:, TIMED].any()
+        return _trees.sum_below(self.parents, self.figures[:, SELF_NS if timed else OWN])
+
+    def shares(self, widths: Ints) -> NDArray[np.float64]:
+        """Each node's part of all that its kind has."""
+        wholes = np.bincount(self.on_gpu, widths * (self.parents < 0), 2)
+        return widths / np.maximum(wholes, 1)[self.on_gpu.view(np.int8)]
+
+    def of_kind(self, kind: str) -> "CallTree":
+        return self.keep(self.on_gpu == (kind == "gpu"))
+
+    @property
+    def kinds(self) -> list[str]:
+        return [KINDS[on_gpu] for on_gpu in np.unique(self.on_gpu).tolist()]
+
+    def keep(self, nodes: Mask) -> "CallTree":
+        """The tree with only these nodes, which must include their ancestors."""
+        numbers = np.append(np.cumsum(nodes, dtype=np.int32) - 1, np.int32(-1))
+        parents = numbers[self.parents[nodes]]
+        return CallTree(parents, self.name_codes[nodes], self.names, self.on_gpu[nodes], self.figures[nodes])
+
+    def table(self) -> pa.Table:
+        """A row for each node that has zones, with its whole path."""
+        nodes = np.flatnonzero(self.figures[:, COUNT])
+        count, _, timed, total, own = self.figures[nodes].T.copy()
+        kinds = pa.array(KINDS, TEXT).take(self.on_gpu[nodes].view(np.int8))
+        times = {"total_ns": to_arrow(total, timed > 0), "self_ns": to_arrow(own, timed > 0)}
+        return pa.table({"path": self.paths(nodes), "count": count} | times | {"kind": kinds})
+
+    def paths(self, nodes: Ints) -> pa.Array:
+        ends = np.cumsum(self.depths[nodes] + 1, dtype=np.int64)
+        steps = _trees.paths_of(self.parents, nodes.astype(np.int64), ends)
+        return pa.LargeListArray.from_arrays(np.append(0, ends), self.names.take(self.name_codes[steps]))
+
+
+def path_tree(part: Part, key: str = "name") -> CallTree:
+    """A node for each path of a part, without figures. It is named by the column `name` or `stem`."""
+    return CallTree.without_figures(part.path_parents, *part.path_column(key), part.path_on_gpu)
+
+
+def merge_trees(trees: Sequence[CallTree]) -> CallTree:
+    """One tree in which each path of names occurs once for each kind, without the branches that have no zones."""
+    trees = [tree.keep(_trees.sum_below(tree.parents, tree.figures[:, COUNT]) > 0) for tree in trees]
+    names = contiguous(pa.chunked_array([tree.names for tree in trees], TEXT)).dictionary_encode()
+    parents, codes = [], []
+    first_node = first_name = 0
+    for tree in trees:
+        parents.append(np.where(tree.parents < 0, -1, tree.parents + first_node))
+        codes.append(to_numpy(names.indices)[tree.name_codes + first_name])
+        first_node, first_name = first_node + len(tree.parents), first_name + len(tree.names)
+    all_parents, all_codes = np.concatenate(parents), np.concatenate(codes)
+    on_gpu = np.concatenate([tree.on_gpu for tree in trees])
+    merged, firsts = _trees.merge_nodes(all_parents, 2 * all_codes + on_gpu)
+    figures = added_up(merged, len(firsts), np.concatenate([tree.figures for tree in trees]))
+    merged_parents = np.append(merged, np.int32(-1))[all_parents[firsts]]
+    return CallTree(merged_parents, all_codes[firsts], names.dictionary, on_gpu[firsts], figures)
+
+
+def added_up(groups: Ints, size: int, figures: Ints) -> Ints:
+    """The sum of the rows of `figures` in each of `size` groups."""
+    sums = np.zeros((figures.shape[1], size), np.int64)
+    for column, values in zip(sums, figures.T, strict=True):
+        np.add.at(column, groups, values)
+    return sums.T
+
+
+def in_reading_order(tree: CallTree) -> CallTree:
+    """The CPU before the GPU, each node before its children, and the widest sibling first."""
+    import pyarrow.compute as pc
+
+    alphabetical = to_numpy(pc.rank(tree.names))[tree.name_codes]
+    siblings = np.lexsort((alphabetical, -tree.widths, tree.on_gpu, tree.parents))
+    sizes = _trees.sum_below(tree.parents, np.ones(len(siblings), np.int64))[siblings]
+    before = np.cumsum(sizes) - sizes
+    # A node's place is its parent's, plus 1, plus the sizes of the siblings before it.
+    steps = np.empty(len(siblings), np.int64)
+    steps[siblings] = 1 + before - before[tree.parents[siblings].searchsorted(tree.parents[siblings])]
+    places = np.append(_trees.sum_above(tree.parents, steps) - 1, -1).astype(np.int32)
+    order = np.argsort(places[:-1])
+    parents = places[tree.parents[order]]
+    return CallTree(parents, tree.name_codes[order], tree.names, tree.on_gpu[order], tree.figures[order])

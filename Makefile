@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema interface bench fuzz
+.PHONY: setup lock lint lint-pages test test-sanitized test-wheel test-oldest demo schema interface bench fuzz
 
 setup: .venv/built
 
@@ -43,6 +43,17 @@ lint: setup $(if $(shell command -v npm),lint-pages)
 test: lint
 	$(BIN)/pytest -n auto
 
+# Needs Linux and GCC. The sanitizer must be loaded first, and finds C++ exceptions only if their library follows it.
+# It sees only memory that comes from malloc. Python frees little at exit, so leaks are not looked for.
+SANITIZED_TESTS := $(addprefix tests/,native formats ingest store query fuzzing test_corpus.py test_schema.py)
+test-sanitized: setup
+	ZONESTORE_SANITIZE=address,undefined CC=gcc $(BIN)/python setup.py --quiet build \
+		--build-base build/sanitized --build-lib build/sanitized/lib
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32 \
+		PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system PYTHONPATH=$(CURDIR)/build/sanitized/lib \
+		$(BIN)/pytest -n auto --capture=sys -o pythonpath='build/sanitized/lib tests .' $(SANITIZED_TESTS)
+
 test-wheel: | $(UV)
 	rm -rf dist
 	$(UV) build --quiet --python '>=3.11'
@@ -74,9 +85,9 @@ interface: setup
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)
 
-# Needs clang. FUZZ takes the seconds for each target, and the targets: FUZZ='--seconds 600 tracy zones'.
+# Needs clang. FUZZ takes options and targets: FUZZ='--runs 5000000 chrome tracy'.
 fuzz: setup
 	$(UV) pip install --quiet --python .venv --group fuzz
-	ZONESTORE_SANITIZE=1 CC=clang $(BIN)/python setup.py --quiet build \
-		--build-base build/sanitized --build-lib build/sanitized/lib
+	ZONESTORE_SANITIZE=address,undefined,fuzzer-no-link CC=clang $(BIN)/python setup.py --quiet build \
+		--build-base build/fuzzing --build-lib build/fuzzing/lib
 	nice -n 19 $(BIN)/python -m fuzz $(FUZZ)

@@ -1,25 +1,26 @@
 """Compiles the byte-level loops: every module named `_name.py` is typed Python for Cython."""
 
 import os
+from multiprocessing import get_start_method
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-# Each loop checks the bounds of what it reads from a file itself.
+# Every index into an array is checked. A loop that walks bytes through a pointer checks its own bounds.
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": True,
     "wraparound": False,
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
+    "show_performance_hints": False,
 }
 
-# `make fuzz` builds with clang, and with this set, into a folder of its own. Without optimising it compiles several
-# times faster, and a fuzzer spends its time in the libraries around these loops.
-if os.environ.get("ZONESTORE_SANITIZE"):
-    FLAGS = ["-O0", "-g1", "-fwrapv", "-fsanitize=address,undefined,fuzzer-no-link", "-fno-sanitize-recover=all"]
+# The sanitizers of `make test-sanitized` and `make fuzz`, which each build into a folder of their own.
+if sanitizers := os.environ.get("ZONESTORE_SANITIZE"):
+    FLAGS = ["-O1", "-g1", "-fwrapv", "-DZONESTORE_SANITIZE", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
 else:
     FLAGS = [] if os.name == "nt" else ["-O2", "-g0", "-fwrapv"]
 
@@ -42,6 +43,8 @@ setup(
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SHARED,
         quiet=True,
+        # Its workers are forked. Elsewhere they would run this script again.
+        nthreads=os.cpu_count() if get_start_method() == "fork" else 0,
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -10,12 +10,14 @@ from pathlib import Path
 import atheris
 
 from fuzz.edits import EDIT, MOST_EDITS
-from fuzz.targets import ROOT, TARGETS
+from fuzz.parsers import PARSERS
+from fuzz.seeds import ROOT
+from fuzz.targets import TARGETS
 
-_BUILD = ROOT / "build" / "sanitized" / "lib"
+_BUILD = ROOT / "build" / "fuzzing" / "lib"
 _RESULTS = ROOT / "build" / "fuzz"
 _HANG_S = 120
-_MOST_BYTES = {"zones": 1 + MOST_EDITS * EDIT.size, "tracy": 1 << 17, "tracy-blocks": 1 << 15}
+_MOST_BYTES = {"open-zones": 1 + MOST_EDITS * EDIT.size, "open-tracy": 1 << 17, "open-tracy-blocks": 1 << 15}
 _MOST_ALLOCATED_MB = 512
 _MOST_RESIDENT_MB = 3072
 
@@ -23,32 +25,33 @@ _MOST_RESIDENT_MB = 3072
 def main() -> int:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: all of {', '.join(TARGETS)}")
-    parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target that opens a file")
+    parser.add_argument("--runs", type=int, default=1_000_000, help="executions of each parser")
     arguments = parser.parse_args()
     if unknown := set(arguments.targets) - set(TARGETS):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
     if not _BUILD.is_dir():
         parser.error("the sanitized build is missing; run `make fuzz`")
-    outcomes = [_fuzz(name, arguments.seconds) for name in arguments.targets or TARGETS]
+    outcomes = [_fuzz(name, arguments.runs, arguments.seconds) for name in arguments.targets or TARGETS]
     return 0 if all(outcomes) else 1
 
 
-def _fuzz(name: str, seconds: int) -> bool:
+def _fuzz(name: str, runs: int, seconds: int) -> bool:
     folder = _RESULTS / name
     for part in ("corpus", "findings", "scratch"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(TARGETS[name].seeds()):
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
     options = [
-        f"-max_total_time={seconds}",
+        f"-runs={runs}" if name in PARSERS else f"-max_total_time={seconds}",
         f"-timeout={_HANG_S}",
         f"-malloc_limit_mb={_MOST_ALLOCATED_MB}",
         f"-rss_limit_mb={_MOST_RESIDENT_MB}",
         f"-artifact_prefix={folder / 'findings'}/",
         f"-report_slow_units={_HANG_S}",
-        f"-max_len={_MOST_BYTES.get(name, 1 << 14)}",
+        f"-max_len={_MOST_BYTES.get(name, 1 << 12 if name in PARSERS else 1 << 14)}",
         "-len_control=0",
-        "-mutate_depth=2",
+        f"-mutate_depth={5 if name in PARSERS else 2}",
         "-print_final_stats=1",
     ]
     before = os.times()
@@ -57,9 +60,9 @@ def _fuzz(name: str, seconds: int) -> bool:
         status = subprocess.run(command, env=_environment(folder), stdout=log, stderr=log).returncode
     after = os.times()
     cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    runs = re.findall(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes()) or [0]
+    executed = re.findall(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes()) or [0]
     findings = [path for path in sorted((folder / "findings").iterdir()) if not path.suffix]
-    print(f"{name}: {int(runs[-1]):,} executions, {cpu_s:.0f} CPU s, {len(findings)} findings", flush=True)
+    print(f"{name}: {int(executed[-1]):,} executions, {cpu_s:.0f} CPU s, {len(findings)} findings", flush=True)
     for path in [*findings, *([folder / "log"] if status else [])]:
         print(f"  {path.relative_to(ROOT)}", flush=True)
     return not findings and not status

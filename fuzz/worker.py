@@ -21,17 +21,20 @@ def main(name: str, folder: Path, options: list[str]) -> None:
         from fuzz.targets import TARGETS
 
         logging.disable()
-        target = TARGETS[name]
+        target, ignored = TARGETS[name], []
+        # A compiled function that cannot raise hands its exception to this hook.
+        sys.unraisablehook = lambda unraisable: ignored.append(unraisable.exc_value)
 
         def run(data: bytes) -> None:
             try:
-                target.run(data, folder / "scratch")
+                target.run(data)
+                if ignored:
+                    raise ignored.pop()
             except BaseException as error:  # A panic in polars is no `Exception`.
                 _save(error, data, folder / "findings")
 
-        atheris.Setup(
-            [name, str(folder / "corpus"), *options], run, custom_mutator=None if name == "zones" else _mutate
-        )
+        mutator = _mutate if name.startswith("open-") and name != "open-zones" else None
+        atheris.Setup([name, str(folder / "corpus"), *options], run, custom_mutator=mutator)
         atheris.Fuzz()
 
 

@@ -5,15 +5,22 @@ import random
 import pytest
 
 from fuzz.edits import EDIT
+from fuzz.imports import IMPORTS
 from fuzz.mutations import mutated
-from fuzz.targets import TARGETS
-
-RUNS = 60
+from fuzz.parsers import PARSERS
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_a_mutated_sample_gives_a_result_or_a_refusal(tmp_path, name):
-    target, rng = TARGETS[name], random.Random(name)
+@pytest.mark.parametrize("name", PARSERS)
+def test_a_parser_takes_mutated_samples(name):
+    parser, rng = PARSERS[name], random.Random(name)
+    seeds = parser.seeds()
+    for _ in range(1000):
+        parser.run(mutated(rng.choice(seeds), rng))
+
+
+@pytest.mark.parametrize("name", IMPORTS)
+def test_a_mutated_file_gives_a_result_or_a_refusal(name):
+    target, rng = IMPORTS[name], random.Random(name)
     seeds = target.seeds()
-    for _ in range(RUNS // 4 if name in ("zones", "packed-args") else RUNS):
-        target.run(rng.randbytes(1 + EDIT.size) if name == "zones" else mutated(rng.choice(seeds), rng), tmp_path)
+    for _ in range(15 if name in ("open-zones", "open-packed-args") else 60):
+        target.run(rng.randbytes(1 + EDIT.size) if name == "open-zones" else mutated(rng.choice(seeds), rng))

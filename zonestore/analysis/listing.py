@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.merging import merged
 from zonestore.analysis.search import Sort, lowest_keys, search_schema, sort_keys
 from zonestore.native.arrays import contiguous, run_starts, to_numpy
 from zonestore.query.dataset import MOST_PARTS_KEPT, Dataset
@@ -16,9 +15,10 @@ from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 from zonestore.query.zones import stacks
 from zonestore.runtime.pool import ordered_map
+from zonestore.runtime.sort import Block, Order, Sizes, merged
 from zonestore.store.tables import SHARED_EXTENSIONS
 
-_BATCH_ROWS = 1 << 17
+_SIZES = Sizes(run_bytes=12 << 20, block_rows=1 << 12)
 
 
 class Listing:
@@ -52,8 +52,9 @@ class Listing:
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         groups = sorted(group for number in range(len(self._dataset.parts)) for group in self._groups(number))
         tables = ordered_map(self._read, ((self._scan(number), group) for _, number, group in groups))
-        for table in merged([floor for floor, _, _ in groups], tables):
-            for batch in table.to_batches(_BATCH_ROWS):
+        blocks = [Block(floor, tables.__next__) for floor, _, _ in groups]
+        for table in merged(blocks, Order("sort key", "id"), _SIZES):
+            for batch in table.to_batches():
                 if len(batch):
                     self.count += len(batch)
                     yield self._completed(batch)

@@ -89,7 +89,7 @@ def _of_scan(scan: Scan, keys: pa.Schema) -> Summary:
 
     pieces: list[Summary] = []
     for distinct, totals in key_totals(scan, keys):
-        pieces.append(Summary(distinct, pa.table(totals.columns() | {"idle_ns": 0 * totals.timed})))
+        pieces.append(Summary(distinct, pa.table(totals.columns() | {"idle_ns": 0 * totals["timed"]})))
         sizes = [len(piece.keys) for piece in pieces]
         if len(pieces) > _PIECES_BEFORE_MERGING and sum(sizes) > 2 * sizes[0]:
             pieces = [merge_summaries(pieces)]

@@ -118,7 +118,9 @@ class Spreader:
 
     most_levels: int32_t
     endless_last: cython.bint
-    paths: list  # type: ignore[type-arg]
+    path_lanes: Any
+    path_depths: Any
+    path_holds: Any
     stack: Buffer
     free_times: FreeTimes
     sublane_lanes: Buffer
@@ -126,8 +128,8 @@ class Spreader:
     first_of_lane: int32_t
 
     def __init__(self, export: Export, most_levels: int = INT32_MAX, *, endless_last: bool = False) -> None:
-        self.paths = [to_numpy(export.paths[name]) for name in ("lane_id", "depth")]
-        self.paths.append(holding_paths(export).view(np.uint8))
+        self.path_lanes, self.path_depths = to_numpy(export.paths["lane_id"]), to_numpy(export.paths["depth"])
+        self.path_holds = holding_paths(export).view(np.uint8)
         self.stack, self.sublane_lanes, self.free_times = Buffer(), Buffer(), FreeTimes()
         self.most_levels, self.endless_last, self.lane = most_levels, endless_last, -1
 
@@ -139,14 +141,12 @@ class Spreader:
         Sublanes are numbered as they are first used. A zone with `NO_START` is passed over, and gets -1. One with a
         negative duration never ends.
         """
-        of_zones = [column.take(paths) for column in self.paths]
-        lanes: cython.const[int32_t][::1] = of_zones[0]
-        depths: cython.const[int32_t][::1] = of_zones[1]
-        holds: cython.const[uint8_t][::1] = of_zones[2]
+        lanes: cython.const[int32_t][::1] = self.path_lanes.take(paths)
+        depths: cython.const[int32_t][::1] = self.path_depths.take(paths)
+        holds: cython.const[uint8_t][::1] = self.path_holds.take(paths)
         gives_way: uint8_t[::1] = giving_way(depths, holds, starts_ns, durations_ns)
-        arrays = np.full(len(paths), -1, np.int32), np.empty(len(paths), np.int32)
-        sublanes: int32_t[::1] = arrays[0]
-        heights: int32_t[::1] = arrays[1]
+        sublanes: int32_t[::1] = np.full(len(paths), -1, np.int32)
+        heights: int32_t[::1] = np.empty(len(paths), np.int32)
         row: int64_t
         with cython.nogil:
             for row in range(lanes.shape[0]):
@@ -164,10 +164,13 @@ class Spreader:
                 heights[row] = self.stack.size // cython.sizeof(Open)
                 if start_ns != NO_START:
                     end_ns: int64_t = NEVER if durations_ns[row] < 0 else start_ns + durations_ns[row]
-                    sublanes[row] = self.open(Open(start_ns, end_ns, start_ns, 0, depths[row], 0), gives_way[row])
+                    zone: Open = Open(
+                        start_ns=start_ns, end_ns=end_ns, free_ns=start_ns, sublane=0, depth=depths[row], level=0
+                    )
+                    sublanes[row] = self.open(zone, gives_way[row])
                     if not holds[row]:
                         self.close()
-        return arrays
+        return sublanes.base, heights.base
 
     def lanes(self) -> Any:
         """The lane of each sublane."""

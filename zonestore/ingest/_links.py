@@ -77,15 +77,16 @@ def innermost(
 
 
 def narrowed(starts: cython.const[int64_t][::1], durations: cython.const[int64_t][::1]) -> Any:
-    """Two rows of 32-bit numbers: each start less the one before, and the durations. None if one does not fit."""
-    array = np.empty((2, starts.shape[0]), np.int32)
-    narrow: int32_t[:, ::1] = array
+    """As 32-bit numbers: each start less the one before, and the durations. None if one does not fit."""
+    steps: int32_t[::1] = np.empty(starts.shape[0], np.int32)
+    lengths: int32_t[::1] = np.empty(starts.shape[0], np.int32)
     before: int64_t = starts[0]
-    lost: int64_t = 0
+    lost_bits: int64_t = 0
     row: int64_t
     with cython.nogil:
         for row in range(starts.shape[0]):
-            narrow[0, row], narrow[1, row] = starts[row] - before, durations[row]
-            lost |= (narrow[0, row] ^ (starts[row] - before)) | (narrow[1, row] ^ durations[row])
-            before = starts[row]
-    return None if lost else array
+            step: int64_t = starts[row] - before
+            duration: int64_t = durations[row]
+            steps[row], lengths[row], before = step, duration, starts[row]
+            lost_bits |= (cython.cast(int32_t, step) ^ step) | (cython.cast(int32_t, duration) ^ duration)
+    return None if lost_bits else [steps.base, lengths.base]

@@ -16,6 +16,12 @@ LOST = cython.declare(int64_t, times.LOST)
 DETACHED = cython.declare(int8_t, Nesting.DETACHED)
 CONTAINED = cython.declare(int8_t, Nesting.CONTAINED)
 
+Open = cython.struct(start=int64_t, end=int64_t, label=int64_t)
+OPEN_ZONE = np.dtype([(name, "i8") for name in ("start_ns", "end_ns", "label")])
+# A zone that partly overlaps an earlier one, and how far an edge would have to move for the two to nest.
+Crossing = cython.struct(row=int64_t, by_ns=int64_t, earlier_label=int64_t)
+CROSSING = np.dtype([(name, "i8") for name in ("row", "by_ns", "earlier_label")])
+
 
 def pair(
     stacks: cython.const[int64_t][::1],
@@ -28,9 +34,8 @@ def pair(
     number, or -1 for none.
     """
     size: int64_t = stacks.shape[0]
-    arrays = np.full(size, -1, np.int64), np.zeros(size, np.int32)
-    partners: int64_t[::1] = arrays[0]
-    depths: int32_t[::1] = arrays[1]
+    partners: int64_t[::1] = np.full(size, -1, np.int64)
+    depths: int32_t[::1] = np.zeros(size, np.int32)
     # Open begins are chained twice: all of them, and those of each match. Closed ones are skipped when met.
     below: int64_t[::1] = np.empty(size, np.int64)
     below_same: int64_t[::1] = np.empty(size, np.int64)
@@ -61,16 +66,15 @@ def pair(
                 height -= 1
                 while top >= 0 and partners[top] >= 0:
                     top = below[top]
-    return arrays
+    return partners.base, depths.base
 
 
 def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::1]) -> tuple[Any, Any, Any]:
     """Each row's place in call order, its depth and its root. The place is -1 for a row that leads to no root."""
     size: int64_t = parents.shape[0]
-    arrays = np.full(size, -1, np.int64), np.zeros(size, np.int32), np.zeros(size, np.int64)
-    places: int64_t[::1] = arrays[0]
-    depths: int32_t[::1] = arrays[1]
-    roots: int64_t[::1] = arrays[2]
+    places: int64_t[::1] = np.full(size, -1, np.int64)
+    depths: int32_t[::1] = np.zeros(size, np.int32)
+    roots: int64_t[::1] = np.zeros(size, np.int64)
     # The last is the first root.
     first_child: int64_t[::1] = np.full(size + 1, -1, np.int64)
     next_sibling: int64_t[::1] = np.empty(size, np.int64)
@@ -89,7 +93,7 @@ def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::
             while following < 0 <= row:
                 following, row = next_sibling[row], parents[row]
             row = following
-    return arrays
+    return places.base, depths.base, roots.base
 
 
 @cython.final
@@ -97,12 +101,12 @@ def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::
 class Nester:
     """Gives depths to zones that are sorted by lane and start, one batch after another."""
 
-    stack: int64_t[:, ::1]  # start, end and label of each open zone
+    stack: Open[::1]
     height: int64_t
     lane: int32_t
 
     def __cinit__(self) -> None:
-        self.stack = np.empty((0, 3), np.int64)
+        self.stack = np.empty(0, OPEN_ZONE)
         self.lane = -1
 
     def nest(
@@ -115,18 +119,13 @@ class Nester:
         nesting: cython.const[int8_t][::1],
         leaf_labels: cython.const[uint8_t][::1],
     ) -> tuple[Any, Any]:
-        """The depths, and a row for each earlier zone that one partly overlaps.
-
-        That is the later zone's row, how far an edge would have to move for the two to nest, and the earlier's label.
-        """
+        """The depths, and a `CROSSING` for each earlier zone that one partly overlaps."""
         size: int64_t = lanes.shape[0]
         if self.height + size > self.stack.shape[0]:
-            self.stack = np.concatenate([self.stack[: self.height], np.empty((2 * size, 3), np.int64)])
-        array = np.zeros(size, np.int32)
-        depths: int32_t[::1] = array
+            self.stack = np.concatenate([self.stack.base[: self.height], np.empty(2 * size, OPEN_ZONE)])
+        depths: int32_t[::1] = np.zeros(size, np.int32)
         # Each zone leaves the stack once. Pages that no row reaches take no memory.
-        found = np.empty((self.height + size, 3), np.int64)
-        overlaps: int64_t[:, ::1] = found
+        crossings: Crossing[::1] = np.empty(self.height + size, CROSSING)
         count: int64_t = 0
         row: int64_t
         depth: int64_t
@@ -141,23 +140,22 @@ class Nester:
                     continue
                 if nesting[self.lane] == CONTAINED:
                     # A zone that only touches the one before is its sibling, unless both are the same instant.
-                    while self.height and self.stack[self.height - 1, 1] <= start:
-                        if self.stack[self.height - 1, 0] == end:
+                    while self.height and self.stack[self.height - 1].end <= start:
+                        if self.stack[self.height - 1].start == end:
                             break
                         self.height -= 1
                     depth = self.height
-                    while depth and self.stack[depth - 1, 1] < end:
+                    while depth and self.stack[depth - 1].end < end:
                         depth -= 1
                         if holds and end != LATEST:
-                            other_start: int64_t = self.stack[depth, 0]
-                            other_end: int64_t = self.stack[depth, 1]
-                            overlaps[count, 0], overlaps[count, 2] = row, self.stack[depth, 2]
-                            overlaps[count, 1] = min(start - other_start, other_end - start, end - other_end)
+                            other: Open = self.stack[depth]
+                            by_ns: int64_t = min(start - other.start, other.end - start, end - other.end)
+                            crossings[count] = Crossing(row=row, by_ns=by_ns, earlier_label=other.label)
                             count += 1
                 else:
                     depth = min(max(stated[row], 0), self.height)
                 depths[row] = depth
                 if holds:
-                    self.stack[depth, 0], self.stack[depth, 1], self.stack[depth, 2] = start, end, labels[row]
+                    self.stack[depth] = Open(start=start, end=end, label=labels[row])
                     self.height = depth + 1
-        return array, found[:count]
+        return depths.base, crossings.base[:count]

@@ -12,10 +12,10 @@ from zonestore.ingest.layout import Layout
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import Linker
 from zonestore.ingest.report import Report
-from zonestore.ingest.sorter import concat
 from zonestore.model.times import NO_START, UNTIMED
 from zonestore.model.warnings import Problem
 from zonestore.native.arrays import Ints, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.runtime.sort import concat
 from zonestore.store.writer import Catalogue, RowGroup, StoreWriter
 
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")

@@ -15,12 +15,12 @@ from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.links import ANY_LANE
 from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
-from zonestore.ingest.sorter import Sorter
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
 from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import GPU, LOG, TEXT, Kind, undocumented
+from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, to_numpy
 from zonestore.store import tables
 from zonestore.store.writer import Catalogue, StoreWriter
@@ -43,7 +43,6 @@ _BATCH_TYPES = {
     "match": pa.int32(),
     TREE_KEY: pa.int64(),
 }
-_GOLDEN = np.int64(-0x61C8864680B583EB)
 _FLOW_EVENTS = pa.schema(
     {"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64()}
     | dict.fromkeys(("is_finish", "is_step", "binds_to_next"), pa.bool_())
@@ -94,9 +93,9 @@ class Ingest:
         self._labels = [undocumented(tables.LABELS).empty_table()]
         self._label_count = 0
         self._extensions: dict[str, pa.DataType] = {}
-        self._zones = Sorter("lane", self.budget)
-        self._edges = Sorter("stack", self.budget)
-        self._keyed = Sorter(TREE_KEY, self.budget)
+        self._zones = self.budget.sorter("lane")
+        self._edges = self.budget.sorter("stack")
+        self._keyed = self.budget.sorter(TREE_KEY)
         self._added = 0
         self._frames = [undocumented(tables.FRAMES).empty_table()]
         self._flow_events = [_FLOW_EVENTS.empty_table()]
@@ -340,7 +339,7 @@ class Ingest:
         zones = checked_times(zones, self.report)
         if TREE_KEY in zones.column_names:
             # A tree cannot span lanes.
-            keys = to_numpy(zones[TREE_KEY]) + to_numpy(zones["lane"]) * _GOLDEN
+            keys = hash_rows(to_numpy(zones["lane"]), to_numpy(zones[TREE_KEY]))
             keyed, zones = to_numpy(zones[TREE_KEY].is_valid()), zones.drop_columns(TREE_KEY)
             self._keyed.add(zones.append_column(TREE_KEY, pa.array(keys)).filter(keyed))
             zones = zones.filter(~keyed)

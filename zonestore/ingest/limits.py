@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from zonestore.runtime.sort import Order, Sizes, Sorter
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -13,6 +15,10 @@ class Budget:
     block_rows: int = 1 << 14
     # What links are looked up in stays in memory up to this size.
     link_bytes: int = 8 << 20
+
+    def sorter(self, key: str) -> Sorter:
+        """Orders rows by a key column, then by `start_ns`, then by `order`."""
+        return Sorter(Order(key, "start_ns", "order"), Sizes(self.sort_bytes, self.block_rows, self.group_rows))
 
 
 DEFAULT = Budget()

@@ -85,7 +85,7 @@ class Linker:
         bounds = [*run_starts(lanes).tolist(), len(lanes)]
         runs = [(int(lanes[first]), first, end) for first, end in pairwise(bounds)]
         narrow = _links.narrowed(starts, durations)
-        table = pa.table([starts, durations] if narrow is None else list(narrow), ["start_ns", "duration_ns"])
+        table = pa.table([starts, durations] if narrow is None else narrow, ["start_ns", "duration_ns"])
         base_ns = None if narrow is None else int(starts[0])
         self._timelines.append(_Timeline(first_id, *span, runs, self._spill.put(table), base_ns))
 

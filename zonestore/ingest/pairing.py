@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from zonestore.ingest import _nesting
 from zonestore.ingest.report import Report
-from zonestore.ingest.sorter import concat
 from zonestore.model.times import OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, contiguous, to_arrow, to_numpy
+from zonestore.runtime.sort import concat
 
 _EDGE_COLUMNS = ("stack", "is_end", "match", "depth")
 _FROM_BEGIN = ("lane", "label", "start_ns", "order")

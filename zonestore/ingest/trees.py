@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise, starmap
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,12 @@ import pyarrow as pa
 from zonestore.ingest import _nesting
 from zonestore.ingest.layout import Lane, Layout, Nesting
 from zonestore.ingest.report import Report
-from zonestore.ingest.sorter import Sorter
 from zonestore.model import conventions
 from zonestore.model.times import LATEST, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.runtime.notes import note
+from zonestore.runtime.sort import Sorter
 
 TREE_KEY = "tree key"
 # Bazel writes one zone for many short ones, across whatever lay between them.
@@ -66,8 +67,8 @@ class Trees:
         nester, deepest = _nesting.Nester(), np.zeros(len(self._lanes), np.int64)
         for batch in zones.sorted(presumed, self._outer_first):
             lanes = to_numpy(batch["lane"])
-            rows, crossings_ns, _ = self._nest(nester, batch, lanes, self._nesting)[1].T
-            np.maximum.at(deepest, lanes[rows], crossings_ns)
+            _, crossings = self._nest(nester, batch, lanes, self._nesting)
+            np.maximum.at(deepest, lanes[crossings["row"]], crossings["by_ns"])
         crossed = [lane for lane in self._lanes if lane.precision_ns and deepest[lane.id] > lane.precision_ns]
         for lane in crossed:
             lane.nesting = Nesting.DETACHED
@@ -86,13 +87,13 @@ class Trees:
             if "own start" in batch.column_names:
                 own = batch["own start"].fill_null(batch["start_ns"])
                 batch = batch.set_column(batch.column_names.index("start_ns"), "start_ns", own)
-            depths, overlaps = self._nest(nester, batch, to_numpy(batch["lane"]), self._nesting)
-            if len(overlaps):
-                self._report_overlaps(batch, overlaps[:, 0], overlaps[:, 2])
+            depths, crossings = self._nest(nester, batch, to_numpy(batch["lane"]), self._nesting)
+            if len(crossings):
+                self._report_overlaps(batch, crossings["row"], crossings["earlier_label"])
             kept = [name for name in batch.column_names if name not in ("own start", "depth")]
             yield batch.select(kept).append_column("depth", pa.array(depths))
 
-    def _nest(self, nester: _nesting.Nester, zones: pa.Table, lanes: Ints, nesting: Ints) -> tuple[Ints, Ints]:
+    def _nest(self, nester: _nesting.Nester, zones: pa.Table, lanes: Ints, nesting: Ints) -> tuple[Ints, Any]:
         labels, starts, durations = (to_numpy(zones[name]) for name in ("label", "start_ns", "duration_ns"))
         if labels.min() < 0 or labels.max() >= len(self._leaf):
             raise RuntimeError("a zone has a label that was never added")

@@ -1,18 +1,40 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
+# Under AddressSanitizer, a buffer's spare room counts as out of bounds until it is handed out.
+cdef extern from *:
+    """
+    #ifdef ZONESTORE_SANITIZE
+    #include <sanitizer/asan_interface.h>
+    #else
+    #define ASAN_POISON_MEMORY_REGION(first, size)
+    #define ASAN_UNPOISON_MEMORY_REGION(first, size)
+    #endif
+    """
+    void forbid "ASAN_POISON_MEMORY_REGION" (void* first, size_t size) noexcept nogil
+    void allow "ASAN_UNPOISON_MEMORY_REGION" (void* first, size_t size) noexcept nogil
+
+
 cdef class Buffer:
     cdef uint8_t* data
     cdef readonly int64_t size
     cdef int64_t room
 
+    cdef int grow(self, int64_t size) except -1 nogil
     cdef uint8_t* extend(self, int64_t size) except NULL nogil
     cdef int append(self, const void* data, int64_t size) except -1 nogil
     cdef int append_byte(self, uint8_t value) except -1 nogil
     cdef int append_int32(self, int32_t value) except -1 nogil
     cdef int append_int64(self, int64_t value) except -1 nogil
     cdef int append_decimal(self, int64_t value) except -1 nogil
-    cdef int append_json_string(self, const uint8_t* text, int64_t size) except -1 nogil
+
+
+# Room for `size` more bytes, which the caller may fill and then add to the size. It lasts until the buffer grows.
+cdef inline uint8_t* reserve(Buffer buffer, int64_t size) except NULL nogil:
+    if <uint64_t>size >= <uint64_t>(buffer.room - buffer.size):
+        buffer.grow(size)
+    allow(buffer.data + buffer.size, size)
+    return buffer.data + buffer.size
 
 
 cdef class Texts:
@@ -20,6 +42,14 @@ cdef class Texts:
     cdef Buffer ends
 
     cdef int end_row(self) except -1 nogil
+
+
+cdef class TextView:
+    cdef const int64_t[::1] ends
+    cdef const uint8_t[::1] data
+
+    cdef const uint8_t* text(self, int64_t row) except NULL nogil
+    cdef int64_t size(self, int64_t row) except -1 nogil
 
 
 cdef class Interner:

@@ -1,5 +1,6 @@
-# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type"
-"""Columns that compiled readers fill without the GIL. `_buffers.pxd` declares them for other modules."""
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
+# ruff: noqa: F821
+"""Columns that compiled code fills and reads without the GIL. `_buffers.pxd` declares them for other modules."""
 
 from typing import Any
 
@@ -9,10 +10,11 @@ import pyarrow as pa
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.zonestore.native._hashing import mixed_text
 
-GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+from zonestore.native.arrays import contiguous
+
 LOW_HALF = cython.declare(uint64_t, 0xFFFFFFFF)
-HEX = cython.declare(cython.p_char, b"0123456789abcdef")
 
 
 class Buffer:
@@ -21,16 +23,23 @@ class Buffer:
     def __dealloc__(self) -> None:
         free(self.data)
 
+    def grow(self, size: int64_t) -> cython.int:
+        if size < 0:
+            raise ValueError("a buffer cannot grow by a negative size")
+        room: int64_t = 2 * (self.size + size) + 64
+        allow(self.data, self.room)
+        data: cython.p_void = realloc(self.data, room)
+        if not data:
+            raise MemoryError
+        self.data, self.room = cython.cast(cython.pointer[uint8_t], data), room
+        forbid(self.data + self.size, room - self.size)
+        return 0
+
     def extend(self, size: int64_t) -> cython.pointer[uint8_t]:
         """Adds `size` bytes for the caller to fill. The pointer lasts until the buffer grows again."""
-        if self.size + size >= self.room:
-            room: int64_t = 2 * (self.size + size) + 64
-            data: cython.p_void = realloc(self.data, room)
-            if not data:
-                raise MemoryError
-            self.data, self.room = cython.cast(cython.pointer[uint8_t], data), room
+        added: cython.pointer[uint8_t] = reserve(self, size)
         self.size += size
-        return self.data + self.size - size
+        return added
 
     def append(self, data: cython.pointer[cython.const[cython.void]], size: int64_t) -> cython.int:
         if size:
@@ -62,29 +71,10 @@ class Buffer:
             rest //= 10
         return Buffer.append(self, cython.address(digits[first]), 20 - first)
 
-    def append_json_string(self, text: cython.pointer[cython.const[uint8_t]], size: int64_t) -> cython.int:
-        """Adds text in quotes, escaped. Bytes that are not UTF-8 pass through, for `Ingest.text` to replace."""
-        out: cython.pointer[uint8_t] = Buffer.extend(self, 6 * size + 2)
-        at: int64_t
-        out[0] = ord('"')
-        out += 1
-        for at in range(size):
-            if text[at] < ord(" "):
-                memcpy(out, b"\\u00", 4)
-                out[4], out[5] = HEX[text[at] >> 4], HEX[text[at] & 15]
-                out += 6
-                continue
-            if text[at] == ord('"') or text[at] == ord("\\"):
-                out[0] = ord("\\")
-                out += 1
-            out[0] = text[at]
-            out += 1
-        out[0] = ord('"')
-        self.size = out + 1 - self.data
-        return 0
-
     def copy(self, dtype: Any, first_byte: int64_t = 0) -> Any:
         """The contents as a numpy array, which may be of a structured type."""
+        if not 0 <= first_byte <= self.size:
+            raise IndexError(first_byte)
         memory: uint8_t[::1] = np.frombuffer(pa.allocate_buffer(self.size - first_byte), np.uint8)
         if self.size > first_byte:
             with cython.nogil:
@@ -96,6 +86,14 @@ class Buffer:
         array = self.copy(dtype)
         self.size = 0
         return array
+
+    def detach(self, dtype: Any) -> Any:
+        """As `take`, but the array gets the memory itself. That spares a copy where the buffer is done with."""
+        owner: Buffer = Buffer()
+        reserve(self, 0)
+        owner.data, owner.room, owner.size = self.data, self.room, self.size
+        self.data, self.room, self.size = cython.NULL, 0, 0
+        return np.frombuffer(pa.foreign_buffer(cython.cast(cython.size_t, owner.data), owner.size, owner), dtype)
 
 
 class Texts:
@@ -122,25 +120,25 @@ class Texts:
         return array
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def hash_of(text: cython.pointer[cython.const[uint8_t]], size: int64_t) -> uint64_t:
-    mixed: uint64_t = size
-    word: uint64_t = 0
-    while size >= 8:
-        memcpy(cython.address(word), text, 8)
-        mixed = (mixed ^ word) * GOLDEN
-        mixed ^= mixed >> 29
-        text += 8
-        size -= 8
-    word = 0
-    while size:
-        size -= 1
-        word = word << 8 | text[size]
-    mixed = (mixed ^ word) * GOLDEN
-    return ((mixed ^ (mixed >> 32)) * GOLDEN) >> 32
+class TextView:
+    """Reads an Arrow array of large strings or large binary values. A null reads as empty."""
+
+    def __init__(self, texts: Any) -> None:
+        if texts.type not in (pa.large_string(), pa.large_binary()):
+            raise TypeError(f"{texts.type} has no 64-bit offsets")
+        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)))
+        _, ends, data = texts.buffers()
+        self.ends = np.frombuffer(ends or bytes(8), np.int64, len(texts) + 1, 8 * texts.offset)
+        self.data = np.frombuffer(data or b"\0", np.uint8)
+
+    def __len__(self) -> int:
+        return self.ends.shape[0] - 1
+
+    def text(self, row: int64_t) -> cython.p_const_uchar:
+        return cython.address(self.data[0]) + self.ends[row]
+
+    def size(self, row: int64_t) -> int64_t:
+        return self.ends[row + 1] - self.ends[row]
 
 
 class Interner:
@@ -156,7 +154,7 @@ class Interner:
 
     def intern(self, text: cython.pointer[cython.const[cython.void]], size: int64_t) -> int32_t:
         # A bucket holds a text's hash in its high half and its number plus 1 in the low half.
-        hashed: uint64_t = hash_of(cython.cast(cython.p_uchar, text), size)
+        hashed: uint64_t = mixed_text(0, cython.cast(cython.p_uchar, text), size) >> 32
         ends: cython.pointer[int64_t] = cython.cast(cython.pointer[int64_t], self.texts.ends.data)
         at: uint64_t = hashed & self.mask
         while self.buckets[at]:

@@ -5,39 +5,35 @@ another of the same row, nor for a moment that another of the row and of its thr
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.native.arrays import Ints, Mask, group_rows
-from zonestore.query import _trees
+from zonestore.query import _totals, _trees
 from zonestore.query.part import Part
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 
-# `sum_ns` is the plain sum of the zones' own durations, which no window clips.
-_SUMS = ("count", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns")
+_INDEXED = ("count", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns", "self_squares")
 
 
 class Totals:
-    """The figures of some groups of zones. Times are 0 for zones without a duration."""
+    """The figures of some groups of zones, by the names in `_totals.SUMS`. Times are 0 for zones without a duration."""
 
     def __init__(self, groups: int) -> None:
-        self._sums = np.zeros((groups, len(_SUMS)), np.int64)
-        self.self_squares = np.zeros(groups)
-        # The zones with a duration.
-        self.timed = np.zeros(groups, np.int64)
+        self._sums = np.zeros(groups, _totals.SUMS)
 
-    def __getitem__(self, figure: str) -> Ints:
-        return self._sums[:, _SUMS.index(figure)]
+    def __getitem__(self, figure: str) -> NDArray[Any]:
+        return self._sums[figure]
 
     def add(self, groups: Ints, durations_ns: Ints, totals_ns: Ints, selves_ns: Ints) -> None:
-        _trees.add_up(groups, durations_ns, totals_ns, selves_ns, self._sums, self.timed, self.self_squares)
+        _totals.add_up(groups, durations_ns, totals_ns, selves_ns, self._sums)
 
     def columns(self, rows: Ints | slice = slice(None)) -> dict[str, NDArray[np.generic]]:
-        sums = {name: self[name][rows] for name in _SUMS}
-        return {**sums, "timed": self.timed[rows], "self_squares": self.self_squares[rows]}
+        return {name: self[name][rows] for name in (*_INDEXED, "timed")}
 
 
 def path_totals(scan: Scan, row_of_path: Ints | None = None) -> Totals:
@@ -47,10 +43,9 @@ def path_totals(scan: Scan, row_of_path: Ints | None = None) -> Totals:
     """
     part, store = scan.part, scan.part.store
     totals, whole = Totals(len(scan.paths)), scan.paths & ~scan.undecided
-    for name in _SUMS:
+    for name in _INDEXED:
         totals[name][:] = store.array("totals", name.replace("sum", "total")) * whole
-    totals.self_squares[:] = store.array("totals", "self_squares") * whole
-    totals.timed[:] = totals["count"] * part.path_timed
+    totals["timed"][:] = totals["count"] * part.path_timed
     rest = scan.only(scan.undecided)
     if row_of_path is None:
         for zones in rest.map(lambda rows: (rows.paths, rows.durations_ns, *rows.clipped_ns)):
@@ -124,7 +119,7 @@ class _Holders:
         self._next_group = block.group + 1
         every = np.full(len(block), -1, np.int32)
         every[rows.ids - block.first_id] = np.where(rows.durations_ns >= 0, codes, -1)
-        nested, self._depths, self.rows = _trees.nested_in_own_row(
+        nested, self._depths, self.rows = _totals.nested_in_own_row(
             part.store.array("paths", "depth")[block.path],
             part.blocks.holds[block.path].view(np.uint8),
             every,
@@ -149,5 +144,7 @@ def _shared_ns(part: Part, rows: Ints, paths: Ints, starts: Ints, ends: Ints) ->
     lanes = part.store.array("paths", "lane_id")[paths]
     order = np.lexsort((starts, rows, lanes))
     shared = np.empty(len(order), np.int64)
-    shared[order] = _trees.shared_with_earlier((lanes.astype(np.int64) << 32 | rows)[order], starts[order], ends[order])
+    shared[order] = _totals.shared_with_earlier(
+        (lanes.astype(np.int64) << 32 | rows)[order], starts[order], ends[order]
+    )
     return shared

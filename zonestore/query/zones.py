@@ -116,7 +116,7 @@ def _children(part: Part, ids: Ints) -> Ints:
     asked = asked[asked >= 0]
     carried, bounds = part.blocks.carried
     own = part.store.first_ids.searchsorted(asked, "right") - 1
-    later = bounds.searchsorted(np.flatnonzero(np.isin(carried[:, 0], asked)), "right") - 1
+    later = bounds.searchsorted(np.flatnonzero(np.isin(carried["id"], asked)), "right") - 1
     found = [np.zeros(0, np.int64)]
     for group in np.union1d(own, later):
         block = part.blocks[group]

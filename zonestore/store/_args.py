@@ -9,12 +9,12 @@ each once. An integer becomes MARK, a byte that stands for its key, and the diff
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
+from cython.cimports.zonestore.native._hashing import scattered
 
 MARK = cython.declare(uint8_t, 1)
 LITERAL = cython.declare(uint8_t, 255)  # after MARK: the text itself held that byte
 MAX_DIGITS = cython.declare(cython.int, 18)
 ONES = cython.declare(uint64_t, 0x0101010101010101)
-GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
 
 
 @cython.cfunc
@@ -33,18 +33,18 @@ def matches(word: uint64_t, byte: uint8_t) -> uint64_t:
 @cython.exceptval(check=False)
 def key_slot(text: cython.pointer[cython.const[uint8_t]], first: int64_t, quote: int64_t) -> uint8_t:
     """A hash of up to 16 last bytes of the key that ends at `quote`. Keys that collide only pack less well."""
-    mixed: uint64_t = 0
+    hashed: uint64_t = 0
     word: uint64_t = 0
     for _ in range(2):
         if quote - first >= 8:
             memcpy(cython.address(word), text + quote - 8, 8)
             if not matches(word, ord('"')):
-                mixed, quote = (mixed + word) * GOLDEN, quote - 8
+                hashed, quote = scattered(hashed + word), quote - 8
                 continue
         while quote > first and text[quote - 1] != ord('"'):
             quote -= 1
-            mixed = (mixed + text[quote]) * GOLDEN
-    return (mixed >> 32) * 251 >> 32
+            hashed = scattered(hashed + text[quote])
+    return (hashed >> 32) * 251 >> 32
 
 
 def pack(
@@ -53,9 +53,12 @@ def pack(
     packed_offsets: int64_t[::1],
     target: uint8_t[::1],
 ) -> None:
-    """`target` needs twice the room of `source`. Text is copied a word at a time, up to a colon or a MARK."""
-    text: cython.pointer[cython.const[uint8_t]] = cython.address(source[0])
-    packed: cython.pointer[uint8_t] = cython.address(target[0])
+    """`target` needs more than twice the room of `source`. Text is copied a word at a time, up to a colon or a MARK."""
+    last_end: int64_t = offsets[offsets.shape[0] - 1]
+    if last_end > source.shape[0] or target.shape[0] <= 2 * (last_end - offsets[0]):
+        raise IndexError("the arguments do not fit their buffers")
+    text: cython.p_const_uchar = cython.address(source[0]) if source.shape[0] else cython.NULL
+    packed: cython.p_uchar = cython.address(target[0])
     word: uint64_t = 0
     length: int64_t
     last = cython.declare(int64_t[256])

@@ -34,7 +34,7 @@ ALWAYS = Window()
 _WINDOWS_KEPT = 16
 
 # Some rows of a block in any order, or `ALL`.
-Rows = Ints | slice
+Positions = Ints | slice
 ALL = slice(None)
 
 
@@ -63,17 +63,18 @@ class Blocks:
         return int(self.store.array("paths", "depth").max(initial=0)) + 1
 
     @cached_property
-    def carried(self) -> tuple[Ints, Ints]:
-        """The table `carried` as a matrix, and where each group's rows begin."""
+    def carried(self) -> tuple[Any, Ints]:
+        """The table `carried` as records, and where each group's rows begin."""
         table = self.store.table("carried")
-        return np.column_stack([to_numpy(column) for column in table.columns]), self.store.group_bounds("carried")
+        records = np.rec.fromarrays(list(map(to_numpy, table.columns)), _tree.CARRIED)
+        return np.asarray(records), self.store.group_bounds("carried")
 
     def covered_later(self, window: Window) -> tuple[Ints, Ints]:
         """The zones with children in later row groups, in order, and the time that those cover in the window."""
         if (known := self._later.get(window)) is not None:
             return known
         rows, bounds = self.carried
-        ids, starts, ends, covered = rows[:, 0], rows[:, 2], rows[:, 3], rows[:, 6].copy()
+        ids, starts, ends, covered = rows["id"], rows["start_ns"], rows["end_ns"], rows["covered_ns"].copy()
         groups = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         firsts, lasts = (self.store.array("groups", name)[groups] for name in ("start_ns", "end_ns"))
         firsts, lasts = np.maximum(firsts, starts), np.minimum(lasts, ends)
@@ -81,7 +82,7 @@ class Blocks:
         cut = (covered > 0) & ((firsts < window.since_ns) | (lasts > window.until_ns))
         for group in np.unique(groups[cut]):
             block = self[group]
-            covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block))[2]
+            covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block)).carried_covered_ns
         order = np.argsort(ids, kind="stable")
         if len(self._later) >= _WINDOWS_KEPT:
             self._later = {ALWAYS: self._later[ALWAYS]} if ALWAYS in self._later else {}
@@ -90,7 +91,7 @@ class Blocks:
 
 
 class Block:
-    """One row group. Each column is decoded when first used. `model.times` has the marks of unknown times."""
+    """One row group. Each column is decoded when first used. See `model.times` for unknown times."""
 
     def __init__(self, blocks: Blocks, group: int) -> None:
         self._blocks = blocks
@@ -151,20 +152,21 @@ class Block:
 
         return self._once("launcher_id", read)
 
-    def parent_id(self, rows: Rows = ALL) -> Ints:
+    def parent_id(self, rows: Positions = ALL) -> Ints:
         """-1 at depth 0."""
         return self.derived(ALWAYS, rows)[0][rows]
 
-    def total_ns(self, window: Window, rows: Rows = ALL) -> Ints:
+    def total_ns(self, window: Window, rows: Positions = ALL) -> Ints:
         """The part of each zone's duration that lies in the window; 0 where it has none."""
         durations = np.maximum(self.duration_ns[rows], 0)
         if window == ALWAYS:
             return durations
         return np.clip(self.start_ns[rows] + durations, *window) - np.clip(self.start_ns[rows], *window)
 
-    def self_ns(self, window: Window = ALWAYS, rows: Rows = ALL) -> Ints:
+    def self_ns(self, window: Window = ALWAYS, rows: Positions = ALL) -> Ints:
         """The part of each zone's self time that lies in the window; 0 where it has none."""
-        own = self.total_ns(window, rows) - self.derived(window, rows)[1][rows]
+        _, covered_ns = self.derived(window, rows)
+        own = self.total_ns(window, rows) - covered_ns[rows]
         return np.maximum(own, 0, out=own)
 
     def column(self, name: str) -> pa.Array:
@@ -184,7 +186,7 @@ class Block:
 
         return self._once(("column", name), read)
 
-    def derived(self, window: Window, rows: Rows = ALL) -> tuple[Ints, Ints]:
+    def derived(self, window: Window, rows: Positions = ALL) -> tuple[Ints, Ints]:
         """For at least these rows, their parents and how much of their time is not their own."""
         span = (0, len(self)) if isinstance(rows, slice) else (rows.min(initial=len(self)), rows.max(initial=-1) + 1)
 
@@ -200,8 +202,7 @@ class Block:
 
         return self._once((window, span), compute)
 
-    def walk(self, window: Window, first: int, end: int) -> tuple[Ints, Ints, Ints]:
-        """Parents, and the time that children in this group cover of its own zones and of its carried ones."""
+    def walk(self, window: Window, first: int, end: int) -> _tree.Walked:
         carried, bounds = self._blocks.carried
         return _tree.derive(
             self.first_id,

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -79,7 +79,7 @@ class StoreWriter:
         self._extents: list[Extent] = []
         self._groups: list[tuple[int, ...]] = []
         self._presence: list[pa.Table] = []
-        self._carried: list[Ints] = []
+        self._carried: list[NDArray[Any]] = []
         self._first_ids = [0]
         # For each group, the range of its own starts, and that with the starts of their launches.
         self._starts: list[tuple[int, int]] = []
@@ -88,7 +88,7 @@ class StoreWriter:
     def write(self, group: RowGroup, catalogue: Catalogue) -> tuple[int, int]:
         """Adds a row group, and returns its earliest start and its latest end."""
         launchers = group.columns.get("launcher_id")
-        paths, slots, present, labels, longest, carried, start_ns, end_ns = self._indexer.index(
+        index = self._indexer.index(
             group.lane,
             group.label,
             group.depth,
@@ -98,19 +98,25 @@ class StoreWriter:
             to_numpy(catalogue.labels["leaf"]).view(np.uint8),
             group.is_thread.view(np.uint8),
         )
-        self._note_issues(group, start_ns)
-        self._groups.append((len(paths), group.recording, start_ns, end_ns, len(present), len(carried)))
-        self._presence.append(pa.table([present, longest], names=tables.PRESENCE.names))
-        self._carried.append(carried)
+        span = index.start_ns, index.end_ns
+        self._note_issues(group, index.start_ns)
+        self._groups.append((len(index.paths), group.recording, *span, len(index.present), len(index.carried)))
+        self._presence.append(_from_records(index.present, tables.PRESENCE))
+        self._carried.append(index.carried)
         self._encoder.wait(_GROUPS_IN_FLIGHT - 1)
         # Text leaves buffers of ever new sizes behind, which Arrow's pool would keep: a fifth of an import's memory.
         if "args" in group.columns:
             pa.default_memory_pool().release_unused()
-        self._encoder.submit(self._encode, group, paths, slots, labels, catalogue)
-        return start_ns, end_ns
+        self._encoder.submit(self._encode, group, index, catalogue)
+        return span
 
     def paths(self) -> NDArray[Any]:
         """The call paths with their figures, once all zones are written. See `_tree.PATH`."""
+        paths, _ = self._finished
+        return paths
+
+    @cached_property
+    def _finished(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self._indexer.finish()
 
     def finish(
@@ -150,7 +156,8 @@ class StoreWriter:
             ranges.append((max(int(times.min()), EARLIEST), min(int(times.max()), LATEST)))
         self._issues.append((min(first for first, _ in ranges), max(last for _, last in ranges)))
 
-    def _encode(self, group: RowGroup, paths: Ints, slots: Ints, labels: Ints, catalogue: Catalogue) -> None:
+    def _encode(self, group: RowGroup, index: _tree.GroupIndex, catalogue: Catalogue) -> None:
+        paths = index.paths
         firsts = run_starts(group.lane)
         lengths = np.diff(firsts, append=len(paths))
         tracks = catalogue.tracks.take(catalogue.lanes["track_id"].take(group.lane[firsts]))
@@ -159,7 +166,7 @@ class StoreWriter:
             "kind": _repeated(contexts["kind"], lengths),
             "context": _repeated(contexts["name"], lengths),
             "track": _repeated(tracks["name"], lengths),
-            "name": _coded(catalogue.labels["name"].take(labels)).take(slots),
+            "name": _coded(catalogue.labels["name"].take(index.present["label_id"])).take(index.slots),
             "start_ns": to_arrow(group.start_ns, group.start_ns != NO_START),
             "duration_ns": to_arrow(group.duration_ns, group.duration_ns >= 0),
             "path_id": pa.array(paths),
@@ -171,16 +178,16 @@ class StoreWriter:
         self._extents.append(self._append(self._pages.drain()))
 
     def _indexes(self, labels: Ints) -> dict[str, pa.Table]:
-        paths = self.paths()
+        paths, overlaps = self._finished
         groups = [sum(pieces, ()) for pieces in zip(self._groups, self._extents, self._issues, strict=True)]
-        carried = np.concatenate([np.empty((0, _tree.CARRIED_FIELDS), np.int64), *self._carried])
+        carried = np.concatenate([np.empty(0, _tree.CARRIED), *self._carried])
         return {
             "paths": pa.table({name: paths[name].copy() for name in tables.PATHS.names} | {"label_id": labels}),
-            "totals": pa.table({name: paths[name].copy() for name in tables.TOTALS.names}),
-            "groups": _from_rows(np.array(groups, np.int64), tables.GROUPS),
+            "totals": _from_records(paths, tables.TOTALS),
+            "groups": _from_records(np.array(groups, [(name, "i8") for name in tables.GROUPS.names]), tables.GROUPS),
             "presence": pa.concat_tables([tables.PRESENCE.empty_table(), *self._presence]).combine_chunks(),
-            "carried": _from_rows(carried, tables.CARRIED),
-            "overlaps": _from_rows(self._indexer.all_overlaps(), tables.OVERLAPS),
+            "carried": _from_records(carried, tables.CARRIED),
+            "overlaps": _from_records(overlaps, tables.OVERLAPS),
         }
 
     def _append_table(self, table: pa.Table) -> Extent:
@@ -235,5 +242,5 @@ def _repeated(values: pa.ChunkedArray, lengths: Ints) -> pa.DictionaryArray:
 _zeros = lru_cache(1)(partial(np.zeros, dtype=np.int32))
 
 
-def _from_rows(rows: Ints, schema: pa.Schema) -> pa.Table:
-    return pa.table(list(rows.reshape(-1, len(schema)).T.copy()), names=schema.names)
+def _from_records(records: NDArray[Any], schema: pa.Schema) -> pa.Table:
+    return pa.table({name: records[name].copy() for name in schema.names})

@@ -121,8 +121,8 @@ def _agreed_roles(keys: Ints, roles: Ints, of_candidate: Mask) -> Ints:
     seen[of_candidate.view(np.int8), keys, roles] = True
     base, candidate = seen
     disputed = base.any(axis=1) & candidate.any(axis=1) & ~(base & candidate).any(axis=1)
-    telling = (base | candidate) & (np.arange(len(ROLES)) != WORK)
-    return np.where(disputed[keys], telling.argmax(axis=1)[keys], roles)
+    special = (base | candidate) & (np.arange(len(ROLES)) != WORK)
+    return np.where(disputed[keys], special.argmax(axis=1)[keys], roles)
 
 
 def path_roles(part: Part) -> Ints:

@@ -15,12 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.analysis.gpu import _gaps
 from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
-from zonestore.query import _trees
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
@@ -152,7 +152,8 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
     by_lane: defaultdict[int, list[tuple[_Gaps, Ints]]] = defaultdict(list)
     for gaps in shares:
         lengths = gaps.ends - gaps.starts
-        by_lane[gaps.lane].append((gaps, np.column_stack([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths])))
+        records = np.rec.fromarrays([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths], _gaps.GAP)
+        by_lane[gaps.lane].append((gaps, np.asarray(records)))
     scan = Scan(part, Query(Selection(), part.store.extensions))
     scan.paths &= np.isin(lanes, list(by_lane))
 
@@ -173,7 +174,7 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
                     outermost = first + np.flatnonzero(depths[paths[run]] == 0)
                     reach = np.maximum.accumulate(np.append(state[0], ends[outermost]))
                     gaps.take(np.maximum(starts[outermost], reach[:-1]), reach[1:])
-                _trees.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
+                _gaps.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
     return overlaps
 
 

@@ -17,8 +17,8 @@ from zonestore.query.stacks import NO_LAUNCHER, Routes, tree_of
 from zonestore.query.trees import COUNT, SELF_NS, CallTree, added_up, merge_trees
 
 _FIGURES = ("gpu_ns", "direct_gpu_ns", "zones")
-# `telling` counts the places at which a name does more than pass work on.
-_SCHEMA = pa.schema({"name": TEXT} | dict.fromkeys((*_FIGURES, "telling"), pa.int64()))
+# `listed` counts the places at which a name does more than pass work on.
+_SCHEMA = pa.schema({"name": TEXT} | dict.fromkeys((*_FIGURES, "listed"), pa.int64()))
 
 
 def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
@@ -33,8 +33,8 @@ def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
     outermost = ~_trees.repeats_above(tree.parents, tree.name_codes, np.ones(len(tree.parents), np.uint8))
     gpu_ns, zones = (_trees.sum_below(tree.parents, tree.figures[:, c]) * outermost for c in (SELF_NS, COUNT))
     of_names = added_up(tree.name_codes, len(tree.names), np.column_stack([gpu_ns, zones]))
-    telling = _telling(part, tree, key, group_rows(list(map(pa.array, of_names.T)))[0][tree.name_codes])
-    columns = [tree.names.take(tree.name_codes), gpu_ns, tree.figures[:, SELF_NS], zones, telling.astype(np.int64)]
+    listed = _worth_listing(part, tree, key, group_rows(list(map(pa.array, of_names.T)))[0][tree.name_codes])
+    columns = [tree.names.take(tree.name_codes), gpu_ns, tree.figures[:, SELF_NS], zones, listed.astype(np.int64)]
     return merge(pa.table(columns, schema=_SCHEMA))
 
 
@@ -44,7 +44,7 @@ def merge(table: pa.Table) -> pa.Table:
 
 
 def in_order(merged: pa.Table) -> pa.Table:
-    shown = merged.filter(pc.field("telling") > 0).drop_columns("telling")
+    shown = merged.filter(pc.field("listed") > 0).drop_columns("listed")
     return shown.sort_by([("gpu_ns", "descending"), ("name", "ascending")])
 
 
@@ -56,8 +56,8 @@ def _by_stack(work: Work) -> Ints:
     return np.vstack([callers[firsts], launchers[firsts], figures.T])
 
 
-def _telling(part: Part, tree: CallTree, key: str, figures: Ints) -> Mask:
-    """A Python frame tells something where it launches work itself, or is the user's and the work divides in it.
+def _worth_listing(part: Part, tree: CallTree, key: str, figures: Ints) -> Mask:
+    """A Python frame is worth a row where it launches work itself, or is the user's and the work divides in it.
 
     Even then it may only repeat a name above it. `figures` is equal for the nodes of names with equal figures.
     """

@@ -2,7 +2,14 @@
 """The loops that sort zones into slots of time. Times are on the file's own clock."""
 
 import cython
+import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t
+
+# The zones that start in a slot.
+Slot = cython.struct(count=int64_t, total=int64_t, longest=int64_t)
+SLOT = np.dtype([(name, "i8") for name in ("count", "total_ns", "max_ns")])
+Zone = cython.struct(duration=int64_t, id=int64_t, path=int64_t, start=int64_t)
+ZONE = np.dtype([(name, "i8") for name in ("duration_ns", "id", "path", "start_ns")])
 
 
 def spread(
@@ -16,17 +23,15 @@ def spread(
     until: int64_t,
     step: int64_t,
     bins: int64_t[:, ::1],
-    slots: int64_t[:, :, ::1],
-    longest: int64_t[:, :, ::1],
+    slots: Slot[:, ::1],
+    longest: Zone[:, ::1],
 ) -> None:
     """Adds each zone to its row of three results. The number of bins must be a power of two.
 
-    `bins` counts durations. `slots` has the count, total and maximum of the zones that start in each slot; the first
-    also takes those that reach into it. `longest` has the duration, id, path and start of each, longest first, and must
-    start out negative.
+    `bins` counts durations. The first of the `slots` also takes the zones that reach into it. `longest` is in order,
+    longest first, and its durations must start out negative.
     """
     zone: int64_t
-    fact: int64_t
     slot: int64_t = 0
     with cython.nogil:
         for zone in range(paths.shape[0]):
@@ -44,18 +49,17 @@ def spread(
                 # Most zones start in the same slot as the one before, and a division takes long.
                 if not 0 <= offset - slot * step < step:
                     slot = min(offset // step, slots.shape[1] - 1)
-                slots[row, slot, 0] += 1
-                slots[row, slot, 1] += duration
-                slots[row, slot, 2] = max(slots[row, slot, 2], duration)
+                started: cython.pointer[Slot] = cython.address(slots[row, slot])
+                started.count += 1
+                started.total += duration
+                started.longest = max(started.longest, duration)
 
             at = longest.shape[1] - 1
-            if duration > longest[row, at, 0]:
-                while at and duration > longest[row, at - 1, 0]:
-                    for fact in range(longest.shape[2]):
-                        longest[row, at, fact] = longest[row, at - 1, fact]
+            if duration > longest[row, at].duration:
+                while at and duration > longest[row, at - 1].duration:
+                    longest[row, at] = longest[row, at - 1]
                     at -= 1
-                longest[row, at, 0], longest[row, at, 1] = duration, ids[zone]
-                longest[row, at, 2], longest[row, at, 3] = paths[zone], starts[zone]
+                longest[row, at] = Zone(duration=duration, id=ids[zone], path=paths[zone], start=starts[zone])
 
 
 def cover(

@@ -1,10 +1,12 @@
 """For many names in one pass: their histograms, their durations over time, and their longest zones."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from zonestore.analysis.histogram import bin_edges
 from zonestore.analysis.report import _timeline
@@ -57,16 +59,17 @@ def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> S
 
     bins, slots, longest = _empty(len(edges), axis)
     candidates = []
-    for rows, more_bins, more_slots, more_longest, zones in dataset.each(_spread, query, subjects, lower_edges, axis):
-        bins[rows] += more_bins
-        slots[rows, :, :2] += more_slots[:, :, :2]
-        slots[rows, :, 2] = np.maximum(slots[rows, :, 2], more_slots[:, :, 2])
-        both = np.concatenate([longest[rows], more_longest], axis=1)
-        longest[rows] = np.take_along_axis(both, np.argsort(-both[:, :, :1], axis=1, kind="stable")[:, :LONGEST], 1)
-        candidates.append(zones.filter(np.isin(to_numpy(zones["id"]), longest[rows, :, 1])))
-    ids, zones = longest[:, :, 1], pa.concat_tables(candidates)
+    for rows, more, zones in dataset.each(_spread, query, subjects, lower_edges, axis):
+        bins[rows] += more.bins
+        for figure, merge in (("count", np.add), ("total_ns", np.add), ("max_ns", np.maximum)):
+            slots[figure][rows] = merge(slots[figure][rows], more.slots[figure])
+        both = np.concatenate([longest[rows], more.longest], axis=1)
+        order = np.argsort(-both["duration_ns"], axis=1, kind="stable")
+        longest[rows] = np.take_along_axis(both, order[:, :LONGEST], 1)
+        candidates.append(zones.filter(np.isin(to_numpy(zones["id"]), longest["id"][rows])))
+    ids, zones = longest["id"], pa.concat_tables(candidates)
     zones = zones.take(pc.index_in(pa.array(ids[ids >= 0]), contiguous(zones["id"])))
-    started, total, most = np.moveaxis(slots, 2, 0)
+    started, total, most = slots["count"], slots["total_ns"], slots["max_ns"]
     counts = [row[: len(own) - 1] for row, own in zip(bins, edges, strict=True)]
     return Spreads(edges, counts, started, (total + started // 2) // np.maximum(started, 1), most, ids, zones)
 
@@ -76,14 +79,22 @@ def launcher_names(dataset: Dataset, query: Query, ids: Ints) -> pa.Array:
     return fetch(dataset, to_numpy(launchers.dictionary), query.schema_of(["name"]))["name"].take(launchers.indices)
 
 
-def _empty(rows: int, axis: Axis) -> tuple[Ints, Ints, Ints]:
-    bins, slots = np.zeros((rows, BINS), np.int64), np.zeros((rows, axis.slots, 3), np.int64)
-    return bins, slots, np.full((rows, LONGEST, 4), -1, np.int64)
+class _Tally(NamedTuple):
+    """What `_timeline.spread` adds up, with a row for each subject."""
+
+    bins: Ints
+    slots: NDArray[Any]
+    longest: NDArray[Any]
+
+
+def _empty(rows: int, axis: Axis) -> _Tally:
+    bins, slots = np.zeros((rows, BINS), np.int64), np.zeros((rows, axis.slots), _timeline.SLOT)
+    return _Tally(bins, slots, np.full((rows, LONGEST), -1, _timeline.ZONE))
 
 
 def _spread(
     part: Part, query: Query, subjects: Subjects, lower_edges: Ints, axis: Axis
-) -> tuple[Ints, Ints, Ints, Ints, pa.Table]:
+) -> tuple[Ints, _Tally, pa.Table]:
     """The rows that occur in this part, their results, and their longest zones."""
     of_path = part.paths_among(subjects.keys)
     scan = timed_scan(part, query)
@@ -95,16 +106,17 @@ def _spread(
         since = axis.start_on(part, recording)
         until, ids = since + axis.length_ns, ids + part.placement.first_id
         _timeline.spread(paths, starts, durations, ids, row_of_path, edges, since, until, axis.step_ns, *results)
-    return rows, *results, _described(part, results[2].reshape(-1, 4))
+    return rows, results, _described(part, results.longest.ravel())
 
 
-def _described(part: Part, longest: Ints) -> pa.Table:
+def _described(part: Part, longest: NDArray[Any]) -> pa.Table:
     """From what the loop kept of them, since they lie in nearly every row group."""
     recordings = part.store.array("contexts", "recording")[part.path_contexts]
-    longest = longest[longest[:, 1] >= 0]
+    longest = longest[longest["id"] >= 0]
     pieces = []
-    for recording in np.unique(recordings[longest[:, 2]]).tolist() or [0]:
-        durations, ids, paths, starts = longest[recordings[longest[:, 2]] == recording].T.copy()
+    for recording in np.unique(recordings[longest["path"]]).tolist() or [0]:
+        own = longest[recordings[longest["path"]] == recording]
+        durations, ids, paths, starts = (own[name].copy() for name in ("duration_ns", "id", "path", "start_ns"))
         issued = starts.copy()
         has_frames = recording in part.store.array("frames", "recording")
         for at, block, rows in locate(

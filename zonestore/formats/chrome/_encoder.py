@@ -2,11 +2,9 @@
 """Spells zones as events."""
 
 import cython
-import numpy as np
-import pyarrow as pa
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.string import strlen
-from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._buffers import Buffer, TextView
 
 from zonestore.model import times
 
@@ -15,36 +13,25 @@ OPEN = cython.declare(int64_t, times.OPEN)
 LOST = cython.declare(int64_t, times.LOST)
 
 
-@cython.final
-@cython.cclass
-class Strings:
-    """An Arrow array of large strings, in which a null is empty."""
-
-    ends: cython.const[int64_t][::1]
-    data: cython.const[uint8_t][::1]
-
-    def __init__(self, array: pa.Array) -> None:
-        array = array.fill_null("")
-        _, ends, data = array.buffers()
-        self.ends, self.data = np.frombuffer(ends, np.int64)[array.offset :], np.frombuffer(data or b"\0", np.uint8)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1)
-    def copy(self, row: int64_t, prefix: cython.p_const_char, out: Buffer) -> cython.int:
-        """Appends a prefix and a string, unless that is empty."""
-        if self.ends[row] < self.ends[row + 1]:
-            put(out, prefix)
-            out.append(cython.address(self.data[self.ends[row]]), self.ends[row + 1] - self.ends[row])
-        return 0
-
-
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(-1)
 def put(out: Buffer, text: cython.p_const_char) -> cython.int:
     return out.append(text, strlen(text))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1)
+def put_text(out: Buffer, prefix: cython.p_const_char, texts: TextView, row: int64_t) -> cython.int:
+    """Appends a prefix and a text, unless that is empty."""
+    size: int64_t = texts.size(row)
+    if size:
+        put(out, prefix)
+        out.append(texts.text(row), size)
+    return 0
 
 
 @cython.cfunc
@@ -61,8 +48,8 @@ def put_microseconds(out: Buffer, key: cython.p_const_char, ns: int64_t) -> cyth
 
 
 def events(
-    label_texts: Strings,
-    args: Strings,
+    label_texts: TextView,
+    args: TextView,
     flow_member: cython.p_const_char,
     labels: cython.const[int32_t][::1],
     pids: cython.const[int64_t][::1],
@@ -79,14 +66,14 @@ def events(
             if starts[row] == NO_START:
                 continue
             if durations[row] == OPEN:
-                label_texts.copy(labels[row], b',\n{"ph":"B",', out)
+                put_text(out, b',\n{"ph":"B",', label_texts, labels[row])
             elif durations[row] == LOST:
                 # Perfetto refuses an `X` without `dur`. An async begin holds nothing either.
-                label_texts.copy(labels[row], b',\n{"ph":"b",', out)
+                put_text(out, b',\n{"ph":"b",', label_texts, labels[row])
                 put(out, b',"id":')
                 out.append_decimal(starts[row])
             else:
-                label_texts.copy(labels[row], b',\n{"ph":"X",', out)
+                put_text(out, b',\n{"ph":"X",', label_texts, labels[row])
             put(out, b',"pid":')
             out.append_decimal(pids[row])
             put(out, b',"tid":')
@@ -98,6 +85,6 @@ def events(
                 put(out, b',"bind_id":')
                 out.append_decimal(launches[row])
                 put(out, flow_member)
-            args.copy(row, b',"args":', out)
+            put_text(out, b',"args":', args, row)
             out.append_byte(ord("}"))
     return out.data[: out.size] if out.size else b""

@@ -1,10 +1,11 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from zonestore.formats.chrome._json cimport Lexer
+from zonestore.native._json cimport Lexer
 
 
-cdef struct Span:
+# The copy of a value, as the lexer left it.
+cdef struct Token:
     uint8_t* text
     int64_t size
 
@@ -16,14 +17,14 @@ cdef enum:
     CORRELATION, EXTERNAL_ID, ARGS_LOCATION, ARGS_LINE, TRACE_EVENTS, OTHER, FIELDS
 
 
-cdef bint spells(Span span, const char* word) noexcept nogil
-cdef int64_t scaled(Span span, int decimals) noexcept nogil
+cdef bint spells(Token token, const char* word) noexcept nogil
+cdef int64_t scaled(Token token, int decimals) noexcept nogil
 
 
 @cython.final
 cdef class Event:
     cdef Lexer lexer
-    cdef Span fields[FIELDS]
+    cdef Token fields[FIELDS]
     cdef bint unescaped_names
 
     cdef uint8_t* parse(self, uint8_t* at) noexcept nogil

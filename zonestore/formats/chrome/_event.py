@@ -5,7 +5,8 @@
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcmp, memcpy, memset, strlen
-from cython.cimports.zonestore.formats.chrome._json import Lexer, past_space
+from cython.cimports.zonestore.native._json import Lexer, past_space
+from cython.cimports.zonestore.native.spans import is_digit
 
 from zonestore.model import times
 
@@ -17,34 +18,34 @@ TOO_LARGE = cython.declare(uint64_t, times.LATEST)
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def same(span: Span, word: cython.p_const_char) -> cython.bint:
+def same(token: Token, word: cython.p_const_char) -> cython.bint:
     size: int64_t = strlen(word)
-    return span.size == size and memcmp(span.text, word, size) == 0
+    return token.size == size and memcmp(token.text, word, size) == 0
 
 
-def spells(span: Span, word: cython.p_const_char) -> cython.bint:
-    return same(span, word)
+def spells(token: Token, word: cython.p_const_char) -> cython.bint:
+    return same(token, word)
 
 
-def scaled(span: Span, decimals: cython.int) -> int64_t:
+def scaled(token: Token, decimals: cython.int) -> int64_t:
     """A decimal number times 10 to the `decimals`, rounded half to even. `NO_START` if it is none."""
-    if span.size == 0:
+    if token.size == 0:
         return NO_NUMBER
     # Nearly all are plain digits that need no rounding, and 18 of those cannot overflow.
     value: uint64_t = 0
     place: int64_t
     missing: int64_t = decimals
     has_point: cython.bint = False
-    for place in range(span.size):
-        if ord("0") <= span.text[place] <= ord("9"):
-            value = value * 10 + span.text[place] - ord("0")
-        elif span.text[place] == ord(".") and place and not has_point:
+    for place in range(token.size):
+        if is_digit(token.text[place]):
+            value = value * 10 + token.text[place] - ord("0")
+        elif token.text[place] == ord(".") and place and not has_point:
             has_point = True
-            missing -= span.size - place - 1
+            missing -= token.size - place - 1
         else:
-            return rounded(span, decimals)
-    if missing < 0 or span.size - has_point + missing > 18:
-        return rounded(span, decimals)
+            return rounded(token, decimals)
+    if missing < 0 or token.size - has_point + missing > 18:
+        return rounded(token, decimals)
     for _ in range(missing):
         value *= 10
     return value
@@ -53,15 +54,15 @@ def scaled(span: Span, decimals: cython.int) -> int64_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def rounded(span: Span, decimals: cython.int) -> int64_t:
+def rounded(token: Token, decimals: cython.int) -> int64_t:
     """`scaled`, for any sign, exponent and number of digits."""
-    at: cython.p_uchar = span.text
-    end: cython.p_uchar = at + span.size
+    at: cython.p_uchar = token.text
+    end: cython.p_uchar = at + token.size
     negative: cython.bint = at[0] == ord("-")
     at += negative or at[0] == ord("+")
     first: cython.p_uchar = at
     point: cython.p_uchar = cython.NULL
-    while at < end and (ord("0") <= at[0] <= ord("9") or (at[0] == ord(".") and not point)):
+    while at < end and (is_digit(at[0]) or (at[0] == ord(".") and not point)):
         point = at if at[0] == ord(".") else point
         at += 1
     last: cython.p_uchar = at
@@ -71,7 +72,7 @@ def rounded(span: Span, decimals: cython.int) -> int64_t:
     if at + 1 < end and at[0] | 32 == ord("e"):
         sign: cython.int = -1 if at[1] == ord("-") else 1
         at += 2 if at + 2 < end and (at[1] == ord("-") or at[1] == ord("+")) else 1
-        while at < end and ord("0") <= at[0] <= ord("9"):
+        while at < end and is_digit(at[0]):
             exponent = min(exponent * 10 + at[0] - ord("0"), 9999)
             at += 1
         exponent *= sign
@@ -103,17 +104,17 @@ def rounded(span: Span, decimals: cython.int) -> int64_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def between(first: cython.p_uchar, end: cython.p_uchar) -> Span:
-    span = cython.declare(Span)
-    span.text, span.size = first, end - first
-    return span
+def between(first: cython.p_uchar, end: cython.p_uchar) -> Token:
+    token = cython.declare(Token)
+    token.text, token.size = first, end - first
+    return token
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def event_field(key: Span) -> cython.int:
+def event_field(key: Token) -> cython.int:
     # fmt: off
     return (
         PHASE if same(key, b"ph") else
@@ -143,7 +144,7 @@ def event_field(key: Span) -> cython.int:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def argument_field(key: Span) -> cython.int:
+def argument_field(key: Token) -> cython.int:
     # fmt: off
     return (
         EXTERNAL_ID if same(key, b"External id") or same(key, b"external id") else
@@ -165,7 +166,7 @@ class Event:
 
     def parse(self, at: cython.p_uchar) -> cython.p_uchar:
         """Moves past an object, or returns null. It stops early at `traceEvents`, which no event has."""
-        memset(self.fields, 0, FIELDS * cython.sizeof(Span))
+        memset(self.fields, 0, FIELDS * cython.sizeof(Token))
         at = past_space(at + 1)
         while at and at[0] != ord("}"):
             first: cython.p_uchar = self.lexer.out
@@ -225,7 +226,7 @@ class Event:
             at = self.lexer.key(at)
             if not at:
                 return at
-            key: Span = between(first + 1, self.lexer.out - 2)
+            key: Token = between(first + 1, self.lexer.out - 2)
             field: cython.int = argument_field(key) if owner == ARGS else LOCAL_ID if same(key, b"local") else ID
             first = self.lexer.out
             at = self.lexer.value(at, True)

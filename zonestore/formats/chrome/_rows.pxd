@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from zonestore.native._buffers cimport Buffer, Interner, Texts
-from zonestore.formats.chrome._event cimport Span
+from zonestore.formats.chrome._event cimport Token
 
 
 cdef struct Row:
@@ -19,16 +19,16 @@ cdef struct Row:
 
 
 @cython.final
-cdef class Table:
+cdef class PhaseTable:
     cdef Buffer rows
     cdef Texts texts
 
-    cdef int add(self, Row* row, Span text) except -1 nogil
+    cdef int add(self, Row* row, Token text) except -1 nogil
 
 
 @cython.final
-cdef class Rows:
-    cdef Table zones, edges, flows, metadata, labels
+cdef class EventTables:
+    cdef PhaseTable zones, edges, flows, metadata, labels
     cdef Interner threads, label_ids, names
     cdef Buffer key
     cdef int32_t threads_taken
@@ -36,6 +36,6 @@ cdef class Rows:
     cdef readonly int64_t events
     cdef bint whole_is_ns, bound
 
-    cdef int32_t thread(self, Span* fields) except -1 nogil
-    cdef int32_t label(self, Span* fields, Row* row) except -1 nogil
-    cdef int add(self, Span* fields) except -1 nogil
+    cdef int32_t thread(self, Token* fields) except -1 nogil
+    cdef int32_t label(self, Token* fields, Row* row) except -1 nogil
+    cdef int add(self, Token* fields) except -1 nogil

@@ -7,8 +7,9 @@ import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memset, strchr
 from cython.cimports.zonestore.formats.chrome import _event as member
-from cython.cimports.zonestore.formats.chrome._event import Span, scaled, spells
+from cython.cimports.zonestore.formats.chrome._event import Token, scaled, spells
 from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts
+from cython.cimports.zonestore.native._hashing import mixed_text
 
 from zonestore.formats.chrome import batch
 from zonestore.model import times
@@ -16,28 +17,24 @@ from zonestore.model import times
 NO_NUMBER = cython.declare(int64_t, times.NO_START)
 LOST = cython.declare(int64_t, times.LOST)
 IMPOSSIBLE = cython.declare(int64_t, times.LONGEST)
-FNV_PRIME = cython.declare(uint64_t, 0x100000001B3)
-FNV_BASIS = cython.declare(uint64_t, 0xCBF29CE484222325)
 SIGN = cython.declare(uint64_t, 1 << 63)
 BINDS_TO_NEXT = cython.declare(int32_t, batch.BINDS_TO_NEXT)
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def mixed(hashed: uint64_t, span: Span) -> uint64_t:
-    at: int64_t
-    for at in range(span.size):
-        hashed = (hashed ^ span.text[at]) * FNV_PRIME
-    return (hashed ^ (hashed >> 32) ^ 0x100) * FNV_PRIME
+def mixed(hashed: uint64_t, token: Token) -> uint64_t:
+    return mixed_text(hashed, token.text, token.size)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def identity(fields: cython.pointer[Span], named: cython.bint) -> int64_t:
+def identity(fields: cython.pointer[Token], named: cython.bint) -> int64_t:
     """What async events and flows match on. It is a hash, as a table of all ids would grow with the trace."""
-    hashed: uint64_t = mixed(mixed(FNV_BASIS, fields[member.CATEGORY]), fields[member.SCOPE])
+    hashed: uint64_t = mixed(mixed(0, fields[member.CATEGORY]), fields[member.SCOPE])
     if fields[member.LOCAL_ID].text:
         hashed = mixed(mixed(hashed, fields[member.PID]), fields[member.LOCAL_ID])
     else:
@@ -45,11 +42,11 @@ def identity(fields: cython.pointer[Span], named: cython.bint) -> int64_t:
     return (mixed(hashed, fields[member.NAME]) if named else hashed) | SIGN
 
 
-class Table:
+class PhaseTable:
     def __init__(self) -> None:
         self.rows, self.texts = Buffer(), Texts()
 
-    def add(self, row: cython.pointer[Row], text: Span) -> cython.int:
+    def add(self, row: cython.pointer[Row], text: Token) -> cython.int:
         self.rows.append(row, cython.sizeof(Row))
         self.texts.bytes.append(text.text, text.size)
         return self.texts.end_row()
@@ -58,16 +55,22 @@ class Table:
         return batch.Events(self.rows.take(batch.ROW), self.texts.take(empty_is_null=True))
 
 
-class Rows:
+class EventTables:
     """With `whole_is_ns`, a `ts` without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
 
     def __init__(self, whole_is_ns: bool, bound: bool) -> None:
-        self.zones, self.edges, self.flows, self.metadata, self.labels = Table(), Table(), Table(), Table(), Table()
+        self.zones, self.edges, self.flows, self.metadata, self.labels = (
+            PhaseTable(),
+            PhaseTable(),
+            PhaseTable(),
+            PhaseTable(),
+            PhaseTable(),
+        )
         self.threads, self.label_ids, self.names = Interner(), Interner(), Interner()
         self.key = Buffer()
         self.whole_is_ns, self.bound = whole_is_ns, bound
 
-    def thread(self, fields: cython.pointer[Span]) -> int32_t:
+    def thread(self, fields: cython.pointer[Token]) -> int32_t:
         self.key.size = 0
         field: cython.int
         for field in range(member.PID, member.TID + 1):
@@ -77,7 +80,7 @@ class Rows:
             self.key.append_byte(0)
         return self.threads.intern(self.key.data, self.key.size - 1)
 
-    def label(self, fields: cython.pointer[Span], row: cython.pointer[Row]) -> int32_t:
+    def label(self, fields: cython.pointer[Token], row: cython.pointer[Row]) -> int32_t:
         """A label belongs to one thread, because what a name means can depend on metadata that comes last."""
         field: cython.int
         self.key.size = 0
@@ -95,14 +98,14 @@ class Rows:
                 self.labels.texts.end_row()
         return label
 
-    def add(self, fields: cython.pointer[Span]) -> cython.int:
+    def add(self, fields: cython.pointer[Token]) -> cython.int:
         """Takes an event that has a phase. Returns 0 if it lacks a time."""
         row = cython.declare(Row)
         memset(cython.address(row), 0, cython.sizeof(Row))
         phase: uint8_t = fields[member.PHASE].text[0] if fields[member.PHASE].size == 1 else ord("?")
         row.phase, row.order = phase, self.events
         self.events += 1
-        ts: Span = fields[member.TS]
+        ts: Token = fields[member.TS]
         row.time_ns = scaled(ts, 0 if self.whole_is_ns and ts.size and not memchr(ts.text, ord("."), ts.size) else 3)
         if phase == ord("M"):
             row.thread = self.thread(fields)
@@ -129,12 +132,12 @@ class Rows:
             duration: int64_t = scaled(fields[member.DUR], 3)
             if duration == NO_NUMBER and fields[member.DUR].size:
                 duration = IMPOSSIBLE
-            # Small negative durations are marks, so a stated one must lie below them to be reported.
+            # Small negative durations stand for unknown ones, so a stated one must lie below them to be reported.
             row.duration_ns = LOST if duration == NO_NUMBER else duration if duration >= 0 else LOST - 1
             row.label = self.label(fields, cython.address(row))
             self.zones.add(cython.address(row), fields[member.ARGS])
             return 1
-        name: Span = fields[member.NAME]
+        name: Token = fields[member.NAME]
         on_thread: cython.bint = phase == ord("B") or phase == ord("E")
         row.key = row.thread if on_thread else identity(fields, True)
         row.duration_ns = 0 if on_thread else identity(fields, False)
@@ -144,7 +147,7 @@ class Rows:
         return 1
 
     def size_bytes(self) -> int:
-        table: Table
+        table: PhaseTable
         size: int64_t = 0
         for table in (self.zones, self.edges, self.flows, self.metadata):
             size += table.rows.size + table.texts.bytes.size

@@ -3,8 +3,8 @@ from libc.stdint cimport int64_t, uint8_t
 
 from zonestore.native._buffers cimport Buffer, Texts
 from zonestore.formats.chrome._event cimport Event
-from zonestore.formats.chrome._json cimport Lexer
-from zonestore.formats.chrome._rows cimport Rows
+from zonestore.native._json cimport Lexer, Skim
+from zonestore.formats.chrome._rows cimport EventTables
 
 
 cdef enum:
@@ -14,22 +14,22 @@ cdef enum:
 
 @cython.final
 cdef class Scanner:
-    cdef readonly Rows rows
+    cdef readonly EventTables rows
     cdef readonly bint listed  # there was a `traceEvents` array
-    cdef readonly int64_t strangers  # objects that were no events
+    cdef readonly int64_t non_events  # objects that were no events
     cdef readonly int64_t offset  # of `text` in the file
     cdef Event event
     cdef Lexer lexer
-    cdef Buffer text, scratch
+    cdef Buffer text  # the lexer's
     cdef Texts headers
     cdef int64_t awaited
     cdef int state
     cdef bint wrapped  # inside the top-level object
     cdef bint in_array
 
-    # While passing over a long member or over damage
+    cdef Skim skim  # of a long member
+    # While passing over damage
     cdef int64_t depth
-    cdef bint in_string
     cdef uint8_t previous
 
     cdef int64_t counts[PROBLEM_KINDS]

@@ -5,15 +5,14 @@
 from collections.abc import Iterator
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint8_t
-from cython.cimports.libc.string import memcmp, memmove, memset
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memcmp, memmove
 from cython.cimports.zonestore.formats.chrome import _event as member
 from cython.cimports.zonestore.formats.chrome._event import Event
-from cython.cimports.zonestore.formats.chrome._json import DECIMAL_COMMA, past_space
-from cython.cimports.zonestore.formats.chrome._rows import Rows
-from cython.cimports.zonestore.native._buffers import Buffer, Texts
+from cython.cimports.zonestore.formats.chrome._rows import EventTables
+from cython.cimports.zonestore.native._buffers import Texts
+from cython.cimports.zonestore.native._json import DECIMAL_COMMA, Skim, past_space, skim_value
 
-from zonestore.formats.chrome._json import GROWTH, PADDING
 from zonestore.model.warnings import Problem
 
 MAX_EVENT_BYTES = cython.declare(int64_t, 128 << 20)
@@ -43,10 +42,10 @@ NO_PHASE = cython.declare(cython.int, BROKEN << 2)
 class Scanner:
     """Each step returns the place where the next begins, or null if it needs more input to decide."""
 
-    def __init__(self, rows: Rows, unescaped_names: bool) -> None:
+    def __init__(self, rows: EventTables, unescaped_names: bool) -> None:
         self.rows, self.event = rows, Event(unescaped_names)
         self.lexer = self.event.lexer
-        self.text, self.scratch, self.headers = Buffer(), Buffer(), Texts()
+        self.text, self.headers = self.lexer.text, Texts()
 
     def feed(self, piece: bytes) -> None:
         """Takes the next bytes of the file. An empty piece is its end."""
@@ -54,20 +53,14 @@ class Scanner:
         # Waiting for twice as much each time keeps the work on a long event linear.
         if piece and self.text.size < self.awaited:
             return
-        size: int64_t = self.text.size
-        memset(self.text.extend(PADDING), 0, PADDING)
-        self.scratch.size = 0
-        self.scratch.extend(GROWTH * (size + PADDING))
-        at: cython.p_uchar = self.text.data
+        at: cython.p_uchar = self.lexer.start()
         following: cython.p_uchar = at
-        self.lexer.end = at + size
         with cython.nogil:
             while following and following < self.lexer.end:
                 following = self.step(at)
                 at = following if following else at
             self.offset += at - self.text.data
-            self.text.size = self.lexer.end - at
-            memmove(self.text.data, at, self.text.size)
+            self.lexer.drop_before(at)
         self.awaited = min(2 * self.text.size, MAX_EVENT_BYTES + 1)
 
     def size_bytes(self) -> int:
@@ -101,7 +94,7 @@ class Scanner:
             kind += 1
 
     def step(self, at: cython.p_uchar) -> cython.p_uchar:
-        self.lexer.out, self.lexer.repairs = self.scratch.data, 0
+        self.lexer.clear_copies()
         if self.state == IN_LONG_HEADER:
             return self.pass_header(at)
         if self.state == IN_DAMAGE:
@@ -138,10 +131,10 @@ class Scanner:
             self.note(self.lexer.repairs if self.rows.add(self.event.fields) else NO_TIME, at, end)
         elif self.event.fields[member.TS].size:
             self.note(NO_PHASE, at, end)
-            self.strangers += 1
+            self.non_events += 1
         # XLA ends its list with `{}`, and sycl-prof with an event whose fields are all empty.
         elif past_space(at + 1)[0] != ord("}") and not self.event.fields[member.PHASE].text:
-            self.strangers += 1
+            self.non_events += 1
         return end
 
     def header(self, at: cython.p_uchar) -> cython.p_uchar:
@@ -149,7 +142,7 @@ class Scanner:
             self.state, self.wrapped, self.in_array = AMONG_EVENTS, False, False
             return at + 1
         value: cython.p_uchar = self.lexer.key(at)
-        if value and value[0] == ord("[") and memcmp(self.scratch.data, b'"traceEvents":', 14) == 0:
+        if value and value[0] == ord("[") and memcmp(self.lexer.copies.data, b'"traceEvents":', 14) == 0:
             self.state, self.listed = AMONG_EVENTS, True
             return value
         end: cython.p_uchar = self.lexer.value(value, True) if value else value
@@ -157,30 +150,20 @@ class Scanner:
         if end and end < self.lexer.end:
             self.note(self.lexer.repairs, at, end)
             if end - value <= MAX_HEADER_BYTES:
-                self.headers.bytes.append(self.scratch.data, self.lexer.out - self.scratch.data)
+                self.headers.bytes.append(self.lexer.copies.data, self.lexer.out - self.lexer.copies.data)
                 self.headers.end_row()
             return end
         if not end and not self.lexer.starved:
             return self.damaged(at)
         if self.lexer.end - (value if value else at) <= MAX_HEADER_BYTES:
             return cython.NULL
-        self.state, self.depth, self.in_string, self.previous = IN_LONG_HEADER, 0, False, 0
+        self.state, self.skim = IN_LONG_HEADER, Skim(depth=0, deepest=0, in_string=False, escaped=False)
         return at
 
     def pass_header(self, at: cython.p_uchar) -> cython.p_uchar:
-        while at < self.lexer.end:
-            byte: uint8_t = at[0]
-            if self.previous == ord("\\"):
-                byte = 0
-            elif byte == ord('"'):
-                self.in_string = not self.in_string
-            elif not self.in_string:
-                if self.depth == 0 and (byte == ord(",") or byte == ord("}")):
-                    self.state = AMONG_HEADERS
-                    return at
-                self.depth += (byte == ord("{") or byte == ord("[")) - (byte == ord("}") or byte == ord("]"))
-            self.previous = byte
-            at += 1
+        at = skim_value(cython.address(self.skim), at, self.lexer.end)
+        if at < self.lexer.end:
+            self.state = AMONG_HEADERS
         return at
 
     def damaged(self, at: cython.p_uchar) -> cython.p_uchar:
@@ -196,7 +179,7 @@ class Scanner:
                 self.state = AMONG_EVENTS
                 return at
             if at[0] == ord("{"):
-                self.lexer.out = self.scratch.data
+                self.lexer.clear_copies()
                 if self.event.parse(at):
                     if self.is_whole_event():
                         self.state = AMONG_EVENTS

@@ -11,6 +11,7 @@ from zonestore.formats.chrome.labels import Category
 from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
 from zonestore.model.zone_event import TEXT
+from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 
 # Keys of different meaning differ in their two lowest bits. Those of flows are negative.
@@ -21,7 +22,6 @@ _OLD_REPEATS = rb"^async$"
 _SUBMISSIONS = rb"^(?:CL_)?Flow_H2D_"
 _COMPLETIONS = rb"^(?:CL_)?Flow_D2H_"
 _MAX_WAITING = 1 << 18
-_GOLDEN = np.int64(-0x61C8864680B583EB)
 
 
 class Links:
@@ -70,24 +70,27 @@ class Links:
         if submissions.any():
             starts, steps = rows[submissions & ~arrivals], rows[arrivals]
             self._add_flows(starts, 4 * starts["correlation"] + _COMMAND_ID)
-            marks = _mark(steps["thread"], steps["time_ns"], steps["correlation"])
-            self._steps = np.hstack([self._steps, [marks, steps["key"]]])
+            # A zone and the flow step at its start get the same hash.
+            hashes = hash_rows(steps["thread"], steps["time_ns"], steps["correlation"])
+            self._steps = np.hstack([self._steps, [hashes, steps["key"]]])
 
     def add_unitrace_work(self, zones: pa.Table, threads: Ints) -> None:
         ids, _ = _command_ids(zones["args"])
         zones = zones.append_column("correlation_id", to_arrow(ids, ids > 0))
-        self._waiting.append(zones.append_column("mark", pa.array(_mark(threads, to_numpy(zones["start_ns"]), ids))))
+        self._waiting.append(
+            zones.append_column("hash", pa.array(hash_rows(threads, to_numpy(zones["start_ns"]), ids)))
+        )
 
     def release(self, *, last: bool) -> None:
         """Adds the unitrace zones whose step has come. Ids repeat in a merged file, so they are the last resort."""
         if not self._waiting:
             return
         zones = pa.concat_tables(self._waiting)
-        marks, ids = to_numpy(zones["mark"]), to_numpy(zones["correlation_id"])
-        steps = to_numpy(pc.index_in(marks, pa.array(self._steps[0])), -1)
+        hashes, ids = to_numpy(zones["hash"]), to_numpy(zones["correlation_id"])
+        steps = to_numpy(pc.index_in(hashes, pa.array(self._steps[0])), -1)
         keys = np.where(steps >= 0, np.append(self._steps[1], 0)[steps], 4 * ids + _COMMAND_ID)
         ready = (steps >= 0) | (ids == 0) | last | (len(ids) > _MAX_WAITING)
-        done = zones.drop_columns("mark").append_column("link", to_arrow(keys, ids > 0)).filter(ready)
+        done = zones.drop_columns("hash").append_column("link", to_arrow(keys, ids > 0)).filter(ready)
         self._ingest.add_zones(**dict(zip(done.column_names, done.columns, strict=True)))
         self._waiting = [zones.filter(~ready)]
         self._steps = np.delete(self._steps, steps[steps >= 0], axis=1)[:, -_MAX_WAITING:]
@@ -120,8 +123,3 @@ def _command_ids(args: pa.Array | pa.ChunkedArray) -> tuple[Ints, Mask]:
     parts = pc.extract_regex(args, r'[{,]"id":(?:"(?P<k>\d{1,12})(?P<n>\.\d+)?"|(?P<bare>\d{1,12})[,}])')
     digits = pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in ("k", "bare")), pa.scalar("", TEXT))
     return to_numpy(digits.cast(pa.int64())), to_numpy(pc.not_equal(pc.struct_field(parts, "n"), ""))
-
-
-def _mark(threads: Ints, times_ns: Ints, ids: Ints) -> Ints:
-    """A hash that is equal for a zone and the flow step at its start."""
-    return (ids * _GOLDEN + times_ns) * _GOLDEN + threads

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from zonestore.formats.chrome._rows import Rows
+from zonestore.formats.chrome._rows import EventTables
 from zonestore.formats.chrome._scanner import Scanner
 from zonestore.formats.chrome.batch import Batch, Events
 from zonestore.formats.chrome.dialect import Dialect, Producer
@@ -49,7 +49,7 @@ _ENDS = [ord(phase) for phase in "EeF"]
 def read(source: Source, ingest: Ingest) -> None:
     dialect = Dialect.of(source.head)
     is_sycl_prof = dialect.producer is Producer.SYCL_PROF
-    rows = Rows(whole_is_ns=is_sycl_prof, bound=dialect.producer is Producer.ZONESTORE)
+    rows = EventTables(whole_is_ns=is_sycl_prof, bound=dialect.producer is Producer.ZONESTORE)
     scanner = Scanner(rows, unescaped_names=is_sycl_prof)
     feeder = _Feeder(ingest, dialect)
     scanning = Strand()
@@ -79,14 +79,14 @@ def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
     if not scanner.rows.events:
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
-        if scanner.strangers or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
+        if scanner.non_events or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
             raise UnknownFormatError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
     for problem, count, example, offset in problems:
         words = example.decode(errors="replace").split()
         ingest.report.warn(problem, count, example=" ".join(words), position=f"byte {offset}")
     if scanner.is_cut() and not source.cut_short:
         ingest.report.warn(Problem.TRUNCATED, position=f"byte {scanner.offset}")
-    ingest.report.skip("objects that are no events", scanner.strangers)
+    ingest.report.skip("objects that are no events", scanner.non_events)
     for phase, count in scanner.rows.skipped().items():
         type = next((type for type, phases in _SKIPPED.items() if phase in phases), "events of unknown phase")
         ingest.report.skip(type, count)

@@ -23,6 +23,7 @@ from zonestore.formats.export import Export
 from zonestore.model import stamps
 from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import API, TEXT
+from zonestore.native._buffers import TextView
 from zonestore.native.arrays import Ints, to_numpy
 
 _SLICE_ROWS = 1 << 14
@@ -47,7 +48,7 @@ class _Timeline:
         # Perfetto puts a `B` inside an `X` of the same start, and ends it there.
         self._spreader = Spreader(export, endless_last=True)
         numbers, self._facts = manifest.facts_of(export.labels, ["activity", *API.names, "leaf"])
-        self._labels = _encoder.Strings(_label_members(export.labels.append_column("facts", [numbers])))
+        self._labels = TextView(_label_members(export.labels.append_column("facts", [numbers])))
         self._lanes, self._tracks = export.lanes.to_pylist(), export.tracks.to_pylist()
         self._threads_of_track: Counter[int] = Counter()
         self._described = 0
@@ -124,7 +125,7 @@ class _Timeline:
             launches, flow = np.where(self._is_launcher[ids], ids + self._first_launch, 0), b',"flow_out":true'
         for row in range(0, len(ids), _SLICE_ROWS):
             numeric = (column[row : row + _SLICE_ROWS] for column in (labels, pids, tids, starts, durations, launches))
-            yield _encoder.events(self._labels, _encoder.Strings(zones["args"].slice(row, _SLICE_ROWS)), flow, *numeric)
+            yield _encoder.events(self._labels, TextView(zones["args"].slice(row, _SLICE_ROWS)), flow, *numeric)
 
         first, end = np.searchsorted(self._flow_zones, [ids[0], ids[-1] + 1])
         rows = np.searchsorted(ids, self._flow_zones[first:end])

@@ -2,35 +2,24 @@
 """Collects the kernel events that make zones, whether they arrive as text or as protobuf."""
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.zonestore.formats.ftrace.records import Marker
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
+from cython.cimports.zonestore.native._hashing import mixed_text
 
 from zonestore.formats.ftrace import records
 
 END = cython.declare(int32_t, records.END)
 UNKNOWN_PID = cython.declare(int32_t, records.UNKNOWN_PID)
 BAR = cython.declare(uint8_t, ord("|"))
-GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def hashed(seed: uint64_t, text: cython.p_const_uchar, size: int64_t) -> uint64_t:
-    """Stands for an async key, so that memory does not grow with the number of cookies."""
-    mixed: uint64_t = (seed + 1) * GOLDEN
-    at: int64_t
-    for at in range(size):
-        mixed = (mixed ^ (mixed >> 32) ^ text[at]) * GOLDEN
-    return mixed
 
 
 class Events:
     """atrace markers and Adreno events in file order, with counts of the rest.
 
     A marker's *place* is a thread's stack or a process's async track. Its key in `places` is a byte that is 1 for
-    async, the tid or pid as an int32, and the async track's name.
+    async, the tid or pid as an int32, and the async track's name. An async marker's cookie is kept as a hash, so that
+    memory does not grow with the number of cookies.
     """
 
     def __cinit__(self) -> None:
@@ -66,12 +55,12 @@ class Events:
                 cython.cast(cython.pointer[int32_t], self.marker_pids.data)[row.place] = pid
         elif bar < size and (phase == ord("S") or phase == ord("F")):
             row.place = self.place(True, pid, text + first, last_bar - first)
-            row.key = hashed(2 * row.place, text + last_bar, size - last_bar)
+            row.key = mixed_text(2 * row.place, text + last_bar, size - last_bar)
             if phase == ord("S"):
                 row.label = self.names.intern(text + first, last_bar - first)
         elif bar < size and (phase == ord("H") or (phase == ord("G") and bar < last_bar)):
             row.place = self.place(True, pid, text + first, bar - first)
-            row.key = hashed(2 * row.place + 1, text + last_bar, size - last_bar)
+            row.key = mixed_text(2 * row.place + 1, text + last_bar, size - last_bar)
             if phase == ord("G"):
                 row.label = self.names.intern(text + bar + 1, last_bar - bar - 1)
         else:

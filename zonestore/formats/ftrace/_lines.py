@@ -3,10 +3,11 @@
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
-from cython.cimports.libc.string import memchr, memcmp, memset, strlen
+from cython.cimports.libc.string import memchr, memset
 from cython.cimports.zonestore.formats.ftrace._events import Events
 from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
+from cython.cimports.zonestore.native.spans import Span, is_digit, take, take_number
 
 from zonestore.formats.ftrace import records
 
@@ -17,8 +18,6 @@ SYNC = cython.declare(int32_t, records.Step.SYNC)
 RETIRED = cython.declare(int32_t, records.Step.RETIRED)
 # The kernel pads a task's name to 16 characters, and trace-cmd may put a buffer's name before it.
 LAST_CPU_COLUMN = cython.declare(int64_t, 160)
-
-Text = cython.struct(at=cython.p_const_uchar, end=cython.p_const_uchar)
 
 
 @cython.cfunc
@@ -33,32 +32,7 @@ def before(at: cython.p_const_uchar) -> uint8_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def take(text: cython.pointer[Text], word: cython.p_const_char) -> cython.bint:
-    size: int64_t = strlen(word)
-    found: cython.bint = text.end - text.at >= size and memcmp(text.at, word, size) == 0
-    text.at += size * found
-    return found
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def take_digits(text: cython.pointer[Text], value: cython.pointer[int64_t]) -> int64_t:
-    """Returns how many there were. The value wraps, which suits tick counters."""
-    first: cython.p_const_uchar = text.at
-    value[0] = 0
-    while text.at < text.end and ord("0") <= text.at[0] <= ord("9"):
-        value[0] = value[0] * 10 + text.at[0] - ord("0")
-        text.at += 1
-    return text.at - first
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def skip_spaces(text: cython.pointer[Text]) -> cython.void:
+def skip_spaces(text: cython.pointer[Span]) -> cython.void:
     while text.at < text.end and (text.at[0] == ord(" ") or text.at[0] == ord("\t")):
         text.at += 1
 
@@ -67,7 +41,7 @@ def skip_spaces(text: cython.pointer[Text]) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def skip_word(text: cython.pointer[Text]) -> cython.void:
+def skip_word(text: cython.pointer[Span]) -> cython.void:
     while text.at < text.end and text.at[0] != ord(" ") and text.at[0] != ord("\t"):
         text.at += 1
     skip_spaces(text)
@@ -76,12 +50,12 @@ def skip_word(text: cython.pointer[Text]) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def take_time(text: cython.pointer[Text], time_ns: cython.pointer[int64_t]) -> cython.bint:
-    rest: Text = text[0]
+def take_time(text: cython.pointer[Span], time_ns: cython.pointer[int64_t]) -> cython.bint:
+    rest: Span = text[0]
     seconds: int64_t = 0
-    if not 0 < take_digits(cython.address(rest), cython.address(seconds)) <= 10 or not take(cython.address(rest), b"."):
+    if not 0 < take_number(cython.address(rest), cython.address(seconds)) <= 10 or not take(cython.address(rest), b"."):
         return False
-    decimals: int64_t = take_digits(cython.address(rest), time_ns)
+    decimals: int64_t = take_number(cython.address(rest), time_ns)
     if not 0 < decimals <= 9 or not take(cython.address(rest), b":"):
         return False
     while decimals < 9:
@@ -95,28 +69,28 @@ def take_time(text: cython.pointer[Text], time_ns: cython.pointer[int64_t]) -> c
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def take_ids(task: cython.pointer[Text], tid: cython.pointer[int64_t], pid: cython.pointer[int64_t]) -> cython.bint:
+def take_ids(task: cython.pointer[Span], tid: cython.pointer[int64_t], pid: cython.pointer[int64_t]) -> cython.bint:
     """Takes `-tid (pid)` off the end of what precedes the CPU column, and leaves the task's name."""
-    ids: Text = Text(task.end, task.end)
+    ids: Span = Span(task.end, task.end)
     while ids.at > task.at and before(ids.at) == ord(" "):
         ids.at -= 1
     pid[0] = UNKNOWN_PID
     if ids.at > task.at and before(ids.at) == ord(")"):
         while ids.at > task.at and before(ids.at) != ord("("):
             ids.at -= 1
-        column: Text = ids
+        column: Span = ids
         skip_spaces(cython.address(column))
-        if not take_digits(cython.address(column), pid):
+        if not take_number(cython.address(column), pid):
             pid[0] = UNKNOWN_PID
         ids.at -= ids.at > task.at
         while ids.at > task.at and before(ids.at) == ord(" "):
             ids.at -= 1
-    while ids.at > task.at and ord("0") <= before(ids.at) <= ord("9"):
+    while ids.at > task.at and is_digit(before(ids.at)):
         ids.at -= 1
     if ids.at == task.at or before(ids.at) != ord("-"):
         return False
     task.end = ids.at - 1
-    return take_digits(cython.address(ids), tid) > 0
+    return take_number(cython.address(ids), tid) > 0
 
 
 @cython.final
@@ -142,13 +116,13 @@ class Scanner:
     def scan(self, data: bytes) -> None:
         """Reads whole lines. Only the last of a file may lack its line end."""
         first: cython.p_const_uchar = data
-        rest: Text = Text(first, first + len(data))
+        rest: Span = Span(first, first + len(data))
         with cython.nogil:
             while rest.at < rest.end:
                 newline: cython.p_const_uchar = cython.cast(
                     cython.p_uchar, memchr(rest.at, ord("\n"), rest.end - rest.at)
                 )
-                line: Text = rest
+                line: Span = rest
                 line.end = newline if newline else rest.end
                 rest.at = newline + 1 if newline else rest.end
                 self.lines += 1
@@ -157,8 +131,8 @@ class Scanner:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def line(self, line: Text, whole: cython.bint) -> cython.int:
-        text: cython.pointer[Text] = cython.address(line)
+    def line(self, line: Span, whole: cython.bint) -> cython.int:
+        text: cython.pointer[Span] = cython.address(line)
         while line.end > line.at and before(line.end) in (ord("\r"), ord(" "), ord("\t")):
             line.end -= 1
         take(text, b"\xef\xbb\xbf")
@@ -189,16 +163,16 @@ class Scanner:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def event(self, line: Text, bracket: int64_t, whole: cython.bint) -> cython.int:
+    def event(self, line: Span, bracket: int64_t, whole: cython.bint) -> cython.int:
         """Returns whether the line is an event that has its CPU column at this bracket."""
-        task: Text = Text(line.at, line.at + bracket)
-        rest: Text = Text(task.end + 1, line.end)
-        text: cython.pointer[Text] = cython.address(rest)
+        task: Span = Span(line.at, line.at + bracket)
+        rest: Span = Span(task.end + 1, line.end)
+        text: cython.pointer[Span] = cython.address(rest)
         cpu: int64_t = 0
         tid: int64_t = 0
         pid: int64_t = 0
         time_ns: int64_t = 0
-        if not take_digits(text, cython.address(cpu)) or not take(text, b"]"):
+        if not take_number(text, cython.address(cpu)) or not take(text, b"]"):
             return False
         skip_spaces(text)
         if not take_time(text, cython.address(time_ns)):
@@ -231,8 +205,8 @@ class Scanner:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def batch_event(self, rest: Text, time_ns: int64_t, tid: int32_t, whole: cython.bint) -> cython.int:
-        text: cython.pointer[Text] = cython.address(rest)
+    def batch_event(self, rest: Span, time_ns: int64_t, tid: int32_t, whole: cython.bint) -> cython.int:
+        text: cython.pointer[Span] = cython.address(rest)
         event = cython.declare(BatchEvent)
         memset(cython.address(event), 0, cython.sizeof(BatchEvent))
         event.time_ns, event.tid = time_ns, tid
@@ -248,17 +222,17 @@ class Scanner:
             return False
         while rest.at < rest.end:
             if take(text, b"ctx="):
-                take_digits(text, cython.address(event.context))
+                take_number(text, cython.address(event.context))
             elif take(text, b"ts="):
-                take_digits(text, cython.address(event.number))
+                take_number(text, cython.address(event.number))
             elif take(text, b"ctx_prio="):
-                take_digits(text, cython.address(event.priority))
+                take_number(text, cython.address(event.priority))
             elif take(text, b"start=") if event.step == RETIRED else take(text, b"ticks="):
-                take_digits(text, cython.address(event.ticks))
+                take_number(text, cython.address(event.ticks))
             elif take(text, b"active="):
-                take_digits(text, cython.address(event.active))
+                take_number(text, cython.address(event.active))
             elif take(text, b"retire="):
-                take_digits(text, cython.address(event.retire))
+                take_number(text, cython.address(event.retire))
                 # A number that the file ends in may have lost digits.
                 event.retire *= whole or rest.at < rest.end
             skip_word(text)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID, Step
 from zonestore.ingest import Ingest, Lane, Nesting
-from zonestore.ingest.sorter import Sorter, concat
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
+from zonestore.runtime.sort import concat
 
 _LOW_HALF = 0xFFFFFFFF
 
@@ -31,7 +31,7 @@ class Batches:
     def __init__(self, ingest: Ingest, processes: Processes) -> None:
         self._ingest = ingest
         self._processes = processes
-        self._events = Sorter("key", ingest.budget)
+        self._events = ingest.budget.sorter("key")
         self._count = 0
         self._lanes: dict[tuple[int, int], Lane] = {}
         self._queuers: dict[int, int] = {}

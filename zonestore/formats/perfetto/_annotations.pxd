@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer
 from zonestore.formats.perfetto._sequences cimport Sequences
-from zonestore.formats.perfetto.wire cimport Fields
+from zonestore.native._protobuf cimport Fields
 
 
 @cython.final

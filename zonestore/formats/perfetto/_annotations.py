@@ -6,11 +6,12 @@ from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.stdlib import strtod
-from cython.cimports.libc.string import memcmp, memcpy, strpbrk
+from cython.cimports.libc.string import memcmp, memcpy, memset, strpbrk
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
-from cython.cimports.zonestore.formats.perfetto.wire import Fields, inside, next_field
 from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._json import append_string
+from cython.cimports.zonestore.native._protobuf import Fields, inside, next_field
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS, STREAM_ANNOTATIONS
 
@@ -23,6 +24,8 @@ MOST_BYTES = cython.declare(int64_t, 16 << 20)
 MOST_LEVELS = cython.declare(cython.int, 128)
 
 Level = cython.struct(children=Fields, tag=uint64_t)
+# For a string: the last event that had it as a name, and how often.
+Use = cython.struct(event=int64_t, count=int64_t)
 
 
 @cython.cfunc
@@ -76,18 +79,16 @@ class Annotations:
         if self.out.size - self.first > MOST_BYTES:
             self.cut += 1
             return False
-        while self.uses.size <= 16 * cython.cast(int64_t, name):
-            self.uses.append_int64(0)
-            self.uses.append_int64(0)
-        # For each string: the last event that had it as a name, and how often.
-        use: cython.pointer[int64_t] = cython.cast(cython.pointer[int64_t], self.uses.data) + 2 * name
-        use[0], use[1] = self.event, use[1] + 1 if use[0] == self.event else 1
+        while self.uses.size <= name * cython.cast(int64_t, cython.sizeof(Use)):
+            memset(self.uses.extend(cython.sizeof(Use)), 0, cython.sizeof(Use))
+        use: cython.pointer[Use] = cython.cast(cython.pointer[Use], self.uses.data) + name
+        use.event, use.count = self.event, use.count + 1 if use.event == self.event else 1
         self.out.append_byte(ord(",") if self.out.size > self.first else ord("{"))
         self.string(name)
-        if use[1] > 1:
+        if use.count > 1:
             self.out.size -= 1
             self.out.append(b" #", 2)
-            self.out.append_decimal(use[1])
+            self.out.append_decimal(use.count)
             self.out.append_byte(ord('"'))
         self.out.append_byte(ord(":"))
         return True
@@ -171,7 +172,7 @@ class Annotations:
         if value.tag == wire.ANNOTATION_JSON and is_empty_json(value.data, number):
             return self.out.append(value.data, number)
         if value.tag == wire.ANNOTATION_STRING or value.tag == wire.ANNOTATION_JSON:
-            return self.out.append_json_string(value.data, number)
+            return append_string(self.out, value.data, number)
         if value.tag == wire.ANNOTATION_STRING_IID:
             return self.string(self.sequences.interned(wire.ANNOTATION_STRINGS, number))
         if value.tag == wire.ANNOTATION_POINTER:
@@ -185,4 +186,4 @@ class Annotations:
     def string(self, string: int32_t) -> cython.int:
         size: int64_t = 0
         text: cython.p_const_uchar = self.sequences.text(string, cython.address(size))
-        return self.out.append_json_string(text, size)
+        return append_string(self.out, text, size)

@@ -3,10 +3,10 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer
 from zonestore.formats.perfetto._annotations cimport Annotations
-from zonestore.formats.perfetto._maps cimport PairMap
+from zonestore.native._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences
 from zonestore.formats.perfetto._slices cimport Slices
-from zonestore.formats.perfetto.wire cimport Fields
+from zonestore.native._protobuf cimport Fields
 
 
 @cython.final

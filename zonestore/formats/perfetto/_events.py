@@ -6,12 +6,22 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import strlen
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._annotations import Annotations
-from cython.cimports.zonestore.formats.perfetto._maps import PairMap
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto._slices import Slices
 from cython.cimports.zonestore.formats.perfetto.records import Sequence
-from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, find, inside, next_field, read_varint
 from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._hashing import mixed
+from cython.cimports.zonestore.native._json import append_string
+from cython.cimports.zonestore.native._maps import PairMap
+from cython.cimports.zonestore.native._protobuf import (
+    Fields,
+    fields_of,
+    find,
+    inside,
+    next_field,
+    read_fixed,
+    read_varint,
+)
 
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, KNOWN_STRINGS, OWN_PREFIX, Owner, RowKind, Work
 
@@ -32,17 +42,7 @@ LOCAL_ASYNC = cython.declare(int32_t, Work.LOCAL_ASYNC)
 ASYNC_BEGIN = cython.declare(int32_t, RowKind.ASYNC_BEGIN)
 ASYNC_END = cython.declare(int32_t, RowKind.ASYNC_END)
 COMPLETE = cython.declare(int32_t, RowKind.COMPLETE)
-GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
 MOST_CATEGORY_BYTES = cython.declare(int64_t, 1024)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def mixed(key: uint64_t, value: uint64_t) -> uint64_t:
-    key = (key ^ value) * GOLDEN
-    return key ^ (key >> 32)
 
 
 class EventReader:
@@ -169,7 +169,7 @@ class EventReader:
                 self.slices.links.bytes.append_int64(event.value)
             elif event.tag == wire.EVENT_FLOWS or event.tag == wire.EVENT_LAST_FLOWS:
                 packed = inside(cython.address(event))
-                while wire.read_fixed(cython.address(packed), 8):
+                while read_fixed(cython.address(packed), 8):
                     self.slices.links.bytes.append_int64(packed.value)
             elif event.tag == wire.EVENT_OLD_FLOWS or event.tag == wire.EVENT_OLD_LAST_FLOWS:
                 packed = inside(cython.address(event))
@@ -201,7 +201,7 @@ class EventReader:
                 id, work = legacy.value, LOCAL_ASYNC if legacy.tag == wire.LEGACY_LOCAL_ID else ASYNC
             elif legacy.tag == wire.LEGACY_ID_SCOPE:
                 scope = self.sequences.string(legacy)
-        key: uint64_t = mixed(mixed(mixed(GOLDEN, self.category), scope), id)
+        key: uint64_t = mixed(mixed(self.category, scope), id)
         key = mixed(key, name + 1 if phase == ord("S") or phase == ord("F") else 0)
         kind: int32_t = ASYNC_BEGIN if phase == ord("b") or phase == ord("S") else ASYNC_END
         return self.slices.add(kind, self.slices.part(track, work, 0, self.category), label, key)
@@ -243,7 +243,7 @@ class EventReader:
                 extra: Fields = inside(cython.address(field))
                 value: Fields = find(extra, wire.EXTRA_VALUE)
                 if self.annotations.key(self.sequences.string(find(extra, wire.EXTRA_NAME))):
-                    self.slices.args.bytes.append_json_string(value.data, value.value)
+                    append_string(self.slices.args.bytes, value.data, value.value)
         self.annotations.end()
         queue_name: int32_t = self.specification(stage, wire.STAGE_QUEUE_IID, wire.STAGE_QUEUE_INDEX)
         place: int32_t = self.slices.part(self.slices.track(QUEUE, gpu << 32 | queue), STAGE, 0, queue_name)

@@ -3,7 +3,6 @@
 
 import re
 from enum import Enum, auto
-from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
@@ -13,8 +12,8 @@ from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._events import EventReader
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
-from cython.cimports.zonestore.formats.perfetto.wire import Fields, fields_of, find, inside, next_field, read_varint
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
+from cython.cimports.zonestore.native._protobuf import BYTES, Fields, fields_of, find, inside, next_field, read_varint
 
 from zonestore.formats.source import HEAD_BYTES
 
@@ -33,18 +32,6 @@ class Stop(Enum):
     ZSTD = auto()
 
 
-def fields(message: bytes) -> dict[int, list[Any]]:
-    """A message's values by field number, for the few messages that Python reads. Damage ends the message."""
-    faults: int64_t = 0
-    data: cython.p_const_uchar = message
-    field: Fields = fields_of(data, len(message), cython.address(faults))
-    values: dict[int, list[Any]] = {}
-    while next_field(cython.address(field)):
-        value: object = field.data[: field.value] if field.tag & 7 == wire.BYTES else cython.cast(object, field.value)
-        values.setdefault(field.tag >> 3, []).append(value)
-    return values
-
-
 def are_packets(head: bytes) -> bool:
     """Whether a file starts with packets. It has no magic number, and text or another protobuf may start alike."""
     faults: int64_t = 0
@@ -61,13 +48,13 @@ def are_packets(head: bytes) -> bool:
         if packet.at < packet.end and size < cython.cast(int64_t, rest.value):
             # Of a packet that outlasts the head, the first fields and the one that is cut can still tell.
             field: Fields = packet
-            while next_field(cython.address(field)) and not is_telling(field.tag):
+            while next_field(cython.address(field)) and not is_perfetto_field(field.tag):
                 packet = field
             read_varint(cython.address(packet), cython.address(packet.tag))
-            is_familiar |= len(head) >= HEAD_BYTES and is_telling(packet.tag)
+            is_familiar |= len(head) >= HEAD_BYTES and is_perfetto_field(packet.tag)
             break
         while next_field(cython.address(packet)):
-            is_familiar |= is_telling(packet.tag)
+            is_familiar |= is_perfetto_field(packet.tag)
         if faults:
             break
         rest.at += size
@@ -78,7 +65,7 @@ def are_packets(head: bytes) -> bool:
 
 
 @cython.cfunc
-def is_telling(tag: uint64_t) -> cython.bint:
+def is_perfetto_field(tag: uint64_t) -> cython.bint:
     return tag in (
         wire.SEQUENCE_ID,
         wire.TRACK_EVENT,
@@ -116,7 +103,7 @@ def read_bundle(bundle: Fields, events: Events, last_shift_ns: cython.pointer[in
                 time_ns = event.value + shift_ns
             elif event.tag == wire.FTRACE_TID:
                 tid = event.value
-            elif event.tag & 7 == wire.BYTES:
+            elif event.tag & 7 == BYTES:
                 payload = event
         if bundle.faults[0] != faults:
             continue

@@ -2,9 +2,9 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer, Interner
-from zonestore.formats.perfetto._maps cimport PairMap
+from zonestore.native._maps cimport PairMap
 from zonestore.formats.perfetto.records cimport Sequence
-from zonestore.formats.perfetto.wire cimport Fields
+from zonestore.native._protobuf cimport Fields
 
 
 @cython.final

@@ -5,10 +5,10 @@ import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.formats.perfetto import wire
-from cython.cimports.zonestore.formats.perfetto._maps import PairMap
-from cython.cimports.zonestore.formats.perfetto.records import Clock, Sequence
-from cython.cimports.zonestore.formats.perfetto.wire import Fields, find, inside, next_field
+from cython.cimports.zonestore.formats.perfetto.records import Clock, Location, Reading, Sequence
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
+from cython.cimports.zonestore.native._maps import PairMap
+from cython.cimports.zonestore.native._protobuf import Fields, fields_of, find, inside, next_field
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS
 
@@ -23,7 +23,7 @@ class Sequences:
         for known in KNOWN_STRINGS:
             text: bytes = known.encode()
             self.strings.intern(cython.cast(cython.p_char, text), len(text))
-        self.location(wire.fields_of(cython.NULL, 0, cython.NULL))
+        self.location(fields_of(cython.NULL, 0, cython.NULL))
         self.select(0)
         self.clock_of(0, False)
 
@@ -39,7 +39,9 @@ class Sequences:
         return 0
 
     def clear(self) -> cython.void:
-        self.current[0] = Sequence(0, 0, 0, self.current.id, 0, self.current.generation + 1, True, False, False)
+        old: Sequence = self.current[0]
+        memset(self.current, 0, cython.sizeof(Sequence))
+        self.current.id, self.current.generation, self.current.is_valid = old.id, old.generation + 1, True
 
     def set_defaults(self, defaults: Fields) -> cython.void:
         for_events: Fields = find(defaults, wire.TRACK_EVENT)
@@ -93,18 +95,19 @@ class Sequences:
         return self.strings.texts.bytes.data + ends[string]
 
     def location(self, location: Fields) -> int32_t:
-        parts = cython.declare(int32_t[3])
-        parts[0] = self.string(find(location, wire.LOCATION_FILE))
-        parts[1] = self.string(find(location, wire.LOCATION_FUNCTION))
-        parts[2] = find(location, wire.LOCATION_LINE).value
-        return self.locations.intern(parts, cython.sizeof(parts))
+        parts: Location = Location(
+            file=self.string(find(location, wire.LOCATION_FILE)),
+            function=self.string(find(location, wire.LOCATION_FUNCTION)),
+            line=find(location, wire.LOCATION_LINE).value,
+        )
+        return self.locations.intern(cython.address(parts), cython.sizeof(Location))
 
     def clock_of(self, id: uint32_t, anew: cython.bint) -> int32_t:
         is_private: cython.bint = wire.FIRST_PRIVATE_CLOCK <= id <= wire.LAST_PRIVATE_CLOCK
         number: cython.pointer[int64_t] = self.clock_ids.slot(id, self.current.id if is_private else 0)
         if number[0] < 0 or (anew and is_private):
             number[0] = self.clocks.size // cython.sizeof(Clock)
-            clock: Clock = Clock(id, id == 0, 0, 0, 0, False)
+            clock: Clock = Clock(id=id, unit_ns=id == 0, reading=0, total=0, generation=0, is_incremental=False)
             self.clocks.append(cython.address(clock), cython.sizeof(Clock))
         return number[0]
 
@@ -117,12 +120,12 @@ class Sequences:
             entry: Fields = inside(cython.address(snapshot))
             reading: int64_t = find(entry, wire.CLOCK_READING).value
             stated: Clock = Clock(
-                cython.cast(uint32_t, find(entry, wire.CLOCK_ID).value),
-                find(entry, wire.CLOCK_UNIT_NS).value or 1,
-                reading,
-                reading,
-                self.current.generation,
-                find(entry, wire.CLOCK_INCREMENTAL).value != 0,
+                id=cython.cast(uint32_t, find(entry, wire.CLOCK_ID).value),
+                unit_ns=find(entry, wire.CLOCK_UNIT_NS).value or 1,
+                reading=reading,
+                total=reading,
+                generation=self.current.generation,
+                is_incremental=find(entry, wire.CLOCK_INCREMENTAL).value != 0,
             )
             if not stated.id:
                 continue
@@ -132,9 +135,8 @@ class Sequences:
             if old.unit_ns and (old.is_incremental or old.generation != stated.generation or reading < old.reading):
                 number = self.clock_of(stated.id, True)
             cython.cast(cython.pointer[Clock], self.clocks.data)[number] = stated
-            self.readings.append_int64(self.snapshots)
-            self.readings.append_int64(number)
-            self.readings.append_int64(reading * stated.unit_ns)
+            taken: Reading = Reading(snapshot=self.snapshots, clock=number, time_ns=reading * stated.unit_ns)
+            self.readings.append(cython.address(taken), cython.sizeof(Reading))
         self.snapshots += 1
         return 0
 

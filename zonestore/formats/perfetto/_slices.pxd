@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer, Texts
-from zonestore.formats.perfetto._maps cimport PairMap
+from zonestore.native._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences
 from zonestore.formats.perfetto.records cimport Place
 
@@ -18,6 +18,7 @@ cdef class Slices:
     cdef int32_t free
 
     cdef Place* place(self, int32_t place) noexcept nogil
+    cdef int32_t new_place(self, int32_t owner_type, uint64_t owner) except -1 nogil
     cdef int32_t track(self, int32_t owner_type, uint64_t owner) except -1 nogil
     cdef int32_t part(self, int32_t track, int32_t work, int32_t device, int32_t stream) except -1 nogil
     cdef int32_t label(self, int32_t name, int32_t category, int32_t location, int32_t work) except -1 nogil

@@ -7,10 +7,11 @@ turns out to be in time order, as most are, and then spares sorting the begins a
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
-from cython.cimports.zonestore.formats.perfetto._maps import PairMap
+from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
-from cython.cimports.zonestore.formats.perfetto.records import Place, Row
+from cython.cimports.zonestore.formats.perfetto.records import Label, Place, Row
 from cython.cimports.zonestore.native._buffers import Buffer, Texts
+from cython.cimports.zonestore.native._maps import PairMap
 
 from zonestore.formats.perfetto.records import RowKind, Work
 
@@ -43,12 +44,18 @@ class Slices:
     def place(self, place: int32_t) -> cython.pointer[Place]:
         return cython.cast(cython.pointer[Place], self.places.data) + place
 
+    def new_place(self, owner_type: int32_t, owner: uint64_t) -> int32_t:
+        id: int32_t = self.places.size // cython.sizeof(Place)
+        memset(self.places.extend(cython.sizeof(Place)), 0, cython.sizeof(Place))
+        place: cython.pointer[Place] = self.place(id)
+        place.owner_type, place.owner, place.work, place.base = owner_type, owner, CPU, id
+        place.first_label = place.top = -1
+        return id
+
     def track(self, owner_type: int32_t, owner: uint64_t) -> int32_t:
         id: cython.pointer[int64_t] = self.track_ids.slot(owner_type, owner)
         if id[0] < 0:
-            id[0] = self.places.size // cython.sizeof(Place)
-            place: Place = Place(owner, owner_type, CPU, id[0], 0, 0, -1, 0, False, False, False, 0, -1, 0, 0)
-            self.places.append(cython.address(place), cython.sizeof(Place))
+            id[0] = self.new_place(owner_type, owner)
         return id[0]
 
     def part(self, track: int32_t, work: int32_t, device: int32_t, stream: int32_t) -> int32_t:
@@ -56,12 +63,9 @@ class Slices:
             cython.cast(uint64_t, track) << 8 | work, cython.cast(uint64_t, device) << 32 | stream
         )
         if id[0] < 0:
-            id[0] = self.places.size // cython.sizeof(Place)
-            base: cython.pointer[Place] = self.place(track)
-            place: Place = Place(
-                base.owner, base.owner_type, work, track, device, stream, -1, 0, False, False, False, 0, -1, 0, 0
-            )
-            self.places.append(cython.address(place), cython.sizeof(Place))
+            id[0] = self.new_place(self.place(track).owner_type, self.place(track).owner)
+            place: cython.pointer[Place] = self.place(id[0])
+            place.base, place.work, place.device, place.stream = track, work, device, stream
         return id[0]
 
     def label(self, name: int32_t, category: int32_t, location: int32_t, work: int32_t) -> int32_t:
@@ -69,16 +73,16 @@ class Slices:
             cython.cast(uint64_t, name) << 32 | category, cython.cast(uint64_t, location) << 8 | work
         )
         if id[0] < 0:
-            id[0] = self.labels.size // 16
-            self.labels.append_int32(name)
-            self.labels.append_int32(category)
-            self.labels.append_int32(location)
-            self.labels.append_int32(work)
+            id[0] = self.labels.size // cython.sizeof(Label)
+            label: Label = Label(name=name, category=category, location=location, work=work)
+            self.labels.append(cython.address(label), cython.sizeof(Label))
         return id[0]
 
     def add(self, kind: int32_t, place: int32_t, label: int32_t, detail: int64_t) -> cython.int:
         row: cython.pointer[Row] = cython.cast(cython.pointer[Row], self.rows.extend(cython.sizeof(Row)))
-        row[0] = Row(self.sequences.time, detail, place, label, self.sequences.clock, kind)
+        row[0] = Row(
+            time=self.sequences.time, detail=detail, place=place, label=label, clock=self.sequences.clock, kind=kind
+        )
         own: cython.pointer[Place] = self.place(place)
         own.has_complete |= kind == COMPLETE
         if own.first_label < 0 and label >= 0:

@@ -72,7 +72,7 @@ def mark_disorder(
 
 
 def plain_zones(
-    data: cython.const[uint8_t][::1],
+    rows: cython.const[Row][::1],
     first: int64_t,
     times: cython.const[int64_t][::1],
     extras: cython.const[int32_t][::1],
@@ -81,9 +81,8 @@ def plain_zones(
 ) -> tuple[dict[str, Any], Any]:
     """The zones whose end is known, is in the same batch and adds nothing to them; and the other rows.
 
-    `data` holds the rows from number `first` on. `extras` has each one's index of arguments and links, or -1.
+    `rows` are those from number `first` on. `extras` has each one's index of arguments and links, or -1.
     """
-    rows: cython.pointer[Row] = cython.cast(cython.pointer[Row], cython.address(data[0]))
     size: int64_t = times.shape[0]
     # For a begin its end, and for that end -1.
     partners: int32_t[::1] = np.zeros(size, np.int32)
@@ -96,23 +95,40 @@ def plain_zones(
                 if begin >= 0 and extras[row] < 0 and times[row] - times[begin] >= 0:
                     partners[begin], partners[row] = row, -1
                     count += 1
-    arrays = np.empty((4, count), np.int32), np.empty((4, count), np.int64), np.empty(size - 2 * count, np.int64)
-    narrow: int32_t[:, ::1] = arrays[0]
-    wide: int64_t[:, ::1] = arrays[1]
-    others: int64_t[::1] = arrays[2]
+    zone_lanes: int32_t[::1] = np.empty(count, np.int32)
+    labels: int32_t[::1] = np.empty(count, np.int32)
+    depths: int32_t[::1] = np.empty(count, np.int32)
+    zone_extras: int32_t[::1] = np.empty(count, np.int32)
+    starts: int64_t[::1] = np.empty(count, np.int64)
+    durations: int64_t[::1] = np.empty(count, np.int64)
+    orders: int64_t[::1] = np.empty(count, np.int64)
+    correlations: int64_t[::1] = np.empty(count, np.int64)
+    others: int64_t[::1] = np.empty(size - 2 * count, np.int64)
     zone: int64_t = 0
     other: int64_t = 0
     with cython.nogil:
         for row in range(size):
             if partners[row] > 0:
-                is_kernel: cython.bint = rows[row].kind > END
-                narrow[0, zone], narrow[1, zone] = lanes[rows[row].place], rows[row].label
-                narrow[2, zone], narrow[3, zone] = 0 if is_kernel else rows[row].detail, extras[row]
-                wide[0, zone], wide[1, zone] = times[row], times[partners[row]] - times[row]
-                wide[2, zone], wide[3, zone] = first + row, rows[row].detail if is_kernel else -1
+                opening: Row = rows[row]
+                is_kernel: cython.bint = opening.kind > END
+                zone_lanes[zone], labels[zone], zone_extras[zone] = lanes[opening.place], opening.label, extras[row]
+                depths[zone], correlations[zone] = (
+                    0 if is_kernel else opening.detail,
+                    opening.detail if is_kernel else -1,
+                )
+                starts[zone], durations[zone], orders[zone] = times[row], times[partners[row]] - times[row], first + row
                 zone += 1
             elif not partners[row]:
                 others[other] = row
                 other += 1
-    names = "lane", "label", "depth", "extra", "start_ns", "duration_ns", "order", "correlation_id"
-    return dict(zip(names, [*arrays[0], *arrays[1]], strict=True)), arrays[2]
+    zones = {
+        "lane": zone_lanes.base,
+        "label": labels.base,
+        "depth": depths.base,
+        "extra": zone_extras.base,
+        "start_ns": starts.base,
+        "duration_ns": durations.base,
+        "order": orders.base,
+        "correlation_id": correlations.base,
+    }
+    return zones, others.base

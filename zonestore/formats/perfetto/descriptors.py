@@ -7,7 +7,7 @@ from typing import Any
 
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
-from zonestore.formats.perfetto._packets import fields
+from zonestore.native._protobuf import fields
 
 # Fields of TracePacket
 _PROCESS_TREE, _PROCESS_DESCRIPTOR, _THREAD_DESCRIPTOR = 2, 43, 44

@@ -16,7 +16,7 @@ from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.zone_event import ACTIVITIES, API, KINDS, ROLES, TEXT
 from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 
-MARKS = tuple(OWN_PREFIX + word for word in (*KINDS, "leaf", *ROLES, *ACTIVITIES))
+FLAGS = tuple(OWN_PREFIX + word for word in (*KINDS, "leaf", *ROLES, *ACTIVITIES))
 
 _OWN = "(?:^|,)" + OWN_PREFIX.replace(".", r"\.")
 _CALL = "call"
@@ -74,21 +74,21 @@ def with_calls(labels: pa.Table) -> tuple[pa.Table, pa.Table]:
     return labels.set_column(labels.column_names.index("category"), "category", categories), facts
 
 
-def marks_of(labels: pa.Table) -> tuple[Ints, Ints]:
-    """For each label, on a CPU and on a GPU: a bit for each of `MARKS` without which it would be read otherwise."""
+def flags_of(labels: pa.Table) -> tuple[Ints, Ints]:
+    """For each label, on a CPU and on a GPU: a bit for each of `FLAGS` without which it would be read otherwise."""
     names, categories = labels["name"], labels["category"].fill_null("")
 
-    def mark(word: str, wanted: Mask | bool) -> Ints:
-        return np.left_shift(wanted, MARKS.index(OWN_PREFIX + word), dtype=np.int32)
+    def flag(word: str, wanted: Mask | bool) -> Ints:
+        return np.left_shift(wanted, FLAGS.index(OWN_PREFIX + word), dtype=np.int32)
 
     def unguessed(column: str, guesses: pa.Array, words: tuple[str, ...]) -> Ints:
         stated = pc.if_else(pc.equal(labels[column], guesses), pa.scalar(None, TEXT), labels[column])
-        return np.sum([mark(word, to_numpy(pc.equal(stated, word))) for word in words], axis=0)
+        return np.sum([flag(word, to_numpy(pc.equal(stated, word))) for word in words], axis=0)
 
-    common = mark("leaf", to_numpy(labels["leaf"])) | unguessed("role", roles_of(names), ROLES)
+    common = flag("leaf", to_numpy(labels["leaf"])) | unguessed("role", roles_of(names), ROLES)
     seems_gpu = to_numpy(pc.is_in(categories, pa.array([*KERNEL_CATEGORIES, OWN_PREFIX + "gpu"], TEXT)))
     activity = unguessed("activity", _activities(names, categories), ACTIVITIES)
-    return common | mark("cpu", seems_gpu), common | mark("gpu", True) | activity
+    return common | flag("cpu", seems_gpu), common | flag("gpu", True) | activity
 
 
 def _activities(names: pa.Array, categories: pa.Array) -> pa.Array:

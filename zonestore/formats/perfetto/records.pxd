@@ -30,6 +30,25 @@ cdef struct Place:
     int32_t padding
 
 
+cdef struct Label:
+    int32_t name
+    int32_t category
+    int32_t location
+    int32_t work
+
+
+cdef struct Location:
+    int32_t file
+    int32_t function
+    int32_t line
+
+
+cdef struct Reading:
+    int64_t snapshot
+    int64_t clock
+    int64_t time_ns
+
+
 cdef struct Clock:
     int64_t id
     int64_t unit_ns
@@ -49,9 +68,3 @@ cdef struct Sequence:
     bint is_valid
     bint has_thread
     bint has_legacy_time
-
-
-cdef struct Entry:
-    uint64_t first
-    uint64_t second
-    int64_t value

@@ -76,7 +76,7 @@ class Zones:
             extra_of[to_numpy(table["row"]) - first] = np.arange(table.num_rows)
 
             zones, others = _timeline.plain_zones(
-                rows.view(np.uint8), first, times, extra_of, places.lanes, known.in_order.view(np.uint8)
+                rows, first, times, extra_of, places.lanes, known.in_order.view(np.uint8)
             )
             zones["label"] += first_label
             zones |= _spread(extras, zones.pop("extra")) | _correlations(zones.pop("correlation_id"))

@@ -8,8 +8,8 @@ from typing import IO
 import pyarrow as pa
 
 from zonestore.formats.json_lines import table_of
-from zonestore.formats.rocm._brackets import Brackets
 from zonestore.model.errors import InputError
+from zonestore.native._json import LineCutter
 
 BLOCK_BYTES = 8 << 20
 MAX_RECORD_BYTES = 64 << 20
@@ -69,21 +69,21 @@ class JsonStream:
             return 0
         self._at += 1
         is_filled = opening == b"[" and self._peek() != b"]"
-        brackets = Brackets()
-        while (end := brackets.scan(self._text, self._at)) == len(self._text):
+        cutter = LineCutter()
+        while (end := cutter.scan(self._text, self._at)) == len(self._text):
             self._at = end
             self._read_more()
         self._at = end + 1
-        return brackets.commas + 1 if is_filled else 0
+        return cutter.commas + 1 if is_filled else 0
 
     def records(self, schema: pa.Schema) -> Iterator[pa.Table]:
         """The objects of an array, with the members that the schema names."""
         if not self._enter(b"["):
             return
-        brackets, scanned = Brackets(), self._at
+        cutter, scanned = LineCutter(), self._at
         while True:
-            end = brackets.scan(self._text, scanned)
-            if brackets.deepest > MAX_DEPTH:
+            end = cutter.scan(self._text, scanned)
+            if cutter.deepest > MAX_DEPTH:
                 raise InputError(f"a record after {self.position} is nested more than {MAX_DEPTH} deep")
             is_closed = end < len(self._text)
             if (whole := end if is_closed else self._text.rfind(b"\n", self._at)) >= self._at:
@@ -123,9 +123,9 @@ class JsonStream:
         self._expect(opening)
         return True
 
-    def _expect(self, mark: bytes) -> None:
-        if self._peek() != mark:
-            raise self._invalid(f"`{mark.decode()}`")
+    def _expect(self, sign: bytes) -> None:
+        if self._peek() != sign:
+            raise self._invalid(f"`{sign.decode()}`")
         self._at += 1
 
     def _invalid(self, expected: str) -> InputError:

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from zonestore.formats._sublanes import Spreader
 from zonestore.formats.export import Export
@@ -60,10 +61,11 @@ class _Events:
         self._spill = spill
         self._extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
 
-    def add(self, events: Ints) -> None:
+    def add(self, events: NDArray[Any]) -> None:
         if not len(events):
             return
-        profiles, frames, times, closes = events[np.argsort(events[:, 0], kind="stable")].T.copy()
+        order = np.argsort(events["profile"], kind="stable")
+        profiles, frames, times, closes = (events[name][order] for name in ("profile", "frame", "time_ns", "closes"))
         self.start_ns, self.end_ns = min(self.start_ns, int(times.min())), max(self.end_ns, int(times.max()))
         openings = pa.array([',{"type":"O","frame":', ',{"type":"C","frame":']).take(closes)
         frame, at = (pa.array(numbers).cast(pa.string()) for numbers in (frames, times))

@@ -9,12 +9,13 @@ from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.zonestore.native._buffers import Buffer
 
 Event = cython.struct(profile=int64_t, frame=int64_t, time_ns=int64_t, closes=int64_t)
+EVENT = np.dtype([(name, "i8") for name in ("profile", "frame", "time_ns", "closes")])
 
 
 @cython.final
 @cython.cclass
 class Encoder:
-    """Gives events as rows of profile, frame, time, and whether they close."""
+    """Gives arrays of `EVENT`."""
 
     events: Buffer
     # The closing event of each open zone.
@@ -39,15 +40,15 @@ class Encoder:
                 self.events.append(cython.address(event), cython.sizeof(Event))
                 event.time_ns, event.closes = starts_ns[row] + durations_ns[row], True
                 self.stack.append(cython.address(event), cython.sizeof(Event))
-        return self.events.take(np.int64).reshape(-1, 4)
+        return self.events.take(EVENT)
 
     def finish(self) -> Any:
         self.close_to(0)
-        return self.events.take(np.int64).reshape(-1, 4)
+        return self.events.take(EVENT)
 
     @cython.cfunc
     def close_to(self, height: int32_t) -> cython.int:
-        while self.stack.size > height * cython.cast(int64_t, cython.sizeof(Event)):
+        while self.stack.size > max(height, 0) * cython.cast(int64_t, cython.sizeof(Event)):
             self.stack.size -= cython.sizeof(Event)
             self.events.append(self.stack.data + self.stack.size, cython.sizeof(Event))
         return 0

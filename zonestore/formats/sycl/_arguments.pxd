@@ -1,5 +1,5 @@
 from zonestore.native._buffers cimport Buffer
-from zonestore.formats.sycl._text cimport Span
+from zonestore.native.spans cimport Span
 
 
 cdef enum Style:

@@ -3,7 +3,9 @@
 
 import cython
 from cython.cimports.zonestore.formats.sycl._arguments import Style
-from cython.cimports.zonestore.formats.sycl._text import (
+from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._json import append_string
+from cython.cimports.zonestore.native.spans import (
     Span,
     ends,
     is_integer,
@@ -14,7 +16,6 @@ from cython.cimports.zonestore.formats.sycl._text import (
     take_until,
     take_word,
 )
-from cython.cimports.zonestore.native._buffers import Buffer
 
 # Longer numbers are handles and masks, which a reader of JSON might round.
 MAX_NUMBER_BYTES = cython.declare(cython.int, 15)
@@ -107,7 +108,7 @@ def append_members(json: Buffer, text: Span) -> cython.int:
 @cython.cfunc
 def append_key(json: Buffer, name: Span) -> cython.int:
     json.append_byte(ord(","))
-    return json.append_json_string(name.at, size(name))
+    return append_string(json, name.at, size(name))
 
 
 @cython.cfunc
@@ -117,4 +118,4 @@ def append_value(json: Buffer, value: Span) -> cython.int:
     padded: cython.bint = size(value) > 1 and (starts(value, b"0") or starts(value, b"-0"))
     if size(value) <= MAX_NUMBER_BYTES and is_integer(value) and not padded:
         return json.append(value.at, size(value))
-    return json.append_json_string(value.at, size(value))
+    return append_string(json, value.at, size(value))

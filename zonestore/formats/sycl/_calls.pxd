@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 from zonestore.native._buffers cimport Buffer, Interner, Texts
 from zonestore.formats.sycl._arguments cimport Style
 from zonestore.formats.sycl._openings cimport Layer
-from zonestore.formats.sycl._text cimport Span
+from zonestore.native.spans cimport Span
 
 
 # Texts are numbers in `Calls.words`, or -1 for none.

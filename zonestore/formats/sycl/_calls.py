@@ -9,8 +9,8 @@ from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.zonestore.formats.sycl._arguments import Style, append_arguments
 from cython.cimports.zonestore.formats.sycl._calls import Label
 from cython.cimports.zonestore.formats.sycl._openings import Layer
-from cython.cimports.zonestore.formats.sycl._text import Span, size
 from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts
+from cython.cimports.zonestore.native.spans import Span, size
 
 from zonestore.model import times
 from zonestore.model.warnings import Problem
@@ -23,6 +23,10 @@ MAX_ARGUMENT_BYTES = cython.declare(cython.int, 1 << 18)
 RECENT = cython.declare(cython.int, 32)
 # Threads interleave, so a nested call sorts by its caller's sequence, with its own rank in the low bits.
 RANK_BITS = cython.declare(cython.int, 24)
+
+Row = cython.struct(place=int64_t, duration=int64_t, sequence=int64_t, thread=int64_t, label=int64_t, depth=int64_t)
+ROW = np.dtype([(name, "i8") for name in ("place", "duration", "sequence", "thread", "label", "depth")])
+LABEL = np.dtype([(name, "i4") for name in ("layer", "name", "status", "file", "line")])
 
 
 class Call:
@@ -40,12 +44,11 @@ class Calls:
         self.rows, self.json = Buffer(), Texts()
 
     def take(self) -> tuple[Any, Any]:
-        """The calls written since last time: (thread, label, place, duration, depth, sequence), and their JSON."""
-        return self.rows.take(np.int64).reshape(-1, 6), self.json.take(empty_is_null=True)
+        """The calls written since last time, as an array of `ROW`, and their JSON."""
+        return self.rows.take(ROW), self.json.take(empty_is_null=True)
 
     def label_rows(self) -> Any:
-        """The fields of each `Label`."""
-        return self.labels.texts.bytes.copy(np.int32).reshape(-1, 5)
+        return self.labels.texts.bytes.copy(LABEL)
 
     def word(self, text: Span) -> int32_t:
         return self.words.intern(text.at, size(text))
@@ -139,12 +142,16 @@ class Calls:
         return 0
 
     def write(self, call: Call, duration: int64_t) -> cython.int:
-        self.rows.append_int64(call.thread)
-        self.rows.append_int64(self.labels.intern(cython.address(call.label), cython.sizeof(Label)))
-        self.rows.append_int64(call.place)
-        self.rows.append_int64(duration)
-        self.rows.append_int64(call.depth)
-        self.rows.append_int64(call.sequence)
+        label: int32_t = self.labels.intern(cython.address(call.label), cython.sizeof(Label))
+        row: Row = Row(
+            place=call.place,
+            duration=duration,
+            sequence=call.sequence,
+            thread=call.thread,
+            label=label,
+            depth=call.depth,
+        )
+        self.rows.append(cython.address(row), cython.sizeof(Row))
         text: Span = Span(call.arguments.data, call.arguments.data + call.arguments.size)
         append_arguments(self.json.bytes, text, call.style)
         return self.json.end_row()

@@ -1,4 +1,4 @@
-from zonestore.formats.sycl._text cimport Span
+from zonestore.native.spans cimport Span
 
 
 # The runtime calls a plugin layer, PI or its successor UR, and that calls a backend.

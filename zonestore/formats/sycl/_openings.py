@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.zonestore.formats.sycl._openings import Form, Layer, Opening
-from cython.cimports.zonestore.formats.sycl._text import (
+from cython.cimports.zonestore.native.spans import (
     Span,
     ends,
     size,

@@ -6,7 +6,7 @@ from cython.cimports.libc.stdint import uint8_t
 from cython.cimports.zonestore.formats.sycl._arguments import Style, take_member_name
 from cython.cimports.zonestore.formats.sycl._calls import Call, Calls, Label
 from cython.cimports.zonestore.formats.sycl._openings import Form, Layer, Opening, find_opening, is_function
-from cython.cimports.zonestore.formats.sycl._text import (
+from cython.cimports.zonestore.native.spans import (
     Span,
     ends,
     equals,
@@ -77,7 +77,7 @@ class Scanner:
 
     @cython.cfunc
     def read_opening(self, opening: Opening) -> cython.int:
-        label: Label = Label(opening.layer, -1, -1, -1, opening.line)
+        label: Label = Label(layer=opening.layer, name=-1, status=-1, file=-1, line=opening.line)
         if opening.form == Form.HEADER:
             if size(opening.file) and not equals(opening.file, b"<unknown>"):
                 label.file = self.calls.word(opening.file)

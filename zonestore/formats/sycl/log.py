@@ -75,14 +75,17 @@ def _as_printed(text: bytes) -> bytes:
 
 def _add_zones(calls: Calls, ingest: Ingest) -> None:
     rows, arguments = calls.take()
-    thread, label, place, duration, depth, sequence = rows.T.copy()
+    thread, label, place, duration, depth, sequence = (
+        rows[name].copy() for name in ("thread", "label", "place", "duration", "depth", "sequence")
+    )
     args = ingest.text(arguments)
     ingest.add_zones(thread, label, place, duration, depth=depth, order=sequence, sequence=sequence, args=args)
 
 
 def _add_labels(calls: Calls, ingest: Ingest) -> None:
     words = ingest.text(calls.words.values())
-    layer, name, status, file, line = calls.label_rows().T.copy()
+    labels = calls.label_rows()
+    layer, name, status, file, line = (labels[field].copy() for field in ("layer", "name", "status", "file", "line"))
     # `Layer` in `_openings.pxd` numbers them in this order.
     names, layers = words.take(name), pa.array(SYCL_LAYERS, TEXT).take(layer)
     ingest.add_labels(

@@ -7,9 +7,10 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcmp
-from cython.cimports.zonestore.native._buffers import Buffer, Texts
+from cython.cimports.zonestore.native._buffers import Buffer, Texts, TextView
+from cython.cimports.zonestore.native._json import Lexer, append_string
+from cython.cimports.zonestore.native.spans import Span, hex_digit, hex_value, is_digit, take, take_number
 
-HEX = cython.declare(cython.p_char, b"0123456789abcdef")
 # Of the largest value, 2^64 - 1.
 MOST_DIGITS = cython.declare(int64_t, 20)
 
@@ -20,7 +21,7 @@ MOST_DIGITS = cython.declare(int64_t, 20)
 def value_digits(line: cython.pointer[cython.const[uint8_t]], size: int64_t, with_hex: cython.bint) -> int64_t:
     """How many digits begin a line that Tracy made of a value, `42` or `42 [0x2a]`; 0 for any other line."""
     digits: int64_t = 0
-    while digits < size and ord("0") <= line[digits] <= ord("9"):
+    while digits < size and is_digit(line[digits]):
         digits += 1
     if digits > MOST_DIGITS or (digits > 1 and line[0] == ord("0")):
         return 0
@@ -30,7 +31,7 @@ def value_digits(line: cython.pointer[cython.const[uint8_t]], size: int64_t, wit
         return 0
     at: int64_t
     for at in range(digits + 4, size - 1):
-        if not (ord("0") <= line[at] <= ord("9") or ord("a") <= line[at] <= ord("f")):
+        if not (is_digit(line[at]) or ord("a") <= line[at] <= ord("f")):
             return 0
     return digits
 
@@ -62,7 +63,7 @@ def add_text(
     value: Line = first_value(text, size, with_hex)
     if not value.digits or value.end - value.first < size:
         out.append(b',"text":', 8)
-        out.append_json_string(text, size)
+        append_string(out, text, size)
     if value.digits:
         out.append(b',"value":', 9)
         out.append(text + value.first, value.digits)
@@ -76,7 +77,7 @@ def zone_args(
     strings: cython.const[uint8_t][::1],
     with_hex: cython.bint,
 ) -> Any:
-    """A JSON object or null for each zone. `texts` are checked indexes into `offsets`; 0 is none, as for colours."""
+    """A JSON object or null for each zone. `texts` are indexes into `offsets`; 0 is none, as for colours."""
     args: Texts = Texts()
     out: Buffer = args.bytes
     row: int64_t
@@ -86,13 +87,16 @@ def zone_args(
             first: int64_t = out.size
             if texts[row]:
                 at: int64_t = offsets[texts[row]]
-                add_text(out, cython.address(strings[at]), offsets[texts[row] + 1] - at, with_hex)
+                end: int64_t = offsets[cython.cast(int64_t, texts[row]) + 1]
+                if not 0 <= at <= end <= strings.shape[0]:
+                    raise IndexError("a text lies outside the strings")
+                add_text(out, cython.address(strings[at]) if at < end else cython.NULL, end - at, with_hex)
             if colours[row]:
                 out.append(b',"color":"#', 11)
                 # Red is the lowest byte.
                 for channel in range(3):
-                    out.append_byte(HEX[colours[row] >> (8 * channel + 4) & 15])
-                    out.append_byte(HEX[colours[row] >> (8 * channel) & 15])
+                    out.append_byte(hex_digit(colours[row] >> (8 * channel + 4)))
+                    out.append_byte(hex_digit(colours[row] >> (8 * channel)))
                 out.append_byte(ord('"'))
             if out.size > first:
                 out.data[first] = ord("{")
@@ -101,64 +105,49 @@ def zone_args(
     return args.take(empty_is_null=True)
 
 
-Cursor = cython.struct(at=cython.pointer[cython.const[uint8_t]], end=cython.pointer[cython.const[uint8_t]])
-
-
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def passes(json: cython.pointer[Cursor], text: cython.p_const_char, size: int64_t) -> cython.bint:
-    if json.end - json.at < size or memcmp(json.at, text, size):
-        return False
-    json.at += size
-    return True
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def hex_byte(json: cython.pointer[Cursor]) -> int64_t:
-    """Passes two hexadecimal digits and returns their value, or else -1."""
+def take_hex_byte(json: cython.pointer[Span]) -> int64_t:
+    """Takes two hexadecimal digits in lower case and returns their value, or else -1."""
     if json.end - json.at < 2:
         return -1
-    high = cython.cast(cython.p_char, memchr(HEX, json.at[0], 16))
-    low = cython.cast(cython.p_char, memchr(HEX, json.at[1], 16))
+    high: uint8_t = json.at[0]
+    low: uint8_t = json.at[1]
     json.at += 2
-    return (high - HEX) << 4 | (low - HEX) if high and low else -1
+    is_hex: cython.bint = hex_digit(hex_value(high)) == high and hex_digit(hex_value(low)) == low
+    return hex_value(high) << 4 | hex_value(low) if is_hex else -1
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def copy_string(json: cython.pointer[Cursor], out: Buffer) -> cython.int:
-    """Copies the rest of a string. Returns 0 at an escape that `zone_args` does not make, or at a NUL."""
-    while json.at < json.end and json.at[0] != ord('"'):
-        byte: int64_t = json.at[0]
-        if passes(json, b"\\u00", 4):
-            byte = hex_byte(json)
-            if not 0 < byte < 0x80:
-                return 0
-        elif passes(json, b'\\"', 2) or passes(json, b"\\\\", 2):
-            byte = (json.at - 1)[0]
-        elif byte == ord("\\"):
-            return 0
-        else:
-            json.at += 1
-        out.append_byte(byte)
-    return passes(json, b'"', 1)
+def copy_string(json: cython.pointer[Span], lexer: Lexer, out: Buffer) -> cython.int:
+    """Copies the text of a string. Returns 0 if it has a NUL, or is not spelled as `zone_args` would spell it."""
+    first: cython.p_uchar = lexer.load(json.at, json.end - json.at)
+    if first[0] != ord('"'):
+        return 0
+    after: cython.p_uchar = lexer.string(first, False)
+    size: int64_t = lexer.out - lexer.copies.data
+    if not after or memchr(lexer.copies.data, 0, size):
+        return 0
+    before: int64_t = out.size
+    append_string(out, lexer.copies.data, size)
+    is_same: cython.bint = out.size - before == after - first and not memcmp(out.data + before, first, after - first)
+    out.size = before
+    out.append(lexer.copies.data, size)
+    json.at += after - first
+    return is_same
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-1, check=False)
-def copy_value(json: cython.pointer[Cursor], out: Buffer) -> cython.int:
+def copy_value(json: cython.pointer[Span], out: Buffer) -> cython.int:
     """Copies a number as Tracy writes a value. Returns 0 if there is none, or if it may not fit 64 bits."""
     first = json.at
     value: uint64_t = 0
-    while json.at < json.end and ord("0") <= json.at[0] <= ord("9"):
-        value = 10 * value + (json.at[0] - ord("0"))
-        json.at += 1
-    digits: int64_t = json.at - first
+    digits: int64_t = take_number(json, cython.cast(cython.pointer[int64_t], cython.address(value)))
     if not 0 < digits <= MOST_DIGITS or (digits == MOST_DIGITS and memcmp(first, b"18446744073709551615", digits) > 0):
         return 0
     out.append(first, digits)
@@ -166,7 +155,7 @@ def copy_value(json: cython.pointer[Cursor], out: Buffer) -> cython.int:
     shift: cython.int
     for shift in range(60, -1, -4):
         if value >> shift or not shift:
-            out.append_byte(HEX[value >> shift & 15])
+            out.append_byte(hex_digit(value >> shift))
     out.append_byte(ord("]"))
     return 1
 
@@ -174,19 +163,19 @@ def copy_value(json: cython.pointer[Cursor], out: Buffer) -> cython.int:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(-2, check=False)
-def copy_own(json: cython.pointer[Cursor], out: Buffer) -> int64_t:
+def copy_own(json: cython.pointer[Span], lexer: Lexer, out: Buffer) -> int64_t:
     """Copies the text of args that `zone_args` could have made, and returns their colour. For others, -1."""
     first: int64_t = out.size
     colour: int64_t = 0
     channel: cython.int
-    passes(json, b"{", 1)
-    if passes(json, b'"text":"', 8) and not copy_string(json, out):
+    take(json, b"{")
+    if take(json, b'"text":') and not copy_string(json, lexer, out):
         return -1
     # A text of this form would be read back as arguments.
     if out.size - first > 3 and out.data[first] == ord("{") and out.data[out.size - 1] == ord(" "):
         return -1
-    passes(json, b",", 1)
-    if passes(json, b'"value":', 8):
+    take(json, b",")
+    if take(json, b'"value":'):
         text_size: int64_t = out.size - first
         if text_size:
             out.append_byte(ord("\n"))
@@ -195,30 +184,30 @@ def copy_own(json: cython.pointer[Cursor], out: Buffer) -> int64_t:
         # A text that was joined with a value by this version of Tracy holds it already.
         if text_size and first_value(out.data + first, text_size, True).digits:
             out.size = first + text_size
-    passes(json, b",", 1)
-    if passes(json, b'"color":"#', 10):
+    take(json, b",")
+    if take(json, b'"color":"#'):
         for channel in range(3):
-            colour |= hex_byte(json) << (8 * channel)
-        passes(json, b'"', 1)
-    return colour if colour >= 0 and passes(json, b"}", 1) and json.at == json.end else -1
+            colour |= take_hex_byte(json) << (8 * channel)
+        take(json, b'"')
+    return colour if colour >= 0 and take(json, b"}") and json.at == json.end else -1
 
 
 def texts_and_colours(args: Any) -> tuple[Any, Any]:
     """The reverse of `zone_args`, for an array without nulls. Any other args become a text: their JSON and a space."""
-    offsets: cython.const[int64_t][::1] = np.frombuffer(args.buffers()[1], np.int64, len(args) + 1, 8 * args.offset)
-    data: cython.const[uint8_t][::1] = np.frombuffer(args.buffers()[2], np.uint8)
+    objects: TextView = TextView(args)
     colours: uint32_t[::1] = np.zeros(len(args), np.uint32)
+    lexer: Lexer = Lexer()
     texts: Texts = Texts()
     out: Buffer = texts.bytes
     row: int64_t
     with cython.nogil:
         for row in range(colours.shape[0]):
             first: int64_t = out.size
-            json: Cursor = Cursor(cython.address(data[offsets[row]]), cython.address(data[offsets[row + 1]]))
-            colour: int64_t = copy_own(cython.address(json), out)
+            json: Span = Span(objects.text(row), objects.text(row) + objects.size(row))
+            colour: int64_t = copy_own(cython.address(json), lexer, out)
             if colour < 0:
                 out.size = first
-                out.append(cython.address(data[offsets[row]]), offsets[row + 1] - offsets[row])
+                out.append(objects.text(row), objects.size(row))
                 out.append_byte(ord(" "))
             colours[row] = max(colour, 0)
             texts.end_row()

@@ -10,8 +10,6 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.cpython.buffer import PyBUF_READ
-from cython.cimports.cpython.memoryview import PyMemoryView_FromMemory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcpy
@@ -122,15 +120,14 @@ class Encoder:
         durations: cython.const[int64_t][::1],
         gives_way: cython.const[uint8_t][::1],
         extras: cython.const[uint32_t][::1],
-        recordings: Any,
+        recordings: cython.const[Recording][::1],
     ) -> Any:
         """CPU zones come with `extras` and GPU zones with `recordings`; the other is empty.
 
         An unknown time is `NEVER`. Returns the number of each zone's thread, which is its timeline's plus 1.
         """
         threads: uint16_t[::1] = np.empty(paths.shape[0], np.uint16)
-        recorded: cython.const[uint8_t][::1] = recordings.view(np.uint8)
-        gpu: cython.bint = recorded.shape[0] > 0
+        gpu: cython.bint = recordings.shape[0] > 0
         recording: Recording = Recording(0, 0, 0, 0)
         row: int64_t
         with cython.nogil:
@@ -140,7 +137,7 @@ class Encoder:
                     self.close_all()
                     self.lane, self.gpu, self.first_of_lane, self.lost = path.lane, gpu, self.count, NONE
                 if gpu:
-                    recording = cython.cast(cython.pointer[Recording], cython.address(recorded[0]))[row]
+                    recording = recordings[row]
                 end: int64_t = NEVER if durations[row] < 0 else starts[row] + durations[row]
                 number: int32_t = self.place(path, starts[row], end, gives_way[row])
                 self.open(number, path, starts[row], end, 0 if gpu else extras[row], recording)
@@ -150,15 +147,16 @@ class Encoder:
         self.drain()
         return threads.base
 
-    def finish(self) -> list[tuple[int, int, int, int, list[tuple[int, int]]]]:
-        """For each timeline: its lane; how many roots, zones and zones with children it has; and its extents."""
+    def finish(self) -> list[dict[str, Any]]:
+        """For each timeline: its `lane`, how many `roots`, `zones` and `parents` it has, and its `extents`."""
         self.close_all()
         self.drain()
         done = []
         number: int32_t
         for number in range(self.count):
             timeline: cython.pointer[Timeline] = self.timelines + number
-            done.append((timeline.lane, timeline.roots, timeline.zones, timeline.parents, self.extents[number]))
+            counts = {"roots": timeline.roots, "zones": timeline.zones, "parents": timeline.parents}
+            done.append({"lane": timeline.lane, "extents": self.extents[number]} | counts)
         return done
 
     def drain(self) -> None:
@@ -167,8 +165,7 @@ class Encoder:
         for number in range(self.first_undrained, self.count):
             timeline: cython.pointer[Timeline] = self.timelines + number
             if timeline.size:
-                data = PyMemoryView_FromMemory(cython.cast(cython.p_char, timeline.data), timeline.size, PyBUF_READ)
-                timeline.offset = self.file.append(data)
+                timeline.offset = self.file.append(timeline.data[: timeline.size])
                 self.extents[number].append((timeline.offset, timeline.size))
             free(timeline.data)
             timeline.data, timeline.size, timeline.room = cython.NULL, 0, 0
@@ -266,7 +263,15 @@ class Encoder:
         if self.stack.size <= self.height * cython.cast(int64_t, cython.sizeof(Open)):
             self.stack.extend(cython.sizeof(Open))
         self.at(self.height)[0] = Open(
-            number, path.depth, timeline.top, end, limit if end == NEVER else end, 0, timeline.size, False, recording
+            timeline=number,
+            depth=path.depth,
+            below=timeline.top,
+            end=end,
+            limit=limit if end == NEVER else end,
+            children=0,
+            count_at=timeline.size,
+            drained=False,
+            recording=recording,
         )
         put(timeline, 0, 8 if self.gpu else 4)
         timeline.time, timeline.cpu_time, timeline.top = start, recording.start, self.height

@@ -30,6 +30,7 @@ TOO_DEEP = f"zones are nested more than {MOST_DEPTH:,} deep"
 Open = cython.struct(row=int64_t, start=int64_t, siblings=uint64_t)
 
 # What the closing record says of a zone whose batch was already taken.
+Late = cython.struct(row=int64_t, duration=int64_t, cpu_end=int64_t, query_id=int64_t)
 LATE = np.dtype([(name, "i8") for name in ("row", "duration_ns", "cpu_end_ns", "query_id")])
 
 
@@ -181,14 +182,12 @@ class Walker:
             # A GPU zone that the CPU closed did end; only its timestamp went missing.
             duration = LOST if self.gpu and childless and self.cpu_time >= 0 else OPEN
         elif duration < 0:
-            # Below the marks for unknown durations, so that the import reports it.
+            # Below the values that stand for unknown durations, so that the import reports it.
             duration = min(duration, LOST - 1)
         row: int64_t = zone.row - self.first_row
         if row < 0:
-            self.late.append_int64(zone.row)
-            self.late.append_int64(duration)
-            self.late.append_int64(self.cpu_time)
-            self.late.append_int64(query_id)
+            late: Late = Late(row=zone.row, duration=duration, cpu_end=self.cpu_time, query_id=query_id)
+            self.late.append(cython.address(late), cython.sizeof(Late))
             return 0
         self.durations[row] = duration
         if self.gpu:

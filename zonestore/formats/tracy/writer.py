@@ -109,7 +109,7 @@ class _Capture:
         self._encode_cpu()
         if gpu_paths.any():
             self._encode_gpu()
-        self._timelines = [_Timeline(*timeline) for timeline in self._encoder.finish()]
+        self._timelines = [_Timeline(**timeline) for timeline in self._encoder.finish()]
         self._name_threads()
 
     def body(self) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.export import Export
 from zonestore.formats.manifest import manifest_of
-from zonestore.formats.perfetto.labels import MARKS, marks_of, with_calls
+from zonestore.formats.perfetto.labels import FLAGS, flags_of, with_calls
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.formats.perfetto.writer import _encoder
 from zonestore.formats.perfetto.writer.flows import Flows
@@ -36,7 +36,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     labels, facts = with_calls(export.labels)
     own = manifest_packets(manifest_of(export, shift_ns, facts))
     encoder: Any = _encoder.Encoder(  # type: ignore[call-arg]
-        _paths(export), labels, pa.array(MARKS, TEXT), tracks.lanes, tracks.last_uuid, _MOST_INTERNED_BYTES
+        _paths(export), labels, pa.array(FLAGS, TEXT), tracks.lanes, tracks.last_uuid, _MOST_INTERNED_BYTES
     )
     with closing(Flows(export)) as flows, closing(Strand(backlog=1)) as output:
         snapshot = [clock_snapshot(epochs[0] - shift_ns)] if len(epochs) == 1 else []
@@ -69,8 +69,8 @@ def _paths(export: Export) -> NDArray[Any]:
     paths = export.paths
     lanes, labels = to_numpy(paths["lane_id"]), to_numpy(paths["label_id"])
     kinds = export.contexts["kind"].take(export.tracks["context_id"].take(export.lanes["track_id"]))
-    on_cpu, on_gpu = marks_of(export.labels)
-    marks = np.where(to_numpy(pc.equal(kinds, "gpu"))[lanes], on_gpu[labels], on_cpu[labels])
+    on_cpu, on_gpu = flags_of(export.labels)
+    flags = np.where(to_numpy(pc.equal(kinds, "gpu"))[lanes], on_gpu[labels], on_cpu[labels])
     # A begin without an end would otherwise be read as holding all that follows.
-    marks |= (to_numpy(paths["ending"]) == LOST) << MARKS.index(f"{OWN_PREFIX}leaf")
-    return np.asarray(np.rec.fromarrays([lanes, labels, marks], _encoder.PATH))
+    flags |= (to_numpy(paths["ending"]) == LOST) << FLAGS.index(f"{OWN_PREFIX}leaf")
+    return np.asarray(np.rec.fromarrays([lanes, labels, flags], _encoder.PATH))

@@ -2,15 +2,18 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer
+from zonestore.native._json cimport Lexer
+from zonestore.native.spans cimport Span
 from zonestore.formats.perfetto.writer._interning cimport Interning
 
 
 @cython.final
 cdef class Arguments:
-    cdef Buffer out, text
+    cdef Buffer out, scratch
+    cdef Lexer lexer
     cdef Interning interning
-    cdef const uint8_t* at
-    cdef const uint8_t* end
+    cdef uint8_t* at
+    cdef uint8_t* end
     cdef bint has_stream
 
     cdef int add(self, const uint8_t* json, int64_t size) except -1 nogil
@@ -20,5 +23,4 @@ cdef class Arguments:
     cdef int value(self, int level) except -1 nogil
     cdef int as_json(self) except -1 nogil
     cdef int word(self) except -1 nogil
-    cdef int string(self) except -1 nogil
-    cdef int64_t code_unit(self) noexcept nogil
+    cdef Span string(self) noexcept nogil

@@ -5,29 +5,23 @@ import cython
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdlib import strtod
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.formats.perfetto import wire
-from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
+from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._json import Lexer, Skim, skim_value
+from cython.cimports.zonestore.native._protobuf import (
     close_message,
     open_message,
     put_bytes,
     put_fixed,
     put_number,
 )
-from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native.spans import Span, equals, is_digit
 
 # Protobuf libraries refuse messages that nest more than 100 deep. What lies deeper is kept as its text.
 MOST_LEVELS = cython.declare(cython.int, 64)
 LARGEST = cython.declare(uint64_t, 0xFFFFFFFFFFFFFFFF)
 SIGN_BIT = cython.declare(uint64_t, 0x8000000000000000)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def is_digit(byte: uint8_t) -> cython.bint:
-    return ord("0") <= byte <= ord("9")
 
 
 @cython.cfunc
@@ -100,29 +94,16 @@ def put_empty(out: Buffer, text: cython.p_const_uchar, size: int64_t) -> cython.
     return put_bytes(out, wire.ANNOTATION_TYPE_NAME, b"json", 4)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(-1)
-def append_character(out: Buffer, code: int64_t) -> cython.int:
-    if code < 0x80:
-        return out.append_byte(code)
-    following: cython.int = 1 if code < 0x800 else 2 if code < 0x10000 else 3
-    out.append_byte(0xFF80 >> following | code >> 6 * following)
-    while following:
-        following -= 1
-        out.append_byte(0x80 | (code >> 6 * following) & 63)
-    return 0
-
-
 class Arguments:
     """Appends to the track event that is open in `out`. The JSON comes from the store, and is taken to be valid."""
 
     def __cinit__(self, out: Buffer) -> None:
-        self.out, self.text = out, Buffer()
+        self.out, self.scratch, self.lexer = out, Buffer(), Lexer(keeps_utf8=True)
 
     def add(self, json: cython.p_const_uchar, size: int64_t) -> cython.int:
         """Also notes whether a member is named `stream`."""
-        self.at, self.end, self.has_stream = json, json + size, False
+        self.at = self.lexer.load(json, size)
+        self.end, self.has_stream = self.lexer.end, False
         return self.children(wire.EVENT_ANNOTATION, 0) if self.peek() == ord("{") else 0
 
     def add_text(
@@ -145,9 +126,9 @@ class Arguments:
         while self.peek() not in (0, ord("}"), ord("]")):
             annotation: int64_t = open_message(self.out, tag)
             if tag != wire.ANNOTATION_ELEMENT:
-                self.string()
-                self.has_stream |= level == 0 and self.text.size == 6 and not memcmp(self.text.data, b"stream", 6)
-                name: int64_t = self.interning.text(wire.ANNOTATION_NAMES, self.text.data, self.text.size)
+                key: Span = self.string()
+                self.has_stream |= level == 0 and equals(key, b"stream")
+                name: int64_t = self.interning.text(wire.ANNOTATION_NAMES, key.at, key.end - key.at)
                 put_number(self.out, wire.ANNOTATION_NAME_IID, name)
             self.value(level + 1)
             close_message(self.out, annotation)
@@ -157,8 +138,8 @@ class Arguments:
     def value(self, level: cython.int) -> cython.int:
         first: uint8_t = self.peek()
         if first == ord('"'):
-            self.string()
-            iid: int64_t = self.interning.text(wire.ANNOTATION_STRINGS, self.text.data, self.text.size)
+            text: Span = self.string()
+            iid: int64_t = self.interning.text(wire.ANNOTATION_STRINGS, text.at, text.end - text.at)
             return put_number(self.out, wire.ANNOTATION_STRING_IID, iid)
         if first != ord("{") and first != ord("["):
             return self.word()
@@ -173,13 +154,8 @@ class Arguments:
     def as_json(self) -> cython.int:
         """Passes an object or an array, and writes its text as a string."""
         first: cython.p_const_uchar = self.at
-        opened: int64_t = 0
-        while self.at < self.end and (opened or self.at == first):
-            if self.at[0] == ord('"'):
-                self.string()
-                continue
-            opened += (self.at[0] | 32 == ord("{")) - (self.at[0] | 32 == ord("}"))
-            self.at += 1
+        skim: Skim = Skim(depth=0, deepest=0, in_string=False, escaped=False)
+        self.at = skim_value(cython.address(skim), self.at, self.end)
         return put_bytes(self.out, wire.ANNOTATION_STRING, first, self.at - first)
 
     def word(self) -> cython.int:
@@ -192,48 +168,13 @@ class Arguments:
             return put_empty(self.out, b"null", 4)
         if first[0] == ord("t") or first[0] == ord("f"):
             return put_number(self.out, wire.ANNOTATION_BOOL, first[0] == ord("t"))
-        if put_integer(self.out, first, size) or put_double(self.out, first, size, self.text):
+        if put_integer(self.out, first, size) or put_double(self.out, first, size, self.scratch):
             return 0
         return put_bytes(self.out, wire.ANNOTATION_STRING, first, size)
 
-    def string(self) -> cython.int:
-        """Passes a string, and leaves it in `text` without its escapes."""
-        self.text.size = 0
-        self.at += 1
-        while self.at < self.end:
-            first: cython.p_const_uchar = self.at
-            while self.at < self.end and self.at[0] != ord('"') and self.at[0] != ord("\\"):
-                self.at += 1
-            self.text.append(first, self.at - first)
-            if self.end - self.at < 2 or self.at[0] == ord('"'):
-                break
-            code: int64_t = self.code_unit()
-            if 0xD800 <= code < 0xDC00:
-                first = self.at
-                low: int64_t = self.code_unit()
-                if 0xDC00 <= low < 0xE000:
-                    code = 0x10000 + ((code - 0xD800) << 10) + low - 0xDC00
-                else:
-                    self.at = first
-            append_character(self.text, 0xFFFD if 0xD800 <= code < 0xE000 else code)
-        self.at += self.at < self.end
-        return 0
-
-    def code_unit(self) -> int64_t:
-        """Passes an escape, and returns the UTF-16 unit that it stands for, or -1 if there is none."""
-        if self.end - self.at < 2 or self.at[0] != ord("\\"):
-            return -1
-        letter: uint8_t = self.at[1]
-        self.at += 2
-        code: int64_t = 0
-        digit: cython.int
-        if letter == ord("u") and self.end - self.at >= 4:
-            for digit in range(4):
-                code = code << 4 | (self.at[digit] & 15) + (0 if is_digit(self.at[digit]) else 9) & 15
-            self.at += 4
-            return code
-        letters: cython.p_const_char = b"btn.fr"  # for the characters 8 to 13
-        for digit in range(6):
-            if letter == letters[digit]:
-                return 8 + digit
-        return letter
+    def string(self) -> Span:
+        """Passes a string, and returns it without its escapes. It lasts until the next one."""
+        self.lexer.clear_copies()
+        after: cython.p_uchar = self.lexer.string(self.at, False)
+        self.at = after if after else self.end
+        return Span(self.lexer.copies.data, self.lexer.out)

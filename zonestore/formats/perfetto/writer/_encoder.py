@@ -9,61 +9,32 @@ from typing import Any
 
 import cython
 import numpy as np
-import pyarrow as pa
-from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
+from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint32_t
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto.writer._arguments import Arguments
 from cython.cimports.zonestore.formats.perfetto.writer._interning import Interning
-from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
+from cython.cimports.zonestore.native._buffers import Buffer, TextView
+from cython.cimports.zonestore.native._protobuf import (
     close_message,
     open_message,
     put_bytes,
     put_fixed,
     put_number,
 )
-from cython.cimports.zonestore.native._buffers import Buffer
 
-from zonestore.native.arrays import contiguous, to_numpy
+from zonestore.native.arrays import to_numpy
 
 SEQUENCE = cython.declare(uint32_t, 1)
 NEVER = cython.declare(int64_t, INT64_MAX)
 
-# `marks` has a bit for each of zonestore's own categories.
-PATH = np.dtype([(name, "i4") for name in ("lane", "label", "marks")])
-Path = cython.struct(lane=int32_t, label=int32_t, marks=int32_t)
+# `flags` has a bit for each of zonestore's own categories.
+PATH = np.dtype([(name, "i4") for name in ("lane", "label", "flags")])
+Path = cython.struct(lane=int32_t, label=int32_t, flags=int32_t)
 # A label's ids: 0 for what it lacks, and `name` is 0 until they are interned.
 Ids = cython.struct(name=int32_t, category=int32_t, location=int32_t)
+IDS = np.dtype([(name, "i4") for name in ("name", "category", "location")])
 # A zone whose end is still to be written.
 Slice = cython.struct(end_ns=int64_t, uuid=int64_t)
-
-
-@cython.final
-@cython.cclass
-class Column:
-    """An Arrow array of large strings, in which a null reads as empty."""
-
-    offsets: cython.const[int64_t][::1]
-    data: cython.const[uint8_t][::1]
-
-    def __cinit__(self, texts: Any) -> None:
-        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)))
-        _, offsets, data = texts.buffers()
-        self.offsets = np.frombuffer(offsets, np.int64)[texts.offset :]
-        self.data = np.frombuffer(data or b"\0", np.uint8)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def text(self, row: int64_t) -> cython.p_const_uchar:
-        return cython.address(self.data[self.offsets[row]])
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def size(self, row: int64_t) -> int64_t:
-        return self.offsets[row + 1] - self.offsets[row]
 
 
 @cython.final
@@ -82,31 +53,35 @@ class Encoder:
     uuids: Buffer
     interning: Interning
     arguments: Arguments
-    paths: cython.const[int32_t][:, ::1]
-    ids: int32_t[:, ::1]
-    marks: Column
-    names: Column
-    categories: Column
-    files: Column
-    functions: Column
+    paths: cython.const[Path][::1]
+    ids: Ids[::1]
+    flags: TextView
+    names: TextView
+    categories: TextView
+    files: TextView
+    functions: TextView
     lines: cython.const[int32_t][::1]
     first_uuids: cython.const[int64_t][::1]
-    descriptors: Column
-    streams: Column
+    descriptors: TextView
+    streams: TextView
     last_uuid: int64_t
     lane: int32_t
     most_interned_bytes: int64_t
 
     def __cinit__(
-        self, paths: Any, labels: Any, marks: Any, lanes: Any, last_uuid: int64_t, most_interned_bytes: int64_t
+        self, paths: Any, labels: Any, flags: Any, lanes: Any, last_uuid: int64_t, most_interned_bytes: int64_t
     ) -> None:
         self.out, self.scratch, self.stack, self.uuids = Buffer(), Buffer(), Buffer(), Buffer()
         self.arguments = Arguments(self.out)
-        self.paths = paths.view(np.int32).reshape(-1, PATH.itemsize // 4)
-        self.marks, self.names, self.categories = Column(marks), Column(labels["name"]), Column(labels["category"])
-        self.files, self.functions = Column(labels["file"]), Column(labels["function"])
+        self.paths = paths
+        self.flags, self.names, self.categories = (
+            TextView(flags),
+            TextView(labels["name"]),
+            TextView(labels["category"]),
+        )
+        self.files, self.functions = TextView(labels["file"]), TextView(labels["function"])
         self.lines, self.first_uuids = to_numpy(labels["line"]), to_numpy(lanes["uuid"])
-        self.descriptors, self.streams = Column(lanes["descriptor"]), Column(lanes["stream"])
+        self.descriptors, self.streams = TextView(lanes["descriptor"]), TextView(lanes["stream"])
         self.last_uuid, self.lane, self.most_interned_bytes = last_uuid, -1, most_interned_bytes
         self.clear_state()
 
@@ -124,12 +99,12 @@ class Encoder:
         """Returns the packets so far. An unknown duration is negative, as is the id of a flow that ends at its row."""
         if self.interning.held_bytes() > self.most_interned_bytes:
             self.clear_state()
-        json: Column = Column(args)
+        json: TextView = TextView(args)
         flow: int64_t = 0
         row: int64_t
         with cython.nogil:
             for row in range(paths.shape[0]):
-                path: Path = cython.cast(cython.pointer[Path], cython.address(self.paths[paths[row], 0]))[0]
+                path: Path = self.paths[paths[row]]
                 first_flow: int64_t = flow
                 while flow < flow_rows.shape[0] and flow_rows[flow] == row:
                     flow += 1
@@ -137,7 +112,9 @@ class Encoder:
                 if sublanes[row] < 0:
                     self.startless += 1
                     continue
-                if 8 * sublanes[row] == self.uuids.size:
+                if 8 * cython.cast(int64_t, sublanes[row]) > self.uuids.size:
+                    raise IndexError("sublanes must be numbered as they are first used")
+                if 8 * cython.cast(int64_t, sublanes[row]) == self.uuids.size:
                     self.add_sublane(path.lane)
                 start_ns: int64_t = starts_ns[row]
                 uuid: int64_t = cython.cast(cython.pointer[int64_t], self.uuids.data)[sublanes[row]]
@@ -164,12 +141,12 @@ class Encoder:
 
     @cython.cfunc
     def clear_state(self) -> cython.int:
-        """Forgets all interned ids, which bounds the memory of writer and reader. The marks get the first ones."""
+        """Forgets all interned ids, which bounds the memory of writer and reader. The flags get the first ones."""
         self.interning = self.arguments.interning = Interning()
-        self.ids = np.zeros((self.lines.shape[0], 3), np.int32)
-        mark: int64_t
-        for mark in range(self.marks.offsets.shape[0] - 1):
-            self.interning.text(wire.CATEGORIES, self.marks.text(mark), self.marks.size(mark))
+        self.ids = np.zeros(self.lines.shape[0], IDS)
+        flag: int64_t
+        for flag in range(len(self.flags)):
+            self.interning.text(wire.CATEGORIES, self.flags.text(flag), self.flags.size(flag))
         packet: int64_t = open_message(self.out, wire.PACKET)
         put_number(self.out, wire.SEQUENCE_ID, SEQUENCE)
         put_number(self.out, wire.SEQUENCE_FLAGS, wire.FLAG_CLEARED)
@@ -180,7 +157,7 @@ class Encoder:
     @cython.nogil
     @cython.exceptval(-1)
     def close_to(self, height: int32_t) -> cython.int:
-        while self.stack.size > height * cython.cast(int64_t, cython.sizeof(Slice)):
+        while self.stack.size > max(height, 0) * cython.cast(int64_t, cython.sizeof(Slice)):
             self.stack.size -= cython.sizeof(Slice)
             slice: Slice = cython.cast(cython.pointer[Slice], self.stack.data + self.stack.size)[0]
             if slice.end_ns != NEVER:
@@ -231,17 +208,17 @@ class Encoder:
     @cython.nogil
     @cython.exceptval(-1)
     def put_label(self, path: Path) -> cython.int:
-        ids: cython.pointer[Ids] = cython.cast(cython.pointer[Ids], cython.address(self.ids[path.label, 0]))
+        ids: cython.pointer[Ids] = cython.address(self.ids[path.label])
         if not ids.name:
             self.intern_label(path.label, ids)
         put_number(self.out, wire.EVENT_NAME_IID, ids.name)
         if ids.category:
             put_number(self.out, wire.EVENT_CATEGORY_IID, ids.category)
-        mark: int32_t = 0
-        while path.marks >> mark:
-            if path.marks >> mark & 1:
-                put_number(self.out, wire.EVENT_CATEGORY_IID, mark + 1)
-            mark += 1
+        flag: int32_t = 0
+        while path.flags >> flag:
+            if path.flags >> flag & 1:
+                put_number(self.out, wire.EVENT_CATEGORY_IID, flag + 1)
+            flag += 1
         return put_number(self.out, wire.EVENT_LOCATION_IID, ids.location) if ids.location else 0
 
     @cython.cfunc

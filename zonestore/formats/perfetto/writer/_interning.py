@@ -4,13 +4,13 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
 from cython.cimports.zonestore.formats.perfetto import wire
-from cython.cimports.zonestore.formats.perfetto.writer.encoding import (
+from cython.cimports.zonestore.native._buffers import Buffer, Interner
+from cython.cimports.zonestore.native._protobuf import (
     close_message,
     open_message,
     put_bytes,
     put_number,
 )
-from cython.cimports.zonestore.native._buffers import Buffer, Interner
 
 ENTRY_OVERHEAD = cython.declare(int64_t, 32)
 

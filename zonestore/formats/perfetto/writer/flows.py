@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from zonestore.formats.export import Export
 from zonestore.ingest import limits
-from zonestore.ingest.sorter import Sorter
 from zonestore.native.arrays import Ints, to_numpy
 
 
@@ -14,7 +13,7 @@ class Flows:
 
     def __init__(self, export: Export) -> None:
         # The sorter's second key, `start_ns`, here holds the flow's id.
-        self._ends = Sorter("zone", limits.DEFAULT)
+        self._ends = limits.DEFAULT.sorter("zone")
         self._count = 0
         self._add(to_numpy(export.flows["source_id"]), to_numpy(export.flows["target_id"]))
         if to_numpy(export.paths["linked"]).any():

@@ -8,6 +8,7 @@ from zonestore.formats.export import Export
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.model import stamps
 from zonestore.model.zone_event import TEXT
+from zonestore.native._protobuf import encoded
 
 _LANES = pa.schema({"uuid": pa.int64(), "descriptor": pa.large_binary(), "stream": TEXT})
 _MERGE_BY_KEY = 3
@@ -41,38 +42,41 @@ class Tracks:
             parent = 1 + context
             if context not in pids:
                 pids[context] = next(made_up)
-                process = _field(1, pids[context]) + _field(6, contexts[context]["name"])
-                self._describe(_field(1, parent) + _field(3, process))
+                process = encoded(1, pids[context]) + encoded(6, contexts[context]["name"])
+                self._describe(encoded(1, parent) + encoded(3, process))
             if _is_thread(tracks[id], contexts):
                 parent = 1 + len(contexts) + id
                 if id not in threads:
                     threads.add(id)
-                    thread = _field(1, pids[context]) + _field(2, tids.get(id) or next(made_up)) + _field(5, name)
+                    thread = encoded(1, pids[context]) + encoded(2, tids.get(id) or next(made_up)) + encoded(5, name)
                     self._describe(
-                        _field(1, parent) + _field(5, 1 + context) + _field(4, thread) + _field(12, lane + 1)
+                        encoded(1, parent) + encoded(5, 1 + context) + encoded(4, thread) + encoded(12, lane + 1)
                     )
                     rows[lane]["uuid"] = parent
-            sibling = _field(5, parent) + _field(2, name) + _field(15, _MERGE_BY_KEY) + _field(16, f"{OWN_PREFIX}{id}")
-            sibling += _field(12, lane + 1)
+            sibling = (
+                encoded(5, parent) + encoded(2, name) + encoded(15, _MERGE_BY_KEY) + encoded(16, f"{OWN_PREFIX}{id}")
+            )
+            sibling += encoded(12, lane + 1)
             if stream and stream != name:
                 rows[lane]["stream"] = stream
-                sibling += _field(14, stream)
+                sibling += encoded(14, stream)
             rows[lane]["descriptor"] = sibling
         self.lanes = pa.Table.from_pylist(rows, _LANES)
 
     def _describe(self, descriptor: bytes) -> None:
-        self.packets.append(_packet(_field(60, descriptor)))
+        self.packets.append(_packet(encoded(60, descriptor)))
 
 
 def stamp_packet(stamp: str) -> bytes:
     """The stamp, as the description of a track that has no events and so is not shown."""
-    return _packet(_field(60, _field(1, _STAMP_UUID) + _field(14, stamps.as_text(stamp))))
+    return _packet(encoded(60, encoded(1, _STAMP_UUID) + encoded(14, stamps.as_text(stamp))))
 
 
 def manifest_packets(pieces: list[str]) -> list[bytes]:
     """Likewise."""
     return [
-        _packet(_field(60, _field(1, uuid) + _field(14, piece))) for uuid, piece in enumerate(pieces, _STAMP_UUID + 1)
+        _packet(encoded(60, encoded(1, uuid) + encoded(14, piece)))
+        for uuid, piece in enumerate(pieces, _STAMP_UUID + 1)
     ]
 
 
@@ -80,7 +84,7 @@ def clock_snapshot(epoch_ns: int) -> bytes:
     """The packet that states the Unix time at which the trace's clock read 0."""
     boot_ns = max(-epoch_ns, 0)
     readings = {_BOOT_TIME: boot_ns, _REALTIME: epoch_ns + boot_ns}
-    return _packet(_field(6, b"".join(_field(1, _field(1, id) + _field(2, ns)) for id, ns in readings.items())))
+    return _packet(encoded(6, b"".join(encoded(1, encoded(1, id) + encoded(2, ns)) for id, ns in readings.items())))
 
 
 def _is_thread(track: dict[str, int], contexts: list[dict[str, str]]) -> bool:
@@ -94,15 +98,4 @@ def _tid(track: dict[str, str | None]) -> int:
 
 
 def _packet(payload: bytes) -> bytes:
-    return _field(1, _field(10, 1) + payload)
-
-
-def _field(number: int, value: int | str | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    data = value.encode() if isinstance(value, str) else value
-    return _varint(number << 3 | 2) + _varint(len(data)) + data
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+    return encoded(1, encoded(10, 1) + payload)

@@ -1,12 +1,12 @@
-# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type"
-"""A hash table for the several ids that each event looks up."""
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
+# ruff: noqa: F821
+"""Hash tables with numbers for keys. At most half of their buckets are in use."""
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.libc.stdint import INT32_MAX, int32_t, int64_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free
-from cython.cimports.zonestore.formats.perfetto.records import Entry
-
-GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native._hashing import mixed
 
 
 @cython.cfunc
@@ -14,8 +14,7 @@ GOLDEN = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
 @cython.nogil
 @cython.exceptval(check=False)
 def probe(entries: cython.pointer[Entry], mask: uint64_t, first: uint64_t, second: uint64_t) -> cython.pointer[Entry]:
-    mixed: uint64_t = first * GOLDEN + second
-    at: uint64_t = (((mixed ^ (mixed >> 32)) * GOLDEN) >> 32) & mask
+    at: uint64_t = mixed(first, second) & mask
     while entries[at].first and (entries[at].first != first or entries[at].second != second):
         at = (at + 1) & mask
     return entries + at
@@ -52,4 +51,36 @@ class PairMap:
                 probe(entries, mask, self.entries[old].first, self.entries[old].second)[0] = self.entries[old]
         free(self.entries)
         self.entries, self.mask = entries, mask
+        return 0
+
+
+class Numbering:
+    """Numbers 64-bit keys from 0, in the order in which they first appear. `number_of` looks one up."""
+
+    def __cinit__(self, expected: int = 256) -> None:
+        self.keys = Buffer()
+        self.resize(expected.bit_length() + 1)
+
+    def __dealloc__(self) -> None:
+        free(self.buckets)
+
+    def add(self, key: uint64_t) -> int32_t:
+        if self.count == INT32_MAX:
+            raise MemoryError
+        self.keys.append_int64(key)
+        self.count += 1
+        bucket_of(self, key)[0] = self.count
+        if self.count >> (self.bits - 1):
+            self.resize(self.bits + 1)
+        return self.count - 1
+
+    def resize(self, bits: cython.int) -> cython.int:
+        buckets: cython.p_void = calloc(cython.cast(uint64_t, 1) << bits, cython.sizeof(int32_t))
+        if not buckets:
+            raise MemoryError
+        free(self.buckets)
+        self.buckets, self.bits = cython.cast(cython.pointer[int32_t], buckets), bits
+        number: int32_t
+        for number in range(self.count):
+            bucket_of(self, cython.cast(cython.pointer[uint64_t], self.keys.data)[number])[0] = number + 1
         return 0

@@ -1,30 +1,20 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
 # ruff: noqa: F821
-"""Reads JSON as profilers write it, and copies it out strict, compact and with its `\\u` escapes decoded.
-
-Every method takes the place of a token and returns the place after it, or null. Two promises of the caller
-replace bounds checks: `PADDING` zero bytes follow `end`, and `out` has `GROWTH` bytes for each byte of input.
-"""
+"""JSON at the level of bytes: reading it token by token, skimming it for the end of a value, and writing strings."""
 
 import cython
-from cython.cimports.libc.stdint import uint8_t, uint64_t
-from cython.cimports.libc.string import memcmp, memcpy
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
+from cython.cimports.zonestore.native._buffers import Buffer, reserve
+from cython.cimports.zonestore.native.spans import hex_digit, hex_value, is_digit
 
-PADDING = 32
-GROWTH = 8
-
+# The lexer looks and copies up to 24 bytes ahead, and stops at a zero that lies past the end of its text.
+PADDING = cython.declare(int64_t, 32)
+# A control character in a string grows most, to 6 bytes. The rest is for what a caller puts around a value.
+GROWTH = cython.declare(int64_t, 8)
 MAX_DEPTH = cython.declare(cython.int, 1024)
-HEX = cython.declare(cython.p_char, b"0123456789abcdef")
 ESCAPE_LETTERS = cython.declare(cython.p_char, b'"\\/bfnrt')
 ESCAPED = cython.declare(cython.p_char, b'"\\/\b\f\n\r\t')
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def is_digit(byte: uint8_t) -> cython.bint:
-    return ord("0") <= byte <= ord("9")
 
 
 @cython.cfunc
@@ -37,10 +27,10 @@ def plain_bytes(at: cython.p_uchar) -> cython.int:
     word: uint64_t = 0
     memcpy(cython.address(word), at, 8)
     # Subtracting sets the top bit of each byte that is too small. The lowest such byte is never a false alarm.
-    marks: uint64_t = ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones) | (word - ones * 0x20)
-    marks &= ~word & ones << 7
-    # The bytes below the lowest mark, summed into the top byte.
-    return ((((marks - 1) & ~marks) >> 7) & ones) * ones >> 56
+    stops: uint64_t = ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones) | (word - ones * 0x20)
+    stops &= ~word & ones << 7
+    # The bytes below the lowest stop, summed into the top byte.
+    return ((((stops - 1) & ~stops) >> 7) & ones) * ones >> 56
 
 
 @cython.cfunc
@@ -53,16 +43,134 @@ def code_unit(at: cython.p_uchar) -> cython.int:
     if at[0] != ord("\\") or at[1] != ord("u"):
         return -1
     for digit in range(2, 6):
-        if is_digit(at[digit]):
-            code = code * 16 + at[digit] - ord("0")
-        elif ord("a") <= at[digit] | 32 <= ord("f"):
-            code = code * 16 + (at[digit] | 32) - ord("a") + 10
-        else:
+        if hex_value(at[digit]) < 0:
             return -1
+        code = code * 16 + hex_value(at[digit])
     return code
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_escaped(out: cython.p_uchar, byte: uint8_t) -> cython.p_uchar:
+    if byte < ord(" "):
+        memcpy(out, b"\\u00", 4)
+        out[4], out[5] = hex_digit(byte >> 4), hex_digit(byte)
+        return out + 6
+    if byte == ord('"') or byte == ord("\\"):
+        out[0] = ord("\\")
+        out += 1
+    out[0] = byte
+    return out + 1
+
+
+def append_string(out: Buffer, text: cython.p_const_uchar, size: int64_t) -> cython.int:
+    """Adds text in quotes, escaped. Bytes that are not UTF-8 pass through, for the caller to replace."""
+    at: cython.p_uchar = reserve(out, 6 * size + 2)
+    byte: int64_t
+    at[0] = ord('"')
+    at += 1
+    for byte in range(size):
+        at = write_escaped(at, text[byte])
+    at[0] = ord('"')
+    out.size = at + 1 - out.data
+    return 0
+
+
+def skim_value(skim: cython.pointer[Skim], at: cython.p_uchar, end: cython.p_uchar) -> cython.p_uchar:
+    """Finds the comma or closing bracket after a value, and checks nothing. At `end`, it can go on with more text."""
+    state: Skim = skim[0]
+    while at < end:
+        if state.escaped:
+            state.escaped = False
+        elif at[0] == ord('"'):
+            state.in_string = not state.in_string
+        elif state.in_string:
+            state.escaped = at[0] == ord("\\")
+        elif at[0] == ord("{") or at[0] == ord("["):
+            state.depth += 1
+            state.deepest = max(state.deepest, state.depth)
+        elif at[0] == ord("}") or at[0] == ord("]") or at[0] == ord(","):
+            if not state.depth:
+                break
+            state.depth -= at[0] != ord(",")
+        at += 1
+    skim[0] = state
+    return at
+
+
+@cython.cclass
+class LineCutter:
+    """Turns the elements of an array into lines. It starts just inside the bracket, and takes the text in pieces."""
+
+    commas = cython.declare(int64_t, visibility="readonly")
+    skim: Skim
+
+    @property
+    def deepest(self) -> int:
+        return self.skim.deepest
+
+    def scan(self, text: uint8_t[::1], first: int64_t) -> int:
+        """The position of the closing bracket, or else the end of the text.
+
+        Up to there, the commas between elements become the only line feeds.
+        """
+        if first == text.shape[0]:
+            return first
+        at: cython.p_uchar = cython.address(text[first])
+        end: cython.p_uchar = at + text.shape[0] - first
+        with cython.nogil:
+            while True:
+                feed: cython.p_uchar = at
+                at = skim_value(cython.address(self.skim), at, end)
+                while feed:
+                    feed = cython.cast(cython.p_uchar, memchr(feed, ord("\n"), at - feed))
+                    if feed:
+                        feed[0] = ord("\t")
+                if at == end or at[0] != ord(","):
+                    break
+                at[0] = ord("\n")
+                at += 1
+                self.commas += 1
+        return text.shape[0] - (end - at)
+
+
 class Lexer:
+    """Reads JSON as profilers write it, and copies it strict, compact and with its `\\u` escapes decoded.
+
+    Append to `text`, and call `start`. Each method then takes the place of a token, adds its copy at `out`, and
+    returns the place after it, or null. A token may be copied once between two calls of `clear_copies`.
+
+    Half of a surrogate pair becomes U+FFFD with `keeps_utf8`. Otherwise it becomes a byte that is no UTF-8, so that
+    whoever decodes the copy notices.
+    """
+
+    def __cinit__(self, keeps_utf8: cython.bint = False) -> None:
+        self.text, self.copies, self.keeps_utf8 = Buffer(), Buffer(), keeps_utf8
+
+    def start(self) -> cython.p_uchar:
+        """Returns the first place. The lexer owns the text and the copies, and so can do without bounds checks."""
+        self.end = reserve(self.text, PADDING)
+        memset(self.end, 0, PADDING)
+        reserve(self.copies, GROWTH * (self.text.size + PADDING))
+        self.clear_copies()
+        return self.text.data
+
+    def load(self, json: cython.p_const_uchar, size: int64_t) -> cython.p_uchar:
+        """Starts on a text that is whole."""
+        self.text.size = 0
+        self.text.append(json, size)
+        return self.start()
+
+    def drop_before(self, at: cython.p_uchar) -> cython.void:
+        """Forgets the text that has been read. All places are void until the next `start`."""
+        self.text.size = self.end - at
+        memmove(self.text.data, at, self.text.size)
+
+    def clear_copies(self) -> cython.void:
+        self.out, self.repairs = self.copies.data, 0
+
     def fail(self, at: cython.p_uchar) -> cython.p_uchar:
         """`starved` tells a token that more input may complete from one that is wrong."""
         self.starved = at >= self.end
@@ -73,17 +181,15 @@ class Lexer:
         self.out += 1
 
     def put_character(self, code: cython.int, quoted: cython.bint) -> cython.void:
-        if quoted and code < ord(" "):
-            memcpy(self.out, b"\\u00", 4)
-            self.out[4], self.out[5] = HEX[code >> 4], HEX[code & 15]
-            self.out += 6
+        if code < 0x80 and quoted:
+            self.out = write_escaped(self.out, code)
         elif code < 0x80:
-            if quoted and (code == ord('"') or code == ord("\\")):
-                self.put(ord("\\"))
             self.put(code)
         elif 0xD800 <= code < 0xE000:
-            # Half a surrogate pair is no character. This byte is no UTF-8, so it is replaced and reported later.
-            self.put(0xFE)
+            if self.keeps_utf8:
+                self.put_character(0xFFFD, quoted)
+            else:
+                self.put(0xFE)
         else:
             tail: cython.int = 1 if code < 0x800 else 2 if code < 0x10000 else 3
             self.put((0xFF80 >> tail) | (code >> 6 * tail))
@@ -215,10 +321,7 @@ class Lexer:
             return at
         self.put(ord('"'))
         while first < at:
-            if first[0] < 0x80:
-                self.put_character(first[0], True)
-            else:
-                self.put(first[0])
+            self.out = write_escaped(self.out, first[0])
             first += 1
         self.put(ord('"'))
         return at

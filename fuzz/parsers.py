@@ -1,0 +1,250 @@
+"""Each parser by itself and in memory, which is quick enough for millions of executions.
+
+An input's first byte chooses options, such as where the rest is cut in two. Besides crashes, the targets look for
+output that is malformed or that depends on such a cut.
+"""
+
+import io
+import json
+import struct
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fuzz import seeds
+from zonestore.formats.chrome import _rows as chrome_rows
+from zonestore.formats.chrome import _scanner as chrome_scanner
+from zonestore.formats.ftrace import _events as ftrace_events
+from zonestore.formats.ftrace import _lines as ftrace_lines
+from zonestore.formats.perfetto import _packets
+from zonestore.formats.perfetto.writer import _encoder as perfetto_encoder
+from zonestore.formats.rocm.json_stream import JsonStream
+from zonestore.formats.sycl import _calls as sycl_calls
+from zonestore.formats.sycl import _scanner as sycl_scanner
+from zonestore.formats.tracy import _args as tracy_args
+from zonestore.formats.tracy import layout
+from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy._timeline import Walker
+from zonestore.ingest.report import Report
+from zonestore.model.errors import InputError
+from zonestore.native._protobuf import fields
+from zonestore.native.ipc import inflated_bytes
+from zonestore.store import _tree
+from zonestore.store.args import pack_args, unpack_args
+from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, read_tail
+
+
+class Parser(NamedTuple):
+    parse: Callable[[int, bytes], None]
+    samples: Callable[[], list[bytes]]
+
+    def seeds(self) -> list[bytes]:
+        return [bytes([number * 37 % 256]) + sample for number, sample in enumerate(self.samples() * 3)]
+
+    def run(self, data: bytes) -> None:
+        self.parse(data[0] if data else 0, data[1:])
+
+
+def _halves(options: int, data: bytes) -> list[bytes]:
+    cut = len(data) * options // 256
+    return [half for half in (data[:cut], data[cut:]) if half]
+
+
+def _column(data: bytes, type: pa.DataType = pa.large_string()) -> pa.Array:  # noqa: B008
+    """One value, in a buffer of exactly its size. It need not be UTF-8."""
+    return pa.Array.from_buffers(type, 1, [None, pa.py_buffer(struct.pack("<qq", 0, len(data))), pa.py_buffer(data)])
+
+
+def _require_objects(texts: pa.Array) -> None:
+    for text in filter(None, texts.to_pylist()):
+        with suppress(RecursionError):
+            assert isinstance(json.loads(text.decode(errors="replace"), parse_int=str), dict), text
+
+
+def _chrome(options: int, data: bytes) -> None:
+    def scanned(pieces: list[bytes]) -> Any:
+        tables = chrome_rows.EventTables(whole_is_ns=options & 1, bound=options & 2)
+        scanner = chrome_scanner.Scanner(tables, unescaped_names=options & 1)
+        for piece in (*pieces, b""):
+            scanner.feed(piece)
+        return scanner
+
+    whole, cut = scanned([data]), scanned(_halves(options, data))
+    assert whole.rows.events == cut.rows.events
+    for header in whole.take_headers():
+        _require_objects(pa.array([b"{%b}" % header]))
+    if whole.rows.events and options & 4:
+        batch = whole.rows.take()
+        _require_objects(batch.zones.texts)
+        _require_objects(batch.edges.texts)
+
+
+def _perfetto(options: int, data: bytes) -> None:
+    _packets.are_packets(data)
+    parser = _packets.Parser(ftrace_events.Events(), 1 << 30)
+    stop, at = None, 0
+    while stop not in (_packets.Stop.NEEDS_DATA, _packets.Stop.DAMAGED):
+        stop, at, _ = parser.parse(data, at)
+    parser.events.slices.finish()
+    if options & 1:
+        _require_objects(parser.events.slices.args.take())
+        for descriptor in parser.descriptors.values().to_pylist():
+            fields(descriptor[1:])
+
+
+def _ftrace(options: int, data: bytes) -> None:
+    scanner = ftrace_lines.Scanner(ftrace_events.Events())
+    for half in _halves(options, data):
+        scanner.scan(half)
+
+
+def _sycl(options: int, data: bytes) -> None:
+    calls = sycl_calls.Calls(Report("log"))
+    scanner = sycl_scanner.Scanner(calls)
+    for half in _halves(options, data):
+        scanner.feed(half)
+    scanner.finish()
+    if calls.count:
+        rows, arguments = calls.take()
+        assert len(rows) == calls.count
+        _require_objects(arguments)
+
+
+_NEWEST = layout.layout_of(layout.NEWEST)
+_SHAPES = [shape for shape in vars(_NEWEST).values() if isinstance(shape, tuple)]
+
+
+def _tracy(options: int, data: bytes) -> None:
+    """A timeline of a thread or of a GPU, the list of strings, or a section that is passed over."""
+    body = Body(_halves(options, data), len(data), len(data))
+    with suppress(EOFError, InputError):
+        if options & 3 == 0:
+            body.strings(body.count(16), 1 << 20)
+        elif options & 3 == 1:
+            body.skip(_SHAPES[body.uint(1) % len(_SHAPES)])
+        else:
+            walker = Walker(body, 16, gpu=options & 1, has_query_ids=options & 4)
+            walker.begin(0, body.uint(4))
+            while not walker.walk():
+                walker.take()
+
+
+def _tracy_samples() -> list[bytes]:
+    thread = struct.pack("<I", 1) + struct.pack("<hqII", 1, 5, 0, 1) * 20 + bytes(18) + struct.pack("<q", 7) * 21
+    gpu = struct.pack("<I", 30) + (struct.pack("<qqh3xHQ", 1, 2, 3, 4, 0) + struct.pack("<qqH", 5, 6, 7)) * 30
+    return [struct.pack("<QQQ", 1, 8, 4) + b"name", bytes(400), thread, gpu, struct.pack("<BQ", 9, 1) + bytes(99)]
+
+
+_RECORD = pa.schema({"id": pa.int64(), "name": pa.large_string()})
+
+
+def _rocm_json(options: int, data: bytes) -> None:
+    stream = JsonStream(io.BytesIO(data))
+    with suppress(EOFError, InputError):
+        for _ in stream.members():
+            for _ in stream.elements():
+                for key in stream.members():
+                    if key == "agents" and options & 1:
+                        list(stream.records(_RECORD))
+                    else:
+                        stream.skip()
+
+
+def _packed_args(_: int, data: bytes) -> None:
+    unpack_args(_column(data, pa.large_binary()))
+    assert unpack_args(pack_args(_column(data))).buffers()[2] == data
+
+
+def _tracy_texts(options: int, data: bytes) -> None:
+    """Args become a zone's text, and a text becomes args."""
+    tracy_args.texts_and_colours(_column(data))
+    one = np.ones(1, np.uint32)
+    _require_objects(tracy_args.zone_args(one, one * options, np.array([0, 0, len(data)]), data, options & 1))
+
+
+@cache
+def _one_path_encoder() -> Any:
+    labels = {**dict.fromkeys(("name", "category", "file", "function"), _column(b"a")), "line": pa.array([1], "i4")}
+    lanes = {"uuid": pa.array([1]), "descriptor": _column(b""), "stream": _column(b"7")}
+    return perfetto_encoder.Encoder(np.zeros(1, perfetto_encoder.PATH), labels, _column(b"flag"), lanes, 1, 0)
+
+
+def _perfetto_annotations(_: int, data: bytes) -> None:
+    """Whatever the args, the packets that are written for them are sound."""
+    zero, time, none = np.zeros(1, np.int32), np.ones(1, np.int64), np.zeros(0, np.int64)
+    packets = _one_path_encoder().add(zero, zero, zero, time, time, _column(data), none, none).tobytes()
+    parser = _packets.Parser(ftrace_events.Events(), 1 << 30)
+    assert parser.parse(packets, 0)[1] == len(packets)
+    assert not parser.damaged
+
+
+def _directory(_: int, data: bytes) -> None:
+    sealed = data + struct.pack("<II", len(data), 1)
+    file = sealed + struct.pack("<I4sI4s", zlib.crc32(sealed), b"ZONE", 0, PARQUET_MAGIC)
+    for content in (file, data):
+        with suppress(InputError):
+            read_tail(pa.BufferReader(content), "file")
+
+
+def _directory_samples() -> list[bytes]:
+    encoded = Directory("tracy", 5, {"paths": Extent(4, 10, 99)}, 7, "0" * 32).encode()
+    return [encoded[: encoded.rindex(b"}", 0, -16) + 1], encoded + struct.pack("<I4s", 0, PARQUET_MAGIC)]
+
+
+def _arrow_message(_: int, data: bytes) -> None:
+    try:
+        message = pa.ipc.read_message(pa.py_buffer(data))
+    except (pa.ArrowException, OSError, EOFError):
+        return
+    assert inflated_bytes(message) >= 0
+
+
+def _arrow_samples() -> list[bytes]:
+    table, out = pa.table({"name": pa.array(["a", "b", "a"]).dictionary_encode()}), io.BytesIO()
+    with pa.ipc.new_stream(out, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as stream:
+        stream.write_table(table)
+    return [message.serialize().to_pybytes() for message in pa.ipc.MessageReader.open_stream(out.getvalue())]
+
+
+_ZONE = np.dtype([(name, "i1") for name in ("lane", "label", "depth", "start", "duration")])
+_FLAGS = np.array([0, 1, 0, 0], np.uint8)
+
+
+def _call_tree(options: int, data: bytes) -> None:
+    """Two row groups are indexed, and walked again with an index that may be wrong."""
+    zones = np.frombuffer(data, _ZONE, len(data) // _ZONE.itemsize)
+    indexer, no_launchers = _tree.Indexer(), np.zeros(0, np.int64)
+    for group in zones[: len(zones) // 2], zones[len(zones) // 2 :]:
+        lanes, labels, depths = (group[name].astype(np.int32) for name in ("lane", "label", "depth"))
+        starts, durations = group["start"].astype(np.int64), np.maximum(group["duration"], -3, dtype=np.int64)
+        with suppress(_tree.TreeError, IndexError):
+            index = indexer.index(lanes, labels, depths, starts, durations, no_launchers, _FLAGS, _FLAGS)
+            holds = np.ones(len(depths), np.int8)
+            _tree.derive(0, index.paths, starts, durations, depths, holds, options, index.carried, 0, 99, 0, len(group))
+    indexer.finish()
+
+
+def _args_samples() -> list[bytes]:
+    own = b'{"text":"a\\u000ab\\"","value":42,"color":"#ff8000"}'
+    return [own, b"12 [0xc]\ntext", *{line for seed in seeds.packed_args_seeds() for line in seed.split(b"\n")[:3]}]
+
+
+PARSERS = {
+    "chrome": Parser(_chrome, seeds.chrome_seeds),
+    "perfetto": Parser(_perfetto, lambda: seeds.heads("perfetto/*")),
+    "ftrace": Parser(_ftrace, lambda: seeds.heads("ftrace/*.txt")),
+    "sycl": Parser(_sycl, lambda: seeds.heads("sycl/*")),
+    "tracy": Parser(_tracy, _tracy_samples),
+    "rocm-json": Parser(_rocm_json, seeds.rocm_json_seeds),
+    "packed-args": Parser(_packed_args, _args_samples),
+    "tracy-texts": Parser(_tracy_texts, _args_samples),
+    "perfetto-annotations": Parser(_perfetto_annotations, _args_samples),
+    "directory": Parser(_directory, _directory_samples),
+    "arrow-message": Parser(_arrow_message, _arrow_samples),
+    "call-tree": Parser(_call_tree, lambda: [b"".join(bytes([1, 0, n % 3, n, 9 - n % 3]) for n in range(14))]),
+}

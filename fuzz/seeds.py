@@ -1,0 +1,99 @@
+"""The inputs that mutation starts from, made from the samples and the examples."""
+
+import gzip
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import zonestore
+from fuzz.forging import Contents
+from tests.rocm_outputs import TO_HOST, Call, Process, Work, as_json
+from zonestore.formats.source import Source
+from zonestore.formats.tracy import container
+from zonestore.ingest import limits
+
+ROOT = Path(__file__).parents[1]
+SAMPLES, EXAMPLES = ROOT / "tests" / "samples", ROOT / "examples"
+_SEED_BYTES = 6000
+
+
+def files(pattern: str) -> list[Path]:
+    return [path for path in sorted(SAMPLES.glob(pattern)) if not path.name.endswith(".expected.json")]
+
+
+def heads(pattern: str) -> list[bytes]:
+    """A short seed lets more mutations hit what matters."""
+    return [path.read_bytes()[:_SEED_BYTES] for path in files(pattern)]
+
+
+def _saved(source: Path, suffix: str, most_zones: int) -> bytes:
+    with tempfile.TemporaryDirectory() as folder, zonestore.open(source) as trace:
+        zones = trace.info()["zones"]
+        middle = max(zones["cpu"] - most_zones // 2, 0)
+        trace.filter(where=[f"id>={middle}", f"id<{middle + most_zones}"]).save(Path(folder, f"seed{suffix}"))
+        return Path(folder, f"seed{suffix}").read_bytes()
+
+
+def chrome_seeds() -> list[bytes]:
+    trace = json.loads(gzip.decompress((EXAMPLES / "train.pt.trace.json.gz").read_bytes()))
+    one_of_each = list({(event["ph"], event.get("cat")): event for event in trace["traceEvents"]}.values())
+    begins_and_ends = [
+        {"ph": phase, "name": "a\n\u00e9", "cat": "API", "id": "0x1", "pid": 1, "tid": "2", "ts": f"{time}.5"}
+        for time, phase in enumerate("BbBSnEFeEiC")
+    ]
+    return [
+        json.dumps(trace | {"traceEvents": one_of_each}).encode(),
+        json.dumps(begins_and_ends, indent=1).encode(),
+        _saved(EXAMPLES / "cuda-base.tracy", ".json", 10),
+        *heads("chrome/*.json"),
+    ]
+
+
+def rocm_json_seeds() -> list[bytes]:
+    calls = [Call("hipFree", 10, 20, 1, args={"ptr": "0x1"}, status=2), Call("step", 5, 50, 2, is_range=True)]
+    run = as_json(Process(9, calls, [Work("scan", 30, 40, 1), Work(TO_HOST, 41, 45, 1)]))
+    return [json.dumps(run).encode(), json.dumps(run, sort_keys=True, separators=",:").encode()]
+
+
+def _tracy_body(path: Path) -> bytes:
+    with path.open("rb") as file, container.Blocks(file, Source(path)) as blocks:
+        return b"".join(blocks)
+
+
+def tracy_seeds() -> list[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        small = Path(folder, "small.tracy")
+        small.write_bytes(_saved(EXAMPLES / "cuda-base.tracy", ".tracy", 20))
+        return [_tracy_body(path) for path in (small, *files("tracy/*.tracy"))]
+
+
+def table_seeds() -> list[bytes]:
+    typed = '\ufeffName;Thread;Start (ms);Duration (us);load\r\nblur;1;1,5;250;0,5\r\n"a;""b";2;2.000,25;1e3;n/a\r\n'
+    return [_saved(EXAMPLES / "cuda-base.tracy", ".csv", 10), typed.encode(), *heads("table/*.csv")]
+
+
+@cache
+def stores() -> list[Contents]:
+    """Small files in several row groups, which between them have rows in every side table."""
+    sources = EXAMPLES / "train.pt.trace.json.gz", SAMPLES / "rocm/pipeline_csv", SAMPLES / "sycl/made_pi_l0_crash.log"
+    found = []
+    with tempfile.TemporaryDirectory() as folder:
+        for source in sources:
+            small, split = Path(folder, "small.zones"), Path(folder, "split.zones")
+            with zonestore.open(source) as trace:
+                starts = trace.search(kind="gpu")["offset_ns"]
+                busy = {"since": starts[0] - 100_000, "until": starts[2] + 1} if source.suffix == ".gz" else {}
+                trace.filter(**busy).save(small)
+            with zonestore.open(small) as trace, mock.patch.object(limits, "DEFAULT", limits.Budget(group_rows=24)):
+                trace.filter(where="id>=0").save(split)
+            found.append(Contents.of(split))
+    return found
+
+
+def packed_args_seeds() -> list[bytes]:
+    """A zone's arguments a line."""
+    rare = '{"text":"a\\n\\u00e9\\ud83d\\ude00","value":7,"colour":"#ff0000","o":{"l":[1,-2.5e3,true,null,{}]}}'
+    columns = [[args or b"" for args in store.tables["zones"]["packed_args"].to_pylist()] for store in stores()]
+    return [b"\n".join([rare.encode()] * 20), *(b"\n".join(column)[:_SEED_BYTES] for column in columns)]

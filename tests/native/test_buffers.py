@@ -1,0 +1,42 @@
+import ctypes
+import os
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from zonestore.native._buffers import Buffer, TextView
+from zonestore.store import _tree
+
+
+def test_the_paths_of_an_indexer_outlive_it_and_its_further_work():
+    def index(indexer, labels):
+        zeros, times = np.zeros(len(labels), np.int32), np.arange(len(labels))
+        flags = np.zeros(labels.max() + 1, np.uint8)
+        indexer.index(zeros, labels, zeros, times, times + 1, times[:0], flags, flags)
+
+    indexer = _tree.Indexer()
+    index(indexer, np.array([4, 7, 4], np.int32))
+    paths, _ = indexer.finish()
+    index(indexer, np.arange(100_000, dtype=np.int32))
+    del indexer
+    assert paths[["label_id", "count", "total_ns"]].tolist() == [(4, 2, 4), (7, 1, 2)]
+
+
+def test_a_copy_cannot_start_outside_its_buffer():
+    for first_byte in (-1, 1):
+        with pytest.raises(IndexError):
+            Buffer().copy(np.uint8, first_byte)
+
+
+def test_a_view_of_texts_needs_wide_offsets():
+    assert len(TextView(pa.array(["a", None, "b"], pa.large_string())[1:])) == 2
+    with pytest.raises(TypeError, match="64-bit offsets"):
+        TextView(pa.array(["a"]))
+
+
+@pytest.mark.skipif("asan" not in os.environ.get("LD_PRELOAD", ""), reason="runs under `make test-sanitized`")
+def test_the_sanitizer_watches_the_spare_room_of_a_buffer():
+    array = Buffer().detach(np.uint8)
+    owner = array.base
+    assert ctypes.CDLL(None).__asan_address_is_poisoned(ctypes.c_void_p(owner.address + 8))

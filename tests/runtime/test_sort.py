@@ -1,0 +1,59 @@
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zonestore.runtime.sort import Block, Order, Sizes, Sorter, merged
+
+SCHEMA = pa.schema(dict.fromkeys(("key", "then", "number"), pa.int64()))
+ORDER = Order(*SCHEMA.names)
+SIZES = st.builds(Sizes, st.sampled_from([0, 100, 1 << 20]), st.integers(1, 4), st.integers(1, 9))
+PAIRS = st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2)), max_size=12), max_size=8)
+
+
+def numbered(pairs):
+    return [[(*pair, -100 * number - row) for row, pair in enumerate(own)] for number, own in enumerate(pairs)]
+
+
+def table_of(rows):
+    return pa.Table.from_pylist([dict(zip(SCHEMA.names, row, strict=True)) for row in rows], SCHEMA)
+
+
+def rows_of(tables):
+    return [tuple(row.values()) for table in tables for row in table.to_pylist()]
+
+
+@given(PAIRS, SIZES, st.integers(0, 2))
+def test_blocks_merge_into_the_order_of_all_their_rows(pairs, sizes, slack):
+    tables = numbered(pairs)
+    floors = [min(rows, default=(0, 0)) for rows in tables]
+    blocks = [
+        Block((floor[0] - slack, floor[1]), table_of(rows).slice) for floor, rows in zip(floors, tables, strict=True)
+    ]
+    assert rows_of(merged(blocks, ORDER, sizes)) == sorted(row for rows in tables for row in rows)
+
+
+@given(PAIRS, SIZES, st.lists(st.booleans(), min_size=4, max_size=4))
+def test_a_sorter_gives_all_rows_or_those_of_some_keys(pairs, sizes, wanted):
+    tables = numbered(pairs)
+    everything = sorted(row for rows in tables for row in rows)
+    with closing(Sorter(ORDER, sizes)) as sorter:
+        for rows in tables:
+            sorter.add(table_of(rows))
+        assert rows_of(sorter.sorted(np.array(wanted))) == [row for row in everything if wanted[row[0]]]
+        assert rows_of(sorter.sorted()) == everything
+
+
+def test_a_merge_of_blocks_that_all_overlap_holds_few_of_them():
+    rows, before, most = 1000, pa.total_allocated_bytes(), 0
+
+    def load(number):
+        nonlocal most
+        most = max(most, pa.total_allocated_bytes() - before)
+        return table_of((row, number, 0) for row in range(rows))
+
+    blocks = [Block((0, number), lambda number=number: load(number)) for number in range(100)]
+    assert sum(map(len, merged(blocks, ORDER, Sizes(run_bytes=48 * rows)))) == 100 * rows
+    assert most < 30 * 24 * rows

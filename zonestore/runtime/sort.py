@@ -99,7 +99,7 @@ def merged(blocks: Sequence[Block], order: Order, sizes: Sizes) -> Iterator[pa.T
             yield from _slices(table, rows[:ready], sizes)
             # The rows at the floor stay, so that the floor rises.
             if (len(rows) - tied) * table.nbytes > 2 * sizes.run_bytes * len(table):
-                for block in _spilled(table, rows[tied:], order, sizes, spill):
+                for block in _spilled(_taken(table, rows[tied:]), None, order, sizes, spill):
                     heapq.heappush(waiting, (block.floor, next(numbers), block.load))
                 rows = rows[:tied]
             held.append(_taken(table, rows[ready:]))

@@ -345,6 +345,53 @@ def test_names_stay_text_and_fit_the_page(drawn, hostile):
     assert page.evaluate("document.documentElement.scrollWidth") <= 1400
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<script>window.ran = true</script>",
+        '<script src="data:text/javascript,window.ran = true"></script>',
+        '<script type="module" src="data:text/javascript,window.ran = true"></script>',
+        '<img src="data:," onerror="window.ran = true">',
+    ],
+)
+def test_a_page_runs_no_script_but_its_own(tab, tracy, tmp_path, markup):
+    page = tracy.with_suffix(".html").read_text("utf-8").replace("<footer>", f"{markup}<footer>")
+    unguarded = re.sub("<meta http-equiv[^>]*>", "", page)
+    for text, ran in ((unguarded, True), (page, None)):
+        (tmp_path / "page.html").write_text(text, "utf-8")
+        load(tab, tmp_path / "page.html")
+        assert tab.evaluate("window.ran") is ran
+
+
+def test_a_script_of_the_page_can_load_no_other_file(tab, tracy, folder):
+    (folder / "other.js").write_text("")
+    load(tab, tracy.with_suffix(".html"))
+    outcome = """new Promise((done) => document.head.append(Object.assign(document.createElement("script"), {
+        src: "other.js", onload: () => done("loaded"), onerror: () => done("refused"),
+    })))"""
+    assert tab.evaluate(outcome) == "refused"
+
+
+@pytest.mark.parametrize(
+    ("call", "value"),
+    [
+        ("linearTicks(0, 100, 5)", [0, 20, 40, 60, 80, 100]),
+        ("linearTicks(-120, 130, 2)", [-100, 0, 100]),
+        ("linearTicks(0, 2, 10)", [0, 1, 2]),
+        ("linearTicks(7, 7, 10)", [7]),
+        ("logTicks(15, 600, 5)", [20, 50, 100, 200, 500]),
+        ("logTicks(1, 1e5, 3)", [1, 100, 10_000]),
+        ("linearScale([0, 10, 110], [0, 50, 100])(60)", 75),
+        ("linearScale([0, 10], [80, 0])(-1)", 80),
+        ("linearScale([0, 10], [80, 0])(11)", 0),
+        ("logScale([1, 100], [0, 80])(10)", 40),
+    ],
+)
+def test_scales_place_values_and_choose_round_ticks(visit, tracy, call, value):
+    page = visit(tracy.with_suffix(".html"))
+    assert page.evaluate(f"import('zonestore/scales.js').then((scales) => scales.{call})") == pytest.approx(value)
+
+
 def test_names_stay_text_in_svg(drawn, hostile):
     page = drawn("flame", hostile, "--kind", "cpu", name="flame.svg")
     titles = page.locator("svg svg title").all_text_contents()

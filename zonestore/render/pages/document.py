@@ -2,9 +2,7 @@
 
 import base64
 import gzip
-import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from importlib.resources import files
@@ -14,11 +12,11 @@ from markupsafe import Markup
 
 from zonestore.model.warnings import TraceWarning
 from zonestore.render.names import shorten
+from zonestore.render.pages.modules import modules
 from zonestore.render.templating import fill
 from zonestore.runtime.text import printable
 
 _STYLES = ("page.css", "table.css", "charts.css")
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
 _LONGEST_NAME = 5000
 _LABEL_CELLS = (110, 52)
 _MOST_WARNINGS = 200
@@ -51,11 +49,8 @@ def document(
     remarks: Iterable[str] = (),
     **variables: Any,
 ) -> str:
-    """The page that the script `entry` draws. `sections` gives the heading for each view's id."""
-    script = "\n".join(_modules(entry, {}).values())
-    library = (files("xstatic.pkg.d3") / "data" / "d3.js").read_text("utf-8") if "d3." in script else ""
+    """The page that the module `entry` draws. `sections` gives the heading for each view's id."""
     packed = json.dumps({**data, "names": names.forms()}, separators=(",", ":"), allow_nan=False).encode()
-    hashes = (base64.b64encode(hashlib.sha256(code.encode()).digest()).decode() for code in (library, script))
     problems = [*map(str, warnings)]
     if (more := len(problems) - _MOST_WARNINGS) > 0:
         problems[_MOST_WARNINGS:] = [f"{more:,} more, which “zonestore info --format json” lists"]
@@ -67,26 +62,11 @@ def document(
         warnings=problems,
         remarks=remarks,
         data=base64.b64encode(gzip.compress(packed, 6, mtime=0)).decode(),
-        styles=Markup("\n".join(_asset("styles", name) for name in _STYLES)),
-        library=Markup(library),
-        script=Markup(script),
-        script_hashes=Markup(" ".join(f"'sha256-{digest}'" for digest in hashes)),
+        styles=Markup("\n".join((files(__package__) / "styles" / name).read_text("utf-8") for name in _STYLES)),
+        modules=modules(),
+        entry=entry,
         **variables,
     )
-
-
-def _asset(folder: str, name: str) -> str:
-    return (files(__package__) / folder / name).read_text("utf-8")
-
-
-def _modules(name: str, found: dict[str, str]) -> dict[str, str]:
-    """A script after all that it imports. They share one scope, as the modules of one file cannot import each other."""
-    if name not in found:
-        source = _asset("scripts", f"{name}.js")
-        for imported in _IMPORT.findall(source):
-            _modules(imported, found)
-        found[name] = _IMPORT.sub("", source)
-    return found
 
 
 def _full(name: str) -> str:

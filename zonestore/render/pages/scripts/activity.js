@@ -1,9 +1,10 @@
 // How busy each track is over time.
 
-import { bottomAxis, chart, ticksAcross, timeScale, wholeTicks } from "./chart.js";
-import { badge, h, legend, remark } from "./dom.js";
-import { nameCell, shortName } from "./page.js";
-import { counted, duration, offset } from "./units.js";
+import { chart, timeAxis, timeScale } from "zonestore/chart.js";
+import { badge, h, legend, remark, shape } from "zonestore/dom.js";
+import { sum } from "zonestore/lists.js";
+import { nameCell, shortName } from "zonestore/page.js";
+import { counted, duration, offset } from "zonestore/units.js";
 
 const STRIP_HEIGHT = 22;
 const STRIP_MARGIN = { top: 2, right: 24, bottom: 2, left: 8 };
@@ -19,15 +20,11 @@ export function activityView(contexts, axis) {
       strip(context.kind, track, axis),
     ]),
   ]);
-  const drawRuler = (plot) => {
-    const x = timeScale(plot, axis);
-    bottomAxis(plot, x, wholeTicks(x, ticksAcross(plot)));
-  };
-  const ruler = chart("Time", 22, drawRuler, { ...STRIP_MARGIN, top: 1, bottom: 21 });
+  const ruler = chart("Time", 22, (plot) => timeAxis(plot, axis), { ...STRIP_MARGIN, top: 1, bottom: 21 });
   const tracks = h("div.tracks", {}, rows);
   oneTabStop([...tracks.querySelectorAll(".chart")]);
   tracks.append(h("div.ruler", {}, h("span", {}, "Track"), h("span.number", {}, "Work"), ruler));
-  const leftOut = d3.sum(contexts, (context) => context.left_out);
+  const leftOut = sum(contexts, (context) => context.left_out);
   return [
     h(
       "div.toolbar",
@@ -57,19 +54,16 @@ function strip(kind, { name, working, waiting }, axis) {
   const draw = (plot) => {
     const x = timeScale(plot, axis);
     const since = (slot) => Math.min(axis.since_ns + slot * axis.step_ns, axis.until_ns);
-    const area = (percents) =>
-      d3.svg
-        .area()
-        .interpolate("step-after")
-        .x((_, slot) => x(since(slot)))
-        .y0(plot.height)
-        .y1((share) => plot.height - (share && Math.max((share / 100) * plot.height, 1.5)))([...percents, 0]);
-    plot.area.append("rect").attr({ class: "strip", width: plot.width, height: plot.height });
-    if (waiting)
-      plot.area
-        .append("path")
-        .attr({ class: "bars plain", d: area(working.map((share, slot) => Math.min(share + waiting[slot], 100))) });
-    plot.area.append("path").attr({ class: `bars ${kind}`, d: area(working) });
+    const top = (share) => plot.height - (share && Math.max((share / 100) * plot.height, 1.5));
+    // One outline, since separate bars would show seams.
+    const steps = (style, shares) => {
+      const outline = shares.map((share, slot) => `V${top(share)}H${x(since(slot + 1))}`);
+      shape(plot.area, `path.bars.${style}`, { d: `M0,${plot.height}${outline.join("")}V${plot.height}Z` });
+    };
+    shape(plot.area, "rect.strip", { width: plot.width, height: plot.height });
+    const withWaits = waiting?.map((share, slot) => Math.min(working[slot] + share, 100));
+    if (withWaits) steps("plain", withWaits);
+    steps(kind, working);
     return working.map((share, slot) => ({
       x: x((since(slot) + since(slot + 1)) / 2),
       describe: () => [

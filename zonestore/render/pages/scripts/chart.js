@@ -1,26 +1,28 @@
 // The frame of a chart: its size, its axes, and a cursor that the mouse and the arrow keys move.
 
-import { h } from "./dom.js";
-import { hideTooltip, showTooltip } from "./tooltip.js";
-import { tick } from "./units.js";
+import { h, shape } from "zonestore/dom.js";
+import { linearScale, linearTicks } from "zonestore/scales.js";
+import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
+import { tick } from "zonestore/units.js";
 
 const MARGIN = { top: 18, right: 24, bottom: 24, left: 56 };
 const PIXELS_A_TICK = 90;
+const TICK_LENGTH = 4;
 
 // Calls `draw(plot)` whenever the width changes. It may return the marks that the cursor visits, from left to
 // right, each with `x`, `describe()` for the tooltip, and perhaps `choose()`.
 export function chart(label, height, draw, margin = MARGIN) {
   const element = h("div.chart", { role: "img", "aria-label": label });
   element.style.height = `${height}px`;
-  const svg = d3.select(element).append("svg");
+  const svg = shape(element, "svg");
   new ResizeObserver(() => {
     const size = {
       width: element.clientWidth - margin.left - margin.right,
       height: height - margin.top - margin.bottom,
     };
     if (size.width <= 0) return;
-    svg.selectAll("*").remove();
-    const area = svg.append("g").attr("transform", `translate(${margin.left},${margin.top})`);
+    svg.replaceChildren();
+    const area = shape(svg, "g", { transform: `translate(${margin.left},${margin.top})` });
     const marks = draw({ area, ...size });
     if (marks?.length) addCursor(element, { area, ...size }, margin, marks);
   }).observe(element);
@@ -28,12 +30,13 @@ export function chart(label, height, draw, margin = MARGIN) {
 }
 
 function addCursor(element, plot, margin, marks) {
-  const line = plot.area.append("line").attr({ class: "cursor", y2: plot.height, visibility: "hidden" });
+  const line = shape(plot.area, "line.cursor", { y2: plot.height, visibility: "hidden" });
   let at = -1;
   const point = (index, y) => {
     at = Math.max(0, Math.min(index, marks.length - 1));
     const box = element.getBoundingClientRect();
-    line.attr({ x1: marks[at].x, x2: marks[at].x, visibility: "visible" });
+    for (const end of ["x1", "x2"]) line.setAttribute(end, marks[at].x);
+    line.setAttribute("visibility", "visible");
     showTooltip(box.left + margin.left + marks[at].x, y ?? box.top + margin.top, ...marks[at].describe());
   };
   const nearest = (event) => {
@@ -41,7 +44,7 @@ function addCursor(element, plot, margin, marks) {
     return marks.reduce((best, mark, index) => (Math.abs(mark.x - x) < Math.abs(marks[best].x - x) ? index : best), 0);
   };
   const leave = () => {
-    line.attr("visibility", "hidden");
+    line.setAttribute("visibility", "hidden");
     hideTooltip();
   };
   const onkeydown = (event) => {
@@ -64,46 +67,42 @@ function addCursor(element, plot, margin, marks) {
   });
 }
 
-export function wholeTicks(scale, wanted) {
-  return scale.ticks(Math.max(wanted, 2)).filter(Number.isInteger);
-}
-
 export function ticksAcross(plot) {
   return Math.floor(plot.width / PIXELS_A_TICK);
 }
 
-// At most `most` round values between two durations that may be orders of magnitude apart.
-export function logTicks(low, high, most) {
-  if (high < low * 8) return wholeTicks(d3.scale.linear().domain([low, high]), most - 1);
-  const powers = d3.range(19).map((exponent) => 10 ** exponent);
-  const within = (values) => values.filter((value) => value >= low && value <= high);
-  const fine = within(powers.flatMap((power) => [power, 2 * power, 5 * power]));
-  const coarse = within(powers);
-  return fine.length <= most ? fine : coarse.filter((_, at) => at % Math.ceil(coarse.length / most) === 0);
+export function bottomAxis(plot, x, values, format = tick) {
+  const axis = shape(plot.area, "g.axis.bottom", { transform: `translate(0,${plot.height})` });
+  shape(axis, "line", { x1: x(Number.NEGATIVE_INFINITY), x2: x(Number.POSITIVE_INFINITY) });
+  for (const value of values) {
+    shape(axis, "line", { x1: x(value), x2: x(value), y2: TICK_LENGTH });
+    shape(axis, "text", { x: x(value), y: TICK_LENGTH + 11 }, format(value));
+  }
 }
 
-export function bottomAxis(plot, scale, values, format = tick) {
-  const axis = d3.svg.axis().scale(scale).tickValues(values).tickFormat(format).tickSize(4, 0);
-  plot.area
-    .append("g")
-    .attr({ class: "axis", transform: `translate(0,${plot.height})` })
-    .call(axis);
-}
-
-export function leftAxis(plot, scale, values, format = tick) {
-  const axis = d3.svg.axis().scale(scale).orient("left").tickValues(values).tickFormat(format);
-  plot.area.append("g").attr("class", "axis grid").call(axis.tickSize(-plot.width, 0).tickPadding(6));
+// Labels beside the plot, each with a grid line across it.
+export function leftAxis(plot, y, values, format = tick) {
+  const axis = shape(plot.area, "g.axis.left");
+  for (const value of values) {
+    shape(axis, "line", { x2: plot.width, y1: y(value), y2: y(value) });
+    shape(axis, "text", { x: -6, y: y(value) + 3.5 }, format(value));
+  }
 }
 
 export function timeScale(plot, axis) {
-  return d3.scale
-    .linear()
-    .domain([axis.since_ns, Math.max(axis.until_ns, axis.since_ns + 1)])
-    .range([0, plot.width]);
+  return linearScale(timeSpan(axis), [0, plot.width]);
+}
+
+export function timeAxis(plot, axis) {
+  bottomAxis(plot, timeScale(plot, axis), linearTicks(...timeSpan(axis), ticksAcross(plot)));
+}
+
+function timeSpan({ since_ns, until_ns }) {
+  return [since_ns, Math.max(until_ns, since_ns + 1)];
 }
 
 // Bars as one path. Each is given by its left, its right and its top.
 export function bars(plot, style, boxes) {
   const outline = boxes.map(([left, right, top]) => `M${left},${plot.height}V${top}H${right}V${plot.height}Z`);
-  plot.area.append("path").attr({ class: style, d: outline.join("") || null });
+  shape(plot.area, `path.bars.${style}`, { d: outline.join("") });
 }

@@ -1,12 +1,12 @@
 // A comparison: the verdicts, both histograms of the chosen name, and a differential flame graph.
 
-import { checkbox, figures, fill, h, legend, remark, showSection } from "./dom.js";
-import { histogramChart } from "./durations.js";
-import { flameView } from "./flame.js";
-import { start } from "./page.js";
-import { KIND_AND_NAME, numbers, texts } from "./table.js";
-import { change, count, counted, duration, NO_VALUE } from "./units.js";
-import { namesView } from "./zones.js";
+import { checkbox, figures, fill, h, legend, remark, showSection } from "zonestore/dom.js";
+import { histogramChart } from "zonestore/durations.js";
+import { flameView } from "zonestore/flame.js";
+import { start } from "zonestore/page.js";
+import { KIND_AND_NAME, numbers, texts } from "zonestore/table.js";
+import { change, count, counted, duration, NO_VALUE } from "zonestore/units.js";
+import { namesView } from "zonestore/zones.js";
 
 const VERDICT_STYLES = {
   slower: "worse",

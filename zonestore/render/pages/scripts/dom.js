@@ -12,6 +12,15 @@ export function h(selector, attributes = {}, ...children) {
   return fill(element, children);
 }
 
+// Appends an SVG element to `parent`, and returns it. The selector is as for `h`.
+export function shape(parent, selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return parent.appendChild(fill(element, children));
+}
+
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Number.POSITIVE_INFINITY).filter((child) => child || child === 0));
   return element;

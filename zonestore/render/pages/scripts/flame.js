@@ -1,9 +1,10 @@
 // A flame graph that grows downwards, with zoom, search and tooltips.
 
-import { checkbox, fill, h, legend, remark, searchBox } from "./dom.js";
-import { fullName, matcher, shortName } from "./page.js";
-import { hideTooltip, showTooltip } from "./tooltip.js";
-import { count, counted, duration, percent } from "./units.js";
+import { checkbox, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
+import { sum } from "zonestore/lists.js";
+import { fullName, matcher, shortName } from "zonestore/page.js";
+import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
+import { count, counted, duration, percent } from "zonestore/units.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST_SHARE = 0.0008;
@@ -200,7 +201,7 @@ export function flameView(trees, state = {}) {
     ["under_launch", "GPU work under its launch"],
   ].filter(([key]) => varies(trees, key));
   const showFound = () => {
-    const found = d3.sum(all, (graph) => graph.found);
+    const found = sum(all, (graph) => graph.found);
     fill(status, state.search?.trim() && `${counted(found, "path")} found`);
   };
   const show = () => {
@@ -209,7 +210,7 @@ export function flameView(trees, state = {}) {
     );
     for (const tree of shown) graphs.get(tree.of_kind).show(tree, state.search ?? "");
     showFound();
-    const leftOut = d3.sum(shown, (tree) => tree.left_out);
+    const leftOut = sum(shown, (tree) => tree.left_out);
     fill(
       remarks,
       shown.some((tree) => !tree.timed) && remark("The log has no times, so widths are numbers of calls."),

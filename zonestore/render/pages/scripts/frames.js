@@ -1,9 +1,10 @@
 // Frame times, the slowest frames, and what took their time.
 
-import { bars, bottomAxis, chart, leftAxis, ticksAcross, wholeTicks } from "./chart.js";
-import { figures, fill, h, legend, remark } from "./dom.js";
-import { KIND_AND_NAME, numbers, Table } from "./table.js";
-import { change, count, counted, duration, NO_VALUE, offset } from "./units.js";
+import { bars, bottomAxis, chart, leftAxis, ticksAcross } from "zonestore/chart.js";
+import { figures, fill, h, legend, remark, shape } from "zonestore/dom.js";
+import { linearScale, linearTicks } from "zonestore/scales.js";
+import { KIND_AND_NAME, numbers, Table } from "zonestore/table.js";
+import { change, count, counted, duration, NO_VALUE, offset } from "zonestore/units.js";
 
 // One hitch, or the loading before the first frame, must not flatten all other frames.
 const TALLEST_IN_MEDIANS = 6;
@@ -63,24 +64,19 @@ function frameChart(frames, ceiling, table) {
   const { number, offset_ns, duration_ns } = frames.bars;
   const slow = new Map(frames.slowest.map((frame) => [frame.number, frame]));
   return chart("Frame times", 170, (plot) => {
-    const all = d3.range(number.length);
+    const all = [...number.keys()];
     const step = Math.min(plot.width / all.length, 120);
-    const x = d3.scale
-      .linear()
-      .domain([-0.5, all.length - 0.5])
-      .range([0, step * all.length]);
-    const y = d3.scale.linear().domain([0, ceiling]).range([plot.height, 0]).clamp(true);
-    leftAxis(plot, y, wholeTicks(y, 4));
-    const stride = d3.scale.linear().domain([0, Math.max(all.length - 1, 1)]);
-    const ticks = wholeTicks(stride, ticksAcross(plot)).filter((at) => at < all.length);
-    bottomAxis(plot, x, ticks, (at) => number[at]);
+    const x = linearScale([-0.5, all.length - 0.5], [0, step * all.length]);
+    const y = linearScale([0, ceiling], [plot.height, 0]);
+    leftAxis(plot, y, linearTicks(0, ceiling, 4));
+    bottomAxis(plot, x, linearTicks(0, all.length - 1, ticksAcross(plot)), (at) => String(number[at]));
     const box = (least) => (at) => {
       const half = Math.max(step > 4 ? step * 0.42 : step / 2, least);
       return [x(at) - half, x(at) + half, y(duration_ns[at])];
     };
-    bars(plot, "bars plain", all.map(box(0)));
-    bars(plot, "bars worse", all.filter((at) => duration_ns[at] > SLOW_IN_MEDIANS * frames.p50_ns).map(box(1)));
-    plot.area.append("line").attr({ class: "marker", x2: plot.width, y1: y(frames.p50_ns), y2: y(frames.p50_ns) });
+    bars(plot, "plain", all.map(box(0)));
+    bars(plot, "worse", all.filter((at) => duration_ns[at] > SLOW_IN_MEDIANS * frames.p50_ns).map(box(1)));
+    shape(plot.area, "line.marker", { x2: plot.width, y1: y(frames.p50_ns), y2: y(frames.p50_ns) });
     return all.map((at) => ({
       x: x(at),
       describe: () => [

@@ -1,8 +1,8 @@
 // How busy each GPU is, who launches its work, and what the host does while it is idle.
 
-import { h, legend, remark } from "./dom.js";
-import { nameColumn, numbers, Table } from "./table.js";
-import { count, duration, percent } from "./units.js";
+import { h, legend, remark } from "zonestore/dom.js";
+import { nameColumn, numbers, Table } from "zonestore/table.js";
+import { count, duration, percent } from "zonestore/units.js";
 
 export function gpuView(usage) {
   if (!usage?.contexts.length) return null;

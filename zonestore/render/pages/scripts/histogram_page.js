@@ -1,8 +1,8 @@
 // A page with nothing but a histogram.
 
-import { fill, remark } from "./dom.js";
-import { histogramChart } from "./durations.js";
-import { start } from "./page.js";
+import { fill, remark } from "zonestore/dom.js";
+import { histogramChart } from "zonestore/durations.js";
+import { start } from "zonestore/page.js";
 
 start(({ edges_ns, counts, linear }) => {
   const series = [{ label: "Zones", style: "cpu", counts }];

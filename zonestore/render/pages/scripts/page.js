@@ -1,6 +1,6 @@
 // What every page has: its data, its names and its theme.
 
-import { h } from "./dom.js";
+import { h } from "zonestore/dom.js";
 
 let names = [];
 

@@ -1,10 +1,10 @@
 // The ranks of a job side by side.
 
-import { bars, chart } from "./chart.js";
-import { h, remark } from "./dom.js";
-import { fullName } from "./page.js";
-import { KIND_AND_NAME, numbers, Table, texts } from "./table.js";
-import { counted, duration, NO_VALUE } from "./units.js";
+import { bars, chart } from "zonestore/chart.js";
+import { h, remark } from "zonestore/dom.js";
+import { fullName } from "zonestore/page.js";
+import { KIND_AND_NAME, numbers, Table, texts } from "zonestore/table.js";
+import { counted, duration, NO_VALUE } from "zonestore/units.js";
 
 const MOST_COLUMNS = 8;
 const BARS_HEIGHT = 24;
@@ -59,8 +59,8 @@ function rankBars(row, titles, own) {
       at * step + Math.max(step - gap, 1),
       plot.height * (1 - ns / (row.most_ns || 1)),
     ]);
-    bars(plot, `bars ${own < 0 ? row.kind : "plain"}`, boxes);
-    if (own >= 0) bars(plot, `bars ${row.kind}`, [boxes[own]]);
+    bars(plot, own < 0 ? row.kind : "plain", boxes);
+    if (own >= 0) bars(plot, row.kind, [boxes[own]]);
     return titles.map((title, at) => ({
       x: (at + 0.5) * step,
       describe: () => [title, [["Self", duration(row.self_ns[at])]]],

@@ -1,14 +1,14 @@
 // The report: every view, for the scope that the selector names.
 
-import { activityView } from "./activity.js";
-import { figures, fill, h, remark, showSection } from "./dom.js";
-import { flameView } from "./flame.js";
-import { framesView } from "./frames.js";
-import { gpuView } from "./gpu.js";
-import { shortName, start } from "./page.js";
-import { ranksView } from "./ranks.js";
-import { count, counted, duration } from "./units.js";
-import { zonesView } from "./zones.js";
+import { activityView } from "zonestore/activity.js";
+import { figures, fill, h, remark, showSection } from "zonestore/dom.js";
+import { flameView } from "zonestore/flame.js";
+import { framesView } from "zonestore/frames.js";
+import { gpuView } from "zonestore/gpu.js";
+import { shortName, start } from "zonestore/page.js";
+import { ranksView } from "zonestore/ranks.js";
+import { count, counted, duration } from "zonestore/units.js";
+import { zonesView } from "zonestore/zones.js";
 
 function scopeLabel({ kind, context }) {
   if (context !== null) return shortName(context);

@@ -1,8 +1,8 @@
 // A table that sorts, and whose rows can be chosen with the mouse or the arrow keys.
 
-import { badge, fill, h } from "./dom.js";
-import { fullName, nameCell } from "./page.js";
-import { count, NO_VALUE } from "./units.js";
+import { badge, fill, h } from "zonestore/dom.js";
+import { fullName, nameCell } from "zonestore/page.js";
+import { count, NO_VALUE } from "zonestore/units.js";
 
 const ROWS_AT_ONCE = 200;
 

@@ -1,6 +1,6 @@
 // The page's one tooltip. It is a live region, so that what the keyboard points at is also read out.
 
-import { fill, h } from "./dom.js";
+import { fill, h } from "zonestore/dom.js";
 
 const TOOLTIP_GAP = 14;
 

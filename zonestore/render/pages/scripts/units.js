@@ -45,6 +45,10 @@ export function count(number) {
   return number === null || number === undefined ? NO_VALUE : number.toLocaleString("en-US");
 }
 
+export function shortCount(number) {
+  return number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+}
+
 export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }

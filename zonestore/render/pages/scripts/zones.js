@@ -1,10 +1,11 @@
 // The table of names, and beside it all about the one that is chosen.
 
-import { badge, figures, fill, h, legend, remark, searchBox } from "./dom.js";
-import { histogramChart, overTimeChart } from "./durations.js";
-import { matcher, nameHeading } from "./page.js";
-import { KIND_AND_NAME, nameColumn, numbers, Table } from "./table.js";
-import { count, counted, duration, NO_VALUE, offset } from "./units.js";
+import { badge, figures, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
+import { histogramChart, overTimeChart } from "zonestore/durations.js";
+import { sum } from "zonestore/lists.js";
+import { matcher, nameHeading } from "zonestore/page.js";
+import { KIND_AND_NAME, nameColumn, numbers, Table } from "zonestore/table.js";
+import { count, counted, duration, NO_VALUE, offset } from "zonestore/units.js";
 
 const ROLES = {
   annotation: "A range around GPU work, whose time it repeats",
@@ -54,7 +55,7 @@ export function zonesView(groups, axis, state) {
   ];
   const named = { ...KIND_AND_NAME, cell: (row) => KIND_AND_NAME.cell(row, roleTag(row)) };
   const columns = [named, numbers("Count", "count", count), ...(timed ? times : [])];
-  const leftOut = d3.sum(groups, (group) => group.left_out);
+  const leftOut = sum(groups, (group) => group.left_out);
   return [
     namesView("Zones", columns, rows, (row) => zoneDetail(row, axis), { state, sortedBy: timed ? "Total" : "Count" }),
     leftOut > 0 &&

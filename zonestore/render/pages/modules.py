@@ -1,0 +1,50 @@
+"""How a page carries its ES modules, and the content security policy under which they run."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from markupsafe import Markup
+
+_LOADER = "load.js"
+
+
+@dataclass(frozen=True)
+class Modules:
+    """The two inline scripts of every page. The browser links the modules, and runs only those that are imported."""
+
+    # Maps `zonestore/NAME.js` to a `data:` URL. A module from such a URL has no folder, so it cannot import `./NAME.js`.
+    import_map: Markup
+    loader: Markup
+
+    @property
+    def policies(self) -> list[str]:
+        """A script must pass both: the first keeps out the network, and the second all that the loader did not load."""
+        hashes = " ".join(
+            f"'sha256-{_base64(hashlib.sha256(script.encode()).digest())}'" for script in (self.import_map, self.loader)
+        )
+        return [
+            f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {hashes} data:",
+            f"script-src {hashes} 'strict-dynamic'",
+        ]
+
+
+@cache
+def modules() -> Modules:
+    folder = files(__package__) / "scripts"
+    sources = {file.name: file.read_text("utf-8") for file in folder.iterdir() if file.name.endswith(".js")}
+    loader = sources.pop(_LOADER)
+    imports = {f"zonestore/{name}": _data_url(name, source) for name, source in sorted(sources.items())}
+    return Modules(Markup(json.dumps({"imports": imports}, indent=0)), Markup(loader))
+
+
+def _data_url(name: str, source: str) -> str:
+    """`sourceURL` gives the module its file's name in a stack trace and in the debugger."""
+    return "data:text/javascript;base64," + _base64(f"{source}//# sourceURL={name}\n".encode())
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -23,12 +23,21 @@ def expected_of(path):
 
 
 def all_inputs():
-    folders = [*sorted(SAMPLES.glob("*")), SHARED / "cases", *sorted(CORPUS.glob("*"))]
-    return [path for folder in folders for path in inputs_in(folder)]
+    """The samples, and those of the shared inputs that are not among them."""
+    inputs = {}
+    for folder in [*sorted(SAMPLES.glob("*")), SHARED / "cases", *sorted(CORPUS.glob("*"))]:
+        for path in inputs_in(folder):
+            inputs.setdefault(short_name(path), path)
+    return list(inputs.values())
 
 
 def readable_inputs():
     return [path for path in all_inputs() if not expected_of(path).get("error")]
+
+
+def timed_inputs():
+    """All but SYCL's logs, which have no timestamps."""
+    return [path for path in readable_inputs() if path.suffix != ".log"]
 
 
 def short_name(path):

@@ -1,9 +1,19 @@
 """Every trace with expected values gives them, both directly and through a `.zones` file."""
 
 import pytest
-from expected import all_inputs, check, expected_of, short_name
+from expected import SAMPLES, all_inputs, check, expected_of, readable_inputs, short_name
 
 import zonestore
+from zonestore.formats import READERS
+
+
+def test_a_clone_has_a_sample_for_every_reader():
+    formats = set()
+    for path in readable_inputs():
+        if path.is_relative_to(SAMPLES):
+            with zonestore.open(path) as trace:
+                formats.add(trace.info()["format"])
+    assert formats >= set(READERS)
 
 
 @pytest.mark.parametrize("path", all_inputs(), ids=short_name)

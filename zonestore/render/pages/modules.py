@@ -16,7 +16,7 @@ _LOADER = "load.js"
 class Modules:
     """The two inline scripts of every page. The browser links the modules, and runs only those that are imported."""
 
-    # Maps `zonestore/NAME.js` to a `data:` URL. A module from such a URL has no folder, so it cannot import `./NAME.js`.
+    # Maps `zonestore/NAME.js` to a `data:` URL. Such a URL has no folder, so its module cannot import `./NAME.js`.
     import_map: Markup
     loader: Markup
 

@@ -1,7 +1,6 @@
-"""Perfetto packets and ftrace lines for tests, spelled out field by field, and a plain decoder."""
+"""Perfetto packets and ftrace lines for tests, spelled out field by field."""
 
 import struct
-from collections import defaultdict
 
 BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
 
@@ -52,29 +51,6 @@ def annotation(name, value):
 def snapshot(readings, *fields, sequence=1):
     clocks = (field(1, field(1, id), field(2, time)) for id, time in readings.items())
     return packet(field(6, *clocks, *fields), sequence=sequence)
-
-
-def decode(message):
-    """A message's values by field number."""
-    values, at = defaultdict(list), 0
-
-    def number():
-        nonlocal at
-        first = at
-        while message[at] > 127:
-            at += 1
-        at += 1
-        return sum((byte & 127) << 7 * place for place, byte in enumerate(message[first:at]))
-
-    while at < len(message):
-        tag = number()
-        if tag & 7 == 0:
-            values[tag >> 3].append(number())
-            continue
-        size = 8 if tag & 7 == 1 else number()
-        values[tag >> 3].append(message[at : at + size])
-        at += size
-    return values
 
 
 def rows(trace, *columns):

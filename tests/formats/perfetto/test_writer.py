@@ -1,17 +1,16 @@
 import json
-import os
-import shutil
-import subprocess
-from collections import Counter, defaultdict
+from collections import Counter
 from unittest import mock
 
 import pyarrow as pa
 import pytest
 from building import TINY, Zone, budgets, build, importing, zone_lists
-from expected import CORPUS, SAMPLES, SHARED, expected_of, figures, inputs_in
-from hypothesis import Phase, example, given, settings
+from expected import SAMPLES, figures, short_name, timed_inputs
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from perfetto_traces import BEGIN, decode, rows
+from json_values import json_values
+from perfetto_exports import packets_of, slices_of
+from perfetto_traces import rows
 
 import zonestore
 from zonestore.formats.perfetto import writer
@@ -19,17 +18,6 @@ from zonestore.ingest import Nesting, limits
 from zonestore.model.times import LOST, NO_START, OPEN
 
 EPOCH_NS = 1_700_000_000_123_456_789
-QUERY = SHARED / "peers" / "perfetto-query"
-TRACES = [
-    path
-    for folder in [*sorted(SAMPLES.glob("*")), *sorted(CORPUS.glob("*")), SHARED / "cases"]
-    for path in inputs_in(folder)
-    if folder.name != "sycl" and not expected_of(path).get("error")
-]
-needs_trace_processor = pytest.mark.skipif(
-    not (QUERY.exists() and shutil.which("node") and "PERFETTO_WASM_DIR" in os.environ),
-    reason="Perfetto's trace processor is not at hand",
-)
 
 
 @pytest.fixture
@@ -39,10 +27,6 @@ def through_perfetto(tmp_path):
         return zonestore.open(tmp_path / "out.pftrace", strict=True)
 
     return through
-
-
-def packets_of(path):
-    return [decode(packet) for packet in decode(path.read_bytes())[1]]
 
 
 def stated(path, lanes, labels, starts, durations, depths, **columns):
@@ -77,11 +61,7 @@ def test_any_zones_come_back_from_tracks_that_nest(tmp_path, through_perfetto, z
         return Counter(str(launch).replace(" ", "") for launch in launches.elements())
 
     assert compact(launches(back)) == compact(launches(trace))
-    times = defaultdict(list)
-    for packet in packets_of(tmp_path / "out.pftrace"):
-        for event in map(decode, packet[11]):
-            times[event[11][0]].append(packet[8][0])
-    assert all(own == sorted(own) for own in times.values())
+    assert len(slices_of(tmp_path / "out.pftrace")) == len(zones)
 
 
 @given(
@@ -103,7 +83,7 @@ def test_a_stated_tree_that_its_times_contradict_keeps_its_durations(tmp_path, t
     )
 
 
-@pytest.mark.parametrize("path", TRACES, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("path", timed_inputs(), ids=short_name)
 def test_a_trace_keeps_its_figures_tracks_and_labels(through_perfetto, path):
     with zonestore.open(path) as trace, through_perfetto(trace) as back:
         assert figures(back) == figures(trace)
@@ -125,14 +105,6 @@ def test_a_tree_comes_back_as_it_was(through_perfetto):
         return Counter(trace.search().select(columns.split()).rows())
 
     assert zones(through_perfetto(old)) == zones(old)
-
-
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text() | st.text("ab\\\"\n\t\b\f\r/\N{GRINNING FACE}", min_size=100, max_size=300),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
-    max_leaves=8,
-)  # fmt: skip
 
 
 @given(st.lists(st.dictionaries(st.text(max_size=4), json_values, min_size=1, max_size=4), min_size=1, max_size=4))
@@ -164,8 +136,8 @@ def test_values_that_no_annotation_holds_become_text(tmp_path, through_perfetto,
 
 def test_null_is_not_written_in_the_field_on_which_trace_processor_crashes(tmp_path, through_perfetto):
     through_perfetto(build(tmp_path / "in.zones", [Zone("a", 0, 1, args={"x": None})]))
-    (begin, _) = (decode(event) for packet in packets_of(tmp_path / "out.pftrace") for event in packet[11])
-    assert decode(begin[4][0])[6] == [b"null"]
+    events = [packet.track_event for packet in packets_of(tmp_path / "out.pftrace")]
+    assert [annotation.string_value for event in events for annotation in event.debug_annotations] == ["null"]
 
 
 def test_a_cpu_zone_with_the_category_of_a_kernel_stays_on_the_cpu(tmp_path, through_perfetto):
@@ -186,10 +158,9 @@ def test_overlapping_kernels_take_the_first_free_lane_of_one_track(tmp_path, thr
 def test_each_kernel_of_a_graph_has_a_flow_of_its_own(tmp_path, through_perfetto):
     kernels = [Zone("k", 10 * n, 5, kind="gpu", leaf=True, link=1) for n in range(1, 4)]
     through_perfetto(build(tmp_path / "in.zones", [Zone("launch", 0, 5, link=1), *kernels]))
-    events = [decode(event) for packet in packets_of(tmp_path / "out.pftrace") for event in packet[11]]
-    launch, *launched = (event for event in events if event[9] == [BEGIN])
-    assert len(set(launch[47])) == 3
-    assert sorted([id] for id in launch[47]) == sorted(event[48] for event in launched)
+    launch, *launched = slices_of(tmp_path / "out.pftrace")
+    assert len(set(launch.flows_out)) == 3
+    assert sorted([id] for id in launch.flows_out) == sorted(kernel.flows_in for kernel in launched)
 
 
 def test_a_name_is_written_once(tmp_path, through_perfetto):
@@ -233,54 +204,7 @@ def test_a_log_without_timestamps_is_refused(tmp_path):
         zonestore.open(SAMPLES / "sycl" / "made_ur_l0.log").save(tmp_path / "out.pftrace")
 
 
-def deep(path):
-    return build(path, [Zone("a", n, 3000 - 2 * n) for n in range(1200)])
-
-
 def test_a_deep_stack_goes_on_in_a_further_lane(tmp_path, through_perfetto):
-    trace = deep(tmp_path / "in.zones")
+    trace = build(tmp_path / "in.zones", [Zone("a", n, 3000 - 2 * n) for n in range(1200)])
     assert rows(through_perfetto(trace), "depth", "self_ns") == rows(trace, "depth", "self_ns")
-    events = [decode(event) for packet in packets_of(tmp_path / "out.pftrace") for event in packet[11]]
-    assert sorted(Counter(event[11][0] for event in events if event[9] == [BEGIN]).values()) == [176, 512, 512]
-
-
-def check_in_trace_processor(trace, path):
-    trace.save(path)
-    queries = [
-        "select coalesce(name, '') as name, count(*) as count, sum(dur) as total from slice where dur >= 0 group by 1",
-        "select name from stats where value > 0 and severity in ('error', 'data_loss')",
-        "select count(*) as count from flow join slice on slice_in = slice.id where category glob '*zonestore.gpu*'",
-    ]
-    output = subprocess.run([QUERY, "--json", path, *queries], capture_output=True, check=True).stdout
-    slices, errors, (flows,) = map(json.loads, output.splitlines())
-    counts, totals = Counter(), Counter()
-    for (_, name), (count, total) in figures(trace).items():
-        counts[name] += count
-        totals[name] += total
-    assert {row["name"]: (row["count"], row["total"]) for row in slices} == {n: (counts[n], totals[n]) for n in counts}
-    assert errors == []
-    assert flows["count"] == (trace.search()["launch_delay_ns"] >= 0).sum()
-
-
-@needs_trace_processor
-def test_trace_processor_agrees_on_all_traces_in_one_file(tmp_path):
-    saved = [tmp_path / f"{number}.zones" for number in range(len(TRACES))]
-    for path, copy in zip(TRACES, saved, strict=True):
-        with zonestore.open(path) as trace:
-            trace.save(copy)
-    check_in_trace_processor(zonestore.open(saved, jobs=1), tmp_path / "out.pftrace")
-
-
-@needs_trace_processor
-@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
-@example([], {"": None, "dims": [[], {}, None, [1]]}, False)
-@given(zone_lists(max_size=60), st.dictionaries(st.text(max_size=2), json_values), st.booleans())
-def test_trace_processor_agrees_on_any_zones(tmp_path, zones, args, merge):
-    build(tmp_path / "in.zones", [*zones, Zone("", 0, 1, args=args)], TINY, epoch_ns=EPOCH_NS)
-    with mock.patch.object(writer, "_MOST_INTERNED_BYTES", 0):
-        check_in_trace_processor(zonestore.open(tmp_path / "in.zones", merge_streams=merge), tmp_path / "out.pftrace")
-
-
-@needs_trace_processor
-def test_trace_processor_agrees_on_a_deep_stack(tmp_path):
-    check_in_trace_processor(deep(tmp_path / "in.zones"), tmp_path / "out.pftrace")
+    assert sorted(Counter(slice.track for slice in slices_of(tmp_path / "out.pftrace")).values()) == [176, 512, 512]

@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema interface bench fuzz
+.PHONY: setup lock lint lint-pages test test-wheel test-oldest demo schema reference bench fuzz
 
 setup: .venv/built
 
@@ -68,8 +68,8 @@ demo: setup
 schema: setup
 	$(BIN)/python schema/generate.py
 
-interface: setup
-	$(BIN)/python tests/public_interface.py
+reference: setup
+	PYTHONPATH=tests $(BIN)/python -m reference
 
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)

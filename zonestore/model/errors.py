@@ -11,7 +11,7 @@ class ZonestoreError(Exception):
 
 
 class InputError(ZonestoreError):
-    """An input is missing, is no trace, or is beyond repair."""
+    """An input is missing or unreadable, is no trace, or is beyond repair."""
 
 
 class UnknownFormatError(InputError):
@@ -38,11 +38,11 @@ class QueryError(ZonestoreError, ValueError):
 
 
 class OutputError(ZonestoreError):
-    """An output cannot be written, or cannot hold what it was given."""
+    """An output or a temporary file cannot be written, or an output cannot hold what it was given."""
 
 
 class EngineError(ZonestoreError):
-    """The worker processes or the Dask cluster cannot be reached, or cannot do the work."""
+    """Worker processes or a Dask cluster cannot be reached or fail, or a forked process cannot do the work."""
 
 
 class KindNotFoundError(ZonestoreError, LookupError):

@@ -30,7 +30,7 @@ class Kinds:
         return f"Kinds({dict(sorted(self._names.items()))})"
 
     def name(self, kind: int) -> str:
-        """Like every method that is given a kind, raises `KindNotFoundError` for an unknown one."""
+        """The name of the kind with this number. Every lookup raises `KindNotFoundError` for an unknown kind."""
         if kind not in self._names:
             raise KindNotFoundError(f"no tracing kind has the number {kind}")
         return self._names[kind]
@@ -48,7 +48,7 @@ class Kinds:
         return sorted(self._operations[kind])
 
     def operation_name(self, kind: int, operation: int) -> str:
-        """Raises `OperationNotFoundError` for an unknown operation."""
+        """The name of the kind's operation with this number. An unknown one raises `OperationNotFoundError`."""
         name = self.name(kind)
         if operation not in self._operations[kind]:
             raise OperationNotFoundError(f"{name} has no operation with the number {operation}")

@@ -64,7 +64,16 @@ class Problem(Enum):
 
 @dataclass(frozen=True)
 class TraceWarning:
-    """One kind of loss or repair in one input: how often it happened, and the first time."""
+    """One kind of loss or repair in one input: how often it happened, and the first time.
+
+    Attributes:
+        code: The warning code, such as `"truncated"`.
+        count: How often it happened.
+        message: What happened, in words.
+        example: The first record that it happened to, or None.
+        position: Where that was in the input, or None.
+        source: The name of the input.
+    """
 
     code: str
     count: int

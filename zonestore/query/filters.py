@@ -19,7 +19,31 @@ Names = str | Iterable[str] | None
 
 
 class Filters(TypedDict, total=False):
-    """The keywords that every query takes. A list of names, patterns or ranks means any of them."""
+    """`zonestore.Filters` types the keywords that every query takes. All filters must hold.
+
+    Several names, patterns or ranks mean any of them. A time is a text with a unit, such as `250us`; the library also
+    takes integer nanoseconds or a `timedelta`.
+
+    Attributes:
+        kind: CPU or GPU zones.
+        context: Zones of this process or GPU.
+        track: Zones of this thread or stream.
+        name: Zones with exactly this name.
+        match: Zones with this RE2 pattern anywhere in their name.
+        category: Zones with this category of the profiler's.
+        role: Zones with this role.
+        rank: Zones of this rank.
+        host: Zones of this machine.
+        under: Zones within a zone of this name, and the GPU work launched there.
+        longer_than: Zones that last longer than this.
+        shorter_than: Zones that are shorter than this.
+        since: A window from this time after the earliest start.
+        until: A window up to this time.
+        frame: These frames or steps, with the GPU work that they launched. The library also takes `(N, M)` or a range.
+        frame_set: The set of frames that `frame` counts in, if not the main one.
+        where: Zones that pass this test, with `=`, `!=`, `<`, `<=`, `>` or `>=`. The library also takes polars
+            expressions. Of several tests, all must hold.
+    """
 
     kind: Names
     context: Names

@@ -18,17 +18,20 @@ Table = TypeVar("Table")
 
 @dataclass(frozen=True)
 class GpuUsage(Generic[Table]):
-    """Five tables, each with its largest row first. `docs/gpu.md` defines their columns."""
+    """The five tables of `Trace.gpu`, each with its largest row first.
 
-    # Span, busy and idle time of each GPU.
+    Attributes:
+        contexts: Span, busy and idle time of each GPU.
+        tracks: The same for each stream.
+        launchers: GPU time by the names on the stacks that launched it.
+        gaps: Idle time by the zone that the host was in.
+        suspects: Work with times that cannot be right.
+    """
+
     contexts: Table
-    # The same for each stream.
     tracks: Table
-    # GPU time by the names on the stacks that launched it.
     launchers: Table
-    # Idle time by the zone that the host was in.
     gaps: Table
-    # Work with times that cannot be right.
     suspects: Table
 
 

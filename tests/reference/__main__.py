@@ -1,0 +1,5 @@
+"""Writes `docs/reference.md`."""
+
+from reference.page import PAGE, page
+
+PAGE.write_text(page(), encoding="utf-8")

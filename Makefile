@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lock lint lint-pages test test-sanitized test-wheel test-oldest demo schema interface bench fuzz
+.PHONY: setup lock lint lint-pages test test-sanitized test-wheel test-oldest demo schema reference bench fuzz
 
 setup: .venv/built
 
@@ -49,7 +49,7 @@ SANITIZED_TESTS := $(addprefix tests/,native formats ingest store query fuzzing 
 test-sanitized: setup
 	ZONESTORE_SANITIZE=address,undefined CC=gcc $(BIN)/python setup.py --quiet build \
 		--build-base build/sanitized --build-lib build/sanitized/lib
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+	LD_PRELOAD="$$(for name in asan.so ubsan.so stdc++.so.6; do printf '%s ' $$(gcc -print-file-name=lib$$name); done)" \
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32 \
 		PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system PYTHONPATH=$(CURDIR)/build/sanitized/lib \
 		$(BIN)/pytest -n auto --capture=sys -o pythonpath='build/sanitized/lib tests .' $(SANITIZED_TESTS)
@@ -79,8 +79,8 @@ demo: setup
 schema: setup
 	$(BIN)/python schema/generate.py
 
-interface: setup
-	$(BIN)/python tests/public_interface.py
+reference: setup
+	PYTHONPATH=tests $(BIN)/python -m reference
 
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -7,12 +7,12 @@ import struct
 
 import pytest
 import tracy_captures as tracy
+import zstandard
 from building import Zone, build, importing
 from perfetto_traces import field, slices, varint
 
 import zonestore
 from zonestore.formats import source
-from zonestore.formats.source import zstd
 from zonestore.formats.tracy import reader as tracy_reader
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.layout import CONTINUOUS_FRAME
@@ -90,7 +90,7 @@ EDGES = {
     "Tracy nesting": (lambda n: tracy.packed(chain(n)), MIB, "nested more than 1,048,576"),
     "Perfetto packet": (packet_of, 128 * MIB, "framing_damaged"),
     "Perfetto compressions": (
-        lambda n: nested(lambda inner: field(1, field(133, zstd.compress(inner))), slices("a", 1, 2), n),
+        lambda n: nested(lambda inner: field(1, field(133, zstandard.compress(inner))), slices("a", 1, 2), n),
         4,
         "packet_damaged",
     ),
@@ -128,7 +128,7 @@ EDGES = {
 LOWERED = {
     "unpacked bytes": (
         {(source, "ANY_FILE_MAY_UNPACK_TO"): 5000, (source, "MOST_EXPANSION"): 1},
-        (lambda n: zstd.compress(padded(b"[" + EVENT + b"}", n, b"]", b" ")), 5000, "times its size"),
+        (lambda n: zstandard.compress(padded(b"[" + EVENT + b"}", n, b"]", b" ")), 5000, "times its size"),
     ),
     "Tracy threads": (
         {(tracy_reader, "_MOST_THREADS"): 9},

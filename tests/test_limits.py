@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tracy_captures as tracy
+import zstandard
 from building import Zone, build, importing
 from perfetto_traces import field, slices, varint
 
 import zonestore
 from fuzz.forging import Contents, stream_of
-from zonestore.formats.source import zstd
 from zonestore.ingest import Nesting
 from zonestore.model.zone_event import API
 
@@ -60,11 +60,11 @@ def capped():
 @cache
 def frame(filler):
     """A zstd frame of 64 MiB. Frames can follow each other."""
-    return zstd.compress(filler * (64 * MIB // len(filler)), 1)
+    return zstandard.compress(filler * (64 * MIB // len(filler)), 1)
 
 
 def bomb(head, filler, size=64 * GIB // 8, tail=b""):
-    return zstd.compress(head) + frame(filler) * (size // (64 * MIB)) + zstd.compress(tail)
+    return zstandard.compress(head) + frame(filler) * (size // (64 * MIB)) + zstandard.compress(tail)
 
 
 def deflated_lines(size):
@@ -81,7 +81,7 @@ def zstd_packets(data):
 
 def nested_packets(levels, repeats, inner):
     for _ in range(levels):
-        inner = zstd_packets(zstd.compress(inner * repeats))
+        inner = zstd_packets(zstandard.compress(inner * repeats))
     return inner
 
 
@@ -89,8 +89,8 @@ def capture(head, filler=b"\0", size=0):
     """A Tracy capture whose body goes on with `size` bytes of filler."""
     filler *= -(-2 * tracy.BLOCK // len(filler))
     start = (head + filler)[: -(-len(head) // tracy.BLOCK) * tracy.BLOCK]
-    zeros = zstd.ZstdCompressor(1)
-    last = [zeros.compress(bytes(tracy.BLOCK), zeros.FLUSH_BLOCK) for _ in range(3)][-1]
+    zeros = zstandard.ZstdCompressor(1).compressobj()
+    last = [zeros.compress(bytes(tracy.BLOCK)) + zeros.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for _ in range(3)][-1]
     return tracy.packed(start) + (struct.pack("<I", len(last)) + last) * (size // tracy.BLOCK)
 
 
@@ -133,7 +133,7 @@ REFUSED = {
         lambda: gzip.compress(ROCM_CSV) + gzip.compress(b"a" * MIB) * 8192,
         "longer than 16 MiB",
     ),
-    "atrace -z within zstd": (lambda: zstd.compress(b"TRACE:\n" + deflated_lines(8 * GIB)), EXPANDS),
+    "atrace -z within zstd": (lambda: zstandard.compress(b"TRACE:\n" + deflated_lines(8 * GIB)), EXPANDS),
     "Perfetto packets": (lambda: zstd_packets(bomb(b"", field(1, field(900, bytes(MIB - 9))))), EXPANDS),
     "Perfetto packets within packets": (lambda: nested_packets(4, 1000, field(1, field(10, 1))), EXPANDS),
     "Arrow stream": (lambda: arrow_bomb(pa.ipc.new_stream), EXPANDS),

@@ -4,8 +4,7 @@ import struct
 from dataclasses import dataclass, field
 
 import lz4.block
-
-from zonestore.formats.source import zstd
+import zstandard
 
 BLOCK = 65536
 
@@ -106,11 +105,11 @@ def body(threads=None, queues=(), *, version=(0, 14, 0), frames=((None, [0, 0]),
 
 def packed(data, codec="zstd", streams=1):
     out = [b"tr\xfdP" + bytes([codec == "zstd", streams])]
-    encoders, previous = [zstd.ZstdCompressor(1) for _ in range(streams)], [b""] * streams
+    encoders, previous = [zstandard.ZstdCompressor(1).compressobj() for _ in range(streams)], [b""] * streams
     for number, at in enumerate(range(0, len(data), BLOCK)):
         block, stream = data[at : at + BLOCK], number % streams
         if codec == "zstd":
-            small = encoders[stream].compress(block, zstd.ZstdCompressor.FLUSH_BLOCK)
+            small = encoders[stream].compress(block) + encoders[stream].flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         else:
             small, previous[stream] = lz4.block.compress(block, store_size=False, dict=previous[stream]), block
         out.append(struct.pack("<I", len(small)) + small)

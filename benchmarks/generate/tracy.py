@@ -9,8 +9,7 @@ from typing import Literal
 
 import lz4.block
 import numpy as np
-
-from zonestore.formats.source import zstd
+import zstandard
 
 # Each thread's zones in one frame.
 THREADS = {"Main thread": 300, "Render": 200} | {f"worker {number}": 100 for number in range(4)}
@@ -53,8 +52,8 @@ def generate(
 
 
 def _zstd_stream() -> Callable[[bytes], bytes]:
-    encoder = zstd.ZstdCompressor(3)
-    return lambda block: encoder.compress(block, encoder.FLUSH_BLOCK)
+    encoder = zstandard.ZstdCompressor(3).compressobj()
+    return lambda block: encoder.compress(block) + encoder.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
 
 
 def _lz4_stream() -> Callable[[bytes], bytes]:

@@ -3,7 +3,6 @@
 import gzip
 import io
 import shutil
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,23 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+import zstandard
+
+from zonestore.formats import zstd
 from zonestore.model.errors import InputError
 from zonestore.runtime.scratch import ScratchFile, scratch_folder
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-__all__ = ["Source", "zstd"]
-
 HEAD_BYTES = 1 << 20
 MAGIC_BYTES = 4
-# Real traces shrink up to about a hundredfold, and gzip cannot pass 1,032. Only a file made for it does both of these.
+# A file is refused as a decompression bomb if it passes both of these limits. Real traces shrink up to about 100 times,
+# and gzip cannot shrink anything more than 1,032 times.
 ANY_FILE_MAY_UNPACK_TO = 1 << 30
 MOST_EXPANSION = 2000
 SQLITE_MAGIC = b"SQLite format 3\0"
-_CODECS = {b"\x1f\x8b": gzip.open, b"\x28\xb5\x2f\xfd": zstd.open}
+_CODECS = {b"\x1f\x8b": gzip.open, **dict.fromkeys(zstd.MAGICS, zstd.ZstdReader)}
 
 
 class Source:
@@ -36,7 +32,7 @@ class Source:
             self._begin(path, name or str(path), path.stat().st_size, file.read(MAGIC_BYTES))
 
     def _begin(self, path: Path, name: str, size: int, magic: bytes) -> None:
-        # Not always on this machine: the content comes from `open` or `local_file`.
+        # The file may be in a bucket, so read it through `open` or `local_file`, not through this path.
         self.path = path
         # For messages: the path as the user gave it.
         self.name = name
@@ -72,14 +68,16 @@ class Source:
             return stream.read(HEAD_BYTES)
 
     def forget_head(self) -> None:
-        """Frees the head, which would add up over thousands of inputs."""
+        """Frees the cached head. With thousands of inputs, the heads would fill the memory."""
         vars(self).pop("head", None)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The content from its start. A cut in the compression reads as the end of the file."""
         with self._open_stored() as file:
-            yield io.BufferedReader(_Content(self, file, self._codec(file).readinto1 if self._codec else file.readinto))
+            yield io.BufferedReader(
+                _CheckedStream(self, file, self._codec(file).readinto1 if self._codec else file.readinto)
+            )
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:
@@ -109,7 +107,9 @@ class Source:
         return self.path.open("rb", buffering=0)
 
 
-class _Content(io.RawIOBase):
+class _CheckedStream(io.RawIOBase):
+    """Reads a source's content, and meanwhile keeps its progress, its limit on unpacking and its `cut_short`."""
+
     def __init__(self, source: Source, file: IO[bytes], readinto: Any) -> None:
         self._source = source
         self._file = file
@@ -125,7 +125,7 @@ class _Content(io.RawIOBase):
         except EOFError:
             self._source.cut_short = True
             return 0
-        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+        except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
             raise InputError(f"the compressed data is damaged: {error}") from error
         self._unpacked += size
         self._source.check_unpacked(self._unpacked)

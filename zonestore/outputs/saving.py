@@ -1,18 +1,19 @@
 """Saves a trace, or a selection of it, in any format that can be written."""
 
 import gzip
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
+import zstandard
 
 from zonestore import formats
 from zonestore.formats.export import Export
-from zonestore.formats.source import zstd
 from zonestore.inputs.files import PathLike, identity
 from zonestore.inputs.finding import STANDARD_INPUT, shown
 from zonestore.inputs.importing import temporary_store
@@ -37,7 +38,8 @@ FOLDED = "folded"
 OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
 _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 4, file, mtime=0),
-    ".zst": lambda file: zstd.ZstdFile(file, "wb"),
+    # The buffer adds `writelines`, which zstandard's writer lacks.
+    ".zst": lambda file: io.BufferedWriter(cast(Any, zstandard.ZstdCompressor().stream_writer(file, closefd=False))),
 }
 
 

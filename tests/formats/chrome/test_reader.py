@@ -5,13 +5,13 @@ from decimal import Decimal
 from unittest import mock
 
 import pytest
+import zstandard
 from building import Zone, budgets, nest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
 from zonestore.formats.chrome import reader
-from zonestore.formats.source import zstd
 from zonestore.ingest import limits
 from zonestore.model.times import LOST, OPEN
 
@@ -173,7 +173,7 @@ def test_repairs(read, members, zone, code, piece_bytes):
     assert warnings(trace) == ({code: 1} if code else {})
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
 def test_compressed_members_read_as_one_text(read, compress):
     text = f"[{FIRST},{LAST}]".encode()
     assert names(read(compress(text[:30]) + compress(text[30:]))) == ["first", "last"]

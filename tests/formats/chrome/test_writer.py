@@ -6,13 +6,13 @@ from itertools import combinations
 
 import pyarrow as pa
 import pytest
+import zstandard
 from building import Zone, budgets, build, importing, zone_lists
 from expected import SAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
-from zonestore.formats.source import zstd
 from zonestore.ingest import Nesting
 from zonestore.model.times import LOST, NO_START, OPEN
 
@@ -108,7 +108,9 @@ def test_a_capture_keeps_its_source_locations(through_json):
     assert rows(through_json(trace), *columns) == rows(trace, *columns)
 
 
-@pytest.mark.parametrize(("suffix", "decompress"), [(".gz", gzip.decompress), (".zst", zstd.decompress)])
+@pytest.mark.parametrize(
+    ("suffix", "decompress"), [(".gz", gzip.decompress), (".zst", lambda data: zstandard.decompress(data, 1 << 24))]
+)
 def test_the_suffix_compresses(tmp_path, suffix, decompress):
     trace = build(tmp_path / "in.zones", [Zone("a", 1, 2)])
     for name in ("out.json", f"out.json{suffix}"):

@@ -4,6 +4,7 @@ from collections import Counter
 from unittest import mock
 
 import pytest
+import zstandard
 from building import budgets
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,7 +27,6 @@ from perfetto_traces import (
 )
 
 import zonestore
-from zonestore.formats.source import zstd
 from zonestore.ingest import limits
 
 MAIN = thread(1, 10, 11, "main")
@@ -234,7 +234,7 @@ def test_a_number_reads_the_same_however_it_is_padded(read, time, padding):
 
 
 def test_compressed_packets_take_their_place_in_the_order(read):
-    inner = packet(field(133, zstd.compress(event(BEGIN, 5, "c"))))
+    inner = packet(field(133, zstandard.compress(event(BEGIN, 5, "c"))))
     deflated = packet(field(50, zlib.compress(event(BEGIN, 5, "b") + inner + b"\0")))
     trace = read(event(BEGIN, 5, "a"), deflated, event(END, 6), event(END, 7), event(END, 8))
     assert rows(trace, "name", "duration_ns") == [("a", 3), ("b", 2), ("c", 1)]

@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 import pytest
+import zstandard
 from building import TINY, Zone, budgets, build, importing, zone_lists
 from expected import SAMPLES
 from hypothesis import given
@@ -14,7 +15,6 @@ from hypothesis import strategies as st
 from tracy_captures import Node, body, packed
 
 import zonestore
-from zonestore.formats.source import zstd
 from zonestore.formats.tracy import tables
 from zonestore.ingest import Nesting, limits
 from zonestore.model.times import LOST
@@ -84,7 +84,7 @@ def test_a_capture_becomes_a_new_one(through_tracy, version, budget):
 def test_states_the_totals_that_tracy_allocates_by(tmp_path):
     zones = [Zone("a", 0, 9), Zone("b", 1, 5), Zone("c", 2, 1), Zone("d", 7, 1), Zone("e", 8, 9)]
     build(tmp_path / "in.zones", zones, TINY).save(tmp_path / "out.tracy")
-    content = zstd.ZstdDecompressor().decompress((tmp_path / "out.tracy").read_bytes()[10:])
+    content = zstandard.ZstdDecompressor().decompressobj().decompress((tmp_path / "out.tracy").read_bytes()[10:])
     # The one empty extra; then five zones, two of them with children, on two threads.
     assert struct.pack("<Q12xQQQ", 1, 5, 2, 2) in content
 

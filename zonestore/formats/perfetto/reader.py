@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import zstandard
 
+from zonestore.formats import zstd
 from zonestore.formats.carried import unpacked
 from zonestore.formats.ftrace.kernel import KernelEvents
 from zonestore.formats.ftrace.processes import Processes
@@ -20,7 +22,7 @@ from zonestore.formats.perfetto.descriptors import Descriptors
 from zonestore.formats.perfetto.labels import add_labels
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.zones import Zones
-from zonestore.formats.source import Source, zstd
+from zonestore.formats.source import Source
 from zonestore.ingest import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
@@ -132,7 +134,7 @@ class _Reader:
             self._inflated_bytes = 0
         try:
             return compressions <= _MOST_COMPRESSIONS and not self.parse(_inflated(codec, data), compressions)[0]
-        except (zlib.error, zstd.ZstdError, EOFError):
+        except (zlib.error, zstandard.ZstdError, EOFError):
             return False
 
 
@@ -143,13 +145,16 @@ def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _inflated(codec: Stop, data: bytes) -> Iterator[bytes]:
     """A chunk at a time, so that memory does not depend on how well the packets compress."""
+    if codec == Stop.ZSTD:
+        yield from zstd.unpacked_chunks(io.BytesIO(data))
+        return
     # An inflater copies the input that it leaves over, so it gets a little at a time.
     rest, fed = io.BytesIO(data), b""
     while fed := fed or rest.read(_FED_BYTES):
-        inflater: Any = zlib.decompressobj(zlib.MAX_WBITS | 32) if codec == Stop.ZLIB else zstd.ZstdDecompressor()
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
         while not inflater.eof:
             chunk = inflater.decompress(fed, _CHUNK_BYTES)
-            fed = inflater.unconsumed_tail if codec == Stop.ZLIB else b""
+            fed = inflater.unconsumed_tail
             if chunk or inflater.eof:
                 yield chunk
             elif not (fed := fed or rest.read(_FED_BYTES)):

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice, zip_longest
+from types import SimpleNamespace
 from typing import IO, Any, Self
 
 import lz4.block
+import zstandard
 
-from zonestore.formats.source import Source, zstd
+from zonestore.formats.source import Source
 from zonestore.formats.tracy.layout import BLOCK_BYTES, MAGIC, OLD_MAGICS, Codec
 from zonestore.model.errors import InputError
 from zonestore.runtime.pool import Strand, Task, results
@@ -27,8 +29,16 @@ _Decode = Callable[[bytes], bytes]
 
 def _zstd_stream() -> _Decode:
     """A stream is one frame that is flushed after every block and never ended."""
-    decoder = zstd.ZstdDecompressor()
-    return lambda packed: decoder.decompress(packed, BLOCK_BYTES + 1)
+    waiting: list[bytes] = []
+    # `decompressobj` would be simpler, but it has no limit on what a damaged block unpacks to.
+    source: Any = SimpleNamespace(read=lambda _: waiting.pop(0) if waiting else b"")
+    reader = zstandard.ZstdDecompressor().stream_reader(source)
+
+    def decode(packed: bytes) -> bytes:
+        waiting.append(packed)
+        return reader.read1(BLOCK_BYTES + 1)
+
+    return decode
 
 
 def _lz4_stream() -> _Decode:
@@ -49,7 +59,7 @@ def _decoded(decode: _Decode, blocks: list[bytes]) -> list[bytes]:
     for packed in blocks:
         try:
             done.append(decode(packed))
-        except (lz4.block.LZ4BlockError, zstd.ZstdError, EOFError):
+        except (lz4.block.LZ4BlockError, zstandard.ZstdError):
             break
     return done
 
@@ -111,7 +121,7 @@ def _read_header(file: IO[bytes]) -> tuple[Codec, int]:
 
 
 def _count_blocks(file: IO[bytes]) -> tuple[int, bool]:
-    """How many whole blocks follow, and whether they end at damage rather than at the file's end or a cut."""
+    """Returns how many whole blocks follow, and whether an impossible block size comes after them."""
     at, end = file.tell(), file.seek(0, os.SEEK_END)
     count = 0
     while at + _SIZE_BYTES <= end:
@@ -127,7 +137,7 @@ def _count_blocks(file: IO[bytes]) -> tuple[int, bool]:
 def write_blocks(file: IO[bytes], body: Iterable[Any]) -> None:
     """Writes the current container. Other threads compress while the caller produces the pieces of the body."""
     file.write(MAGIC + bytes([Codec.ZSTD, _WRITTEN_STREAMS]))
-    streams = [(Strand(), zstd.ZstdCompressor(_WRITTEN_LEVEL)) for _ in range(_WRITTEN_STREAMS)]
+    streams = [(Strand(), zstandard.ZstdCompressor(_WRITTEN_LEVEL).compressobj()) for _ in range(_WRITTEN_STREAMS)]
 
     def tasks() -> Iterator[Task[list[bytes]]]:
         for data in _in_rounds(body):
@@ -152,5 +162,5 @@ def _in_rounds(body: Iterable[Any]) -> Iterator[memoryview]:
 
 
 def _encoded(encoder: Any, blocks: list[memoryview]) -> list[bytes]:
-    packed = (encoder.compress(block, encoder.FLUSH_BLOCK) for block in blocks)
+    packed = (encoder.compress(block) + encoder.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for block in blocks)
     return [len(block).to_bytes(_SIZE_BYTES, "little") + block for block in packed]

@@ -10,7 +10,8 @@ from rocm_outputs import TO_DEVICE, TO_HOST, Call, Process, Work, write_csv, wri
 
 import zonestore
 from zonestore.formats import sqlite
-from zonestore.formats.rocm import csv_rows, json_stream
+from zonestore.formats.csv import reader as csv_reader
+from zonestore.formats.rocm import json_stream
 
 every_output = pytest.mark.parametrize("write", [write_csv, write_json, write_rocpd])
 
@@ -60,7 +61,7 @@ def expected_zones(process):
 def test_each_output_gives_the_zones_and_links_of_the_run(write, tmp_path_factory, run):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sqlite, "BATCH_ROWS", 3)
-        patch.setattr(csv_rows, "BLOCK_BYTES", 190)
+        patch.setattr(csv_reader, "BLOCK_BYTES", 190)
         patch.setattr(json_stream, "BLOCK_BYTES", 301)
         zones = zonestore.open(write(tmp_path_factory.mktemp("run"), *run)).search()
     found = zones.select("context", "track", "name", "start_ns", "duration_ns", "launch_delay_ns").rows()

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import zonestore
-from zonestore.formats.table import csv_rows
+from zonestore.formats.csv import reader as csv_reader
 
 SUFFIXES = ["csv", "parquet", "arrow"]
 AWKWARD_NAMES = ["a", "", "=1+1", "'", 'x,"y"\r\n', " é "]
@@ -168,7 +168,7 @@ def test_a_row_of_totals_is_told_from_a_zone_of_that_name(open_csv, last, droppe
 
 
 def test_further_columns_become_typed_extensions_of_the_contexts_that_use_them(open_csv, monkeypatch):
-    monkeypatch.setattr(csv_rows, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(csv_reader, "BLOCK_BYTES", 16)
     trace = open_csv(
         "name,kind,tid,start_ns,duration_ns,bytes,load,code,hot,role,correlation_id\n"
         'launch,CPU,1,0,9,,1,7,true,boss,4\n"two\nlines",GPU,7,5,9,64,0.5,007,false,,4\ninner,gpu,7,6,1,8,,,,,\n'

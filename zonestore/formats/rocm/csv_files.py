@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.csv.header import Header
 from zonestore.formats.records import Distinct, split
-from zonestore.formats.rocm.csv_header import ZONES, Content, Header, find_header, prefix_of
-from zonestore.formats.rocm.csv_rows import CsvRows
+from zonestore.formats.rocm.csv_header import ZONES, FileKind, find_header, prefix_of
+from zonestore.formats.rocm.csv_records import RecordReader
 from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recording, numbered_agents
 from zonestore.formats.source import Source
 from zonestore.model.errors import UnknownFormatError
@@ -19,20 +20,20 @@ _RECORD = {"start_timestamp": "start", "end_timestamp": "end", "correlation_id":
 
 
 def read_csv_files(sources: list[Source], recording: Recording) -> None:
-    files = [(source, header) for source in sources if (header := find_header(source.head))]
-    if not any(header.content in ZONES for _, header in files):
+    files = [(source, *found) for source in sources if (found := find_header(source.head))]
+    if not any(kind in ZONES for _, kind, _ in files):
         raise UnknownFormatError(
-            f"this file of rocprofv3 holds {_plural(files[0][1].content)} and no zones; "
+            f"this file of rocprofv3 holds {_plural(files[0][1])} and no zones; "
             "read its folder, or a *_trace.csv of API calls, kernels or copies"
         )
-    reader = _Reader(recording, prefix_of(sources[0].path.name))
+    importer = _Importer(recording, prefix_of(sources[0].path.name))
     # Calls come first, since only they state the process id.
-    for source, header in sorted(files, key=lambda file: (list(Content).index(file[1].content), file[0].path)):
-        reader.read(source, header)
-    reader.name_agents()
+    for source, kind, header in sorted(files, key=lambda file: (list(FileKind).index(file[1]), file[0].path)):
+        importer.read(source, kind, header)
+    importer.name_agents()
 
 
-class _Reader:
+class _Importer:
     def __init__(self, recording: Recording, prefix: str) -> None:
         self._recording = recording
         # The prefix is the process id unless the user chose one.
@@ -40,26 +41,26 @@ class _Reader:
         self._processes: defaultdict[str | None, dict[int | None, Process]] = defaultdict(dict)
         self._agents: defaultdict[str | None, list[dict[str, Any]]] = defaultdict(list)
 
-    def read(self, source: Source, header: Header) -> None:
-        rows = CsvRows(source, header, self._recording.ingest)
-        match header.content:
-            case Content.CALLS:
-                self._read_calls(rows)
-            case Content.KERNELS:
-                self._read_kernels(rows)
-            case Content.COPIES:
-                self._read_copies(rows)
-            case Content.AGENTS:
+    def read(self, source: Source, kind: FileKind, header: Header) -> None:
+        reader = RecordReader(source, header, self._recording.ingest)
+        match kind:
+            case FileKind.CALLS:
+                self._read_calls(reader)
+            case FileKind.KERNELS:
+                self._read_kernels(reader)
+            case FileKind.COPIES:
+                self._read_copies(reader)
+            case FileKind.AGENTS:
                 texts = {"guid": "guid", "agent_type": "type", "name": "name", "product_name": "product"}
-                for batch in rows.batches({"logical_node_id": "node"}, texts):
+                for batch in reader.records({"logical_node_id": "node"}, texts):
                     for agent in batch.to_pylist():
                         self._agents[agent["guid"]].append(agent)
-            case content:
-                self._recording.ingest.report.skip(_plural(content), rows.count())
+            case _:
+                self._recording.ingest.report.skip(_plural(kind), reader.count())
 
-    def _read_calls(self, rows: CsvRows) -> None:
+    def _read_calls(self, reader: RecordReader) -> None:
         integers = _RECORD | {"process_id": "pid", "thread_id": "thread"}
-        for batch in rows.batches(integers, {"guid": "guid", "domain": "kind", "function": "name"}):
+        for batch in reader.records(integers, {"guid": "guid", "domain": "kind", "function": "name"}):
             for (guid, pid), calls in split(batch, "guid", "pid"):
                 distinct = Distinct(calls, "kind", "name")
                 kinds, names = pc.utf8_trim_whitespace(distinct["kind"]), distinct["name"]
@@ -72,20 +73,20 @@ class _Reader:
                 )
                 self._process(guid, pid).add_calls(calls, Names(distinct.codes, operations, kinds, messages))
 
-    def _read_kernels(self, rows: CsvRows) -> None:
+    def _read_kernels(self, reader: RecordReader) -> None:
         integers = {"queue_id": "queue", **{size: size for size in SIZES}}
-        for process, kernels, names in self._gpu_records(rows, integers, "kernel_name", {"agent_id": "agent"}):
+        for process, kernels, names in self._gpu_records(reader, integers, "kernel_name", {"agent_id": "agent"}):
             process.add_kernels(kernels, names)
 
-    def _read_copies(self, rows: CsvRows) -> None:
+    def _read_copies(self, reader: RecordReader) -> None:
         agents = {"source_agent_id": "source", "destination_agent_id": "destination"}
-        for process, copies, names in self._gpu_records(rows, {"bytes": "bytes"}, "direction", agents):
+        for process, copies, names in self._gpu_records(reader, {"bytes": "bytes"}, "direction", agents):
             process.add_copies(copies, names)
 
     def _gpu_records(
-        self, rows: CsvRows, integers: dict[str, str], name: str, agents: dict[str, str]
+        self, reader: RecordReader, integers: dict[str, str], name: str, agents: dict[str, str]
     ) -> Iterator[tuple[Process, pa.Table, Names]]:
-        for batch in rows.batches(
+        for batch in reader.records(
             _RECORD | integers | {"stream_id": "stream"}, agents | {"guid": "guid", name: "name"}
         ):
             for column in agents.values():
@@ -118,5 +119,5 @@ class _Reader:
                 process.agents = agents | by_node | {f"{agent.type} {agent.index}": agent for agent in by_node.values()}
 
 
-def _plural(content: Content) -> str:
-    return content.name.lower().replace("_", " ").replace("pc ", "PC ")
+def _plural(kind: FileKind) -> str:
+    return kind.name.lower().replace("_", " ").replace("pc ", "PC ")

@@ -1,17 +1,11 @@
 """Tells rocprofv3's CSV files apart by their header, and finds the process in their names."""
 
-import codecs
 import re
-from dataclasses import dataclass
 from enum import Enum
-from itertools import islice
 
+from zonestore.formats.csv.header import Header, possible_headers
 from zonestore.model.errors import UnknownFormatError
 
-_SEPARATORS = ",;\t|"
-# A title may stand above the header.
-_LINES_SEARCHED = 20
-_BYTES_SEARCHED = 1 << 14
 _TIMES = "start_timestamp end_timestamp"
 _OUTPUT_NAME = re.compile(
     r"(?:^|_)(?:agent_info|counter_collection|pc_sampling_[a-z_]+"
@@ -21,10 +15,10 @@ _OUTPUT_NAME = re.compile(
 )
 
 
-class Content(Enum):
-    """What a file holds, with the columns that tell. The first that fits counts."""
+class FileKind(Enum):
+    """What a file holds. Each value lists the columns that identify it, and the first kind that matches wins."""
 
-    # It has the columns of a kernel trace, and each dispatch once for every counter.
+    # This comes first because it also has a kernel trace's columns, with each dispatch repeated for every counter.
     COUNTER_VALUES = "counter_name counter_value"
     CALLS = f"domain function {_TIMES}"
     KERNELS = f"kernel_name agent_id {_TIMES}"
@@ -37,31 +31,18 @@ class Content(Enum):
     STATISTICS = "name calls totaldurationns"
 
 
-ZONES = (Content.CALLS, Content.KERNELS, Content.COPIES)
+ZONES = (FileKind.CALLS, FileKind.KERNELS, FileKind.COPIES)
 
 
-@dataclass(frozen=True)
-class Header:
-    content: Content
-    # In lower case.
-    columns: list[str]
-    separator: str
-    # Its line, from 1, and the byte after it.
-    line: int
-    end: int
-
-
-def find_header(head: bytes) -> Header | None:
-    lines = re.finditer(rb"([^\r\n]*)(?:\r\n?|\n|$)", head[:_BYTES_SEARCHED])
-    for number, line in enumerate(islice(lines, _LINES_SEARCHED), 1):
-        text = line[1].removeprefix(codecs.BOM_UTF8).decode(errors="replace").lower()
-        separator = max(_SEPARATORS, key=text.count)
-        columns = [re.sub(r"[\s-]+", "_", column.strip().strip('"').strip()) for column in text.split(separator)]
-        for content in Content:
-            if set(content.value.split()).issubset(columns):
-                return Header(content, columns, separator, number, line.end())
-        for content in ZONES if "correlation_id" in columns else ():
-            if len(missing := set(content.value.split()).difference(columns)) == 1:
+def find_header(head: bytes) -> tuple[FileKind, Header] | None:
+    """What a file holds, and its header with titles in the form `start_timestamp`."""
+    for header in possible_headers(head):
+        titles = [re.sub(r"[\s-]+", "_", title.strip().strip('"').strip().lower()) for title in header.titles]
+        for kind in FileKind:
+            if set(kind.value.split()).issubset(titles):
+                return kind, header._replace(titles=titles)
+        for kind in ZONES if "correlation_id" in titles else ():
+            if len(missing := set(kind.value.split()).difference(titles)) == 1:
                 raise UnknownFormatError(f"this CSV file of rocprofv3 lacks the column {missing.pop().title()}")
     return None
 

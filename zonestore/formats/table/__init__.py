@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from zonestore.formats.source import Source
-from zonestore.formats.table.columnar import ColumnarRows, columnar_format, is_columnar
+from zonestore.formats.table.columnar import ColumnarFile, columnar_format, is_columnar
 from zonestore.formats.table.csv_header import find_header
 from zonestore.model import stamps
 from zonestore.model.errors import UnknownFormatError
@@ -28,8 +28,8 @@ def conversion_of(source: Source) -> tuple[str, str] | None:
 
     if is_columnar(source.head):
         with source.local_file() as path:
-            rows = ColumnarRows(source, path)
-        titles, stamp = rows.titles, rows.metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
+            file = ColumnarFile(source, path)
+        titles, stamp = file.titles, file.metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
     else:
         titles, stamp = header.titles if (header := find_header(source.head)) else [], stamps.UNKNOWN_INPUTS
     return (variant_of(source), stamp) if titles[: len(FLAT_COLUMNS)] == FLAT_COLUMNS else None

@@ -1,8 +1,9 @@
-"""Numbers and times from the cells of a table. A time never passes through a float that the table did not hold."""
+"""Typed values and times from the cells of a table. Text becomes a time exactly, without passing through a float."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.csv.numbers import GROUPED, any_match, lost_digits, plain_numbers, trimmed
 from zonestore.formats.table.columns import UNIT_WORDS, TimeColumn
 from zonestore.ingest import values
 from zonestore.model.errors import InputError
@@ -10,8 +11,6 @@ from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
 
 _NUMBER = r"[-+]?(?:\d{1,20}\.?\d{0,24}|\.\d{1,24})(?:[eE][-+]?\d{1,3})?"
-_NO_VALUE = r"(?i)^(?:|nan?|n/a|#n/a|null|none|nat|<na>|-)$"
-_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:%s\d{3})%s$"
 # A time of day, or a duration as Python and pandas print it.
 _CLOCK = r"^(?:(?P<d>\d{1,4}) days?,? )?(?P<h>\d{1,4}):(?P<min>[0-5]\d):(?P<s>[0-5]\d(?:[.,]\d+)?)$"
 _EXACT = pa.decimal256(52, 30)
@@ -23,36 +22,7 @@ SPELLINGS = {
 }
 
 
-def trimmed(texts: pa.Array) -> pa.Array:
-    """Without the space around them, and null where that leaves no value."""
-    texts = pc.utf8_trim_whitespace(texts)
-    return pc.if_else(pc.match_substring_regex(texts, _NO_VALUE), pa.scalar(None, TEXT), texts)
-
-
-def plain_numbers(texts: pa.Array, separator: str | None, *, whole: bool = False) -> pa.Array:
-    """Numbers with a decimal point and without grouping. What is no number, or could be two, stays as it is.
-
-    A file with semicolons comes from where the comma is the decimal mark. `whole` numbers have no such mark.
-    """
-    texts = trimmed(texts)
-    if not _any(texts, r"[,'\x{2019}\x{2212}\pZ]|\..*\." + (r"|\." if whole and separator == ";" else "")):
-        return texts
-    texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
-    for mark, decimals, single in (
-        (r"['\x{2019}\pZ]", "[.,]", True),
-        (",", r"\.", whole),
-        (r"\.", ",", whole and separator == ";"),
-    ):
-        pattern = "|".join(_GROUPED % (mark, tail) for tail in (rf"+{decimals}\d+", "+" if single else "{2,}"))
-        ungrouped = pc.replace_substring_regex(texts, mark, "")
-        texts = pc.if_else(pc.match_substring_regex(texts, pattern), ungrouped, texts)
-    pointed = pc.replace_substring_regex(texts, r"^([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2")
-    if separator == ";":
-        return pointed
-    return pc.if_else(pc.match_substring_regex(texts, _GROUPED % (",", "")), texts, pointed)
-
-
-def typed(column: pa.Array, type: pa.DataType, title: str, separator: str | None) -> pa.Array:
+def typed(column: pa.Array, type: pa.DataType, title: str, decimal_comma: bool) -> pa.Array:
     """A column as this type, parsed if it is text."""
     try:
         if column.type != TEXT or type == TEXT:
@@ -62,13 +32,13 @@ def typed(column: pa.Array, type: pa.DataType, title: str, separator: str | None
         try:
             return column.cast(type)
         except pa.ArrowInvalid:
-            texts = plain_numbers(column, separator)
+            texts = plain_numbers(column, decimal_comma=decimal_comma)
             return pc.replace_substring_regex(texts, r"^(-?\d+)\.0*$", r"\1").cast(type)
     except pa.ArrowException as error:
         raise InputError(f"the column {title!r} must hold {type} values: {error}") from error
 
 
-def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None, separator: str | None) -> pa.Array:
+def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None, decimal_comma: bool) -> pa.Array:
     unit_ns = time.unit_ns or default_unit_ns
     try:
         if column.null_count == len(column):
@@ -81,29 +51,30 @@ def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None,
             raise InputError(f"the column {time.title!r} holds {column.type} values, which are no times")
         if unit_ns and (pa.types.is_integer(column.type) or all_match(column, r"^-?\d{1,19}$")):
             return pc.multiply_checked(column.cast(pa.int64()), unit_ns)
-        return _parsed(column.cast(TEXT), time.title, unit_ns, separator)
+        return _parsed(column.cast(TEXT), time.title, unit_ns, decimal_comma)
     except pa.ArrowException as error:
         raise InputError(f"the column {time.title!r} has a value that is no time in its unit: {error}") from error
 
 
-def _parsed(texts: pa.Array, title: str, unit_ns: int | None, separator: str | None) -> pa.Array:
+def _parsed(texts: pa.Array, title: str, unit_ns: int | None, decimal_comma: bool) -> pa.Array:
     texts = trimmed(texts)
-    if _any(texts, r"^\d{4}-\d\d-\d\d"):
+    if any_match(texts, r"^\d{4}-\d\d-\d\d"):
         texts = pc.replace_substring(texts, ",", ".")
-        zoned = _any(texts, r"(?:Z|:\d\d(?:\.\d+)?[-+]\d\d:?\d*)$")
+        zoned = any_match(texts, r"(?:Z|:\d\d(?:\.\d+)?[-+]\d\d:?\d*)$")
         return texts.cast(pa.timestamp("ns", "UTC" if zoned else None)).cast(pa.int64())
     if pc.any(pc.match_substring(texts, ":")).as_py():
         return _on_the_clock(texts, title)
     units = pa.repeat(pa.scalar(unit_ns, pa.int64()), len(texts))
-    if _any(texts, r"\pL$"):
+    if any_match(texts, r"\pL$"):
         parts = pc.extract_regex(texts, r"(?s)^(?P<number>.*?)\s*(?P<unit>\pL*)$")
         known = pc.index_in(pc.utf8_lower(pc.struct_field(parts, "unit")), pa.array(list(UNIT_WORDS), TEXT))
         units = pc.coalesce(pa.array(UNIT_WORDS.values()).take(known), units)
         texts = pc.if_else(known.is_valid(), pc.struct_field(parts, "number"), texts)
-    numbers = plain_numbers(texts, separator, whole=unit_ns == 1)
-    if separator == ";" and _any(texts, ",") and _any(numbers.filter(pc.equal(numbers, texts)), _GROUPED % (r"\.", "")):
-        _refuse(texts, pc.match_substring_regex(texts, _GROUPED % (r"\.", "")), title, "could be read two ways")
-    _refuse(numbers, pc.match_substring_regex(numbers, _GROUPED % (",", "")), title, "could be read two ways")
+    numbers = plain_numbers(texts, decimal_comma=decimal_comma, whole=unit_ns == 1)
+    one_point = GROUPED % (r"\.", "")
+    if decimal_comma and any_match(texts, ",") and any_match(numbers.filter(pc.equal(numbers, texts)), one_point):
+        _refuse(texts, pc.match_substring_regex(texts, one_point), title, "could be read two ways")
+    _refuse(numbers, pc.match_substring_regex(numbers, GROUPED % (",", "")), title, "could be read two ways")
     _refuse(numbers, pc.invert(pc.match_substring_regex(numbers, f"^{_NUMBER}$")), title, "is not a time")
     if pc.any(pc.and_(numbers.is_valid(), units.is_null())).as_py():
         raise InputError(
@@ -121,7 +92,7 @@ def _parsed(texts: pa.Array, title: str, unit_ns: int | None, separator: str | N
 def _on_the_clock(texts: pa.Array, title: str) -> pa.Array:
     _refuse(texts, pc.invert(pc.match_substring_regex(texts, _CLOCK)), title, "is not a time")
     days, hours, minutes, seconds = pc.extract_regex(texts, _CLOCK).flatten()
-    total = _parsed(pc.replace_substring(seconds, ",", "."), title, UNIT_WORDS["s"], None)
+    total = _parsed(pc.replace_substring(seconds, ",", "."), title, UNIT_WORDS["s"], decimal_comma=False)
     for counts, unit_ns in ((days, 24 * UNIT_WORDS["h"]), (hours, UNIT_WORDS["h"]), (minutes, UNIT_WORDS["min"])):
         total = pc.add(total, pc.multiply(pc.utf8_lpad(counts, 1, "0").cast(pa.int64()), unit_ns))
     return total
@@ -130,20 +101,13 @@ def _on_the_clock(texts: pa.Array, title: str) -> pa.Array:
 def _refuse_rounded(numbers: pa.Array, title: str) -> None:
     """A spreadsheet saves a number of twelve digits or more as it shows it, as in 1.70001E+18."""
     for text in numbers.filter(pc.match_substring_regex(numbers, r"^\d(?:\.\d{1,5})?E\+?(?:1[1-9])$"))[:1].to_pylist():
-        raise InputError(
-            f"the column {title!r} has lost digits, as in {text}: a spreadsheet rounds long numbers when it saves "
-            "them; use the original file"
-        )
+        raise lost_digits(f"the column {title!r}", text)
 
 
 def _refuse(texts: pa.Array, wrong: pa.Array, title: str, reason: str) -> None:
     if len(found := texts.filter(wrong)):
         advice = "write times as plain numbers, such as 1234.5"
         raise InputError(f"{found[0].as_py()[:60]!r} in the column {title!r} {reason}; {advice}")
-
-
-def _any(texts: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 def all_match(column: pa.Array, pattern: str) -> bool:

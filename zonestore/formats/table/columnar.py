@@ -44,8 +44,8 @@ def spool(table: Any, file: IO[bytes]) -> None:
         raise InputError(f"it cannot be turned into Arrow columns: {error}") from error
 
 
-class ColumnarRows:
-    """Rows whose columns have types of their own."""
+class ColumnarFile:
+    """A Parquet or Arrow file. Unlike those of CSV, its columns have types."""
 
     separator = None
 

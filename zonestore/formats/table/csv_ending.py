@@ -8,8 +8,8 @@ from zonestore.formats.table.columns import recognise
 from zonestore.formats.table.writers import FLAT_COLUMNS
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d*)?")
-# With this many rows above it, or with rows whose numbers all have one length of this many characters or more, a last
-# time that is shorter than all of them is no chance.
+# A last time counts as cut if it is shorter than all those above it, and either there are many of them, or they are
+# all of one length and wide.
 _MANY_ROWS = 8
 _WIDE_CHARACTERS = 4
 
@@ -28,7 +28,7 @@ def ending_of(titles: Sequence[str], above: Sequence[Sequence[str]], last: Seque
     rows = [row for row in above if len(row) > at]
     if not any(cell.strip() for cell in last) or at >= len(titles) or list(last) == list(titles):
         return Ending.WHOLE
-    # Editors drop empty fields at the end of a row, but not a name or a time, and not in one row of many alone.
+    # Editors drop empty fields at the end of rows. But they keep names and times, and treat all rows alike.
     is_needed = at < max(names.index("name"), *times.values())
     is_export = list(titles[: len(FLAT_COLUMNS)]) == FLAT_COLUMNS
     if at < len(titles) - 1 and (is_needed or len(rows) >= _MANY_ROWS or is_export):

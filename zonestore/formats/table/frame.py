@@ -8,6 +8,7 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.csv.numbers import plain_numbers, trimmed
 from zonestore.formats.table import cells
 from zonestore.formats.table.columns import CONTEXT_FACTS, UNIT_WORDS, recognise
 from zonestore.ingest import values
@@ -21,7 +22,7 @@ from zonestore.runtime.text import FORMULA_START
 
 _BUILT_IN = {field.name: field.type for field in (*ZONE_EVENT, *GPU, *API, *LOG)} | {"track_id": pa.int32()}
 _BUILT_IN |= dict.fromkeys(CONTEXT_FACTS, TEXT)
-# What says where a zone stood in the trace that was exported. In another's table these are ordinary columns.
+# In an export, these columns give a zone's place in its trace. In any other table they are ordinary columns.
 _PLACES = ("id", "parent_id", "depth", "complete", "self_ns", "offset_ns", "lane_id", "track_id", "launcher_id")
 _EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
 _DERIVED = ("path_id", "launch_delay_ns", "stack")
@@ -31,7 +32,9 @@ _NO_STARTS = pa.array(["", *(form.format(unit) for unit in UNIT_WORDS for form i
 _DOUBTFUL = (*_CHOICES, "line", "args", "correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
 
-class Rows(Protocol):
+class TableFile(Protocol):
+    """A CSV, Parquet or Arrow file that can be read more than once."""
+
     titles: list[str]
     types: list[pa.DataType]
 
@@ -43,24 +46,26 @@ class Rows(Protocol):
 
 
 class Frame:
-    """Reads the table once on construction if its values have to tell what a column is."""
+    """Where a column's type depends on its values, the constructor reads the whole table once to find it."""
 
-    def __init__(self, rows: Rows, default_unit_ns: int | None, report: Report) -> None:
-        self._rows = rows
+    def __init__(self, file: TableFile, default_unit_ns: int | None, report: Report) -> None:
+        self._file = file
+        # Spreadsheets separate fields with semicolons in the countries where the comma is the decimal mark.
+        self._decimal_comma = file.separator == ";"
         self._default_unit_ns = default_unit_ns
         self._report = report
         # Whether zonestore wrote the table, although it may have been filtered or sorted since.
-        self.exported = _EXPORT_MARKS.issubset(rows.titles)
+        self.exported = _EXPORT_MARKS.issubset(file.titles)
         own = (*_PLACES, *CONTEXT_FACTS, *_DERIVED, "sequence")
         times = ("start_ns", "duration_ns")
         # `Trace.scan` ends in all of the derived columns, which would be worked out again.
-        derived = (*_DERIVED, *(DERIVED if self.exported and rows.titles[-len(DERIVED) :] == list(DERIVED) else ()))
+        derived = (*_DERIVED, *(DERIVED if self.exported and file.titles[-len(DERIVED) :] == list(DERIVED) else ()))
         known = [name for name in (*_BUILT_IN, *derived) if name not in times and (self.exported or name not in own)]
-        self._columns = recognise(rows.titles, known)
+        self._columns = recognise(file.titles, known)
         self._columns.require_complete()
         self.names = list(self._columns.names)
         self.types = {name: _BUILT_IN[name] for name in self.names if name in known and name not in derived}
-        self._titles = dict(zip(self.names, rows.titles, strict=True))
+        self._titles = dict(zip(self.names, file.titles, strict=True))
         extras = [name for name in self.names if name not in (*known, *self._columns.times)]
         self.extensions = self._settle(extras)
 
@@ -71,7 +76,7 @@ class Frame:
 
     def tables(self, *only: str, quiet: bool = False) -> Iterator[pa.Table]:
         """The built-in and extension columns, or some, with `start` and `duration` or `end` in nanoseconds."""
-        sums = _Sums(list(self._columns.times)) if self._rows.separator and not (self.exported or only) else None
+        sums = _Sums(list(self._columns.times)) if self._file.separator and not (self.exported or only) else None
         for columns in self._batches(quiet):
             typed = {
                 name: self._typed(name, columns[name], type)
@@ -80,7 +85,7 @@ class Frame:
             }
             for name, time in self._columns.times.items():
                 if not only or name in only:
-                    typed[name] = cells.nanoseconds(columns[name], time, self._default_unit_ns, self._rows.separator)
+                    typed[name] = cells.nanoseconds(columns[name], time, self._default_unit_ns, self._decimal_comma)
             table = pa.table(typed)
             if sums and sums.end_in_total(table):
                 self._report.warn(Problem.TOTAL_ROW, example=table["name"][-1].as_py())
@@ -89,16 +94,16 @@ class Frame:
                 yield table
 
     def _batches(self, quiet: bool) -> Iterator[dict[str, pa.Array]]:
-        for batch in self._rows.batches(quiet=quiet):
+        for batch in self._file.batches(quiet=quiet):
             batch = pa.record_batch(list(map(_plain, batch.columns)), self.names)
-            if self._rows.separator:
+            if self._file.separator:
                 batch = self._without_filler(batch, quiet)
             if len(batch):
                 yield dict(zip(self.names, batch.columns, strict=True))
 
     def _without_filler(self, batch: pa.RecordBatch, quiet: bool) -> pa.RecordBatch:
         """Without blank rows, repeated headers, comments and units, none of which has a start."""
-        starts = cells.trimmed(batch["start"]).fill_null("")
+        starts = trimmed(batch["start"]).fill_null("")
         repeated = to_numpy(pc.equal(starts, self._titles["start"].strip()))
         filler = to_numpy(pc.is_in(starts, _NO_STARTS))
         if self.exported:
@@ -106,7 +111,7 @@ class Frame:
         if not (filler | repeated).any():
             return batch
         texts = [column.fill_null("") for column in batch.filter(filler).columns]
-        said = cells.trimmed(pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))).drop_null()
+        said = trimmed(pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))).drop_null()
         if len(said) and not quiet:
             self._report.warn(Problem.ROW_WITHOUT_START, len(said), example=said[0].as_py())
         return batch.filter(~(filler | repeated))
@@ -119,13 +124,13 @@ class Frame:
         if pa.types.is_floating(column.type) and type == TEXT:
             # pandas holds whole numbers as floats where some are missing.
             column = pc.if_else(pc.is_nan(column), None, column)
-        column = cells.typed(column, type, self._titles.get(name, name), self._rows.separator)
-        if type != TEXT or not (self._rows.separator or name in _CHOICES):
+        column = cells.typed(column, type, self._titles.get(name, name), self._decimal_comma)
+        if type != TEXT or not (self._file.separator or name in _CHOICES):
             return column
         coded = column.dictionary_encode()
         texts = coded.dictionary
         if name in _CHOICES:
-            texts = pc.utf8_lower(cells.trimmed(texts))
+            texts = pc.utf8_lower(trimmed(texts))
         elif self.exported:
             texts = pc.replace_substring_regex(texts, f"^'({FORMULA_START})", r"\1")
         else:
@@ -135,10 +140,10 @@ class Frame:
         return column if texts.equals(coded.dictionary) else texts.take(coded.indices)
 
     def _settle(self, extras: list[str]) -> pa.Schema:
-        """Gives a type to each further column. One named like a built-in column that holds other things joins them."""
+        """Types the extension columns. A column with a built-in name but other contents becomes an extension too."""
         doubtful = [] if self.exported else [name for name in self.types if name in _DOUBTFUL]
-        given = dict(zip(self.names, self._rows.types, strict=True))
-        spellings = {name: list(cells.SPELLINGS) for name in (*extras, *doubtful) if self._rows.separator}
+        given = dict(zip(self.names, self._file.types, strict=True))
+        spellings = {name: list(cells.SPELLINGS) for name in (*extras, *doubtful) if self._file.separator}
         unfit, filled = set(), set()
         kinds: set[str] = set()
         for columns in self._batches(quiet=True) if spellings or doubtful else ():
@@ -146,7 +151,7 @@ class Frame:
             if "kind" in doubtful and columns["kind"].type == TEXT:
                 kinds.update(self._typed("kind", columns["kind"].unique(), TEXT).drop_null().to_pylist())
             for name, types in spellings.items():
-                texts = cells.plain_numbers(columns[name].unique(), self._rows.separator).drop_null()
+                texts = plain_numbers(columns[name].unique(), decimal_comma=self._decimal_comma).drop_null()
                 filled |= {name} if len(texts) else set()
                 types[:] = [type for type in types if cells.all_match(texts, cells.SPELLINGS[type])]
         if "kind" in unfit and kinds.intersection(KINDS):

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from zonestore.formats.manifest import KEY
 from zonestore.formats.source import Source
-from zonestore.formats.table.columnar import ColumnarRows, is_columnar
+from zonestore.formats.table.columnar import ColumnarFile, is_columnar
 from zonestore.formats.table.columns import CONTEXT_FACTS
+from zonestore.formats.table.csv_file import CsvFile
 from zonestore.formats.table.csv_header import find_header
-from zonestore.formats.table.csv_rows import CsvRows
 from zonestore.formats.table.family import Family
-from zonestore.formats.table.frame import Frame, Rows
+from zonestore.formats.table.frame import Frame, TableFile
 from zonestore.formats.table.lanes import Lanes
 from zonestore.ingest import Ingest, Nesting, values
 from zonestore.ingest.labelling import LABEL_COLUMNS, Labeller
@@ -30,9 +30,9 @@ _GPU_COLUMNS = ("correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 def read_table(source: Source, ingest: Ingest) -> None:
     with source.local_file() as path:
         header = None if is_columnar(source.head) else find_header(source.head)
-        rows: Rows = CsvRows(source, path, header, ingest) if header else ColumnarRows(source, path)
-        metadata = rows.metadata if isinstance(rows, ColumnarRows) else {}
-        frame = Frame(rows, source.time_unit_ns, ingest.report)
+        file: TableFile = CsvFile(source, path, header, ingest) if header else ColumnarFile(source, path)
+        metadata = file.metadata if isinstance(file, ColumnarFile) else {}
+        frame = Frame(file, source.time_unit_ns, ingest.report)
         if frame.exported:
             ingest.stamp = metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
         texts = [text.decode(errors="replace") for key, text in metadata.items() if key.startswith(KEY.encode())]

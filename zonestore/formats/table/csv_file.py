@@ -1,0 +1,45 @@
+"""A table in a CSV file. All of its columns are text."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from zonestore.formats.csv.header import Header, fields_of
+from zonestore.formats.csv.reader import CsvReader
+from zonestore.formats.source import Source
+from zonestore.formats.table.csv_ending import Ending, ending_of
+from zonestore.ingest import Ingest
+from zonestore.model.zone_event import TEXT
+from zonestore.runtime.notes import note
+
+
+class CsvFile(CsvReader):
+    def __init__(self, source: Source, path: Path, header: Header, ingest: Ingest) -> None:
+        super().__init__(source, header, ingest)
+        self.titles, self.separator = header.titles, header.separator
+        self.types = [TEXT] * len(header.titles)
+        self._path = path
+
+    def batches(self, *, quiet: bool = False) -> Iterator[pa.RecordBatch]:
+        """With `quiet` nothing is reported. That is for a pass that another one will follow."""
+        self._quiet = quiet
+        with self._path.open("rb") as file:
+            for batch in self._read(file, range(len(self.titles))):
+                self._source.progress = file.tell() / self._path.stat().st_size
+                yield batch
+
+    def _is_cut(self, last_row: bytes, lines_above: list[bytes]) -> bool:
+        if self._source.cut_short:
+            return True
+        texts = (line.decode(errors="replace") for line in (*lines_above, last_row))
+        try:
+            *above, last = (fields_of(text, self.separator) for text in texts)
+            ending = ending_of(self.titles, list(filter(any, above)), last)
+        except csv.Error:
+            ending = Ending.UNKNOWN
+        if ending is Ending.UNKNOWN and not self._quiet:
+            name = self._source.name
+            note(f"{name}: the last row has no line end; if the file was truncated there, that row is wrong")
+        return ending is Ending.CUT

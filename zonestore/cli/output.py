@@ -42,10 +42,10 @@ def print_batches(names: list[str], batches: Iterable[pa.RecordBatch], format: s
     if format == "json":
         sys.stdout.buffer.writelines(records.json_pieces(batches))
         return
-    from zonestore.formats.table import csv_lines
+    from zonestore.formats.csv import writer
 
     plain = (records.csv_values(batch, for_terminal=sys.stdout.isatty()) for batch in batches if len(batch))
-    sys.stdout.buffer.writelines(csv_lines.pieces(list(map(printable, names)), map(csv_lines.columns_of, plain)))
+    sys.stdout.buffer.writelines(writer.pieces(list(map(printable, names)), map(writer.fields_of_batch, plain)))
 
 
 def print_lines(lines: Iterable[str]) -> None:

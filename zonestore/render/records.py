@@ -1,4 +1,4 @@
-"""Results as JSON, and their values for CSV, made a column at a time."""
+"""Writes results as JSON, and prepares their values for CSV. Both work on whole columns."""
 
 import json
 import math
@@ -32,7 +32,7 @@ def json_pieces(rows: pa.Table | Iterable[pa.RecordBatch], embedded: Collection[
 
 
 def csv_values(batch: pa.RecordBatch, *, for_terminal: bool = False) -> pa.RecordBatch:
-    """With each list as JSON, and for a terminal without control characters."""
+    """Turns nested values into JSON text. For a terminal, it also escapes control characters."""
     return pa.record_batch([_csv_values(column, for_terminal) for column in batch.columns], batch.column_names)
 
 

@@ -1,1 +1,1 @@
-"""CSV as tools write it and as users save it again. It is no format of its own: `table` and `rocm` build on it."""
+"""Reading and writing CSV. This is not a trace format: `table`, `rocm` and the command line build on it."""

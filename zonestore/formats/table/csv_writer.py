@@ -6,9 +6,9 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
+from zonestore.formats.csv.writer import Fields, escaped, pieces
 from zonestore.formats.export import Export
 from zonestore.formats.omissions import side_tables
-from zonestore.formats.table import csv_lines
 from zonestore.formats.table.columns import CONTEXT_FACTS
 from zonestore.formats.table.writers import flat_schema
 from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
@@ -20,7 +20,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     contexts = export.contexts.take(tracks["context_id"])
     lanes = {"kind": contexts["kind"], "context": contexts["name"], "track": tracks["name"]}
     lanes |= {"lane_id": pa.array(np.arange(len(tracks)))} | _by_name(export.lanes.drop_columns("nesting"))
-    # The other tables have these in their manifest.
+    # Parquet and Arrow files keep rank and host in their manifest. CSV has none, so they become columns.
     facts = {title: contexts[name] for title, name in CONTEXT_FACTS.items() if title not in schema.names}
     facts = {title: column for title, column in facts.items() if column.take(export.paths["lane_id"]).drop_null()}
     lanes |= facts
@@ -32,12 +32,12 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
 
     # For each run of neighbouring columns: the zone's column, and the texts that it picks from, if any.
     runs = [
-        (key, csv_lines.spelled(shared[key][name] for name in names) if key in shared else None)
+        (key, escaped(shared[key][name] for name in names) if key in shared else None)
         for key, names in groupby(titles, key_of)
     ]
     batches = export.batches(list(dict.fromkeys(key for key, _ in runs)))
-    rows = ([csv_lines.Column(batch[key], texts) for key, texts in runs] for batch in batches)
-    file.writelines(csv_lines.pieces(titles, rows))
+    rows = ([Fields(batch[key], texts) for key, texts in runs] for batch in batches)
+    file.writelines(pieces(titles, rows))
     built_in = {"track_id", *ZONE_EVENT.names, *(name for fields in EXTENSIONS.values() for name in fields.names)}
     lost = [what for what in side_tables(export) if what not in ("hosts", "ranks")]
     return [*lost, *(["the types of extension columns"] if set(schema.names) - built_in else [])]

@@ -12,7 +12,7 @@ INTEGER_BYTES = cython.declare(cython.int, 20)
 PAIR_TEXT = cython.declare(bytes, "".join(f"{pair:02}" for pair in range(100)).encode())
 PAIRS = cython.declare(cython.p_char, PAIR_TEXT)
 
-Column = cython.struct(
+Cells = cython.struct(
     integers=cython.pointer[cython.const[int64_t]],
     valid=cython.pointer[cython.const[uint8_t]],
     codes=cython.pointer[cython.const[int32_t]],
@@ -23,8 +23,8 @@ Column = cython.struct(
 
 @cython.final
 @cython.cclass
-class Rows:
-    """Add at least one row's columns from left to right, then ask for the text."""
+class LineJoiner:
+    """Add columns from left to right, then call `text`. Each has `count` values, and `count` is at least 1."""
 
     count: int64_t
     size: int64_t
@@ -39,8 +39,8 @@ class Rows:
         self.add(0)
 
     def add_integers(self, values: cython.const[int64_t][::1], valid: cython.const[uint8_t][::1]) -> None:
-        """`valid` is empty where all are."""
-        column: cython.pointer[Column] = self.add(self.count * INTEGER_BYTES)
+        """`valid` has a byte for each value, or is empty if no value is null."""
+        column: cython.pointer[Cells] = self.add(self.count * INTEGER_BYTES)
         column.integers = cython.address(values[0])
         if valid.shape[0]:
             column.valid = cython.address(valid[0])
@@ -56,7 +56,7 @@ class Rows:
             if not 0 <= codes[row] < offsets.shape[0] - 1:
                 raise IndexError(codes[row])
             size += offsets[codes[row] + 1] - offsets[codes[row]]
-        column: cython.pointer[Column] = self.add(size)
+        column: cython.pointer[Cells] = self.add(size)
         if size:
             column.codes, column.offsets = cython.address(codes[0]), cython.address(offsets[0])
             column.text = cython.address(text[0])
@@ -66,12 +66,12 @@ class Rows:
         array = np.frombuffer(pa.allocate_buffer(self.size), np.uint8)
         memory: uint8_t[::1] = array
         out: cython.pointer[uint8_t] = cython.address(memory[0])
-        first: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.data)
-        end: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.data + self.columns.size)
+        first: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data)
+        end: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data + self.columns.size)
         row: int64_t
         with cython.nogil:
             for row in range(self.count):
-                column: cython.pointer[Column] = first
+                column: cython.pointer[Cells] = first
                 while column < end:
                     if column.codes:
                         start: int64_t = column.offsets[column.codes[row]]
@@ -86,10 +86,10 @@ class Rows:
         return array[: out - cython.address(memory[0])].data
 
     @cython.cfunc
-    def add(self, size: int64_t) -> cython.pointer[Column]:
+    def add(self, size: int64_t) -> cython.pointer[Cells]:
         self.size += size + self.count
-        column: cython.pointer[Column] = cython.cast(cython.pointer[Column], self.columns.extend(cython.sizeof(Column)))
-        column[0] = Column(cython.NULL, cython.NULL, cython.NULL, cython.NULL, cython.NULL)
+        column: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.extend(cython.sizeof(Cells)))
+        column[0] = Cells(cython.NULL, cython.NULL, cython.NULL, cython.NULL, cython.NULL)
         return column
 
 
@@ -98,7 +98,7 @@ class Rows:
 @cython.nogil
 @cython.exceptval(check=False)
 def write_integer(out: cython.pointer[uint8_t], value: int64_t) -> cython.pointer[uint8_t]:
-    """Two digits at a time. It may write up to `INTEGER_BYTES` past the number's start."""
+    """Returns the end of the number. It always overwrites `INTEGER_BYTES` bytes, even for a short number."""
     digits = cython.declare(uint8_t[48])
     first: cython.int = 24
     rest: uint64_t = value

@@ -1,4 +1,8 @@
-"""Columns as the lines of a CSV file. What many rows have in common is spelled once, and copied into each."""
+"""Writes columns as CSV. Fields that many rows share are escaped once, and copied into each row.
+
+This is our own code because the export misses its speed target by more with polars or pyarrow, which take about half
+as much CPU time again, and because pyarrow quotes every text.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,31 +13,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.formats.table import _rows
+from zonestore.formats.csv import _lines
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import contiguous, to_numpy
 from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.text import spreadsheet_safe
 
-# Few enough for their text to stay in the processor's cache until it is written.
+# Few enough rows for their text to stay in the processor's cache until it is written.
 _PIECE_ROWS = 1 << 14
 
 
-class Column(NamedTuple):
-    """One or more fields of each row."""
+class Fields(NamedTuple):
+    """One column, or several neighbouring columns whose values vary together."""
 
     values: pa.Array
-    # From `spelled`. The values are then positions in it.
+    # For several columns: the result of `escaped`. Each of the `values` is then a position in it.
     texts: pa.Array | None = None
 
 
-def spelled(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
-    """For each row, these fields with the commas between them."""
+def escaped(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
+    """For each row, its values as they stand in the file, with commas between them."""
     return _joined([_cells(column) for column in columns])
 
 
-def columns_of(batch: pa.RecordBatch) -> list[Column]:
-    """Neighbours that are dictionary-encoded with the very same indices become one."""
+def fields_of_batch(batch: pa.RecordBatch) -> list[Fields]:
+    """Neighbouring dictionary columns that share one array of indices are merged."""
 
     def indices_of(numbered: tuple[int, pa.Array]) -> object:
         number, column = numbered
@@ -41,46 +45,46 @@ def columns_of(batch: pa.RecordBatch) -> list[Column]:
 
     runs = ([column for _, column in run] for _, run in groupby(enumerate(batch.columns), indices_of))
     return [
-        Column(run[0].indices, spelled(column.dictionary for column in run))
+        Fields(run[0].indices, escaped(column.dictionary for column in run))
         if pa.types.is_dictionary(run[0].type)
-        else Column(run[0])
+        else Fields(run[0])
         for run in runs
     ]
 
 
-def pieces(names: Sequence[str], batches: Iterable[list[Column]]) -> Iterator[bytes | memoryview]:
+def pieces(names: Sequence[str], batches: Iterable[list[Fields]]) -> Iterator[bytes | memoryview]:
     """The header, and then the rows."""
     yield ",".join(_cells(pa.array(names, TEXT)).to_pylist()).encode() + b"\n"
     slices = (
-        [Column(values.slice(first, _PIECE_ROWS), texts) for values, texts in columns]
+        [Fields(values.slice(first, _PIECE_ROWS), texts) for values, texts in columns]
         for columns in batches
         for first in range(0, len(columns[0].values), _PIECE_ROWS)
     )
-    yield from ordered_map(_lines, slices)
+    yield from ordered_map(_text_of, slices)
 
 
-def _lines(columns: list[Column]) -> memoryview:
-    rows = _rows.Rows(len(columns[0].values))
+def _text_of(columns: list[Fields]) -> memoryview:
+    joiner = _lines.LineJoiner(len(columns[0].values))
     for column, texts in columns:
         if column.null_count == len(column):
-            rows.add_empty()
+            joiner.add_empty()
         elif texts is not None:
-            rows.add_texts(*_parts(texts), to_numpy(column))
+            joiner.add_texts(*_buffers(texts), to_numpy(column))
         elif pa.types.is_signed_integer(column.type):
             valid = to_numpy(column.is_valid()).view(np.uint8) if column.null_count else b""
-            rows.add_integers(to_numpy(column.cast(pa.int64())), valid)
+            joiner.add_integers(to_numpy(column.cast(pa.int64())), valid)
         elif pa.types.is_boolean(column.type):
-            rows.add_texts(*_parts(pa.array(["false", "true", ""], TEXT)), to_numpy(column.cast(pa.int32()), 2))
+            joiner.add_texts(*_buffers(pa.array(["false", "true", ""], TEXT)), to_numpy(column.cast(pa.int32()), 2))
         elif column.type == TEXT:
             # Arguments repeat, and escaping costs more than hashing.
             coded = column.dictionary_encode(null_encoding="encode")
-            rows.add_texts(*_parts(_cells(coded.dictionary)), to_numpy(coded.indices))
+            joiner.add_texts(*_buffers(_cells(coded.dictionary)), to_numpy(coded.indices))
         else:
-            rows.add_texts(*_parts(_cells(column)), np.arange(len(column), dtype=np.int32))
-    return rows.text()
+            joiner.add_texts(*_buffers(_cells(column)), np.arange(len(column), dtype=np.int32))
+    return joiner.text()
 
 
-def _parts(texts: pa.Array) -> tuple[Any, Any]:
+def _buffers(texts: pa.Array) -> tuple[Any, Any]:
     _, offsets, data = texts.buffers()
     return np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.frombuffer(data, np.uint8)
 

@@ -6,19 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from zonestore.native.arrays import Ints, group_rows, to_numpy
+from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, contiguous, to_arrow, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED, Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
 from zonestore.query.totals import key_totals, path_totals
 
-_ADDED = ("count", "timed", "total_ns", "self_ns", "sum_ns", "self_squares", "idle_ns")
+# Every other figure is added up.
+_EXTREMES = {"min_ns": "min", "max_ns": "max"}
 _PIECES_BEFORE_MERGING = 64
 
 
 class Summary(NamedTuple):
-    """The figures of complete zones, a row for each distinct row of `keys`, in a form that merges.
+    """The figures of complete zones, with one row for each row of `keys`. Summaries can be merged.
 
     `timed` counts the zones with a duration, and `self_squares` gives the spread of their self times. `idle_ns` is the
     part of a name's total in which it only held the waits of an idle thread.
@@ -32,7 +34,7 @@ class Summary(NamedTuple):
 
 
 def summary(dataset: Dataset, query: Query, keys: pa.Schema) -> Summary:
-    """With the counted rows first, and then the largest total that is not idle."""
+    """Counted rows come first. Within that, rows are sorted by their total without idle time, largest first."""
     import pyarrow.compute as pc
 
     found = dataset.reduce(merge_summaries, _summarise, query, keys)
@@ -45,22 +47,23 @@ def summary(dataset: Dataset, query: Query, keys: pa.Schema) -> Summary:
 
 def merge_summaries(pieces: Sequence[Summary]) -> Summary:
     keys, figures = (pa.concat_tables(tables) for tables in zip(*pieces, strict=True))
-    groups, firsts = group_rows(keys)
-    return Summary(keys.take(firsts), _added(figures, groups, len(firsts)))
+    return _grouped(keys, figures)
 
 
-def _added(figures: pa.Table, groups: Ints, size: int) -> pa.Table:
-    def reduced(operation: np.ufunc, values: np.ndarray, initial: int) -> np.ndarray:
-        result = np.full(size, initial, values.dtype)
-        operation.at(result, groups, values)
-        return result
-
-    columns = {name: reduced(np.add, to_numpy(figures[name]), 0) for name in _ADDED}
-    unknown = np.iinfo(np.int64).max
-    shortest = np.where(to_numpy(figures["timed"]) > 0, to_numpy(figures["min_ns"]), unknown)
-    columns["min_ns"] = reduced(np.minimum, shortest, unknown) % unknown
-    columns["max_ns"] = reduced(np.maximum, to_numpy(figures["max_ns"]), 0)
-    return pa.table(columns).select(figures.column_names)
+def _grouped(keys: pa.Table, figures: pa.Table) -> Summary:
+    """Combines the figures of rows that have equal keys."""
+    # Keys go by their position, because an extension column may have the name of a figure.
+    positions = list(map(str, range(keys.num_columns)))
+    # pyarrow groups many distinct texts much faster as dictionaries.
+    coded = [contiguous(key).dictionary_encode() if key.type == TEXT else key for key in keys.columns]
+    columns = dict(zip([*positions, *figures.column_names], [*coded, *figures.columns], strict=True))
+    columns["min_ns"] = to_arrow(to_numpy(figures["min_ns"]), valid=to_numpy(figures["timed"]) > 0)
+    operations = [(name, _EXTREMES.get(name, "sum")) for name in figures.column_names]
+    groups = pa.table(columns).combine_chunks().group_by(positions, use_threads=False).aggregate(operations)
+    return Summary(
+        groups.select(positions).rename_columns(keys.column_names).cast(keys.schema),
+        pa.table({name: to_numpy(groups[f"{name}_{operation}"]) for name, operation in operations}),
+    )
 
 
 def _summarise(part: Part, query: Query, keys: pa.Schema) -> Summary:
@@ -69,7 +72,7 @@ def _summarise(part: Part, query: Query, keys: pa.Schema) -> Summary:
     across_names = any(condition.column == COUNTED for condition in query.selection.conditions)
     if not (across_names and part.path_idles.any()):
         return _of_scan(scan, keys)
-    # Waits that are not counted must not come back through the totals of the zones around them.
+    # Idle waits are not counted. So a zone that holds them contributes its self time, and not its total.
     around, others = (_of_scan(scan.only(paths), keys) for paths in (part.path_idles, ~part.path_idles))
     own = {"total_ns": around.figures["self_ns"], "idle_ns": np.zeros(len(around.keys), np.int64)}
     figures = pa.table({name: own.get(name, around.figures[name]) for name in around.figures.column_names})
@@ -83,9 +86,8 @@ def _of_scan(scan: Scan, keys: pa.Schema) -> Summary:
         totals = path_totals(scan, row_of_path)
         paths = np.flatnonzero(totals["count"])
         idle = {"idle_ns": np.maximum(totals["total_ns"] - totals["self_ns"], 0)[paths] * part.path_idles[paths]}
-        figures = _added(pa.table(totals.columns(paths) | idle), row_of_path[paths], len(examples))
-        used = np.flatnonzero(to_numpy(figures["count"]))
-        return Summary(part.path_table(keys, examples[used]), figures.take(used))
+        groups, figures = _grouped(pa.table([row_of_path[paths]], ["row"]), pa.table(totals.columns(paths) | idle))
+        return Summary(part.path_table(keys, examples[to_numpy(groups["row"])]), figures)
 
     pieces: list[Summary] = []
     for distinct, totals in key_totals(scan, keys):

@@ -1,5 +1,6 @@
-"""Moving whole columns between numpy and Arrow."""
+"""Operations on whole columns, in numpy and Arrow."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,11 +11,11 @@ from numpy.typing import NDArray
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
-# glibc hands freed memory back to the system until it has seen a larger block freed (see mallopt(3)). Without this
-# one, which is never touched, the arrays of each row group would be paged in afresh.
+# glibc returns large freed blocks to the system, so the arrays of each row group would be paged in afresh. Freeing one
+# larger block raises its threshold for that (see mallopt(3)). This block is never touched, so it costs no memory.
 np.empty(16 << 20, np.uint8)
 
-# Most row groups are of one size.
+# Most row groups have the same size, so their null columns can be shared.
 nulls = lru_cache(8)(pa.nulls)
 
 
@@ -50,50 +51,51 @@ def run_starts(*keys: NDArray[Any]) -> Ints:
 
 
 def union_length(starts: Ints, ends: Ints) -> int:
-    """What some intervals cover together. They are in order of start."""
+    """The length that some intervals cover together. They must be sorted by start."""
     reach = np.maximum.accumulate(ends)
     return int((reach - np.maximum(starts, np.append(starts[:1], reach[:-1]))).sum())
 
 
-def distinct_rows(*columns: Ints) -> tuple[Ints, Ints]:
-    """For integer columns of -1 or more: one row for each distinct combination, and each row's combination."""
-    codes = np.zeros(len(columns[0]), np.int64)
-    count = min(len(codes), 1)
-    for column in columns:
-        coded = pa.array(codes * (int(column.max(initial=0)) + 2) + column).dictionary_encode()
-        codes, count = to_numpy(coded.indices).astype(np.int64), len(coded.dictionary)
-    rows = np.empty(count, np.int64)
-    rows[codes] = np.arange(len(codes))
-    return rows, codes
+def group_rows(columns: pa.Table | Sequence[pa.Array | Ints]) -> tuple[Ints, Ints]:
+    """Returns the group of each row, and the first row of each group. Groups are numbered as they first appear.
 
-
-def group_rows(table: pa.Table | list[pa.Array]) -> tuple[Ints, Ints]:
-    """A number for each row that equal rows share, in order of first appearance, and the first row of each."""
-    columns = list(map(contiguous, table))
+    Equal rows form a group, and nulls are equal. A numpy column must hold ids: small integers of -1 or more.
+    This is our own code because pyarrow's `group_by` returns only the groups, and not the group of each row.
+    """
     rows = len(columns[0])
-    codes, size = np.zeros(rows, np.int64), 1
-    for column in columns:
-        if column.null_count == rows or (column.type == pa.bool_() and rows in (column.true_count, column.false_count)):
-            continue
-        encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-        values = len(encoded.dictionary)
-        if values > 1 or encoded.null_count:
-            if size * (values + 1) >= 2**62:
-                codes, size = _renumbered(codes)
-            indices = to_numpy(encoded.indices.cast(pa.int64()), values)
-            codes = indices if size == 1 else codes * (values + 1) + indices
-            size *= values + 1
+    codes: Ints = np.zeros(rows, np.int64)
+    size = 1
+    for values, count in filter(None, map(_coded, columns)):
+        if size * count >= 2**62:
+            codes, size = _renumbered(codes)
+        codes = values if size == 1 else codes * count + values
+        size *= count
     if size > rows:
         codes, size = _renumbered(codes)
-    firsts = np.full(size, rows, np.intp)
-    np.minimum.at(firsts, codes, np.arange(rows))
-    examples = np.sort(firsts[firsts < rows])
-    numbers = np.empty(size, np.int64)
-    numbers[codes[examples]] = np.arange(len(examples))
-    return numbers.take(codes), examples
+    first_of_code = np.full(size, rows, np.intp)
+    np.minimum.at(first_of_code, codes, np.arange(rows))
+    firsts = np.sort(first_of_code[first_of_code < rows])
+    group_of_code = np.empty(size, np.int64)
+    group_of_code[codes[firsts]] = np.arange(len(firsts))
+    return group_of_code.take(codes), firsts
 
 
-def _renumbered(codes: Ints) -> tuple[np.ndarray[tuple[int], np.dtype[np.int64]], int]:
+def _coded(column: pa.Array | pa.ChunkedArray | Ints) -> tuple[Ints, int] | None:
+    """A code for each value, and a number that all codes are below. None if the values are plainly all equal."""
+    if isinstance(column, np.ndarray):
+        return np.add(column, 1, dtype=np.int64), int(column.max(initial=0)) + 2
+    array = contiguous(column)
+    rows = len(array)
+    if array.null_count == rows or (array.type == pa.bool_() and rows in (array.true_count, array.false_count)):
+        return None
+    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    distinct = len(encoded.dictionary)
+    if distinct == 1 and not encoded.null_count:
+        return None
+    return to_numpy(encoded.indices.cast(pa.int64()), null=distinct), distinct + 1
+
+
+def _renumbered(codes: Ints) -> tuple[Ints, int]:
     encoded = pa.array(codes).dictionary_encode()
     return to_numpy(encoded.indices).astype(np.int64), len(encoded.dictionary)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from zonestore.model.times import UNTIMED
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, distinct_rows, positions_in, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, positions_in, to_numpy
 from zonestore.query import _trees
 from zonestore.store import tables
 from zonestore.store.block import Blocks
@@ -212,7 +212,8 @@ class Part:
 
     def path_rows(self, columns: Iterable[str]) -> tuple[Ints, Ints]:
         """A path for each distinct combination of some of `PATH_COLUMNS`, and each path's combination."""
-        return distinct_rows(*(self.path_column(name).distinct_codes() for name in columns))
+        groups, firsts = group_rows([self.path_column(name).distinct_codes() for name in columns])
+        return firsts, groups
 
     def path_table(self, schema: pa.Schema, paths: Ints) -> pa.Table:
         return pa.table([self.path_column(name).take(paths) for name in schema.names], schema=schema)

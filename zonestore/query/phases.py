@@ -3,7 +3,7 @@
 import numpy as np
 
 from zonestore.model import conventions
-from zonestore.native.arrays import Ints, Mask, distinct_rows
+from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _trees
 from zonestore.query.part import Part
 
@@ -36,8 +36,8 @@ def _wrappers(part: Part, ranges: Mask, steps: Mask) -> Mask:
     ranges = ranges & ~part.cpu_paths_named(_AUTOMATIC)
     paths = np.flatnonzero(ranges)
     around = part.innermost(ranges)[parents[paths]]
-    _, levels = distinct_rows(lanes[paths], stems[around])
-    _, names = distinct_rows(levels, stems[paths])
+    levels, _ = group_rows([lanes[paths], stems[around]])
+    names, _ = group_rows([levels, stems[paths]])
 
     def of_name(values: np.ndarray) -> np.ndarray:
         return np.bincount(names, values[paths])[names]

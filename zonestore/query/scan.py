@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
-from zonestore.native.arrays import Ints, Mask, distinct_rows
+from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import frames
 from zonestore.query.launches import Launches
 from zonestore.query.part import Part
@@ -101,7 +101,7 @@ class Scan:
         if self._query.selection.windowed:
             on_gpu = self.part.group_on_gpu
             firsts, lasts = (store.array("groups", name) for name in ("first_issue_ns", "last_issue_ns"))
-            examples, of_group = distinct_rows(recordings, on_gpu.view(np.int8))
+            of_group, examples = group_rows([recordings, on_gpu.view(np.int8)])
             edges = [
                 [*self.window(int(recordings[at]), on_gpu=on_gpu[at]), *self.frame_window(int(recordings[at]))]
                 for at in examples

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, distinct_rows, run_starts
+from zonestore.native.arrays import Ints, Mask, group_rows, run_starts
 from zonestore.query import _trees
 from zonestore.query.autograd import Autograd
 from zonestore.query.launches import Launches
@@ -49,7 +49,7 @@ def tree_of(part: Part, routes: Routes, key: str = "name", unlaunched: str | Non
 
     Routes without a CPU zone go under a root named `unlaunched`, or stay where they are.
     """
-    firsts, of_route = distinct_rows(*routes)
+    of_route, firsts = group_rows(routes)
     callers, cpu, from_depth, gpu = (column[firsts].astype(np.int64) for column in routes)
     tree = path_tree(part, key)
     tree, nodes = _grafted(tree, callers, cpu, from_depth, np.zeros(len(tree.parents), bool))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zonestore.native.arrays import Ints, Mask, distinct_rows
+from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
@@ -92,7 +92,7 @@ def _launched(scan: Scan, shape: Shape) -> list[CallTree]:
 
     def of_group(rows: Rows) -> tuple[Ints, Ints]:
         routes = routes_of(rows, under_forward=shape.under_forward)
-        firsts, of_zone = distinct_rows(*routes)
+        of_zone, firsts = group_rows(routes)
         ones = np.ones(len(rows), np.int64)
         figures = np.column_stack([ones, ones, rows.durations_ns >= 0, *rows.clipped_ns])
         return np.stack([column[firsts] for column in routes]), added_up(of_zone, len(firsts), figures)

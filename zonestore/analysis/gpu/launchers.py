@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, distinct_rows, group_rows, to_numpy
+from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy
 from zonestore.query import _trees
 from zonestore.query.part import Part
 from zonestore.query.stacks import NO_LAUNCHER, Routes, tree_of
@@ -51,7 +51,7 @@ def in_order(merged: pa.Table) -> pa.Table:
 def _by_stack(work: Work) -> Ints:
     """The distinct callers and launchers, with the count and self time of their work, as four rows."""
     callers, launchers, selves = (column[work.chosen] for column in (work.caller_path, work.stack_path, work.self_ns))
-    firsts, stacks = distinct_rows(callers, launchers)
+    stacks, firsts = group_rows([callers, launchers])
     figures = added_up(stacks, len(firsts), np.column_stack([np.ones_like(selves), selves]))
     return np.vstack([callers[firsts], launchers[firsts], figures.T])
 

@@ -1,0 +1,19 @@
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zonestore.native.arrays import group_rows
+
+ids = st.sampled_from([-1, 0, 1, 2**31 - 1])
+rows = st.tuples(ids, ids, ids, st.sampled_from([None, "", "a"]), st.sampled_from([None, True, False]))
+
+
+@given(st.lists(rows, max_size=30), st.lists(st.integers(0, 4), min_size=1, unique=True))
+def test_groups_are_numbered_as_their_rows_first_appear(rows, chosen):
+    columns = [np.array([row[at] for row in rows], np.int32) for at in range(3)]
+    columns += [pa.array([row[3] for row in rows], pa.string()), pa.array([row[4] for row in rows], pa.bool_())]
+    keys = [tuple(row[at] for at in chosen) for row in rows]
+    distinct = list(dict.fromkeys(keys))
+    groups, firsts = group_rows([columns[at] for at in chosen])
+    assert (groups.tolist(), firsts.tolist()) == (list(map(distinct.index, keys)), list(map(keys.index, distinct)))

@@ -27,6 +27,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Li
 MIB, GIB = 1 << 20, 1 << 30
 MOST_RESIDENT_BYTES = 900 * MIB
 MOST_CPU_S = 20
+EMPTY_FRAME = zstandard.compress(b"")
 
 # One process takes all inputs in turn, since starting it takes longer than most refusals.
 CAPPED = f"""
@@ -134,6 +135,10 @@ REFUSED = {
         "longer than 16 MiB",
     ),
     "atrace -z within zstd": (lambda: zstandard.compress(b"TRACE:\n" + deflated_lines(8 * GIB)), EXPANDS),
+    "Perfetto's empty frames": (
+        lambda: nested_packets(1, 1, zstd_packets(EMPTY_FRAME * 300_000)),
+        EXPANDS,
+    ),
     "Perfetto packets": (lambda: zstd_packets(bomb(b"", field(1, field(900, bytes(MIB - 9))))), EXPANDS),
     "Perfetto packets within packets": (lambda: nested_packets(4, 1000, field(1, field(10, 1))), EXPANDS),
     "Arrow stream": (lambda: arrow_bomb(pa.ipc.new_stream), EXPANDS),

@@ -16,6 +16,7 @@ _FED_BYTES = 1 << 10
 def unpacked_chunks(file: IO[bytes]) -> Iterator[bytes]:
     """The content of all frames. After the last bytes before a cut, it raises `EOFError`.
 
+    An empty chunk follows each frame, so that a caller can limit the work that a run of empty frames causes.
     This uses `decompressobj` because `stream_reader` does not tell a cut from the end of a frame.
     """
     decompressor = zstandard.ZstdDecompressor()
@@ -27,7 +28,10 @@ def unpacked_chunks(file: IO[bytes]) -> Iterator[bytes]:
                 frame = frame or decompressor.decompressobj()
                 if chunk := frame.decompress(fed):
                     yield chunk
-                fed, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+                fed = frame.unused_data
+                if frame.eof:
+                    frame = None
+                    yield b""
     if frame:
         raise EOFError
 
@@ -36,7 +40,7 @@ class ZstdReader(io.BufferedIOBase):
     """The content of a zstd file as a stream. Like `gzip.GzipFile`, it raises `EOFError` at a cut."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._chunks = unpacked_chunks(file)
+        self._chunks = filter(None, unpacked_chunks(file))
         self._chunk = io.BytesIO()
 
     def read1(self, size: Any = -1) -> bytes:

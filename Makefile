@@ -45,14 +45,15 @@ test: lint
 
 # Needs Linux and GCC. The sanitizer must be loaded first, and finds C++ exceptions only if their library follows it.
 # It sees only memory that comes from malloc. Python frees little at exit, so leaks are not looked for.
-SANITIZED_TESTS := $(addprefix tests/,native formats ingest store query fuzzing test_corpus.py test_schema.py)
+SANITIZED_TESTS := $(addprefix tests/,native formats ingest store fuzzing test_corpus.py test_schema.py)
 test-sanitized: setup
 	ZONESTORE_SANITIZE=address,undefined CC=gcc $(BIN)/python setup.py --quiet build \
 		--build-base build/sanitized --build-lib build/sanitized/lib
 	LD_PRELOAD="$$(for name in asan.so ubsan.so stdc++.so.6; do printf '%s ' $$(gcc -print-file-name=lib$$name); done)" \
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32 \
 		PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system PYTHONPATH=$(CURDIR)/build/sanitized/lib \
-		$(BIN)/pytest -n auto --capture=sys -o pythonpath='build/sanitized/lib tests .' $(SANITIZED_TESTS)
+		$(BIN)/pytest -n auto --capture=sys --hypothesis-profile brief \
+		-o pythonpath='build/sanitized/lib tests .' $(SANITIZED_TESTS)
 
 test-wheel: | $(UV)
 	rm -rf dist

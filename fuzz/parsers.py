@@ -11,25 +11,35 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import lz4.block
 import numpy as np
 import pyarrow as pa
 
 from fuzz import seeds
 from zonestore.formats.chrome import _rows as chrome_rows
 from zonestore.formats.chrome import _scanner as chrome_scanner
+from zonestore.formats.csv.header import possible_headers
+from zonestore.formats.csv.numbers import plain_numbers
+from zonestore.formats.csv.reader import CsvReader
 from zonestore.formats.ftrace import _events as ftrace_events
 from zonestore.formats.ftrace import _lines as ftrace_lines
 from zonestore.formats.perfetto import _packets
 from zonestore.formats.perfetto.writer import _encoder as perfetto_encoder
+from zonestore.formats.rocm.csv_quotes import QuoteRepair
 from zonestore.formats.rocm.json_stream import JsonStream
+from zonestore.formats.source import MAGIC_BYTES, Source
 from zonestore.formats.sycl import _calls as sycl_calls
 from zonestore.formats.sycl import _scanner as sycl_scanner
 from zonestore.formats.tracy import _args as tracy_args
 from zonestore.formats.tracy import layout
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy._timeline import Walker
+from zonestore.formats.tracy.container import Blocks, write_blocks
 from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.native._protobuf import fields
@@ -155,6 +165,51 @@ def _rocm_json(options: int, data: bytes) -> None:
                         stream.skip()
 
 
+class _InMemory(Source):
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._begin(Path("input"), "input", len(data), data[:MAGIC_BYTES])
+
+    def _open_stored(self) -> io.BytesIO:
+        return io.BytesIO(self._data)
+
+
+class _AnyRows(CsvReader):
+    def _is_cut(self, last_row: bytes, lines_above: list[bytes]) -> bool:
+        return len(last_row) % 2 == 0
+
+
+def _csv(options: int, data: bytes) -> None:
+    """The first line that could be a header, the rows below it, and one column of them as numbers."""
+    source = _InMemory(data)
+    for header in islice(possible_headers(data), 1):
+        reader = _AnyRows(source, header, SimpleNamespace(report=Report("input")))
+        with suppress(InputError):
+            for batch in reader._read(io.BufferedReader(io.BytesIO(data)), [options % len(header.titles)]):
+                if options < 32:
+                    plain_numbers(batch[0], decimal_comma=header.separator == ";")
+
+
+def _rocm_csv(_: int, data: bytes) -> None:
+    """The repair of the quotes that rocprofv3 does not escape."""
+    for header in islice(possible_headers(data), 1):
+        repair = QuoteRepair(header, lambda *_: None)
+        with suppress(InputError):
+            repair.repaired(data[header.end :] + b"\n")
+            repair.drop_pending()
+
+
+def _tracy_blocks(_: int, data: bytes) -> None:
+    with suppress(EOFError, InputError), Blocks(io.BytesIO(data), _InMemory(data)) as blocks:
+        assert sum(map(len, blocks)) <= blocks.most_bytes
+
+
+def _tracy_blocks_samples() -> list[bytes]:
+    block, written = lz4.block.compress(b"tracy" * 99, store_size=False), io.BytesIO()
+    write_blocks(written, [b"tracy" * 15_000])
+    return [written.getvalue(), b"tlZ\x04" + struct.pack("<I", len(block)) + block]
+
+
 def _packed_args(_: int, data: bytes) -> None:
     unpack_args(_column(data, pa.large_binary()))
     assert unpack_args(pack_args(_column(data))).buffers()[2] == data
@@ -241,6 +296,9 @@ PARSERS = {
     "sycl": Parser(_sycl, lambda: seeds.heads("sycl/*")),
     "tracy": Parser(_tracy, _tracy_samples),
     "rocm-json": Parser(_rocm_json, seeds.rocm_json_seeds),
+    "csv": Parser(_csv, seeds.table_seeds),
+    "rocm-csv": Parser(_rocm_csv, lambda: seeds.heads("rocm/pipeline_csv/*_trace.csv")),
+    "tracy-blocks": Parser(_tracy_blocks, _tracy_blocks_samples),
     "packed-args": Parser(_packed_args, _args_samples),
     "tracy-texts": Parser(_tracy_texts, _args_samples),
     "perfetto-annotations": Parser(_perfetto_annotations, _args_samples),

@@ -47,7 +47,7 @@ def chrome_seeds() -> list[bytes]:
         json.dumps(trace | {"traceEvents": one_of_each}).encode(),
         json.dumps(begins_and_ends, indent=1).encode(),
         _saved(EXAMPLES / "cuda-base.tracy", ".json", 10),
-        *heads("chrome/*.json"),
+        *heads("cases/chrome-*.json"),
     ]
 
 

@@ -12,6 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
 
 

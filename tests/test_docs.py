@@ -17,8 +17,8 @@ from zonestore.model.warnings import Problem
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "schema/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# The reader on the first is tested below.
-PAGES_WITH_PLAIN_PYTHON = [ROOT / "docs/architecture.md", ROOT / "docs/formats/tables.md"]
+# Its Python is a reader, which has a test of its own.
+ARCHITECTURE = ROOT / "docs/architecture.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -69,7 +69,7 @@ def test_commands_and_examples_answer_as_shown(page, cli, in_a_clone):
         elif language == "pycon":
             run_examples(text, names)
         elif language == "python":
-            assert page in PAGES_WITH_PLAIN_PYTHON, "an example is a `pycon` block, and shows what it answers"
+            assert page == ARCHITECTURE, "an example is a `pycon` block, and shows what it answers"
             exec(text, names)
         elif language == "sh":
             for command, arguments in re.findall(r"^zonestore (\w+)([^|>\n]*)", text.replace("\\\n", ""), re.MULTILINE):
@@ -103,7 +103,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_example_reader_reads(tmp_path, monkeypatch):
     names = {}
-    exec(dict(blocks(ROOT / "docs/architecture.md"))["python"], names)
+    exec(dict(blocks(ARCHITECTURE))["python"], names)
     monkeypatch.setitem(sys.modules, "zonestore.formats.ticks", SimpleNamespace(**names))
     monkeypatch.setattr(formats, "READERS", ("ticks",))
     (tmp_path / "t").write_bytes(b"# ticks 1\nframe 0 10\ndraw 2 3\n")

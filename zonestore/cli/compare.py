@@ -34,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--also-{side}", action="append", default=[], metavar="TRACE", help=f"a further run of the {side}"
         )
-    parser.add_argument("--gate", action="store_true", help="exit 1 on a regression, and 2 if there is no telling")
+    parser.add_argument(
+        "--gate", action="store_true", help="exit 1 on a regression, and 2 if the traces cannot be compared"
+    )
     parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, for runs of different length")
     parser.add_argument(
         "--threshold",

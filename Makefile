@@ -50,7 +50,7 @@ test-sanitized: setup
 	ZONESTORE_SANITIZE=address,undefined CC=gcc $(BIN)/python setup.py --quiet build \
 		--build-base build/sanitized --build-lib build/sanitized/lib
 	LD_PRELOAD="$$(for name in asan.so ubsan.so stdc++.so.6; do printf '%s ' $$(gcc -print-file-name=lib$$name); done)" \
-		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32 \
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 \
 		PYTHONMALLOC=malloc ARROW_DEFAULT_MEMORY_POOL=system PYTHONPATH=$(CURDIR)/build/sanitized/lib \
 		$(BIN)/pytest -n auto --capture=sys --hypothesis-profile brief \
 		-o pythonpath='build/sanitized/lib tests .' $(SANITIZED_TESTS)

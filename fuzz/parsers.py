@@ -44,6 +44,7 @@ from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.native._protobuf import fields
 from zonestore.native.ipc import inflated_bytes
+from zonestore.runtime.pool import submit
 from zonestore.store import _tree
 from zonestore.store.args import pack_args, unpack_args
 from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, read_tail
@@ -52,6 +53,8 @@ from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, read_tai
 class Parser(NamedTuple):
     parse: Callable[[int, bytes], None]
     samples: Callable[[], list[bytes]]
+    # One that is all Python and libraries runs without the sanitizers, which could not see into it.
+    compiled: bool = True
 
     def seeds(self) -> list[bytes]:
         return [bytes([number * 37 % 256]) + sample for number, sample in enumerate(self.samples() * 3)]
@@ -186,7 +189,7 @@ def _csv(options: int, data: bytes) -> None:
         reader = _AnyRows(source, header, SimpleNamespace(report=Report("input")))
         with suppress(InputError):
             for batch in reader._read(io.BufferedReader(io.BytesIO(data)), [options % len(header.titles)]):
-                if options < 32:
+                if zlib.crc32(data) % 32 == 0:
                     plain_numbers(batch[0], decimal_comma=header.separator == ";")
 
 
@@ -200,8 +203,13 @@ def _rocm_csv(_: int, data: bytes) -> None:
 
 
 def _tracy_blocks(_: int, data: bytes) -> None:
-    with suppress(EOFError, InputError), Blocks(io.BytesIO(data), _InMemory(data)) as blocks:
-        assert sum(map(len, blocks)) <= blocks.most_bytes
+    def read() -> None:
+        with suppress(EOFError, InputError), Blocks(io.BytesIO(data), _InMemory(data)) as blocks:
+            assert sum(map(len, blocks)) <= blocks.most_bytes
+
+    # Few streams, and as one task, within which all others run at once.
+    data = data[:5] + bytes(byte % 4 for byte in data[5:6]) + data[6:] if data.startswith(layout.MAGIC) else data
+    submit(read).result()
 
 
 def _tracy_blocks_samples() -> list[bytes]:
@@ -296,13 +304,13 @@ PARSERS = {
     "sycl": Parser(_sycl, lambda: seeds.heads("sycl/*")),
     "tracy": Parser(_tracy, _tracy_samples),
     "rocm-json": Parser(_rocm_json, seeds.rocm_json_seeds),
-    "csv": Parser(_csv, seeds.table_seeds),
-    "rocm-csv": Parser(_rocm_csv, lambda: seeds.heads("rocm/pipeline_csv/*_trace.csv")),
-    "tracy-blocks": Parser(_tracy_blocks, _tracy_blocks_samples),
+    "csv": Parser(_csv, seeds.table_seeds, compiled=False),
+    "rocm-csv": Parser(_rocm_csv, lambda: seeds.heads("rocm/pipeline_csv/*_trace.csv"), compiled=False),
+    "tracy-blocks": Parser(_tracy_blocks, _tracy_blocks_samples, compiled=False),
     "packed-args": Parser(_packed_args, _args_samples),
     "tracy-texts": Parser(_tracy_texts, _args_samples),
     "perfetto-annotations": Parser(_perfetto_annotations, _args_samples),
-    "directory": Parser(_directory, _directory_samples),
-    "arrow-message": Parser(_arrow_message, _arrow_samples),
+    "directory": Parser(_directory, _directory_samples, compiled=False),
+    "arrow-message": Parser(_arrow_message, _arrow_samples, compiled=False),
     "call-tree": Parser(_call_tree, lambda: [b"".join(bytes([1, 0, n % 3, n, 9 - n % 3]) for n in range(14))]),
 }

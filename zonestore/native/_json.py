@@ -281,13 +281,14 @@ class Lexer:
         if at[0] | 32 == ord("e"):
             at += 2 if at[1] == ord("-") or at[1] == ord("+") else 1
             if not is_digit(at[0]):
-                return self.word(first)
+                return self.word(first) if at < self.end else self.fail(at)
             while is_digit(at[0]):
                 at += 1
         if at[0] != ord(","):
-            following: uint8_t = past_space(at)[0]
-            if following != ord(",") and following != ord("}") and following != ord("]"):
-                return self.word(first)
+            following: cython.p_uchar = past_space(at)
+            if following[0] != ord(",") and following[0] != ord("}") and following[0] != ord("]"):
+                # As a word, a number that the text ends in would end at its decimal comma.
+                return self.word(first) if following < self.end else self.fail(following)
         if at - first <= 24:
             memcpy(self.out, first, 24)
         else:

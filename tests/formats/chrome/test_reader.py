@@ -219,3 +219,13 @@ def test_a_duration_that_is_no_number_is_reported(read, duration):
     trace = read(f'[{{"ph":"X","name":"a","ts":1,"dur":{duration}}}]')
     assert rows(trace, "start_ns", "complete") == [(1000, False)]
     assert [warning.code for warning in trace.warnings] == ["impossible_time"]
+
+
+@pytest.mark.parametrize("duration", ["2,5", "2,5 ", "0,25e1"])
+def test_a_decimal_comma_is_read_wherever_a_piece_ends(tmp_path, monkeypatch, duration):
+    path = tmp_path / "trace.json"
+    path.write_text(f'[{{"name":"a","ph":"X","ts":1,"dur":{duration},"pid":1}}]')
+    for piece_bytes in range(34, 44):
+        monkeypatch.setattr(reader, "PIECE_BYTES", piece_bytes)
+        with zonestore.open(path) as trace:
+            assert trace.search()["duration_ns"].to_list() == [2500]

@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zonestore.runtime.sort import Block, Order, Sizes, Sorter, merged
+from zonestore.runtime.sort import Order, Sizes, SortBlock, Sorter, merged
 
 SCHEMA = pa.schema(dict.fromkeys(("key", "then", "number"), pa.int64()))
 ORDER = Order(*SCHEMA.names)
@@ -30,7 +30,8 @@ def test_blocks_merge_into_the_order_of_all_their_rows(pairs, sizes, slack):
     tables = numbered(pairs)
     floors = [min(rows, default=(0, 0)) for rows in tables]
     blocks = [
-        Block((floor[0] - slack, floor[1]), table_of(rows).slice) for floor, rows in zip(floors, tables, strict=True)
+        SortBlock((floor[0] - slack, floor[1]), table_of(rows).slice)
+        for floor, rows in zip(floors, tables, strict=True)
     ]
     assert rows_of(merged(blocks, ORDER, sizes)) == sorted(row for rows in tables for row in rows)
 
@@ -54,6 +55,6 @@ def test_a_merge_of_blocks_that_all_overlap_holds_few_of_them():
         most = max(most, pa.total_allocated_bytes() - before)
         return table_of((row, number, 0) for row in range(rows))
 
-    blocks = [Block((0, number), lambda number=number: load(number)) for number in range(100)]
+    blocks = [SortBlock((0, number), lambda number=number: load(number)) for number in range(100)]
     assert sum(map(len, merged(blocks, ORDER, Sizes(run_bytes=48 * rows)))) == 100 * rows
     assert most < 30 * 24 * rows

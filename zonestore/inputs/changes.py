@@ -15,29 +15,29 @@ from zonestore.store.reader import Store
 _TAIL_BYTES = 16 << 10
 
 
-class _Version(NamedTuple):
+class _FileState(NamedTuple):
     # A file's number on its disk, or an object's tag.
     identity: object
     size: int
     modified_ns: int = 0
 
-    def only_grew_from(self, earlier: "_Version") -> bool:
+    def only_grew_from(self, earlier: "_FileState") -> bool:
         return self.identity == earlier.identity and self.size > earlier.size
 
 
 @contextmanager
 def unchanged_during(files: Sequence[File]) -> Iterator[None]:
     """Fails if one of the files changes during the block. A log may go on growing, as long as it can be read."""
-    before = list(map(_version, files))
+    before = list(map(_state, files))
     try:
         yield
     except InputError:
         for file, earlier in zip(files, before, strict=True):
-            if earlier.size != file.size or _version(file) != earlier:
+            if earlier.size != file.size or _state(file) != earlier:
                 raise _replaced(file) from None
         raise
     for file, earlier in zip(files, before, strict=True):
-        if (now := _version(file)) != earlier and not now.only_grew_from(earlier):
+        if (now := _state(file)) != earlier and not now.only_grew_from(earlier):
             raise _replaced(file)
 
 
@@ -61,12 +61,12 @@ def watched(content: RandomAccess, file: File) -> Store:
     return store
 
 
-def _version(file: File) -> _Version:
+def _state(file: File) -> _FileState:
     if isinstance(file.place, Path):
         status = file.place.stat()
-        return _Version(status.st_ino, status.st_size, status.st_mtime_ns)
+        return _FileState(status.st_ino, status.st_size, status.st_mtime_ns)
     with file.place.open() as remote:
-        return _Version(remote.version, remote.size())
+        return _FileState(remote.version, remote.size())
 
 
 def _replaced(file: File) -> StorageError:
@@ -82,7 +82,7 @@ class _Ranges:
         self._file = file
         with blaming(file.name):
             self._remote = None if isinstance(file.place, Path) else file.open()
-            if (self._remote.size() if self._remote else _version(file).size) != file.size:
+            if (self._remote.size() if self._remote else _state(file).size) != file.size:
                 raise _replaced(file)
         self._tail_offset, self._tail = file.size, b""
         if self._remote:

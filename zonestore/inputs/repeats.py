@@ -57,7 +57,7 @@ class _Input:
 
 
 @dataclass(eq=False)
-class _Context:
+class _InputContext:
     input: _Input
     id: int
     name: str
@@ -74,21 +74,21 @@ def repeats(dataset: Dataset, recordings: Sequence[Recording]) -> dict[int, str]
     if are_captures and len({one.stem for one in inputs}) == len(inputs):
         return {}
     contexts = dict(zip(inputs, map(_contexts, inputs, dataset.map(fingerprints.of_contexts)), strict=True))
-    by_name: defaultdict[tuple[bool, str], defaultdict[int | None, list[_Context]]] = defaultdict(
+    by_name: defaultdict[tuple[bool, str], defaultdict[int | None, list[_InputContext]]] = defaultdict(
         lambda: defaultdict(list)
     )
     for context in (context for own in contexts.values() for context in own):
         by_name[context.fingerprint.on_gpu, context.name][context.rank].append(context)
 
-    def namesakes(context: _Context) -> Iterator[_Context]:
+    def namesakes(context: _InputContext) -> Iterator[_InputContext]:
         ranks = by_name[context.fingerprint.on_gpu, context.name]
         for rank in list(ranks) if context.rank is None else (context.rank, None):
             yield from (other for other in ranks.get(rank, ()) if other.input is not context.input)
 
     found: dict[_Input, _Input] = {}
-    partly: dict[_Input, list[_Context]] = {}
+    partly: dict[_Input, list[_InputContext]] = {}
     for one in sorted(inputs, key=_worth):
-        holders: list[_Context] = []
+        holders: list[_InputContext] = []
         for context in contexts[one]:
             free = (other for other in namesakes(context) if other.input not in found and other not in holders)
             holders += islice(filter(partial(_lies_in, dataset, context), free), 1)
@@ -112,16 +112,16 @@ def _kept(one: _Input, found: dict[_Input, _Input]) -> _Input:
     return _kept(found[one], found) if one in found else one
 
 
-def _contexts(one: _Input, prints: Sequence[Fingerprint]) -> list[_Context]:
+def _contexts(one: _Input, prints: Sequence[Fingerprint]) -> list[_InputContext]:
     """Those with zones, under their names without the rank or file that a merge puts before them."""
     return [
-        _Context(one, id, context.name.rpartition(": ")[2], context.rank, context.epoch_ns, context.source, own)
+        _InputContext(one, id, context.name.rpartition(": ")[2], context.rank, context.epoch_ns, context.source, own)
         for id, (context, own) in enumerate(zip(one.handle.contexts, prints, strict=True))
         if own.zones
     ]
 
 
-def _lies_in(dataset: Dataset, part: _Context, whole: _Context) -> bool:
+def _lies_in(dataset: Dataset, part: _InputContext, whole: _InputContext) -> bool:
     one, other = part.input, whole.input
     shift_ns = 0 if part.epoch_ns is None or whole.epoch_ns is None else part.epoch_ns - whole.epoch_ns
     own, others = part.fingerprint, whole.fingerprint
@@ -137,7 +137,7 @@ def _lies_in(dataset: Dataset, part: _Context, whole: _Context) -> bool:
     return all(dataset.each(fingerprints.holds, whole.id, sample, shift_ns, among=[other.number]))
 
 
-def _may_be_one(own: _Context, others: _Context) -> bool:
+def _may_be_one(own: _InputContext, others: _InputContext) -> bool:
     """For contexts with the same zones: whether their files can be one recording, and not two runs."""
     one, other = own.input, others.input
     if (one.stamp is None) != (other.stamp is None):
@@ -145,7 +145,7 @@ def _may_be_one(own: _Context, others: _Context) -> bool:
     return one.stem == other.stem if one.stamp is None else one.path.name != other.path.name and _are_tied(own, others)
 
 
-def _are_tied(own: _Context, others: _Context) -> bool:
+def _are_tied(own: _InputContext, others: _InputContext) -> bool:
     one, other = own.input, others.input
     stamps = (
         (one.stamp, other.stamp),
@@ -156,7 +156,7 @@ def _are_tied(own: _Context, others: _Context) -> bool:
     return same_source or one.stem == other.stem or any(a and b and have_same_inputs(a, b) for a, b in stamps)
 
 
-def _other_outputs(inputs: list[_Input], contexts: dict[_Input, list[_Context]]) -> dict[_Input, _Input]:
+def _other_outputs(inputs: list[_Input], contexts: dict[_Input, list[_InputContext]]) -> dict[_Input, _Input]:
     """A profiler's outputs of one run differ in their names and calls, but not in their process or GPU work."""
     if not any(one.recording.has_several_outputs for one in inputs):
         return {}

@@ -25,7 +25,7 @@ from zonestore.runtime.remote import Url
 _SUFFIX = re.compile(r"(?i)(?<=.)(\.[a-z][a-z-]*)?(\.gz|\.zst)?$")
 
 
-class _Layout(NamedTuple):
+class _Targets(NamedTuple):
     """Inputs keep their paths below the folders that they share."""
 
     folder: Path | Url
@@ -53,23 +53,23 @@ def save_each(dataset: Dataset, query: Query, folder: PathLike, format: str, *, 
             "for filters, columns, offsets, merged streams or another format, name one file"
         )
     names = [part.metadata.name for part in dataset.handles]
-    layout = _Layout(Url.parse(folder) or Path(folder).absolute(), shared_folders(names), str(Path.cwd()))
+    targets = _Targets(Url.parse(folder) or Path(folder).absolute(), shared_folders(names), str(Path.cwd()))
     inputs, taken = {identity(file) for file in dataset.inputs.files if not isinstance(file, str)}, dict[str, str]()
     for name in names:
-        if (target := identity(layout.target(name))) in inputs:
+        if (target := identity(targets.target(name))) in inputs:
             raise OutputError(f"{target}: this is one of the inputs, which are never overwritten")
         if target in taken:
             raise OutputError(f"{target}: both {taken[target]} and {name} would be written there")
         taken[target] = name
     if not force:
-        for name, earlier in zip(names, ordered_map(conversion_at, map(layout.target, names)), strict=True):
+        for name, earlier in zip(names, ordered_map(conversion_at, map(targets.target, names)), strict=True):
             if earlier:
-                earlier.require_replaceable(dataset.inputs.formats, layout.stamp(name))
-    dataset.map(_save, layout)
+                earlier.require_replaceable(dataset.inputs.formats, targets.stamp(name))
+    dataset.map(_save, targets)
 
 
-def _save(part: Part, layout: _Layout) -> None:
-    target = layout.target(part.store.name)
+def _save(part: Part, targets: _Targets) -> None:
+    target = targets.target(part.store.name)
     if isinstance(target, Path):
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -77,4 +77,4 @@ def _save(part: Part, layout: _Layout) -> None:
             raise OutputError(f"{target.parent}: cannot be made a folder: {error.strerror}") from error
     with replacing(target) as file:
         alone = Dataset.of(part.store)
-        write_own(alone, Query.of(alone, Selection()), layout.stamp(part.store.name), file)
+        write_own(alone, Query.of(alone, Selection()), targets.stamp(part.store.name), file)

@@ -33,7 +33,7 @@ class Sizes(NamedTuple):
     result_rows: int = 1 << 17
 
 
-class Block(NamedTuple):
+class SortBlock(NamedTuple):
     """Some rows in any order, of which none comes before `floor`."""
 
     floor: Place
@@ -76,7 +76,7 @@ class Order:
         return order
 
 
-def merged(blocks: Sequence[Block], order: Order, sizes: Sizes) -> Iterator[pa.Table]:
+def merged(blocks: Sequence[SortBlock], order: Order, sizes: Sizes) -> Iterator[pa.Table]:
     """The rows of all blocks in order. Blocks are loaded by their floors, and those of one floor as they are listed.
 
     A row is passed on once no block that is still to come can precede it. If too many rows wait, they become blocks.
@@ -117,7 +117,7 @@ class Sorter:
         self._has_runs = False
         self._pending: list[pa.Table] = []
         self._pending_bytes = 0
-        self._blocks: list[Block] = []
+        self._blocks: list[SortBlock] = []
 
     def add(self, table: pa.Table) -> None:
         if table.num_rows:
@@ -203,14 +203,14 @@ def _taken(table: pa.Table, rows: Ints) -> pa.Table:
     return table.slice(rows[0], len(rows)) if len(rows) and (np.diff(rows) == 1).all() else table.take(rows)
 
 
-def _spilled(table: pa.Table, rows: Ints | None, order: Order, sizes: Sizes, spill: Spill) -> Iterator[Block]:
+def _spilled(table: pa.Table, rows: Ints | None, order: Order, sizes: Sizes, spill: Spill) -> Iterator[SortBlock]:
     """Cuts a sorted run into blocks: these rows of the table, or all of them as they stand."""
     keys = to_numpy(table[order.key])
     keys = keys if rows is None else keys[rows]
     # A block is at most a 32nd of its run, so that wide rows make short blocks.
     for first, end in pairwise(_block_bounds(keys, min(sizes.block_rows, len(keys) // 32 + 1))):
         block = table.slice(first, end - first) if rows is None else table.take(rows[first:end])
-        yield Block(order.place(block, 0), spill.put(block), int(keys[end - 1]))
+        yield SortBlock(order.place(block, 0), spill.put(block), int(keys[end - 1]))
 
 
 def _counts_up_to(floor: Place, rows: Ints, keys: Ints, thens: Ints) -> tuple[int, int]:

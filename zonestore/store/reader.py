@@ -92,7 +92,7 @@ class Store:
         import pyarrow.parquet as pq
 
         extent = self._group_extent(group)
-        window = _Window(self._read(extent, f"row group {group}"), extent.offset, self._footer.offset)
+        window = _GroupBytes(self._read(extent, f"row group {group}"), extent.offset, self._footer.offset)
         parquet = pq.ParquetFile(window, metadata=self._metadata, pre_buffer=False)
 
         def decode(column: str) -> pa.Array:
@@ -190,7 +190,7 @@ class _Unpacked(io.RawIOBase):
         return self._stream.read_buffer(size)
 
 
-class _Window(io.RawIOBase):
+class _GroupBytes(io.RawIOBase):
     """Presents the checked bytes of one row group at their place in the file."""
 
     def __init__(self, data: bytes, offset: int, file_size: int) -> None:

@@ -35,7 +35,7 @@ _DURATION_SLOTS = 100
 _ACTIVITY_SLOTS = 400
 
 
-class Budget(NamedTuple):
+class ViewLimits(NamedTuple):
     """What the views of one scope may hold."""
 
     rows: int = 5000
@@ -43,9 +43,9 @@ class Budget(NamedTuple):
     nodes: int = 8000
     frame_bars: int = 1200
 
-    def among(self, contexts: int) -> "Budget":
-        """The budget of each of several contexts. Together they get twice this one."""
-        return Budget(*(most * 2 // max(contexts, 2) for most in self))
+    def among(self, contexts: int) -> "ViewLimits":
+        """The limits of each of several contexts. Together they get twice this one."""
+        return ViewLimits(*(most * 2 // max(contexts, 2) for most in self))
 
 
 class Scope(NamedTuple):
@@ -135,7 +135,7 @@ class _Scopes:
         return [Scope(), *kinds, *self._singles]
 
     def report(self, scope: Scope) -> ScopeReport:
-        contexts, budget = self._contexts(scope), self._budget(scope)
+        contexts, limits = self._contexts(scope), self._limits(scope)
         groups = self.groups(scope)
         on_gpu = next((group for group in groups if group.kind == "gpu"), None)
         trees = {}
@@ -143,19 +143,19 @@ class _Scopes:
             for under_launch in (False, True) if group is on_gpu and self._seen.linked else (False,):
                 tree = self._tree(group, under_launch)
                 for inverted in (False, True) if len(tree.parents) else ():
-                    trees[str(group.kind), inverted, under_launch] = pruned(tree, budget.nodes, inverted=inverted)
+                    trees[str(group.kind), inverted, under_launch] = pruned(tree, limits.nodes, inverted=inverted)
 
         def in_frames(numbers: frozenset[int]) -> pa.Table:
             return pa.concat_tables(self._self_times(group, numbers) for group in groups)
 
         own = {context.name for context in contexts}
         sets = [one for one in self._frame_sets if one.contexts & own]
-        frames = frame_times.frame_times(sets, self._axis, in_frames, max(budget.frame_bars, 200))
+        frames = frame_times.frame_times(sets, self._axis, in_frames, max(limits.frame_bars, 200))
         return ScopeReport(scope, contexts, groups, trees, frames, on_gpu and gpu.in_order(self._gpu(on_gpu)))
 
     def names(self, group: Scope) -> Names:
-        budget = self._budget(group)
-        return names(*self._asking(group), self._key, self._axis, budget.rows, budget.points)
+        limits = self._limits(group)
+        return names(*self._asking(group), self._key, self._axis, limits.rows, limits.points)
 
     def groups(self, scope: Scope) -> list[Scope]:
         """The scope as one of each kind. The only context of a kind is that kind."""
@@ -166,8 +166,8 @@ class _Scopes:
     def _contexts(self, scope: Scope) -> list[Context]:
         return [c for c in self._seen.contexts if scope.kind in (None, c.kind) and scope.context in (None, c.name)]
 
-    def _budget(self, scope: Scope) -> Budget:
-        return Budget() if scope.context is None else Budget().among(len(self._singles))
+    def _limits(self, scope: Scope) -> ViewLimits:
+        return ViewLimits() if scope.context is None else ViewLimits().among(len(self._singles))
 
     def _asking(self, scope: Scope) -> tuple[Dataset, Selection]:
         if scope.context is not None:

@@ -25,7 +25,7 @@ def ticks_to_ns(later: Ints, earlier: Ints) -> Ints:
     return np.sign(ticks) * (np.abs(ticks) * 625 // 12)
 
 
-class Batches:
+class CommandBatches:
     """Takes batch events in any order."""
 
     def __init__(self, ingest: Ingest, processes: Processes) -> None:

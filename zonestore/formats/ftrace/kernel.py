@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.formats.ftrace import _events, records
-from zonestore.formats.ftrace.adreno import Batches
+from zonestore.formats.ftrace.adreno import CommandBatches
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.ingest import Ingest, Nesting, Track
 from zonestore.ingest.roles import roles_of
@@ -53,7 +53,7 @@ class KernelEvents:
                 markers["label"] == records.END,
                 stack=np.where(markers["key"], markers["key"], lane),
             )
-        with closing(Batches(ingest, self._processes)) as batches:
+        with closing(CommandBatches(ingest, self._processes)) as batches:
             for batch_events in _load(self._batch_events, records.BATCH_EVENT):
                 batches.add(batch_events, to_trace_clock(batch_events["time_ns"]))
             batches.finish(thread_lanes)

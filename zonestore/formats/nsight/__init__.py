@@ -29,8 +29,8 @@ def sniff(source: Source) -> bool:
 
 
 def read(source: Source, ingest: Ingest) -> None:
-    from zonestore.formats.nsight.events import Export
+    from zonestore.formats.nsight.events import ExportReader
     from zonestore.formats.sqlite import open_database
 
     with open_database(source) as database:
-        Export(database, source, ingest).read()
+        ExportReader(database, source, ingest).read()

@@ -56,7 +56,7 @@ _ON_STREAM = {
 }
 
 
-class Export:
+class ExportReader:
     def __init__(self, database: Database, source: Source, ingest: Ingest) -> None:
         self._database = database
         self._source = source

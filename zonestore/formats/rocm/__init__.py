@@ -44,9 +44,9 @@ def recording_of(source: Source) -> object:
 
 
 def read(source: Source, ingest: Ingest, *others: Source) -> None:
-    from zonestore.formats.rocm.recording import Recording
+    from zonestore.formats.rocm.recording import RocprofRun
 
-    recording = Recording(ingest)
+    recording = RocprofRun(ingest)
     if _is_csv(source):
         from zonestore.formats.rocm.csv_files import read_csv_files
 

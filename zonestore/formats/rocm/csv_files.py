@@ -12,14 +12,14 @@ from zonestore.formats.csv.header import Header
 from zonestore.formats.records import Distinct, split
 from zonestore.formats.rocm.csv_header import ZONES, FileKind, find_header, prefix_of
 from zonestore.formats.rocm.csv_records import RecordReader
-from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recording, numbered_agents
+from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun, numbered_agents
 from zonestore.formats.source import Source
 from zonestore.model.errors import UnknownFormatError
 
 _RECORD = {"start_timestamp": "start", "end_timestamp": "end", "correlation_id": "correlation"}
 
 
-def read_csv_files(sources: list[Source], recording: Recording) -> None:
+def read_csv_files(sources: list[Source], recording: RocprofRun) -> None:
     files = [(source, *found) for source in sources if (found := find_header(source.head))]
     if not any(kind in ZONES for _, kind, _ in files):
         raise UnknownFormatError(
@@ -34,7 +34,7 @@ def read_csv_files(sources: list[Source], recording: Recording) -> None:
 
 
 class _Importer:
-    def __init__(self, recording: Recording, prefix: str) -> None:
+    def __init__(self, recording: RocprofRun, prefix: str) -> None:
         self._recording = recording
         # The prefix is the process id unless the user chose one.
         self._default_pid = int(prefix) if re.fullmatch(r"[0-9]{1,10}", prefix) else None

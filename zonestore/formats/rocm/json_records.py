@@ -11,7 +11,7 @@ from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, where
 from zonestore.formats.rocm import kinds
 from zonestore.formats.rocm.json_stream import JsonStream
-from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, Recording, numbered_agents
+from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, RocprofRun, numbered_agents
 from zonestore.formats.source import Source
 from zonestore.model.kinds import Kinds
 from zonestore.model.warnings import Problem
@@ -72,7 +72,7 @@ _SKIPPED = {**{kind.lower(): type for kind, type in NOT_ZONES.items()}, "counter
 _NO_STATUS = r"^(?:__hip|hip(?:ApiName|CreateChannelDesc|GetError(?:Name|String)|GetStreamDeviceId|KernelNameRef))"
 
 
-def read_json(source: Source, recording: Recording) -> None:
+def read_json(source: Source, recording: RocprofRun) -> None:
     with source.open() as file:
         stream = JsonStream(file)
         try:
@@ -113,7 +113,7 @@ class _Index:
 
 
 class _ProcessReader:
-    def __init__(self, stream: JsonStream, recording: Recording) -> None:
+    def __init__(self, stream: JsonStream, recording: RocprofRun) -> None:
         self._stream = stream
         self._ingest = recording.ingest
         self._process = recording.process()

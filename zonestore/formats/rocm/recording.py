@@ -55,7 +55,7 @@ class Names:
     status: pa.Array | None = None
 
 
-class Recording:
+class RocprofRun:
     def __init__(self, ingest: Ingest) -> None:
         self.ingest = ingest
         self.call_labels = Labels(ingest)
@@ -86,7 +86,7 @@ class Recording:
 class Process:
     """Takes tables of records with `start`, `end` and `correlation`. What names its tracks may come last."""
 
-    def __init__(self, recording: Recording, number: int, pid: int | None) -> None:
+    def __init__(self, recording: RocprofRun, number: int, pid: int | None) -> None:
         self.pid = pid
         # All by the ids that the records use.
         self.agents: dict[Hashable, Agent] = {}

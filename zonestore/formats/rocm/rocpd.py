@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, split
-from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, Recording
+from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun
 from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database, identifier, literal, open_database
 from zonestore.ingest.interface import Ingest
@@ -25,7 +25,7 @@ _MESSAGE = """CASE WHEN e.extdata = '{}' THEN NULL
     WHEN json_valid(CAST(e.extdata AS TEXT)) THEN CAST(e.extdata AS TEXT) ->> '$.message' END"""
 
 
-def read_rocpd(source: Source, recording: Recording) -> None:
+def read_rocpd(source: Source, recording: RocprofRun) -> None:
     with open_database(source) as database:
         for version in database.words("value", "rocpd_metadata WHERE tag = 'schema_version'"):
             if version.partition(".")[0] not in _SCHEMAS:
@@ -37,14 +37,14 @@ def read_rocpd(source: Source, recording: Recording) -> None:
         owners = present & {"info_process", "string"} or present.intersection(_ZONES)
         guids = {guid for view in owners for guid in database.words("guid", f"rocpd_{view} GROUP BY guid")}
         for guid in sorted(guids):
-            for rows in _Part(database, guid, recording).read():
+            for rows in _ProcessRows(database, guid, recording).read():
                 source.progress += rows / total
 
 
-class _Part:
+class _ProcessRows:
     """The rows of one guid. Ids mean something only within it."""
 
-    def __init__(self, database: Database, guid: str, recording: Recording) -> None:
+    def __init__(self, database: Database, guid: str, recording: RocprofRun) -> None:
         self._database = database
         self._guid = guid
         self._recording = recording

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import lz4.block
 import numpy as np
@@ -23,8 +24,9 @@ import pyarrow as pa
 from fuzz import seeds
 from zonestore.formats.chrome import _rows as chrome_rows
 from zonestore.formats.chrome import _scanner as chrome_scanner
+from zonestore.formats.csv import reader as csv_reader
 from zonestore.formats.csv.header import possible_headers
-from zonestore.formats.csv.numbers import plain_numbers
+from zonestore.formats.csv.numbers import integers, plain_numbers
 from zonestore.formats.csv.reader import CsvReader
 from zonestore.formats.ftrace import _events as ftrace_events
 from zonestore.formats.ftrace import _lines as ftrace_lines
@@ -42,6 +44,7 @@ from zonestore.formats.tracy._timeline import Walker
 from zonestore.formats.tracy.container import Blocks, write_blocks
 from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
+from zonestore.native._json import are_objects
 from zonestore.native._protobuf import fields
 from zonestore.native.ipc import inflated_bytes
 from zonestore.runtime.pool import submit
@@ -80,21 +83,36 @@ def _require_objects(texts: pa.Array) -> None:
 
 
 def _chrome(options: int, data: bytes) -> None:
-    def scanned(pieces: list[bytes]) -> Any:
+    def scanned(pieces: list[bytes]) -> tuple[list[bytes], Any, list[object]]:
         tables = chrome_rows.EventTables(whole_is_ns=options & 1, bound=options & 2)
         scanner = chrome_scanner.Scanner(tables, unescaped_names=options & 1)
         for piece in (*pieces, b""):
             scanner.feed(piece)
-        return scanner
+        headers, batch = scanner.take_headers(), tables.take() if tables.events and zlib.crc32(data) % 4 == 0 else None
+        found = (
+            [(batch.zones.rows.tobytes(), batch.zones.texts, batch.edges.texts, batch.labels.texts)] if batch else []
+        )
+        return headers, batch, [tables.events, headers, [count for _, count, *_ in scanner.problems()], *found]
 
-    whole, cut = scanned([data]), scanned(_halves(options, data))
-    assert whole.rows.events == cut.rows.events
-    for header in whole.take_headers():
+    headers, batch, whole = scanned([data])
+    assert whole == scanned(_halves(options, data))[2]
+    for header in headers:
         _require_objects(pa.array([b"{%b}" % header]))
-    if whole.rows.events and options & 4:
-        batch = whole.rows.take()
+    if batch:
         _require_objects(batch.zones.texts)
         _require_objects(batch.edges.texts)
+
+
+def _json_objects(_: int, data: bytes) -> None:
+    """The lexer and Python agree on what is a JSON object."""
+    text = data.decode("latin-1")
+    try:
+        members = json.loads(text, parse_int=str, parse_constant=int)
+    except ValueError:
+        members = None
+    except RecursionError:
+        return
+    assert are_objects(_column(data))[0] == bool(isinstance(members, dict) and members and text == text.strip())
 
 
 def _perfetto(options: int, data: bytes) -> None:
@@ -187,10 +205,11 @@ def _csv(options: int, data: bytes) -> None:
     source = _InMemory(data)
     for header in islice(possible_headers(data), 1):
         reader = _AnyRows(source, header, SimpleNamespace(report=Report("input")))
-        with suppress(InputError):
+        with suppress(InputError), mock.patch.object(csv_reader, "BLOCK_BYTES", 128 + 8 * options):
             for batch in reader._read(io.BufferedReader(io.BytesIO(data)), [options % len(header.titles)]):
                 if zlib.crc32(data) % 32 == 0:
                     plain_numbers(batch[0], decimal_comma=header.separator == ";")
+                    integers(batch[0], "column")
 
 
 def _rocm_csv(_: int, data: bytes) -> None:
@@ -232,6 +251,7 @@ def _tracy_texts(options: int, data: bytes) -> None:
 
 @cache
 def _one_path_encoder() -> Any:
+    """It may keep no interned bytes, so that one input does not affect the next."""
     labels = {**dict.fromkeys(("name", "category", "file", "function"), _column(b"a")), "line": pa.array([1], "i4")}
     lanes = {"uuid": pa.array([1]), "descriptor": _column(b""), "stream": _column(b"7")}
     return perfetto_encoder.Encoder(np.zeros(1, perfetto_encoder.PATH), labels, _column(b"flag"), lanes, 1, 0)
@@ -260,11 +280,12 @@ def _directory_samples() -> list[bytes]:
 
 
 def _arrow_message(_: int, data: bytes) -> None:
+    """Whatever pyarrow takes for a message must be measured without an exception."""
     try:
         message = pa.ipc.read_message(pa.py_buffer(data))
     except (pa.ArrowException, OSError, EOFError):
         return
-    assert inflated_bytes(message) >= 0
+    inflated_bytes(message)
 
 
 def _arrow_samples() -> list[bytes]:
@@ -285,8 +306,11 @@ def _call_tree(options: int, data: bytes) -> None:
     for group in zones[: len(zones) // 2], zones[len(zones) // 2 :]:
         lanes, labels, depths = (group[name].astype(np.int32) for name in ("lane", "label", "depth"))
         starts, durations = group["start"].astype(np.int64), np.maximum(group["duration"], -3, dtype=np.int64)
-        with suppress(_tree.TreeError, IndexError):
+        try:
             index = indexer.index(lanes, labels, depths, starts, durations, no_launchers, _FLAGS, _FLAGS)
+        except _tree.TreeError:
+            return
+        with suppress(IndexError):
             holds = np.ones(len(depths), np.int8)
             _tree.derive(0, index.paths, starts, durations, depths, holds, options, index.carried, 0, 99, 0, len(group))
     indexer.finish()
@@ -307,6 +331,7 @@ PARSERS = {
     "csv": Parser(_csv, seeds.table_seeds, compiled=False),
     "rocm-csv": Parser(_rocm_csv, lambda: seeds.heads("rocm/pipeline_csv/*_trace.csv"), compiled=False),
     "tracy-blocks": Parser(_tracy_blocks, _tracy_blocks_samples, compiled=False),
+    "json-objects": Parser(_json_objects, _args_samples),
     "packed-args": Parser(_packed_args, _args_samples),
     "tracy-texts": Parser(_tracy_texts, _args_samples),
     "perfetto-annotations": Parser(_perfetto_annotations, _args_samples),

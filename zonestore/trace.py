@@ -106,8 +106,8 @@ class _UnpicklableError(ZonestoreError, pickle.PicklingError, TypeError):
 class Trace:
     """The CPU and GPU zones of one or more recordings. `zonestore.open` gives one.
 
-    Every query takes the keywords of `zonestore.Filters`, and returns a polars DataFrame. A trace is also an Arrow
-    stream of its zones, and a notebook displays its summary. The end of a `with` block closes it.
+    A trace is also an Arrow stream of its zones, and a notebook displays its summary. The end of a `with` block
+    closes it.
     """
 
     def __init__(self, dataset: Dataset, selection: Selection) -> None:

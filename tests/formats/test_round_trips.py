@@ -86,3 +86,13 @@ def test_a_value_of_megabytes_comes_back(tmp_path, suffix):
     table = pl.DataFrame({"name": "a", "start_ns": [0, 9], "duration_ns": 5, **columns})
     zonestore.open(table).save(tmp_path / f"out.{suffix}")
     assert zonestore.open(tmp_path / f"out.{suffix}").search().select(*columns).equals(table.select(*columns))
+
+
+@pytest.mark.parametrize("suffix", [".tracy", ".csv", ".parquet", ".arrow", ".json"])
+def test_an_export_with_the_deepest_arguments_opens_again(tmp_path, suffix):
+    args = '{"k":' + "[" * 1024 + "]" * 1024 + "}"
+    (tmp_path / "in.json").write_text(f'[{{"ph":"X","name":"a","args":{args},"ts":1,"dur":2}}]')
+    with zonestore.open(tmp_path / "in.json") as trace:
+        trace.save(tmp_path / f"out{suffix}")
+    with zonestore.open(tmp_path / f"out{suffix}") as trace:
+        assert trace.search()["args"].to_list() == [args]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from building import budgets, build, nest, total_of, zone_lists
 from hypothesis import given
@@ -256,3 +257,9 @@ def test_a_trace_split_over_files_gives_the_same_answers(folder, zones, budget, 
                 assert other.flame(**chosen).equals(whole.flame(**chosen))
                 assert other.histogram(**chosen).equals(whole.histogram(**chosen))
             assert split.search(**chosen).equals(merged.search(**chosen))
+
+
+def test_grouping_by_a_column_of_lists_is_refused():
+    zones = pa.table({"name": ["a"], "start_ns": [0], "duration_ns": [1], "sizes": [[1, 2]]})
+    with zonestore.open(zones) as trace, pytest.raises(zonestore.QueryError, match="grouped by 'sizes'"):
+        trace.stats(by="sizes")

@@ -19,12 +19,12 @@ def commands():
                 del own[dest]
         yield f"### `{parser.usage % {'prog': parser.prog}}`".replace(" [options]", "")
         yield parser.description.splitlines()[0]
-        output = [own.pop(dest) for dest in ("format", "limit") if dest in own]
         rows = [(_spelled(action), _help(action)) for action in own.values() if action.help]
+        rows[:0] = [
+            (f"`{one.metavar}`", _help(one)) for one in parser._actions if not one.option_strings and one.nargs == "?"
+        ]
         if sides := [action for action in own.values() if not action.help]:
             rows.append((", ".join(map(_spelled, sides)), "filters of one side"))
-        if output:
-            rows.append((", ".join(map(_spelled, output)), "the form of the output, and its most rows"))
         if rows:
             yield table(["Option", "Effect"], rows)
 

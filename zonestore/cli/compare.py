@@ -29,7 +29,12 @@ _SIDE_FILTERS = {"context": "NAME", "track": "NAME", "rank": "N", "since": "TIME
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", metavar="BASE", help="a run of the old program: a file, a folder or a pattern")
-    parser.add_argument("candidate", metavar="CANDIDATE", nargs="?", help="a run of the new program")
+    parser.add_argument(
+        "candidate",
+        metavar="CANDIDATE",
+        nargs="?",
+        help="a run of the new program; without it, two parts of BASE are compared",
+    )
     for side in _SIDES:
         parser.add_argument(
             f"--also-{side}", action="append", default=[], metavar="TRACE", help=f"a further run of the {side}"

@@ -32,7 +32,7 @@ def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = 
 
 
 def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
-    parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower)
+    parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower, help="how to print the result")
     parser.add_argument("--limit", type=whole_number, metavar="N", help="at most N rows; only a table has a default")
 
 

@@ -13,6 +13,7 @@ from zonestore.formats.json_lines import table_of
 from zonestore.formats.manifest import by_recording, checking
 from zonestore.ingest import values
 from zonestore.model.zone_event import API, TEXT, ZONE_EVENT
+from zonestore.native._json import are_objects
 from zonestore.native.arrays import Ints, contiguous, to_numpy
 
 _MEMBER = "zonestore_columns"
@@ -89,7 +90,8 @@ def _out_of_text(args: pa.Array) -> pa.Array:
         return args
     with checking():
         objects = pc.utf8_rtrim(contiguous(_parsed(args.filter(written), pa.schema({"text": TEXT}))["text"]), " ")
-        _parsed(objects, pa.schema({_MEMBER: pa.struct([])}))
+        if not are_objects(objects).all():
+            raise ValueError
     return pc.replace_with_mask(args, written, objects)
 
 

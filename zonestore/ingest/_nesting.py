@@ -1,7 +1,7 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
 """The ways in which events become trees: by pairing begins with ends, by stated parents, and by time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cython
 import numpy as np
@@ -21,6 +21,12 @@ OPEN_ZONE = np.dtype([(name, "i8") for name in ("start_ns", "end_ns", "label")])
 # A zone that partly overlaps an earlier one, and how far an edge would have to move for the two to nest.
 Crossing = cython.struct(row=int64_t, by_ns=int64_t, earlier_label=int64_t)
 CROSSING = np.dtype([(name, "i8") for name in ("row", "by_ns", "earlier_label")])
+
+
+class CallOrder(NamedTuple):
+    places: Any
+    depths: Any
+    roots: Any
 
 
 def pair(
@@ -69,7 +75,7 @@ def pair(
     return partners.base, depths.base
 
 
-def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::1]) -> tuple[Any, Any, Any]:
+def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::1]) -> CallOrder:
     """Each row's place in call order, its depth and its root. The place is -1 for a row that leads to no root."""
     size: int64_t = parents.shape[0]
     places: int64_t[::1] = np.full(size, -1, np.int64)
@@ -93,7 +99,7 @@ def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::
             while following < 0 <= row:
                 following, row = next_sibling[row], parents[row]
             row = following
-    return places.base, depths.base, roots.base
+    return CallOrder(places.base, depths.base, roots.base)
 
 
 @cython.final

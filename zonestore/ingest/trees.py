@@ -45,7 +45,8 @@ class Trees:
 
     def of_keys(self, zones: Sorter) -> Iterator[pa.Table]:
         """Nests the zones that share a key by time. They are left to be sorted into their lanes."""
-        nester, count, root_start_ns, last_key, parity = _nesting.Nester(), 0, 0, None, 0
+        nester, count, last_key, parity = _nesting.Nester(), 0, None, 0
+        root_start_ns = root_order = 0
         by_time = np.full(2, Nesting.CONTAINED, np.int8)
         for batch in zones.sorted(None, lambda table, rows: [_longest_first(to_numpy(table["duration_ns"])[rows])]):
             keys, starts = to_numpy(batch[TREE_KEY]), to_numpy(batch["start_ns"])
@@ -55,9 +56,13 @@ class Trees:
             depths, _ = self._nest(nester, batch, lanes, by_time)
             roots = np.maximum.accumulate(np.where(depths == 0, np.arange(len(keys)), -1))
             root_starts = np.where(roots >= 0, starts[roots], root_start_ns)
+            # Keys are hashes, so trees that start together go by the order of their roots in the file.
+            root_orders = np.where(roots >= 0, to_numpy(batch["order"])[roots], root_order)
             batch = batch.drop_columns([TREE_KEY, "order", "depth"]).append_column("depth", pa.array(depths))
+            batch = batch.append_column("root order", [root_orders])
             yield placed_by_tree(batch.append_column("order", [count + np.arange(len(keys))]), root_starts)
-            count, root_start_ns, last_key, parity = count + len(keys), root_starts[-1], keys[-1], lanes[-1]
+            count, last_key, parity = count + len(keys), keys[-1], lanes[-1]
+            root_start_ns, root_order = root_starts[-1], root_orders[-1]
 
     def detach_crossing(self, zones: Sorter) -> None:
         """Rows that were only presumed to share a thread cannot, if they cross each other."""
@@ -90,7 +95,7 @@ class Trees:
             depths, crossings = self._nest(nester, batch, to_numpy(batch["lane"]), self._nesting)
             if len(crossings):
                 self._report_overlaps(batch, crossings["row"], crossings["earlier_label"])
-            kept = [name for name in batch.column_names if name not in ("own start", "depth")]
+            kept = [name for name in batch.column_names if name not in ("own start", "root order", "depth")]
             yield batch.select(kept).append_column("depth", pa.array(depths))
 
     def _nest(self, nester: _nesting.Nester, zones: pa.Table, lanes: Ints, nesting: Ints) -> tuple[Ints, Any]:
@@ -100,10 +105,11 @@ class Trees:
         stated = to_numpy(zones["depth"]) if "depth" in zones.column_names else np.zeros_like(lanes)
         return nester.nest(lanes, labels, stated, starts, durations, nesting, self._leaf.view(np.uint8))
 
-    def _outer_first(self, zones: pa.Table, rows: Ints) -> tuple[Ints, Mask]:
+    def _outer_first(self, zones: pa.Table, rows: Ints) -> list[Ints | Mask]:
         lanes, labels, durations = (to_numpy(zones[name])[rows] for name in ("lane", "label", "duration_ns"))
         by_time = self._nesting[lanes] == Nesting.CONTAINED
-        return _longest_first(durations) * by_time, self._leaf[labels] & by_time
+        roots = [to_numpy(zones["root order"])[rows]] if "root order" in zones.column_names else []
+        return [_longest_first(durations) * by_time, self._leaf[labels] & by_time, *roots]
 
     @cached_property
     def _overlap_by_design(self) -> Mask:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.zone_event import TEXT
+from zonestore.native._json import are_objects
 from zonestore.runtime.dataframes import require_polars
 
 Check = Callable[[Any], Any]
@@ -111,13 +112,15 @@ def checked_args(value: Any) -> str | None:
 
 
 def args_column(column: pa.Array) -> pa.Array:
-    """`args` from a column of structs or of JSON objects. Each distinct text is parsed once."""
+    """`args` from a column of structs or of JSON objects."""
     if pa.types.is_struct(column.type):
         rows = ({key: value for key, value in (row or {}).items() if value is not None} for row in column.to_pylist())
         return pa.array(map(checked_args, rows), TEXT)
-    encoded = fitted(column, TEXT).dictionary_encode()
-    texts = [checked_args(text) if text else None for text in encoded.dictionary.to_pylist()]
-    return pa.array(texts, TEXT).take(encoded.indices)
+    texts = fitted(column, TEXT)
+    doubtful = pa.array(~are_objects(texts))
+    encoded = texts.filter(doubtful).dictionary_encode()
+    checked = pa.array([checked_args(text) if text else None for text in encoded.dictionary.to_pylist()], TEXT)
+    return pc.replace_with_mask(texts, doubtful, checked.take(encoded.indices))
 
 
 def fitted(column: pa.Array, type: pa.DataType) -> pa.Array:

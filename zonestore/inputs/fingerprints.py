@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from zonestore.model.times import EARLIEST, LATEST
+from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask
 from zonestore.query.lookup import groups_with
 from zonestore.query.part import Part
@@ -73,11 +74,11 @@ def sample(part: Part, context: int) -> Ints:
 def holds(part: Part, context: int, sample: Ints, shift_ns: int) -> bool:
     """Whether a context has every zone of a sample, that much later."""
     paths, starts = _timed_paths(part, context), sample[0] + shift_ns
-    missing = _keys(starts, *sample[1:])
+    missing = hash_rows(starts, *sample[1:])
     firsts, lasts = (part.store.array("groups", name) for name in ("start_ns", "end_ns"))
     for group in groups_with(part, paths):
         if len(missing) and ((starts >= firsts[group]) & (starts <= lasts[group])).any():
-            missing = missing[~np.isin(missing, _keys(*_zones(part, group, paths)))]
+            missing = missing[~np.isin(missing, hash_rows(*_zones(part, group, paths)))]
     return len(starts) > 0 and not len(missing)
 
 
@@ -89,11 +90,6 @@ def _zones(part: Part, group: int, paths: Mask) -> Ints:
     block = part.blocks[group]
     rows = paths[block.path]
     return np.stack([block.start_ns[rows], block.duration_ns[rows], part.shared(_name_hashes)[block.path[rows]]])
-
-
-def _keys(starts: Ints, durations: Ints, names: Ints) -> Ints:
-    """A hash of each zone. The products wrap around."""
-    return (starts * 0x2545F4914F6CDD1D + durations) * 0x5851F42D4C957F2D + names
 
 
 def _name_hashes(part: Part) -> Ints:

@@ -1,4 +1,5 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 
 # Under AddressSanitizer, a buffer's spare room counts as out of bounds until it is handed out.
@@ -35,6 +36,32 @@ cdef inline uint8_t* reserve(Buffer buffer, int64_t size) except NULL nogil:
         buffer.grow(size)
     allow(buffer.data + buffer.size, size)
     return buffer.data + buffer.size
+
+
+cdef enum:
+    DECIMAL_BYTES = 20
+
+
+# Returns the end of the number. It always overwrites `DECIMAL_BYTES` bytes, even for a short one.
+cdef inline uint8_t* write_decimal(uint8_t* out, int64_t value) noexcept nogil:
+    cdef const char* pairs = (
+        b"00010203040506070809101112131415161718192021222324252627282930313233343536373839404142434445464748"
+        b"495051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899"
+    )
+    cdef uint8_t digits[48]
+    cdef int first = 24
+    cdef uint64_t rest = 0 - <uint64_t>value if value < 0 else <uint64_t>value
+    while rest >= 100:
+        first -= 2
+        memcpy(&digits[first], pairs + 2 * (rest % 100), 2)
+        rest //= 100
+    memcpy(&digits[first - 2], pairs + 2 * rest, 2)
+    first -= 1 + (rest >= 10)
+    if value < 0:
+        first -= 1
+        digits[first] = c'-'
+    memcpy(out, &digits[first], DECIMAL_BYTES)
+    return out + 24 - first
 
 
 cdef class Texts:

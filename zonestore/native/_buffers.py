@@ -59,17 +59,9 @@ class Buffer:
         return 0
 
     def append_decimal(self, value: int64_t) -> cython.int:
-        digits = cython.declare(uint8_t[20])
-        rest: uint64_t = value
-        first: cython.int = 20
-        if value < 0:
-            Buffer.append_byte(self, ord("-"))
-            rest = 0 - rest
-        while rest or first == 20:
-            first -= 1
-            digits[first] = ord("0") + rest % 10
-            rest //= 10
-        return Buffer.append(self, cython.address(digits[first]), 20 - first)
+        end: cython.p_uchar = write_decimal(reserve(self, DECIMAL_BYTES), value)
+        self.size = end - self.data
+        return 0
 
     def copy(self, dtype: Any, first_byte: int64_t = 0) -> Any:
         """The contents as a numpy array, which may be of a structured type."""
@@ -109,7 +101,7 @@ class Texts:
     def copy(self, first_row: int = 0, *, empty_is_null: bool = False) -> Any:
         """The rows as an Arrow array of binary values."""
         ends = self.ends.copy(np.int64, 8 * first_row)
-        valid = pa.py_buffer(np.packbits(ends[1:] > ends[:-1], bitorder="little")) if empty_is_null else None
+        valid = pa.py_buffer(np.packbits(np.diff(ends) > 0, bitorder="little")) if empty_is_null else None
         buffers = [valid, pa.py_buffer(ends - ends[0]), pa.py_buffer(self.bytes.copy(np.uint8, ends[0]))]
         return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
 

@@ -37,6 +37,7 @@ cdef class Lexer:
     cdef uint8_t* out
     cdef bint starved, keeps_utf8
     cdef int repairs
+    cdef bint was_lenient  # with a spare comma or a raw control character, which need no report
 
     cdef uint8_t* start(self) except NULL nogil
     cdef uint8_t* load(self, const uint8_t* json, int64_t size) except NULL nogil

@@ -2,10 +2,13 @@
 # ruff: noqa: F821
 """JSON at the level of bytes: reading it token by token, skimming it for the end of a value, and writing strings."""
 
+from typing import Any
+
 import cython
+import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
-from cython.cimports.zonestore.native._buffers import Buffer, reserve
+from cython.cimports.zonestore.native._buffers import Buffer, TextView, reserve
 from cython.cimports.zonestore.native.spans import hex_digit, hex_value, is_digit
 
 # The lexer looks and copies up to 24 bytes ahead, and stops at a zero that lies past the end of its text.
@@ -169,7 +172,7 @@ class Lexer:
         memmove(self.text.data, at, self.text.size)
 
     def clear_copies(self) -> cython.void:
-        self.out, self.repairs = self.copies.data, 0
+        self.out, self.repairs, self.was_lenient = self.copies.data, 0, False
 
     def fail(self, at: cython.p_uchar) -> cython.p_uchar:
         """`starved` tells a token that more input may complete from one that is wrong."""
@@ -238,6 +241,7 @@ class Lexer:
                 at = self.escape(at, quoted)
             else:
                 self.put_character(at[0], quoted)
+                self.was_lenient = True
                 at += 1
             out = self.out
 
@@ -261,6 +265,7 @@ class Lexer:
             return self.fail(at)
         while at[0] == ord(","):
             at = past_space(at + 1)
+            self.was_lenient |= at[0] == ord(",") or at[0] == ord("}") or at[0] == ord("]")
         return at
 
     def number(self, at: cython.p_uchar, is_member: cython.bint) -> cython.p_uchar:
@@ -371,3 +376,22 @@ class Lexer:
         else:
             at = self.number(at, True)
         return self.separator(at) if at else at
+
+
+def are_objects(texts: Any) -> Any:
+    """Which of some large strings are strict JSON objects with at least one member, and with no space around them."""
+    view: TextView = TextView(texts)
+    found: uint8_t[::1] = np.zeros(len(view), np.uint8)
+    lexer: Lexer = Lexer()
+    row: int64_t
+    with cython.nogil:
+        for row in range(found.shape[0]):
+            at: cython.p_uchar = lexer.load(view.text(row), view.size(row))
+            if at[0] != ord("{") or past_space(at + 1)[0] == ord("}"):
+                continue
+            at = past_space(at + 1)
+            while at and at[0] != ord("}"):
+                at = lexer.key(at)
+                at = lexer.value(at, True) if at else at
+            found[row] = at == lexer.end - 1 and not lexer.repairs and not lexer.was_lenient
+    return found.base.view(bool)

@@ -1,7 +1,7 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
 """The loops that add zones up so that time counts once."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cython
 import numpy as np
@@ -22,6 +22,12 @@ SUMS = np.dtype(
     [(name, "i8") for name in ("count", "timed", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns")]
     + [("self_squares", "f8")]
 )
+
+
+class Nested(NamedTuple):
+    zones: Any
+    open_depths: Any
+    open_groups: Any
 
 
 def add_up(
@@ -48,42 +54,42 @@ def add_up(
             group.self_squares += cython.cast(cython.double, selves[zone]) * selves[zone]
 
 
-def nested_in_own_row(
+def nested_in_own_group(
     depths: cython.const[int32_t][::1],
     holds: cython.const[uint8_t][::1],
-    rows: cython.const[int32_t][::1],
+    groups: cython.const[int32_t][::1],
     open_depths: Any,
-    open_rows: Any,
-) -> tuple[Any, Any, Any]:
-    """Which zones lie under another of their row. Zones are in call order, and one of the row -1 is in none.
+    open_groups: Any,
+) -> Nested:
+    """Which zones lie under another of their group. Zones are in call order, and one of the group -1 is in none.
 
-    It takes the depths and rows of the outermost zones that are still open, and returns them for the next call.
+    It takes the depths and groups of the outermost zones that are still open, and returns them for the next call.
     """
     size: int64_t = depths.shape[0]
     nested: uint8_t[::1] = np.zeros(size, np.uint8)
     stack_depths: int32_t[::1] = np.append(open_depths, np.empty(size, np.int32))
-    stack_rows: int32_t[::1] = np.append(open_rows, np.empty(size, np.int32))
-    height: int64_t = len(open_rows)
-    by_row = np.full(max(np.max(rows, initial=0), np.max(open_rows, initial=0)) + 1, INT32_MAX, np.int32)
-    by_row[open_rows] = open_depths
-    open_at: int32_t[::1] = by_row
+    stack_groups: int32_t[::1] = np.append(open_groups, np.empty(size, np.int32))
+    height: int64_t = len(open_groups)
+    by_group = np.full(max(np.max(groups, initial=0), np.max(open_groups, initial=0)) + 1, INT32_MAX, np.int32)
+    by_group[open_groups] = open_depths
+    open_at: int32_t[::1] = by_group
     zone: int64_t
     with cython.nogil:
         for zone in range(size):
             depth: int32_t = depths[zone]
-            row: int32_t = rows[zone]
+            group: int32_t = groups[zone]
             is_holder: cython.bint = holds[zone]
             while is_holder and height and stack_depths[height - 1] >= depth:
                 height -= 1
-                open_at[stack_rows[height]] = INT32_MAX
-            if row < 0:
+                open_at[stack_groups[height]] = INT32_MAX
+            if group < 0:
                 continue
-            if open_at[row] < depth:
+            if open_at[group] < depth:
                 nested[zone] = True
             elif is_holder:
-                stack_depths[height], stack_rows[height], open_at[row] = depth, row, depth
+                stack_depths[height], stack_groups[height], open_at[group] = depth, group, depth
                 height += 1
-    return nested.base.view(bool), stack_depths.base[:height].copy(), stack_rows.base[:height].copy()
+    return Nested(nested.base.view(bool), stack_depths.base[:height].copy(), stack_groups.base[:height].copy())
 
 
 def shared_with_earlier(

@@ -119,7 +119,7 @@ class _Holders:
         self._next_group = block.group + 1
         every = np.full(len(block), -1, np.int32)
         every[rows.ids - block.first_id] = np.where(rows.durations_ns >= 0, codes, -1)
-        nested, self._depths, self.rows = _totals.nested_in_own_row(
+        nested, self._depths, self.rows = _totals.nested_in_own_group(
             part.store.array("paths", "depth")[block.path],
             part.blocks.holds[block.path].view(np.uint8),
             every,

@@ -1,1 +1,1 @@
-"""What the work needs of its process: threads, temporary files, and an orderly end."""
+"""How work meets its process and machine: threads, files, messages to the user, and an orderly end."""

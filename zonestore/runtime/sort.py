@@ -44,35 +44,35 @@ class SortBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
-    """By `key`, then by `then`. Rows that are equal in both go by `tie_break`, and then by the column `last`."""
+    """By `key` and then by `minor_key`. Rows that are equal in both go by `tie_break`, and then by `final_key`."""
 
     key: str
-    then: str
-    last: str | None = None
+    minor_key: str
+    final_key: str | None = None
     tie_break: TieBreak | None = None
     # Rows whose key is false here are left out.
     wanted: Mask | None = None
 
     def columns(self, table: pa.Table) -> tuple[Ints, Ints]:
-        return to_numpy(table[self.key]), to_numpy(table[self.then])
+        return to_numpy(table[self.key]), to_numpy(table[self.minor_key])
 
     def place(self, table: pa.Table, row: int) -> Place:
-        return table[self.key][row].as_py(), table[self.then][row].as_py()
+        return table[self.key][row].as_py(), table[self.minor_key][row].as_py()
 
-    def of(self, table: pa.Table) -> Ints:
+    def argsort(self, table: pa.Table) -> Ints:
         """The numbers of the rows, in this order."""
-        keys, thens = self.columns(table)
-        if _ascend(keys, thens) and (self.wanted is None or self.wanted[keys[run_starts(keys)]].all()):
+        keys, minors = self.columns(table)
+        if _ascend(keys, minors) and (self.wanted is None or self.wanted[keys[run_starts(keys)]].all()):
             order = np.arange(len(keys))
         else:
             rows = np.arange(len(keys)) if self.wanted is None else np.flatnonzero(self.wanted[keys])
-            order = rows[_sorting(keys[rows], thens[rows])]
-            keys, thens = keys[order], thens[order]
-        if self.last and (same := (keys[1:] == keys[:-1]) & (thens[1:] == thens[:-1])).any():
+            order = rows[_sorting(keys[rows], minors[rows])]
+            keys, minors = keys[order], minors[order]
+        if self.final_key and (same := (keys[1:] == keys[:-1]) & (minors[1:] == minors[:-1])).any():
             tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
             rows = order[tied]
-            finer = (*(self.tie_break(table, rows) if self.tie_break else ()), to_numpy(table[self.last])[rows])
-            order[tied] = rows[np.lexsort((*reversed(finer), thens[tied], keys[tied]))]
+            finer = (*(self.tie_break(table, rows) if self.tie_break else ()), to_numpy(table[self.final_key])[rows])
+            order[tied] = rows[np.lexsort((*reversed(finer), minors[tied], keys[tied]))]
         return order
 
 
@@ -94,7 +94,7 @@ def merged(blocks: Sequence[SortBlock], order: Order, sizes: Sizes) -> Iterator[
                 continue
             table = _chained(held)
             held.clear()
-            rows = order.of(table)
+            rows = order.argsort(table)
             ready, tied = _counts_up_to(waiting[0][0], rows, *order.columns(table)) if waiting else (len(rows),) * 2
             yield from _slices(table, rows[:ready], sizes)
             # The rows at the floor stay, so that the floor rises.
@@ -132,7 +132,7 @@ class Sorter:
         if not self._has_runs:
             if self._pending:
                 self._pending = [concat(self._pending)]
-                yield from _slices(self._pending[0], order.of(self._pending[0]), self._sizes)
+                yield from _slices(self._pending[0], order.argsort(self._pending[0]), self._sizes)
             return
         self._start_run()
         self._runs.wait()
@@ -189,14 +189,14 @@ def _block_bounds(keys: Ints, size: int) -> list[int]:
     return [*(cut for first, end in pairwise(stretches) for cut in range(first, end, size)), len(keys)]
 
 
-def _sorting(keys: Ints, thens: Ints) -> Ints:
+def _sorting(keys: Ints, minors: Ints) -> Ints:
     # numpy sorts 16-bit numbers in linear time.
     narrow = len(keys) and keys.min() >= 0 and keys.max() < 1 << 16
-    return np.lexsort((thens, keys.astype(np.uint16) if narrow else keys))
+    return np.lexsort((minors, keys.astype(np.uint16) if narrow else keys))
 
 
-def _ascend(keys: Ints, thens: Ints) -> bool:
-    return bool(((keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (thens[1:] >= thens[:-1]))).all())
+def _ascend(keys: Ints, minors: Ints) -> bool:
+    return bool(((keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (minors[1:] >= minors[:-1]))).all())
 
 
 def _taken(table: pa.Table, rows: Ints) -> pa.Table:
@@ -213,11 +213,11 @@ def _spilled(table: pa.Table, rows: Ints | None, order: Order, sizes: Sizes, spi
         yield SortBlock(order.place(block, 0), spill.put(block), int(keys[end - 1]))
 
 
-def _counts_up_to(floor: Place, rows: Ints, keys: Ints, thens: Ints) -> tuple[int, int]:
+def _counts_up_to(floor: Place, rows: Ints, keys: Ints, minors: Ints) -> tuple[int, int]:
     """How many of the sorted rows come before the floor, and how many do not come after it."""
 
     def place(row: int) -> Place:
-        return keys[row], thens[row]
+        return keys[row], minors[row]
 
     return bisect_left(rows, floor, key=place), bisect_right(rows, floor, key=place)
 

@@ -9,7 +9,9 @@ each once. An integer becomes MARK, a byte that stands for its key, and the diff
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
+from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, write_decimal
 from cython.cimports.zonestore.native._hashing import scattered
+from cython.cimports.zonestore.native._protobuf import Fields, fields_of, read_varint, write_varint
 
 MARK = cython.declare(uint8_t, 1)
 LITERAL = cython.declare(uint8_t, 255)  # after MARK: the text itself held that byte
@@ -107,13 +109,7 @@ def pack(
                 step = ((value - last[slot]) << 1) ^ ((value - last[slot]) >> 63)
                 last[slot] = value
                 packed[out], packed[out + 1] = MARK, slot
-                out += 2
-                while step >= 128:
-                    packed[out] = (step & 127) | 128
-                    step >>= 7
-                    out += 1
-                packed[out] = step
-                out += 1
+                out = write_varint(packed + out + 2, step) - packed
                 at = digit
             packed_offsets[row + 1] = out
 
@@ -126,17 +122,13 @@ def unpack(
 ) -> None:
     """`text` needs the room of `packed`, and 20 bytes more for each MARK in it."""
     last = cython.declare(uint64_t[256])
-    digits = cython.declare(uint8_t[20])
     mark: cython.pointer[cython.const[uint8_t]]
     row: cython.Py_ssize_t
     out: int64_t = 0
     at: int64_t
     end: int64_t
     plain: int64_t
-    step: uint64_t
-    value: uint64_t
-    shift: cython.int
-    first: cython.int
+    step: uint64_t = 0
     slot: uint8_t
     with cython.nogil:
         memset(last, 0, 256 * 8)
@@ -156,19 +148,11 @@ def unpack(
                     text[out] = MARK
                     out += 1
                     continue
-                step, shift = 0, 0
-                while at < end and shift < 64:
-                    step |= cython.cast(uint64_t, packed[at] & 127) << shift
-                    shift += 7
-                    at += 1
-                    if packed[at - 1] < 128:
-                        break
+                rest: Fields = fields_of(cython.address(packed[at - 1]) + 1, end - at, cython.NULL)
+                if not read_varint(cython.address(rest), cython.address(step)):
+                    break
+                at = end - (rest.end - rest.at)
                 last[slot] += (step >> 1) ^ (0 - (step & 1))
-                value, first = last[slot], 20
-                while value or first == 20:
-                    first -= 1
-                    digits[first] = ord("0") + value % 10
-                    value //= 10
-                memcpy(cython.address(text[out]), cython.address(digits[first]), 20 - first)
-                out += 20 - first
+                number: cython.p_uchar = cython.address(text[out + DECIMAL_BYTES - 1]) - (DECIMAL_BYTES - 1)
+                out += write_decimal(number, last[slot]) - number
             offsets[row + 1] = out

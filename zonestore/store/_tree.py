@@ -23,7 +23,8 @@ LATEST = cython.declare(int64_t, times.LATEST)
 OPEN = cython.declare(int64_t, times.OPEN)
 LOST = cython.declare(int64_t, times.LOST)
 
-# A zone on the stack. The run is the last stretch of it that its children covered.
+# A zone on the stack. The run is the last stretch of it that its children covered. `cover_row` is the row in which
+# this group adds up what they cover, and `overlap_row` its row of `overlaps`; either is -1 while there is none.
 Open = cython.struct(
     id=int64_t,
     start=int64_t,
@@ -32,13 +33,13 @@ Open = cython.struct(
     run_end=int64_t,
     covered=int64_t,
     path=int64_t,
-    carried_row=int64_t,
+    cover_row=int64_t,
     overlap_row=int64_t,
 )
 OPEN_ZONE = np.dtype(
     [
         (name, "i8")
-        for name in ("id", "start", "end", "run_start", "run_end", "covered", "path", "carried_row", "overlap_row")
+        for name in ("id", "start", "end", "run_start", "run_end", "covered", "path", "cover_row", "overlap_row")
     ]
 )
 
@@ -121,7 +122,7 @@ def cover(parent: cython.pointer[Open], start: int64_t, end: int64_t) -> int64_t
 @cython.exceptval(check=False)
 def push(zone: cython.pointer[Open], id: int64_t, start: int64_t, end: int64_t) -> cython.void:
     zone.id, zone.start, zone.end = id, start, end
-    zone.run_start, zone.run_end, zone.covered, zone.carried_row, zone.overlap_row = EARLIEST, EARLIEST, 0, -1, -1
+    zone.run_start, zone.run_end, zone.covered, zone.cover_row, zone.overlap_row = EARLIEST, EARLIEST, 0, -1, -1
 
 
 @cython.final
@@ -251,7 +252,7 @@ class Indexer:
         row: int64_t
         with cython.nogil:
             for row in range(self.height):
-                self.open_at(row).carried_row = -1
+                self.open_at(row).cover_row = -1
             for row in range(size):
                 label: int32_t = labels[row]
                 depth: int32_t = depths[row]
@@ -273,7 +274,7 @@ class Indexer:
                 if depth:
                     parent: cython.pointer[Open] = self.open_at(depth - 1)
                     parent_path = parent.path
-                    if parent.id < self.next_id and parent.carried_row < 0:
+                    if parent.id < self.next_id and parent.cover_row < 0:
                         carried[carried_count] = Carried(
                             id=parent.id,
                             depth=depth - 1,
@@ -283,12 +284,12 @@ class Indexer:
                             run_end=parent.run_end,
                             covered=0,
                         )
-                        parent.carried_row = carried_count
+                        parent.cover_row = carried_count
                         carried_count += 1
                     covered: int64_t = cover(parent, start, start + duration)
                     parent.covered += covered
-                    if parent.carried_row >= 0:
-                        carried[parent.carried_row].covered += covered
+                    if parent.cover_row >= 0:
+                        carried[parent.cover_row].covered += covered
 
                 id: int32_t = self.intern(parent_path, label, depth, ending)
                 path: cython.pointer[Path] = self.path(id)
@@ -361,7 +362,7 @@ def derive(
     """
     size: int64_t = paths.shape[0]
     parents: int64_t[::1] = np.empty(size, np.int64)
-    # The carried zones follow the group's own. Here a zone's `carried_row` is its place in this array.
+    # The carried zones follow the group's own.
     covered: int64_t[::1] = np.zeros(size + carried.shape[0], np.int64)
     stack: Open[::1] = np.zeros(levels, OPEN_ZONE)
     zone: cython.pointer[Open]
@@ -371,7 +372,7 @@ def derive(
             earlier: Carried = carried[row]
             zone = cython.address(stack[earlier.depth])
             push(zone, earlier.id, max(earlier.start, since), min(earlier.end, until))
-            zone.run_start, zone.run_end, zone.carried_row = earlier.run_start, earlier.run_end, size + row
+            zone.run_start, zone.run_end, zone.cover_row = earlier.run_start, earlier.run_end, size + row
         for row in range(first):
             if path_holds[paths[row]]:
                 stack[path_depths[paths[row]]].id = first_id + row
@@ -389,9 +390,9 @@ def derive(
             if depth:
                 zone = cython.address(stack[depth - 1])
                 parents[row] = zone.id
-                covered[zone.carried_row] += cover(zone, start, end)
+                covered[zone.cover_row] += cover(zone, start, end)
             if holds:
                 zone = cython.address(stack[depth])
                 push(zone, first_id + row, start, end)
-                zone.carried_row = row
+                zone.cover_row = row
     return Walked(parents.base, covered.base[:size], covered.base[size:])

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import zonestore
 from zonestore.formats.chrome import reader
+from zonestore.formats.chrome._rows import EventTables
+from zonestore.formats.chrome._scanner import Scanner
 from zonestore.ingest import limits
 from zonestore.model.times import LOST, OPEN
 
@@ -229,3 +231,21 @@ def test_a_decimal_comma_is_read_wherever_a_piece_ends(tmp_path, monkeypatch, du
         monkeypatch.setattr(reader, "PIECE_BYTES", piece_bytes)
         with zonestore.open(path) as trace:
             assert trace.search()["duration_ns"].to_list() == [2500]
+
+
+def test_an_unescaped_name_is_read_wherever_a_piece_ends():
+    event = b'{"name": "f("x")", "cat": "API", "ph": "X", "pid": "1", "tid": "2", "ts": "1.0", "dur": "2.0"}'
+    for cut in range(1, len(event)):
+        scanner = Scanner(EventTables(whole_is_ns=True, bound=False), unescaped_names=True)
+        for piece in (b"[" + event[:cut], event[cut:] + b"]", b""):
+            scanner.feed(piece)
+        assert scanner.rows.take().labels.texts[:1].to_pylist() == [b'f("x")']
+
+
+def test_async_zones_that_start_together_keep_the_order_of_the_file(read):
+    events = [
+        {"ph": phase, "name": name, "cat": "c", "id": id, "ts": ts}
+        for id, outer in enumerate("ABCDE")
+        for phase, name, ts in (("b", outer, 0), ("b", outer.lower(), 1), ("e", outer.lower(), 2), ("e", outer, 9))
+    ]
+    assert "".join(names(read(events))) == "AaBbCcDdEe"

@@ -206,8 +206,9 @@ class Event:
                 if end[0] == ord('"') and (memcmp(end, b'","', 3) == 0 or end[1] == ord("}")):
                     break
                 end += 1
-            if end >= self.lexer.end:
-                return self.lexer.fail(end)
+            left: int64_t = self.lexer.end - end
+            if left < 8 and memcmp(end, b'", "cat"', left) == 0:
+                return self.lexer.fail(self.lexer.end)
             if memcmp(end, b'", "cat"', 8) == 0:
                 memcpy(self.lexer.out, at + 1, end - at - 1)
                 self.lexer.out += end - at - 1

@@ -4,13 +4,9 @@
 import cython
 import numpy as np
 import pyarrow as pa
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.zonestore.native._buffers import Buffer
-
-INTEGER_BYTES = cython.declare(cython.int, 20)
-PAIR_TEXT = cython.declare(bytes, "".join(f"{pair:02}" for pair in range(100)).encode())
-PAIRS = cython.declare(cython.p_char, PAIR_TEXT)
+from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, Buffer, write_decimal
 
 Cells = cython.struct(
     integers=cython.pointer[cython.const[int64_t]],
@@ -42,7 +38,7 @@ class LineJoiner:
         """`valid` has a byte for each value, or is empty if no value is null."""
         if values.shape[0] != self.count or valid.shape[0] not in (0, self.count):
             raise IndexError("a column has a wrong length")
-        column: cython.pointer[Cells] = self.add(self.count * INTEGER_BYTES)
+        column: cython.pointer[Cells] = self.add(self.count * DECIMAL_BYTES)
         column.integers = cython.address(values[0])
         if valid.shape[0]:
             column.valid = cython.address(valid[0])
@@ -81,7 +77,7 @@ class LineJoiner:
                         memcpy(out, column.text + start, size)
                         out += size
                     elif column.integers != cython.NULL and (column.valid == cython.NULL or column.valid[row] != 0):
-                        out = write_integer(out, column.integers[row])
+                        out = write_decimal(out, column.integers[row])
                     column += 1
                     out[0] = ord(",") if column < end else ord("\n")
                     out += 1
@@ -95,27 +91,3 @@ class LineJoiner:
             integers=cython.NULL, valid=cython.NULL, codes=cython.NULL, offsets=cython.NULL, text=cython.NULL
         )
         return column
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def write_integer(out: cython.pointer[uint8_t], value: int64_t) -> cython.pointer[uint8_t]:
-    """Returns the end of the number. It always overwrites `INTEGER_BYTES` bytes, even for a short number."""
-    digits = cython.declare(uint8_t[48])
-    first: cython.int = 24
-    rest: uint64_t = value
-    if value < 0:
-        rest = 0 - rest
-    while rest >= 100:
-        first -= 2
-        memcpy(cython.address(digits[first]), PAIRS + 2 * (rest % 100), 2)
-        rest //= 100
-    memcpy(cython.address(digits[first - 2]), PAIRS + 2 * rest, 2)
-    first -= 1 + (rest >= 10)
-    if value < 0:
-        first -= 1
-        digits[first] = ord("-")
-    memcpy(out, cython.address(digits[first]), 20)
-    return out + 24 - first

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 _SEPARATORS = ",;\t|"
-_JSON = re.compile(r'\s*(?:\{|\[\s*(?:[\[{"]|$))')
+_JSON = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[{"]|$))')
 _LINES_SEARCHED = 20
 _BYTES_SEARCHED = 1 << 16
 

@@ -51,7 +51,8 @@ def integers(texts: pa.Array, where: str) -> pa.Array:
         return texts.cast(pa.int64())
     except pa.ArrowInvalid:
         # Between whole numbers' digits, both a point and a comma can only group them.
-        texts = plain_numbers(pc.utf8_normalize(texts, "NFKC"), decimal_comma=True, whole=True)
+        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), r"^\s*0+([1-9])", r"\1")
+        texts = plain_numbers(texts, decimal_comma=True, whole=True)
     if (scientific := pc.match_substring_regex(texts, _SCIENTIFIC).fill_null(False)).true_count:
         texts = pc.replace_with_mask(texts, scientific, _without_exponent(texts.filter(scientific), where))
     texts = pc.replace_substring_regex(texts, r"\.0*$", "")

@@ -1,7 +1,6 @@
 """Writes columns as CSV. Fields that many rows share are escaped once, and copied into each row.
 
-This is our own code because an export must be five times as fast as `tracy-csvexport -g`, which it is not with polars
-(a third more CPU time) or with pyarrow (two thirds more, and it quotes every text).
+This is our own code for speed: see the exports in `docs/performance.md`.
 """
 
 import json

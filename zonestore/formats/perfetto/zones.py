@@ -14,12 +14,11 @@ from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.records import RowKind, Work
 from zonestore.ingest import Ingest
 from zonestore.model.times import LOST
+from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.runtime.spill import Spill, Spilled
 
 _MEMORY_BYTES = 16 << 20
-# Spreads pids over the hashes of async keys.
-_PID_STEP = 0x2545F4914F6CDD1D
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Zones:
         known = _Known(
             places,
             in_order=~self._disordered(clocks, places.stacks, facts)[places.stacks],
-            local_keys=np.where(facts["work"] == Work.LOCAL_ASYNC, (places.pids + 2) * _PID_STEP, 0),
+            local_keys=np.where(facts["work"] == Work.LOCAL_ASYNC, hash_rows(places.pids), 0),
             unpaired=np.sort(self._slices.unpaired.copy(np.int64)),
             label_names=label_names,
             first_label=first_label,

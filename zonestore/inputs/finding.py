@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeGuard, cast
+from typing import Protocol, TypeGuard, cast
 
 from zonestore.inputs.files import (
     FAULTS_OF_A_FILE,
@@ -22,9 +22,6 @@ from zonestore.inputs.files import (
 from zonestore.model.errors import InputError
 from zonestore.runtime.notes import note
 from zonestore.runtime.scratch import ScratchFile, scratch_folder
-
-if TYPE_CHECKING:
-    pass
 
 
 class Table(Protocol):

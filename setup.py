@@ -22,7 +22,7 @@ DIRECTIVES = {
 if sanitizers := os.environ.get("ZONESTORE_SANITIZE"):
     FLAGS = ["-O1", "-g1", "-fwrapv", "-DZONESTORE_SANITIZE", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
 else:
-    FLAGS = [] if os.name == "nt" else ["-O2", "-g0", "-fwrapv"]
+    FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fwrapv"]
 
 extensions = [
     Extension(

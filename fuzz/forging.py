@@ -58,7 +58,7 @@ class Contents:
         for position, column in enumerate(("offset", "length", "crc32")):
             if column in (table := side["groups"]).column_names:
                 values = [extent[position] for extent in extents] + [0] * len(table)
-                field = tables.GROUPS.field(column).remove_metadata()
+                field = tables.GROUPS.schema.field(column)
                 at = table.column_names.index(column)
                 side["groups"] = table.set_column(at, field, pa.array(values[: len(table)], field.type))
         places = {

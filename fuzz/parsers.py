@@ -46,9 +46,10 @@ from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.native._json import are_objects
 from zonestore.native._protobuf import fields
+from zonestore.native.arrays import Runs
 from zonestore.native.ipc import inflated_bytes
 from zonestore.runtime.pool import submit
-from zonestore.store import _tree
+from zonestore.store import _indexer, _tree
 from zonestore.store.args import pack_args, unpack_args
 from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, read_tail
 
@@ -83,24 +84,24 @@ def _require_objects(texts: pa.Array) -> None:
 
 
 def _chrome(options: int, data: bytes) -> None:
-    def scanned(pieces: list[bytes]) -> tuple[list[bytes], Any, list[object]]:
-        tables = chrome_rows.EventTables(whole_is_ns=options & 1, bound=options & 2)
-        scanner = chrome_scanner.Scanner(tables, unescaped_names=options & 1)
-        for piece in (*pieces, b""):
-            scanner.feed(piece)
-        headers, batch = scanner.take_headers(), tables.take() if tables.events and zlib.crc32(data) % 4 == 0 else None
-        found = (
-            [(batch.zones.rows.tobytes(), batch.zones.texts, batch.edges.texts, batch.labels.texts)] if batch else []
-        )
-        return headers, batch, [tables.events, headers, [count for _, count, *_ in scanner.problems()], *found]
+    def new(type: Any) -> Any:
+        return type(chrome_rows.EventTables(whole_is_ns=options & 1, bound=options & 2), unescaped_names=options & 1)
 
-    headers, batch, whole = scanned([data])
-    assert whole == scanned(_halves(options, data))[2]
-    for header in headers:
-        _require_objects(pa.array([b"{%b}" % header]))
-    if batch:
-        _require_objects(batch.zones.texts)
-        _require_objects(batch.edges.texts)
+    def scanned(pieces: list[bytes], *, scouted: bool) -> tuple[list[bytes], list[Any], list[object]]:
+        scanner, scout, found = new(chrome_scanner.Scanner), new(chrome_scanner.Scout), []
+        for piece in (*pieces, b""):
+            scout.read_from(io.BytesIO(piece), len(piece))
+            if scouted:
+                scout.scan()
+            found += filter(None, [scanner.follow(scout)])
+        texts = [text for some in found for text in some.batch.zones.texts.to_pylist()]
+        times = [time for some in found for time in some.batch.zones.rows["time_ns"].tolist()]
+        problems = [(count, offset) for _, count, _, offset in scanner.problems()]
+        return scanner.take_headers(), texts, [sum(some.events for some in found), times, problems]
+
+    headers, texts, _ = whole = scanned([data], scouted=False)
+    assert whole == scanned(_halves(options, data), scouted=True)
+    _require_objects(pa.array([*(b"{%b}" % header for header in headers), *texts], pa.binary()))
 
 
 def _json_objects(_: int, data: bytes) -> None:
@@ -152,7 +153,7 @@ _SHAPES = [shape for shape in vars(_NEWEST).values() if isinstance(shape, tuple)
 
 def _tracy(options: int, data: bytes) -> None:
     """A timeline of a thread or of a GPU, the list of strings, or a section that is passed over."""
-    body = Body(_halves(options, data), len(data), len(data))
+    body = Body([_halves(options, data)], len(data), len(data))
     with suppress(EOFError, InputError):
         if options & 3 == 0:
             body.strings(body.count(16), 1 << 20)
@@ -224,7 +225,7 @@ def _rocm_csv(_: int, data: bytes) -> None:
 def _tracy_blocks(_: int, data: bytes) -> None:
     def read() -> None:
         with suppress(EOFError, InputError), Blocks(io.BytesIO(data), _InMemory(data)) as blocks:
-            assert sum(map(len, blocks)) <= blocks.most_bytes
+            assert sum(len(block) for some in blocks for block in some) <= blocks.most_bytes
 
     # Few streams, and as one task, within which all others run at once.
     data = data[:5] + bytes(byte % 4 for byte in data[5:6]) + data[6:] if data.startswith(layout.MAGIC) else data
@@ -302,17 +303,30 @@ _FLAGS = np.array([0, 1, 0, 0], np.uint8)
 def _call_tree(options: int, data: bytes) -> None:
     """Two row groups are indexed, and walked again with an index that may be wrong."""
     zones = np.frombuffer(data, _ZONE, len(data) // _ZONE.itemsize)
-    indexer, no_launchers = _tree.Indexer(), np.zeros(0, np.int64)
-    for group in zones[: len(zones) // 2], zones[len(zones) // 2 :]:
+    indexer = _indexer.Indexer()
+    for group in filter(len, (zones[: len(zones) // 2], zones[len(zones) // 2 :])):
         lanes, labels, depths = (group[name].astype(np.int32) for name in ("lane", "label", "depth"))
         starts, durations = group["start"].astype(np.int64), np.maximum(group["duration"], -3, dtype=np.int64)
         try:
-            index = indexer.index(lanes, labels, depths, starts, durations, no_launchers, _FLAGS, _FLAGS)
-        except _tree.TreeError:
+            index = indexer.index(*Runs.of(lanes), labels, depths, starts, durations, _FLAGS, _FLAGS)
+        except _indexer.TreeError:
             return
         with suppress(IndexError):
             holds = np.ones(len(depths), np.int8)
-            _tree.derive(0, index.paths, starts, durations, depths, holds, options, index.carried, 0, 99, 0, len(group))
+            _tree.derive(
+                0,
+                index.present["path_id"][index.slots],
+                starts,
+                durations,
+                depths,
+                holds,
+                options,
+                index.carried,
+                0,
+                99,
+                0,
+                len(group),
+            )
     indexer.finish()
 
 

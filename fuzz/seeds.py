@@ -59,7 +59,7 @@ def rocm_json_seeds() -> list[bytes]:
 
 def _tracy_body(path: Path) -> bytes:
     with path.open("rb") as file, container.Blocks(file, Source(path)) as blocks:
-        return b"".join(blocks)
+        return b"".join(block for some in blocks for block in some)
 
 
 def tracy_seeds() -> list[bytes]:

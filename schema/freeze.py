@@ -70,7 +70,7 @@ if __name__ == "__main__":
     # Row groups of a few zones, so that parents lie in earlier groups.
     limits.DEFAULT = limits.Budget(group_rows=3)
     path = Path(__file__).parent / f"v{FORMAT_VERSION}" / "frozen.zones"
-    with path.open("xb") as file, Ingest(file, "frozen", "writer") as ingest:
+    with path.open("x+b") as file, Ingest(file, "frozen", "writer") as ingest:
         add_training(ingest)
         add_log(ingest)
         ingest.report.warn(Problem.END_WITHOUT_BEGIN, 2, example="step", position="at 5 ns")

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from zonestore.model.layers import LAYERS
 from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
 from zonestore.store.tables import SIDE_TABLES, ZONES
 from zonestore.store.versions import FORMAT_VERSION
@@ -10,8 +11,12 @@ from zonestore.store.versions import FORMAT_VERSION
 SECTIONS = {
     "model": ("The model: what a reader gives its user", {"ZoneEvent": ZONE_EVENT}),
     "extensions": ("Built-in extensions", EXTENSIONS),
+    "layers": (
+        "The columns of each further layer",
+        {name: own.extensions for name, own in LAYERS.items() if own.extensions},
+    ),
     "parquet": ("Parquet columns", {"zones": ZONES}),
-    "side_tables": ("Side tables", SIDE_TABLES),
+    "side_tables": ("Side tables", {name: table.documented for name, table in SIDE_TABLES.items()}),
 }
 
 

@@ -14,7 +14,7 @@ from zonestore.ingest import Ingest, Nesting, limits
 from zonestore.model.times import LOST, OPEN
 
 # Row groups of a few zones, and everything spilled, so that small traces cross every boundary.
-TINY = limits.Budget(group_rows=3, sort_bytes=200, block_rows=2, link_bytes=0)
+TINY = limits.Budget(group_rows=3, sort_bytes=200, link_bytes=0)
 budgets = st.sampled_from([TINY, limits.DEFAULT])
 
 
@@ -154,7 +154,7 @@ def importing(path, budget=limits.DEFAULT):
     """An `Ingest` that writes to a path when the block ends."""
     with (
         mock.patch.object(limits, "DEFAULT", budget),
-        path.open("wb") as file,
+        path.open("w+b") as file,
         Ingest(file, path.name, "test") as ingest,
     ):
         yield ingest

@@ -19,8 +19,7 @@ def read(path):
     tables = {}
     for name, (offset, size, checksum) in directory["tables"].items():
         assert zlib.crc32(data[offset : offset + size]) == checksum
-        stream = pa.CompressedInputStream(pa.BufferReader(data[offset : offset + size]), "zstd")
-        tables[name] = pa.ipc.open_stream(stream).read_all().to_pylist()
+        tables[name] = side_table(data[offset : offset + size])
     parquet = pq.ParquetFile(pa.BufferReader(data))
     rows = [row for group in range(parquet.num_row_groups) for row in with_args(parquet.read_row_group(group))]
     return {
@@ -30,6 +29,16 @@ def read(path):
         "zones": zones(rows, tables),
         **{name: tables[name] for name in ("contexts", "tracks", "frames", "flows", "warnings", "skipped", "kinds")},
     }
+
+
+def side_table(data):
+    if data.startswith(b"PAR1"):
+        return pq.read_table(pa.BufferReader(data)).to_pylist()
+    return (
+        pa.ipc.open_stream(pa.CompressedInputStream(pa.BufferReader(data), "zstd")).read_all().to_pylist()
+        if data
+        else []
+    )
 
 
 def with_args(group):

@@ -12,11 +12,12 @@ from building import Zone, build, importing
 from perfetto_traces import field, slices, varint
 
 import zonestore
+from fuzz.forging import Contents
 from zonestore.formats import source
 from zonestore.formats.tracy import reader as tracy_reader
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.layout import CONTINUOUS_FRAME
-from zonestore.store import reader as store_reader
+from zonestore.store import file as stored_file
 from zonestore.store import tables
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -144,7 +145,7 @@ LOWERED = {
 def test_tracy_lists_end_at_their_limit():
     """The list is announced and never comes, so within the limit the file is only cut short."""
     for frames, words in ((GIB // 12, "cut short"), (GIB // 12 + 1, "larger than 1 GiB")):
-        body = Body([struct.pack("<Q", frames)], 2 * GIB, 2 * GIB)
+        body = Body([[struct.pack("<Q", frames)]], 2 * GIB, 2 * GIB)
         with pytest.raises((EOFError, zonestore.InputError)) as refusal:
             body.array(CONTINUOUS_FRAME)
         assert words in (str(refusal.value) or "cut short")
@@ -191,14 +192,21 @@ def test_the_recordings_of_a_file(cli, tmp_path, recordings, status):
     assert said(cli, tmp_path / "t.zones")[0] == status
 
 
-@pytest.mark.parametrize(
-    ("module", "name", "needed"), [(tables, "MOST_GROUP_ROWS", 5), (store_reader, "_MOST_MESSAGES", 2)]
-)
-def test_the_rows_of_a_group_and_the_batches_of_a_table(cli, tmp_path, monkeypatch, module, name, needed):
-    build(tmp_path / "t.zones", [Zone("a", start, 1) for start in range(5)]).close()
-    for limit, status in ((needed, 0), (needed - 1, 2)):
-        monkeypatch.setattr(module, name, limit)
+def test_the_batches_of_a_table(cli, tmp_path, monkeypatch):
+    build(tmp_path / "t.zones", [Zone("a", 0, 1)]).close()
+    for limit, status in ((2, 0), (1, 2)):
+        monkeypatch.setattr(stored_file, "_MOST_MESSAGES", limit)
         assert said(cli, tmp_path / "t.zones")[0] == status
+
+
+@pytest.mark.parametrize("zones", [tables.MOST_GROUP_ROWS, tables.MOST_GROUP_ROWS + 1])
+def test_the_rows_of_a_group(cli, tmp_path, zones):
+    build(tmp_path / "t.zones", [Zone("a", 0, 1)]).close()
+    forged = (
+        Contents.of(tmp_path / "t.zones").with_cell("groups", "zones", 0, zones).with_cell("totals", "count", 0, zones)
+    )
+    (tmp_path / "t.zones").write_bytes(forged.sealed())
+    assert cli("stats", tmp_path / "t.zones").status == (0 if zones == tables.MOST_GROUP_ROWS else 2)
 
 
 @pytest.mark.parametrize(("name_bytes", "status"), [(90_000, 0), (100_000, 2)])

@@ -38,11 +38,16 @@ ANNOTATIONS = ["corr_id", "stream_id", "node_id", "grid_size", "workgroup_size",
 FIRST_NS, TIME_BYTES = 1 << 43, 7
 FIRST_CORRELATION, CORRELATION_BYTES = 1 << 21, 4
 PROCESS_UUID, FIRST_THREAD_UUID, FIRST_STREAM_UUID = (0x5DEECE66D1234567 + 100 * number for number in range(3))
+# The id itself, a category, and the packet's flags and sequence.
+_BYTES_AFTER_NAME = 7
 GPU_SEQUENCE = len(THREADS) + 1
 
 
-def generate(path: Path, zones: int, seed: int = 0) -> int:
-    """Writes about this many zones, and returns their number."""
+def generate(path: Path, zones: int, seed: int = 0, *, callees: int = 1) -> int:
+    """Writes about this many zones, and returns their number.
+
+    Each call goes to one of this many `callees`. With more than one, the deep call paths seldom repeat.
+    """
     rng = np.random.default_rng(seed)
     steps = max(round(zones / STEP_ZONES), 1)
     typical_ns = np.minimum(rng.lognormal(np.log(2500), 1.2, len(NAMES)), 40_000)
@@ -52,7 +57,7 @@ def generate(path: Path, zones: int, seed: int = 0) -> int:
     with Path(path).open("wb") as file:
         file.write(_preamble())
         for variant in rng.integers(VARIANTS, size=steps):
-            packets, now_ns = variants[variant].encode(rng, now_ns, correlation)
+            packets, now_ns = variants[variant].encode(rng, now_ns, correlation, callees)
             correlation += STEP_ZONES // 10
             file.write(packets)
     return steps * STEP_ZONES
@@ -118,6 +123,8 @@ class _Template:
     times: list[int] = field(default_factory=list)
     flows: list[int] = field(default_factory=list)
     correlations: list[int] = field(default_factory=list)
+    # Of each function's id, which takes one byte.
+    names: list[int] = field(default_factory=list)
 
     def add(self, sequence: int, *fields: bytes, flow_field: int = 0) -> None:
         tail = _number(13, 2) + _number(10, sequence)
@@ -148,6 +155,7 @@ class _Step:
                 else:
                     size = _annotation("bytes", 4096 * int(rng.integers(1, 999))) * (name % 5 == 0)
                     template.add(sequence, _number(9, 1), _number(10, name + 1), _number(3, 1), size)
+                    template.names.append(len(template.data) - len(size) - _BYTES_AFTER_NAME)
                 gaps_ns.append(typical_ns[name] / (8 if is_begin else 2))
 
         self._launches = np.array(launch_events)
@@ -163,11 +171,14 @@ class _Step:
         self._streams = [np.flatnonzero(streams == stream) for stream in range(STREAMS)]
         self._usual_ns = np.append(gaps_ns, typical_ns[kernels])
         self._data = np.frombuffer(template.data, np.uint8)
+        self._names, self._usual_names = np.array(template.names), self._data[template.names]
         self._times = np.add.outer(template.times, np.arange(TIME_BYTES))
         self._flows = np.add.outer(template.flows, np.arange(8))
         self._correlations = np.add.outer(template.correlations, np.arange(CORRELATION_BYTES))
 
-    def encode(self, rng: np.random.Generator, start_ns: int, first_correlation: int) -> tuple[bytes, int]:
+    def encode(
+        self, rng: np.random.Generator, start_ns: int, first_correlation: int, callees: int
+    ) -> tuple[bytes, int]:
         """The packets, and when the next step starts."""
         noisy = (self._usual_ns * np.exp(0.25 * rng.standard_normal(len(self._usual_ns))) + 1).astype(np.int64)
         gaps, durations = np.split(noisy, [-len(self._launches)])
@@ -182,6 +193,10 @@ class _Step:
         self._data[self._times] = _padded(times, TIME_BYTES)
         self._data[self._correlations] = _padded(ids, CORRELATION_BYTES)
         self._data[self._flows] = ids.astype("<u8").view(np.uint8).reshape(-1, 8)
+        if callees > 1:
+            self._data[self._names] = (self._usual_names + rng.integers(callees, size=len(self._names))) % len(
+                FUNCTIONS
+            ) + 1
         return self._data.tobytes(), int(times.max() + rng.exponential(2e5)) + 1
 
 

@@ -10,7 +10,7 @@ with path.open("rb") as file:
         from zonestore.formats.tracy.container import Blocks
 
         with Blocks(file, SimpleNamespace()) as blocks:
-            print(sum(map(len, blocks)))
+            print(sum(len(block) for some in blocks for block in some))
     else:
         buffer = bytearray(1 << 20)
         print(sum(iter(lambda: file.readinto(buffer), 0)))

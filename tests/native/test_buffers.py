@@ -6,21 +6,22 @@ import pyarrow as pa
 import pytest
 
 from zonestore.native._buffers import Buffer, TextView
-from zonestore.store import _tree
+from zonestore.native.arrays import Runs
+from zonestore.store._indexer import Indexer
 
 
 def test_the_paths_of_an_indexer_outlive_it_and_its_further_work():
     def index(indexer, labels):
         zeros, times = np.zeros(len(labels), np.int32), np.arange(len(labels))
         flags = np.zeros(labels.max() + 1, np.uint8)
-        indexer.index(zeros, labels, zeros, times, times + 1, times[:0], flags, flags)
+        indexer.index(*Runs.of(zeros), labels, zeros, times, times + 1, flags, flags)
 
-    indexer = _tree.Indexer()
+    indexer = Indexer()
     index(indexer, np.array([4, 7, 4], np.int32))
     paths, _ = indexer.finish()
     index(indexer, np.arange(100_000, dtype=np.int32))
     del indexer
-    assert paths[["label_id", "count", "total_ns"]].tolist() == [(4, 2, 4), (7, 1, 2)]
+    assert [paths[name].tolist() for name in ("label_id", "count", "total_ns")] == [[4, 7], [2, 1], [4, 2]]
 
 
 def test_a_copy_cannot_start_outside_its_buffer():

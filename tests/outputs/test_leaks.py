@@ -36,7 +36,7 @@ def unpacked(path):
             data += b"".join(bytes(b) for column in table.columns for c in column.chunks for b in c.buffers() if b)
         case ".tracy":
             with path.open("rb") as file, Blocks(file, Source(path)) as blocks:
-                data = b"".join(blocks)
+                data = b"".join(block for some in blocks for block in some)
         case ".html":
             data += gzip.decompress(base64.b64decode(re.search(rb'application/gzip">([^<]*)', data)[1]))
     return data.decode(errors="replace")

@@ -5,11 +5,16 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zonestore.runtime.sort import Order, Sizes, SortBlock, Sorter, merged
+from zonestore.runtime import merge
+from zonestore.runtime.merge import Block, merged
+from zonestore.runtime.order import Order
+from zonestore.runtime.sort import Sizes, Sorter
 
 SCHEMA = pa.schema(dict.fromkeys(("key", "then", "number"), pa.int64()))
 ORDER = Order(*SCHEMA.names)
-SIZES = st.builds(Sizes, st.sampled_from([0, 100, 1 << 20]), st.integers(1, 4), st.integers(1, 9))
+BYTES = st.sampled_from([1, 100, 1 << 20])
+MERGE_SIZES = st.builds(merge.Sizes, BYTES, st.integers(1, 4), st.integers(1, 9))
+SIZES = st.builds(Sizes, BYTES, st.integers(1, 9), BYTES, st.sampled_from([2, 128]))
 PAIRS = st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2)), max_size=12), max_size=8)
 
 
@@ -25,13 +30,12 @@ def rows_of(tables):
     return [tuple(row.values()) for table in tables for row in table.to_pylist()]
 
 
-@given(PAIRS, SIZES, st.integers(0, 2))
+@given(PAIRS, MERGE_SIZES, st.integers(0, 2))
 def test_blocks_merge_into_the_order_of_all_their_rows(pairs, sizes, slack):
     tables = numbered(pairs)
     floors = [min(rows, default=(0, 0)) for rows in tables]
     blocks = [
-        SortBlock((floor[0] - slack, floor[1]), table_of(rows).slice)
-        for floor, rows in zip(floors, tables, strict=True)
+        Block((floor[0] - slack, floor[1]), table_of(rows).slice) for floor, rows in zip(floors, tables, strict=True)
     ]
     assert rows_of(merged(blocks, ORDER, sizes)) == sorted(row for rows in tables for row in rows)
 
@@ -55,6 +59,21 @@ def test_a_merge_of_blocks_that_all_overlap_holds_few_of_them():
         most = max(most, pa.total_allocated_bytes() - before)
         return table_of((row, number, 0) for row in range(rows))
 
-    blocks = [SortBlock((0, number), lambda number=number: load(number)) for number in range(100)]
-    assert sum(map(len, merged(blocks, ORDER, Sizes(run_bytes=48 * rows)))) == 100 * rows
+    blocks = [Block((0, number), lambda number=number: load(number)) for number in range(100)]
+    assert sum(map(len, merged(blocks, ORDER, merge.Sizes(held_bytes=48 * rows)))) == 100 * rows
     assert most < 30 * 24 * rows
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.none() | st.text(max_size=3)), max_size=9), max_size=6), SIZES)
+def test_texts_go_with_their_rows_and_are_null_where_a_table_lacks_them(batches, sizes):
+    schema, expected = SCHEMA.append(pa.field("text", pa.large_string())), []
+    with closing(Sorter(ORDER, sizes)) as sorter:
+        for batch in batches:
+            rows = [
+                {"key": 0, "then": then, "number": len(expected) + at, "text": text}
+                for at, (then, text) in enumerate(batch)
+            ]
+            expected += rows
+            sorter.add(pa.Table.from_pylist(rows, schema if any(row["text"] is not None for row in rows) else SCHEMA))
+        found = [{"text": None} | row for table in sorter.sorted() for row in table.to_pylist()]
+    assert found == sorted(expected, key=lambda row: row["then"])

@@ -48,12 +48,14 @@ def test_a_newer_version_is_refused_by_naming_both(tmp_path, monkeypatch):
 
 def test_an_older_file_passes_through_each_upgrade_in_turn(tmp_path, monkeypatch):
     def renaming(suffix):
-        def step(name, table):
-            if name != "labels":
-                return table
-            return table.set_column(0, "name", pa.array([f"{old}{suffix}" for old in table["name"]], pa.large_string()))
+        class Step(versions.Upgrade):
+            def table(self, layer, name):
+                table = self.older.table(layer, name)
+                if name != "labels":
+                    return table
+                return table.set_column(0, "name", pa.array([f"{old}{suffix}" for old in table["name"]], table[0].type))
 
-        return step
+        return Step
 
     build(tmp_path / "t.zones", ZONES).close()
     written = versions.FORMAT_VERSION
@@ -78,7 +80,7 @@ def test_queries_read_only_the_row_groups_that_the_indexes_allow(tmp_path, monke
             assert query().height
             return len(read)
 
-        assert groups_read(trace.search) == 20
+        assert groups_read(trace.search) == len(store.table("groups")) > 15
         assert groups_read(trace.stats) == groups_read(lambda: trace.flame(under="main")) == 0
         assert groups_read(lambda: trace.search(name="rare")) == 1
         assert groups_read(lambda: trace.stats(since=3000, until=3010)) == 2

@@ -1,18 +1,14 @@
 """An input file as readers see it: decompressed, whatever it is called."""
 
-import gzip
 import io
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import zstandard
-
-from zonestore.formats import zstd
+from zonestore.formats import unpacking
 from zonestore.model.errors import InputError
 from zonestore.runtime.scratch import ScratchFile, scratch_folder
 
@@ -23,7 +19,9 @@ MAGIC_BYTES = 4
 ANY_FILE_MAY_UNPACK_TO = 1 << 30
 MOST_EXPANSION = 2000
 SQLITE_MAGIC = b"SQLite format 3\0"
-_CODECS = {b"\x1f\x8b": gzip.open, **dict.fromkeys(zstd.MAGICS, zstd.ZstdReader)}
+_CODECS = {unpacking.GZIP_MAGIC: unpacking.inflated_chunks} | dict.fromkeys(
+    unpacking.ZSTD_MAGICS, unpacking.zstd_chunks
+)
 
 
 class Source:
@@ -75,9 +73,7 @@ class Source:
     def open(self) -> Iterator[io.BufferedReader]:
         """The content from its start. A cut in the compression reads as the end of the file."""
         with self._open_stored() as file:
-            yield io.BufferedReader(
-                _CheckedStream(self, file, self._codec(file).readinto1 if self._codec else file.readinto)
-            )
+            yield io.BufferedReader(_CheckedStream(self, file, self._codec(file) if self._codec else None))
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:
@@ -110,23 +106,26 @@ class Source:
 class _CheckedStream(io.RawIOBase):
     """Reads a source's content, and meanwhile keeps its progress, its limit on unpacking and its `cut_short`."""
 
-    def __init__(self, source: Source, file: IO[bytes], readinto: Any) -> None:
+    def __init__(self, source: Source, file: Any, chunks: Iterator[bytes] | None) -> None:
         self._source = source
         self._file = file
-        self._readinto = readinto
+        self._chunks = chunks and filter(None, chunks)
+        self._chunk = io.BytesIO()
         self._unpacked = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
-            size = self._readinto(buffer)
-        except EOFError:
-            self._source.cut_short = True
-            return 0
-        except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-            raise InputError(f"the compressed data is damaged: {error}") from error
+        size = self._chunk.readinto(buffer) if self._chunks else self._file.readinto(buffer)
+        if self._chunks and not size:
+            try:
+                self._chunk = io.BytesIO(next(self._chunks, b""))
+            except EOFError:
+                self._source.cut_short = True
+            except unpacking.ERRORS as error:
+                raise InputError(f"the compressed data is damaged: {error}") from error
+            size = self._chunk.readinto(buffer)
         self._unpacked += size
         self._source.check_unpacked(self._unpacked)
         self._source.progress = self._file.tell() / max(self._source.size, 1)

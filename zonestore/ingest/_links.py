@@ -1,11 +1,9 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
 """The two searches that find a launcher: by a shared key, and by time."""
 
-from typing import Any
-
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int64_t
 
 from zonestore.model import times
 
@@ -50,43 +48,32 @@ def best_offers(
 
 
 def innermost(
-    starts: cython.const[int64_t][::1], durations: cython.const[int64_t][::1], at: cython.const[int64_t][::1]
-) -> Any:
-    """For each of the sorted times `at`, the last row to start of those that cover it, or -1."""
-    array = np.empty(at.shape[0], np.int64)
-    found: int64_t[::1] = array
-    stack: int64_t[::1] = np.empty(starts.shape[0] + 1, np.int64)
+    starts: cython.const[int64_t][::1],
+    durations: cython.const[int64_t][::1],
+    first_id: int64_t,
+    at: cython.const[int64_t][::1],
+    ids: int64_t[::1],
+    exactly: cython.bint,
+) -> None:
+    """For each of the sorted times `at` whose id is still -1: the last zone to start of those that cover it.
+
+    With `exactly`, that zone must also start then.
+    """
+    stack: int64_t[::1] = np.empty(starts.shape[0], np.int64)
     height: int64_t = 0
     row: int64_t = 0
     query: int64_t
     with cython.nogil:
-        stack[0] = -1
         for query in range(at.shape[0]):
             time: int64_t = at[query]
             while row < starts.shape[0] and starts[row] <= time:
-                if durations[row] == OPEN or starts[row] + durations[row] >= time:
-                    height += 1
-                    stack[height] = row
+                stack[height] = row
+                height += (durations[row] == OPEN) | (starts[row] + durations[row] >= time)
                 row += 1
-            while height and durations[stack[height]] != OPEN:
-                if starts[stack[height]] + durations[stack[height]] >= time:
+            while height:
+                top: int64_t = stack[height - 1]
+                if durations[top] == OPEN or starts[top] + durations[top] >= time:
+                    if ids[query] < 0 and (starts[top] == time or not exactly):
+                        ids[query] = first_id + top
                     break
                 height -= 1
-            found[query] = stack[height]
-    return array
-
-
-def narrowed(starts: cython.const[int64_t][::1], durations: cython.const[int64_t][::1]) -> Any:
-    """As 32-bit numbers: each start less the one before, and the durations. None if one does not fit."""
-    steps: int32_t[::1] = np.empty(starts.shape[0], np.int32)
-    lengths: int32_t[::1] = np.empty(starts.shape[0], np.int32)
-    before: int64_t = starts[0]
-    lost_bits: int64_t = 0
-    row: int64_t
-    with cython.nogil:
-        for row in range(starts.shape[0]):
-            step: int64_t = starts[row] - before
-            duration: int64_t = durations[row]
-            steps[row], lengths[row], before = step, duration, starts[row]
-            lost_bits |= (cython.cast(int32_t, step) ^ step) | (cython.cast(int32_t, duration) ^ duration)
-    return None if lost_bits else [steps.base, lengths.base]

@@ -1,6 +1,7 @@
 """The last stage of an import: nested zones are cut into row groups, linked and handed to the store."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,14 +13,15 @@ from zonestore.ingest.layout import Layout
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import Linker
 from zonestore.ingest.report import Report
+from zonestore.ingest.trees import stored_lanes
 from zonestore.model.times import NO_START, UNTIMED
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints, contiguous, run_starts, to_arrow, to_numpy
-from zonestore.runtime.sort import concat
-from zonestore.store.writer import Catalogue, RowGroup, StoreWriter
+from zonestore.native.arrays import Ints, Runs, chained, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.store.segments import Catalogue, RowGroup, SegmentWriter
 
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
 _LINK_COLUMNS = ("link", "end_link", "launch_lane", "launch_ns", "stored lane")
+_FULL = 0.75
 
 
 class Linking(NamedTuple):
@@ -29,36 +31,74 @@ class Linking(NamedTuple):
     by_process: bool
 
 
+class _Cut(NamedTuple):
+    """The zones of one row group."""
+
+    group: int
+    first_id: int
+    zones: pa.Table
+    layout: Layout
+    catalogue: Catalogue
+
+
 class Assembly:
     def __init__(
         self,
-        writer: StoreWriter,
+        writer: SegmentWriter,
         describe: Callable[[], tuple[Layout, Catalogue]],
         budget: Budget,
         linking: Linking,
-        report: Report,
     ) -> None:
         self._linking = linking
-        self._report = report
         self.writer = writer
         self._describe = describe
         self._budget = budget
-        self._linker = Linker(budget.link_bytes)
+        self.linker = Linker(writer, budget.link_bytes)
         self._pending: list[pa.Table] = []
         self._pending_rows = self._pending_bytes = 0
-        self._next_id = 0
+        self._next_group = self._next_id = 0
+        self._has_new_launchers = False
+        # By row group and context: how many zones have several possible launchers, and the key of one.
+        self._doubts: dict[tuple[int, int], tuple[int, int]] = {}
 
     def add(self, zones: pa.Table) -> None:
         self._pending.append(zones)
         self._pending_rows += zones.num_rows
         self._pending_bytes += zones.nbytes
-        if self._pending_rows >= self._budget.group_rows or self._pending_bytes >= self._budget.group_bytes:
-            self.flush()
+        # A batch that nearly fills a row group becomes one without being copied.
+        if max(self._pending_rows / self._budget.group_rows, self._pending_bytes / self._budget.group_bytes) >= _FULL:
+            self._flush()
 
-    def flush(self) -> None:
+    def settle(self, report: Report) -> None:
+        """Waits until all zones so far are in the file."""
+        self._flush()
+        self.writer.wait()
+        for _, (count, key) in sorted(self._doubts.items()):
+            report.warn(Problem.AMBIGUOUS_LAUNCHER, count, example=f"id {key}")
+        self._doubts.clear()
+
+    def resolve_flows(self, flows: pa.Table) -> pa.Table:
+        """Binds flow events to the CPU zones that are in the file, and returns the pairs of zones that they join."""
+        keys, lanes, times, is_finish, is_step, binds_to_next = map(to_numpy, flows.columns)
+        zones = self.linker.by_time(lanes, times)
+        zones[binds_to_next] = self.linker.next_to_start(lanes[binds_to_next], times[binds_to_next])
+        starts = np.flatnonzero((~is_finish | is_step) & (zones >= 0))
+        # A step offers its key just after it has looked for it, so that it finds the event before.
+        self.linker.offer(self._next_group, keys[starts], times[starts] + is_step[starts], zones[starts])
+        finishes = np.flatnonzero(is_finish & (zones >= 0))
+        finishes = finishes[np.argsort(zones[finishes], kind="stable")]
+        sources = self.linker.by_key(np.arange(len(finishes)), keys[finishes], times[finishes])
+        joined = (sources >= 0) & ~(is_step[finishes] & (sources == zones[finishes]))
+        return pa.table({"source_id": sources[joined], "target_id": zones[finishes][joined]})
+
+    def close(self) -> None:
+        self.writer.close()
+        self.linker.close()
+
+    def _flush(self) -> None:
         if not self._pending_rows:
             return
-        zones = concat(self._pending)
+        zones = chained(self._pending)
         groups = max(self._pending_rows // self._budget.group_rows, self._pending_bytes // self._budget.group_bytes, 1)
         self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
         layout, catalogue = self._describe()
@@ -68,33 +108,22 @@ class Assembly:
         firsts = run_starts(lanes)
         cuts |= set(firsts[run_starts(layout.recording[lanes[firsts]], layout.gpu[lanes[firsts]])].tolist())
         for first, end in pairwise(sorted(cuts)):
-            self._write(zones.slice(first, end - first), layout, catalogue)
+            on_gpu = layout.gpu[lanes[first]]
+            # No group is prepared beside one of the other kind: it would find launchers or not, as the threads run.
+            if on_gpu == self._has_new_launchers:
+                self.writer.wait()
+            self._has_new_launchers = not on_gpu
+            cut = _Cut(self._next_group, self._next_id, zones.slice(first, end - first), layout, catalogue)
+            self.writer.write(partial(self._prepare, cut))
+            self._next_group, self._next_id = self._next_group + 1, self._next_id + end - first
 
-    def resolve_flows(self, flows: pa.Table) -> pa.Table:
-        """Binds flow events to the CPU zones written so far, and returns the pairs of zones that they join."""
-        self.flush()
-        keys, lanes, times, is_finish, is_step, binds_to_next = map(to_numpy, flows.columns)
-        zones = self._linker.by_time(lanes, times)
-        zones[binds_to_next] = self._linker.next_to_start(lanes[binds_to_next], times[binds_to_next])
-        starts = np.flatnonzero((~is_finish | is_step) & (zones >= 0))
-        # A step offers its key just after it has looked for it, so that it finds the event before.
-        self._linker.offer(keys[starts], times[starts] + is_step[starts], zones[starts])
-        finishes = np.flatnonzero(is_finish & (zones >= 0))
-        finishes = finishes[np.argsort(zones[finishes], kind="stable")]
-        sources = self._linker.by_key(np.arange(len(finishes)), keys[finishes], times[finishes])
-        joined = (sources >= 0) & ~(is_step[finishes] & (sources == zones[finishes]))
-        return pa.table({"source_id": sources[joined], "target_id": zones[finishes][joined]})
-
-    def close(self) -> None:
-        self._linker.close()
-        self.writer.close()
-
-    def _write(self, zones: pa.Table, layout: Layout, catalogue: Catalogue) -> None:
+    def _prepare(self, cut: _Cut) -> RowGroup:
+        zones, layout = cut.zones, cut.layout
         lanes, labels, depths, starts, durations = (to_numpy(zones[name]) for name in _TREE_COLUMNS)
         columns = {
             name: contiguous(zones[name]) for name in zones.column_names if name not in (*_TREE_COLUMNS, *_LINK_COLUMNS)
         }
-        launchers = self._launchers(zones, lanes, starts, layout)
+        launchers = self._launchers(cut, lanes, starts)
         if launchers is not None:
             columns["launcher_id"] = to_arrow(launchers, launchers >= 0)
         if layout.untimed.any():
@@ -102,43 +131,39 @@ class Assembly:
             columns.setdefault("sequence", to_arrow(starts, untimed))
             starts = np.where(untimed, NO_START, starts)
             durations = np.where(untimed & (durations >= 0), UNTIMED, durations)
-        stored = to_numpy(zones["stored lane"]) if "stored lane" in zones.column_names else lanes
-        recording = int(layout.recording[lanes[0]])
-        span = self.writer.write(
-            RowGroup(recording, stored, labels, depths, starts, durations, layout.is_thread, columns), catalogue
-        )
+        runs = Runs.of(lanes)
         if not layout.gpu[lanes[0]]:
-            self._linker.remember(self._next_id, lanes, starts, durations, span)
-        self._next_id += len(lanes)
+            self.linker.remember(cut.group, cut.first_id, runs, durations)
+        stored = Runs.of(stored_lanes(zones)) if "stored lane" in zones.column_names else runs
+        recording = int(layout.recording[lanes[0]])
+        return RowGroup(cut.catalogue, recording, stored, labels, depths, starts, durations, layout.is_thread, columns)
 
-    def _launchers(self, zones: pa.Table, lanes: Ints, starts: Ints, layout: Layout) -> Ints | None:
+    def _launchers(self, cut: _Cut, lanes: Ints, starts: Ints) -> Ints | None:
         """CPU zones offer their keys, and GPU zones find their launcher by key or by time."""
-        launchers, gpu = None, layout.gpu[lanes[0]]
+        zones, launchers, gpu = cut.zones, None, cut.layout.gpu[lanes[0]]
         if pairs := [_keys(contiguous(zones[name])) for name in ("link", "end_link") if name in zones.column_names]:
             rows, keys = map(np.concatenate, zip(*pairs, strict=True))
             if self._linking.by_process:
-                launchers = self._link_by_process(rows, keys, layout.context[lanes[rows]], starts, layout)
+                launchers = self._link_by_process(cut, rows, keys, cut.layout.context[lanes[rows]], starts)
             elif gpu:
                 at = np.full_like(starts, NO_START) if self._linking.earliest else starts
-                launchers = self._linker.by_key(rows, keys, at)
+                launchers = self.linker.by_key(rows, keys, at)
             else:
-                self._linker.offer(keys, starts[rows], self._next_id + rows)
+                self.linker.offer(cut.group, keys, starts[rows], cut.first_id + rows)
         if gpu and "launch_ns" in zones.column_names:
-            found = self._linker.by_time(to_numpy(zones["launch_lane"], -1), to_numpy(zones["launch_ns"], NO_START))
+            found = self.linker.by_time(to_numpy(zones["launch_lane"], -1), to_numpy(zones["launch_ns"], NO_START))
             launchers = found if launchers is None else np.where(launchers >= 0, launchers, found)
         return launchers
 
-    def _link_by_process(self, rows: Ints, keys: Ints, contexts: Ints, starts: Ints, layout: Layout) -> Ints | None:
+    def _link_by_process(self, cut: _Cut, rows: Ints, keys: Ints, contexts: Ints, starts: Ints) -> Ints | None:
         launchers = np.full(len(starts), -1, np.int64)
         for context in np.unique(contexts).tolist():
             own_rows, own_keys = rows[contexts == context], keys[contexts == context]
-            if (processes := layout.processes_of(context)) is None:
-                self._linker.offer(own_keys, starts[own_rows], self._next_id + own_rows, context)
+            if (processes := cut.layout.processes_of(context)) is None:
+                self.linker.offer(cut.group, own_keys, starts[own_rows], cut.first_id + own_rows, context)
                 continue
-            launchers[own_rows], doubtful = self._linker.by_key_among(processes, own_keys, starts[own_rows])
-            self._report.warn(
-                Problem.AMBIGUOUS_LAUNCHER, int(doubtful.sum()), example=f"id {own_keys[doubtful.argmax()]}"
-            )
+            launchers[own_rows], doubtful = self.linker.by_key_among(processes, own_keys, starts[own_rows])
+            self._doubts[cut.group, context] = int(doubtful.sum()), int(own_keys[doubtful.argmax()])
         return launchers if launchers.max() >= 0 else None
 
 

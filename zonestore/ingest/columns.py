@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from zonestore.ingest._times import are_in_range
 from zonestore.ingest.report import Report
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
@@ -35,12 +36,7 @@ def _as_array(column: Column, type: pa.DataType | None, rows: int) -> pa.Array:
 def checked_times(zones: pa.Table, report: Report) -> pa.Table:
     """Makes a zone incomplete if its times are out of range, so that no sum of times can overflow."""
     starts, durations = to_numpy(zones["start_ns"]), to_numpy(zones["duration_ns"])
-    if not zones.num_rows or (
-        starts.min() > EARLIEST
-        and starts.max() < LATEST - LONGEST
-        and durations.min() >= LOST
-        and durations.max() < LONGEST
-    ):
+    if are_in_range(starts, durations):
         return zones
     no_start = (starts <= EARLIEST) | (starts >= LATEST - LONGEST)
     impossible = (no_start & (starts != NO_START)) | (durations >= LONGEST)

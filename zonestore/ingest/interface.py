@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import IO, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from zonestore.ingest import limits
 from zonestore.ingest.assembly import Assembly, Linking
 from zonestore.ingest.columns import Column, as_table, checked_times
-from zonestore.ingest.idling import with_idle_waits
+from zonestore.ingest.idling import IdleWaits
 from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.links import ANY_LANE
 from zonestore.ingest.pairing import paired, split_known
@@ -18,12 +19,14 @@ from zonestore.ingest.report import Report
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
 from zonestore.model.kinds import Kinds, kinds_to_rows
+from zonestore.model.times import LATEST
 from zonestore.model.warnings import Problem
-from zonestore.model.zone_event import GPU, LOG, TEXT, Kind, undocumented
+from zonestore.model.zone_event import GPU, LOG, TEXT, Kind
 from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, to_numpy
 from zonestore.store import tables
-from zonestore.store.writer import Catalogue, StoreWriter
+from zonestore.store.segments import Catalogue, SegmentWriter
+from zonestore.store.writer import StoreWriter
 
 __all__ = ["ANY_LANE", "Ingest"]
 
@@ -85,20 +88,20 @@ class Ingest:
         self.stamp: str | None = None
         # What a reader has left to do to each batch, once it knows the whole file.
         self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
-        # Needed from the first `stream_zones`, or else from `finish`.
+        # Needed from the first `stream_zones`, or else from `finish`. Launchers are found by reading it back.
         self.file = file
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
         self._lanes: list[Lane] = []
-        self._labels = [undocumented(tables.LABELS).empty_table()]
+        self._labels = [tables.LABELS.empty]
         self._label_count = 0
         self._extensions: dict[str, pa.DataType] = {}
         self._zones = self.budget.sorter("lane")
         self._edges = self.budget.sorter("stack")
         self._keyed = self.budget.sorter(TREE_KEY)
         self._added = 0
-        self._frames = [undocumented(tables.FRAMES).empty_table()]
-        self._flow_events = [_FLOW_EVENTS.empty_table()]
+        self._frames = [tables.FRAMES.empty]
+        self._flow_events: list[pa.Table] = []
         self._layout: Layout | None = None
         self._started: Assembly | None = None
 
@@ -171,7 +174,7 @@ class Ingest:
         A label is all that many zones have in common. Equal labels are allowed, but each costs index space.
         """
         given = {"name": name, "role": "work", "leaf": False} | columns
-        table = as_table(dict.fromkeys(tables.LABELS.names) | given, _types(tables.LABELS))
+        table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
         self._labels.append(table)
         self._label_count += table.num_rows
         return self._label_count - table.num_rows
@@ -254,7 +257,7 @@ class Ingest:
             "start_ns": start_ns,
             "end_ns": end_ns,
         }
-        self._frames.append(as_table(frames, _types(tables.FRAMES)))
+        self._frames.append(as_table(frames, tables.FRAMES.types))
 
     def text(self, raw: pa.Array) -> pa.Array:
         """Bytes from a file as strings. What is not UTF-8 is replaced, and reported."""
@@ -273,31 +276,37 @@ class Ingest:
         self._pair()
         self._trees().detach_crossing(self._zones)
         self._layout = None
+        self._nest_cpu_zones()
+        resolved = self._assembly.resolve_flows(pa.concat_tables(self._flow_events)) if self._flow_events else None
         layout, catalogue = self._describe()
-        self._nest(layout.placed & ~layout.gpu)
-        resolved = self._assembly.resolve_flows(pa.concat_tables(self._flow_events))
         self._nest(layout.gpu)
-        self._assembly.flush()
         self._zones.close()
+        indexes, footer = self._assembly.writer.finish()
         side_tables = {
+            **vars(catalogue),
+            **indexes,
+            "extensions": pa.Table.from_batches([], pa.schema(self._extensions)),
             "frames": pa.concat_tables(self._frames),
-            "flows": resolved if flows is None else flows,
-            "kinds": pa.Table.from_pylist(kinds_to_rows(self.kinds), tables.KINDS),
+            "flows": flows or resolved or tables.FLOWS.empty,
+            "kinds": tables.TRACING_KINDS.of_rows(kinds_to_rows(self.kinds)),
+            **self.report.tables(),
         }
-        paths = self._assembly.writer.paths()
-        catalogue, labels = with_idle_waits(catalogue, paths) if self.finds_roles else (catalogue, paths["label_id"])
-        side_tables |= (
-            vars(catalogue) | self.report.tables() | {"extensions": pa.schema(self._extensions).empty_table()}
-        )
-        self._assembly.writer.finish(self.format, origin_ns, self.stamp, side_tables, labels.copy())
+        if origin_ns is None:
+            earliest = min((group.start_ns for group in self._assembly.writer.groups), default=LATEST)
+            origin_ns = 0 if earliest == LATEST else earliest
+        self._store.finish(side_tables, footer, self.format, origin_ns, self.stamp)
+
+    @cached_property
+    def _store(self) -> StoreWriter:
+        assert self.file
+        return StoreWriter(self.file)
 
     @property
     def _assembly(self) -> Assembly:
         if self._started is None:
-            assert self.file
-            writer = StoreWriter(self.file, pa.schema(self._extensions))
+            writer = SegmentWriter(self._store, pa.schema(self._extensions))
             linking = Linking(self.earliest_launcher, self.links_by_process)
-            self._started = Assembly(writer, self._describe, self.budget, linking, self.report)
+            self._started = Assembly(writer, self._describe, self.budget, linking)
         return self._started
 
     def _describe(self) -> tuple[Layout, Catalogue]:
@@ -345,9 +354,20 @@ class Ingest:
             zones = zones.filter(~keyed)
         self._zones.add(zones)
 
-    def _nest(self, wanted: Mask) -> None:
-        for zones in self._trees().of_lanes(self._zones, wanted):
-            self._assembly.add(self.complete(zones))
+    def _nest_cpu_zones(self) -> None:
+        layout, catalogue = self._describe()
+        wanted = layout.placed & ~layout.gpu
+        if not (self.finds_roles and self._added and (waits := IdleWaits(catalogue, layout)).is_possible):
+            return self._nest(wanted)
+        # What is wrong with the trees is reported when they are nested again.
+        labels = waits.find(Trees(layout, self._lanes, catalogue.labels, Report("")).of_lanes(self._zones, wanted))
+        self.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
+        return self._nest(wanted, waits.relabelled)
+
+    def _nest(self, wanted: Mask, relabelled: Callable[[pa.Table], pa.Table] = lambda zones: zones) -> None:
+        for zones in self._trees().of_lanes(self._zones, wanted) if wanted.any() else ():
+            self._assembly.add(self.complete(relabelled(zones)))
+        self._assembly.settle(self.report)
 
 
 def _types(schema: pa.Schema) -> dict[str, pa.DataType]:

@@ -6,9 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from zonestore.model.zone_event import TEXT, Kind
+from zonestore.model.zone_event import Kind
 from zonestore.store import tables
 
 
@@ -80,12 +79,11 @@ class Layout:
     """The contexts, tracks and lanes as tables, and what the import needs of each lane as arrays."""
 
     def __init__(self, contexts: list[Context], tracks: list[Track], lanes: list[Lane]) -> None:
-        self.contexts = pa.Table.from_pylist([vars(context) for context in contexts], tables.CONTEXTS)
-        self.contexts = self.contexts.set_column(0, "name", pa.array(_distinct_names(contexts), TEXT))
-        self.tracks = pa.Table.from_pylist(
-            [vars(track) | {"context_id": track.context.id} for track in tracks], tables.TRACKS
+        self.contexts = tables.CONTEXTS.of_rows(
+            [vars(context) | {"name": name} for context, name in zip(contexts, _distinct_names(contexts), strict=True)]
         )
-        self.lanes = pa.Table.from_pylist([_lane_row(lane) for lane in lanes], tables.LANES)
+        self.tracks = tables.TRACKS.of_rows([vars(track) | {"context_id": track.context.id} for track in tracks])
+        self.lanes = tables.LANES.of_rows([_lane_row(lane) for lane in lanes])
         owners = [lane.track.context if lane.track else None for lane in lanes]
         self.nesting = np.array([lane.nesting for lane in lanes], np.int8)
         self.placed = np.array([owner is not None for owner in owners], bool)

@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass
 
-from zonestore.runtime.sort import Order, Sizes, Sorter
+from zonestore.runtime.order import Order
+from zonestore.runtime.sort import Sizes, Sorter
 
 
 @dataclass(frozen=True)
 class Budget:
     # A row group has up to twice as many rows, and is cut sooner if it takes more bytes.
     group_rows: int = 1 << 17
-    group_bytes: int = 8 << 20
-    # Unsorted rows are held up to this size, then sorted and spilled in blocks.
-    sort_bytes: int = 16 << 20
-    block_rows: int = 1 << 14
+    group_bytes: int = 5 << 20
+    # Unsorted rows are held up to this size, then sorted and spilled.
+    sort_bytes: int = 5 << 19
     # What links are looked up in stays in memory up to this size.
-    link_bytes: int = 8 << 20
+    link_bytes: int = 4 << 20
 
     def sorter(self, key: str) -> Sorter:
         """Orders rows by a key column, then by `start_ns`, then by `order`."""
-        return Sorter(Order(key, "start_ns", "order"), Sizes(self.sort_bytes, self.block_rows, self.group_rows))
+        return Sorter(Order(key, "start_ns", "order"), Sizes(self.sort_bytes, self.group_rows, self.group_bytes))
 
 
 DEFAULT = Budget()

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.ingest import _links
-from zonestore.model.times import EARLIEST, LATEST
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.model.times import EARLIEST, LATEST, LOST, NO_START, OPEN
+from zonestore.native.arrays import Ints, Mask, Runs, run_starts, to_numpy
+from zonestore.runtime.order import sorting
 from zonestore.runtime.spill import Spill, Spilled
+from zonestore.store.segments import SegmentWriter
 
 # As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
 ANY_LANE = -2
@@ -27,37 +28,36 @@ class _Offers:
 
 @dataclass(frozen=True)
 class _Timeline:
-    first_id: int
-    start_ns: int
-    end_ns: int
-    lanes: list[tuple[int, int, int]]  # lane, first row, end row
-    spilled: Spilled
-    # If the times were narrowed to take half the room, the first start.
-    base_ns: int | None
+    """A row group of CPU zones. Its times are read back from the file."""
 
-    def load(self) -> tuple[Ints, Ints]:
-        starts, durations = map(to_numpy, self.spilled().columns)
-        if self.base_ns is None:
-            return starts, durations
-        return np.cumsum(starts, dtype=np.int64) + self.base_ns, durations.astype(np.int64)
+    group: int
+    first_id: int
+    lanes: list[tuple[int, int, int]]  # lane, first row, end row
+    never_ended: Ints
 
 
 class Linker:
-    """Keeps keys and times a row group at a time, each with its range, so that a search loads few of them."""
+    """Keeps keys a row group at a time, each with its range, so that a search loads few of them.
 
-    def __init__(self, memory_bytes: int) -> None:
+    Tasks may `offer` and `remember` in any order. Their groups must be in the file before anything is looked for.
+    """
+
+    def __init__(self, zones: SegmentWriter, memory_bytes: int) -> None:
+        self._zones = zones
         self._spill = Spill(memory_bytes)
-        self._offers: list[_Offers] = []
-        self._timelines: list[_Timeline] = []
+        # By row group.
+        self._offers: defaultdict[int, list[_Offers]] = defaultdict(list)
+        self._timelines: dict[int, _Timeline] = {}
 
     def close(self) -> None:
         self._spill.close()
 
-    def offer(self, keys: Ints, starts: Ints, ids: Ints, context: int = -1) -> None:
+    def offer(self, group: int, keys: Ints, starts: Ints, ids: Ints, context: int = -1) -> None:
         if len(keys):
-            order = np.lexsort((starts, keys))
+            order = sorting(keys, starts)
             table = pa.table({"key": keys[order], "start_ns": starts[order], "id": ids[order]})
-            self._offers.append(_Offers(int(keys[order[0]]), int(keys[order[-1]]), context, self._spill.put(table)))
+            offers = _Offers(int(keys[order[0]]), int(keys[order[-1]]), context, self._spill.put_now(table))
+            self._offers[group].append(offers)
 
     def by_key(self, rows: Ints, keys: Ints, at: Ints) -> Ints:
         """For each time in `at`, the zone that offers one of that row's keys, or -1."""
@@ -78,41 +78,40 @@ class Linker:
 
     def _offers_for(self, keys: Ints) -> Iterator[_Offers]:
         ordered = np.sort(keys)
-        return (o for o in self._offers if ordered.searchsorted(o.lowest) < ordered.searchsorted(o.highest, "right"))
+        every = (offers for group in sorted(self._offers) for offers in self._offers[group])
+        return (o for o in every if ordered.searchsorted(o.lowest) < ordered.searchsorted(o.highest, "right"))
 
-    def remember(self, first_id: int, lanes: Ints, starts: Ints, durations: Ints, span: tuple[int, int]) -> None:
-        """Keeps the times of a row group of CPU zones."""
-        bounds = [*run_starts(lanes).tolist(), len(lanes)]
-        runs = [(int(lanes[first]), first, end) for first, end in pairwise(bounds)]
-        narrow = _links.narrowed(starts, durations)
-        table = pa.table([starts, durations] if narrow is None else narrow, ["start_ns", "duration_ns"])
-        base_ns = None if narrow is None else int(starts[0])
-        self._timelines.append(_Timeline(first_id, *span, runs, self._spill.put(table), base_ns))
+    def remember(self, group: int, first_id: int, lanes: Runs, durations: Ints) -> None:
+        """Notes a row group of CPU zones."""
+        ends = np.cumsum(lanes.lengths).tolist()
+        runs = list(zip(lanes.values.tolist(), [0, *ends], ends, strict=False))
+        self._timelines[group] = _Timeline(group, first_id, runs, np.flatnonzero(durations == OPEN))
 
     def by_time(self, lanes: Ints, at: Ints) -> Ints:
         """For each lane and time, the innermost zone that covers it, or -1."""
-        ids = np.full(len(at), -1, np.int64)
-        order = np.lexsort((at, lanes))
-        groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
-        queries = {int(lanes[rows[0]]): (rows, at[rows]) for rows in groups}
+        order = sorting(lanes, at)
+        times, found, asked = at[order], np.full(len(at), -1, np.int64), Runs.of(lanes[order])
+        ends = np.cumsum(asked.lengths).tolist()
+        queries = dict(zip(asked.values.tolist(), map(slice, [0, *ends], ends), strict=True))
         earliest, latest = int(at.min(initial=LATEST)), int(at.max(initial=EARLIEST))
         # A zone in a later row group lies within any zone of an earlier one that covers the same time.
-        for timeline in reversed(self._timelines):
-            if timeline.start_ns > latest or timeline.end_ns < earliest:
+        for group in sorted(self._timelines, reverse=True):
+            timeline, span = self._timelines[group], self._zones.groups[group]
+            if span.start_ns > latest or span.end_ns < earliest:
                 continue
             loaded = None
             for lane, first, end in timeline.lanes:
-                for asked in {lane, ANY_LANE} & queries.keys():
-                    rows, times = queries[asked]
-                    rows = rows[times.searchsorted(timeline.start_ns) : times.searchsorted(timeline.end_ns, "right")]
-                    rows = rows[ids[rows] < 0]
-                    if not len(rows):
-                        continue
-                    loaded = loaded or timeline.load()
-                    starts, durations = (column[first:end] for column in loaded)
-                    found = _links.innermost(starts, durations, at[rows])
-                    hit = found >= 0 if asked == lane else (found >= 0) & (starts[found] == at[rows])
-                    ids[rows[hit]] = timeline.first_id + first + found[hit]
+                for wanted in {lane, ANY_LANE} & queries.keys():
+                    own_times, ids = times[queries[wanted]], found[queries[wanted]]
+                    near = slice(own_times.searchsorted(span.start_ns), own_times.searchsorted(span.end_ns, "right"))
+                    if ids[near].min(initial=0) < 0:
+                        loaded = loaded or self._times(timeline)
+                        starts, durations = (column[first:end] for column in loaded)
+                        _links.innermost(
+                            starts, durations, timeline.first_id + first, own_times[near], ids[near], wanted != lane
+                        )
+        ids = np.empty_like(found)
+        ids[order] = found
         return ids
 
     def next_to_start(self, lanes: Ints, at: Ints) -> Ints:
@@ -121,15 +120,23 @@ class Linker:
         order = np.argsort(lanes, kind="stable")
         groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
         queries = {int(lanes[rows[0]]): rows for rows in groups}
-        for timeline in self._timelines:
+        for _, timeline in sorted(self._timelines.items()):
             runs = [run for run in timeline.lanes if run[0] in queries]
-            starts = timeline.load()[0] if runs else at
+            starts = self._times(timeline)[0] if runs else at
             for lane, first, end in runs:
                 rows = queries[lane]
                 found = first + starts[first:end].searchsorted(at[rows])
                 ids[rows[found < end]] = timeline.first_id + found[found < end]
                 queries[lane] = rows[found == end]
         return ids
+
+    def _times(self, timeline: _Timeline) -> tuple[Ints, Ints]:
+        starts, durations = self._zones.read_back(timeline.group, "start_ns", "duration_ns").columns
+        durations = to_numpy(durations, LOST)
+        if len(timeline.never_ended):
+            durations = durations.copy()
+            durations[timeline.never_ended] = OPEN
+        return to_numpy(starts, NO_START), durations
 
 
 def _best(among: Iterable[_Offers], rows: Ints, keys: Ints, at: Ints) -> Ints:

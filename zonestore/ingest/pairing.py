@@ -11,8 +11,7 @@ from zonestore.ingest.report import Report
 from zonestore.model.times import OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, contiguous, to_arrow, to_numpy
-from zonestore.runtime.sort import concat
+from zonestore.native.arrays import Ints, concat, contiguous, to_arrow, to_numpy
 
 _EDGE_COLUMNS = ("stack", "is_end", "match", "depth")
 _FROM_BEGIN = ("lane", "label", "start_ns", "order")

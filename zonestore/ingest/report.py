@@ -42,6 +42,6 @@ class Report:
     def tables(self) -> dict[str, pa.Table]:
         skipped = [{"type": type, "count": count} for type, count in sorted(self._skipped.items())]
         return {
-            "warnings": pa.Table.from_pylist([asdict(w) for w in self._warnings.values()], tables.WARNINGS),
-            "skipped": pa.Table.from_pylist(skipped, tables.SKIPPED),
+            "warnings": tables.WARNINGS.of_rows([asdict(warning) for warning in self._warnings.values()]),
+            "skipped": tables.SKIPPED.of_rows(skipped),
         }

@@ -29,6 +29,10 @@ def placed_by_tree(zones: pa.Table, tree_starts_ns: Ints) -> pa.Table:
     return own.set_column(own.column_names.index("start_ns"), "start_ns", pa.array(tree_starts_ns))
 
 
+def stored_lanes(zones: pa.Table) -> Ints:
+    return to_numpy(zones["stored lane" if "stored lane" in zones.column_names else "lane"])
+
+
 def in_call_order(parents: Ints, starts_ns: Ints) -> tuple[Ints, Ints, Ints]:
     """For rows with parents, or -1: each one's place, depth and root. A place is -1 where parents form a circle."""
     return _nesting.walk(parents, np.argsort(starts_ns, kind="stable"))

@@ -57,7 +57,7 @@ def open_store(file: File, seal: int | None = None) -> Store:
 def watched(content: RandomAccess, file: File) -> Store:
     """A store's checksums find the pieces of another version. This keeps that from being called damage."""
     store = Store(content, file.name)
-    store.check_identity = partial(open_store, file, store.seal)
+    store.file.check_identity = partial(open_store, file, store.seal)
     return store
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import cython
 import numpy as np
 import pyarrow as pa
+from cython.cimports.cpython.buffer import PyBUF_WRITE
+from cython.cimports.cpython.memoryview import PyMemoryView_FromMemory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcmp, memcpy
@@ -63,6 +65,14 @@ class Buffer:
         self.size = end - self.data
         return 0
 
+    def read_from(self, stream: Any, most: int64_t) -> int:
+        """Appends up to this many bytes of a stream, and returns how many."""
+        size: int64_t = stream.readinto(
+            PyMemoryView_FromMemory(cython.cast(cython.p_char, reserve(self, most)), most, PyBUF_WRITE)
+        )
+        self.size += size
+        return size
+
     def copy(self, dtype: Any, first_byte: int64_t = 0) -> Any:
         """The contents as a numpy array, which may be of a structured type."""
         if not 0 <= first_byte <= self.size:
@@ -118,7 +128,7 @@ class TextView:
     def __init__(self, texts: Any) -> None:
         if texts.type not in (pa.large_string(), pa.large_binary()):
             raise TypeError(f"{texts.type} has no 64-bit offsets")
-        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)))
+        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)) if texts.null_count else texts)
         _, ends, data = texts.buffers()
         self.ends = np.frombuffer(ends or bytes(8), np.int64, len(texts) + 1, 8 * texts.offset)
         self.data = np.frombuffer(data or b"\0", np.uint8)
@@ -131,6 +141,37 @@ class TextView:
 
     def size(self, row: int64_t) -> int64_t:
         return self.ends[row + 1] - self.ends[row]
+
+
+def gathered(texts: Any, rows: cython.const[int64_t][::1]) -> Any:
+    """`take`, for a chunked array of large strings. Arrow would join the chunks first, and grow its result in steps."""
+    chunks = [
+        pa.Array.from_buffers(each.type, len(each), [None, *each.buffers()[1:]], 0, each.offset)
+        for each in texts.chunks
+    ]
+    views = [TextView(chunk) for chunk in chunks if len(chunk)]
+    view: TextView
+    places: cython.size_t[::1] = np.empty(len(texts), np.uintp)
+    sizes: int64_t[::1] = np.empty(len(texts), np.int64)
+    ends: int64_t[::1] = np.zeros(rows.shape[0] + 1, np.int64)
+    first: int64_t = 0
+    row: int64_t
+    for view in views:
+        with cython.nogil:
+            for row in range(view.ends.shape[0] - 1):
+                places[first + row] = cython.cast(cython.size_t, cython.address(view.data[0]) + view.ends[row])
+                sizes[first + row] = view.ends[row + 1] - view.ends[row]
+        first += len(view)
+    with cython.nogil:
+        for row in range(rows.shape[0]):
+            ends[row + 1] = ends[row] + sizes[rows[row]]
+    data = pa.allocate_buffer(ends[rows.shape[0]])
+    out: cython.p_uchar = cython.cast(cython.p_uchar, cython.cast(cython.size_t, data.address))
+    with cython.nogil:
+        for row in range(rows.shape[0]):
+            memcpy(out + ends[row], cython.cast(cython.p_uchar, places[rows[row]]), ends[row + 1] - ends[row])
+    valid = contiguous(texts.is_valid().take(np.asarray(rows))).buffers()[1] if texts.null_count else None
+    return pa.Array.from_buffers(texts.type, rows.shape[0], [valid, pa.py_buffer(ends.base), data])
 
 
 class Interner:
@@ -178,6 +219,16 @@ class Interner:
         free(self.buckets)
         self.buckets, self.mask = buckets, mask
         return 0
+
+    def numbers(self, texts: Any) -> Any:
+        """Interns each of some large binary values."""
+        view: TextView = TextView(texts)
+        numbers: int32_t[::1] = np.empty(len(view), np.int32)
+        row: int64_t
+        with cython.nogil:
+            for row in range(numbers.shape[0]):
+                numbers[row] = self.intern(view.text(row), view.size(row))
+        return numbers.base
 
     def values(self, first: int = 0) -> Any:
         """The strings from number `first` on, as an Arrow array of binary values."""

@@ -52,6 +52,7 @@ cdef class Lexer:
     cdef uint8_t* separator(self, uint8_t* at) noexcept nogil
     cdef uint8_t* number(self, uint8_t* at, bint is_member) noexcept nogil
     cdef uint8_t* word(self, uint8_t* at) noexcept nogil
+    cdef uint8_t* plain_array(self, uint8_t* at) noexcept nogil
     cdef uint8_t* nested(self, uint8_t* at) noexcept nogil
     cdef uint8_t* value(self, uint8_t* at, bint quoted) noexcept nogil
     cdef void close(self, uint8_t bracket) noexcept nogil

@@ -6,10 +6,11 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
 from cython.cimports.zonestore.native._buffers import Buffer, TextView, reserve
 from cython.cimports.zonestore.native.spans import hex_digit, hex_value, is_digit
+from cython.cimports.zonestore.native.vectors import VECTOR_BYTES, bytes_before
 
 # The lexer looks and copies up to 24 bytes ahead, and stops at a zero that lies past the end of its text.
 PADDING = cython.declare(int64_t, 32)
@@ -18,22 +19,6 @@ GROWTH = cython.declare(int64_t, 8)
 MAX_DEPTH = cython.declare(cython.int, 1024)
 ESCAPE_LETTERS = cython.declare(cython.p_char, b'"\\/bfnrt')
 ESCAPED = cython.declare(cython.p_char, b'"\\/\b\f\n\r\t')
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def plain_bytes(at: cython.p_uchar) -> cython.int:
-    """How many of the next 8 bytes come before a quote, a backslash or a control character."""
-    ones: uint64_t = 0x0101010101010101
-    word: uint64_t = 0
-    memcpy(cython.address(word), at, 8)
-    # Subtracting sets the top bit of each byte that is too small. The lowest such byte is never a false alarm.
-    stops: uint64_t = ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones) | (word - ones * 0x20)
-    stops &= ~word & ones << 7
-    # The bytes below the lowest stop, summed into the top byte.
-    return ((((stops - 1) & ~stops) >> 7) & ones) * ones >> 56
 
 
 @cython.cfunc
@@ -224,15 +209,15 @@ class Lexer:
         out += quoted
         at += 1
         while True:
-            plain: cython.int = plain_bytes(at)
-            memcpy(out, at, 8)
+            plain: cython.int = bytes_before(at, ord('"'), ord("\\"), ord(" "))
+            memcpy(out, at, VECTOR_BYTES)
             at += plain
             out += plain
             if at[0] == ord('"'):
                 out[0] = ord('"')
                 self.out = out + quoted
                 return at + 1
-            if plain == 8:
+            if plain == VECTOR_BYTES:
                 continue
             if at >= self.end:
                 return self.fail(at)
@@ -260,6 +245,8 @@ class Lexer:
 
     def separator(self, at: cython.p_uchar) -> cython.p_uchar:
         """Moves from the end of a value to the next key, element or closing bracket."""
+        if at[0] == ord(",") and at[1 + (at[1] == ord(" "))] == ord('"'):
+            return at + 1 + (at[1] == ord(" "))
         at = past_space(at)
         if at[0] != ord(",") and at[0] != ord("}") and at[0] != ord("]"):
             return self.fail(at)
@@ -337,8 +324,44 @@ class Lexer:
         self.out -= (self.out - 1)[0] == ord(",")
         self.put(bracket)
 
+    def plain_array(self, at: cython.p_uchar) -> cython.p_uchar:
+        """Quickly copies arrays of whole numbers and short strings, such as shapes. For any other it does nothing."""
+        out: cython.p_uchar = self.out
+        depth: cython.int = 0
+        size: cython.int
+        while True:
+            if at[0] == ord("["):
+                out[0], at, out, depth = ord("["), at + 1, out + 1, depth + 1
+                if depth > MAX_DEPTH:
+                    return cython.NULL
+                if at[0] != ord("]"):
+                    continue
+            else:
+                if at[0] == ord('"'):
+                    size = bytes_before(at + 1, ord('"'), ord("\\"), ord(" ")) + 2
+                    size = size if at[size - 1] == ord('"') else 0
+                else:
+                    size = at[0] == ord("0")
+                    while ord("1") <= at[0] <= ord("9") and is_digit(at[size]) and size < VECTOR_BYTES:
+                        size += 1
+                if not size:
+                    return cython.NULL
+                memcpy(out, at, VECTOR_BYTES + 2)
+                at, out = at + size, out + size
+            while at[0] == ord("]"):
+                out[0], at, out, depth = ord("]"), at + 1, out + 1, depth - 1
+                if not depth:
+                    self.out = out
+                    return at
+            if at[0] != ord(","):
+                return cython.NULL
+            out[0], at, out = ord(","), at + 1 + (at[1] == ord(" ")), out + 1
+
     def nested(self, at: cython.p_uchar) -> cython.p_uchar:
         """Copies an object or an array."""
+        after: cython.p_uchar = self.plain_array(at) if at[0] == ord("[") else cython.NULL
+        if after:
+            return after
         closers = cython.declare(uint8_t[1025])
         depth: cython.int = 0
         while True:

@@ -8,6 +8,10 @@ from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.zonestore.native._buffers import Buffer
 from cython.cimports.zonestore.native._hashing import mixed
 
+# A small table can afford to be sparse, which spares most second probes.
+SPARSE_ENTRIES = cython.declare(uint64_t, 1 << 14)
+SPARSE_BITS = cython.declare(cython.int, 18)
+
 
 @cython.cfunc
 @cython.inline
@@ -34,7 +38,7 @@ class PairMap:
         entry: cython.pointer[Entry] = probe(self.entries, self.mask, first + 1, second)
         if not entry.first:
             self.count += 1
-            if self.count > self.mask >> 1:
+            if self.count > self.mask >> (3 if self.mask < SPARSE_ENTRIES else 1):
                 self.grow()
                 entry = probe(self.entries, self.mask, first + 1, second)
             entry[0] = Entry(first + 1, second, -1)
@@ -70,7 +74,7 @@ class Numbering:
         self.keys.append_int64(key)
         self.count += 1
         bucket_of(self, key)[0] = self.count
-        if self.count >> (self.bits - 1):
+        if self.count >> (self.bits - (4 if self.bits < SPARSE_BITS else 1)):
             self.resize(self.bits + 1)
         return self.count - 1
 

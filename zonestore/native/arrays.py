@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +48,18 @@ def run_starts(*keys: NDArray[Any]) -> Ints:
     for key in keys:
         changed[1:] |= key[1:] != key[:-1]
     return np.flatnonzero(changed)
+
+
+class Runs(NamedTuple):
+    """A column as the value of each run of equal rows, and that run's length."""
+
+    values: Ints
+    lengths: Ints
+
+    @classmethod
+    def of(cls, column: Ints) -> "Runs":
+        firsts = run_starts(column)
+        return cls(column[firsts], np.append(firsts[1:], len(column)) - firsts)
 
 
 def union_length(starts: Ints, ends: Ints) -> int:
@@ -104,3 +116,13 @@ def positions_in(distinct: pa.Table, rows: pa.Table) -> Ints:
     """For each row, which row of `distinct` equals it, or -1. Nulls are equal."""
     numbers = group_rows(pa.concat_tables([distinct, rows]))[0][len(distinct) :]
     return np.where(numbers < len(distinct), numbers, -1)
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    """Tables as one contiguous table, with nulls where one of them lacks a column."""
+    return chained(tables).combine_chunks()
+
+
+def chained(tables: Sequence[pa.Table]) -> pa.Table:
+    """The same without a copy."""
+    return pa.concat_tables(tables, promote_options="default")

@@ -25,7 +25,7 @@ from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.runtime.pool import ordered_map
-from zonestore.store._tree import TreeError
+from zonestore.store._indexer import TreeError
 
 _NESTINGS = {
     "contained": Nesting.CONTAINED,

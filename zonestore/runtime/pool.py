@@ -1,8 +1,8 @@
 """The one pool of threads. Decoding, compression and the array operations release the GIL.
 
-Only the thread that drives some work ever waits. What a task itself submits runs at once on that task's thread, so
-tasks never wait for tasks, and the pool cannot deadlock. The same happens where no thread can be started, as while the
-interpreter exits.
+Only the thread that drives some work ever waits. A task that needs another's result starts once that is there, and
+what a task itself submits runs at once on that task's thread. So tasks never wait for tasks, and the pool cannot
+deadlock. Tasks also run at once where no thread can be started, as while the interpreter exits.
 
 A signal's handler runs on the main thread, so Ctrl-C never stops a task halfway. It can stop the driver anywhere,
 which is why that only appends to queues and holds no lock.
@@ -13,8 +13,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -23,18 +24,45 @@ from zonestore.runtime.shutdown import after_fork, at_exit
 
 T = TypeVar("T")
 
-THREADS = max(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 2)
+THREADS_VARIABLE = "ZONESTORE_THREADS"
+_MOST_THREADS = 1024
 # Each item in work takes memory.
-_MOST_AHEAD = 8
+_MOST_AHEAD = 16
 _NOTHING: Any = object()
 
 
-class Task(Generic[T]):
-    """A call that the pool makes."""
+class CancelledError(Exception):
+    """A task was cancelled, and has no result."""
 
-    def __init__(self, call: Callable[[], T]) -> None:
+
+@cache
+def threads() -> int:
+    """The size of the pool: what the user asked for, or else the cores that this process may use."""
+    if asked := os.environ.get(THREADS_VARIABLE, "").strip():
+        if not (asked.isdecimal() and len(asked) < 9 and 1 <= int(asked) <= _MOST_THREADS):
+            raise EngineError(f"{THREADS_VARIABLE} must be a whole number from 1 to {_MOST_THREADS}, not {asked!r}")
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # A container sees all cores of its host, and has a quota of their time.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return max(cores, 2)
+
+
+def in_work() -> int:
+    """How many items keep all threads busy."""
+    return min(threads(), _MOST_AHEAD)
+
+
+class Task(Generic[T]):
+    """A call that the pool makes. If its first argument is a task, it is made with that task's result."""
+
+    def __init__(self, call: Callable[..., T], *arguments: Any) -> None:
         # Whoever takes the call out of this list runs it or cancels it.
-        self._unclaimed = [call]
+        self._unclaimed = [partial(call, *arguments)]
+        self._input = arguments[0] if arguments and isinstance(arguments[0], Task) else None
+        self._followers: list[Callable[[], None]] = []
         self._pool = _pool
         self._done = False
         self._pending = threading.Lock()
@@ -53,28 +81,49 @@ class Task(Generic[T]):
 
     def cancel(self) -> None:
         """Keeps the call from starting, or else waits for its end."""
+        source = self._input
         if self._claim():
+            self._error = CancelledError()
             self._finish()
+            if source:
+                source.cancel()
         # The garbage collector may close an abandoned map on any thread, even on the one that runs this task.
         elif self._pool is _pool and not _pool.is_own_thread():
             self._wait()
 
-    def run(self) -> None:
+    def run(self, failure: BaseException | None = None) -> None:
+        """Makes the call, or fails in its place."""
         if call := self._claim():
             try:
-                self._value = call()
+                if failure:
+                    raise failure
+                self._value = call.func(self._input.result(), *call.args[1:]) if self._input else call()
             except BaseException as error:
                 self._error = error
             self._finish()
 
-    def _claim(self) -> Callable[[], T] | None:
+    @property
+    def is_ready(self) -> bool:
+        source = self._input
+        return source is None or source._done
+
+    def start_with(self, job: Callable[[], None]) -> None:
+        """Has the pool do a job that runs this task, once that is ready. The job may be done twice."""
+        if source := self._input:
+            source._followers.append(job)
+        if self.is_ready:
+            _pool.start(job)
+
+    def _claim(self) -> "partial[T] | None":
         with suppress(IndexError):
             return self._unclaimed.pop()
         return None
 
     def _finish(self) -> None:
-        self._done = True
+        self._done, self._input = True, None
         self._pending.release()
+        while self._followers:
+            _pool.queue(self._followers.pop())
 
     def _wait(self) -> None:
         if not self._done:
@@ -94,14 +143,17 @@ class Strand:
 
     def submit(self, call: Callable[..., T], *arguments: Any) -> Task[T]:
         """With a `backlog`, first waits until fewer tasks than that are unfinished."""
-        if self._backlog:
-            self.wait(self._backlog - 1)
-        task = Task(partial(self._unless_failed, call, *arguments))
+        self.make_room()
+        task = Task(call, *arguments)
         self._unstarted.append(task)
-        _pool.start(self._run)
+        task.start_with(self._run)
         if self._backlog:
             self._unawaited.append(task)
         return task
+
+    def make_room(self) -> None:
+        if self._backlog:
+            self.wait(self._backlog - 1)
 
     def wait(self, unfinished: int = 0) -> None:
         """For a strand with a backlog: waits for all but the latest tasks, and raises their failure."""
@@ -112,28 +164,26 @@ class Strand:
     def close(self) -> None:
         _cancel(self._unawaited)
 
-    def _unless_failed(self, call: Callable[..., T], *arguments: Any) -> T:
-        if self._failure:
-            raise self._failure
-        try:
-            return call(*arguments)
-        except BaseException as error:
-            self._failure = error
-            raise
-
     def _run(self) -> None:
         # A thread that finds the strand running goes on to other work, and leaves its task to the one that runs it.
-        while self._unstarted and self._running.acquire(blocking=False):
+        while self._is_ready() and self._running.acquire(blocking=False):
             try:
-                if self._unstarted:
-                    self._unstarted.popleft().run()
+                if self._is_ready():
+                    task = self._unstarted.popleft()
+                    task.run(self._failure)
+                    self._failure = task._error or self._failure
             finally:
                 self._running.release()
 
+    def _is_ready(self) -> bool:
+        with suppress(IndexError):
+            return self._unstarted[0].is_ready
+        return False
+
 
 def submit(call: Callable[..., T], *arguments: Any) -> Task[T]:
-    task = Task(partial(call, *arguments))
-    _pool.start(task.run)
+    task = Task(call, *arguments)
+    task.start_with(task.run)
     return task
 
 
@@ -166,7 +216,7 @@ def ordered_map(call: Callable[..., T], items: Iterable[object]) -> Generator[T,
     """Like `map`, with a few items in work at a time."""
     if isinstance(items, Sized) and len(items) < 2:
         return (call(item) for item in items)
-    return results((submit(call, item) for item in items), min(THREADS, _MOST_AHEAD))
+    return results((submit(call, item) for item in items), in_work())
 
 
 def prefetched(items: Iterator[T], ahead: int) -> Generator[T, None, None]:
@@ -201,13 +251,16 @@ class _Pool:
         return hasattr(self._own, "thread")
 
     def start(self, job: Callable[[], None]) -> None:
-        if not (self._stopped or self.is_own_thread()) and self._has_threads():
+        job() if self.is_own_thread() else self.queue(job)
+
+    def queue(self, job: Callable[[], None]) -> None:
+        if not self._stopped and self._has_threads():
             self._queue.put(job)
         else:
             job()
 
     def _has_threads(self) -> bool:
-        if len(self._threads) < THREADS:
+        if len(self._threads) < threads() and not self.is_own_thread():
             # As daemons they outlive the main thread, and serve `atexit` too.
             thread = threading.Thread(target=self._work, name="zonestore", daemon=True)
             with suppress(RuntimeError):

@@ -1,5 +1,6 @@
 """Tables set aside in a temporary file."""
 
+import mmap
 from collections.abc import Callable
 from functools import partial
 from threading import Lock
@@ -22,34 +23,39 @@ class Spill:
         self._writing = Strand(_MOST_WRITING)
         self._file: ScratchFile | None = None
         self._position = Lock()
-        self._size = 0
 
     def put(self, table: pa.Table) -> Spilled:
         """Keeps a table, in memory while there is room, and returns the function that gets it back."""
-        self._room -= table.nbytes
-        if self._room >= 0:
+        if self._has_room_for(table):
             return lambda: table
         written = self._writing.submit(self._write, table)
         return lambda: written.result()()
+
+    def put_now(self, table: pa.Table) -> Spilled:
+        """The same for tasks, of which several may call it at once."""
+        return (lambda: table) if self._has_room_for(table) else self._write(table)
 
     def close(self) -> None:
         self._writing.close()
         if self._file:
             self._file.close()
 
+    def _has_room_for(self, table: pa.Table) -> bool:
+        size = table.nbytes
+        self._room -= size
+        return self._room >= 0
+
     def _write(self, table: pa.Table) -> Spilled:
-        offset = self._size
         with self._position:
             file = self._file = self._file or nameless_file()
-            file.seek(offset)
+            offset = file.tell()
             with pa.ipc.new_stream(file, table.schema) as out:
                 out.write_table(table)
-            self._size = file.tell()
-        return partial(self._read, file, offset, self._size - offset)
+            return partial(_mapped, file, offset, file.tell())
 
-    def _read(self, file: ScratchFile, offset: int, length: int) -> pa.Table:
-        buffer = pa.allocate_buffer(length)
-        with self._position:
-            file.seek(offset)
-            file.readinto(buffer)
-        return pa.ipc.open_stream(buffer).read_all()
+
+def _mapped(file: ScratchFile, offset: int, end: int) -> pa.Table:
+    """Only the pages that are touched are read, and they take memory only while the table lasts."""
+    before = offset % mmap.ALLOCATIONGRANULARITY
+    pages = mmap.mmap(file.fileno(), end - offset + before, access=mmap.ACCESS_READ, offset=offset - before)
+    return pa.ipc.open_stream(pa.py_buffer(pages)[before:]).read_all()

@@ -12,6 +12,7 @@ from cython.cimports.libc.string import memchr, memcpy, memset
 from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, write_decimal
 from cython.cimports.zonestore.native._hashing import scattered
 from cython.cimports.zonestore.native._protobuf import Fields, fields_of, read_varint, write_varint
+from cython.cimports.zonestore.native.vectors import VECTOR_BYTES, bytes_before
 
 MARK = cython.declare(uint8_t, 1)
 LITERAL = cython.declare(uint8_t, 255)  # after MARK: the text itself held that byte
@@ -55,14 +56,14 @@ def pack(
     packed_offsets: int64_t[::1],
     target: uint8_t[::1],
 ) -> None:
-    """`target` needs more than twice the room of `source`. Text is copied a word at a time, up to a colon or a MARK."""
+    """`target` needs more than twice the room of `source`. Text is copied in vectors, up to a colon or a MARK."""
     last_end: int64_t = offsets[offsets.shape[0] - 1]
     if last_end > source.shape[0] or target.shape[0] <= 2 * (last_end - offsets[0]):
         raise IndexError("the arguments do not fit their buffers")
     text: cython.p_const_uchar = cython.address(source[0]) if source.shape[0] else cython.NULL
     packed: cython.p_uchar = cython.address(target[0])
-    word: uint64_t = 0
     length: int64_t
+    colon: int64_t
     last = cython.declare(int64_t[256])
     row: cython.Py_ssize_t
     out: int64_t = 0
@@ -80,11 +81,13 @@ def pack(
             at, end = offsets[row], offsets[row + 1]
             while at < end:
                 length = 1
-                if end - at >= 8:
-                    memcpy(cython.address(word), text + at, 8)
-                    memcpy(packed + out, cython.address(word), 8)
-                    word = matches(word, ord(":")) | matches(word, MARK)
-                    length = ((word ^ (word - 1)) & ONES) * ONES >> 56
+                if last_end - at >= VECTOR_BYTES:
+                    memcpy(packed + out, text + at, VECTOR_BYTES)
+                    length = bytes_before(text + at, ord(":"), MARK, MARK)
+                    if length == VECTOR_BYTES and end - at > VECTOR_BYTES:
+                        at, out = at + VECTOR_BYTES, out + VECTOR_BYTES
+                        continue
+                    length = min(length + 1, end - at)
                 at += length
                 out += length
                 byte = packed[out - 1] = text[at - 1]
@@ -93,7 +96,7 @@ def pack(
                     out += 1
                 if byte != ord(":") or at - 2 < offsets[row] or text[at - 2] != ord('"'):
                     continue
-                slot = key_slot(text, offsets[row], at - 2)
+                colon = at - 1
                 if at < end and text[at] == ord(" "):
                     packed[out] = ord(" ")
                     out += 1
@@ -106,6 +109,7 @@ def pack(
                     continue
                 if text[digit] != ord(",") and text[digit] != ord("}") and text[digit] > ord(" "):
                     continue
+                slot = key_slot(text, offsets[row], colon - 1)
                 step = ((value - last[slot]) << 1) ^ ((value - last[slot]) >> 63)
                 last[slot] = value
                 packed[out], packed[out + 1] = MARK, slot

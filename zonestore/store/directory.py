@@ -6,12 +6,14 @@ same time however many row groups there are.
 
 import json
 import struct
-import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from operator import index
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
+
+from isal.isal_zlib import crc32
 
 from zonestore.model.errors import DamagedFileError
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.store import versions
 
@@ -20,7 +22,7 @@ PARQUET_MAGIC = b"PAR1"
 VERSION_KEY = "zonestore.version"
 
 _MAGIC = b"ZONE"
-_PARQUET_TAIL = struct.Struct("<I4s")  # footer length, magic
+PARQUET_TAIL = struct.Struct("<I4s")  # footer length, magic
 _SIZES = struct.Struct("<II")  # directory length, format version
 _SEAL = struct.Struct("<I4s")  # checksum of the directory and the sizes, magic
 
@@ -45,26 +47,52 @@ class Extent(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Segment:
+    """Where a layer's side tables and its Parquet footer lie. Its table `groups` locates the rest."""
+
+    tables: dict[str, Extent]
+    footer: Extent
+
+
+@dataclass(frozen=True)
 class Directory:
     format: str
     origin_ns: int
     tables: dict[str, Extent]
     footer_crc32: int
     converted_from: str | None = None
+    # The other layers. `tables` and the footer above are those of the zones, and of the whole trace.
+    segments: dict[str, Segment] = field(default_factory=dict)
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
-        stated = cls(**json.loads(text))
-        extents = {table: Extent(*map(index, extent)) for table, extent in stated.tables.items()}
+        fields = json.loads(text)
+        segments = {
+            layer: Segment(_extents(own["tables"]), _extent(own["footer"]))
+            for layer, own in fields.pop("segments", {}).items()
+        }
+        stated = cls(**fields)
+        if not segments.keys() <= LAYERS.keys() - {ZONES}:
+            raise ValueError("it has an unknown layer")
         has_texts = isinstance(stated.format, str) and isinstance(stated.converted_from, str | None)
         if not has_texts or not EARLIEST < index(stated.origin_ns) < LATEST:
             raise ValueError("it has an invalid format name, stamp or origin")
-        return cls(stated.format, index(stated.origin_ns), extents, index(stated.footer_crc32), stated.converted_from)
+        return replace(
+            stated, tables=_extents(stated.tables), footer_crc32=index(stated.footer_crc32), segments=segments
+        )
 
     def encode(self) -> bytes:
         text = json.dumps(asdict(self), separators=(",", ":")).encode()
         sealed = text + _SIZES.pack(len(text), versions.FORMAT_VERSION)
-        return sealed + _SEAL.pack(zlib.crc32(sealed), _MAGIC)
+        return sealed + _SEAL.pack(crc32(sealed), _MAGIC)
+
+
+def _extent(stated: Any) -> Extent:
+    return Extent(*map(index, stated))
+
+
+def _extents(stated: Any) -> dict[str, Extent]:
+    return {table: _extent(extent) for table, extent in stated.items()}
 
 
 class Tail(NamedTuple):
@@ -80,10 +108,10 @@ class Tail(NamedTuple):
 
 def find_footer(file: RandomAccess) -> int | None:
     """The offset of the Parquet footer, if a directory lies before it."""
-    tail = file.size() - _PARQUET_TAIL.size
-    if tail < 0 or len(fields := file.read_at(_PARQUET_TAIL.size, tail)) < _PARQUET_TAIL.size:
+    tail = file.size() - PARQUET_TAIL.size
+    if tail < 0 or len(fields := file.read_at(PARQUET_TAIL.size, tail)) < PARQUET_TAIL.size:
         return None
-    length, magic = _PARQUET_TAIL.unpack(fields)
+    length, magic = PARQUET_TAIL.unpack(fields)
     footer = tail - length
     if magic != PARQUET_MAGIC or footer < _SIZES.size + _SEAL.size:
         return None
@@ -103,13 +131,13 @@ def read_tail(file: RandomAccess, name: str) -> Tail:
     end = footer - _SIZES.size - _SEAL.size
     fixed = file.read_at(_SIZES.size + _SEAL.size, end).ljust(_SIZES.size + _SEAL.size, b"\0")
     length, version = _SIZES.unpack_from(fixed)
-    crc32, _ = _SEAL.unpack_from(fixed, _SIZES.size)
+    seal, _ = _SEAL.unpack_from(fixed, _SIZES.size)
     text = file.read_at(length, end - length) if length <= end else b""
-    if zlib.crc32(text + fixed[: _SIZES.size]) != crc32:
+    if crc32(text + fixed[: _SIZES.size]) != seal:
         raise DamagedFileError(f"{name}: the directory, which ends at byte {end}, fails its checksum")
     versions.check_readable(version, name)
     try:
         directory = Directory.decode(text)
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
         raise DamagedFileError(f"{name}: the file is damaged: the directory is not valid: {error}") from error
-    return Tail(end - length, directory, version, crc32, Extent(footer, file.size() - footer, directory.footer_crc32))
+    return Tail(end - length, directory, version, seal, Extent(footer, file.size() - footer, directory.footer_crc32))

@@ -2,7 +2,10 @@
 
 import pyarrow as pa
 
-from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, column
+from zonestore.model import zone_event
+from zonestore.model.times import EARLIEST, LATEST, LONGEST, UNTIMED
+from zonestore.model.zone_event import API, GPU, KINDS, NESTINGS, TEXT, ZONE_EVENT
+from zonestore.store.declarations import OWN_ROWS, Column, Table, column
 
 # A reader refuses more. Our row groups have at most 2^18 rows.
 MOST_GROUP_ROWS = 1 << 24
@@ -10,180 +13,175 @@ MOST_RECORDINGS = 1 << 20
 MOST_TABLE_BYTES = 4 << 30
 
 _INT32, _INT64 = pa.int32(), pa.int64()
-_NAMES = pa.dictionary(_INT32, pa.string())
+_DURATIONS, _SUMS = (0, LONGEST), (0, 2**63)
+_TIMES, _BOUNDS = (EARLIEST, LATEST), (EARLIEST, LATEST + 1)
 
 # The Parquet columns. Those of the extensions follow them.
 ZONES = pa.schema(
     [
-        *(
-            ZONE_EVENT.field(name).with_type(_NAMES).with_nullable(False)
-            for name in ("kind", "context", "track", "name")
-        ),
+        *(ZONE_EVENT.field(name).with_nullable(False) for name in ("kind", "context", "track", "name", "role")),
         ZONE_EVENT.field("start_ns"),
         ZONE_EVENT.field("duration_ns"),
-        column("path_id", _INT32, "A row of `paths`, which gives all else about the zone.", nullable=False),
-        column("packed_args", pa.large_binary(), "`args`, with its integers stored as differences."),
+        zone_event.column("path_id", _INT32, "A row of `paths`, which gives all else about the zone.", nullable=False),
+        zone_event.column("packed_args", pa.large_binary(), "`args`, with its integers stored as differences."),
     ]
 )
 
-CONTEXTS = pa.schema(
-    [
-        column("name", TEXT, "Distinct within the file."),
-        ZONE_EVENT.field("kind"),
-        column("recording", _INT32, "Contexts of one recording share a clock and frames. Counts from 0."),
-        column("source", TEXT, "The name of the file that was imported."),
-        column("host", TEXT, "The machine."),
-        column("rank", _INT32, "The process's rank in its job."),
-        column("api", TEXT, "The GPU's programming interface."),
-        column("epoch_ns", _INT64, "The Unix time at which the context's clock read 0."),
-        column("timed", pa.bool_(), "False for a log without timestamps."),
-        column("extensions", pa.list_(TEXT), "The names of the context's extension columns."),
-    ]
+CONTEXTS = Table(
+    column("name", TEXT, "Distinct within the file."),
+    Column(ZONE_EVENT.field("kind"), choices=KINDS),
+    column(
+        "recording",
+        _INT32,
+        "Contexts of one recording share a clock and frames. Counts from 0.",
+        between=(0, MOST_RECORDINGS),
+    ),
+    column("source", TEXT, "The name of the file that was imported."),
+    column("host", TEXT, "The machine.", optional=True),
+    column("rank", _INT32, "The process's rank in its job.", optional=True),
+    column("api", TEXT, "The GPU's programming interface.", optional=True),
+    column("epoch_ns", _INT64, "The Unix time at which the context's clock read 0.", optional=True),
+    column("timed", pa.bool_(), "False for a log without timestamps."),
+    column("extensions", pa.list_(TEXT), "The names of the context's extension columns."),
 )
 
-TRACKS = pa.schema(
-    [
-        column("context_id", _INT32, "A row of `contexts`."),
-        column("name", TEXT, "Names may repeat."),
-        column("native_id", TEXT, "The profiler's own id of the thread or stream."),
-    ]
+TRACKS = Table(
+    column("context_id", _INT32, "A row of `contexts`.", row_of="contexts"),
+    column("name", TEXT, "Names may repeat."),
+    column("native_id", TEXT, "The profiler's own id of the thread or stream.", optional=True),
 )
 
-LANES = pa.schema(
-    [
-        column("track_id", _INT32, "A row of `tracks`."),
-        GPU.field("stream"),
-        column(
-            "nesting",
-            TEXT,
-            "`contained` by time, `stated`, or `concurrent` where its trees run side by side. Null if unknown.",
-        ),
-    ]
+LANES = Table(
+    column("track_id", _INT32, "A row of `tracks`.", optional=True, row_of="tracks"),
+    Column(GPU.field("stream"), optional=True),
+    column(
+        "nesting",
+        TEXT,
+        "`contained` by time, `stated`, or `concurrent` where its trees run side by side. Null if unknown.",
+        optional=True,
+        choices=NESTINGS,
+    ),
 )
 
-LABELS = pa.schema(
-    [
-        *(ZONE_EVENT.field(name) for name in ("name", "category", "role", "file", "line", "function")),
-        GPU.field("activity"),
-        *API,
-        column("leaf", pa.bool_(), "Zones with this label never hold others."),
-    ]
+LABELS = Table(
+    *(
+        Column(ZONE_EVENT.field(name), optional=True)
+        for name in ("name", "category", "role", "file", "line", "function")
+    ),
+    *(Column(field, optional=True) for field in (GPU.field("activity"), *API)),
+    column("leaf", pa.bool_(), "Zones with this label never hold others."),
 )
 
-PATHS = pa.schema(
-    [
-        column("parent_id", _INT32, "An earlier row of `paths`, or -1."),
-        column("lane_id", _INT32, "A row of `lanes`."),
-        column("label_id", _INT32, "A row of `labels`."),
-        ZONE_EVENT.field("depth"),
-        column("ending", pa.int8(), "0 timed, -1 never ended, -2 end lost, -3 complete without times."),
-    ]
+PATHS = Table(
+    column("parent_id", _INT32, "An earlier row of `paths`, or -1."),
+    column("lane_id", _INT32, "A row of `lanes`.", row_of="lanes"),
+    column("label_id", _INT32, "A row of `labels`.", row_of="labels"),
+    Column(ZONE_EVENT.field("depth")),
+    column(
+        "ending", pa.int8(), "0 timed, -1 never ended, -2 end lost, -3 complete without times.", between=(UNTIMED, 1)
+    ),
 )
 
-TOTALS = pa.schema(
-    [
-        column("count", _INT64, "The zones of the same row of `paths`."),
-        column("linked", _INT64, "Those with a launcher."),
-        column("total_ns", _INT64, "The sum of their durations. Times are 0 where the path has none."),
-        column("self_ns", _INT64, "The sum of their self times."),
-        column("min_ns", _INT64, "The shortest duration."),
-        column("max_ns", _INT64, "The longest duration."),
-        column("self_squares", pa.float64(), "The sum of their squared self times."),
-    ]
+TOTALS = Table(
+    column("count", _INT64, "The zones of the same row of `paths`.", between=(1, 2**63)),
+    column("linked", _INT64, "Those with a launcher."),
+    column("total_ns", _INT64, "The sum of their durations. Times are 0 where the path has none.", between=_SUMS),
+    column("self_ns", _INT64, "The sum of their self times.", between=_SUMS),
+    column("min_ns", _INT64, "The shortest duration.", between=_DURATIONS),
+    column("max_ns", _INT64, "The longest duration.", between=_DURATIONS),
+    column("self_squares", pa.float64(), "The sum of their squared self times.", between=(0, 2**127)),
 )
 
-GROUPS = pa.schema(
-    [
-        column("zones", _INT32, "The rows of this Parquet row group."),
-        column("recording", _INT32, "The recording that all of them belong to."),
-        column("start_ns", _INT64, "The earliest start, or 2^62 if there is none."),
-        column("end_ns", _INT64, "The latest end; 2^62 if a zone never ended, -2^62 if there is none."),
-        column("paths", _INT32, "How many rows of `presence` are this group's."),
-        column("carried", _INT32, "How many rows of `carried` are this group's."),
-        column("offset", _INT64, "The group's first byte."),
-        column("length", _INT64, "Its size in bytes."),
-        column("crc32", pa.uint32(), "The checksum of those bytes."),
-        column("first_issue_ns", _INT64, "None of its zones, their launchers or `cpu_start_ns` starts before this."),
-        column("last_issue_ns", _INT64, "None starts after this."),
-    ]
+GROUPS = Table(
+    column("zones", _INT32, "The rows of this Parquet row group.", between=(1, MOST_GROUP_ROWS + 1)),
+    column("recording", _INT32, "The recording that all of them belong to."),
+    column("start_ns", _INT64, "The earliest start, or 2^62 if there is none.", between=_BOUNDS),
+    column("end_ns", _INT64, "The latest end; 2^62 if a zone never ended, -2^62 if there is none.", between=_BOUNDS),
+    column("paths", _INT32, "How many rows of `presence` are this group's.", between=(1, MOST_GROUP_ROWS + 1)),
+    column("carried", _INT32, "How many rows of `carried` are this group's.", between=(0, MOST_GROUP_ROWS + 1)),
+    column("offset", _INT64, "The group's first byte."),
+    column("length", _INT64, "Its size in bytes."),
+    column("crc32", pa.uint32(), "The checksum of those bytes."),
+    column(
+        "first_issue_ns",
+        _INT64,
+        "None of its zones, their launchers or `cpu_start_ns` starts before this.",
+        between=_BOUNDS,
+    ),
+    column("last_issue_ns", _INT64, "None starts after this.", between=_BOUNDS),
 )
 
-PRESENCE = pa.schema(
-    [
-        column("path_id", _INT32, "A path that has zones in the group."),
-        column("max_ns", _INT64, "The longest of them."),
-    ]
+PRESENCE = Table(
+    column("path_id", _INT32, "A path that has zones in the group.", row_of="paths"),
+    column("max_ns", _INT64, "The longest of them.", between=_DURATIONS),
 )
 
-CARRIED = pa.schema(
-    [
-        column("id", _INT64, "A zone of an earlier group that has children in this one."),
-        column("depth", _INT64, "Its depth."),
-        column("start_ns", _INT64, "Its start."),
-        column("end_ns", _INT64, "Its end; equal to the start if it has no duration."),
-        column("run_start_ns", _INT64, "The start of the last stretch that earlier children covered."),
-        column("run_end_ns", _INT64, "The end of that stretch."),
-        column("covered_ns", _INT64, "The time that its children in this group cover."),
-    ]
+CARRIED = Table(
+    column("id", _INT64, "A zone of an earlier group that has children in this one.", row_of=OWN_ROWS),
+    column("depth", _INT64, "Its depth."),
+    column("start_ns", _INT64, "Its start."),
+    column("end_ns", _INT64, "Its end; equal to the start if it has no duration."),
+    column("run_start_ns", _INT64, "The start of the last stretch that earlier children covered."),
+    column("run_end_ns", _INT64, "The end of that stretch."),
+    column("covered_ns", _INT64, "The time that its children in this group cover.", between=_DURATIONS),
 )
 
-OVERLAPS = pa.schema(
-    [
-        column("id", _INT64, "A zone that may share time with one of its thread that is neither above nor below it."),
-        column("path_id", _INT32, "Its path."),
-        column("start_ns", _INT64, "Its start."),
-        column("end_ns", _INT64, "Its end."),
-        column("ceded_start_ns", _INT64, "From here on, a zone that started later has what would be its self time."),
-        column("ceded_end_ns", _INT64, "Up to here; equal to the former if it cedes nothing."),
-    ]
+OVERLAPS = Table(
+    column(
+        "id",
+        _INT64,
+        "A zone that may share time with one of its thread that is neither above nor below it.",
+        row_of=OWN_ROWS,
+    ),
+    column("path_id", _INT32, "Its path.", row_of="paths"),
+    column("start_ns", _INT64, "Its start.", between=_TIMES),
+    column("end_ns", _INT64, "Its end.", between=_TIMES),
+    column(
+        "ceded_start_ns",
+        _INT64,
+        "From here on, a zone that started later has what would be its self time.",
+        between=_TIMES,
+    ),
+    column("ceded_end_ns", _INT64, "Up to here; equal to the former if it cedes nothing.", between=_TIMES),
 )
 
-FRAMES = pa.schema(
-    [
-        column("recording", _INT32, "The recording that marked the frame."),
-        column("set", TEXT, "The frame set. A recording's first set is its main one."),
-        column("number", _INT64, "The number that the profiler shows."),
-        column("start_ns", _INT64, "The frame's start."),
-        column("end_ns", _INT64, "Its end."),
-    ]
+FRAMES = Table(
+    column("recording", _INT32, "The recording that marked the frame."),
+    column("set", TEXT, "The frame set. A recording's first set is its main one."),
+    column("number", _INT64, "The number that the profiler shows."),
+    column("start_ns", _INT64, "The frame's start."),
+    column("end_ns", _INT64, "Its end."),
 )
 
-FLOWS = pa.schema(
-    [
-        column("source_id", _INT64, "A CPU zone, such as a forward operator."),
-        column("target_id", _INT64, "The CPU zone that it caused, such as the backward operator."),
-    ]
+FLOWS = Table(
+    column("source_id", _INT64, "A CPU zone, such as a forward operator.", row_of=OWN_ROWS),
+    column("target_id", _INT64, "The CPU zone that it caused, such as the backward operator.", row_of=OWN_ROWS),
 )
 
-WARNINGS = pa.schema(
-    [
-        column("code", TEXT, "The stable code of a loss or a repair."),
-        column("count", _INT64, "How often it happened."),
-        column("message", TEXT, "What it means."),
-        column("example", TEXT, "The first case."),
-        column("position", TEXT, "Where that was."),
-        column("source", TEXT, "The name of the file that was imported."),
-    ]
+WARNINGS = Table(
+    column("code", TEXT, "The stable code of a loss or a repair."),
+    column("count", _INT64, "How often it happened."),
+    column("message", TEXT, "What it means."),
+    column("example", TEXT, "The first case.", optional=True),
+    column("position", TEXT, "Where that was.", optional=True),
+    column("source", TEXT, "The name of the file that was imported."),
 )
 
-SKIPPED = pa.schema(
-    [
-        column("type", TEXT, "A type of record that is no zone."),
-        column("count", _INT64, "How many there were."),
-    ]
+SKIPPED = Table(
+    column("type", TEXT, "A type of record that is no zone."),
+    column("count", _INT64, "How many there were."),
 )
 
-KINDS = pa.schema(
-    [
-        column("numbering", TEXT, "The numbering that the tracing kind belongs to, such as `buffer`."),
-        column("number", _INT64, "The kind's number."),
-        column("name", TEXT, "The kind's name."),
-        column("operation_numbers", pa.list_(_INT64), "The numbers of its operations."),
-        column("operation_names", pa.list_(TEXT), "Their names, in the same order."),
-    ]
+TRACING_KINDS = Table(
+    column("numbering", TEXT, "The numbering that the tracing kind belongs to, such as `buffer`."),
+    column("number", _INT64, "The kind's number."),
+    column("name", TEXT, "The kind's name."),
+    column("operation_numbers", pa.list_(_INT64), "The numbers of its operations."),
+    column("operation_names", pa.list_(TEXT), "Their names, in the same order."),
 )
 
-SIDE_TABLES = {
+# Each segment has these, and `extensions`.
+OF_SEGMENT = {
     "contexts": CONTEXTS,
     "tracks": TRACKS,
     "lanes": LANES,
@@ -194,12 +192,10 @@ SIDE_TABLES = {
     "presence": PRESENCE,
     "carried": CARRIED,
     "overlaps": OVERLAPS,
-    "frames": FRAMES,
-    "flows": FLOWS,
-    "warnings": WARNINGS,
-    "skipped": SKIPPED,
-    "kinds": KINDS,
 }
+# The file has these once. Their ids are those of zones.
+OF_TRACE = {"frames": FRAMES, "flows": FLOWS, "warnings": WARNINGS, "skipped": SKIPPED, "kinds": TRACING_KINDS}
+SIDE_TABLES = OF_SEGMENT | OF_TRACE
 
 # Extension columns that a label or a lane holds once for all of its zones.
 SHARED_EXTENSIONS = frozenset(("stream", "activity", *API.names))

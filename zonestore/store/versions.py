@@ -1,32 +1,71 @@
-"""Format versions, and the steps that bring an older file's tables up to date."""
+"""Format versions, and the steps that show an older file as one of the next version."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import pyarrow as pa
 
 from zonestore.model.errors import DamagedFileError, FormatVersionError
+from zonestore.model.layers import MARKS
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import TEXT
+from zonestore.store import tables
 
 FORMAT_VERSION = 2
 
-# The version that brought a table. It is empty in older files.
-ADDED_IN = {"overlaps": 2}
+
+class Contents(Protocol):
+    """All tables of a file, decoded but not yet checked."""
+
+    @property
+    def layers(self) -> Sequence[str]:
+        """Those that have a segment."""
+
+    @property
+    def never_kept(self) -> Sequence[str]:
+        """The layers that the file's own version could not hold."""
+
+    def table(self, layer: str, name: str) -> pa.Table: ...
 
 
-def _to_version_2(name: str, table: pa.Table) -> pa.Table:
-    added = {
-        "lanes": {"nesting": pa.scalar(None, TEXT)},
-        "groups": {"first_issue_ns": pa.scalar(EARLIEST), "last_issue_ns": pa.scalar(LATEST)},
-    }
-    for column, value in added.get(name, {}).items():
-        table = table.append_column(column, pa.repeat(value, table.num_rows))
-    return table
+class Upgrade:
+    """Shows a file as it is. A step overrides what changed, and may derive a table from any others."""
+
+    def __init__(self, older: Contents) -> None:
+        self.older = older
+
+    @property
+    def layers(self) -> Sequence[str]:
+        return self.older.layers
+
+    @property
+    def never_kept(self) -> Sequence[str]:
+        return self.older.never_kept
+
+    def table(self, layer: str, name: str) -> pa.Table:
+        return self.older.table(layer, name)
 
 
-# UPGRADES[n] takes the name and the contents of a table of version n, and returns those of version n + 1.
-# The decoded columns of a row group pass through it under the name "zones".
-UPGRADES: dict[int, Callable[[str, pa.Table], pa.Table]] = {1: _to_version_2}
+class _ToVersion2(Upgrade):
+    @property
+    def never_kept(self) -> Sequence[str]:
+        return (MARKS,)
+
+    def table(self, layer: str, name: str) -> pa.Table:
+        if name == "overlaps":
+            return tables.OVERLAPS.empty
+        table = self.older.table(layer, name)
+        added = {
+            "lanes": {"nesting": pa.scalar(None, TEXT)},
+            "groups": {"first_issue_ns": pa.scalar(EARLIEST), "last_issue_ns": pa.scalar(LATEST)},
+        }
+        for column, value in added.get(name, {}).items():
+            table = table.append_column(column, pa.repeat(value, table.num_rows))
+        return table
+
+
+# UPGRADES[n] wraps a file of version n.
+UPGRADES: dict[int, Callable[[Contents], Contents]] = {1: _ToVersion2}
 
 
 def check_readable(version: int, file: str) -> None:
@@ -39,7 +78,7 @@ def check_readable(version: int, file: str) -> None:
         )
 
 
-def upgrade(name: str, table: pa.Table, version: int) -> pa.Table:
+def upgraded(contents: Contents, version: int) -> Contents:
     for step in range(version, FORMAT_VERSION):
-        table = UPGRADES[step](name, table)
-    return table
+        contents = UPGRADES[step](contents)
+    return contents

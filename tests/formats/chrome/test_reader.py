@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 from collections import Counter
 from decimal import Decimal
@@ -11,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
-from zonestore.formats.chrome import reader
-from zonestore.formats.chrome._rows import EventTables
-from zonestore.formats.chrome._scanner import Scanner
+from zonestore.formats.chrome import reader, scanning
+from zonestore.formats.chrome.dialect import Dialect, Producer
 from zonestore.ingest import limits
 from zonestore.model.times import LOST, OPEN
 
@@ -37,7 +37,9 @@ def read(tmp_path):
             content = json.dumps(content)
         (tmp_path / "t.json").write_bytes(content.encode() if isinstance(content, str) else content)
         with (
-            mock.patch.multiple(reader, PIECE_BYTES=piece_bytes, BATCH_BYTES=8 * piece_bytes),
+            mock.patch.object(scanning, "PIECE_BYTES", piece_bytes),
+            # So that even a small file is scanned by scouts.
+            mock.patch.object(reader, "HEAD_BYTES", 0 if piece_bytes < 1 << 20 else piece_bytes),
             mock.patch.object(limits, "DEFAULT", budget),
         ):
             return zonestore.open(tmp_path / "t.json")
@@ -95,7 +97,7 @@ def reference(events):
         stack = stacks.setdefault(thread if phase in "BE" else (event["id"], name), [])
         if phase in "XBb":
             duration = OPEN if phase != "X" else ns(event["dur"]) if "dur" in event else LOST
-            track = f"async {order}" if phase == "b" else thread
+            track = f"async {thread} {event['id']}" if phase == "b" else thread
             zones.append((order, Zone(name, time, duration, track, args=dict(event.get("args", {})))))
             stack += [zones[-1][1]] * (phase != "X")
         elif phase in "Ee" and stack:
@@ -228,18 +230,19 @@ def test_a_decimal_comma_is_read_wherever_a_piece_ends(tmp_path, monkeypatch, du
     path = tmp_path / "trace.json"
     path.write_text(f'[{{"name":"a","ph":"X","ts":1,"dur":{duration},"pid":1}}]')
     for piece_bytes in range(34, 44):
-        monkeypatch.setattr(reader, "PIECE_BYTES", piece_bytes)
+        monkeypatch.setattr(scanning, "PIECE_BYTES", piece_bytes)
         with zonestore.open(path) as trace:
             assert trace.search()["duration_ns"].to_list() == [2500]
 
 
-def test_an_unescaped_name_is_read_wherever_a_piece_ends():
+def test_an_unescaped_name_is_read_wherever_a_piece_ends(monkeypatch):
     event = b'{"name": "f("x")", "cat": "API", "ph": "X", "pid": "1", "tid": "2", "ts": "1.0", "dur": "2.0"}'
     for cut in range(1, len(event)):
-        scanner = Scanner(EventTables(whole_is_ns=True, bound=False), unescaped_names=True)
-        for piece in (b"[" + event[:cut], event[cut:] + b"]", b""):
-            scanner.feed(piece)
-        assert scanner.rows.take().labels.texts[:1].to_pylist() == [b'f("x")']
+        monkeypatch.setattr(scanning, "PIECE_BYTES", 1 + cut)
+        stretches = scanning.Scanning(Dialect(Producer.SYCL_PROF)).stretches(
+            io.BytesIO(b"[%b]" % event), is_short=False
+        )
+        assert [batch.labels.texts[0].as_py() for _, batch, _ in stretches if batch] == [b'f("x")']
 
 
 def test_async_zones_that_start_together_keep_the_order_of_the_file(read):

@@ -31,7 +31,6 @@ cdef class EventTables:
     cdef PhaseTable zones, edges, flows, metadata, labels
     cdef Interner threads, label_ids, names
     cdef Buffer key
-    cdef int32_t threads_taken
     cdef int64_t phases[256]
     cdef readonly int64_t events
     cdef bint whole_is_ns, bound

@@ -5,10 +5,10 @@
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
-from cython.cimports.libc.string import memchr, memset, strchr
+from cython.cimports.libc.string import memchr, memcpy, memset, strchr
 from cython.cimports.zonestore.formats.chrome import _event as member
 from cython.cimports.zonestore.formats.chrome._event import Token, scaled, spells
-from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts
+from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts, reserve
 from cython.cimports.zonestore.native._hashing import mixed_text
 
 from zonestore.formats.chrome import batch
@@ -76,19 +76,26 @@ class EventTables:
         for field in range(member.PID, member.TID + 1):
             if not fields[field].text:
                 fields[field].text, fields[field].size = cython.cast(cython.p_uchar, b"0"), 1
-            self.key.append(fields[field].text, fields[field].size)
-            self.key.append_byte(0)
+            out: cython.p_uchar = reserve(self.key, fields[field].size + 1)
+            memcpy(out, fields[field].text, fields[field].size)
+            out[fields[field].size] = 0
+            self.key.size += fields[field].size + 1
         return self.threads.intern(self.key.data, self.key.size - 1)
 
     def label(self, fields: cython.pointer[Token], row: cython.pointer[Row]) -> int32_t:
         """A label belongs to one thread, because what a name means can depend on metadata that comes last."""
         field: cython.int
-        self.key.size = 0
-        self.key.append_int32(2 * row.thread + (row.key < 0))
+        # The key is the same in all pieces of a file, which number their threads each on its own. So it goes on
+        # from the thread's key, which `thread` has just left.
+        thread_bytes: int64_t = self.key.size
         for field in range(member.LABEL_FIELDS):
             if fields[field].size:
-                self.key.append_int32(8 * fields[field].size + field)
-                self.key.append(fields[field].text, fields[field].size)
+                out: cython.p_uchar = reserve(self.key, fields[field].size + 4)
+                header: int32_t = 8 * fields[field].size + field
+                memcpy(out, fields[field].text, fields[field].size)
+                memcpy(out + fields[field].size, cython.address(header), 4)
+                self.key.size += fields[field].size + 4
+        self.key.append_int32(2 * thread_bytes + (row.key < 0))
         known: int32_t = self.label_ids.count
         label: int32_t = self.label_ids.intern(self.key.data, self.key.size)
         if label == known:
@@ -146,19 +153,18 @@ class EventTables:
         self.edges.add(cython.address(row), fields[member.ARGS])
         return 1
 
-    def size_bytes(self) -> int:
-        table: PhaseTable
-        size: int64_t = 0
-        for table in (self.zones, self.edges, self.flows, self.metadata):
-            size += table.rows.size + table.texts.bytes.size
-        return size
-
-    def skipped(self) -> dict[str, int]:
-        """How many events of each phase were only counted."""
-        return {chr(phase): self.phases[phase] for phase in np.flatnonzero(self.phases).tolist()}
-
-    def take(self) -> batch.Batch:
-        threads = self.threads.values(self.threads_taken)
-        self.threads_taken = self.threads.count
+    def take(self) -> batch.Scanned | None:
+        """Empties the tables, and numbers afresh. None if they had no event."""
+        if not self.events:
+            return None
         tables = self.labels, self.metadata, self.zones, self.edges, self.flows
-        return batch.Batch(threads, *[table.take() for table in tables])
+        scanned = batch.Scanned(
+            batch.Batch(self.threads.values(), *[table.take() for table in tables]),
+            self.label_ids.values(),
+            self.names.values(),
+            self.events,
+            {chr(phase): self.phases[phase] for phase in np.flatnonzero(self.phases).tolist()},
+        )
+        self.threads, self.label_ids, self.names, self.events = Interner(), Interner(), Interner(), 0
+        memset(self.phases, 0, cython.sizeof(self.phases))
+        return scanned

@@ -1,11 +1,14 @@
 """What the compiled scanner hands to the rest of the reader."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from zonestore.native._buffers import Interner
 
 # Mirrors `Row` in `_rows.pxd`. A number that the event lacks is `NO_START`.
 ROW = np.dtype(
@@ -50,3 +53,45 @@ class Batch:
     zones: Events  # with `args`
     edges: Events  # with `args`
     flows: Events  # with the category
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """A batch that numbers its events, threads, labels and names from 0, as it was scanned apart from the others."""
+
+    batch: Batch
+    # What tells its labels apart, and the names that its begins and ends `match` on.
+    label_keys: pa.Array
+    names: pa.Array
+    events: int
+    # How many events of each phase were only counted.
+    skipped: dict[str, int]
+
+
+class Renumbering:
+    """Gives batches the numbers of the whole file. It takes them in order."""
+
+    def __init__(self) -> None:
+        self._threads, self._labels, self._names = Interner(), Interner(), Interner()
+        self.events = 0
+        self.skipped: Counter[str] = Counter()
+
+    def of(self, scanned: Scanned) -> Batch:
+        batch, known_threads, known_labels = scanned.batch, self._threads.count, self._labels.count  # type: ignore[attr-defined]
+        threads, labels = self._threads.numbers(batch.threads), self._labels.numbers(scanned.label_keys)
+        for events in (batch.labels, batch.metadata, batch.zones, batch.edges, batch.flows):
+            if len(rows := events.rows):
+                rows["order"] += self.events
+                rows["thread"] = threads.take(rows["thread"])
+        batch.zones.rows["label"] = labels.take(batch.zones.rows["label"])
+        if len(edges := batch.edges.rows):
+            # A last -1 stands for none.
+            edges["label"] = np.append(labels, -1)[edges["label"]]
+            edges["match"] = np.append(self._names.numbers(scanned.names), -1)[edges["match"]]
+            edges["key"] = np.where(edges["key"] < 0, edges["key"], edges["thread"])
+        self.events += scanned.events
+        self.skipped.update(scanned.skipped)
+        new = np.flatnonzero(labels >= known_labels)
+        texts = (new[:, None] * len(LABEL_TEXTS) + np.arange(len(LABEL_TEXTS))).ravel()
+        new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts))
+        return replace(batch, threads=self._threads.values(known_threads), labels=new_labels)

@@ -1,37 +1,27 @@
-"""Reads a file in three overlapping stages: decompressing, scanning, and feeding the import."""
+"""Feeds the events of a file to an import."""
 
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from zonestore.formats.chrome._rows import EventTables
-from zonestore.formats.chrome._scanner import Scanner
 from zonestore.formats.chrome.batch import Batch, Events
-from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.dialect import Dialect
 from zonestore.formats.chrome.labels import Category, Labels
 from zonestore.formats.chrome.links import Links
+from zonestore.formats.chrome.scanning import Scanning
 from zonestore.formats.chrome.threads import Threads
-from zonestore.formats.source import Source
+from zonestore.formats.source import HEAD_BYTES, Source
 from zonestore.ingest.interface import Ingest
 from zonestore.model.conventions import STEP_FRAMES
 from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
 from zonestore.native.arrays import to_arrow
-from zonestore.runtime.pool import Strand, prefetched, results
 
 # White space and a byte order mark.
 _BLANK = b" \t\r\n\xef\xbb\xbf"
-PIECE_BYTES = 1 << 20
-BATCH_BYTES = 4 << 20
-_PIECES_AHEAD = 3
-# Enough pieces that scanning goes on while the import sorts and spills.
-_SCANS_AHEAD = 12
 
 _SKIPPED = {
     "instants": "iInR",
@@ -48,35 +38,22 @@ _ENDS = [ord(phase) for phase in "EeF"]
 
 def read(source: Source, ingest: Ingest) -> None:
     dialect = Dialect.of(source.head)
-    is_sycl_prof = dialect.producer is Producer.SYCL_PROF
-    rows = EventTables(whole_is_ns=is_sycl_prof, bound=dialect.producer is Producer.ZONESTORE)
-    scanner = Scanner(rows, unescaped_names=is_sycl_prof)
-    feeder = _Feeder(ingest, dialect)
-    scanning = Strand()
-    with (
-        source.open() as stream,
-        closing(prefetched(iter(partial(stream.read, PIECE_BYTES), b""), _PIECES_AHEAD)) as pieces,
-        closing(results((scanning.submit(_scan, scanner, p) for p in chain(pieces, [b""])), _SCANS_AHEAD)) as scanned,
-    ):
-        for headers, batch in filter(None, scanned):
+    scanning, feeder = Scanning(dialect), _Feeder(ingest, dialect)
+    is_short = len(source.head) < HEAD_BYTES
+    with source.open() as stream, closing(scanning.stretches(stream, is_short=is_short)) as stretches:
+        for headers, batch, _ in stretches:
             dialect.add_headers(headers)
-            feeder.add(batch)
-    _report(scanner, source, ingest)
+            if batch:
+                feeder.add(batch)
+    _report(scanning, source, ingest)
     feeder.finish()
     ingest.format, ingest.stamp = dialect.producer.value, dialect.stamp
 
 
-def _scan(scanner: Any, piece: bytes) -> tuple[list[bytes], Batch] | None:
-    """An empty piece ends the file."""
-    scanner.feed(piece)
-    if piece and scanner.size_bytes() < BATCH_BYTES:
-        return None
-    return scanner.take_headers(), scanner.rows.take()
-
-
-def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
+def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
+    scanner = scanning.scanner
     problems = [problem for problem in scanner.problems() if problem[1]]
-    if not scanner.rows.events:
+    if not scanning.numbering.events:
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
         if scanner.non_events or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
@@ -87,7 +64,7 @@ def _report(scanner: Any, source: Source, ingest: Ingest) -> None:
     if scanner.is_cut() and not source.cut_short:
         ingest.report.warn(Problem.TRUNCATED, position=f"byte {scanner.offset}")
     ingest.report.skip("objects that are no events", scanner.non_events)
-    for phase, count in scanner.rows.skipped().items():
+    for phase, count in scanning.numbering.skipped.items():
         type = next((type for type, phases in _SKIPPED.items() if phase in phases), "events of unknown phase")
         ingest.report.skip(type, count)
 

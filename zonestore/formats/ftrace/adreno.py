@@ -13,8 +13,7 @@ from zonestore.formats.ftrace.records import UNKNOWN_PID, Step
 from zonestore.ingest import Ingest, Lane, Nesting
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
-from zonestore.runtime.sort import concat
+from zonestore.native.arrays import Ints, Mask, concat, run_starts, to_arrow, to_numpy
 
 _LOW_HALF = 0xFFFFFFFF
 

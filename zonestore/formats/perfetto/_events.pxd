@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer
 from zonestore.formats.perfetto._annotations cimport Annotations
@@ -7,6 +7,7 @@ from zonestore.native._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences
 from zonestore.formats.perfetto._slices cimport Slices
 from zonestore.native._protobuf cimport Fields
+from zonestore.native.spans cimport Span
 
 
 @cython.final
@@ -20,10 +21,11 @@ cdef class EventReader:
     cdef bint work_is_stated
     cdef readonly int64_t counters, instants, others, timeless
 
-    cdef int track_event(self, Fields event) except -1 nogil
+    cdef int track_event(self, const uint8_t* data, int64_t size, int64_t* faults_so_far) except -1 nogil
     cdef int add_category(self, int32_t category) except -1 nogil
-    cdef int add_extras(self, Fields event) except -1 nogil
-    cdef int32_t track_of(self, uint64_t uuid, Fields legacy) except -1 nogil
+    cdef int add_extras(self, Span extras, int64_t* faults) except -1 nogil
+    cdef int32_t track_of(self, uint64_t uuid) except -1 nogil
+    cdef int32_t legacy_track_of(self, uint64_t uuid, Fields legacy) except -1 nogil
     cdef int async_event(self, Fields legacy, int64_t phase, int32_t track, int32_t name, int32_t label) except -1 nogil
     cdef int render_stage(self, Fields stage) except -1 nogil
     cdef int specify(self, Fields specifications) except -1 nogil

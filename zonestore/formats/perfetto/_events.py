@@ -22,6 +22,7 @@ from cython.cimports.zonestore.native._protobuf import (
     read_fixed,
     read_varint,
 )
+from cython.cimports.zonestore.native.spans import Span
 
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, KNOWN_STRINGS, OWN_PREFIX, Owner, RowKind, Work
 
@@ -51,13 +52,16 @@ class EventReader:
         self.annotations = Annotations(sequences, self.slices.args.bytes)
         self.joined, self.specified, self.scratch = PairMap(), PairMap(), Buffer()
 
-    def track_event(self, event: Fields) -> cython.int:
+    def track_event(
+        self, data: cython.p_const_uchar, size: int64_t, faults_so_far: cython.pointer[int64_t]
+    ) -> cython.int:
+        event: Fields = fields_of(data, size, faults_so_far)
         sequence: cython.pointer[Sequence] = self.sequences.current
         field: cython.pointer[Fields] = cython.address(event)
         faults: int64_t = event.faults[0]
         legacy: Fields = fields_of(event.at, 0, event.faults)
         # From the first annotation or flow to the last. They wait until the event is known to be a slice.
-        extras: Fields = legacy
+        extras: Span = Span(data, data)
         previous: cython.p_const_uchar = event.at
         uuid: uint64_t = sequence.default_track
         type: uint64_t = 0
@@ -119,8 +123,8 @@ class EventReader:
             return 0
 
         self.work = CPU if is_async else self.work
-        self.add_extras(extras)
-        place: int32_t = self.track_of(uuid, legacy)
+        self.add_extras(extras, event.faults)
+        place: int32_t = self.track_of(uuid) if legacy.at == legacy.end else self.legacy_track_of(uuid, legacy)
         if phase == ord("E"):
             return self.slices.end(place)
         name = name or self.sequences.interned(wire.EVENT_NAMES, find(legacy, wire.LEGACY_NAME_IID).value)
@@ -159,7 +163,8 @@ class EventReader:
         self.category = joined[0]
         return 0
 
-    def add_extras(self, event: Fields) -> cython.int:
+    def add_extras(self, extras: Span, faults: cython.pointer[int64_t]) -> cython.int:
+        event: Fields = fields_of(extras.at, extras.end - extras.at, faults)
         packed = cython.declare(Fields)
         self.annotations.start()
         while next_field(cython.address(event)):
@@ -177,15 +182,19 @@ class EventReader:
                     self.slices.links.bytes.append_int64(packed.value)
         return self.annotations.end()
 
-    def track_of(self, uuid: uint64_t, legacy: Fields) -> int32_t:
+    def legacy_track_of(self, uuid: uint64_t, legacy: Fields) -> int32_t:
         sequence: cython.pointer[Sequence] = self.sequences.current
-        if legacy.at < legacy.end and uuid in (0, sequence.default_track):
+        if uuid in (0, sequence.default_track):
             pid: Fields = find(legacy, wire.LEGACY_PID)
             tid: Fields = find(legacy, wire.LEGACY_TID)
             if pid.tag or tid.tag:
                 thread: uint64_t = (pid.value if pid.tag else sequence.thread >> 32) << 32
                 thread |= cython.cast(uint32_t, tid.value if tid.tag else pid.value)
                 return self.slices.track(THREAD, thread)
+        return self.track_of(uuid)
+
+    def track_of(self, uuid: uint64_t) -> int32_t:
+        sequence: cython.pointer[Sequence] = self.sequences.current
         if not uuid and sequence.has_thread:
             return self.slices.track(THREAD, sequence.thread)
         if uuid or sequence.default_track:

@@ -171,17 +171,16 @@ class Parser:
                     self.stray_bytes += 1
                     rest.at += 1
                     continue
-                packet: Fields = rest
-                packet.at += 1
+                packet: Fields = fields_of(rest.at + 1, rest.end - rest.at - 1, rest.faults)
                 has_size: cython.bint = read_varint(cython.address(packet), cython.address(packet.value))
                 is_damaged = rest.at[0] != wire.PACKET or (
                     packet.value > MOST_PACKET_BYTES if has_size else packet.end - packet.at >= LONGEST_VARINT
                 )
                 if is_damaged or not has_size or packet.value > cython.cast(uint64_t, packet.end - packet.at):
                     break
-                rest.at = packet.end = packet.at + packet.value
+                rest.at = packet.at + packet.value
                 self.faults = 0
-                self.packet(packet)
+                self.packet(packet.at, packet.value)
                 self.damaged += self.faults != 0
         if self.compressed.tag:
             stop = Stop.ZLIB if self.compressed.tag == wire.ZLIB_PACKETS else Stop.ZSTD
@@ -199,10 +198,12 @@ class Parser:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def packet(self, packet: Fields) -> cython.int:
-        whole: Fields = packet
-        payload: Fields = packet
-        payload.tag = 0
+    def packet(self, data: cython.p_const_uchar, size: int64_t) -> cython.int:
+        # Here and for each event, messages are passed as a pointer and a size. Copying `Fields` stalls the processor.
+        packet: Fields = fields_of(data, size, cython.address(self.faults))
+        payload_tag: uint64_t = 0
+        payload: cython.p_const_uchar = data
+        payload_size: int64_t = 0
         timestamp: uint64_t = 0
         clock: uint32_t = 0
         sequence: uint32_t = 0
@@ -223,9 +224,9 @@ class Parser:
             elif packet.tag == wire.PREVIOUS_DROPPED:
                 follows_loss = packet.value != 0
             elif packet.tag in (wire.TRACK_EVENT, wire.RENDER_STAGE, wire.FTRACE_EVENTS):
-                payload = packet
+                payload_tag, payload, payload_size = packet.tag, packet.data, packet.value
             elif packet.tag == wire.ZLIB_PACKETS or packet.tag == wire.ZSTD_PACKETS:
-                self.compressed = packet
+                self.compressed.tag, self.compressed.data, self.compressed.value = packet.tag, packet.data, packet.value
                 return 0
             elif packet.tag in (
                 wire.INTERNED_DATA,
@@ -240,7 +241,8 @@ class Parser:
         if self.faults:
             return 0
 
-        self.sequences.select(sequence)
+        if sequence != self.sequences.current.id:
+            self.sequences.select(sequence)
         if flags & wire.FLAG_CLEARED:
             self.sequences.clear()
         elif follows_loss:
@@ -249,14 +251,15 @@ class Parser:
             self.stateless += 1
             return 0
         if changes_state:
-            self.apply_state(whole)
+            self.apply_state(fields_of(data, size, packet.faults))
         self.sequences.set_time(timestamp, clock or self.sequences.current.default_clock)
-        if payload.tag == wire.TRACK_EVENT:
-            return self.events.track_event(inside(cython.address(payload)))
-        if payload.tag == wire.RENDER_STAGE:
-            return self.events.render_stage(inside(cython.address(payload)))
-        if payload.tag == wire.FTRACE_EVENTS:
-            return read_bundle(inside(cython.address(payload)), self.kernel, cython.address(self.ftrace_shift_ns))
+        if payload_tag == wire.TRACK_EVENT:
+            return self.events.track_event(payload, payload_size, packet.faults)
+        if payload_tag == wire.RENDER_STAGE:
+            return self.events.render_stage(fields_of(payload, payload_size, packet.faults))
+        if payload_tag == wire.FTRACE_EVENTS:
+            bundle: Fields = fields_of(payload, payload_size, packet.faults)
+            return read_bundle(bundle, self.kernel, cython.address(self.ftrace_shift_ns))
         self.others += not changes_state and not flags & wire.FLAG_CLEARED
         return 0
 

@@ -28,8 +28,6 @@ class Sequences:
         self.clock_of(0, False)
 
     def select(self, id: uint32_t) -> cython.int:
-        if self.current and self.current.id == id:
-            return 0
         offset: cython.pointer[int64_t] = self.sequence_ids.slot(0, id)
         if offset[0] < 0:
             offset[0] = self.sequences.size

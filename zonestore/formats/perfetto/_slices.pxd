@@ -15,7 +15,7 @@ cdef class Slices:
     cdef readonly int64_t count, most_links
     cdef PairMap track_ids, part_ids, label_ids, kernel_ids
     cdef Buffer opened, kernels
-    cdef int32_t free
+    cdef int32_t free, last_track
 
     cdef Place* place(self, int32_t place) noexcept nogil
     cdef int32_t new_place(self, int32_t owner_type, uint64_t owner) except -1 nogil

@@ -10,7 +10,7 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.records import Label, Place, Row
-from cython.cimports.zonestore.native._buffers import Buffer, Texts
+from cython.cimports.zonestore.native._buffers import Buffer, Texts, reserve
 from cython.cimports.zonestore.native._maps import PairMap
 
 from zonestore.formats.perfetto.records import RowKind, Work
@@ -53,9 +53,16 @@ class Slices:
         return id
 
     def track(self, owner_type: int32_t, owner: uint64_t) -> int32_t:
+        if (
+            self.places.size
+            and self.place(self.last_track).owner == owner
+            and self.place(self.last_track).owner_type == owner_type
+        ):
+            return self.last_track
         id: cython.pointer[int64_t] = self.track_ids.slot(owner_type, owner)
         if id[0] < 0:
             id[0] = self.new_place(owner_type, owner)
+        self.last_track = id[0]
         return id[0]
 
     def part(self, track: int32_t, work: int32_t, device: int32_t, stream: int32_t) -> int32_t:
@@ -79,7 +86,8 @@ class Slices:
         return id[0]
 
     def add(self, kind: int32_t, place: int32_t, label: int32_t, detail: int64_t) -> cython.int:
-        row: cython.pointer[Row] = cython.cast(cython.pointer[Row], self.rows.extend(cython.sizeof(Row)))
+        row: cython.pointer[Row] = cython.cast(cython.pointer[Row], reserve(self.rows, cython.sizeof(Row)))
+        self.rows.size += cython.sizeof(Row)
         row[0] = Row(
             time=self.sequences.time, detail=detail, place=place, label=label, clock=self.sequences.clock, kind=kind
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t
 from cython.cimports.zonestore.formats.perfetto.records import Row
 
 from zonestore.formats.perfetto.records import RowKind
@@ -53,22 +53,24 @@ def convert(
     return array
 
 
-def mark_disorder(
-    times: cython.const[int64_t][::1],
-    kinds: cython.const[int32_t][:],
-    places: cython.const[int32_t][:],
-    stacks: cython.const[int32_t][::1],
-    latest: int64_t[::1],
-    disordered: uint8_t[::1],
-) -> None:
-    """Marks each stack on which a begin or an end is earlier than the `latest` before it."""
+def spans(
+    rows: cython.const[Row][::1], times: cython.const[int64_t][::1], stacks: cython.const[int32_t][::1]
+) -> tuple[Any, Any, Any]:
+    """For each stack: the times of its first and its last begin or end, and whether those between are out of order.
+
+    A stack without any has `INT64_MAX` and `INT64_MIN`.
+    """
+    firsts: int64_t[::1] = np.full(stacks.shape[0], INT64_MAX, np.int64)
+    lasts: int64_t[::1] = np.full(stacks.shape[0], INT64_MIN, np.int64)
+    disordered: uint8_t[::1] = np.zeros(stacks.shape[0], np.uint8)
     row: int64_t
     with cython.nogil:
         for row in range(times.shape[0]):
-            if kinds[row] <= END:
-                stack: int32_t = stacks[places[row]]
-                disordered[stack] |= times[row] < latest[stack]
-                latest[stack] = times[row]
+            if rows[row].kind <= END:
+                stack: int32_t = stacks[rows[row].place]
+                disordered[stack] |= times[row] < lasts[stack]
+                firsts[stack], lasts[stack] = min(firsts[stack], times[row]), times[row]
+    return firsts.base, lasts.base, disordered.base.view(bool)
 
 
 def plain_zones(
@@ -79,14 +81,15 @@ def plain_zones(
     lanes: cython.const[int32_t][::1],
     in_order: cython.const[uint8_t][::1],
 ) -> tuple[dict[str, Any], Any]:
-    """The zones whose end is known, is in the same batch and adds nothing to them; and the other rows.
+    """The zones whose end is known, is in the same batch and adds nothing to them, by lane; and the other rows.
 
     `rows` are those from number `first` on. `extras` has each one's index of arguments and links, or -1.
     """
     size: int64_t = times.shape[0]
     # For a begin its end, and for that end -1.
     partners: int32_t[::1] = np.zeros(size, np.int32)
-    count: int64_t = 0
+    # First how many zones each lane has, and then where its next one goes.
+    cursors: int64_t[::1] = np.zeros(np.asarray(lanes).max(initial=0) + 1, np.int64)
     row: int64_t
     with cython.nogil:
         for row in range(size):
@@ -94,7 +97,9 @@ def plain_zones(
                 begin: int64_t = rows[row].detail - first
                 if begin >= 0 and extras[row] < 0 and times[row] - times[begin] >= 0:
                     partners[begin], partners[row] = row, -1
-                    count += 1
+                    cursors[lanes[rows[begin].place]] += 1
+    count: int64_t = cursors.base.sum()
+    cursors = np.cumsum(cursors.base) - cursors.base
     zone_lanes: int32_t[::1] = np.empty(count, np.int32)
     labels: int32_t[::1] = np.empty(count, np.int32)
     depths: int32_t[::1] = np.empty(count, np.int32)
@@ -104,20 +109,20 @@ def plain_zones(
     orders: int64_t[::1] = np.empty(count, np.int64)
     correlations: int64_t[::1] = np.empty(count, np.int64)
     others: int64_t[::1] = np.empty(size - 2 * count, np.int64)
-    zone: int64_t = 0
     other: int64_t = 0
     with cython.nogil:
         for row in range(size):
             if partners[row] > 0:
                 opening: Row = rows[row]
                 is_kernel: cython.bint = opening.kind > END
+                zone: int64_t = cursors[lanes[opening.place]]
                 zone_lanes[zone], labels[zone], zone_extras[zone] = lanes[opening.place], opening.label, extras[row]
                 depths[zone], correlations[zone] = (
                     0 if is_kernel else opening.detail,
                     opening.detail if is_kernel else -1,
                 )
                 starts[zone], durations[zone], orders[zone] = times[row], times[partners[row]] - times[row], first + row
-                zone += 1
+                cursors[lanes[opening.place]] += 1
             elif not partners[row]:
                 others[other] = row
                 other += 1

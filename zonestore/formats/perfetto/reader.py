@@ -1,16 +1,14 @@
 """Reads a Perfetto trace."""
 
 import io
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
-import zstandard
 
-from zonestore.formats import zstd
+from zonestore.formats import unpacking
 from zonestore.formats.carried import unpacked
 from zonestore.formats.ftrace.kernel import KernelEvents
 from zonestore.formats.ftrace.processes import Processes
@@ -26,10 +24,12 @@ from zonestore.formats.source import Source
 from zonestore.ingest import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
+from zonestore.runtime.pool import prefetched
 
 _CHUNK_BYTES = 1 << 20
-_FED_BYTES = 1 << 14
+_CHUNKS_AHEAD = 4
 _LEAST_CHARGED_BYTES = 1 << 12
+_FAULTS = (*unpacking.ERRORS, EOFError)
 # Writers compress once.
 _MOST_COMPRESSIONS = 4
 # Of one compressed packet, with any inside it. Perfetto's own inflate to a few megabytes.
@@ -38,7 +38,8 @@ _MOST_INFLATED_BYTES = 1 << 30
 
 def read(source: Source, ingest: Ingest) -> None:
     with closing(_Reader(source, ingest)) as reader, source.open() as stream:
-        problem, offset = reader.parse(iter(partial(stream.read, _CHUNK_BYTES), b""))
+        with closing(prefetched(iter(partial(stream.read, _CHUNK_BYTES), b""), _CHUNKS_AHEAD)) as chunks:
+            problem, offset = reader.parse(chunks)
         # The importer reports a cut in the compression around the file.
         if problem and not (problem == Problem.TRUNCATED and source.cut_short):
             ingest.report.warn(problem, position=f"byte {offset}")
@@ -52,7 +53,7 @@ class _Reader:
         self._ingest = ingest
         self._processes = Processes(ingest)
         self._kernel = KernelEvents(ingest, self._processes)
-        self._parser: Any = _packets.Parser(self._kernel.events, ingest.budget.sort_bytes // 10)  # type: ignore[call-arg]
+        self._parser: Any = _packets.Parser(self._kernel.events, 2 * ingest.budget.sort_bytes)  # type: ignore[call-arg]
         self._zones = Zones(ingest, self._parser.events.slices)
         self._inflated_bytes = 0
 
@@ -132,31 +133,13 @@ class _Reader:
         """Returns whether all of it was sound."""
         if compressions == 1:
             self._inflated_bytes = 0
+        chunks = (unpacking.zstd_chunks if codec == Stop.ZSTD else unpacking.inflated_chunks)(io.BytesIO(data))
         try:
-            return compressions <= _MOST_COMPRESSIONS and not self.parse(_inflated(codec, data), compressions)[0]
-        except (zlib.error, zstandard.ZstdError, EOFError):
+            return compressions <= _MOST_COMPRESSIONS and not self.parse(chunks, compressions)[0]
+        except _FAULTS:
             return False
 
 
 def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield from chunks
     yield b""
-
-
-def _inflated(codec: Stop, data: bytes) -> Iterator[bytes]:
-    """A chunk at a time, so that memory does not depend on how well the packets compress."""
-    if codec == Stop.ZSTD:
-        yield from zstd.unpacked_chunks(io.BytesIO(data))
-        return
-    # An inflater copies the input that it leaves over, so it gets a little at a time.
-    rest, fed = io.BytesIO(data), b""
-    while fed := fed or rest.read(_FED_BYTES):
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        while not inflater.eof:
-            chunk = inflater.decompress(fed, _CHUNK_BYTES)
-            fed = inflater.unconsumed_tail
-            if chunk or inflater.eof:
-                yield chunk
-            elif not (fed := fed or rest.read(_FED_BYTES)):
-                raise EOFError
-        fed = inflater.unused_data

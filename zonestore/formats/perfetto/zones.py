@@ -1,8 +1,11 @@
 """Holds the rows of slice events until the file is read, and then hands them to the import as zones."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +19,10 @@ from zonestore.ingest import Ingest
 from zonestore.model.times import LOST
 from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.spill import Spill, Spilled
 
-_MEMORY_BYTES = 16 << 20
+_MEMORY_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,13 @@ class _Known:
     first_label: int
 
 
+class _Batch(NamedTuple):
+    # The number of its first row.
+    first: int
+    rows: Spilled
+    extras: Spilled
+
+
 class Zones:
     """A clock snapshot or a descriptor may come after the events that need it, so no row is final before the end."""
 
@@ -40,7 +51,7 @@ class Zones:
         self._ingest = ingest
         self._slices = slices
         self._spill = Spill(_MEMORY_BYTES)
-        self._batches: deque[tuple[Spilled, Spilled]] = deque()
+        self._batches: deque[_Batch] = deque()
 
     def set_aside(self) -> None:
         slices = self._slices
@@ -51,7 +62,8 @@ class Zones:
         args, links = slices.args.take(empty_is_null=True), slices.links.take()
         extras = ({"args": self._ingest.text(args)} if has_args else {}) | ({"link": links} if has_links else {})
         extras["row"] = slices.extra_rows.take(np.int64)
-        self._batches.append((self._spill.put(rows), self._spill.put(pa.table(extras))))
+        first = slices.count - len(rows) // records.ROW.itemsize
+        self._batches.append(_Batch(first, self._spill.put(rows), self._spill.put(pa.table(extras))))
 
     def finish(self, clocks: Clocks, places: Places, facts: NDArray[Any], label_names: Ints, first_label: int) -> None:
         """`label_names` has each label's name as a number, 0 for the empty one."""
@@ -63,27 +75,11 @@ class Zones:
             label_names=label_names,
             first_label=first_label,
         )
-        first = 0
-        while self._batches:
-            load_rows, load_extras = self._batches.popleft()
-            rows, table = _rows(load_rows), load_extras()
-            times = clocks.convert(rows["time"], rows["clock"])
-            extras = {name: contiguous(table[name]) for name in table.column_names if name != "row"}
-            if "link" in extras:
-                extras["link"] = _links(extras["link"], self._slices.most_links)
-            extra_of = np.full(len(rows), -1, np.int32)
-            extra_of[to_numpy(table["row"]) - first] = np.arange(table.num_rows)
-
-            zones, others = _timeline.plain_zones(
-                rows, first, times, extra_of, places.lanes, known.in_order.view(np.uint8)
-            )
-            zones["label"] += first_label
-            zones |= _spread(extras, zones.pop("extra")) | _correlations(zones.pop("correlation_id"))
-            self._ingest.add_zones(**zones)
-            if len(others):
-                columns = _spread(extras, extra_of[others]) | {"time_ns": times[others], "order": first + others}
-                self._add_others(rows[others], columns, known)
-            first += len(rows)
+        with closing(ordered_map(partial(self._resolved, clocks, known), _emptying(self._batches))) as resolved:
+            for zones, rows, columns in resolved:
+                self._ingest.add_zones(**zones)
+                if len(rows):
+                    self._add_others(rows, columns, known)
 
     def close(self) -> None:
         self._spill.close()
@@ -94,11 +90,36 @@ class Zones:
         disordered = np.bincount(stacks[facts["has_edges"] != 0], minlength=len(stacks)) > 1
         disordered[stacks[facts["needs_sorting"] != 0]] = True
         latest = np.full(len(stacks), np.iinfo(np.int64).min)
-        for load, _ in self._batches:
-            rows = _rows(load)
-            times = clocks.convert(rows["time"], rows["clock"])
-            _timeline.mark_disorder(times, rows["kind"], rows["place"], stacks, latest, disordered.view(np.uint8))
+
+        def spans(batch: _Batch) -> tuple[Ints, Ints, Mask]:
+            rows = _rows(batch.rows)
+            return _timeline.spans(rows, clocks.convert(rows["time"], rows["clock"]), stacks)
+
+        for firsts, lasts, within in ordered_map(spans, self._batches):
+            disordered |= within | (firsts < latest)
+            latest = np.maximum(latest, lasts)
         return disordered
+
+    def _resolved(
+        self, clocks: Clocks, known: _Known, batch: _Batch
+    ) -> tuple[dict[str, Any], NDArray[Any], dict[str, Any]]:
+        """The columns of the zones that are plain, and the other rows with theirs."""
+        rows, table = _rows(batch.rows), batch.extras()
+        times = clocks.convert(rows["time"], rows["clock"])
+        extras = {name: contiguous(table[name]) for name in table.column_names if name != "row"}
+        if "link" in extras:
+            extras["link"] = _links(extras["link"], self._slices.most_links)
+        extra_of = np.full(len(rows), -1, np.int32)
+        extra_of[to_numpy(table["row"]) - batch.first] = np.arange(table.num_rows)
+        in_order = known.in_order.view(np.uint8)
+        zones, others = _timeline.plain_zones(rows, batch.first, times, extra_of, known.places.lanes, in_order)
+        zones["label"] += known.first_label
+        zones |= _spread(extras, zones.pop("extra")) | _correlations(zones.pop("correlation_id"))
+        return (
+            zones,
+            rows[others],
+            _spread(extras, extra_of[others]) | {"time_ns": times[others], "order": batch.first + others},
+        )
 
     def _add_others(self, rows: NDArray[Any], columns: dict[str, Any], known: _Known) -> None:
         kinds, details, place, labels = (rows[name].copy() for name in ("kind", "detail", "place", "label"))
@@ -139,6 +160,11 @@ class Zones:
         # Chrome gives an event that it never finished a duration of -1 microsecond.
         durations_ns = np.select([durations_ns == -1000, durations_ns < 0], [LOST, LOST - 1], durations_ns)
         self._ingest.add_zones(start_ns=columns.pop("time_ns"), duration_ns=durations_ns, **columns)
+
+
+def _emptying(batches: deque[_Batch]) -> Iterator[_Batch]:
+    while batches:
+        yield batches.popleft()
 
 
 def _rows(load: Spilled) -> NDArray[Any]:

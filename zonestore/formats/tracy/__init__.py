@@ -19,7 +19,7 @@ def conversion_of(source: Source) -> tuple[str, str] | None:
     from zonestore.formats.tracy.container import Blocks
 
     with source.local_file() as path, path.open("rb") as file, suppress(EOFError), Blocks(file, source) as blocks:
-        if stamp := stamp_in(next(iter(blocks), b"")[:_HEADER_BYTES]):
+        if stamp := stamp_in(bytes(next(iter(blocks), [b""])[0][:_HEADER_BYTES])):
             return "tracy", stamp
     return None
 

@@ -9,6 +9,7 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.native._buffers import Buffer
+from cython.cimports.zonestore.native.spans import Span
 
 from zonestore.model.errors import InputError
 
@@ -18,9 +19,10 @@ MOST_ARRAY_BYTES = cython.declare(int64_t, 1 << 30)
 
 
 class Body:
-    def __init__(self, blocks: Iterable[bytes], most_bytes: int, most_list_bytes: int) -> None:
+    def __init__(self, rounds: Iterable[list[Any]], most_bytes: int, most_list_bytes: int) -> None:
+        """Each round is a list of blocks, and none of either is empty."""
         self.most_list_bytes = most_list_bytes
-        self.blocks = iter(blocks)
+        self.rounds, self.spans = iter(rounds), Buffer()
         self.most_bytes = most_bytes
         # How many items `skip` has passed over, by what they are.
         self.skipped = {}  # type: ignore[var-annotated]
@@ -34,19 +36,30 @@ class Body:
 
     def next_block(self) -> cython.int:
         """Returns the size of the block, which is 0 past the last one."""
-        self.block = next(self.blocks, b"")
-        self.at = self.block
-        self.end = self.at + len(self.block)
-        self.passed += len(self.block)
-        return len(self.block)
+        if not self.spans.size:
+            with cython.gil:
+                self.next_round()
+        if not self.spans.size:
+            return 0
+        self.spans.size -= cython.sizeof(Span)
+        span: Span = cython.cast(cython.pointer[Span], self.spans.data + self.spans.size)[0]
+        self.at, self.end = span.at, span.end
+        self.passed += span.end - span.at
+        return span.end - span.at
+
+    def next_round(self) -> cython.int:
+        block: cython.const[uint8_t][::1]
+        self.blocks = next(self.rounds, [])
+        for block in reversed(self.blocks):
+            span: Span = Span(cython.address(block[0]), cython.address(block[0]) + block.shape[0])
+            self.spans.append(cython.address(span), cython.sizeof(Span))
+        return 0
 
     def move(self, out: cython.pointer[uint8_t], size: int64_t) -> cython.int:
         """Passes `size` bytes, and copies them unless `out` is null."""
         while size:
-            if self.at == self.end:
-                with cython.gil:
-                    if not self.next_block():
-                        raise EOFError
+            if self.at == self.end and not self.next_block():
+                raise EOFError
             step: int64_t = min(size, self.end - self.at)
             if out:
                 memcpy(out, self.at, step)

@@ -44,6 +44,28 @@ def field(at: cython.pointer[cython.const[uint8_t]], width: cython.int) -> uint6
     return value
 
 
+# Where a walk stands, and the columns that it fills.
+Walk = cython.struct(
+    at=cython.p_const_uchar,
+    end=cython.p_const_uchar,
+    depth=int64_t,
+    siblings=uint64_t,
+    time=int64_t,
+    cpu_time=int64_t,
+    first_row=int64_t,
+    size=int64_t,
+    locations=cython.pointer[uint16_t],
+    depths=cython.pointer[int32_t],
+    starts=cython.pointer[int64_t],
+    durations=cython.pointer[int64_t],
+    extras=cython.pointer[uint32_t],
+    cpu_starts=cython.pointer[int64_t],
+    cpu_ends=cython.pointer[int64_t],
+    query_ids=cython.pointer[int32_t],
+    threads=cython.pointer[uint16_t],
+)
+
+
 @cython.final
 @cython.cclass
 class Walker:
@@ -51,57 +73,46 @@ class Walker:
 
     body: Body
     gpu: cython.bint
-    has_query_ids: cython.bint
+    closing_bytes: int64_t
     stack: Buffer
     late: Buffer
-    depth: int32_t
     lane: int32_t
-    siblings: uint64_t
-    time: int64_t
-    cpu_time: int64_t
-    first_row = cython.declare(int64_t, visibility="readonly")
-    size: int64_t
     room: int64_t
     columns: dict  # type: ignore[type-arg]
-    lanes: cython.pointer[int32_t]
-    locations: cython.pointer[uint16_t]
-    depths: cython.pointer[int32_t]
-    starts: cython.pointer[int64_t]
-    durations: cython.pointer[int64_t]
-    extras: cython.pointer[uint32_t]
-    cpu_starts: cython.pointer[int64_t]
-    cpu_ends: cython.pointer[int64_t]
-    query_ids: cython.pointer[int32_t]
-    threads: cython.pointer[uint16_t]
+    state: Walk
 
     def __init__(self, body: Body, room: int, *, gpu: bool, has_query_ids: bool) -> None:
-        self.body, self.room, self.gpu, self.has_query_ids = body, room, gpu, has_query_ids
+        self.body, self.room, self.gpu = body, room, gpu
+        self.closing_bytes = (18 if has_query_ids else 16) if gpu else 8
         self.stack, self.late = Buffer(), Buffer()
         self.new_batch()
 
+    @property
+    def first_row(self) -> int:
+        return self.state.first_row
+
     def begin(self, lane: int, roots: int) -> None:
-        self.lane, self.siblings, self.time, self.cpu_time = lane, roots, 0, 0
+        self.lane, self.state.siblings, self.state.time, self.state.cpu_time = lane, roots, 0, 0
 
     def walk(self) -> bool:
         """Goes on to the end of the timeline and returns true, or until the batch is full."""
-        with cython.nogil:
-            while self.siblings or self.depth:
-                if not self.siblings:
-                    self.close(False)
-                elif self.size < self.room:
-                    self.open()
-                else:
-                    break
-        return not self.siblings
+        first: int64_t = self.state.size
+        try:
+            with cython.nogil:
+                self.fill()
+        finally:
+            self.columns["lane"][first : self.state.size] = self.lane
+        return not self.state.siblings
 
     def settled(self) -> int:
         """The rows before this one are closed."""
-        return cython.cast(cython.pointer[Open], self.stack.data).row if self.depth else self.first_row + self.size
+        outermost: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data)
+        return outermost.row if self.state.depth else self.state.first_row + self.state.size
 
     def take(self) -> tuple[dict[str, Any], Any]:
         """The batch, in which zones that are not yet closed are `OPEN`, and the `LATE` rows of earlier ones."""
-        batch = {name: column[: self.size] for name, column in self.columns.items()}
-        self.first_row += self.size
+        batch = {name: column[: self.state.size] for name, column in self.columns.items()}
+        self.state.first_row += self.state.size
         self.new_batch()
         return batch, self.late.take(LATE)
 
@@ -112,84 +123,139 @@ class Walker:
         return cython.address(memory[0])
 
     def new_batch(self) -> None:
-        self.size, self.columns = 0, {}
-        self.lanes = cython.cast(cython.pointer[int32_t], self.column("lane", np.int32))
-        self.locations = cython.cast(cython.pointer[uint16_t], self.column("location", np.uint16))
-        self.depths = cython.cast(cython.pointer[int32_t], self.column("depth", np.int32))
-        self.starts = cython.cast(cython.pointer[int64_t], self.column("start_ns", np.int64))
-        self.durations = cython.cast(cython.pointer[int64_t], self.column("duration_ns", np.int64))
+        state: cython.pointer[Walk] = cython.address(self.state)
+        state.size, self.columns = 0, {}
+        self.column("lane", np.int32)
+        state.locations = cython.cast(cython.pointer[uint16_t], self.column("location", np.uint16))
+        state.depths = cython.cast(cython.pointer[int32_t], self.column("depth", np.int32))
+        state.starts = cython.cast(cython.pointer[int64_t], self.column("start_ns", np.int64))
+        state.durations = cython.cast(cython.pointer[int64_t], self.column("duration_ns", np.int64))
         if self.gpu:
-            self.cpu_starts = cython.cast(cython.pointer[int64_t], self.column("cpu_start_ns", np.int64))
-            self.cpu_ends = cython.cast(cython.pointer[int64_t], self.column("cpu_end_ns", np.int64))
-            self.query_ids = cython.cast(cython.pointer[int32_t], self.column("query_id", np.int32))
-            self.threads = cython.cast(cython.pointer[uint16_t], self.column("thread", np.uint16))
+            state.cpu_starts = cython.cast(cython.pointer[int64_t], self.column("cpu_start_ns", np.int64))
+            state.cpu_ends = cython.cast(cython.pointer[int64_t], self.column("cpu_end_ns", np.int64))
+            state.query_ids = cython.cast(cython.pointer[int32_t], self.column("query_id", np.int32))
+            state.threads = cython.cast(cython.pointer[uint16_t], self.column("thread", np.uint16))
         else:
-            self.extras = cython.cast(cython.pointer[uint32_t], self.column("extra", np.uint32))
+            state.extras = cython.cast(cython.pointer[uint32_t], self.column("extra", np.uint32))
 
     @cython.cfunc
-    @cython.inline
     @cython.nogil
     @cython.exceptval(-1, check=False)
-    def open(self) -> cython.int:
-        row: int64_t = self.size
-        children: uint64_t
-        if self.gpu:
-            # i64 CPU time, i64 GPU time, i16 location, u24 call stack, u16 thread, u64 children
-            record = take(self.body, 31)
-            self.cpu_time += field(record, 8)
-            self.time += field(record + 8, 8)
-            self.locations[row], children = field(record + 16, 2), field(record + 23, 8)
-            self.threads[row] = field(record + 21, 2)
-            self.starts[row] = NO_START if self.time == NEVER else self.time
-            self.cpu_starts[row], self.cpu_ends[row], self.query_ids[row] = self.cpu_time, NEVER, -1
-        else:
-            # i16 location, i64 time, u32 extra, u32 children
-            record = take(self.body, 18)
-            self.time += field(record + 2, 8)
-            self.locations[row], children = field(record, 2), field(record + 14, 4)
-            self.starts[row], self.extras[row] = self.time, field(record + 10, 4)
-        self.lanes[row], self.depths[row], self.durations[row] = self.lane, self.depth, OPEN
-        self.size += 1
-        if self.stack.size <= self.depth * cython.cast(int64_t, cython.sizeof(Open)):
-            if self.depth == MOST_DEPTH:
-                raise InputError(TOO_DEEP)
-            self.stack.extend(cython.sizeof(Open))
-        zone: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data) + self.depth
-        zone.row, zone.start, zone.siblings = self.first_row + row, self.starts[row], self.siblings - 1
-        self.depth += 1
-        self.siblings = children
-        return 0 if children else self.close(True)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(-1, check=False)
-    def close(self, childless: cython.bint) -> cython.int:
-        query_id: int32_t = -1
-        if self.gpu:
-            record = take(self.body, 18 if self.has_query_ids else 16)
-            self.cpu_time += field(record, 8)
-            self.time += field(record + 8, 8)
-            if self.has_query_ids:
-                query_id = field(record + 16, 2)
-        else:
-            self.time += field(take(self.body, 8), 8)
-        self.depth -= 1
-        zone: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data) + self.depth
-        self.siblings = zone.siblings
-        duration: int64_t = self.time - zone.start
-        if self.time < 0 or zone.start == NO_START:
-            # A GPU zone that the CPU closed did end; only its timestamp went missing.
-            duration = LOST if self.gpu and childless and self.cpu_time >= 0 else OPEN
-        elif duration < 0:
-            # Below the values that stand for unknown durations, so that the import reports it.
-            duration = min(duration, LOST - 1)
-        row: int64_t = zone.row - self.first_row
-        if row < 0:
-            late: Late = Late(row=zone.row, duration=duration, cpu_end=self.cpu_time, query_id=query_id)
-            self.late.append(cython.address(late), cython.sizeof(Late))
-            return 0
-        self.durations[row] = duration
-        if self.gpu:
-            self.cpu_ends[row], self.query_ids[row] = self.cpu_time, query_id
+    def fill(self) -> cython.int:
+        # A local copy can stay in registers. It is put back before anything that may raise.
+        walk: Walk = self.state
+        walk.at, walk.end = self.body.at, self.body.end
+        gpu: cython.bint = self.gpu
+        childless: cython.bint = False
+        record: cython.p_const_uchar
+        while (walk.size < self.room) if walk.siblings else (walk.depth > 0):
+            size: int64_t = (31 if gpu else 18) if walk.siblings else self.closing_bytes
+            if walk.end - walk.at >= size:
+                record = walk.at
+                walk.at += size
+            else:
+                self.state, self.body.at = walk, walk.at
+                record = take(self.body, size)
+                walk.at, walk.end = self.body.at, self.body.end
+            if walk.siblings:
+                if self.stack.size <= walk.depth * cython.cast(int64_t, cython.sizeof(Open)):
+                    self.deepen()
+                open_zone(cython.address(walk), cython.cast(cython.pointer[Open], self.stack.data), record, gpu)
+                childless = not walk.siblings
+                continue
+            walk.depth -= 1
+            zone: cython.pointer[Open] = cython.cast(cython.pointer[Open], self.stack.data) + walk.depth
+            late: Late = closing(cython.address(walk), zone, record, size, childless)
+            childless = False
+            row: int64_t = zone.row - walk.first_row
+            if row < 0:
+                self.add_late(late)
+                continue
+            walk.durations[row] = late.duration
+            if gpu:
+                walk.cpu_ends[row], walk.query_ids[row] = late.cpu_end, late.query_id
+        self.state, self.body.at = walk, walk.at
         return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def deepen(self) -> cython.int:
+        if self.stack.size == MOST_DEPTH * cython.cast(int64_t, cython.sizeof(Open)):
+            raise InputError(TOO_DEEP)
+        self.stack.extend(cython.sizeof(Open))
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def add_late(self, late: Late) -> cython.int:
+        return self.late.append(cython.address(late), cython.sizeof(Late))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def open_zone(
+    walk: cython.pointer[Walk], stack: cython.pointer[Open], record: cython.p_const_uchar, gpu: cython.bint
+) -> cython.void:
+    row: int64_t = walk.size
+    start: int64_t
+    children: uint64_t
+    if gpu:
+        # i64 CPU time, i64 GPU time, i16 location, u24 call stack, u16 thread, u64 children
+        walk.cpu_time += field(record, 8)
+        walk.time += field(record + 8, 8)
+        start, children = NO_START if walk.time == NEVER else walk.time, field(record + 23, 8)
+        walk.locations[row], walk.threads[row] = field(record + 16, 2), field(record + 21, 2)
+        walk.cpu_starts[row], walk.cpu_ends[row], walk.query_ids[row] = walk.cpu_time, NEVER, -1
+    else:
+        # i16 location, i64 time, u32 extra, u32 children
+        walk.time += field(record + 2, 8)
+        start, children = walk.time, field(record + 14, 4)
+        walk.locations[row], walk.extras[row] = field(record, 2), field(record + 10, 4)
+    walk.starts[row], walk.depths[row], walk.durations[row] = start, walk.depth, OPEN
+    stack[walk.depth] = Open(row=walk.first_row + row, start=start, siblings=walk.siblings - 1)
+    walk.size, walk.depth, walk.siblings = row + 1, walk.depth + 1, children
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def closing(
+    walk: cython.pointer[Walk],
+    zone: cython.pointer[Open],
+    record: cython.p_const_uchar,
+    size: int64_t,
+    childless: cython.bint,
+) -> Late:
+    """The record is an i64 time. On a GPU it is an i64 CPU time, an i64 GPU time, and in new versions a u16 query."""
+    gpu: cython.bint = size > 8
+    if gpu:
+        walk.cpu_time += field(record, 8)
+    walk.time += field(record + 8 * gpu, 8)
+    walk.siblings = zone.siblings
+    duration: int64_t = walk.time - zone.start
+    if walk.time < 0 or zone.start == NO_START:
+        # A GPU zone that the CPU closed did end; only its timestamp went missing.
+        duration = LOST if gpu and childless and walk.cpu_time >= 0 else OPEN
+    elif duration < 0:
+        # Below the values that stand for unknown durations, so that the import reports it.
+        duration = min(duration, LOST - 1)
+    query_id: int64_t = cython.cast(int64_t, field(record + 16, 2)) if size > 16 else -1
+    return Late(row=zone.row, duration=duration, cpu_end=walk.cpu_time, query_id=query_id)
+
+
+def labels_of(slots: cython.const[uint16_t][::1], by_slot: cython.const[int32_t][::1]) -> tuple[Any, bool]:
+    """Each zone's label, and whether any is negative."""
+    labels: int32_t[::1] = np.empty(slots.shape[0], np.int32)
+    bits: int32_t = 0
+    row: cython.size_t
+    with cython.nogil:
+        for row in range(cython.cast(cython.size_t, slots.shape[0])):
+            label: int32_t = by_slot[slots[row]]
+            labels[row] = label
+            bits |= label
+    return labels.base, bits < 0

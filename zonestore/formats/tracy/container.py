@@ -1,13 +1,15 @@
 """The compressed container: blocks of 64 KiB, dealt in turn to streams that can be decoded independently."""
 
 import os
+from array import array
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from itertools import chain, islice, zip_longest
+from contextlib import ExitStack, closing, suppress
+from itertools import chain, islice, pairwise, zip_longest
 from types import SimpleNamespace
 from typing import IO, Any, Self
 
 import lz4.block
+import pyarrow as pa
 import zstandard
 
 from zonestore.formats.source import Source
@@ -19,12 +21,13 @@ _SIZE_BYTES = 4
 # Neither codec grows a block by as much as 1%.
 _LARGEST_PACKED = BLOCK_BYTES + 1024
 # A round is the unit of work: this many blocks, shared between the streams.
-_ROUND_BLOCKS = 64
-_ROUNDS_AHEAD = 3
+_ROUND_BLOCKS = 128
+_ROUNDS_AHEAD = 2
 _WRITTEN_STREAMS = 4
 _WRITTEN_LEVEL = 1
 
-_Decode = Callable[[bytes], bytes]
+# Takes the next blocks of a stream, and returns the content of each.
+_Decode = Callable[[list[memoryview]], list[Any]]
 
 
 def _zstd_stream() -> _Decode:
@@ -34,78 +37,103 @@ def _zstd_stream() -> _Decode:
     source: Any = SimpleNamespace(read=lambda _: waiting.pop(0) if waiting else b"")
     reader = zstandard.ZstdDecompressor().stream_reader(source)
 
-    def decode(packed: bytes) -> bytes:
-        waiting.append(packed)
-        return reader.read1(BLOCK_BYTES + 1)
+    def decode(blocks: list[memoryview]) -> list[Any]:
+        # One call for all, so that this thread seldom needs the GIL.
+        waiting.append(b"".join(blocks))
+        out = memoryview(pa.allocate_buffer(len(blocks) * BLOCK_BYTES + 1)).cast("B")
+        size = reader.readinto1(out)
+        return [out[at : min(at + BLOCK_BYTES, size)] for at in range(0, size, BLOCK_BYTES)]
 
     return decode
 
 
 def _lz4_stream() -> _Decode:
     """A block may refer back into the one before it in its stream."""
-    previous = b""
+    decoded = [b""]
 
-    def decode(packed: bytes) -> bytes:
-        nonlocal previous
-        previous = lz4.block.decompress(packed, BLOCK_BYTES, dict=previous)
-        return previous
+    def decode(blocks: list[memoryview]) -> list[Any]:
+        del decoded[:-1]
+        for packed in blocks:
+            decoded.append(lz4.block.decompress(packed, BLOCK_BYTES, dict=decoded[-1]))
+        return decoded[1:]
 
     return decode
 
 
-def _decoded(decode: _Decode, blocks: list[bytes]) -> list[bytes]:
-    """Stops at a block that cannot be decoded, since those before it are still good."""
-    done = []
-    for packed in blocks:
-        try:
-            done.append(decode(packed))
-        except (lz4.block.LZ4BlockError, zstandard.ZstdError):
-            break
-    return done
+def _decoded(decode: _Decode, blocks: list[memoryview]) -> list[Any]:
+    """Nothing, if any of them is damaged."""
+    with suppress(lz4.block.LZ4BlockError, zstandard.ZstdError):
+        if blocks and len(contents := decode(blocks)) == len(blocks):
+            return contents
+    return []
 
 
 class Blocks:
-    """The body of a file, a block at a time. Other threads decode a few megabytes ahead of the caller."""
+    """The body of a file as lists of blocks. Other threads decode some megabytes ahead of the caller."""
 
     def __init__(self, file: IO[bytes], source: Source) -> None:
         self._file = file
         self._source = source
-        codec, streams = _read_header(file)
-        self._streams = [(Strand(), _zstd_stream() if codec == Codec.ZSTD else _lz4_stream()) for _ in range(streams)]
-        self._round_blocks = streams * max(_ROUND_BLOCKS // streams, 1)
-        self._decoded = results(self._tasks(), _ROUNDS_AHEAD * streams)
-        first = file.tell()
-        self._count, self._ends_in_damage = _count_blocks(file)
-        file.seek(first)
+        self._codec, self._streams = _read_header(file)
+        self._bounds, self._ends_in_damage = _find_blocks(file)
+        self._count = len(self._bounds) - 1
         self.most_bytes = self._count * BLOCK_BYTES
+        self._decoding = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._decoded.close()
+        self._decoding.close()
 
-    def __iter__(self) -> Iterator[bytes]:
-        streams = len(self._streams)
-        for first in range(0, self._count, self._round_blocks):
-            decoded = list(islice(self._decoded, streams))
-            self._source.progress = first / self._count
-            for number in range(first, min(first + self._round_blocks, self._count)):
-                turn, stream = divmod(number - first, streams)
-                block = decoded[stream][turn] if turn < len(decoded[stream]) else b""
-                if not (1 if number == self._count - 1 else BLOCK_BYTES) <= len(block) <= BLOCK_BYTES:
-                    raise InputError(f"the file is damaged: block {number} cannot be decompressed")
-                yield block
+    def __iter__(self) -> Iterator[list[Any]]:
+        """A round with damage is decoded again a block at a time, since the blocks before the damage are good."""
+        given = 0
+        for turns in (max(_ROUND_BLOCKS // self._streams, 1), 1):
+            passed = 0
+            for blocks in self._rounds(turns):
+                if fresh := blocks[max(given - passed, 0) :]:
+                    yield fresh
+                passed += len(blocks)
+            given = max(given, passed)
+            if given == self._count:
+                break
+        else:
+            raise InputError(f"the file is damaged: block {given} cannot be decompressed")
         if self._ends_in_damage:
             raise InputError(f"the file is damaged: block {self._count} has an impossible size")
 
-    def _tasks(self) -> Iterator[Task[list[bytes]]]:
-        """For each round, a task for each stream."""
-        for first in range(0, self._count, self._round_blocks):
-            count = min(self._round_blocks, self._count - first)
-            blocks = [self._file.read(int.from_bytes(self._file.read(_SIZE_BYTES), "little")) for _ in range(count)]
-            for stream, (strand, decode) in enumerate(self._streams):
-                yield strand.submit(_decoded, decode, blocks[stream :: len(self._streams)])
+    def _rounds(self, turns: int) -> Iterator[list[Any]]:
+        """In a round, each stream has this many turns. It ends early at damage."""
+        size = turns * self._streams
+        self._decoding.close()
+        decoded = self._decoding.enter_context(closing(results(self._tasks(size), _ROUNDS_AHEAD * self._streams)))
+        for first in range(0, self._count, size):
+            self._source.progress = first / self._count
+            count = min(size, self._count - first)
+            blocks = list(
+                islice(chain.from_iterable(zip_longest(*islice(decoded, self._streams), fillvalue=b"")), count)
+            )
+            least_bytes = [BLOCK_BYTES] * (count - 1) + [1 if first + count == self._count else BLOCK_BYTES]
+            sound = [*(len(block) >= least for block, least in zip(blocks, least_bytes, strict=False)), False].index(
+                False
+            )
+            if sound == count or turns == 1:
+                yield blocks[:sound]
+            if sound < count:
+                return
+
+    def _tasks(self, size: int) -> Iterator[Task[list[Any]]]:
+        """For each round of this many blocks, a task for each stream."""
+        new_stream = _zstd_stream if self._codec == Codec.ZSTD else _lz4_stream
+        streams = [(Strand(), new_stream()) for _ in range(self._streams)]
+        for first in range(0, self._count, size):
+            bounds = self._bounds[first : first + size + 1]
+            offset = self._file.seek(bounds[0])
+            data = memoryview(self._file.read(bounds[-1] - offset))
+            blocks = [data[at - offset + _SIZE_BYTES : end - offset] for at, end in pairwise(bounds)]
+            for stream, (strand, decode) in enumerate(streams):
+                yield strand.submit(_decoded, decode, blocks[stream :: self._streams])
 
 
 def _read_header(file: IO[bytes]) -> tuple[Codec, int]:
@@ -120,18 +148,15 @@ def _read_header(file: IO[bytes]) -> tuple[Codec, int]:
     return Codec(codec), streams
 
 
-def _count_blocks(file: IO[bytes]) -> tuple[int, bool]:
-    """Returns how many whole blocks follow, and whether an impossible block size comes after them."""
-    at, end = file.tell(), file.seek(0, os.SEEK_END)
-    count = 0
-    while at + _SIZE_BYTES <= end:
-        file.seek(at)
+def _find_blocks(file: IO[bytes]) -> tuple["array[int]", bool]:
+    """Where each whole block begins and the last one ends, and whether an impossible block size follows."""
+    bounds, end = array("q", [file.tell()]), file.seek(0, os.SEEK_END)
+    while (at := file.seek(bounds[-1]) + _SIZE_BYTES) <= end:
         size = int.from_bytes(file.read(_SIZE_BYTES), "little")
-        if not 0 < size <= _LARGEST_PACKED:
-            return count, True
-        at += _SIZE_BYTES + size
-        count += at <= end
-    return count, False
+        if not 0 < size <= _LARGEST_PACKED or at + size > end:
+            return bounds, not 0 < size <= _LARGEST_PACKED
+        bounds.append(at + size)
+    return bounds, False
 
 
 def write_blocks(file: IO[bytes], body: Iterable[Any]) -> None:

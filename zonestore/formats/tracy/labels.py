@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from zonestore.formats.apis import CUDA_DRIVER, CUDA_RUNTIME, declare_calls
 from zonestore.formats.manifest import Restorer, checking
 from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy._timeline import labels_of
 from zonestore.formats.tracy.layout import EMPTY_LOCATION, FREE_SLOTS, LOCATION, SLOTS, STATIC_LOCATION, UNKNOWN
 from zonestore.formats.tracy.lookup import Strings, positions
 from zonestore.ingest.interface import Ingest
@@ -62,11 +63,10 @@ class Labels:
 
     def of(self, slots: NDArray[np.uint16], names: NDArray[np.uint32] | None) -> Ints:
         """Each zone's label. Where `names` is not 0, it replaces the name of the location."""
-        labels = self._plain.take(slots)
+        labels, any_unknown = labels_of(slots, self._plain)
         if names is not None and len(rows := np.flatnonzero(names)):
             labels[rows] = self._of_renamed(names[rows].astype(np.int64) << _SLOT_BITS | slots[rows])
-        if labels.min() < 0:
-            rows = np.flatnonzero(labels < 0)
+        if any_unknown and len(rows := np.flatnonzero(labels < 0)):
             new = np.flatnonzero(np.bincount(slots[rows]))
             self._plain[new] = self._add(new)
             labels[rows] = self._plain[slots[rows]]

@@ -38,7 +38,7 @@ _MOST_THREADS = 1 << 20
 
 def read_capture(source: Source, ingest: Ingest) -> None:
     with ExitStack() as cleanup:
-        file = cleanup.enter_context(cleanup.enter_context(source.local_file()).open("rb"))
+        file = cleanup.enter_context(cleanup.enter_context(source.local_file()).open("rb", buffering=0))
         try:
             blocks = cleanup.enter_context(Blocks(file, source))
             body = Body(blocks, blocks.most_bytes, source.most_unpacked)

@@ -1,6 +1,8 @@
+import gzip
 import io
 import random
 import struct
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -9,8 +11,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import zonestore
+from zonestore.formats import unpacking
 from zonestore.formats.source import Source
-from zonestore.formats.zstd import unpacked_chunks
+from zonestore.formats.unpacking import zstd_chunks
 
 BLOCK = 1 << 17
 TABLE = b"name,start_ns,duration_ns\na,1,2\nb,5,6\n"
@@ -77,7 +80,7 @@ def test_damaged_data_is_refused(read, damage):
 def test_dense_data_comes_in_bounded_chunks():
     encoder = zstandard.ZstdCompressor(1).compressobj()
     packed = b"".join(encoder.compress(bytes(1 << 20)) for _ in range(100)) + encoder.flush()
-    sizes = list(map(len, unpacked_chunks(io.BytesIO(packed))))
+    sizes = list(map(len, zstd_chunks(io.BytesIO(packed))))
     assert (sum(sizes), max(sizes) <= (32 << 20) + BLOCK) == (100 << 20, True)
 
 
@@ -93,3 +96,21 @@ def test_an_output_named_zst_is_whole_for_another_decoder(tmp_path, suffix):
     zonestore.open(tmp_path / "table.csv").save(packed := tmp_path / f"out.{suffix}.zst")
     (tmp_path / "plain").write_bytes(pa.CompressedInputStream(str(packed), "zstd").read())
     assert zonestore.open(tmp_path / "plain").search()["duration_ns"].to_list() == [2, 6]
+
+
+@given(st.lists(st.binary(max_size=300), min_size=1, max_size=3), st.integers(0, 3), st.integers(1, 40), st.data())
+def test_gzip_members_are_read_as_python_reads_them_wherever_they_are_cut(members, padding, read_bytes, data):
+    whole = b"".join(gzip.compress(member * 9) + bytes(padding) for member in members)
+    packed = whole[: data.draw(st.just(len(whole)) | st.integers(2, len(whole)))]
+
+    def read(chunks):
+        found = []
+        try:
+            found.extend(chunks)
+        except (EOFError, gzip.BadGzipFile):
+            return b"".join(found), "cut"
+        return b"".join(found), "whole"
+
+    with mock.patch.multiple(unpacking, _READ_BYTES=read_bytes, _CHUNK_BYTES=read_bytes):
+        ours = read(unpacking.inflated_chunks(io.BytesIO(packed)))
+    assert ours == read(iter(gzip.GzipFile(fileobj=io.BytesIO(packed)).read1, b""))

@@ -1,0 +1,82 @@
+"""An order of rows by two integer columns, for `sort` and `merge`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from zonestore.native._buffers import gathered
+from zonestore.native.arrays import Ints, to_numpy
+
+# A row's values in the two columns.
+Place = tuple[int, int]
+# Given a table and some of its rows, the keys that order those rows, the most significant first.
+TieBreak = Callable[[pa.Table, Ints], Sequence[NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class Order:
+    """By `key` and then by `minor_key`. Rows that are equal in both go by `tie_break`, and then by `final_key`."""
+
+    key: str
+    minor_key: str
+    final_key: str | None = None
+    tie_break: TieBreak | None = None
+
+    def columns(self, table: pa.Table) -> tuple[Ints, Ints]:
+        return to_numpy(table[self.key]), to_numpy(table[self.minor_key])
+
+    def place(self, table: pa.Table, row: int) -> Place:
+        return table[self.key][row].as_py(), table[self.minor_key][row].as_py()
+
+    def argsort(self, table: pa.Table) -> Ints:
+        """The numbers of the rows, in this order."""
+        keys, minors = self.columns(table)
+        if are_sorted(keys, minors):
+            order = np.arange(len(keys))
+        else:
+            order = sorting(keys, minors)
+            keys, minors = keys[order], minors[order]
+        if self.final_key and (same := (keys[1:] == keys[:-1]) & (minors[1:] == minors[:-1])).any():
+            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+            rows = order[tied]
+            finer = (*(self.tie_break(table, rows) if self.tie_break else ()), to_numpy(table[self.final_key])[rows])
+            order[tied] = rows[np.lexsort((*reversed(finer), minors[tied], keys[tied]))]
+        return order
+
+
+def sorting(keys: Ints, minors: Ints) -> Ints:
+    """The rows in order of two keys. Equal ones keep their order. It is quick where most rows are in order."""
+    lowest, highest = (keys.min(), keys.max()) if len(keys) else (0, 0)
+    if lowest == highest:
+        return np.argsort(minors, kind="stable")
+    if int(highest) - int(lowest) >= 1 << 16:
+        return np.lexsort((minors, keys))
+    # numpy sorts 16-bit numbers in linear time.
+    narrow = (keys - lowest).astype(np.uint16)
+    order = np.argsort(narrow, kind="stable")
+    narrow, minors = narrow[order], minors[order]
+    return order if are_sorted(narrow, minors) else order[np.lexsort((minors, narrow))]
+
+
+def are_sorted(keys: NDArray[Any], minors: Ints) -> bool:
+    return not (keys[1:] < keys[:-1]).any() and not ((minors[1:] < minors[:-1]) & (keys[1:] == keys[:-1])).any()
+
+
+def taken(table: pa.Table, rows: Ints) -> pa.Table:
+    """Without a copy, if the rows are adjacent."""
+    adjacent = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all()
+    if adjacent:
+        return table.slice(rows[0], len(rows))
+    indices = pa.array(rows)
+    columns = [
+        gathered(own, rows) if pa.types.is_large_string(own.type) else own.take(indices) for own in table.columns
+    ]
+    return pa.table(columns, schema=table.schema)
+
+
+def in_slices(table: pa.Table, rows: Ints, most_rows: int) -> Iterator[pa.Table]:
+    return (taken(table, rows[first : first + most_rows]) for first in range(0, len(rows), most_rows))

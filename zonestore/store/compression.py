@@ -1,0 +1,20 @@
+"""zstd for the pieces of a file, on any thread."""
+
+import threading
+from typing import Any
+
+import zstandard
+
+
+class _Compressors(threading.local):
+    """Each keeps its tables from one piece to the next."""
+
+    def __init__(self) -> None:
+        self.for_numbers, self.for_texts = zstandard.ZstdCompressor(1), zstandard.ZstdCompressor(3)
+
+
+_own = _Compressors()
+
+
+def compressed(data: Any, *, is_text: bool = False) -> bytes:
+    return (_own.for_texts if is_text else _own.for_numbers).compress(data)

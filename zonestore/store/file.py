@@ -1,0 +1,128 @@
+"""The pieces of a `.zones` file. No byte is used before its checksum has been checked."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+from isal.isal_zlib import crc32
+
+from zonestore.model.errors import DamagedFileError, InputError
+from zonestore.model.layers import ZONES
+from zonestore.native.arrays import contiguous
+from zonestore.native.ipc import inflated_bytes
+from zonestore.store import tables
+from zonestore.store.checks import require
+from zonestore.store.declarations import Table
+from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess, Segment, read_tail
+
+_MOST_MESSAGES = 1 << 16
+# The densest block of zstd holds 128 KiB in 4 bytes.
+_MOST_ZSTD_RATIO = 1 << 15
+_TOO_LARGE = f"it claims more than it can hold, or than {tables.MOST_TABLE_BYTES >> 30} GiB"
+
+
+class StoredFile:
+    """The `versions.Contents` of a file, as its own version has them."""
+
+    never_kept = ()
+
+    def __init__(self, file: RandomAccess, name: str) -> None:
+        self.name = name
+        self._file = file
+        self.tail = read_tail(file, name)
+        self.segments = {ZONES: Segment(self.tail.directory.tables, self.tail.footer)} | self.tail.directory.segments
+        # Called when a piece cannot be had. It raises if that is because the file has been replaced.
+        self.check_identity: Callable[[], object] = lambda: None
+
+    @property
+    def layers(self) -> Sequence[str]:
+        return tuple(self.segments)
+
+    def table(self, layer: str, name: str) -> pa.Table:
+        what = described(f"the table '{name}'", layer)
+        with self.checking(what):
+            require(name in self.segments[layer].tables, "the directory does not list it")
+        data = self.read(self.segments[layer].tables[name], what)
+        with self.checking(what):
+            if (declared := tables.SIDE_TABLES.get(name)) and not data:
+                return declared.empty
+            return _from_parquet(data, declared) if declared and data.startswith(PARQUET_MAGIC) else _from_stream(data)
+
+    @contextmanager
+    def checking(self, what: str) -> Iterator[None]:
+        """Blames a piece whose checksum is right for what decoding and checking it raise."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (ValueError, OSError, pa.ArrowException) as error:
+            raise DamagedFileError(f"{self.name}: the file is damaged: {what} is not valid: {error}") from error
+
+    def read(self, extent: Extent, what: str) -> bytes:
+        if self._file.closed:
+            raise InputError(f"{self.name}: the trace is closed")
+        is_inside = (
+            0 <= extent.offset <= extent.offset + extent.length <= self.tail.footer.offset + self.tail.footer.length
+        )
+        try:
+            data = self._file.read_at(extent.length, extent.offset) if is_inside else b""
+        except InputError:
+            self.check_identity()
+            raise
+        if not is_inside or len(data) != extent.length or crc32(data) != extent.crc32:
+            self.check_identity()
+            raise DamagedFileError(
+                f"{self.name}: the file is damaged: {what}, {extent.length} bytes from byte {extent.offset}, "
+                "fails its checksum"
+            )
+        return data
+
+
+def described(piece: str, layer: str) -> str:
+    return piece if layer == ZONES else f"{piece} of the {layer}"
+
+
+def _from_parquet(data: bytes, declared: Table) -> pa.Table:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+    require(declared.is_numeric and file.schema_arrow.types == declared.schema.types, "its columns are wrong")
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+    claimed = sum(max(group.total_byte_size, 8 * group.num_rows * len(declared.names)) for group in groups)
+    require(claimed <= _room_for(data), _TOO_LARGE)
+    # A column at a time, so that only one is held twice.
+    columns = [contiguous(file.read([name], use_threads=False)[0]) for name in file.schema_arrow.names]
+    return pa.table(columns, file.schema_arrow.names)
+
+
+def _room_for(data: bytes) -> int:
+    return min(len(data) * _MOST_ZSTD_RATIO, tables.MOST_TABLE_BYTES)
+
+
+def _from_stream(data: bytes) -> pa.Table:
+    messages = list(islice(pa.ipc.MessageReader.open_stream(_Unpacked(data)), _MOST_MESSAGES + 1))
+    require(0 < len(messages) <= _MOST_MESSAGES, "it has no schema, or too many batches")
+    require(not any(map(inflated_bytes, messages)), "it is compressed twice")
+    schema = pa.ipc.read_schema(messages[0])
+    return pa.Table.from_batches(
+        [pa.ipc.read_record_batch(batch, schema) for batch in messages[1:]], schema
+    ).combine_chunks()
+
+
+class _Unpacked(io.RawIOBase):
+    """The content of a side table. Arrow asks for as much as a message claims, which is refused before it is held."""
+
+    def __init__(self, data: bytes) -> None:
+        self._stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+        self._room = _room_for(data)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> Any:
+        self._room -= size
+        require(self._room >= 0, _TOO_LARGE)
+        return self._stream.read_buffer(size)

@@ -1,0 +1,159 @@
+# mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, name-defined"
+# ruff: noqa: F821
+"""The values of a page, in the encodings that every Parquet reader has."""
+
+from typing import Any, NamedTuple
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.zonestore.native._buffers import Buffer, TextView, reserve
+from cython.cimports.zonestore.native._protobuf import write_varint
+
+
+class Deltas(NamedTuple):
+    data: bytes
+    values: int
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_signed(out: cython.p_uchar, value: int64_t) -> cython.p_uchar:
+    return write_varint(out, (value << 1) ^ (value >> 63))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def write_block(out: cython.p_uchar, steps: cython.pointer[int32_t], count: cython.int) -> cython.p_uchar:
+    """Takes up to `BLOCK` differences, and may overwrite 8 bytes past the end that it returns."""
+    at: cython.int
+    for at in range(count, BLOCK):
+        steps[at] = steps[0]
+    least: int32_t = steps[0]
+    for at in range(BLOCK):
+        least = min(least, steps[at])
+    widths: cython.p_uchar = write_signed(out, least)
+    out = widths + MINIBLOCKS
+    miniblock: cython.int
+    for miniblock in range(MINIBLOCKS):
+        own: cython.pointer[int32_t] = steps + miniblock * MINIBLOCK
+        used: int32_t = 0
+        for at in range(MINIBLOCK):
+            own[at] -= least
+            used |= own[at]
+        # The exponent of a double gives the number of bits.
+        as_double: cython.double = used + 0.5
+        word: uint64_t = 0
+        memcpy(cython.address(word), cython.address(as_double), 8)
+        width: cython.uint = (word >> 52) - 1022 if miniblock * MINIBLOCK < count else 0
+        widths[miniblock] = width
+        bits: cython.uint = 0
+        word = 0
+        for at in range(MINIBLOCK // 2 if width else 0):
+            word |= (cython.cast(uint64_t, own[2 * at + 1]) << width | own[2 * at]) << bits
+            memcpy(out, cython.address(word), 8)
+            bits += 2 * width
+            out += bits >> 3
+            word >>= bits & ~7
+            bits &= 7
+    return out
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def small_steps(
+    values: cython.pointer[cython.const[int64_t]], count: cython.int, steps: cython.pointer[int32_t]
+) -> cython.int:
+    """Each value less the one before it. Returns how many come before the first large step."""
+    now: cython.pointer[uint64_t] = cython.cast(cython.pointer[uint64_t], values)
+    before: cython.pointer[uint64_t] = now - 1
+    at: cython.int
+    if count == BLOCK:
+        # Without a branch, and so with vector instructions.
+        bits: uint64_t = 0
+        for at in range(BLOCK):
+            steps[at] = now[at] - before[at]
+            bits |= now[at] - before[at] + STEPS // 2
+        if bits < STEPS:
+            return BLOCK
+    for at in range(count):
+        if now[at] - before[at] + STEPS // 2 >= STEPS:
+            return at
+        steps[at] = now[at] - before[at]
+    return count
+
+
+def deltas(values: cython.const[int64_t][::1]) -> Deltas:
+    """DELTA_BINARY_PACKED, for the first values: as many as follow each other without a large step."""
+    first: cython.pointer[cython.const[int64_t]] = cython.address(values[0])
+    size: int64_t = values.shape[0]
+    steps = cython.declare(int32_t[128])
+    header = cython.declare(uint8_t[40])
+    blocks: Buffer = Buffer()
+    done: int64_t = 1
+    count: cython.int = BLOCK
+    with cython.nogil:
+        reserve(blocks, 0)
+        while count == BLOCK:
+            count = small_steps(first + done, min(BLOCK, size - done), steps)
+            if count:
+                end: cython.p_uchar = write_block(reserve(blocks, 4 * BLOCK + 2 * VARINT_BYTES), steps, count)
+                blocks.size = end - blocks.data
+            done += count
+        end = write_signed(write_varint(write_varint(write_varint(header, BLOCK), MINIBLOCKS), done), first[0])
+    start: cython.p_uchar = header
+    return Deltas(start[: end - start] + blocks.data[: blocks.size], done)
+
+
+def runs(codes: cython.const[int32_t][::1], lengths: cython.const[int64_t][::1], code_bytes: cython.int) -> bytes:
+    """RLE: each code, repeated."""
+    out: Buffer = Buffer()
+    run: int64_t
+    reserve(out, 0)
+    for run in range(codes.shape[0]):
+        end: cython.p_uchar = write_varint(reserve(out, VARINT_BYTES + 4), lengths[run] << 1)
+        memcpy(end, cython.address(codes[run]), 4)
+        out.size = end + min(code_bytes, 4) - out.data
+    return out.data[: out.size]
+
+
+def packed_header(groups: int64_t) -> bytes:
+    """What precedes this many groups of 8 bit-packed values."""
+    header = cython.declare(uint8_t[10])
+    start: cython.p_uchar = header
+    return start[: write_varint(start, groups << 1 | 1) - start]
+
+
+def packed_codes(rows: cython.const[int32_t][::1], codes: cython.const[int32_t][::1], code_bytes: cython.int) -> Any:
+    """The code of each row, bit-packed into whole bytes, in which zstd finds what repeats."""
+    if not 1 <= code_bytes <= 4:
+        raise ValueError(code_bytes)
+    size: int64_t = -(-rows.shape[0] >> 3) * 8 * code_bytes
+    array = np.zeros(size + 4, np.uint8)
+    memory: uint8_t[::1] = array
+    out: cython.p_uchar = cython.address(memory[0])
+    row: int64_t
+    with cython.nogil:
+        for row in range(rows.shape[0]):
+            memcpy(out + row * code_bytes, cython.address(codes[rows[row]]), 4)
+    return array[:size]
+
+
+def plain_texts(texts: Any) -> bytes:
+    """PLAIN, for large strings or large binary values."""
+    view: TextView = TextView(texts)
+    out: Buffer = Buffer()
+    count: int64_t = len(view)
+    row: int64_t
+    reserve(out, texts.nbytes)
+    for row in range(count):
+        out.append_int32(view.size(row))
+        out.append(view.text(row), view.size(row))
+    return out.data[: out.size]

@@ -51,7 +51,7 @@ from zonestore.native.ipc import inflated_bytes
 from zonestore.runtime.pool import submit
 from zonestore.store import _indexer, _tree
 from zonestore.store.args import pack_args, unpack_args
-from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, read_tail
+from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, Facts, Segment, read_tail
 
 
 class Parser(NamedTuple):
@@ -276,7 +276,8 @@ def _directory(_: int, data: bytes) -> None:
 
 
 def _directory_samples() -> list[bytes]:
-    encoded = Directory("tracy", 5, {"paths": Extent(4, 10, 99)}, 7, "0" * 32).encode()
+    tables = {"paths": Extent(4, 10, 99)}
+    encoded = Directory(Facts("tracy", 5, "0" * 32), tables, 7, {"marks": Segment(tables, Extent(14, 9, 1))}).encode()
     return [encoded[: encoded.rindex(b"}", 0, -16) + 1], encoded + struct.pack("<I4s", 0, PARQUET_MAGIC)]
 
 

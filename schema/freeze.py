@@ -57,6 +57,11 @@ def add_training(ingest: Ingest) -> None:
     recorded = {"cpu_start_ns": T + 11, "cpu_end_ns": T + 12, "query_id": 4}
     ingest.add_zones(second.id, blur, NO_START, LOST, depth=0, **recorded)
     ingest.add_flows(9, [lanes[0].id, lanes[1].id], [T + 1, T + 50], [False, True])
+    marks = ingest.layer("marks")
+    on_main, logger = marks.lane(nesting=Nesting.DETACHED), marks.lane(marks.track(process, "logger"), Nesting.DETACHED)
+    marks.place_beside(on_main, lanes[0])
+    texts = {"name": ["out of memory", "started"], "severity": ["error", None], "args": ['{"bytes":64}', None]}
+    marks.add_zones([on_main.id, logger.id], marks.add_labels("", category="log"), [T + 12, T - 2000], 0, **texts)
     ingest.add_frames(["steps", "steps", "audio"], [1, 2, 0], [T, T + 60, T], [T + 60, T + 100, T + 40])
 
 

@@ -16,19 +16,34 @@ def read(path):
     assert (magic, seal) == (b"ZONE", zlib.crc32(data[footer - 16 - length : footer - 8]))
     directory = json.loads(data[footer - 16 - length : footer - 16])
     assert zlib.crc32(data[footer:]) == directory["footer_crc32"]
-    tables = {}
-    for name, (offset, size, checksum) in directory["tables"].items():
-        assert zlib.crc32(data[offset : offset + size]) == checksum
-        tables[name] = side_table(data[offset : offset + size])
-    parquet = pq.ParquetFile(pa.BufferReader(data))
-    rows = [row for group in range(parquet.num_row_groups) for row in with_args(parquet.read_row_group(group))]
+    tables = side_tables(data, directory["tables"])
+    rows = rows_of(data, data[footer:])
+    layers = {}
+    for name, segment in directory.get("segments", {}).items():
+        own = rows_of(data, piece(data, *segment["footer"]))
+        layers[name] = zones(own, side_tables(data, segment["tables"]), own_names=True)
     return {
         "version": version,
         "format": directory["format"],
         "origin_ns": directory["origin_ns"],
         "zones": zones(rows, tables),
+        **layers,
         **{name: tables[name] for name in ("contexts", "tracks", "frames", "flows", "warnings", "skipped", "kinds")},
     }
+
+
+def piece(data, offset, size, checksum):
+    assert zlib.crc32(data[offset : offset + size]) == checksum
+    return data[offset : offset + size]
+
+
+def rows_of(data, footer):
+    parquet = pq.ParquetFile(pa.BufferReader(data + footer))
+    return [row for group in range(parquet.num_row_groups) for row in with_args(parquet.read_row_group(group))]
+
+
+def side_tables(data, extents):
+    return {name: side_table(piece(data, *extent)) for name, extent in extents.items()}
 
 
 def side_table(data):
@@ -64,7 +79,7 @@ def unpacked(packed, counters):
     return text.decode()
 
 
-def zones(rows, tables):
+def zones(rows, tables, own_names=False):
     found, holders, runs = [], {}, {}
     for id, row in enumerate(rows):
         path = tables["paths"][row["path_id"]]
@@ -74,7 +89,7 @@ def zones(rows, tables):
             holders[path["depth"]] = id
         derived = {"parent_id": parent, "depth": path["depth"], "complete": path["ending"] in (0, -3)}
         zone = {"id": id, **row, **derived, "self_ns": row["duration_ns"], "stream": lane["stream"], **label}
-        found.append(zone)
+        found.append(zone | {"name": row["name"]} if own_names else zone)
         if parent is not None and zone["duration_ns"] and found[parent]["duration_ns"]:
             cover(found[parent], zone, runs)
     for row in tables.get("overlaps", []):

@@ -34,6 +34,7 @@ def test_the_frozen_file_opens_whole(version):
     path, expected = frozen(version)
     with zonestore.open(path) as trace:
         assert zones_of(trace) == expected["zones"]
+        assert zones_of(trace.filter(of="marks")) == expected.get("marks", [])
         assert trace.origin_ns == expected["origin_ns"]
         assert [(c.name, c.kind, c.host, c.rank) for c in trace.contexts] == [
             (c["name"], c["kind"], c["host"], c["rank"]) for c in expected["contexts"]

@@ -32,10 +32,21 @@ def sized(text):
     return struct.pack("<Q", len(text)) + text
 
 
-def body(threads=None, queues=(), *, version=(0, 14, 0), frames=((None, [0, 0]),), offset=0, last=1000, names=None):
+def body(
+    threads=None,
+    queues=(),
+    *,
+    version=(0, 14, 0),
+    frames=((None, [0, 0]),),
+    offset=0,
+    last=1000,
+    names=None,
+    messages=(),
+):
     """The layout of 0.14. `threads` maps ids to roots, and a queue is an API, an owner and such a map.
 
     A frame set is a name and its starts, or its pairs of start and end. `names` has threads' own and external names.
+    A message is a thread, a time, a text and a severity.
     """
     strings, locations, extras = {}, {}, [bytes(12)]
 
@@ -76,8 +87,17 @@ def body(threads=None, queues=(), *, version=(0, 14, 0), frames=((None, [0, 0]),
             records.append(record + b"\xff" * 4)
         return struct.pack("<Q?", name if isinstance(name, int) else index(name), continuous) + counted(records)
 
+    def own_messages(thread):
+        return counted(struct.pack("<Q", 900 - at) for at, message in enumerate(messages) if message[0] == thread)
+
+    steps = [now[1] - before[1] for before, now in zip([(0, 0), *messages], messages, strict=False)]
+    texts = counted(
+        struct.pack("<QqQBI4xB", 900 - at, step, index(text) - 1, 3, 0xFFFFFFFF, severity)
+        for at, (step, (_, _, text, severity)) in enumerate(zip(steps, messages, strict=True))
+    )
     cpu = counted(
-        struct.pack("<Q21x", id) + timeline(roots, False) + bytes(24) for id, roots in (threads or {}).items()
+        struct.pack("<Q21x", id) + timeline(roots, False) + own_messages(id) + bytes(16)
+        for id, roots in (threads or {}).items()
     )
     gpu = counted(
         struct.pack("<Q13xB19x", owner, api)
@@ -97,7 +117,7 @@ def body(threads=None, queues=(), *, version=(0, 14, 0), frames=((None, [0, 0]),
             counted(struct.pack("<QQ", address, address) for address in strings.values()),
             own + external + counted([bytes(8)]) + bytes(16) + counted([bytes(8)]),
             counted(struct.pack("<9xQB17x", name - 1, 3) for name in locations),
-            bytes(32) + counted(extras) + bytes(16) + cpu + bytes(16) + gpu,
+            bytes(24) + texts + counted(extras) + bytes(16) + cpu + bytes(16) + gpu,
             bytes(8 + 16 + 16 + 8 + 12 + 8 + 8 + 256 * 8 + 16 + 32 + 16 + 8),
         ]
     )

@@ -121,7 +121,7 @@ class Trace:
         self.close()
 
     def __repr__(self) -> str:
-        counts = f"{self._overview.zones('cpu'):,} CPU and {self._overview.zones('gpu'):,} GPU zones"
+        counts = f"{self._overview.zones('cpu'):,} CPU and {self._overview.zones('gpu'):,} GPU {self._selection.layer}"
         return f"<zonestore.Trace {self._dataset.name!r}{', filtered' if self._selection else ''}: {counts}>"
 
     def __copy__(self) -> Self:
@@ -180,7 +180,7 @@ class Trace:
     @property
     def schema(self) -> pa.Schema:
         """`ZoneEvent`, followed by the extension columns of this trace's contexts."""
-        return zones.zone_schema(self._dataset, self._query({}))
+        return zones.zone_schema(self._rows({}), self._query({}))
 
     def filter(self, **filters: Unpack[Filters]) -> Self:
         """The same trace with fewer zones selected. Ids, depths, self times and paths stay as they are."""
@@ -357,8 +357,9 @@ class Trace:
 
         Only the columns and row groups that the query needs are read or worked out.
         """
-        query = Query.of(self._dataset, self._selected(filters), DERIVED)
-        schema = zones.zone_schema(self._dataset, query)
+        dataset = self._rows(filters)
+        query = Query.of(dataset, self._selected(filters), DERIVED)
+        schema = zones.zone_schema(dataset, query)
 
         def read(columns: list[str] | None, test: pl.Expr | None, most: int | None, _: Any) -> Iterator[pl.DataFrame]:
             if test is not None and most is not None:
@@ -366,7 +367,7 @@ class Trace:
                 yield from (rows.filter(test).select(columns or schema.names) for rows in read(None, None, most, _))
                 return
             narrowed = query if test is None else Query(query.selection & selection_of(test), query.extensions)
-            for batch in zones.batches(self._dataset, narrowed, query.schema_of(columns or schema.names)):
+            for batch in zones.batches(dataset, narrowed, query.schema_of(columns or schema.names)):
                 yield data_frame(batch[:most])
                 if most is not None and (most := most - len(batch)) <= 0:
                     return
@@ -380,7 +381,7 @@ class Trace:
         """The zones as a stream of `ZoneEvent` batches, for pyarrow, DuckDB and others."""
         schema = self.schema
         stream = pa.RecordBatchReader.from_batches(
-            schema, Stream(zones.batches(self._dataset, self._query({}), schema))
+            schema, Stream(zones.batches(self._rows({}), self._query({}), schema))
         )
         return stream.__arrow_c_stream__(requested_schema)
 
@@ -392,7 +393,7 @@ class Trace:
         """
         if not isinstance(path, str | os.PathLike):
             raise OutputError(f"a trace is saved under a path, not to {type(path).__name__}")
-        saving.save(self._dataset, Query.of(self._dataset, self._selection, columns), path, format, force=True)
+        saving.save(self._dataset, Query.of(self._rows({}), self._selection, columns), path, format, force=True)
 
     @cached_property
     def _overview(self) -> overview.Overview:
@@ -402,7 +403,10 @@ class Trace:
         return self._selection & select(**filters)
 
     def _query(self, filters: Filters) -> Query:
-        return Query.of(self._dataset, self._selected(filters))
+        return Query.of(self._rows(filters), self._selected(filters))
+
+    def _rows(self, filters: Filters) -> Dataset:
+        return self._dataset.of_layer(self._selected(filters).layer)
 
     def _answer(self, table: pa.Table, selection: Selection) -> pl.DataFrame:
         for hint in hints(self._dataset, selection, table):

@@ -24,6 +24,7 @@ def histogram(dataset: Dataset, selection: Selection, bins: int = DEFAULT_BINS, 
     check_count("the number of bins", bins, 1, MOST_BINS)
     if scale not in ("log", "linear"):
         raise QueryError(f"{scale!r} is not a scale; choose from log, linear")
+    dataset = dataset.of_layer(selection.layer)
     query = Query.of(dataset, selection.counted())
     kinds = summary(dataset, query, query.schema_of(["kind"])).figures
     timed = to_numpy(kinds["timed"]) > 0

@@ -9,7 +9,7 @@ import pyarrow as pa
 from zonestore.analysis.search import Sort, lowest_keys, search_schema, sort_keys
 from zonestore.native.arrays import contiguous, run_starts, to_numpy
 from zonestore.query.dataset import MOST_PARTS_KEPT, Dataset
-from zonestore.query.part import PATH_COLUMNS, Coded
+from zonestore.query.part import Coded, path_columns
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
@@ -34,7 +34,7 @@ class Listing:
         stack: bool = False,
         columns: Sequence[str] | None = None,
     ) -> None:
-        self._dataset = dataset
+        self._dataset = dataset = dataset.of_layer(selection.layer)
         self._query = Query.of(dataset, selection, columns)
         self._sort: Sort = sort
         self._stack = stack
@@ -43,7 +43,7 @@ class Listing:
         # The zones that have been yielded.
         self.count = 0
         stored = set(dataset.extensions.names) - set(SHARED_EXTENSIONS)
-        self._shared = [name for name in schema.names if name in PATH_COLUMNS - stored]
+        self._shared = [name for name in schema.names if name in path_columns(dataset.layer) - stored]
         self._own = self._query.schema_of(["id", *(name for name in schema.names[1:] if name not in self._shared)])
         self._scan = lru_cache(MOST_PARTS_KEPT)(lambda number: Scan(dataset.parts[number], self._query))
         self._first_paths = np.array([placement.first_path for _, placement in dataset.parts.placed])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from zonestore.model.contexts import Context, Track
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import all_frames
@@ -24,12 +25,21 @@ class Overview:
     incomplete: int
     linked: int
 
+    @property
+    def rows(self) -> int:
+        return sum(map(self.zones, KINDS)) + self.incomplete
+
     def zones(self, kind: str) -> int:
         return sum(track.zones for context in self.contexts if context.kind == kind for track in context.tracks)
 
 
 def overview(dataset: Dataset, selection: Selection) -> Overview:
-    parts = dataset.map(_overview, Query.of(dataset, selection))
+    dataset = dataset.of_layer(selection.layer)
+    return _of_query(dataset, Query.of(dataset, selection))
+
+
+def _of_query(dataset: Dataset, query: Query) -> Overview:
+    parts = dataset.map(_overview, query)
     contexts = [context for part in parts for context in part.contexts]
     return Overview(contexts, sum(part.incomplete for part in parts), sum(part.linked for part in parts))
 
@@ -37,11 +47,22 @@ def overview(dataset: Dataset, selection: Selection) -> Overview:
 def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
     """What `zonestore info` prints."""
     seen = overview(dataset, selection)
+
+    def rows_of(layer: str) -> int:
+        if layer == selection.layer:
+            return seen.rows
+        if selection.layers or layer not in dataset.layers:
+            return 0
+        other = dataset.of_layer(layer)
+        return _of_query(other, Query.of(dataset, selection).on(other)).rows
+
     frame_sets = all_frames(dataset).group_by("set", use_threads=False)
     frames = frame_sets.aggregate([("number", "count"), ("number", "min"), ("number", "max")])
     return {
         "format": dataset.format,
-        "zones": {kind: seen.zones(kind) for kind in KINDS},
+        "zones": {kind: seen.zones(kind) * (selection.layer == ZONES) for kind in KINDS},
+        "layers": {layer: rows_of(layer) for layer in LAYERS},
+        "never_kept": [layer for layer in LAYERS if any(layer in part.metadata.never_kept for part in dataset.handles)],
         "incomplete": seen.incomplete,
         "linked": seen.linked,
         "origin_ns": dataset.origin_ns if any(context.timed for context in seen.contexts) else None,

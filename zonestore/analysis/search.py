@@ -42,6 +42,7 @@ def search(
     columns: str | Iterable[str] | None = None,
 ) -> pa.Table:
     """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last."""
+    dataset = dataset.of_layer(selection.layer)
     query = Query.of(dataset, selection, columns)
     return _with_stacks(dataset, first_zones(dataset, query, sort, limit, search_schema(dataset, query)), stack)
 

@@ -26,6 +26,7 @@ def stats(
     group_names: bool = False,
 ) -> pa.Table:
     """A row for each kind and keys, largest total first. By name, the zones that are not counted follow."""
+    dataset = dataset.of_layer(selection.layer)
     asked = dataset.columns_named(by, "by")
     if not asked:
         raise QueryError("there is nothing to group by: name a column")

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.summaries import summary
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import DERIVED, TEXT
 from zonestore.native.arrays import contiguous
 from zonestore.query import arguments
@@ -31,6 +32,7 @@ _LOOSE_LIKENESS = 0.45
 
 def hints(dataset: Dataset, selection: Selection, answer: pa.Table) -> Iterator[str]:
     """Names what a query asked for that the trace does not have: a name, or an argument that was to be a column."""
+    dataset = dataset.of_layer(selection.layer)
     if not answer.num_rows:
         yield from islice(_misses(dataset, selection), 1)
         return
@@ -42,8 +44,11 @@ def hints(dataset: Dataset, selection: Selection, answer: pa.Table) -> Iterator[
 
 def why_nothing(dataset: Dataset, selection: Selection) -> str:
     """Names the first filter that no zone passes, with the nearest names that there are."""
+    dataset = dataset.of_layer(selection.layer)
     if not dataset.zone_count:
-        return "the trace has no zones"
+        if any(dataset.layer in part.metadata.never_kept for part in dataset.handles):
+            return f"format version 1 did not keep {dataset.layer}; convert the capture again"
+        return f"the trace has no {dataset.layer}"
     for miss in _misses(dataset, selection):
         return miss
     if any(dataset.each(_has_uncounted, Query.of(dataset, selection))):
@@ -53,17 +58,17 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
     columns = {condition.column for condition in selection.conditions}
     if (selection.windowed or "duration_ns" in columns) and not any(dataset.each(_has_times)):
         return "no zone matches: the trace has no times"
-    return "no zone matches the filters"
+    return f"no {LAYERS[dataset.layer].noun} matches the filters"
 
 
 def _misses(dataset: Dataset, selection: Selection) -> Iterator[str]:
     for miss in _missing_names(dataset, selection, of_several=False):
-        yield f"no zone matches: {miss}"
+        yield f"no {LAYERS[dataset.layer].noun} matches: {miss}"
     for condition in selection.conditions:
         if condition.column.startswith(arguments.PREFIX):
-            yield from _missing_argument(dataset, Selection(), condition.column)
+            yield from _missing_argument(dataset, Selection(layers=selection.layers), condition.column)
         elif condition.column in DERIVED and condition.operator == "=":
-            query = Query.of(dataset, Selection())
+            query = Query.of(dataset, Selection(layers=selection.layers))
             values = summary(dataset, query, query.schema_of([condition.column])).keys[0].drop_null()
             if not holds(condition, contiguous(values)).any():
                 yield f"no zone matches: {_miss(condition, values)}"
@@ -71,13 +76,14 @@ def _misses(dataset: Dataset, selection: Selection) -> Iterator[str]:
 
 def _missing_names(dataset: Dataset, selection: Selection, *, of_several: bool) -> Iterator[str]:
     """The filters on a path's columns that take nothing; or the single names that do so in a list."""
-    for condition in (*selection.conditions, *(Condition("name", "in", names) for names in selection.under)):
+    holders = [(dataset.of_layer(ZONES), Condition("name", "in", names)) for names in selection.under]
+    for rows, condition in (*((dataset, condition) for condition in selection.conditions), *holders):
         listed = condition.operator in ("in", "has")
         if not (listed and len(condition.value) > 1 if of_several else listed or condition.operator in ("~", "=")):
             continue
-        if not next(dataset.each(Part.by_path, condition.column, among=[0])):
+        if not next(rows.each(Part.by_path, condition.column, among=[0])):
             continue
-        values = dataset.reduce(lambda found: pa.chunked_array(found).unique(), _values, condition.column).drop_null()
+        values = rows.reduce(lambda found: pa.chunked_array(found).unique(), _values, condition.column).drop_null()
         if of_several and condition.column in ("kind", "role"):
             continue
         tests = (

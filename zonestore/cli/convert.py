@@ -1,4 +1,4 @@
-"""Write one or more traces as one file. With filters, only the zones that pass them are written.
+"""Write one or more traces as one file. With filters, only the zones and marks that pass them are written.
 
 If OUT ends in /, it is a folder, and gets a .zones file for each input.
 An existing trace is replaced only if zonestore converted it, so that a forgotten OUT costs no capture.
@@ -35,7 +35,12 @@ def run(arguments: argparse.Namespace) -> None:
     draft = None if selection or arguments.columns else saving.draft_of(arguments.output, format, arguments.resources)
     dataset = options.opened(arguments, converting=True, draft=draft)
     saving.save(
-        dataset, Query.of(dataset, selection, arguments.columns), arguments.output, format, draft, force=arguments.force
+        dataset,
+        Query.of(dataset.of_layer(selection.layer), selection, arguments.columns),
+        arguments.output,
+        format,
+        draft,
+        force=arguments.force,
     )
     if selection and not search(dataset, selection, limit=1).num_rows:
         output.note_nothing(dataset, selection)

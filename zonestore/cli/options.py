@@ -10,6 +10,7 @@ from zonestore.cli.progress import watching
 from zonestore.execution import Execution
 from zonestore.inputs.opening import MERGE_STREAMS_VARIABLE, OpenOptions, open_dataset
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import LAYERS
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ROLES
 from zonestore.query.dataset import Dataset
@@ -48,6 +49,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "filters", "All must hold. Repeat a name or a pattern to allow several. A TIME has a unit: 250us."
     )
+    group.add_argument("--of", metavar="|".join(LAYERS), help="the layer; marks are messages and instants")
     group.add_argument("--kind", action="append", metavar="cpu|gpu")
     group.add_argument("--context", action="append", metavar="NAME", help="a process or a GPU, as `info` names it")
     group.add_argument("--track", action="append", metavar="NAME", help="a thread or a stream")

@@ -1,4 +1,4 @@
-"""List single zones, incomplete ones too."""
+"""List single zones, incomplete ones too, or with --of the rows of another layer."""
 
 import argparse
 from functools import partial
@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from zonestore.analysis.search import SORTS, search
 from zonestore.cli import options, output
-from zonestore.render.views import search_lines
+from zonestore.model.layers import MARKS
+from zonestore.render.views import mark_lines, search_lines
 from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
@@ -35,7 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
     # One more than is shown tells whether there are more.
     table = search(dataset, selection, arguments.sort, limit + 1, stack=arguments.stack, columns=arguments.columns)
     added = dataset.columns_named(arguments.columns, "columns")
-    output.print_table(table.slice(0, limit), arguments, partial(search_lines, added=added))
+    output.print_table(
+        table.slice(0, limit), arguments, partial(mark_lines if selection.layer == MARKS else search_lines, added=added)
+    )
     output.note_misses(dataset, selection, table)
     if arguments.limit is None and table.num_rows > limit:
-        note("there are more zones; --limit N shows them")
+        note(f"there are more {selection.layer}; --limit N shows them")

@@ -50,13 +50,15 @@ class Output(NamedTuple):
     function: str = "write"
     # It does not follow the parents of paths, so it can be given only those of some lanes.
     flat: bool = False
+    # It holds marks beside the zones. A flat one holds any one layer in their place.
+    marks: bool = False
 
 
 # By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
 # a plural such as "frames". It raises `OutputError` with the cause alone. Only `folded` is handed a call tree instead.
 WRITERS: dict[str, Output] = {
-    "chrome": Output("chrome.writer", (".json",), timeline=True),
-    "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True),
+    "chrome": Output("chrome.writer", (".json",), timeline=True, marks=True),
+    "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, marks=True),
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
     "folded": Output("folded", (".folded", ".collapsed")),

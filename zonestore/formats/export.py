@@ -13,6 +13,7 @@ class Export:
     name: str
     # See `stamps`. A format that can be read holds it.
     stamp: str
+    # No zone or mark starts before this.
     origin_ns: int
     contexts: pa.Table
     tracks: pa.Table
@@ -29,3 +30,7 @@ class Export:
     # often as it is called. Rows come in order of id: a lane after another, each parent before its children, and
     # launchers before what they launch. With `kind="cpu"` or `kind="gpu"` it yields only those zones.
     batches: Callable[..., Iterator[pa.RecordBatch]]
+    # Whether `name` comes from the rows, and not from their labels.
+    names_by_row: bool = False
+    # The same for the marks, for a format that holds them. Their contexts and tracks begin with those of the zones.
+    marks: "Export | None" = None

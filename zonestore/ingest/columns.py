@@ -49,3 +49,7 @@ def checked_times(zones: pa.Table, report: Report) -> pa.Table:
     for name, values in (("start_ns", np.where(no_start, NO_START, starts)), ("duration_ns", durations)):
         zones = zones.set_column(zones.column_names.index(name), name, pa.array(values))
     return zones
+
+
+def types_of(schema: pa.Schema) -> dict[str, pa.DataType]:
+    return dict(zip(schema.names, schema.types, strict=True))

@@ -34,6 +34,13 @@ _STEP = r"(?:^|: |\.)(?:train(?:ing)?_)?step(?: \(|$)"
 _IDLE_SHARE = 0.5
 
 
+def may_be_idle_waits(names: pa.Array) -> bool:
+    """For a reader that would stream its zones, and so hide them from `IdleWaits`."""
+    labels = pa.table({"name": names, "category": pa.nulls(len(names), TEXT)})
+    frames = conventions.python_frames(labels)
+    return bool(frames.any() and (frames & matching(labels, "name", _BLOCKING)).any())
+
+
 class IdleWaits:
     """Roles are stored with the zones, so it looks at them before they are written."""
 

@@ -1,83 +1,45 @@
 """The one interface that every reader feeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import IO, Any, Self
+from typing import IO, Self
 
-import numpy as np
 import pyarrow as pa
 
-from zonestore.ingest import limits
 from zonestore.ingest.assembly import Assembly, Linking
-from zonestore.ingest.columns import Column, as_table, checked_times
+from zonestore.ingest.columns import Column, as_table
+from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.idling import IdleWaits
-from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
+from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.links import ANY_LANE
-from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
-from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
-from zonestore.model.errors import InputError
+from zonestore.ingest.trees import Trees
 from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.times import LATEST
 from zonestore.model.warnings import Problem
-from zonestore.model.zone_event import GPU, LOG, TEXT, Kind
-from zonestore.native._hashing import hash_rows
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.model.zone_event import TEXT
 from zonestore.store import tables
-from zonestore.store.segments import Catalogue, SegmentWriter
+from zonestore.store.directory import Facts
+from zonestore.store.segments import SegmentWriter
 from zonestore.store.writer import StoreWriter
 
 __all__ = ["ANY_LANE", "Ingest"]
 
-_BATCH_TYPES = {
-    "lane": pa.int32(),
-    "label": pa.int32(),
-    "start_ns": pa.int64(),
-    "duration_ns": pa.int64(),
-    "depth": pa.int32(),
-    "order": pa.int64(),
-    "args": TEXT,
-    "link": None,
-    "launch_lane": pa.int32(),
-    "launch_ns": pa.int64(),
-    "stack": pa.int64(),
-    "is_end": pa.bool_(),
-    "match": pa.int32(),
-    TREE_KEY: pa.int64(),
-}
-_FLOW_EVENTS = pa.schema(
-    {"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64()}
-    | dict.fromkeys(("is_finish", "is_step", "binds_to_next"), pa.bool_())
+_FLOW_EVENTS = {"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64()} | dict.fromkeys(
+    ("is_finish", "is_step", "binds_to_next"), pa.bool_()
 )
 
 
-class Ingest:
-    """Writes one `.zones` file from what a reader declares and adds.
-
-    A zone is a *lane*, a *label* and two times. A column is a numpy array, an Arrow array, a list, or one value
-    for all rows. Arrays are kept, not copied, so a reader must not write to them again.
-
-    `add_zones` and `add_edges` take zones in any order. Their lanes may be placed and their labels added at any
-    time before `finish`, which suits formats whose metadata comes last. `stream_zones` is for zones that are
-    already in call order, and writes them at once.
-
-    Each of the three also takes these columns, and any declared extension column:
-
-    - `args`: a JSON object with at least one member and no space around it, or null.
-    - `link`: an int64 key, or a list of them. The launcher of a GPU zone is the CPU zone with the same key: of
-      several, the latest that starts no later than it, or else the first.
-    - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
-    - `order`: the position in the file, which orders equal times. The default is the order of adding.
-    """
+class Ingest(LayerIngest):
+    """Writes one `.zones` file from what a reader declares and adds. `LayerIngest` tells how zones are added."""
 
     def __init__(self, file: IO[bytes] | None, source: str, format: str) -> None:
+        super().__init__(Report(source))
         # What `info` shows. A reader may name a dialect.
         self.format = format
         self.source = source
-        self.report = Report(source)
         self.kinds: defaultdict[str, Kinds] = defaultdict(Kinds)
-        self.budget = limits.DEFAULT
         # For formats in which the first of the CPU zones with one `link` is always the launcher.
         self.earliest_launcher = False
         # For links that are unique only within a process, where the reader does not know whose a GPU is.
@@ -86,149 +48,27 @@ class Ingest:
         self.finds_roles = True
         # That of `model.stamps`, for a copy or where the input is itself a conversion.
         self.stamp: str | None = None
-        # What a reader has left to do to each batch, once it knows the whole file.
-        self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
+        # The layers that the file lacks because the one that it is a copy of could not hold them.
+        self.never_kept: Sequence[str] = ()
         # Needed from the first `stream_zones`, or else from `finish`. Launchers are found by reading it back.
         self.file = file
-        self._contexts: list[Context] = []
-        self._tracks: list[Track] = []
-        self._lanes: list[Lane] = []
-        self._labels = [tables.LABELS.empty]
-        self._label_count = 0
-        self._extensions: dict[str, pa.DataType] = {}
-        self._zones = self.budget.sorter("lane")
-        self._edges = self.budget.sorter("stack")
-        self._keyed = self.budget.sorter(TREE_KEY)
-        self._added = 0
         self._frames = [tables.FRAMES.empty]
         self._flow_events: list[pa.Table] = []
-        self._layout: Layout | None = None
-        self._started: Assembly | None = None
+        self._layers: dict[str, FurtherLayer] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._zones.close()
-        self._edges.close()
-        self._keyed.close()
-        if self._started:
-            self._started.close()
+        for layer in self._layers.values():
+            layer.close()
+        self.close()
 
-    @property
-    def has_zones(self) -> bool:
-        return bool(self._added or self._started)
-
-    def declare(self, extensions: pa.Schema) -> None:
-        """Adds extension columns to the file. `context` does so too; it is too late once zones were streamed."""
-        for field in extensions:
-            if field.name not in self._extensions and self._started:
-                raise RuntimeError(f"the column {field.name!r} was declared after the first zones were written")
-            if self._extensions.setdefault(field.name, field.type) != field.type:
-                raise InputError(
-                    f"the column {field.name!r} is declared both as {self._extensions[field.name]} and as {field.type}"
-                )
-
-    def declare_shared(self, extensions: pa.Schema, kind: Kind) -> None:
-        """Gives the contexts of a kind columns that labels hold. It is never too late for those."""
-        self._extensions |= _types(extensions)
-        self._layout = None
-        for context in self._contexts:
-            context.extensions += [
-                name for name in extensions.names if context.kind == kind and name not in context.extensions
-            ]
-
-    def order_columns(self, names: Sequence[str]) -> None:
-        """Puts the extension columns that were declared into this order."""
-        self._extensions = {
-            name: self._extensions[name] for name in names if name in self._extensions
-        } | self._extensions
-
-    def context(self, name: str, kind: Kind, *, extensions: Iterable[pa.Field] = (), **facts: Any) -> Context:
-        """A new context, with any further fields of `Context`. A GPU context has the `gpu` extension.
-
-        With `timed=False` the zones' times are only positions in a log: they order and nest the zones, and each
-        start is kept as the column `sequence`.
-        """
-        facts.setdefault("source", self.source)
-        context = Context(len(self._contexts), name, kind, **facts)
-        fields = pa.schema([*(GPU if kind == "gpu" else ()), *(() if context.timed else LOG), *extensions])
-        self.declare(fields)
-        context.extensions = list(dict.fromkeys(fields.names))
-        self._contexts.append(context)
-        return context
-
-    def track(self, context: Context, name: str, native_id: str | None = None) -> Track:
-        self._tracks.append(Track(len(self._tracks), context, name, native_id))
-        return self._tracks[-1]
-
-    def lane(self, track: Track | None = None, nesting: Nesting = Nesting.CONTAINED, stream: str | None = None) -> Lane:
-        """A new lane. Ids count from 0. One that has no track by the end is left out, with any zones it has."""
-        self._lanes.append(Lane(len(self._lanes), track, nesting, stream))
-        self._layout = None
-        return self._lanes[-1]
-
-    def add_labels(self, name: Column, **columns: Column) -> int:
-        """Adds rows to `store.tables.LABELS`, and returns the id of the first. Ids count from 0.
-
-        A label is all that many zones have in common. Equal labels are allowed, but each costs index space.
-        """
-        given = {"name": name, "role": "work", "leaf": False} | columns
-        table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
-        self._labels.append(table)
-        self._label_count += table.num_rows
-        return self._label_count - table.num_rows
-
-    def add_zones(self, lane: Column, label: Column, start_ns: Column, duration_ns: Column, **columns: Column) -> None:
-        """Zones in any order. An unknown duration is `OPEN` or `LOST`. In a stated lane they need a `depth`."""
-        self._zones.add(self._numbered(self._zone_batch(lane, label, start_ns, duration_ns, columns)))
-
-    def add_trees(self, root_starts_ns: Ints, zones: Mapping[str, Column]) -> None:
-        """The columns of `add_zones`, with `depth` and call `order`, for stated trees that may overlap each other."""
-        self._zones.add(placed_by_tree(self._numbered(checked_times(self._batch(zones), self.report)), root_starts_ns))
-
-    def add_edges(
-        self,
-        lane: Column,
-        label: Column,
-        time_ns: Column,
-        is_end: Column,
-        end_row: Ints | None = None,
-        tree_key: pa.Array | None = None,
-        **columns: Column,
-    ) -> None:
-        """Begins and ends in any order. An end's label is not used.
-
-        An end closes the innermost open begin of its `stack`, an int64 that defaults to the lane. If it has a
-        `match`, a small number that stands for a name, it prefers the innermost begin with the same.
-
-        A reader that knows which row of this call ends a begin gives it as the begin's `end_row` (-1 in all other
-        rows), and gives `depth` too. That spares sorting both.
-
-        Zones of a concurrent lane that have the same `tree_key`, as async events of one id do, nest by time.
-        """
-        edge = {"lane": lane, "label": label, "start_ns": time_ns, "is_end": is_end, "stack": lane}
-        edges = self._numbered(self._batch(edge | columns | {TREE_KEY: tree_key}))
-        if end_row is not None:
-            zones, edges = split_known(edges, end_row)
-            self._add_paired(zones)
-        self._edges.add(edges)
-
-    def stream_zones(
-        self,
-        lane: Column,
-        label: Column,
-        start_ns: Column,
-        duration_ns: Column,
-        depth: Column,
-        **columns: Column,
-    ) -> None:
-        """Zones in call order, a whole lane after another, and launchers before what they launch.
-
-        An unknown start is `NO_START`. Batches of `budget.group_rows` rows are written without a copy.
-        """
-        zones = self._zone_batch(lane, label, start_ns, duration_ns, columns | {"depth": depth})
-        self._assembly.add(self.complete(zones))
+    def layer(self, name: str) -> FurtherLayer:
+        """One of `model.layers` other than the zones."""
+        if name not in self._layers:
+            self._layers[name] = FurtherLayer(name, self.report)
+        return self._layers[name]
 
     def add_flows(
         self,
@@ -246,7 +86,7 @@ class Ingest:
         """
         events = {"key": key, "lane": lane, "time_ns": time_ns, "is_finish": is_finish}
         events |= {"is_step": is_step, "binds_to_next": binds_to_next}
-        self._flow_events.append(as_table(events, _types(_FLOW_EVENTS)))
+        self._flow_events.append(as_table(events, _FLOW_EVENTS))
 
     def add_frames(self, set: Column, number: Column, start_ns: Column, end_ns: Column, recording: Column = 0) -> None:
         """Numbered intervals. The first set that is added is the main one."""
@@ -272,87 +112,33 @@ class Ingest:
 
     def finish(self, *, origin_ns: int | None = None, flows: pa.Table | None = None) -> None:
         """Completes the file. A copy of a trace passes that trace's origin and its resolved flows."""
-        self._layout = None
-        self._pair()
-        self._trees().detach_crossing(self._zones)
-        self._layout = None
+        self._settle_lanes()
         self._nest_cpu_zones()
         resolved = self._assembly.resolve_flows(pa.concat_tables(self._flow_events)) if self._flow_events else None
-        layout, catalogue = self._describe()
-        self._nest(layout.gpu)
+        self._nest(self._describe()[0].gpu)
         self._zones.close()
-        indexes, footer = self._assembly.writer.finish()
-        side_tables = {
-            **vars(catalogue),
-            **indexes,
-            "extensions": pa.Table.from_batches([], pa.schema(self._extensions)),
+        for layer in self._layers.values():
+            if layer.has_zones:
+                layer.write(self._store, self._contexts, self._tracks, self._lanes, self._assembly.linker)
+        side_tables, footer = self._segment()
+        side_tables |= self.report.tables() | {
             "frames": pa.concat_tables(self._frames),
             "flows": flows or resolved or tables.FLOWS.empty,
             "kinds": tables.TRACING_KINDS.of_rows(kinds_to_rows(self.kinds)),
-            **self.report.tables(),
         }
         if origin_ns is None:
             earliest = min((group.start_ns for group in self._assembly.writer.groups), default=LATEST)
             origin_ns = 0 if earliest == LATEST else earliest
-        self._store.finish(side_tables, footer, self.format, origin_ns, self.stamp)
+        self._store.finish(side_tables, footer, Facts(self.format, origin_ns, self.stamp, tuple(self.never_kept)))
 
     @cached_property
     def _store(self) -> StoreWriter:
         assert self.file
         return StoreWriter(self.file)
 
-    @property
-    def _assembly(self) -> Assembly:
-        if self._started is None:
-            writer = SegmentWriter(self._store, pa.schema(self._extensions))
-            linking = Linking(self.earliest_launcher, self.links_by_process)
-            self._started = Assembly(writer, self._describe, self.budget, linking)
-        return self._started
-
-    def _describe(self) -> tuple[Layout, Catalogue]:
-        self._layout = self._layout or Layout(self._contexts, self._tracks, self._lanes)
-        self._labels = [pa.concat_tables(self._labels).combine_chunks()]
-        layout = self._layout
-        return layout, Catalogue(layout.contexts, layout.tracks, layout.lanes, self._labels[0])
-
-    def _batch(self, columns: Mapping[str, Column]) -> pa.Table:
-        given = {name: column for name, column in columns.items() if column is not None}
-        # A reader may learn only later that a lane is a GPU's, so the `gpu` extension needs no declaring.
-        return as_table(given, _types(GPU) | self._extensions | _BATCH_TYPES)
-
-    def _zone_batch(
-        self, lane: Column, label: Column, start_ns: Column, duration_ns: Column, columns: dict[str, Column]
-    ) -> pa.Table:
-        zones = {"lane": lane, "label": label, "start_ns": start_ns, "duration_ns": duration_ns}
-        return checked_times(self._batch(zones | columns), self.report)
-
-    def _numbered(self, batch: pa.Table) -> pa.Table:
-        self._added += batch.num_rows
-        if "order" in batch.column_names:
-            return batch
-        return batch.append_column("order", pa.array(np.arange(self._added - batch.num_rows, self._added)))
-
-    def _trees(self) -> Trees:
-        layout, catalogue = self._describe()
-        return Trees(layout, self._lanes, catalogue.labels, self.report)
-
-    def _pair(self) -> None:
-        for zones in paired(self._edges.sorted(), self.report):
-            self._add_paired(zones)
-        self._edges.close()
-        for zones in self._trees().of_keys(self._keyed):
-            self._zones.add(zones)
-        self._keyed.close()
-
-    def _add_paired(self, zones: pa.Table) -> None:
-        zones = checked_times(zones, self.report)
-        if TREE_KEY in zones.column_names:
-            # A tree cannot span lanes.
-            keys = hash_rows(to_numpy(zones["lane"]), to_numpy(zones[TREE_KEY]))
-            keyed, zones = to_numpy(zones[TREE_KEY].is_valid()), zones.drop_columns(TREE_KEY)
-            self._keyed.add(zones.append_column(TREE_KEY, pa.array(keys)).filter(keyed))
-            zones = zones.filter(~keyed)
-        self._zones.add(zones)
+    def _start(self) -> Assembly:
+        writer = SegmentWriter(self._store, pa.schema(self._extensions))
+        return Assembly(writer, self._describe, self.budget, Linking(self.earliest_launcher, self.links_by_process))
 
     def _nest_cpu_zones(self) -> None:
         layout, catalogue = self._describe()
@@ -363,12 +149,3 @@ class Ingest:
         labels = waits.find(Trees(layout, self._lanes, catalogue.labels, Report("")).of_lanes(self._zones, wanted))
         self.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
         return self._nest(wanted, waits.relabelled)
-
-    def _nest(self, wanted: Mask, relabelled: Callable[[pa.Table], pa.Table] = lambda zones: zones) -> None:
-        for zones in self._trees().of_lanes(self._zones, wanted) if wanted.any() else ():
-            self._assembly.add(self.complete(relabelled(zones)))
-        self._assembly.settle(self.report)
-
-
-def _types(schema: pa.Schema) -> dict[str, pa.DataType]:
-    return dict(zip(schema.names, schema.types, strict=True))

@@ -1,7 +1,7 @@
 """Writes the selected zones of a dataset as one new trace, with ids of its own."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import compress
 from typing import IO, Any
@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.ingest import Ingest, Nesting
+from zonestore.ingest import Context, Ingest, Nesting, Track
 from zonestore.ingest.labelling import RESERVED_COLUMNS
+from zonestore.ingest.layer import LayerIngest
 from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
+from zonestore.model.layers import ZONES
 from zonestore.model.times import UNTIMED
 from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.query import _trees
@@ -38,28 +40,41 @@ _NESTINGS = {
 def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> None:
     """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped.
 
-    Under a filter, the copy has only the names, tracks, contexts, columns and tracing kinds of its own zones.
+    Under a filter, the copy has only the names, tracks, contexts, columns and tracing kinds of its own rows.
     """
     told = disclosure(dataset, query.selection)
+    further = [dataset.of_layer(layer) for layer in query.selection.layers or dataset.layers if layer != ZONES]
+    of_further = [query.on(other) if query.selection else Query(query.selection, other.extensions) for other in further]
+    if dataset.layer != ZONES:
+        dataset = dataset.of_layer(ZONES)
+        query = query.on(dataset).having("kind", "in", ())
     with _blaming_depths(dataset), Ingest(file, told.name, told.format) as ingest:
         ingest.finds_roles, ingest.stamp = False, stamp
-        copies: deque[_PartCopy] = deque()
+        ingest.never_kept = sorted({layer for part in dataset.handles for layer in part.metadata.never_kept})
+        copies: deque[list[_PartCopy]] = deque()
         recordings = 0
-        for part in dataset.parts:
-            copies.append(_PartCopy(part, query, ingest, recordings))
+        for number, part in enumerate(dataset.parts):
+            copies.append([zones := _PartCopy(part, query, ingest, recordings)])
+            for other, own in zip(further, of_further, strict=True):
+                copies[-1].append(_PartCopy(other.parts[number], own, ingest.layer(other.layer), recordings, zones))
+            zones.add_frames(
+                ingest, np.concatenate([copy.recordings for copy in copies[-1]]) if query.selection else None
+            )
             recordings += int(part.store.array("contexts", "recording").max(initial=0)) + 1
         kinds = dataset.rows_of("kinds")
         if query.selection:
-            kinds = _called(kinds, set().union(*(copy.operations for copy in copies)))
+            kinds = _called(kinds, set().union(*(zones.operations for zones, *_ in copies)))
         else:
             ingest.declare(dataset.extensions)
         ingest.order_columns(dataset.extensions.names)
         flows, next_id = [], 0
         while copies:
             # What a part has read goes with it, or it would add up over hundreds of ranks.
-            copy = copies.popleft()
-            next_id = copy.stream(next_id)
-            flows.append(copy.flows())
+            zones, *others = copies.popleft()
+            next_id = zones.stream(next_id)
+            flows.append(zones.flows())
+            for copy in others:
+                copy.stream(0)
         for warning in told.warnings:
             ingest.report.add(warning)
         for type, count in told.skipped.items():
@@ -91,16 +106,26 @@ def _blaming_depths(dataset: Dataset) -> Iterator[None]:
 
 
 class _PartCopy:
-    def __init__(self, part: Part, query: Query, ingest: Ingest, first_recording: int) -> None:
+    """Copies one layer of a part. Any other than the zones comes with the copy of those."""
+
+    def __init__(
+        self, part: Part, query: Query, ingest: LayerIngest, first_recording: int, zones: "_PartCopy | None" = None
+    ) -> None:
         self._part = part
+        self._zones = zones
+        self._first_recording = first_recording
         self._ingest = ingest
         self._scan = Scan(part, query)
         self._scan.paths = selected_paths(self._scan)
         self._added = _added_columns(query)
-        self._lanes = self._declare_lanes(first_recording)
-        self._add_frames(first_recording, filtered=bool(query.selection))
+        # By their old ids, which the other layers of a file share.
+        self._contexts: dict[int, Context] = dict(zones._contexts) if zones else {}
+        self._tracks: dict[int, Track] = dict(zones._tracks) if zones else {}
+        self._lanes = self._declare_lanes()
+        self.recordings = part.store.array("contexts", "recording")[np.unique(part.path_contexts[self._scan.paths])]
+        own = ["args"] if part.by_path("name") else ["name", "args"]
         stored = (field for field in part.store.extensions if part.stores(field.name) and field.name != "launcher_id")
-        self._columns = pa.schema(dict.fromkeys([query.field("args"), *stored, *self._added]))
+        self._columns = pa.schema(dict.fromkeys([*map(query.field, own), *stored, *self._added]))
         # For each row group that was copied: the new id of its first copied zone, and a bit for each of its zones.
         self._copied: dict[int, tuple[int, np.ndarray]] = {}
 
@@ -150,7 +175,11 @@ class _PartCopy:
             # Ingest takes the times off again, since the context is not timed.
             starts, durations = np.where(untimed, 0, starts), np.where(untimed, 0, durations)
         lanes = self._lanes[self._part.store.array("paths", "lane_id")[rows.paths]]
-        self._ingest.stream_zones(lanes, self._labels[rows.paths], starts, durations, depths, **columns)
+        if self._zones:
+            holders = self._zones._new_ids(rows.zone_ids)
+            columns["zone_id"] = to_arrow(holders, holders >= 0)
+        add = self._ingest.add_zones if self._zones else self._ingest.stream_zones
+        add(lanes, self._labels[rows.paths], starts, durations, depth=depths, **columns)
 
     def _moved_to_another_frame(self, rows: Rows, launchers: Ints) -> Mask:
         """The zones that lose their launcher and ran in a later frame. They keep the time of their launch."""
@@ -174,35 +203,35 @@ class _PartCopy:
             new[here] = np.where(kept[rows], first + np.cumsum(kept)[rows] - 1, -1)
         return new
 
-    def _declare_lanes(self, first_recording: int) -> Ints:
+    def _declare_lanes(self) -> Ints:
         """Declares the contexts, tracks and lanes that have selected zones, and returns the lanes' new ids."""
         part, ingest, chosen = self._part, self._ingest, self._scan.paths
 
-        def used(table: pa.Table, of_path: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
-            ids = np.unique(of_path[chosen])
+        def used(table: pa.Table, of_path: Ints, known: Iterable[int] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
+            ids = np.setdiff1d(of_path[chosen], list(known))
             return zip(ids.tolist(), table.take(ids).to_pylist(), strict=True)
 
-        contexts = {}
-        for id, row in used(part.contexts, part.path_contexts):
+        contexts, tracks = self._contexts, self._tracks
+        for id, row in used(part.contexts, part.path_contexts, contexts):
             row["extensions"] = [*map(part.store.extensions.field, row["extensions"]), *self._added]
-            row["recording"] += first_recording
+            row["recording"] += self._first_recording
             contexts[id] = ingest.context(**row)
-        tracks = {
-            id: ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
-            for id, row in used(part.tracks, part.path_tracks)
-        }
+        if self._zones and part.placement.merge_streams:
+            # The merged tracks follow each layer's own, so there the same id may mean another track.
+            tracks = {id: track for id, track in tracks.items() if id < part.zones.store.table("tracks").num_rows}
+        for id, row in used(part.tracks, part.path_tracks, tracks):
+            tracks[id] = ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
         lanes = np.full(part.lanes.num_rows, -1, np.int32)
         for id, row in used(part.lanes, part.store.array("paths", "lane_id")):
             lane = ingest.lane(tracks[row["track_id"]], _NESTINGS[row["nesting"]], row["stream"])
             lanes[id], lane.concurrent = lane.id, row["nesting"] == "concurrent"
         return lanes
 
-    def _add_frames(self, first_recording: int, *, filtered: bool) -> None:
-        """The frames that reach into the selection's window, of the recordings that have selected zones."""
+    def add_frames(self, ingest: Ingest, selected: Ints | None) -> None:
+        """The frames that reach into the selection's window, of the selected recordings or of all."""
         recordings, starts, ends = (self._part.store.array("frames", n) for n in ("recording", "start_ns", "end_ns"))
-        selected = self._part.store.array("contexts", "recording")[self._part.path_contexts[self._scan.paths]]
-        for recording in np.intersect1d(recordings, selected if filtered else recordings).tolist():
+        for recording in np.intersect1d(recordings, recordings if selected is None else selected).tolist():
             window = self._scan.window(recording)
             frames = self._part.frames.filter((recordings == recording) & (starts < window[1]) & (ends > window[0]))
             columns = {name: frames[name] for name in ("set", "number", "start_ns", "end_ns")}
-            self._ingest.add_frames(**columns, recording=first_recording + recording)
+            ingest.add_frames(**columns, recording=self._first_recording + recording)

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -19,6 +20,7 @@ from zonestore.inputs.finding import STANDARD_INPUT, shown
 from zonestore.inputs.importing import temporary_store
 from zonestore.inputs.recordings import OWN_FORMAT
 from zonestore.model.errors import OutputError
+from zonestore.model.layers import LAYERS, MARKS, ZONES
 from zonestore.model.stamps import stamp_of
 from zonestore.model.zone_event import KINDS
 from zonestore.outputs import lanes
@@ -27,6 +29,7 @@ from zonestore.outputs.own_format import is_one_current_file, is_one_file, write
 from zonestore.query import zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.disclosure import disclosure
+from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
@@ -102,7 +105,7 @@ def save(
     force: bool,
 ) -> None:
     """Without `force`, it replaces a trace only if that is a conversion which can be made again."""
-    format = output_format(path, format)
+    format, dataset = output_format(path, format), dataset.of_layer(query.selection.layer)
     if _is_folder(path):
         from zonestore.outputs.folders import save_each
 
@@ -126,15 +129,15 @@ def save(
         if format == OWN_FORMAT:
             write_own(dataset, query, stamp, file)
             return
-        if format == FOLDED:
-            _write_folded(dataset, query.selection, file)
-            return
-        name = disclosure(dataset, query.selection).name
-        if not (is_one_file(dataset, query) or (formats.WRITERS[format].flat and _is_whole_lanes(dataset, query))):
-            dataset = Dataset.of(temporary_store(name, partial(write_own, dataset, query, stamp), resources))
-            query = Query.of(dataset, Selection())
+        output, layer = formats.WRITERS[format], dataset.layer
+        if layer != ZONES and not (output.flat or output.marks):
+            raise OutputError(f"{shown(path)}: {format} cannot hold {layer}")
+        left_out = [] if output.marks or query.selection.layers else _further_layers(dataset, query)
         try:
-            left_out = _write_foreign(_export(dataset, query, name, stamp), format, file)
+            if format == FOLDED:
+                _write_folded(dataset, query.selection, file)
+            else:
+                left_out += _write_foreign(_exported(dataset, query, output, stamp, resources), format, file)
         except OutputError as error:
             if str(error).startswith(f"{shown(path)}: "):
                 raise
@@ -180,6 +183,32 @@ def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
     return formats.writer(format)(export, file)
 
 
+def _further_layers(dataset: Dataset, query: Query) -> list[str]:
+    """Those of which the query selects something."""
+    others = [dataset.of_layer(layer) for layer in dataset.layers if layer != ZONES]
+    return [other.layer for other in others if any(other.each(_selects_any, query.on(other)))]
+
+
+def _selects_any(part: Part, query: Query) -> bool:
+    scan = Scan(part, query)
+    return bool(scan.paths.any()) if scan.indexed else any(scan.map(len))
+
+
+def _exported(dataset: Dataset, query: Query, output: formats.Output, stamp: str, resources: ExitStack) -> Export:
+    name, layer = disclosure(dataset, query.selection).name, dataset.layer if output.flat else ZONES
+    if not (is_one_file(dataset, query) or (output.flat and layer == ZONES and _is_whole_lanes(dataset, query))):
+        dataset = Dataset.of(temporary_store(name, partial(write_own, dataset, query, stamp), resources)).of_layer(
+            layer
+        )
+        query = Query(Selection(), dataset.extensions)
+    export = _export(dataset, query, name, stamp)
+    if not (output.marks and MARKS in dataset.layers):
+        return export
+    marks = dataset.of_layer(MARKS)
+    earliest = min([export.origin_ns, *marks.handles[0].metadata.starts_ns.values()])
+    return replace(export, origin_ns=earliest, marks=_export(marks, Query(Selection(), marks.extensions), name, stamp))
+
+
 def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:
     store = dataset.parts[0].store
 
@@ -198,5 +227,6 @@ def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:
         kinds=store.table("kinds").slice(0, 0 if query.selection else None),
         schema=zones.zone_schema(dataset, query),
         batches=batches,
+        names_by_row=LAYERS[dataset.layer].names_by_row,
         **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "frames", "flows")},
     )

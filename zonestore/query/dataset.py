@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from os.path import commonprefix
 from pathlib import Path, PurePath
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.errors import InputError, QueryError
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.warnings import TraceWarning
 from zonestore.native.arrays import Ints
 from zonestore.query.metadata import ContextMetadata, PartMetadata
@@ -99,6 +101,9 @@ class Dataset:
         # What must be released with the files.
         self.resources = ExitStack()
         self.merge_streams = merge_streams
+        self.layer = ZONES
+        self._zones: Self | None = None
+        self._layers: dict[str, Self] = {}
         self._workers = workers
         self._closed = False
         self._asked: Sequence[int] = range(len(handles))
@@ -123,12 +128,42 @@ class Dataset:
             placement = Placement(self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank)
             placed.append((part.open, placement))
             first = first[0] + part.metadata.zones, first[1] + part.metadata.lanes, first[2] + part.metadata.paths
-        self._parts = Parts(placed)
+        self._parts, self._layers = Parts(placed), {}
+
+    @property
+    def layers(self) -> list[str]:
+        """Those that have rows, and always the zones."""
+        return [layer for layer in LAYERS if any(layer in part.metadata.layers for part in self.handles)]
+
+    def of_layer(self, layer: str) -> Self:
+        """The same trace, with the rows of this layer in place of its zones. They keep its origin and its clocks."""
+        zones = self._zones or self
+        if layer != ZONES and layer not in zones._layers:
+            zones._layers[layer] = zones._with_rows_of(layer)
+        return zones if layer == ZONES else zones._layers[layer]
+
+    def _with_rows_of(self, layer: str) -> Self:
+        described = self.each(_metadata_of, layer, among=range(len(self.handles)))
+        handles = [part._replace(metadata=own) for part, own in zip(self.handles, described, strict=True)]
+        other = type(self)(handles, merge_streams=self.merge_streams, workers=self._workers)
+        placed = []
+        for (opener, own), (_, zones) in zip(other._parts.placed, self._parts.placed, strict=True):
+            # A layer's contexts begin with those of the zones.
+            names = (
+                own.context_names
+                and (*(known := zones.context_names or ()), *own.context_names[len(known) :])[: len(own.context_names)]
+            )
+            as_zones = {"origin_ns": zones.origin_ns, "shifts_ns": zones.shifts_ns, "context_names": names}
+            placed.append((opener, replace(own, layer=layer, zones=zones, **as_zones)))  # type: ignore[arg-type]
+        other._parts, other.layer, other._zones = Parts(placed), layer, self
+        other.name, other.origin_ns, other.warnings = self.name, self.origin_ns, self.warnings
+        other.clocks, other.inputs = self.clocks, self.inputs
+        return other
 
     @property
     def parts(self) -> Parts:
         """For work that needs the zones themselves in this process. All else is a task."""
-        if self._closed:
+        if (self._zones or self)._closed:
             raise InputError(f"{self.name}: the trace is closed")
         return self._parts
 
@@ -216,6 +251,10 @@ def name_of(files: Sequence[str]) -> str:
 
 def _call(task: Callable[..., T], arguments: tuple[Any, ...], part: Part) -> T:
     return task(part, *arguments)
+
+
+def _metadata_of(part: Part, layer: str) -> PartMetadata:
+    return PartMetadata.of(part.store.of(layer))
 
 
 def _side_table(part: Part, name: str) -> pa.Table:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import LAYERS
 from zonestore.model.times import Time, parse_time
 from zonestore.model.zone_event import KINDS, ROLES
 from zonestore.query.selection import Condition, Frames, Selection, listed
@@ -25,6 +26,7 @@ class Filters(TypedDict, total=False):
     takes integer nanoseconds or a `timedelta`.
 
     Attributes:
+        of: The rows of this layer: `zones`, or `marks` for messages and instants.
         kind: CPU or GPU zones.
         context: Zones of this process or GPU.
         track: Zones of this thread or stream.
@@ -45,6 +47,7 @@ class Filters(TypedDict, total=False):
             expressions. Of several tests, all must hold.
     """
 
+    of: str | None
     kind: Names
     context: Names
     track: Names
@@ -67,7 +70,7 @@ class Filters(TypedDict, total=False):
 _WHERE = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _FURTHER_TEST = re.compile(r"(?i)(?:\s(?:and|or)\s|&&|\|\|)[\w. ]{1,80}(?:[<>=]|!=)")
 _FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
-_CHOICES = {"kind": KINDS, "role": ROLES}
+_CHOICES = {"kind": KINDS, "role": ROLES, "layer": tuple(LAYERS)}
 
 
 def select(**filters: Unpack[Filters]) -> Selection:
@@ -103,6 +106,7 @@ def select(**filters: Unpack[Filters]) -> Selection:
         since_ns=since,
         until_ns=until,
         frames=(Frames(*_frame_range(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
+        layers=_choices("layer", given.get("of")),
     )
     for test in tests:
         if not isinstance(test, str):

@@ -1,5 +1,6 @@
 """What a trace knows of a part without opening it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,6 +38,9 @@ class PartMetadata(NamedTuple):
     skipped: list[dict[str, Any]]
     # That of `model.stamps` if the input is a conversion, and None for a capture.
     stamp: str | None
+    # The layers that the file has, and those that its version could not hold.
+    layers: Sequence[str]
+    never_kept: Sequence[str]
 
     @classmethod
     def of(cls, store: Store) -> Self:
@@ -55,6 +59,8 @@ class PartMetadata(NamedTuple):
             [TraceWarning(**row) for row in store.table("warnings").to_pylist()],
             store.table("skipped").to_pylist(),
             store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS,
+            store.layers,
+            store.never_kept,
         )
 
     @property

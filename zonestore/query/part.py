@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.times import UNTIMED
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, positions_in, to_numpy
@@ -31,7 +32,12 @@ PATH_COLUMNS = frozenset(
     (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "stem", "location", "stream", "complete", "depth", "lane_id", "path_id")
 ) | {"kernel_class", COUNTED}
 
+_OF_NAME = frozenset(("name", "stem"))
 MERGED_TRACK = "all streams"
+
+
+def path_columns(layer: str) -> frozenset[str]:
+    return PATH_COLUMNS - _OF_NAME if LAYERS[layer].names_by_row else PATH_COLUMNS
 
 
 class Coded(NamedTuple):
@@ -65,13 +71,16 @@ class Placement:
     merge_streams: bool = False
     # For a file that states none.
     rank: int | None = None
+    layer: str = ZONES
+    # For another layer, where the zones of the same file lie.
+    zones: "Placement | None" = None
 
 
 class Part:
     def __init__(self, store: Store, placement: Placement) -> None:
-        self.store = store
+        self.store = store.of(placement.layer)
         self.placement = placement
-        self.blocks = Blocks(store)
+        self.blocks = Blocks(self.store)
         self._coded: dict[str, Coded] = {}
         self._shared: dict[object, Any] = {}
 
@@ -80,6 +89,11 @@ class Part:
         if sort not in self._shared:
             self._shared.setdefault(sort, sort(self))
         return self._shared[sort]
+
+    @cached_property
+    def zones(self) -> "Part":
+        """The zones of the same file, which the rows of another layer refer to."""
+        return Part(self.store, self.placement.zones) if self.placement.zones else self
 
     @property
     def zone_count(self) -> int:
@@ -181,7 +195,7 @@ class Part:
         return column in self.store.extensions.names and column not in tables.SHARED_EXTENSIONS
 
     def by_path(self, column: str) -> bool:
-        return column in PATH_COLUMNS and not self.stores(column)
+        return column in path_columns(self.store.layer) and not self.stores(column)
 
     def path_column(self, name: str) -> Coded:
         """One of `PATH_COLUMNS`, with a row for each path."""

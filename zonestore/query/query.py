@@ -29,6 +29,10 @@ class Query:
 
     @classmethod
     def of(cls, dataset: Dataset, selection: Selection, columns: str | Iterable[str] | None = None) -> Self:
+        if selection.layer != dataset.layer:
+            raise QueryError(
+                f"this is a question about zones; {selection.layer} can be searched, counted and converted"
+            )
         query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
         query.schema_of(query.added)
         for condition in selection.conditions:
@@ -42,6 +46,11 @@ class Query:
         for frames in selection.frames:
             check_frames(dataset, frames)
         return query
+
+    def on(self, other: Dataset) -> Self:
+        """The same filters on another layer, in which this one's own columns are null."""
+        lacking = (field for field in self.extensions if field.name not in other.extensions.names)
+        return type(self)(self.selection.of(other.layer), pa.schema([*other.extensions, *lacking]))
 
     def having(self, column: str, operator: str, value: Any) -> Self:
         return replace(self, selection=self.selection.having(column, operator, value))

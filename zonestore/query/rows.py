@@ -13,6 +13,7 @@ from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.query import arguments
 from zonestore.query.frames import frame_of
 from zonestore.query.launches import Launches
+from zonestore.query.lookup import gather
 from zonestore.query.part import Part
 from zonestore.store.block import ALL, ALWAYS, Block, Window
 
@@ -91,6 +92,15 @@ class Rows:
         return self.pick(self.block.launcher_id) if self.on_gpu else np.full(len(self), -1, np.int64)
 
     @property
+    def zone_ids(self) -> Ints:
+        """For the rows of another layer: ids within `part.zones`, or -1."""
+        return to_numpy(self._stored("zone_id"), -1)
+
+    def holders(self) -> tuple[Ints, Ints]:
+        """The same, with their paths."""
+        return self.zone_ids, gather(self.part.zones, self.zone_ids, "path")[0]
+
+    @property
     def issued_ns(self) -> Ints:
         """On the file's own clock: the time that decides each zone's frame."""
         return self.pick(self.part.shared(Launches).issued_ns(self.block))
@@ -103,7 +113,11 @@ class Rows:
         name, placement = field.name, self.part.placement
         if self.part.by_path(name):
             return self.part.path_column(name).take(self.paths)
-        if name == "args" or (self.part.stores(name) and name not in ("launcher_id", "cpu_start_ns", "cpu_end_ns")):
+        if name == "zone_id" and placement.zones:
+            return to_arrow(self.zone_ids + placement.zones.first_id, self.zone_ids >= 0)
+        if name in ("args", "name") or (
+            self.part.stores(name) and name not in ("launcher_id", "cpu_start_ns", "cpu_end_ns")
+        ):
             return self._stored(name)
         if name.startswith(arguments.PREFIX):
             return arguments.argument(self._stored("args"), name.removeprefix(arguments.PREFIX))
@@ -132,6 +146,10 @@ class Rows:
             case "launch_delay_ns" if self.on_gpu:
                 launchers = self.part.shared(Launches).own(self.block)
                 return launch_delays(*map(self.pick, (launchers.id, launchers.start_ns, self.block.start_ns)))
+            case "stem":
+                from zonestore.query.naming import stems
+
+                return stems(self._stored("name"))
             case "label_id":
                 return pa.array(self.part.store.array("paths", "label_id")[self.paths])
         return pa.nulls(len(self), field.type)
@@ -139,7 +157,9 @@ class Rows:
     def _derived(self, name: str) -> pa.Array:
         from zonestore.query.derived import Derived, xla_scopes
 
-        column = getattr(self.part.shared(Derived), name)
+        column = getattr(self.part.zones.shared(Derived), name)
+        if self.part.placement.zones:
+            return column(*self.holders())
         if not self.on_gpu:
             return column(self.ids, self.paths)
         launchers = self.part.shared(Launches).own(self.block)

@@ -51,9 +51,11 @@ class Scan:
         # The paths, in whole lanes, of which the selection may take only some zones or only some of their time.
         self.undecided = np.full(len(self.paths), bool(self._zone_tests) or selection.windowed)
         for names in selection.under:
-            from zonestore.query.stacks import Under
+            from zonestore.query.stacks import HeldBy, Under
 
-            under = Under(part, self._path_mask(Condition("name", "in", names)))
+            under = (HeldBy if part.placement.zones else Under)(
+                part, _path_mask(part.zones, Condition("name", "in", names))
+            )
             self.paths &= under.possible
             self.undecided |= under.undecided
             self._stack_tests += [under.holds] if under.undecided.any() else []
@@ -167,7 +169,7 @@ class Scan:
         from zonestore.query.conditions import holds
 
         if self.part.by_path(condition.column):
-            self.paths &= self._path_mask(condition)
+            self.paths &= _path_mask(self.part, condition)
         else:
             self._plan(
                 _Test(self._query.schema_of([condition.column]), lambda table: holds(condition, table[0].chunk(0)))
@@ -179,12 +181,6 @@ class Scan:
             self.paths[paths] = test.holds(self.part.path_table(test.schema, paths))
         else:
             self._zone_tests.append(test)
-
-    def _path_mask(self, condition: Condition) -> Mask:
-        from zonestore.query.conditions import holds
-
-        column = self.part.path_column(condition.column)
-        return holds(condition, column.values)[column.codes]
 
     def _bounds(self, column: str) -> tuple[Ints | int, Ints] | None:
         """For each row group, what the column's values are at least and at most."""
@@ -198,6 +194,13 @@ class Scan:
             shifts -= placement.origin_ns if column == "offset_ns" else 0
             return store.array("groups", "start_ns") + shifts, store.array("groups", "end_ns") + shifts
         return None
+
+
+def _path_mask(part: Part, condition: Condition) -> Mask:
+    from zonestore.query.conditions import holds
+
+    column = part.path_column(condition.column)
+    return holds(condition, column.values)[column.codes]
 
 
 def _may_hold(condition: Condition, lowest: Ints | int, highest: Ints) -> Mask:

@@ -2,10 +2,11 @@
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import ZONES
 from zonestore.query.part import COUNTED
 
 if TYPE_CHECKING:
@@ -42,12 +43,23 @@ class Selection:
     since_ns: tuple[int, ...] = ()
     until_ns: tuple[int, ...] = ()
     frames: tuple[Frames, ...] = ()
+    layers: tuple[str, ...] = ()
 
     def __and__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
     def __bool__(self) -> bool:
         return any(getattr(self, f.name) for f in fields(self))
+
+    @property
+    def layer(self) -> str:
+        if len(set(self.layers)) > 1:
+            raise QueryError(f"a query is about one layer, not about {' and '.join(dict.fromkeys(self.layers))}")
+        return self.layers[0] if self.layers else ZONES
+
+    def of(self, layer: str) -> Self:
+        """The same filters on another layer."""
+        return replace(self, layers=(layer,))
 
     @property
     def windowed(self) -> bool:

@@ -30,8 +30,11 @@ class Routes(NamedTuple):
 
 
 def routes_of(rows: Rows, *, under_forward: bool = False) -> Routes:
-    """With `under_forward`, a backward node follows its forward operator."""
+    """With `under_forward`, a backward node follows its forward operator. A row of another layer has its zone's."""
     part, nothing = rows.part, np.full(len(rows), -1, np.int64)
+    if part.placement.zones:
+        ids, paths = rows.holders()
+        return Routes(part.zones.shared(Autograd).callers(ids, paths), paths, np.zeros(len(rows), np.int64), nothing)
     ids, paths = (
         map(rows.pick, part.shared(Launches).of_outermost(rows.block)) if rows.on_gpu else (rows.ids, rows.paths)
     )
@@ -88,6 +91,18 @@ class Under:
             return self._above[rows.paths] | self._within[routes.caller]
         launched = self._above[rows.paths] | self._within[routes.cpu] | self._within[routes.caller]
         return np.where(routes.cpu >= 0, launched, self._above_unlaunched[rows.paths])
+
+
+class HeldBy:
+    """The same for the rows of another layer, whose stack is that of their zone. `named` are paths of the zones."""
+
+    def __init__(self, part: Part, named: Mask) -> None:
+        self._within = part.zones.innermost(named) >= 0
+        self.possible = self.undecided = ~part.path_on_gpu & named.any()
+
+    def holds(self, rows: Rows) -> Mask:
+        routes = routes_of(rows)
+        return self._within[routes.cpu] | self._within[routes.caller]
 
 
 def _grafted(tree: CallTree, onto: Ints, paths: Ints, from_depth: Ints, passed_over: Mask) -> tuple[CallTree, Ints]:

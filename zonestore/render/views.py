@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model.layers import ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints
 from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS, CallTree
@@ -39,14 +40,24 @@ def search_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
     durations = columns[names.index("duration_ns")]
     complete = zip(durations.cells, table["complete"].to_pylist(), strict=True)
     columns[names.index("duration_ns")] = Column("duration", [cell if ok else "incomplete" for cell, ok in complete])
-    title, *rows = layout(columns)
+    return _with_stacks(table, layout(columns))
+
+
+def mark_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
+    """The context and the severity appear only where they tell something."""
+    names = ["id", *["context"] * (len(table["context"].unique()) > 1), "track", "offset_ns"]
+    names += ["severity"] * (table["severity"].null_count < table.num_rows)
+    return _with_stacks(table, layout(columns_of(table.select(list(dict.fromkeys([*names, *added, "name"]))))))
+
+
+def _with_stacks(table: pa.Table, lines: list[str]) -> list[str]:
     if "stack" not in table.column_names:
-        return [title, *rows]
-    lines = [title]
-    for row, stack in zip(rows, table["stack"].to_pylist(), strict=True):
+        return lines
+    stacked = lines[:1]
+    for row, stack in zip(lines[1:], table["stack"].to_pylist(), strict=True):
         shown = shorten(stack, max(width() - 12, 20))
-        lines += [row, *(f"      in {shown[name]}" for name in reversed(stack[:-1]))]
-    return lines
+        stacked += [row, *(f"      in {shown[name]}" for name in reversed(stack[:-1]))]
+    return stacked
 
 
 def histogram_lines(table: pa.Table) -> list[str]:
@@ -97,6 +108,8 @@ def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
     facts = {
         "format": info["format"],
         "zones": f"{info['zones']['cpu']:,} CPU, {info['zones']['gpu']:,} GPU ({info['linked']:,} with a launcher)",
+        **{layer: rows and units.count(rows) for layer, rows in info["layers"].items() if layer != ZONES},
+        "not kept": info["never_kept"] and f"{', '.join(info['never_kept'])}, which format version 1 could not hold",
         "incomplete": info["incomplete"] and units.count(info["incomplete"]),
         "frames": ", ".join(f"{row['set']} {row['first']}..{row['last']}" for row in info["frames"]),
         "skipped": skipped_text(info["skipped"]),
@@ -108,7 +121,19 @@ def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
         return lines
     titles = {"kind": "kind", "context": "context", "name": "track", "native_id": "id"}
     columns = [Column(title, [track[key] or "" for track in tracks], text=True) for key, title in titles.items()]
-    return [*lines, "", *layout([*columns, Column("zones", [units.count(track["zones"]) for track in tracks])])]
+    return [
+        *lines,
+        "",
+        *layout(
+            [
+                *columns,
+                Column(
+                    "zones" if any(info["zones"].values()) or info["incomplete"] else "rows",
+                    [units.count(track["zones"]) for track in tracks],
+                ),
+            ]
+        ),
+    ]
 
 
 def skipped_text(skipped: Mapping[str, int]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model.layers import ZONES
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, nulls, to_numpy
@@ -170,18 +171,20 @@ class Block:
         return np.maximum(own, 0, out=own)
 
     def column(self, name: str) -> pa.Array:
-        """`args`, or an extension column that is stored for each zone."""
+        """`args`, `name`, or an extension column that is stored for each zone."""
 
         def read() -> pa.Array:
             with self._store.checking(f"row group {self.group}"):
                 column = self._decode("packed_args" if name == "args" else name)
-                type = TEXT if name == "args" else self._store.extensions.field(name).type
+                type = TEXT if name in ("args", "name") else self._store.extensions.field(name).type
                 if column.null_count == len(column):
                     return nulls(len(column), type)
                 column = unpack_args(column.cast(pa.large_binary())) if name == "args" else column.cast(type)
                 column.validate(full=True)
                 if name == "launcher_id":
                     require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")
+                elif name == "zone_id" and self._store.layer != ZONES:
+                    require(within(to_numpy(column), 0, self._store.of(ZONES).first_ids[-1]), "a zone does not exist")
             return column
 
         return self._once(("column", name), read)

@@ -6,9 +6,9 @@ same time however many row groups there are.
 
 import json
 import struct
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
 from operator import index
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 from isal.isal_zlib import crc32
 
@@ -46,43 +46,50 @@ class Extent(NamedTuple):
     crc32: int
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """Where a layer's side tables and its Parquet footer lie. Its table `groups` locates the rest."""
 
     tables: dict[str, Extent]
     footer: Extent
 
 
-@dataclass(frozen=True)
-class Directory:
+class Facts(NamedTuple):
+    """What the directory says of the whole trace."""
+
     format: str
     origin_ns: int
+    converted_from: str | None = None
+    never_kept: Sequence[str] = ()
+
+
+class Directory(NamedTuple):
+    facts: Facts
+    # Those of the zones, and of the whole trace.
     tables: dict[str, Extent]
     footer_crc32: int
-    converted_from: str | None = None
-    # The other layers. `tables` and the footer above are those of the zones, and of the whole trace.
-    segments: dict[str, Segment] = field(default_factory=dict)
+    # The other layers.
+    segments: dict[str, Segment]
 
     @classmethod
-    def decode(cls, text: bytes) -> Self:
+    def decode(cls, text: bytes) -> "Directory":
         fields = json.loads(text)
+        tables, footer_crc32 = _extents(fields.pop("tables")), index(fields.pop("footer_crc32"))
         segments = {
             layer: Segment(_extents(own["tables"]), _extent(own["footer"]))
             for layer, own in fields.pop("segments", {}).items()
         }
-        stated = cls(**fields)
-        if not segments.keys() <= LAYERS.keys() - {ZONES}:
+        facts = Facts(**fields)
+        if not {*segments, *facts.never_kept} <= LAYERS.keys() - {ZONES}:
             raise ValueError("it has an unknown layer")
-        has_texts = isinstance(stated.format, str) and isinstance(stated.converted_from, str | None)
-        if not has_texts or not EARLIEST < index(stated.origin_ns) < LATEST:
+        has_texts = isinstance(facts.format, str) and isinstance(facts.converted_from, str | None)
+        if not has_texts or not EARLIEST < index(facts.origin_ns) < LATEST:
             raise ValueError("it has an invalid format name, stamp or origin")
-        return replace(
-            stated, tables=_extents(stated.tables), footer_crc32=index(stated.footer_crc32), segments=segments
-        )
+        return cls(facts, tables, footer_crc32, segments)
 
     def encode(self) -> bytes:
-        text = json.dumps(asdict(self), separators=(",", ":")).encode()
+        segments = {layer: segment._asdict() for layer, segment in self.segments.items()}
+        fields = self.facts._asdict() | {"tables": self.tables, "footer_crc32": self.footer_crc32, "segments": segments}
+        text = json.dumps(fields, separators=(",", ":")).encode()
         sealed = text + _SIZES.pack(len(text), versions.FORMAT_VERSION)
         return sealed + _SEAL.pack(crc32(sealed), _MAGIC)
 

@@ -27,13 +27,12 @@ _TOO_LARGE = f"it claims more than it can hold, or than {tables.MOST_TABLE_BYTES
 class StoredFile:
     """The `versions.Contents` of a file, as its own version has them."""
 
-    never_kept = ()
-
     def __init__(self, file: RandomAccess, name: str) -> None:
         self.name = name
         self._file = file
         self.tail = read_tail(file, name)
         self.segments = {ZONES: Segment(self.tail.directory.tables, self.tail.footer)} | self.tail.directory.segments
+        self.never_kept = self.tail.directory.facts.never_kept
         # Called when a piece cannot be had. It raises if that is because the file has been replaced.
         self.check_identity: Callable[[], object] = lambda: None
 

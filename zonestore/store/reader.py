@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import replace
 from typing import IO, Any, Self
 
 import numpy as np
@@ -29,11 +28,7 @@ class Store:
         self.name = name
         self.file = StoredFile(file, name)
         _, directory, self.version, self.seal, _ = self.file.tail
-        self.format, self.origin_ns, self.converted_from = (
-            directory.format,
-            directory.origin_ns,
-            directory.converted_from,
-        )
+        self.format, self.origin_ns, self.converted_from, _ = directory.facts
         self._contents = versions.upgraded(self.file, self.version)
         self.layers, self.never_kept = self._contents.layers, self._contents.never_kept
         self._begin(ZONES, None)
@@ -123,10 +118,9 @@ class Store:
 
     def stamped_tail(self, stamp: str) -> tuple[int, bytes]:
         """From where the file must be written again to give it this stamp, and with what."""
-        tail = self.file.tail
-        return tail.offset, replace(tail.directory, converted_from=stamp).encode() + self._read(
-            tail.footer, "the footer"
-        )
+        offset, directory, _, _, footer = self.file.tail
+        stamped = directory._replace(facts=directory.facts._replace(converted_from=stamp))
+        return offset, stamped.encode() + self._read(footer, "the footer")
 
     def verify(self) -> None:
         """Checks every byte of the file. Raises `DamagedFileError` at the first piece that is wrong."""

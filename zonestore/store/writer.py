@@ -14,7 +14,7 @@ from zonestore.runtime.pool import ordered_map
 from zonestore.store import tables
 from zonestore.store.compression import compressed
 from zonestore.store.declarations import Table
-from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, Segment
+from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, Facts, Segment
 from zonestore.store.parquet import file as parquet
 
 # A table, or at least its columns, in any type that holds their values.
@@ -51,12 +51,10 @@ class StoreWriter:
         """Completes a layer other than the zones."""
         self._segments[layer] = Segment(self._append_tables(side_tables), self.append(footer))
 
-    def finish(
-        self, side_tables: Mapping[str, SideTable], footer: bytes, format: str, origin_ns: int, stamp: str | None
-    ) -> None:
+    def finish(self, side_tables: Mapping[str, SideTable], footer: bytes, facts: Facts) -> None:
         """Completes the zones, whose footer stands last, where other Parquet readers look."""
         extents = self._append_tables(side_tables)
-        self.append(Directory(format, origin_ns, extents, crc32(footer), stamp, self._segments).encode() + footer)
+        self.append(Directory(facts, extents, crc32(footer), self._segments).encode() + footer)
         self._file.flush()
 
     def _append_tables(self, side_tables: Mapping[str, SideTable]) -> dict[str, Extent]:

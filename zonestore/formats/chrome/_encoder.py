@@ -1,10 +1,11 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
-"""Spells zones as events."""
+"""Spells zones and marks as events."""
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.libc.string import strlen
 from cython.cimports.zonestore.native._buffers import Buffer, TextView
+from cython.cimports.zonestore.native._json import append_string
 
 from zonestore.model import times
 
@@ -47,6 +48,17 @@ def put_microseconds(out: Buffer, key: cython.p_const_char, ns: int64_t) -> cyth
     return 0
 
 
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1)
+def put_place(out: Buffer, pid: int64_t, tid: int64_t, start_ns: int64_t) -> cython.int:
+    put(out, b',"pid":')
+    out.append_decimal(pid)
+    put(out, b',"tid":')
+    out.append_decimal(tid)
+    return put_microseconds(out, b',"ts":', start_ns)
+
+
 def events(
     label_texts: TextView,
     args: TextView,
@@ -74,17 +86,38 @@ def events(
                 out.append_decimal(starts[row])
             else:
                 put_text(out, b',\n{"ph":"X",', label_texts, labels[row])
-            put(out, b',"pid":')
-            out.append_decimal(pids[row])
-            put(out, b',"tid":')
-            out.append_decimal(tids[row])
-            put_microseconds(out, b',"ts":', starts[row])
+            put_place(out, pids[row], tids[row], starts[row])
             if durations[row] >= 0:
                 put_microseconds(out, b',"dur":', durations[row])
             if launches[row]:
                 put(out, b',"bind_id":')
                 out.append_decimal(launches[row])
                 put(out, flow_member)
+            put_text(out, b',"args":', args, row)
+            out.append_byte(ord("}"))
+    return out.data[: out.size] if out.size else b""
+
+
+def instants(
+    names: TextView,
+    categories: TextView,
+    args: TextView,
+    pids: cython.const[int64_t][::1],
+    tids: cython.const[int64_t][::1],
+    starts: cython.const[int64_t][::1],
+) -> bytes:
+    out: Buffer = Buffer()
+    row: int64_t
+    with cython.nogil:
+        for row in range(starts.shape[0]):
+            if starts[row] == NO_START:
+                continue
+            put(out, b',\n{"ph":"i","s":"t","name":')
+            append_string(out, names.text(row), names.size(row))
+            if categories.size(row):
+                put(out, b',"cat":')
+                append_string(out, categories.text(row), categories.size(row))
+            put_place(out, pids[row], tids[row], starts[row])
             put_text(out, b',"args":', args, row)
             out.append_byte(ord("}"))
     return out.data[: out.size] if out.size else b""

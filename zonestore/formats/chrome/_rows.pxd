@@ -24,11 +24,12 @@ cdef class PhaseTable:
     cdef Texts texts
 
     cdef int add(self, Row* row, Token text) except -1 nogil
+    cdef int add_text(self, Token text) except -1 nogil
 
 
 @cython.final
 cdef class EventTables:
-    cdef PhaseTable zones, edges, flows, metadata, labels
+    cdef PhaseTable zones, edges, flows, marks, metadata, labels
     cdef Interner threads, label_ids, names
     cdef Buffer key
     cdef int64_t phases[256]

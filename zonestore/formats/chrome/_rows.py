@@ -48,6 +48,9 @@ class PhaseTable:
 
     def add(self, row: cython.pointer[Row], text: Token) -> cython.int:
         self.rows.append(row, cython.sizeof(Row))
+        return self.add_text(text)
+
+    def add_text(self, text: Token) -> cython.int:
         self.texts.bytes.append(text.text, text.size)
         return self.texts.end_row()
 
@@ -59,13 +62,8 @@ class EventTables:
     """With `whole_is_ns`, a `ts` without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
 
     def __init__(self, whole_is_ns: bool, bound: bool) -> None:
-        self.zones, self.edges, self.flows, self.metadata, self.labels = (
-            PhaseTable(),
-            PhaseTable(),
-            PhaseTable(),
-            PhaseTable(),
-            PhaseTable(),
-        )
+        self.zones, self.edges, self.flows = PhaseTable(), PhaseTable(), PhaseTable()
+        self.marks, self.metadata, self.labels = PhaseTable(), PhaseTable(), PhaseTable()
         self.threads, self.label_ids, self.names = Interner(), Interner(), Interner()
         self.key = Buffer()
         self.whole_is_ns, self.bound = whole_is_ns, bound
@@ -101,8 +99,7 @@ class EventTables:
         if label == known:
             self.labels.rows.append(row, cython.sizeof(Row))
             for field in range(member.LABEL_FIELDS):
-                self.labels.texts.bytes.append(fields[field].text, fields[field].size)
-                self.labels.texts.end_row()
+                self.labels.add_text(fields[field])
         return label
 
     def add(self, fields: cython.pointer[Token]) -> cython.int:
@@ -117,15 +114,19 @@ class EventTables:
         if phase == ord("M"):
             row.thread = self.thread(fields)
             self.metadata.add(cython.address(row), fields[member.NAME])
-            self.metadata.texts.bytes.append(fields[member.ARGS].text, fields[member.ARGS].size)
-            self.metadata.texts.end_row()
+            self.metadata.add_text(fields[member.ARGS])
             return 1
         if row.time_ns == NO_NUMBER:
             return 0
-        if phase == 0 or not strchr(b"XBEbeSFstf", phase):
+        if phase == 0 or not strchr(b"XBEbeSFstfiInR", phase):
             self.phases[phase] += 1
             return 1
         row.thread = self.thread(fields)
+        if strchr(b"iInR", phase):
+            self.marks.add(cython.address(row), fields[member.NAME])
+            self.marks.add_text(fields[member.CATEGORY])
+            self.marks.add_text(fields[member.ARGS])
+            return 1
         if strchr(b"stf", phase):
             row.key, row.correlation = identity(fields, False), scaled(fields[member.ID], 0)
             if phase == ord("f") and not spells(fields[member.BINDING], b"e"):
@@ -157,7 +158,7 @@ class EventTables:
         """Empties the tables, and numbers afresh. None if they had no event."""
         if not self.events:
             return None
-        tables = self.labels, self.metadata, self.zones, self.edges, self.flows
+        tables = self.labels, self.metadata, self.zones, self.edges, self.flows, self.marks
         scanned = batch.Scanned(
             batch.Batch(self.threads.values(), *[table.take() for table in tables]),
             self.label_ids.values(),

@@ -53,6 +53,7 @@ class Batch:
     zones: Events  # with `args`
     edges: Events  # with `args`
     flows: Events  # with the category
+    marks: Events  # with name, category and `args`
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Renumbering:
     def of(self, scanned: Scanned) -> Batch:
         batch, known_threads, known_labels = scanned.batch, self._threads.count, self._labels.count  # type: ignore[attr-defined]
         threads, labels = self._threads.numbers(batch.threads), self._labels.numbers(scanned.label_keys)
-        for events in (batch.labels, batch.metadata, batch.zones, batch.edges, batch.flows):
+        for events in (batch.labels, batch.metadata, batch.zones, batch.edges, batch.flows, batch.marks):
             if len(rows := events.rows):
                 rows["order"] += self.events
                 rows["thread"] = threads.take(rows["thread"])

@@ -10,6 +10,7 @@ from zonestore.formats.chrome.batch import Batch, Events
 from zonestore.formats.chrome.dialect import Dialect
 from zonestore.formats.chrome.labels import Category, Labels
 from zonestore.formats.chrome.links import Links
+from zonestore.formats.chrome.marks import Marks
 from zonestore.formats.chrome.scanning import Scanning
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import HEAD_BYTES, Source
@@ -24,7 +25,6 @@ from zonestore.native.arrays import to_arrow
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 
 _SKIPPED = {
-    "instants": "iInR",
     "counters": "C",
     "async steps": "Tp",
     "samples": "P",
@@ -76,16 +76,19 @@ class _Feeder:
         self._threads = Threads(ingest, dialect)
         self._labels = Labels(ingest, dialect, self._threads)
         self._links = Links(ingest, dialect, self._threads)
+        self._marks = Marks(ingest, dialect, self._threads)
         self._steps: list[np.ndarray] = []
 
     def add(self, batch: Batch) -> None:
-        for events in (batch.zones, batch.edges, batch.flows):
+        for events in (batch.zones, batch.edges, batch.flows, batch.marks):
             times = events.rows["time_ns"]
             np.add(times, self._dialect.shift_ns, out=times, where=(times > EARLIEST) & (times < LATEST))
-            self._dialect.latest_ns = int(times.max(initial=self._dialect.latest_ns, where=times < LATEST))
+            if events is not batch.marks:
+                self._dialect.latest_ns = int(times.max(initial=self._dialect.latest_ns, where=times < LATEST))
         self._threads.add(batch)
         self._labels.add(batch.labels)
         self._links.add_flows(batch.flows)
+        self._marks.add(batch.marks)
         if len(batch.zones.rows):
             self._add_zones(replace(batch.zones, texts=self._ingest.text(batch.zones.texts)))
         if len(batch.edges.rows):
@@ -95,6 +98,7 @@ class _Feeder:
     def finish(self) -> None:
         self._links.release(last=True)
         self._labels.finish()
+        self._marks.finish()
         if self._steps and not self._threads.restorer:
             steps = np.concatenate(self._steps)
             traits = self._labels.traits[steps["label"]]

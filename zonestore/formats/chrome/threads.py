@@ -15,7 +15,9 @@ from zonestore.formats.carried import unpacked
 from zonestore.formats.chrome.batch import Batch
 from zonestore.formats.chrome.dialect import Dialect, Producer, integer, loads, text
 from zonestore.formats.manifest import Restorer
+from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.layout import Context, Heirs, Lane, Nesting, Track
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import API, Kind
@@ -121,7 +123,9 @@ class Threads:
                 members[kind, thread.process.pid].append((thread, lane))
         for kind, pid in sorted(members, key=lambda key: (key[0], _sort_index(self._processes[key[1]].facts))):
             lanes = members[kind, pid]
-            context = self._context(self._processes[pid], kind, any(lane.id in callers for _, lane in lanes), api)
+            context = self._context(
+                self._ingest, self._processes[pid], kind, any(lane.id in callers for _, lane in lanes), api
+            )
             tracks: dict[str, Track] = {}
             for thread, lane in sorted(lanes, key=lambda member: _sort_index(member[0].facts)):
                 name, key = thread.name or _default_name(thread.tid, kind), thread.tid
@@ -136,6 +140,25 @@ class Threads:
                 lane.track = tracks[key]
                 if len(thread.names) > 1 and kind == "cpu" and not lane.concurrent:
                     lane.heirs = self._heirs(thread, lane, context)
+
+    def place_further(self, layer: FurtherLayer, lanes: dict[int, Lane]) -> None:
+        """Gives the lanes of another layer, by thread, the tracks of the zones, or new ones where a thread has none."""
+        placed = {key: lane for key, lane in self._lanes.items() if lane.track}
+        contexts = {
+            (self.all[number].process.pid, lane.track.context.kind): lane.track.context
+            for (number, _), lane in placed.items()
+            if lane.track
+        }
+        for number, lane in lanes.items():
+            thread = self.all[number]
+            if zones := placed.get((number, Side.THREAD)) or placed.get((number, Side.DEVICE)):
+                layer.place_beside(lane, zones)
+                continue
+            key: tuple[str, Kind] = thread.process.pid, "gpu" if self.is_device(thread) else "cpu"
+            if key not in contexts:
+                contexts[key] = self._context(layer, thread.process, key[1], calls_api=False, api=None)
+            native_id = text(thread.facts.get("native_id")) if self.restorer else thread.tid
+            lane.track = layer.track(contexts[key], thread.name or _default_name(thread.tid, key[1]), native_id)
 
     def _heirs(self, thread: Thread, last: Lane, context: Context) -> Heirs:
         """Each name has a track of its own, from its time on or, without times, from its place in the file."""
@@ -163,7 +186,7 @@ class Threads:
             lane.concurrent = is_async
         return self._lanes.setdefault((thread, side), lane)
 
-    def _context(self, process: Process, kind: Kind, calls_api: bool, api: str | None) -> Context:
+    def _context(self, layer: LayerIngest, process: Process, kind: Kind, calls_api: bool, api: str | None) -> Context:
         dialect, facts = self._dialect, process.facts
         host, rank, epoch_ns = dialect.host, dialect.rank, dialect.epoch_ns
         if dialect.producer is Producer.ZONESTORE:
@@ -173,7 +196,7 @@ class Threads:
             epoch_ns = integer(facts.get("CLOCK_REALTIME"))
         elif named := _UNITRACE_HOST.search(process.name):
             host = named[1]
-        return self._ingest.context(
+        return layer.context(
             self._context_name(process, kind),
             kind,
             extensions=API if calls_api else (),

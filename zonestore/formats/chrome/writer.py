@@ -20,6 +20,7 @@ from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.chrome import _encoder
 from zonestore.formats.chrome.dialect import SHIFT_KEY
 from zonestore.formats.export import Export
+from zonestore.formats.severities import in_args
 from zonestore.model import stamps
 from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import API, TEXT
@@ -53,10 +54,11 @@ class _Timeline:
         self._threads_of_track: Counter[int] = Counter()
         self._described = 0
         self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "ending")}
-        self._lane_contexts = to_numpy(export.tracks["context_id"].take(export.lanes["track_id"])).astype(np.int64)
-        self._recordings = to_numpy(export.contexts["recording"])
+        self._lane_contexts = _contexts_of_lanes(export)
+        self._recordings = to_numpy((export.marks or export).contexts["recording"])
         # Perfetto takes a thread with the number of a process for its main one.
-        self._first_tid = export.contexts.num_rows + 1
+        self._all_contexts = (export.marks or export).contexts
+        self._first_tid = self._all_contexts.num_rows + 1
         # It numbers the other flows from 0, in one series with the launches.
         self._first_launch = export.flows.num_rows + 1
         self._zeros_ns = self._recording_zeros()
@@ -72,13 +74,15 @@ class _Timeline:
         shifts_ns = self._export.origin_ns - self._zeros_ns
         for piece in manifest.manifest_of(self._export, shifts_ns, self._facts):
             yield (
-                ",\n" * bool(self._export.contexts.num_rows) + _json(_metadata(manifest.KEY, 0, 0, {"text": piece}))
+                ",\n" * bool(self._all_contexts.num_rows) + _json(_metadata(manifest.KEY, 0, 0, {"text": piece}))
             ).encode()
         batches = carrying(self._export, shifts_ns).batches
         for kind, extensions in (("cpu", []), ("gpu", ["launcher_id"])):
             if kind in self._export.contexts["kind"].to_pylist():
                 for zones in batches([*_COLUMNS, *extensions], kind=kind):
                     yield from self._events(zones)
+        if self._export.marks:
+            yield from self._instants(self._export.marks)
         for event in self._thread_order():
             yield f",\n{_json(event)}".encode()
         yield b"\n]}\n"
@@ -88,9 +92,10 @@ class _Timeline:
         origin_ns = self._export.origin_ns
         firsts = np.full(self._recordings.max(initial=0) + 1, LATEST)
         if len(firsts) > 1:
-            for zones in self._export.batches(["lane_id", "start_ns"]):
-                recordings = self._recordings[self._lane_contexts[to_numpy(zones["lane_id"])]]
-                np.minimum.at(firsts, recordings, to_numpy(zones["start_ns"], LATEST))
+            for layer in filter(None, (self._export, self._export.marks)):
+                recordings = self._recordings[_contexts_of_lanes(layer)]
+                for rows in layer.batches(["lane_id", "start_ns"]):
+                    np.minimum.at(firsts, recordings[to_numpy(rows["lane_id"])], to_numpy(rows["start_ns"], LATEST))
         distant = (firsts < LATEST) & (firsts > origin_ns + _EXACT_NS)
         if distant.any():
             self.left_out.append("offsets between recordings")
@@ -132,8 +137,26 @@ class _Timeline:
         is_finish, numbers = np.divmod(self._flow_order[first:end], max(self._export.flows.num_rows, 1))
         yield _flow_events(*(c[started[rows]] for c in (is_finish, numbers, pids[rows], tids[rows], starts[rows])))
 
+    def _instants(self, marks: Export) -> Iterator[bytes]:
+        """Each lies on the first thread of its track, or on a new one if that has no zones."""
+        used = [self._lanes[lane]["track_id"] for lane in self._spreader.lanes().tolist()]
+        threads = {track: tid for tid, track in reversed(list(enumerate(used, self._first_tid)))}
+        tracks, contexts = marks.lanes["track_id"].to_pylist(), _contexts_of_lanes(marks)
+        for tid, id in enumerate(sorted(set(tracks) - {None, *threads}), self._first_tid + len(used)):
+            threads[id], (track,) = tid, marks.tracks.slice(id, 1).to_pylist()
+            facts = {name: track[name] for name in ("name", "native_id")}
+            yield f",\n{_json(_metadata('thread_name', track['context_id'] + 1, tid, facts))}".encode()
+        tids = np.array([threads.get(track, 0) for track in tracks], np.int64)
+        for rows in marks.batches(["lane_id", "start_ns", "name", "category", "severity", "args"]):
+            lanes, started = to_numpy(rows["lane_id"]), to_numpy(rows["start_ns"].is_valid())
+            starts = np.where(
+                started, to_numpy(rows["start_ns"]) - self._zeros_ns[self._recordings[contexts[lanes]]], NO_START
+            )
+            texts = map(TextView, (rows["name"], rows["category"], in_args(rows)))
+            yield _encoder.instants(*texts, contexts[lanes] + 1, tids[lanes], starts)  # type: ignore[call-arg]
+
     def _processes(self) -> Iterator[dict[str, Any]]:
-        for pid, context in enumerate(self._export.contexts.to_pylist(), 1):
+        for pid, context in enumerate(self._all_contexts.to_pylist(), 1):
             facts = {name: context[name] for name in ("name", "kind")}
             yield _metadata("process_name", pid, 0, facts)
             yield _metadata("process_sort_index", pid, 0, {"sort_index": pid})
@@ -153,6 +176,10 @@ class _Timeline:
         tracks = (self._lanes[lane]["track_id"] for lane in self._spreader.lanes().tolist())
         for position, (tid, track) in enumerate(sorted(enumerate(tracks, self._first_tid), key=lambda pair: pair[1])):
             yield _metadata("thread_sort_index", self._tracks[track]["context_id"] + 1, tid, {"sort_index": position})
+
+
+def _contexts_of_lanes(export: Export) -> Ints:
+    return to_numpy(export.tracks["context_id"].take(export.lanes["track_id"])).astype(np.int64)
 
 
 def _metadata(name: str, pid: int, tid: int, facts: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from zonestore.runtime.pool import prefetched
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_AHEAD = 4
 _LEAST_CHARGED_BYTES = 1 << 12
-_FAULTS = (*unpacking.ERRORS, EOFError)
+_FAULTS: tuple[type[Exception], ...] = (*unpacking.ERRORS, EOFError)
 # Writers compress once.
 _MOST_COMPRESSIONS = 4
 # Of one compressed packet, with any inside it. Perfetto's own inflate to a few megabytes.

@@ -25,7 +25,10 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     facts = {title: column for title, column in facts.items() if column.take(export.paths["lane_id"]).drop_null()}
     lanes |= facts
     titles = [*schema.names, *facts]
-    shared = {"lane_id": lanes, "label_id": _by_name(export.labels.drop_columns("leaf"))}
+    shared = {
+        "lane_id": lanes,
+        "label_id": _by_name(export.labels.drop_columns(["leaf", "name"][: 1 + export.names_by_row])),
+    }
 
     def key_of(name: str) -> str:
         return next((key for key, columns in shared.items() if name in columns), name)

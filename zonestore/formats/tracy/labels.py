@@ -39,6 +39,12 @@ class Locations:
         self.defined[EMPTY_LOCATION] = True
         self.colours = self.records["colour"] & 0xFFFFFF
 
+    def names(self, strings: Strings) -> pa.Array:
+        """As bytes, which need not be UTF-8."""
+        records = self.records[self.defined]
+        names, functions = (strings.of_refs(records[field]) for field in ("name", "function"))
+        return strings.raw(np.where(names, names, functions))
+
 
 class Labels:
     """The labels of one kind of zone."""

@@ -6,7 +6,7 @@ lengths, so a section that holds no zones still has to be walked. Those are decl
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,6 +83,8 @@ NAMED = np.dtype([("key", "<u8"), ("address", "<u8")])
 EXTERNAL_NAME = np.dtype([("key", "<u8"), ("process_address", "<u8"), ("address", "<u8")])
 CONTINUOUS_FRAME = np.dtype([("times", "<i8", (1,)), ("image", "<i4")])
 SEPARATE_FRAME = np.dtype([("times", "<i8", (2,)), ("image", "<i4")])
+MESSAGE = np.dtype([("id", "<u8"), ("step", "<i8"), ("text", REF), ("colour", "<u4"), ("call_stack", "u1", (3,))])
+MESSAGE_WITH_SEVERITY = np.dtype([*MESSAGE.descr, ("source", "u1"), ("severity", "u1")])
 # Four 24-bit fields: a call stack, a text, a name and a colour. A text or a name is its string's number plus 1.
 EXTRA_BYTES = 12
 CRASH_BYTES = 28
@@ -114,10 +116,11 @@ class Layout:
     before_frames: Shape
     before_strings: Shape
     zone_counts: Shape
-    before_extras: Shape
+    locks: Shape
+    message: np.dtype[Any]
     values_have_hex: bool
     before_cpu_timeline: Shape
-    after_cpu_timeline: Shape
+    after_thread_messages: Shape
     before_gpu_timelines: Shape
     has_query_ids: bool
     after_gpu_timelines: Shape
@@ -140,7 +143,6 @@ def layout_of(version: Version) -> Layout:
     topology = Repeat(4, *until(11, 2, cores), *since(11, 2, Repeat(4, cores)))
     sections = Repeat(15, skipped="program sections")
     locks = Repeat(27, Repeat(8), Repeat(12, skipped="lock events"), skipped="locks")
-    messages = Repeat(32, *since(13, 2, 2), skipped="messages")
     samples = Repeat(11, skipped="samples")
     plots = Repeat(26, *since(8, 3, 6), *since(7, 10, 8), Repeat(16, skipped="plot points"), skipped="plots")
     memory = Repeat(8, Repeat(42, gap=16, skipped="allocations"), 32, gap=8)
@@ -159,11 +161,12 @@ def layout_of(version: Version) -> Layout:
         before_frames=(topology, CRASH_BYTES),
         before_strings=(*since(13, 4, *until(13, 5, sections)), *since(13, 5, Repeat(2, sections), Repeat(5))),
         zone_counts=(Repeat(10), *since(7, 15, Repeat(10))),
-        before_extras=(locks, messages),
+        locks=(locks,),
+        message=MESSAGE_WITH_SEVERITY if version >= (0, 13, 2) else MESSAGE,
         values_have_hex=version >= (0, 12, 0),
         before_cpu_timeline=(8, *since(7, 9, 8), *since(7, 11, 1), *since(11, 1, 4)),
-        # The thread's messages, and the samples taken at a context switch, repeat what other lists hold.
-        after_cpu_timeline=(Repeat(8), *since(7, 14, Repeat(11)), samples),
+        # The samples taken at a context switch repeat what the other list holds.
+        after_thread_messages=(*since(7, 14, Repeat(11)), samples),
         before_gpu_timelines=(*since(7, 9, 8), *since(12, 4, Repeat(11))),
         has_query_ids=version >= (0, 12, 4),
         after_gpu_timelines=since(12, 4, Repeat(2, Repeat(16, skipped="GPU notes"))),

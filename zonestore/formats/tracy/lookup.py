@@ -64,15 +64,18 @@ class Strings:
         return np.where(refs["flags"] & REF_IS_SET, indexes, 0)
 
     def texts(self, indexes: NDArray[np.integer[Any]]) -> pa.Array:
+        return self._decode(self.raw(indexes))
+
+    def raw(self, indexes: NDArray[np.integer[Any]]) -> pa.Array:
         buffers = [None, pa.py_buffer(self._offsets.view()), pa.py_buffer(self._bytes.view())]
         strings = pa.Array.from_buffers(pa.large_binary(), self.unknown + 1, buffers)
-        return self._decode(strings.take(pa.array(np.minimum(indexes, self.unknown), mask=indexes == 0)))
+        return strings.take(pa.array(np.minimum(indexes, self.unknown), mask=indexes == 0))
 
     def args(self, texts: NDArray[np.uint32], colours: NDArray[np.uint32], *, values_have_hex: bool) -> pa.Array:
         texts = np.minimum(texts, min(self.unknown, np.iinfo(np.uint32).max))
         return self._decode(_args.zone_args(texts, colours, self._offsets.view(), self._bytes.view(), values_have_hex))
 
-    def sizes(self, indexes: NDArray[np.uint32]) -> NDArray[np.int64]:
+    def sizes(self, indexes: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
         offsets, known = self._offsets.view(), np.minimum(indexes, self.unknown)
         return offsets[known + 1] - offsets[known]
 

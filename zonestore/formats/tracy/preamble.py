@@ -13,6 +13,7 @@ from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.labels import Locations
 from zonestore.formats.tracy.lookup import Extras, Strings
+from zonestore.formats.tracy.messages import Messages
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.stamps import stamp_in
@@ -49,7 +50,8 @@ class Preamble:
         self.threads = body.array(np.dtype("<u8"))
         body.skip((wire.Repeat(8),))
         self.locations = Locations(body)
-        body.skip(layout.zone_counts + layout.before_extras)
+        body.skip(layout.zone_counts + layout.locks)
+        self.messages = Messages(body, layout.message, cleanup)
         self.extras = Extras(body, cleanup)
         self.restorer = self._restorer()
         # Old versions do not always save the main set first.

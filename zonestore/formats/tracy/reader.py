@@ -21,9 +21,11 @@ from zonestore.formats.tracy.container import Blocks
 from zonestore.formats.tracy.labels import Labels
 from zonestore.formats.tracy.preamble import Preamble
 from zonestore.ingest import Lane, Track
+from zonestore.ingest.idling import may_be_idle_waits
 from zonestore.ingest.interface import ANY_LANE, Ingest
 from zonestore.ingest.layout import Nesting
 from zonestore.model.errors import FormatVersionError, InputError
+from zonestore.model.layers import MARKS
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API, GPU
 from zonestore.native.arrays import run_starts, to_arrow
@@ -99,17 +101,25 @@ class _Capture:
         self._layout = layout
         self._ingest = ingest
         self._preamble = Preamble(body, layout, ingest, cleanup)
-        self._thread_lanes: dict[int, int] = {}
+        self._process = cache(partial(ingest.context, self._preamble.program, "cpu", epoch_ns=self._preamble.epoch_ns))
+        self._thread_lanes: dict[int, Lane] = {}
         # For each GPU lane, where its launchers are unless a zone names its own thread.
         self._launch_lanes: dict[int, int] = {}
         self._restored = self._restored_lanes()
-        # Timelines that are joined again must be sorted, and then so must all that comes after them.
+        # Timelines that are joined again must be sorted, and then so must all that comes after them. Nor can zones be
+        # written at once whose role depends on their whole thread.
         self._in_order = all(lane.nesting == Nesting.STATED for lane in self._restored.values())
+        self._in_order &= bool(self._restored) or not may_be_idle_waits(
+            self._preamble.locations.names(self._preamble.strings)
+        )
 
     def read_zones(self) -> None:
         self._ingest.declare(GPU)
-        with self._batches(self._emit_cpu, gpu=False) as batches:
-            self._read_threads(batches)
+        try:
+            with self._batches(self._emit_cpu, gpu=False) as batches:
+                self._read_threads(batches)
+        finally:
+            self._preamble.messages.add(self._ingest, self._preamble.strings, partial(self._marks_lane, None))
         with self._batches(self._emit_gpu, gpu=True) as batches:
             self._body.skip(_TOTALS)
             for number in range(self._count("GPU contexts", _MOST_GPU_CONTEXTS)):
@@ -162,9 +172,8 @@ class _Capture:
 
     def _read_threads(self, batches: Batches) -> None:
         body, ingest = self._body, self._ingest
-        context = cache(partial(ingest.context, self._preamble.program, "cpu", epoch_ns=self._preamble.epoch_ns))
         if not self._restored:
-            context()
+            self._process()
         body.skip(_TOTALS)
         for _ in range(self._count("threads", _MOST_THREADS)):
             thread = body.uint()
@@ -172,11 +181,27 @@ class _Capture:
             if roots := body.uint(4):
                 name = self._preamble.thread_name(thread)
                 lane = self._restored.get(thread) or ingest.lane(
-                    ingest.track(context(), name, str(thread)), Nesting.STATED
+                    ingest.track(self._process(), name, str(thread)), Nesting.STATED
                 )
-                self._thread_lanes[thread] = lane.id
+                self._thread_lanes[thread] = lane
                 batches.walk(lane.id, roots)
-            body.skip(self._layout.after_cpu_timeline)
+            self._preamble.messages.claim(partial(self._marks_lane, thread))
+            body.skip(self._layout.after_thread_messages)
+
+    def _marks_lane(self, thread: int | None) -> Lane:
+        """A file that is cut short does not say whose its messages are."""
+        marks = self._ingest.layer(MARKS)
+        lane = marks.lane(nesting=Nesting.DETACHED)
+        if thread is None:
+            lane.track = marks.track(self._process(), "unknown thread")
+        elif thread in self._thread_lanes:
+            marks.place_beside(lane, self._thread_lanes[thread])
+        else:
+            lane.track = marks.track(self._process(), self._preamble.thread_name(thread), str(thread))
+        return lane
+
+    def _lane_id(self, thread: int) -> int:
+        return self._thread_lanes[thread].id if thread in self._thread_lanes else _NO_LANE
 
     def _read_gpu_context(self, number: int, batches: Batches) -> None:
         body, ingest = self._body, self._ingest
@@ -202,7 +227,7 @@ class _Capture:
                 is_stream = api == "CUDA" and thread not in self._restored
                 stream = self._preamble.thread_name(thread) if is_stream else None
                 lane = (self._restored.get(thread) or ingest.lane(track(), Nesting.STATED, stream)).id
-                self._launch_lanes[lane] = ANY_LANE if is_stream else self._thread_lanes.get(owner or thread, _NO_LANE)
+                self._launch_lanes[lane] = ANY_LANE if is_stream else self._lane_id(owner or thread)
                 batches.walk(lane, roots)
         body.skip(self._layout.after_gpu_timelines)
 
@@ -222,7 +247,7 @@ class _Capture:
         firsts = run_starts(lanes)
         usual = np.repeat([self._launch_lanes[lane] for lane in lanes[firsts]], np.diff(firsts, append=len(lanes)))
         threads = zones.pop("thread")
-        named = np.array([*(self._thread_lanes.get(id, _NO_LANE) for id in self._preamble.threads.tolist()), _NO_LANE])
+        named = np.array([*map(self._lane_id, self._preamble.threads.tolist()), _NO_LANE])
         launch_lanes = np.where((threads == 0) | (usual == ANY_LANE), usual, named.take(threads, mode="clip"))
         known = {name: to_arrow(zones[name], zones[name] >= 0) for name in ("cpu_start_ns", "cpu_end_ns", "query_id")}
         launch = {"launch_lane": launch_lanes, "launch_ns": known["cpu_start_ns"]}

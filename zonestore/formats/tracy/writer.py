@@ -33,6 +33,8 @@ from zonestore.native.arrays import Ints, to_numpy
 
 _LAYOUT = wire.layout_of(wire.NEWEST)
 _API_NUMBERS = {name.lower(): number for number, name in wire.GPU_APIS.items()}
+# The list of messages, and each thread's list of their ids, stay empty.
+_MESSAGES = wire.Repeat(8)
 _MOST_THREADS = 1 << 16
 _FIRST_MADE_UP_THREAD = 1 << 30
 _LAUNCH = np.dtype([("start_ns", "i8"), ("thread", "u2")])
@@ -123,7 +125,7 @@ class _Capture:
         yield listed(self._frames.literals) + listed(np.rec.fromarrays([threads[1:], names], wire.NAMED))
         # Other programs' threads have no names and no table.
         yield no_list + listed(threads) + no_list
-        yield self._locations.encode() + _blank(_LAYOUT.before_extras)
+        yield self._locations.encode() + _blank((*_LAYOUT.locks, _MESSAGES))
         yield from self._extras.encode()
         yield from self._cpu_section()
         yield from self._gpu_section()
@@ -247,7 +249,7 @@ class _Capture:
             is_fiber = 0 <= timeline.thread - wire.FIRST_FIBER_ID < _MOST_THREADS
             yield struct.pack("<QQ8x?4xI", timeline.thread, timeline.zones, is_fiber, timeline.roots)
             yield from self._zones(timeline)
-            yield _blank(_LAYOUT.after_cpu_timeline)
+            yield _blank((_MESSAGES, *_LAYOUT.after_thread_messages))
 
     def _gpu_section(self) -> Iterator[bytes]:
         timelines = self._by_track()

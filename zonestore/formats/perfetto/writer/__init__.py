@@ -17,6 +17,7 @@ from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.formats.perfetto.writer import _encoder
 from zonestore.formats.perfetto.writer.flows import Flows
 from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot, manifest_packets, stamp_packet
+from zonestore.formats.severities import in_args
 from zonestore.model.times import LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import to_numpy
@@ -26,6 +27,7 @@ _MOST_INTERNED_BYTES = 32 << 20
 # Trace processor gives slices that lie deeper on one track wrong durations, without an error.
 _MOST_LEVELS = 512
 _COLUMNS = ["id", "path_id", "start_ns", "duration_ns", "args"]
+_MARK_COLUMNS = ["lane_id", "start_ns", "name", "category", "severity", "args"]
 
 
 def write(export: Export, file: IO[bytes]) -> list[str]:
@@ -57,6 +59,10 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
             output.submit(file.write, packets.data)
         output.wait()
     file.write(encoder.finish().data)
+    for marks in export.marks.batches(_MARK_COLUMNS) if export.marks else ():
+        marks = marks.filter(marks["start_ns"].is_valid())
+        uuids, times = tracks.of_marks[to_numpy(marks["lane_id"])], to_numpy(marks["start_ns"]) + shift_ns
+        file.write(encoder.add_instants(uuids, times, marks["name"], marks["category"], in_args(marks)).data)
 
     left_out = {
         f"negative times (all are {shift_ns} ns later)": shift_ns,

@@ -135,6 +135,36 @@ class Encoder:
                 close_message(self.out, packet)
         return self.out.take(np.uint8)
 
+    def add_instants(
+        self,
+        uuids: cython.const[int64_t][::1],
+        times_ns: cython.const[int64_t][::1],
+        names: Any,
+        categories: Any,
+        args: Any,
+    ) -> Any:
+        """Returns the packets so far. Names seldom repeat, and are not interned."""
+        if self.interning.held_bytes() > self.most_interned_bytes:
+            self.clear_state()
+        name: TextView = TextView(names)
+        category: TextView = TextView(categories)
+        json: TextView = TextView(args)
+        row: int64_t
+        with cython.nogil:
+            for row in range(uuids.shape[0]):
+                packet: int64_t = self.open_packet(times_ns[row])
+                put_number(self.out, wire.SEQUENCE_FLAGS, wire.FLAG_NEEDS_STATE)
+                event: int64_t = self.open_event(wire.TYPE_INSTANT, uuids[row])
+                put_bytes(self.out, wire.EVENT_NAME, name.text(row), name.size(row))
+                if category.size(row):
+                    put_bytes(self.out, wire.EVENT_CATEGORY, category.text(row), category.size(row))
+                if json.size(row):
+                    self.arguments.add(json.text(row), json.size(row))
+                close_message(self.out, event)
+                self.interning.flush(self.out)
+                close_message(self.out, packet)
+        return self.out.take(np.uint8)
+
     def finish(self) -> Any:
         self.close_to(0)
         return self.out.take(np.uint8)

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import numpy as np
 import pyarrow as pa
 
 from zonestore.formats.export import Export
@@ -20,48 +21,67 @@ _FIRST_MADE_UP_ID = 5_000_000
 
 
 class Tracks:
-    """`packets` describe the processes and threads. `lanes` and `last_uuid` are as the encoder takes them."""
+    """`packets` describe the processes and threads. `lanes` and `last_uuid` are as the encoder takes them.
+
+    `of_marks` has the uuid for each lane of the marks.
+    """
 
     def __init__(self, export: Export) -> None:
-        contexts, tracks = export.contexts.to_pylist(), export.tracks.to_pylist()
-        used = export.paths["lane_id"].unique().to_pylist()
-        lanes = export.lanes.to_pylist()
-        self.last_uuid = len(contexts) + len(tracks)
+        every = export.marks or export
+        self._contexts, self._tracks = every.contexts.to_pylist(), every.tracks.to_pylist()
+        self.last_uuid = len(self._contexts) + len(self._tracks)
         self.packets: list[bytes] = []
-
+        self._pids: dict[int, int] = {}
+        self._described: set[int] = set()
         # Trace processor tells threads apart by their ids alone, and takes a pid for that of a main thread.
-        owners = {_tid(track): id for id, track in reversed(list(enumerate(tracks))) if _is_thread(track, contexts)}
-        made_up = (id for id in count(_FIRST_MADE_UP_ID) if id not in owners)
-        tids = {id: tid for tid, id in owners.items() if tid}
-        pids: dict[int, int] = {}
-        threads: set[int] = set()
+        owners = {_tid(self._tracks[id]): id for id in reversed(range(len(self._tracks))) if self._is_thread(id)}
+        self._made_up = (id for id in count(_FIRST_MADE_UP_ID) if id not in owners)
+        self._tids = {id: tid for tid, id in owners.items() if tid}
+
+        lanes = export.lanes.to_pylist()
         rows: list[dict[str, object]] = [{} for _ in lanes]
-        for lane in sorted(used):
-            id, stream = lanes[lane]["track_id"], lanes[lane]["stream"]
-            context, name = tracks[id]["context_id"], tracks[id]["name"]
-            parent = 1 + context
-            if context not in pids:
-                pids[context] = next(made_up)
-                process = encoded(1, pids[context]) + encoded(6, contexts[context]["name"])
-                self._describe(encoded(1, parent) + encoded(3, process))
-            if _is_thread(tracks[id], contexts):
-                parent = 1 + len(contexts) + id
-                if id not in threads:
-                    threads.add(id)
-                    thread = encoded(1, pids[context]) + encoded(2, tids.get(id) or next(made_up)) + encoded(5, name)
-                    self._describe(
-                        encoded(1, parent) + encoded(5, 1 + context) + encoded(4, thread) + encoded(12, lane + 1)
-                    )
-                    rows[lane]["uuid"] = parent
-            sibling = (
-                encoded(5, parent) + encoded(2, name) + encoded(15, _MERGE_BY_KEY) + encoded(16, f"{OWN_PREFIX}{id}")
-            )
-            sibling += encoded(12, lane + 1)
-            if stream and stream != name:
-                rows[lane]["stream"] = stream
-                sibling += encoded(14, stream)
-            rows[lane]["descriptor"] = sibling
+        for lane in sorted(export.paths["lane_id"].unique().to_pylist()):
+            id, stream, rank = lanes[lane]["track_id"], lanes[lane]["stream"], encoded(12, lane + 1)
+            parent = self._process(self._tracks[id]["context_id"])
+            if self._is_thread(id):
+                rows[lane]["uuid"] = 0 if id in self._described else self._uuid(id, rank)
+                parent = self._uuid(id)
+            rows[lane]["descriptor"] = self._sibling(id, parent) + rank
+            if stream and stream != self._tracks[id]["name"]:
+                rows[lane] |= {"stream": stream, "descriptor": self._sibling(id, parent) + rank + encoded(14, stream)}
         self.lanes = pa.Table.from_pylist(rows, _LANES)
+        of_marks = export.marks.lanes["track_id"].to_pylist() if export.marks else []
+        self.of_marks = np.array([0 if id is None else self._uuid(id) for id in of_marks], np.int64)
+
+    def _is_thread(self, track: int) -> bool:
+        return bool(self._contexts[self._tracks[track]["context_id"]]["kind"] == "cpu")
+
+    def _process(self, context: int) -> int:
+        """Its uuid. It is described when it is first asked for."""
+        if context not in self._pids:
+            self._pids[context] = next(self._made_up)
+            process = encoded(1, self._pids[context]) + encoded(6, self._contexts[context]["name"])
+            self._describe(encoded(1, 1 + context) + encoded(3, process))
+        return 1 + context
+
+    def _uuid(self, track: int, more: bytes = b"") -> int:
+        """Likewise for a track."""
+        uuid, context = 1 + len(self._contexts) + track, self._tracks[track]["context_id"]
+        if track not in self._described:
+            self._described.add(track)
+            parent = self._process(context)
+            if self._is_thread(track):
+                tid = self._tids.get(track) or next(self._made_up)
+                thread = encoded(1, self._pids[context]) + encoded(2, tid) + encoded(5, self._tracks[track]["name"])
+                self._describe(encoded(1, uuid) + encoded(5, parent) + encoded(4, thread) + more)
+            else:
+                self._describe(encoded(1, uuid) + self._sibling(track, parent))
+        return uuid
+
+    def _sibling(self, track: int, parent: int) -> bytes:
+        """The fields of a track that the viewer shows as one with the others of this track of ours."""
+        merging = encoded(15, _MERGE_BY_KEY) + encoded(16, f"{OWN_PREFIX}{track}")
+        return encoded(5, parent) + encoded(2, self._tracks[track]["name"]) + merging
 
     def _describe(self, descriptor: bytes) -> None:
         self.packets.append(_packet(encoded(60, descriptor)))
@@ -85,10 +105,6 @@ def clock_snapshot(epoch_ns: int) -> bytes:
     boot_ns = max(-epoch_ns, 0)
     readings = {_BOOT_TIME: boot_ns, _REALTIME: epoch_ns + boot_ns}
     return _packet(encoded(6, b"".join(encoded(1, encoded(1, id) + encoded(2, ns)) for id, ns in readings.items())))
-
-
-def _is_thread(track: dict[str, int], contexts: list[dict[str, str]]) -> bool:
-    return contexts[track["context_id"]]["kind"] == "cpu"
 
 
 def _tid(track: dict[str, str | None]) -> int:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks import rows
 
-GROUPS = ("imports", "queries", "exports", "analyses", "cluster", "shapes", "billion")
+GROUPS = ("imports", "stages", "queries", "exports", "analyses", "cluster", "shapes", "billion")
 
 
 def main() -> None:
@@ -16,8 +16,9 @@ def main() -> None:
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()!r}")
     for group in arguments.groups or GROUPS:
-        print(f"\n### {group.capitalize()}\n\n{rows.HEADER}")
-        for benchmark in import_module(f"benchmarks.{group}").BENCHMARKS:
+        module = import_module(f"benchmarks.{group}")
+        print(f"\n### {group.capitalize()}\n\n{getattr(module, 'HEADER', rows.HEADER)}")
+        for benchmark in module.BENCHMARKS:
             if arguments.only in benchmark.__name__:
                 for row in benchmark():
                     print(row, flush=True)

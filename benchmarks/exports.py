@@ -13,21 +13,21 @@ from benchmarks.traces import FOLDER, capture, converted
 def gpu_csv() -> Iterator[str]:
     zones, _ = converted(capture())
     table = FOLDER / "gpu.csv"
-    ours = zonestore("convert", zones, table, "--kind", "gpu")
+    ours = zonestore("convert", zones, table, "--kind", "gpu", writes=table)
     our_totals = _totals(table, "duration_ns")
     theirs = None
     if tool := peers.find("tracy-csvexport"):
         theirs = measure(tool, "-g", capture(), into=table)
         same("tracy-csvexport -g", our_totals, _totals(table, "GPU execution time"))
     table.unlink()
-    yield timing("Every GPU zone (2M) as CSV", ours, "`tracy-csvexport -g`", theirs, faster=4)
+    yield timing("Every GPU zone (2M) as CSV", ours, "`tracy-csvexport -g`", theirs, faster=5)
 
 
 def viewers() -> Iterator[str]:
     zones, importing = converted(capture())
     for viewer, suffix in (("Perfetto", ".pftrace"), ("Tracy", ".tracy")):
         out = FOLDER / f"exported{suffix}"
-        ours = zonestore("convert", zones, out, runs=3)
+        ours = zonestore("convert", zones, out, runs=3, writes=out)
         same(f"back from {viewer}", peers.our_totals(out), peers.our_totals(zones))
         out.unlink()
         yield timing(f"20M zones to {viewer}", ours, "their import", importing, within=3, under_mb=500)
@@ -39,7 +39,7 @@ def writer() -> Iterator[str]:
     ours = Cost(program("write_batches", zones, out, runs=3).answer)
     same("Writer", peers.our_totals(out), peers.our_totals(zones))
     out.unlink()
-    yield timing("20M zones in batches to `Writer`", ours, "their import", importing, within=1)
+    yield timing("20M zones in ordered batches to `Writer`", ours, "their import", importing, within=1)
 
 
 def _totals(table: Path, duration: str) -> peers.Totals:

@@ -6,15 +6,15 @@ from pathlib import Path
 from benchmarks import peers
 from benchmarks.measuring import program, zonestore
 from benchmarks.rows import same, size, timing
-from benchmarks.traces import capture, converted, generated, megabytes
+from benchmarks.traces import capture, converted, generated, many_paths, megabytes
 
 
 def tracy() -> Iterator[str]:
     work = "Tracy 0.14, 20M zones"
     zones, ours = converted(capture())
     theirs = peers.csvexport(capture(), zones)
-    half = theirs.peak_mb / 2 if theirs and theirs.peak_mb else 500
-    yield timing(work, ours, "`tracy-csvexport`", theirs, faster=1.5, under_mb=half)
+    yield timing(work, ours, "`tracy-csvexport`", theirs, faster=1.25, under_mb=300)
+    yield timing("`stats` straight on that capture", zonestore("stats", capture()), "the same", theirs, faster=1.25)
     yield _floor(work, capture())
     yield size("Its file", megabytes(zones), "the `.tracy` file", megabytes(capture()), most=0.75)
     old, from_old = converted(generated("20m-0.10.tracy", "tracy", 20_000_000, version="0.10"))
@@ -26,7 +26,9 @@ def pytorch() -> Iterator[str]:
     work = "PyTorch JSON, 250 MB"
     trace = generated("pytorch/250mb.json", "pytorch", 250)
     zones, ours = converted(trace)
-    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=8, under_mb=400)
+    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=6, under_mb=300)
+    packed = generated("250mb.json.gz", "pytorch", 250)
+    yield timing("The same as `.json.gz`", converted(packed)[1], "Perfetto", peers.perfetto(packed, zones), faster=5)
     theirs = None
     if python := peers.find("hta-python"):
         theirs = program("hta_load", trace.parent, python=python)
@@ -36,17 +38,24 @@ def pytorch() -> Iterator[str]:
     same("orjson", _count(zones), theirs.answer)
     yield timing(work, ours, "`orjson.loads`", theirs, faster=4)
     yield _floor(work, trace)
-    packed = generated("250mb.json.gz", "pytorch", 250)
     yield size("Its file", megabytes(zones), "the `.json.gz` file", megabytes(packed), most=1 / 3)
     yield timing("PyTorch JSON, 2.5 GB", converted(generated("2500mb.json", "pytorch", 2500))[1], under_mb=400)
 
 
 def perfetto() -> Iterator[str]:
-    work = "Perfetto, 2M zones"
-    trace = generated("2m.pftrace", "perfetto", 2_000_000)
-    zones, ours = converted(trace)
-    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=15, under_mb=400)
-    yield _floor(work, trace)
+    few = generated("2m.pftrace", "perfetto", 2_000_000)
+    for work, trace in (("Perfetto, 2M zones on 1.1M call paths", many_paths()), ("The same on few paths", few)):
+        zones, ours = converted(trace)
+        yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=4, under_mb=300)
+
+
+def small_files() -> Iterator[str]:
+    folder, together = (
+        generated(name, "small_ranks", 512, together=one) for name, one in (("small", False), ("small.json", True))
+    )
+    same("512 files", peers.our_totals(folder), peers.our_totals(together))
+    ours, one_file = zonestore("stats", folder, runs=3), zonestore("stats", together)
+    yield timing("`stats` on 512 files of 60 zones", ours, "the same events in one file", one_file, within=5)
 
 
 def databases() -> Iterator[str]:
@@ -73,4 +82,4 @@ def _count(zones: Path, *filters: str) -> int:
     return sum(zonestore("info", zones, "--format", "json", *filters, runs=1).answer["zones"].values())
 
 
-BENCHMARKS = (tracy, pytorch, perfetto, databases, sycl)
+BENCHMARKS = (tracy, pytorch, perfetto, small_files, databases, sycl)

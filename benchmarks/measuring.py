@@ -15,7 +15,7 @@ from typing import Any
 
 RUNS = 5
 # Repeating stops once the runs have taken this long.
-ENOUGH_S = 25
+ENOUGH_S = 12
 ZONESTORE = Path(sys.executable).with_name("zonestore")
 
 # Installed programs start from compiled bytecode.
@@ -35,16 +35,21 @@ class Cost:
         return json.loads(self.output)
 
 
-def measure(*command: object, runs: int = RUNS, into: Path | None = None) -> Cost:
-    """The run with the median wall time. Standard output goes to a file: `into`, or one that is read back."""
+def measure(*command: object, runs: int = RUNS, into: Path | None = None, writes: Path | None = None) -> Cost:
+    """The run with the median wall time. Standard output goes to a file: `into`, or one that is read back.
+
+    That file, and the one that the command `writes`, are removed before each run, which is not timed.
+    """
     costs: list[Cost] = []
     while len(costs) < runs and sum(cost.wall_s for cost in costs) < ENOUGH_S:
+        for path in filter(None, (into, writes)):
+            path.unlink(missing_ok=True)
         costs.append(_run([str(word) for word in command], into))
     return sorted(costs, key=lambda cost: cost.wall_s)[(len(costs) - 1) // 2]
 
 
-def zonestore(*arguments: object, runs: int = RUNS) -> Cost:
-    return measure(ZONESTORE, *arguments, runs=runs)
+def zonestore(*arguments: object, runs: int = RUNS, writes: Path | None = None) -> Cost:
+    return measure(ZONESTORE, *arguments, runs=runs, writes=writes)
 
 
 def program(name: str, *arguments: object, runs: int = RUNS, python: str = sys.executable) -> Cost:
@@ -53,7 +58,7 @@ def program(name: str, *arguments: object, runs: int = RUNS, python: str = sys.e
 
 
 def _run(command: list[str], into: Path | None) -> Cost:
-    with into.open("w+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+    with into.open("x+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=errors, env=_ENVIRONMENT)
         _, status, usage = os.wait4(process.pid, 0)

@@ -30,7 +30,7 @@ def totals(rows: Iterable[tuple[str, int | str, int | str]]) -> Totals:
 
 def our_totals(zones: Path, *filters: str) -> Totals:
     stats = zonestore("stats", zones, "--format", "json", *filters, runs=1).answer
-    return totals((row["name"], row["count"], row["total_ns"]) for row in stats)
+    return totals((row["name"], row["count"], row["sum_ns"]) for row in stats)
 
 
 @cache
@@ -46,11 +46,13 @@ def csvexport(capture: Path, zones: Path) -> Cost | None:
 
 
 def perfetto(trace: Path, zones: Path) -> Cost | None:
-    """Loading a trace into Perfetto's trace processor, and one query."""
-    if not (tool := find("perfetto-query")):
+    """Loading a trace into Perfetto's trace processor, and one query. It must be a native build."""
+    if not (tool := find("trace_processor_shell")):
         return None
     query = "select name, count(*) as count, sum(dur) as total from slice where dur > 0 group by name"
-    cost = measure(tool, "--json", trace, query)
-    theirs = totals((row["name"], row["count"], row["total"]) for row in cost.answer)
+    cost = measure(tool, "query", trace, query)
+    theirs = totals(
+        (row["name"], row["count"], row["total"]) for row in csv.DictReader(io.StringIO(cost.output.lstrip()))
+    )
     same("Perfetto", our_totals(zones, "--longer-than", "0ns"), theirs)
     return cost

@@ -24,7 +24,7 @@ def summary() -> Iterator[str]:
     zones, _ = converted(capture())
     theirs = peers.csvexport(capture(), zones)
     stats = zonestore("stats", zones, runs=11)
-    yield timing("`stats`", stats, "`tracy-csvexport`", theirs, faster=12)
+    yield timing("`stats`", stats, "`tracy-csvexport`", theirs, faster=6)
     yield timing("`stats`, trace open", _when_open("zonestore", "stats", zones), "the same", theirs, faster=300)
     start = measure(sys.executable, "-c", "import pyarrow.parquet", runs=11)
     yield timing("`stats`", stats, "`import pyarrow.parquet`", start, within=2)

@@ -28,12 +28,16 @@ def generated(name: str, generator: str, *arguments: object, **keywords: object)
 def converted(trace: Path) -> tuple[Path, Cost]:
     """A trace as a `.zones` file, written afresh in each run, and what that cost."""
     zones = FOLDER / f"{trace.relative_to(FOLDER).as_posix().replace('/', '-')}.zones"
-    return zones, zonestore("convert", trace, zones)
+    return zones, zonestore("convert", trace, zones, writes=zones)
 
 
 def capture() -> Path:
     """The trace that most rows use."""
     return generated("20m.tracy", "tracy", 20_000_000)
+
+
+def many_paths() -> Path:
+    return generated("2m-paths.pftrace", "perfetto", 2_000_000, callees=4)
 
 
 def megabytes(path: Path) -> float:

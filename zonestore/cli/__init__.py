@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import zonestore
 from zonestore.model.errors import ZonestoreError
 from zonestore.model.secrets import without_secrets
+from zonestore.runtime.allocators import share_freed_memory
 from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
@@ -91,9 +92,9 @@ def run_as_process() -> NoReturn:
     """`main`, with the settings that only the owner of a process may make."""
     # Nothing here multiplies matrices, and numpy's BLAS would start a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # With Arrow's own allocator, an import takes up to half as much memory again, and is no faster.
-    if sys.platform == "linux":
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # A wrong number of threads is reported by the command that uses them.
+    with suppress(ZonestoreError):
+        share_freed_memory()
     # Most objects that a command makes are modules, which a collection would only walk through again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Python has None for a stream that the caller closed.

@@ -8,6 +8,8 @@ import argparse
 
 from zonestore.cli import options, output
 from zonestore.outputs import saving
+from zonestore.query.query import Query
+from zonestore.query.scan import selects_any
 from zonestore.runtime.notes import note
 
 USAGE = "IN... OUT"
@@ -25,24 +27,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from zonestore.analysis.search import search
-    from zonestore.query.query import Query
-    from zonestore.render.views import skipped_text
-
     selection = options.selection(arguments)
     format = saving.output_format(arguments.output, arguments.to)
     saving.check_output(arguments.traces, arguments.output, force=arguments.force)
     draft = None if selection or arguments.columns else saving.draft_of(arguments.output, format, arguments.resources)
     dataset = options.opened(arguments, converting=True, draft=draft)
-    saving.save(
-        dataset,
-        Query.of(dataset.of_layer(selection.layer), selection, arguments.columns),
-        arguments.output,
-        format,
-        draft,
-        force=arguments.force,
-    )
-    if selection and not search(dataset, selection, limit=1).num_rows:
+    rows = dataset.of_layer(selection.layer)
+    query = Query.of(rows, selection, arguments.columns)
+    saving.save(dataset, query, arguments.output, format, draft, force=arguments.force)
+    if selection and not any(rows.each(selects_any, query)):
         output.note_nothing(dataset, selection)
     if dataset.skipped:
+        from zonestore.render.views import skipped_text
+
         note(f"not kept, as they are no zones: {skipped_text(dataset.skipped)}")

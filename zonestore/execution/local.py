@@ -21,7 +21,7 @@ from zonestore.inputs.recordings import Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
 from zonestore.query.dataset import MOST_PARTS_KEPT, Opener, PartHandle, Workers
 from zonestore.query.part import Part, Placement
-from zonestore.runtime.pool import ordered_map
+from zonestore.runtime.pool import THREADS_VARIABLE, ordered_map, threads
 from zonestore.runtime.scratch import scratch_folder
 from zonestore.runtime.shutdown import after_fork, at_exit, not_at_exit
 
@@ -120,6 +120,7 @@ class LocalEngine:
         if not self._pool:
             # What a killed worker has spilled goes with the folder.
             settings = {"TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"}
+            settings[THREADS_VARIABLE] = str(max(threads() // self._jobs, 1))
             self._pool = ProcessPoolExecutor(
                 self._jobs, timeout=_IDLE_S, initializer=_follow_parent, initargs=(os.getpid(),), env=settings
             )
@@ -161,7 +162,7 @@ def _default_jobs(recordings: Sequence[Recording]) -> int:
         return 1
     from loky import cpu_count
 
-    return min(cpu_count(), _MOST_DEFAULT_JOBS)
+    return min(cpu_count(), threads(), _MOST_DEFAULT_JOBS)
 
 
 def _follow_parent(parent: int) -> None:

@@ -127,41 +127,45 @@ class Nester:
     ) -> tuple[Any, Any]:
         """The depths, and a `CROSSING` for each earlier zone that one partly overlaps."""
         size: int64_t = lanes.shape[0]
-        if self.height + size > self.stack.shape[0]:
-            self.stack = np.concatenate([self.stack.base[: self.height], np.empty(2 * size, OPEN_ZONE)])
+        if self.height + size >= self.stack.shape[0]:
+            self.stack = np.concatenate([self.stack.base[: self.height], np.empty(2 * size + 1, OPEN_ZONE)])
         depths: int32_t[::1] = np.zeros(size, np.int32)
         # Each zone leaves the stack once. Pages that no row reaches take no memory.
         crossings: Crossing[::1] = np.empty(self.height + size, CROSSING)
         count: int64_t = 0
         row: int64_t
         depth: int64_t
+        # As locals, these can stay in registers. The stack has room for all rows.
+        stack: cython.pointer[Open] = cython.address(self.stack[0])
+        height: int64_t = self.height
+        lane: int32_t = self.lane
         with cython.nogil:
             for row in range(size):
-                if lanes[row] != self.lane:
-                    self.lane, self.height = lanes[row], 0
-                start: int64_t = starts[row]
-                end: int64_t = LATEST if durations[row] == OPEN else start + max(durations[row], 0)
-                holds: cython.bint = not leaf_labels[labels[row]] and durations[row] != LOST
-                if nesting[self.lane] == DETACHED:
+                if lanes[row] != lane:
+                    lane, height = lanes[row], 0
+                if nesting[lane] == DETACHED:
                     continue
-                if nesting[self.lane] == CONTAINED:
+                start: int64_t = starts[row]
+                duration: int64_t = durations[row]
+                end: int64_t = LATEST if duration == OPEN else start + max(duration, 0)
+                holds: cython.bint = not leaf_labels[labels[row]] and duration != LOST
+                if nesting[lane] == CONTAINED:
                     # A zone that only touches the one before is its sibling, unless both are the same instant.
-                    while self.height and self.stack[self.height - 1].end <= start:
-                        if self.stack[self.height - 1].start == end:
-                            break
-                        self.height -= 1
-                    depth = self.height
-                    while depth and self.stack[depth - 1].end < end:
+                    while height and stack[height - 1].end <= start and stack[height - 1].start != end:
+                        height -= 1
+                    depth = height
+                    while depth and stack[depth - 1].end < end:
                         depth -= 1
                         if holds and end != LATEST:
-                            other: Open = self.stack[depth]
+                            other: cython.pointer[Open] = stack + depth
                             by_ns: int64_t = min(start - other.start, other.end - start, end - other.end)
                             crossings[count] = Crossing(row=row, by_ns=by_ns, earlier_label=other.label)
                             count += 1
                 else:
-                    depth = min(max(stated[row], 0), self.height)
+                    depth = min(max(stated[row], 0), height)
                 depths[row] = depth
                 if holds:
-                    self.stack[depth] = Open(start=start, end=end, label=labels[row])
-                    self.height = depth + 1
+                    stack[depth].start, stack[depth].end, stack[depth].label = start, end, labels[row]
+                    height = depth + 1
+        self.height, self.lane = height, lane
         return depths.base, crossings.base[:count]

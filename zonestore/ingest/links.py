@@ -131,7 +131,7 @@ class Linker:
         return ids
 
     def _times(self, timeline: _Timeline) -> tuple[Ints, Ints]:
-        starts, durations = self._zones.read_back(timeline.group, "start_ns", "duration_ns").columns
+        starts, durations = (self._zones.read_back(timeline.group, name) for name in ("start_ns", "duration_ns"))
         durations = to_numpy(durations, LOST)
         if len(timeline.never_ended):
             durations = durations.copy()

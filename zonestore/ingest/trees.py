@@ -104,9 +104,7 @@ class Trees:
 
     def _nest(self, nester: _nesting.Nester, zones: pa.Table, lanes: Ints, nesting: Ints) -> tuple[Ints, Any]:
         labels, starts, durations = (to_numpy(zones[name]) for name in ("label", "start_ns", "duration_ns"))
-        if labels.min() < 0 or labels.max() >= len(self._leaf):
-            raise RuntimeError("a zone has a label that was never added")
-        stated = to_numpy(zones["depth"]) if "depth" in zones.column_names else np.zeros_like(lanes)
+        stated = to_numpy(zones["depth"]) if "depth" in zones.column_names else np.zeros(len(lanes), np.int32)
         return nester.nest(lanes, labels, stated, starts, durations, nesting, self._leaf.view(np.uint8))
 
     def _outer_first(self, zones: pa.Table, rows: Ints) -> list[Ints | Mask]:

@@ -42,26 +42,37 @@ cdef enum:
     DECIMAL_BYTES = 20
 
 
-# Returns the end of the number. It always overwrites `DECIMAL_BYTES` bytes, even for a short one.
+# The eight digits of a number below 10^8, each as a byte from 0 to 9 and the first lowest. Each step halves all parts.
+cdef inline uint64_t eight_digits(uint64_t value) noexcept nogil:
+    cdef uint64_t parts = value // 10000 | (value % 10000) << 32
+    cdef uint64_t high = (parts * 5243 >> 19) & 0x0000007F0000007FULL
+    parts = high | (parts - 100 * high) << 16
+    high = (parts * 103 >> 10) & 0x000F000F000F000FULL
+    return high | (parts - 10 * high) << 8
+
+
+cdef inline uint8_t* write_digits(uint8_t* out, uint64_t digits, int count) noexcept nogil:
+    digits = (digits | 0x3030303030303030ULL) >> (64 - 8 * count)
+    memcpy(out, &digits, 8)
+    return out + count
+
+
+# Returns the end of the number. It may overwrite `DECIMAL_BYTES` bytes, even for a short one.
 cdef inline uint8_t* write_decimal(uint8_t* out, int64_t value) noexcept nogil:
-    cdef const char* pairs = (
-        b"00010203040506070809101112131415161718192021222324252627282930313233343536373839404142434445464748"
-        b"495051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899"
-    )
-    cdef uint8_t digits[48]
-    cdef int first = 24
-    cdef uint64_t rest = 0 - <uint64_t>value if value < 0 else <uint64_t>value
-    while rest >= 100:
-        first -= 2
-        memcpy(&digits[first], pairs + 2 * (rest % 100), 2)
-        rest //= 100
-    memcpy(&digits[first - 2], pairs + 2 * rest, 2)
-    first -= 1 + (rest >= 10)
-    if value < 0:
-        first -= 1
-        digits[first] = c'-'
-    memcpy(out, &digits[first], DECIMAL_BYTES)
-    return out + 24 - first
+    cdef uint64_t whole = 0 - <uint64_t>value if value < 0 else <uint64_t>value
+    cdef uint64_t first = whole, eight = 100000000
+    cdef int more = 0
+    out[0] = c'-'
+    out += value < 0
+    if whole >= eight * eight:
+        first, more = whole // (eight * eight), 2
+    elif whole >= eight:
+        first, more = whole // eight, 1
+    cdef int count = 1 + (first >= 10) + (first >= 100) + (first >= 1000) + (first >= 10000)
+    out = write_digits(out, eight_digits(first), count + (first >= 100000) + (first >= 1000000) + (first >= 10000000))
+    if more == 2:
+        out = write_digits(out, eight_digits(whole // eight % eight), 8)
+    return write_digits(out, eight_digits(whole % eight), 8) if more else out
 
 
 cdef class Texts:

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zonestore.native._columns import first_appearances
+
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
@@ -80,16 +82,11 @@ def group_rows(columns: pa.Table | Sequence[pa.Array | Ints]) -> tuple[Ints, Int
     for values, count in filter(None, map(_coded, columns)):
         if size * count >= 2**62:
             codes, size = _renumbered(codes)
-        codes = values if size == 1 else codes * count + values
+        codes = values if size == 1 else codes.astype(np.int64, copy=False) * count + values
         size *= count
     if size > rows:
         codes, size = _renumbered(codes)
-    first_of_code = np.full(size, rows, np.intp)
-    np.minimum.at(first_of_code, codes, np.arange(rows))
-    firsts = np.sort(first_of_code[first_of_code < rows])
-    group_of_code = np.empty(size, np.int64)
-    group_of_code[codes[firsts]] = np.arange(len(firsts))
-    return group_of_code.take(codes), firsts
+    return first_appearances(np.ascontiguousarray(codes), size)
 
 
 def _coded(column: pa.Array | pa.ChunkedArray | Ints) -> tuple[Ints, int] | None:
@@ -104,12 +101,13 @@ def _coded(column: pa.Array | pa.ChunkedArray | Ints) -> tuple[Ints, int] | None
     distinct = len(encoded.dictionary)
     if distinct == 1 and not encoded.null_count:
         return None
-    return to_numpy(encoded.indices.cast(pa.int64()), null=distinct), distinct + 1
+    indices = encoded.indices if encoded.indices.type in (pa.int32(), pa.uint32()) else encoded.indices.cast(pa.int64())
+    return to_numpy(indices, null=distinct), distinct + 1
 
 
 def _renumbered(codes: Ints) -> tuple[Ints, int]:
     encoded = pa.array(codes).dictionary_encode()
-    return to_numpy(encoded.indices).astype(np.int64), len(encoded.dictionary)
+    return to_numpy(encoded.indices), len(encoded.dictionary)
 
 
 def positions_in(distinct: pa.Table, rows: pa.Table) -> Ints:

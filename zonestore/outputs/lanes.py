@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from zonestore.native.arrays import run_starts, to_arrow, to_numpy
+from zonestore.native.arrays import nulls, run_starts, to_arrow, to_numpy
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
@@ -32,7 +32,9 @@ def renumbered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         columns = {"id": pa.array(counted), "parent_id": to_arrow(parents + shifts, parents >= 0)}
         if "launcher_id" in batch.column_names and batch["launcher_id"].null_count < len(batch):
             launchers = to_numpy(batch["launcher_id"], -1)
-            runs = old.searchsorted(launchers, "right") - 1
-            launchers = launchers - old[runs] + new[runs]
-            columns["launcher_id"] = to_arrow(launchers, launchers < np.append(new[1:], count)[runs])
+            columns["launcher_id"] = nulls(len(batch), pa.int64())
+            if launchers.max() >= old[1]:
+                runs = old.searchsorted(launchers, "right") - 1
+                launchers = launchers - old[runs] + new[runs]
+                columns["launcher_id"] = to_arrow(launchers, launchers < np.append(new[1:], count)[runs])
         yield pa.record_batch([columns.get(name, batch[name]) for name in batch.column_names], schema=batch.schema)

@@ -29,9 +29,8 @@ from zonestore.outputs.own_format import is_one_current_file, is_one_file, write
 from zonestore.query import zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.disclosure import disclosure
-from zonestore.query.part import Part
 from zonestore.query.query import Query
-from zonestore.query.scan import Scan
+from zonestore.query.scan import Scan, selects_any
 from zonestore.query.selection import Selection
 from zonestore.runtime.atomic import Draft, is_replaceable, replacing
 from zonestore.runtime.notes import note
@@ -186,12 +185,7 @@ def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
 def _further_layers(dataset: Dataset, query: Query) -> list[str]:
     """Those of which the query selects something."""
     others = [dataset.of_layer(layer) for layer in dataset.layers if layer != ZONES]
-    return [other.layer for other in others if any(other.each(_selects_any, query.on(other)))]
-
-
-def _selects_any(part: Part, query: Query) -> bool:
-    scan = Scan(part, query)
-    return bool(scan.paths.any()) if scan.indexed else any(scan.map(len))
+    return [other.layer for other in others if any(other.each(selects_any, query.on(other)))]
 
 
 def _exported(dataset: Dataset, query: Query, output: formats.Output, stamp: str, resources: ExitStack) -> Export:

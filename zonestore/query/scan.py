@@ -196,6 +196,11 @@ class Scan:
         return None
 
 
+def selects_any(part: Part, query: Query) -> bool:
+    scan = Scan(part, query)
+    return bool(scan.paths.any()) if scan.indexed else any(scan.map(len))
+
+
 def _path_mask(part: Part, condition: Condition) -> Mask:
     from zonestore.query.conditions import holds
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from zonestore.native.arrays import Ints, chained
@@ -47,7 +48,8 @@ def merged(blocks: Sequence[Block], order: Order, sizes: Sizes) -> Iterator[pa.T
                 continue
             table = chained(held)
             held.clear()
-            rows = order.argsort(table)
+            if (rows := order.argsort(table)) is None:
+                rows = np.arange(len(table))
             ready, tied = _counts_up_to(waiting[0][0], rows, *order.columns(table)) if waiting else (len(rows),) * 2
             yield from in_slices(table, rows[:ready], sizes.result_rows)
             # The rows at the floor stay, so that the floor rises.

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.native._buffers import gathered
+from zonestore.native._columns import ties_if_sorted
 from zonestore.native.arrays import Ints, to_numpy
 
 # A row's values in the two columns.
@@ -32,19 +33,25 @@ class Order:
     def place(self, table: pa.Table, row: int) -> Place:
         return table[self.key][row].as_py(), table[self.minor_key][row].as_py()
 
-    def argsort(self, table: pa.Table) -> Ints:
-        """The numbers of the rows, in this order."""
-        keys, minors = self.columns(table)
-        if are_sorted(keys, minors):
-            order = np.arange(len(keys))
-        else:
+    def argsort(self, table: pa.Table) -> Ints | None:
+        """The numbers of the rows in this order, or None if they are in it already."""
+        (keys, minors), order = self.columns(table), None
+        if (ties := ties_if_sorted(keys, minors)) is None:
             order = sorting(keys, minors)
             keys, minors = keys[order], minors[order]
-        if self.final_key and (same := (keys[1:] == keys[:-1]) & (minors[1:] == minors[:-1])).any():
-            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
-            rows = order[tied]
-            finer = (*(self.tie_break(table, rows) if self.tie_break else ()), to_numpy(table[self.final_key])[rows])
-            order[tied] = rows[np.lexsort((*reversed(finer), minors[tied], keys[tied]))]
+            ties = ties_if_sorted(keys, minors)
+        if not (self.final_key and len(ties)):
+            return order
+        is_tied = np.zeros(len(keys), bool)
+        is_tied[ties] = is_tied[ties - 1] = True
+        tied = np.flatnonzero(is_tied)
+        rows = tied if order is None else order[tied]
+        finer = (*(self.tie_break(table, rows) if self.tie_break else ()), to_numpy(table[self.final_key])[rows])
+        rows = rows[np.lexsort((*reversed(finer), minors[tied], keys[tied]))]
+        if order is None and np.array_equal(rows, tied):
+            return None
+        order = np.arange(len(keys)) if order is None else order
+        order[tied] = rows
         return order
 
 
@@ -58,12 +65,9 @@ def sorting(keys: Ints, minors: Ints) -> Ints:
     # numpy sorts 16-bit numbers in linear time.
     narrow = (keys - lowest).astype(np.uint16)
     order = np.argsort(narrow, kind="stable")
-    narrow, minors = narrow[order], minors[order]
-    return order if are_sorted(narrow, minors) else order[np.lexsort((minors, narrow))]
-
-
-def are_sorted(keys: NDArray[Any], minors: Ints) -> bool:
-    return not (keys[1:] < keys[:-1]).any() and not ((minors[1:] < minors[:-1]) & (keys[1:] == keys[:-1])).any()
+    if ties_if_sorted(keys[order], minors := minors[order]) is not None:
+        return order
+    return order[np.lexsort((minors, narrow[order]))]
 
 
 def taken(table: pa.Table, rows: Ints) -> pa.Table:
@@ -78,5 +82,8 @@ def taken(table: pa.Table, rows: Ints) -> pa.Table:
     return pa.table(columns, schema=table.schema)
 
 
-def in_slices(table: pa.Table, rows: Ints, most_rows: int) -> Iterator[pa.Table]:
+def in_slices(table: pa.Table, rows: Ints | None, most_rows: int) -> Iterator[pa.Table]:
+    """None stands for all rows as they are."""
+    if rows is None:
+        return (table.slice(first, most_rows) for first in range(0, len(table), most_rows))
     return (taken(table, rows[first : first + most_rows]) for first in range(0, len(rows), most_rows))

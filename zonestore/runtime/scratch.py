@@ -31,7 +31,10 @@ class ScratchFile(io.FileIO):
         self._blame = blame or no_room
         self._position = threading.Lock()
         with _failing_as(self._blame):
-            super().__init__(file, "w+")
+            # ext4 writes a file out when it is closed, if it was opened with truncation.
+            super().__init__(
+                file, "r+" if isinstance(file, int) or (file.exists() and not file.stat().st_size) else "w+"
+            )
 
     def write(self, data: Any) -> int:
         rest = whole = memoryview(data)

@@ -16,8 +16,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from zonestore.native._columns import ties_if_sorted
 from zonestore.native.arrays import Ints, Mask, Runs, chained, concat, contiguous, run_starts, to_numpy
-from zonestore.runtime.order import Order, TieBreak, are_sorted, in_slices, sorting, taken
+from zonestore.runtime.order import Order, TieBreak, in_slices, sorting, taken
 from zonestore.runtime.pool import Task, in_work, ordered_map, submit
 from zonestore.runtime.spill import Spill, Spilled
 
@@ -107,7 +108,7 @@ class Sorter:
     def _run_of(self, tables: list[pa.Table], in_memory: bool) -> _Run:
         table = concat(tables)
         tables.clear()
-        if not are_sorted(*(columns := self._order.columns(table))):
+        if ties_if_sorted(*(columns := self._order.columns(table))) is None:
             table = taken(table, sorting(*columns))
         keys, minors = self._order.columns(table)
         bounds = np.append(np.arange(0, len(table), len(table) // _SAMPLES_A_RUN + 1), len(table))
@@ -156,7 +157,8 @@ class Sorter:
         return np.append(cuts, len(own_keys))
 
     def _merge(self, order: Order, wanted: Mask | None, piece: _Piece) -> list[pa.Table]:
-        if not (tables := _loaded(piece, order, wanted)):
+        is_all_wanted = wanted is None or wanted[piece.first_key : piece.last_key + 1].all()
+        if not (tables := _loaded(piece, order, None if is_all_wanted else wanted)):
             return []
         table = _with_whole_numbers(chained(sorted(tables, key=lambda table: order.place(table, 0))))
         tables.clear()

@@ -1,6 +1,7 @@
 """zstd for the pieces of a file, on any thread."""
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 import zstandard
@@ -11,6 +12,7 @@ class _Compressors(threading.local):
 
     def __init__(self) -> None:
         self.for_numbers, self.for_texts = zstandard.ZstdCompressor(1), zstandard.ZstdCompressor(3)
+        self.back = zstandard.ZstdDecompressor()
 
 
 _own = _Compressors()
@@ -18,3 +20,11 @@ _own = _Compressors()
 
 def compressed(data: Any, *, is_text: bool = False) -> bytes:
     return (_own.for_texts if is_text else _own.for_numbers).compress(data)
+
+
+def decompressed(frame: Any, size: int) -> bytes:
+    """Raises `ValueError` unless the frame states this size, and has it."""
+    with suppress(zstandard.ZstdError):
+        if zstandard.frame_content_size(frame) == size:
+            return _own.back.decompress(frame, allow_extra_data=False)
+    raise ValueError("it is not the zstd frame that was expected")

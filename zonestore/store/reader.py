@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import undocumented
-from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.native.arrays import Ints, to_numpy
 from zonestore.store import tables, versions
 from zonestore.store.checks import check_table, require
 from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess
 from zonestore.store.file import StoredFile, described
+
+if TYPE_CHECKING:
+    from zonestore.store.parquet.reading import Footer
 
 _SIGNATURE = Extent(0, len(PARQUET_MAGIC), crc32(PARQUET_MAGIC))
 
@@ -39,7 +42,7 @@ class Store:
         self._tables: dict[str, pa.Table] = {}
         self._arrays: dict[tuple[str, str], NDArray[Any]] = {}
         self._bounds: dict[str, Ints] = {}
-        self._metadata: Any = None
+        self._footer: Footer | None = None
 
     def of(self, layer: str) -> Self:
         """A layer that the file lacks has no rows."""
@@ -88,19 +91,15 @@ class Store:
 
     def open_group(self, group: int) -> Callable[[str], pa.Array]:
         """Reads and checks a row group, and returns the function that decodes a column of it."""
-        from zonestore.store.parquet.reading import open_group
-
         extent = self._group_extent(group)
         data = self._read(extent, f"row group {group}")
-        self._metadata = self._metadata or self._read_footer()
-        parquet = open_group(self._metadata, data, extent.offset)
+        footer = self._footer = self._footer or self._read_footer()
 
         def decode(column: str) -> pa.Array:
             with self.checking(f"row group {group}"):
-                table = parquet.read_row_group(group, [column], False)
-                require(table.column_names == [column], f"it lacks `{column}`")
-                require(table.num_rows == self.array("groups", "zones")[group], f"`{column}` has a wrong length")
-                return contiguous(table[column])
+                values = footer.column(column, group, data, extent.offset)
+                require(len(values) == self.array("groups", "zones")[group], f"`{column}` has a wrong length")
+                return values
 
         return decode
 
@@ -144,20 +143,21 @@ class Store:
             return undocumented(LAYERS[self.layer].extensions).empty_table()
         return tables.SIDE_TABLES[name].empty
 
-    def _read_footer(self) -> Any:
-        from zonestore.store.parquet.reading import metadata_of
+    def _read_footer(self) -> "Footer":
+        from zonestore.store.parquet.reading import Footer
 
-        footer = self._read(self.file.segments[self.layer].footer, "the footer")
+        data = self._read(self.file.segments[self.layer].footer, "the footer")
         with self.checking("the footer"):
-            metadata = metadata_of(footer)
+            footer = Footer(data)
+            metadata = footer.metadata
             groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
             require(all(group.total_byte_size <= tables.MOST_TABLE_BYTES for group in groups), "a group is too large")
             rows = [group.num_rows for group in groups]
             require(rows == self.array("groups", "zones").tolist(), "its row groups are not those of `groups`")
-            types = dict(zip((schema := metadata.schema.to_arrow_schema()).names, schema.types, strict=True))
+            types = dict(zip(footer.schema.names, footer.schema.types, strict=True))
             for name in ("start_ns", "duration_ns", "path_id"):
                 require(types.get(name) == tables.ZONES.field(name).type, f"`{name}` is missing or has a wrong type")
-        return metadata
+        return footer
 
     def _group_extent(self, group: int) -> Extent:
         return Extent(*(int(self.array("groups", field)[group]) for field in Extent._fields))

@@ -23,10 +23,12 @@ from zonestore.store.args import pack_args
 from zonestore.store.directory import VERSION_KEY, Extent
 from zonestore.store.parquet import columns
 from zonestore.store.parquet import file as parquet
+from zonestore.store.parquet.decoding import decoded
 from zonestore.store.writer import SideTable, StoreWriter
 
 # With fewer zones for each path than this, path ids mostly count up, and are stored as differences.
 _ZONES_A_PATH = 4
+_READ_BACK = ("start_ns", "duration_ns")
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class SegmentWriter:
         # Those that are in the file, and their entries in the footer.
         self.groups: list[Written] = []
         self._entries: list[Any] = []
+        self._chunks: list[dict[str, tuple[Extent, bool]]] = []
         self._presence: list[pa.RecordBatch] = []
         # For each group with launchers: its paths, and how many zones of each have one.
         self._linked: list[tuple[Ints, Ints]] = []
@@ -111,14 +114,16 @@ class SegmentWriter:
         """Until all groups so far are in the file."""
         self._appending.wait()
 
-    def read_back(self, group: int, *names: str) -> pa.Table:
-        """Some columns of a group that is in the file."""
-        from zonestore.store.parquet.reading import metadata_of, open_group
+    def read_back(self, group: int, name: str) -> pa.Array:
+        """One of `_READ_BACK`, of a group that is in the file."""
+        written, (place, is_compressed) = self.groups[group], self._chunks[group][name]
+        chunk = memoryview(self._store.read(place))
+        if (values := decoded(self._schema.field(name), written.zones, chunk, is_compressed=is_compressed)) is not None:
+            return values
+        from zonestore.store.parquet.reading import Footer
 
-        written = self.groups[group]
-        data = self._store.read(Extent(written.offset, written.length, written.crc32))
-        footer = parquet.footer(self._schema, written.zones, [self._entries[group]], {})
-        return open_group(metadata_of(footer), data, written.offset).read_row_group(0, names, False)
+        footer = Footer(parquet.footer(self._schema, written.zones, [self._entries[group]], {}))
+        return footer.column(name, 0, self._store.read(Extent(written.offset, written.length, 0)), written.offset)
 
     def finish(self) -> tuple[dict[str, SideTable], bytes]:
         """The indexes, and the Parquet footer."""
@@ -198,6 +203,10 @@ class SegmentWriter:
         group, written = encoded
         offset, length, _ = self._store.append(group.data, written.crc32)
         self._entries.append(group.described(offset))
+        places = {name: group.place_of(self._schema.get_field_index(name)) for name in _READ_BACK}
+        self._chunks.append(
+            {name: (Extent(offset + at, size, 0), packed) for name, (at, size, packed) in places.items()}
+        )
         self.groups.append(written._replace(offset=offset, length=length))
 
 

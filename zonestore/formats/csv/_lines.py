@@ -8,12 +8,16 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, Buffer, write_decimal
 
+MOST_COMMAS = cython.declare(int64_t, 8)
+
 Cells = cython.struct(
     integers=cython.pointer[cython.const[int64_t]],
     valid=cython.pointer[cython.const[uint8_t]],
     codes=cython.pointer[cython.const[int32_t]],
     offsets=cython.pointer[cython.const[int64_t]],
     text=cython.pointer[cython.const[uint8_t]],
+    # One after this column, and one for each empty column that follows it.
+    commas=int64_t,
 )
 
 
@@ -32,7 +36,12 @@ class LineJoiner:
         self.count, self.size, self.columns, self.owners = count, 0, Buffer(), []
 
     def add_empty(self) -> None:
-        self.add(0)
+        last: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data + self.columns.size) - 1
+        if self.columns.size and last.commas < MOST_COMMAS:
+            last.commas += 1
+            self.size += self.count
+        else:
+            self.add(0)
 
     def add_integers(self, values: cython.const[int64_t][::1], valid: cython.const[uint8_t][::1]) -> None:
         """`valid` has a byte for each value, or is empty if no value is null."""
@@ -50,10 +59,11 @@ class LineJoiner:
         """Each row's code picks a text that is already escaped."""
         size: int64_t = 0
         row: int64_t
-        for row in range(self.count):
-            if not 0 <= offsets[codes[row]] <= offsets[codes[row] + 1] <= text.shape[0]:
-                raise IndexError("a text lies outside its buffer")
-            size += offsets[codes[row] + 1] - offsets[codes[row]]
+        with cython.nogil:
+            for row in range(self.count):
+                if not 0 <= offsets[codes[row]] <= offsets[codes[row] + 1] <= text.shape[0]:
+                    raise IndexError("a text lies outside its buffer")
+                size += offsets[codes[row] + 1] - offsets[codes[row]]
         column: cython.pointer[Cells] = self.add(size)
         if size:
             column.codes, column.offsets = cython.address(codes[0]), cython.address(offsets[0])
@@ -61,7 +71,7 @@ class LineJoiner:
             self.owners.append((offsets, text, codes))
 
     def text(self) -> memoryview:
-        array = np.frombuffer(pa.allocate_buffer(self.size), np.uint8)
+        array = np.frombuffer(pa.allocate_buffer(self.size + MOST_COMMAS), np.uint8)
         memory: uint8_t[::1] = array
         out: cython.pointer[uint8_t] = cython.address(memory[0])
         first: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data)
@@ -78,9 +88,10 @@ class LineJoiner:
                         out += size
                     elif column.integers != cython.NULL and (column.valid == cython.NULL or column.valid[row] != 0):
                         out = write_decimal(out, column.integers[row])
+                    memcpy(out, b",,,,,,,,", 8)
+                    out += column.commas
                     column += 1
-                    out[0] = ord(",") if column < end else ord("\n")
-                    out += 1
+                (out - 1)[0] = ord("\n")
         return array[: out - cython.address(memory[0])].data
 
     @cython.cfunc
@@ -88,6 +99,6 @@ class LineJoiner:
         self.size += size + self.count
         column: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.extend(cython.sizeof(Cells)))
         column[0] = Cells(
-            integers=cython.NULL, valid=cython.NULL, codes=cython.NULL, offsets=cython.NULL, text=cython.NULL
+            integers=cython.NULL, valid=cython.NULL, codes=cython.NULL, offsets=cython.NULL, text=cython.NULL, commas=1
         )
         return column

@@ -71,7 +71,7 @@ def _text_of(columns: list[Fields]) -> memoryview:
             joiner.add_texts(*_buffers(texts), to_numpy(column))
         elif pa.types.is_signed_integer(column.type):
             valid = to_numpy(column.is_valid()).view(np.uint8) if column.null_count else b""
-            joiner.add_integers(to_numpy(column.cast(pa.int64())), valid)
+            joiner.add_integers(to_numpy(column).astype(np.int64, copy=False), valid)
         elif pa.types.is_boolean(column.type):
             joiner.add_texts(*_buffers(pa.array(["false", "true", ""], TEXT)), to_numpy(column.cast(pa.int32()), 2))
         elif column.type == TEXT:

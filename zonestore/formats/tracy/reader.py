@@ -34,6 +34,7 @@ from zonestore.runtime.spill import Spill
 # The number of zones, and of zones with children. The first can be too low, so neither is used.
 _TOTALS = (8, 8)
 _NO_LANE = -1
+_GPU_ZONE_BYTES = 64
 _MOST_GPU_CONTEXTS = 1 << 16
 _MOST_THREADS = 1 << 20
 
@@ -158,7 +159,9 @@ class _Capture:
         labels = Labels(
             self._ingest, self._preamble.strings, self._preamble.locations, self._preamble.restorer, gpu=gpu
         )
-        walker = Walker(self._body, self._ingest.budget.group_rows, gpu=gpu, has_query_ids=self._layout.has_query_ids)
+        budget = self._ingest.budget
+        rows = min(budget.group_rows, budget.group_bytes // _GPU_ZONE_BYTES) if gpu else budget.group_rows
+        walker = Walker(self._body, rows, gpu=gpu, has_query_ids=self._layout.has_query_ids)
         with closing(Spill()) as spill:
             batches = Batches(walker, spill, partial(emit, labels))
             try:

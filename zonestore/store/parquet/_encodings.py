@@ -1,6 +1,6 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, name-defined"
 # ruff: noqa: F821
-"""The values of a page, in the encodings that every Parquet reader has."""
+"""The values of a page, in the encodings that every Parquet reader has, and the way back for integers."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.native._buffers import Buffer, TextView, reserve
-from cython.cimports.zonestore.native._protobuf import write_varint
+from cython.cimports.zonestore.native._protobuf import Fields, fields_of, read_varint, write_varint
 
 
 class Deltas(NamedTuple):
@@ -157,3 +157,73 @@ def plain_texts(texts: Any) -> bytes:
         out.append_int32(view.size(row))
         out.append(view.text(row), view.size(row))
     return out.data[: out.size]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def unsigned(zigzag: uint64_t) -> uint64_t:
+    return (zigzag >> 1) ^ (0 - (zigzag & 1))
+
+
+def read_deltas(data: cython.const[uint8_t][::1], values: int64_t[::1]) -> bool:
+    """Fills `values` from what `deltas` wrote. False if the data is anything else, or is cut short."""
+    rest: Fields = fields_of(cython.address(data[0]), data.shape[0], cython.NULL)
+    header = cython.declare(uint64_t[4])
+    padded = cython.declare(uint8_t[136])
+    out: cython.pointer[uint64_t] = cython.cast(cython.pointer[uint64_t], cython.address(values[0]))
+    left: int64_t = values.shape[0] - 1
+    at: cython.uint
+    for at in range(4):
+        if not read_varint(cython.address(rest), cython.address(header[at])):
+            return False
+    if header[0] != BLOCK or header[1] != MINIBLOCKS or header[2] != cython.cast(uint64_t, left + 1):
+        return False
+    value: uint64_t = unsigned(header[3])
+    word: uint64_t = 0
+    least: uint64_t = 0
+    miniblock: cython.int = MINIBLOCKS
+    widths: cython.p_const_uchar = rest.at
+    out[0], out = value, out + 1
+    with cython.nogil:
+        while left > 0:
+            if miniblock == MINIBLOCKS:
+                if not read_varint(cython.address(rest), cython.address(least)) or rest.end - rest.at < MINIBLOCKS:
+                    break
+                least, widths, rest.at, miniblock = unsigned(least), rest.at, rest.at + MINIBLOCKS, 0
+            width: cython.uint = widths[miniblock]
+            size: int64_t = width * MINIBLOCK // 8
+            if width > 32 or rest.end - rest.at < size:
+                break
+            # Each value is taken from a whole word, which must not reach past the end.
+            bits: cython.p_const_uchar = rest.at
+            if rest.end - rest.at < size + 8:
+                bits = cython.cast(cython.p_uchar, memcpy(padded, rest.at, size))
+            for at in range(min(left, MINIBLOCK)):
+                memcpy(cython.address(word), bits + (at * width >> 3), 8)
+                value += least + (word >> (at * width & 7) & ((cython.cast(uint64_t, 1) << width) - 1))
+                out[at] = value
+            left, out, rest.at, miniblock = left - MINIBLOCK, out + min(left, MINIBLOCK), rest.at + size, miniblock + 1
+    return left <= 0
+
+
+def read_codes(
+    data: cython.const[uint8_t][::1],
+    code_bytes: cython.int,
+    dictionary: cython.const[int32_t][::1],
+    values: int32_t[::1],
+) -> bool:
+    """Fills `values` from what `packed_codes` wrote, in one or two bytes. False if a code is out of range."""
+    if not 1 <= code_bytes <= 2 or data.shape[0] < code_bytes * values.shape[0]:
+        return False
+    codes: cython.p_const_uchar = cython.address(data[0])
+    high: cython.uint = 0xFF00 if code_bytes == 2 else 0
+    row: cython.size_t
+    with cython.nogil:
+        for row in range(cython.cast(cython.size_t, values.shape[0])):
+            code: cython.uint = codes[0] | codes[code_bytes - 1] << 8 & high
+            if code >= dictionary.shape[0]:
+                break
+            values[row], codes = dictionary[code], codes + code_bytes
+    return codes - cython.address(data[0]) == code_bytes * values.shape[0]

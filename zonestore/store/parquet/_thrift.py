@@ -4,6 +4,7 @@
 A struct is a dict by field number, a list is a list, a string is bytes, and a plain int is an i32.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import cython
@@ -86,9 +87,12 @@ def put(out: Buffer, value: Any, kind: object) -> cython.int:
     return 0
 
 
-def decode(data: bytes) -> Any:
-    """A struct that pyarrow has just written. Nothing from a file comes here."""
-    return _value(iter(data), STRUCT)
+def decode(data: Iterator[int]) -> Any:
+    """Takes a struct from some bytes, and leaves those that follow it."""
+    try:
+        return _value(data, STRUCT)
+    except (StopIteration, KeyError, RecursionError):
+        raise ValueError("its metadata is not valid Thrift") from None
 
 
 def _varint(data: Any) -> int:
@@ -97,8 +101,6 @@ def _varint(data: Any) -> int:
 
 
 def _value(data: Any, kind: int) -> Any:
-    if kind in (TRUE, FALSE):
-        return kind == TRUE
     if kind == BYTE:
         return Byte(next(data))
     if kind == STRING:
@@ -110,7 +112,9 @@ def _value(data: Any, kind: int) -> Any:
         fields, number = {}, 0
         while header := next(data):
             number = number + (header >> 4) if header >> 4 else _value(data, SHORT)
-            fields[number] = _value(data, header & NIBBLE)
+            fields[number] = (
+                header & NIBBLE == TRUE if header & NIBBLE in (TRUE, FALSE) else _value(data, header & NIBBLE)
+            )
         return fields
     zigzag = _varint(data)
     return _INTEGERS[kind]((zigzag >> 1) ^ -(zigzag & 1))

@@ -20,8 +20,8 @@ Struct = dict[int, Any]
 _INT32, _INT64, _BYTE_ARRAY = 1, 2, 6
 TYPES = {pa.int32(): _INT32, pa.int64(): _INT64, pa.large_string(): _BYTE_ARRAY, pa.large_binary(): _BYTE_ARRAY}
 
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
-_UNCOMPRESSED, _ZSTD = 0, 6
+DATA_PAGE, DICTIONARY_PAGE = 0, 2
+UNCOMPRESSED, ZSTD = 0, 6
 _LEAST_COMPRESSED_BYTES = 128
 # Integers that would need a page of differences for fewer values than this are stored plain.
 _VALUES_A_PAGE = 1024
@@ -67,8 +67,7 @@ def from_arrow(field: pa.Field, values: pa.Array) -> Chunk:
 
 @lru_cache(_CHUNKS_KEPT)
 def nulls(field: pa.Field, rows: int) -> Chunk:
-    levels = _encodings.runs(np.zeros(1, np.int32), np.array([rows]), 1)
-    return _chunk(field, [_Page(rows, Encoding.PLAIN, _sized(levels))], statistics={3: Long(rows)})
+    return _chunk(field, [_Page(rows, Encoding.PLAIN, even_levels(rows, valid=False))], statistics={3: Long(rows)})
 
 
 @lru_cache(_CHUNKS_KEPT)
@@ -148,9 +147,15 @@ def _levels(field: pa.Field, valid: Mask | None, first: int, end: int) -> bytes:
     if not field.nullable:
         return b""
     if valid is None:
-        return _sized(_encodings.runs(np.ones(1, np.int32), np.array([end - first]), 1))
+        return even_levels(end - first, valid=True)
     bits = np.packbits(valid[first:end], bitorder="little")
     return _sized(_encodings.packed_header(len(bits)) + bits.data)
+
+
+@lru_cache(_CHUNKS_KEPT)
+def even_levels(rows: int, *, valid: bool) -> bytes:
+    """Those of a page in which all rows have a value, or none has."""
+    return _sized(_encodings.runs(np.array([valid], np.int32), np.array([rows]), 1))
 
 
 def _sized(data: bytes) -> bytes:
@@ -164,14 +169,14 @@ def _chunk(
     plain_bytes = sum(len(page.data) for page in every)
     if plain_bytes > _MOST_PAGE_BYTES:
         raise OverflowError(f"the column {field.name!r} takes more than 2 GiB in one row group")
-    codec = _ZSTD if plain_bytes >= _LEAST_COMPRESSED_BYTES and not _is_noise(every[0]) else _UNCOMPRESSED
+    codec = ZSTD if plain_bytes >= _LEAST_COMPRESSED_BYTES and not _is_noise(every[0]) else UNCOMPRESSED
     pieces = []
     for page in every:
-        data = compressed(page.data, is_text=page is dictionary) if codec == _ZSTD else page.data
-        header: Struct = {1: _DATA_PAGE, 2: len(page.data), 3: len(data)}
+        data = compressed(page.data, is_text=page is dictionary) if codec == ZSTD else page.data
+        header: Struct = {1: DATA_PAGE, 2: len(page.data), 3: len(data)}
         values = {1: page.rows, 2: page.encoding.value}
         levels = {3: Encoding.RLE.value, 4: Encoding.RLE.value}
-        header |= {1: _DICTIONARY_PAGE, 7: values} if page is dictionary else {5: values | levels}
+        header |= {1: DICTIONARY_PAGE, 7: values} if page is dictionary else {5: values | levels}
         pieces += [_thrift.encode(header), data]
     metadata = {
         1: TYPES[field.type],

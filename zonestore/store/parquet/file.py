@@ -30,6 +30,11 @@ class Group(NamedTuple):
     def of(cls, rows: int, chunks: Sequence[Chunk]) -> "Group":
         return cls(rows, b"".join(p for chunk in chunks for p in chunk.pieces), [chunk.metadata for chunk in chunks])
 
+    def place_of(self, column: int) -> tuple[int, int, bool]:
+        """A chunk's first byte within the group, its size, and whether it is compressed."""
+        sizes = [metadata[_SIZE] for metadata in self.columns]
+        return sum(sizes[:column]), sizes[column], self.columns[column][4] != columns.UNCOMPRESSED
+
     def described(self, offset: int) -> Encoded:
         """Its entry in the footer, if it lies at this offset."""
         placed, end = [], offset
@@ -98,4 +103,4 @@ def _by_pyarrow(field: pa.Field, values: pa.Array) -> tuple[bytes, Struct]:
     )
     data = sink.getvalue().to_pybytes()
     length, _ = PARQUET_TAIL.unpack(data[-PARQUET_TAIL.size :])
-    return data, _thrift.decode(data[-PARQUET_TAIL.size - length :])
+    return data, _thrift.decode(iter(data[-PARQUET_TAIL.size - length :]))

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measuring import program
 from benchmarks.traces import FOLDER, capture, generated, many_paths
 
-HEADER = "| Import | CPU seconds after start-up, by stage | Largest that cannot be split | Goal | Met |\n|---|---|---|---|---|"
+HEADER = "| Import | CPU seconds by stage | Largest that cannot be split | Goal | Met |\n|---|---|---|---|---|"
 
 # By the function that the pool runs.
 STAGES = {

@@ -97,6 +97,7 @@ def test_texts_are_read_back_however_many_differ(tmp_path, read, distinct):
     ("type", "value"),
     [
         (pa.float32(), 0.5),
+        (pa.float64(), 1e300),
         (pa.bool_(), True),
         (pa.uint8(), 200),
         (pa.date32(), date(2026, 1, 2)),

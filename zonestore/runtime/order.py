@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from zonestore.native._buffers import gathered
 from zonestore.native._columns import ties_if_sorted
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.native.arrays import Ints, concat, to_numpy
+
+_ROWS_WORTH_A_SLICE = 1000
 
 # A row's values in the two columns.
 Place = tuple[int, int]
@@ -71,10 +74,11 @@ def sorting(keys: Ints, minors: Ints) -> Ints:
 
 
 def taken(table: pa.Table, rows: Ints) -> pa.Table:
-    """Without a copy, if the rows are adjacent."""
-    adjacent = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all()
-    if adjacent:
-        return table.slice(rows[0], len(rows))
+    """Without a copy if the rows are adjacent, and by slices if most are."""
+    ends = np.flatnonzero(rows[1:] != rows[:-1] + 1) + 1
+    if len(rows) and len(ends) * _ROWS_WORTH_A_SLICE <= len(rows):
+        slices = [table.slice(rows[first], end - first) for first, end in pairwise([0, *ends.tolist(), len(rows)])]
+        return concat(slices) if len(ends) else slices[0]
     indices = pa.array(rows)
     columns = [
         gathered(own, rows) if pa.types.is_large_string(own.type) else own.take(indices) for own in table.columns

@@ -25,8 +25,8 @@ from zonestore.runtime.spill import Spill, Spilled
 _SAMPLES_A_RUN = 256
 # Runs stay in memory up to this many times the size of one.
 _RUNS_IN_MEMORY = 4
-# A smaller part of a run is copied, since the system maps far more of the run into memory than is touched.
-_LEAST_SHARE_MAPPED = 0.25
+# The system may map all of a run into memory when a slice is touched. So beyond this, a piece copies its slices.
+_MOST_MAPPED_BYTES = 24 << 20
 
 
 class Sizes(NamedTuple):
@@ -66,11 +66,14 @@ class Sorter:
         self._pieces: list[_Piece] | None = None
 
     def add(self, table: pa.Table) -> None:
-        if table.num_rows:
+        # A large table is often in order, and a few rows from another would spoil that.
+        if table.num_rows and (size := table.nbytes) > self._sizes.run_bytes // 2:
+            self._start_run([table], size)
+        elif table.num_rows:
             self._pending.append(table)
-            self._pending_bytes += table.nbytes
+            self._pending_bytes += size
         if self._pending_bytes > self._sizes.run_bytes:
-            self._start_run()
+            self._start_pending()
 
     def sorted(self, wanted: Mask | None = None, tie_break: TieBreak | None = None) -> Iterator[pa.Table]:
         """The rows in order, or only those whose key is true in `wanted`. It can be asked more than once."""
@@ -80,7 +83,7 @@ class Sorter:
             for table in (_wanted_rows(table, order, wanted) for table in self._pending):
                 yield from in_slices(table, order.argsort(table), self._sizes.piece_rows)
             return
-        self._start_run()
+        self._start_pending()
         self._wait(0)
         self._pieces = self._pieces or self._plan()
         pieces = [p for p in self._pieces if wanted is None or wanted[p.first_key : p.last_key + 1].any()]
@@ -93,12 +96,15 @@ class Sorter:
         self._pending, self._runs, self._pieces = [], [], None
         self._spill.close()
 
-    def _start_run(self) -> None:
-        if self._pending:
-            self._wait(in_work() - 1)
-            self._room -= self._pending_bytes
-            self._sorting.append(submit(self._run_of, self._pending, self._room >= 0))
-            self._pending, self._pending_bytes, self._pieces = [], 0, None
+    def _start_pending(self) -> None:
+        tables, size, self._pending, self._pending_bytes = self._pending, self._pending_bytes, [], 0
+        if tables:
+            self._start_run(tables, size)
+
+    def _start_run(self, tables: list[pa.Table], size: int) -> None:
+        self._wait(in_work() - 1)
+        self._room, self._pieces = self._room - size, None
+        self._sorting.append(submit(self._run_of, tables, self._room >= 0))
 
     def _wait(self, unfinished: int) -> None:
         while len(self._sorting) > unfinished:
@@ -160,25 +166,19 @@ class Sorter:
         is_all_wanted = wanted is None or wanted[piece.first_key : piece.last_key + 1].all()
         if not (tables := _loaded(piece, order, None if is_all_wanted else wanted)):
             return []
-        table = _with_whole_numbers(chained(sorted(tables, key=lambda table: order.place(table, 0))))
+        table = chained(sorted(tables, key=lambda table: order.place(table, 0)))
         tables.clear()
-        return list(in_slices(table, order.argsort(table), 2 * self._sizes.piece_rows - 1))
+        return [own.combine_chunks() for own in in_slices(table, order.argsort(table), 2 * self._sizes.piece_rows - 1)]
 
 
 def _loaded(piece: _Piece, order: Order, wanted: Mask | None) -> list[pa.Table]:
-    tables = []
+    tables, room = [], _MOST_MAPPED_BYTES
     for load, first, end in piece.slices:
         run = load()
         if len(table := _wanted_rows(run[first:end], order, wanted)):
-            is_small = len(table) < _LEAST_SHARE_MAPPED * len(run)
-            tables.append(pa.table(pa.concat_batches(table.to_batches())) if is_small else table)
+            room -= run.get_total_buffer_size()
+            tables.append(table if room >= 0 else pa.table(pa.concat_batches(table.to_batches())))
     return tables
-
-
-def _with_whole_numbers(table: pa.Table) -> pa.Table:
-    """Texts stay in their chunks, until it is known in which order they are to be copied."""
-    columns = [own if pa.types.is_large_string(own.type) else contiguous(own) for own in table.columns]
-    return pa.table(columns, schema=table.schema)
 
 
 def _wanted_rows(table: pa.Table, order: Order, wanted: Mask | None) -> pa.Table:

@@ -17,8 +17,9 @@ from zonestore.store.parquet._thrift import Long
 Struct = dict[int, Any]
 
 # The physical types.
-_INT32, _INT64, _BYTE_ARRAY = 1, 2, 6
-TYPES = {pa.int32(): _INT32, pa.int64(): _INT64, pa.large_string(): _BYTE_ARRAY, pa.large_binary(): _BYTE_ARRAY}
+_INT32, _INT64, _DOUBLE, _BYTE_ARRAY = 1, 2, 5, 6
+TYPES = {pa.int32(): _INT32, pa.int64(): _INT64, pa.float64(): _DOUBLE}
+TYPES |= {pa.large_string(): _BYTE_ARRAY, pa.large_binary(): _BYTE_ARRAY}
 
 DATA_PAGE, DICTIONARY_PAGE = 0, 2
 UNCOMPRESSED, ZSTD = 0, 6
@@ -59,6 +60,9 @@ def from_arrow(field: pa.Field, values: pa.Array) -> Chunk:
     known = values.drop_null() if values.null_count else values
     if pa.types.is_integer(field.type):
         return integers(field, to_numpy(known), valid)
+    if pa.types.is_floating(field.type):
+        data = _levels(field, valid, 0, len(values)) + to_numpy(known).tobytes()
+        return _chunk(field, [_Page(len(values), Encoding.PLAIN, data)])
     encoded = known.dictionary_encode()
     return coded(
         field, encoded.dictionary, np.arange(len(encoded.dictionary), dtype=np.int32), to_numpy(encoded.indices), valid

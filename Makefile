@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 COMPILED := $(shell find zonestore -name '_[a-z]*.py' -o -name '*.pxd')
 
-.PHONY: setup lock lint lint-pages test test-sanitized test-wheel test-oldest demo schema reference bench fuzz
+.PHONY: setup lock lint lint-pages test test-sanitized test-wheel test-oldest test-old-duckdb demo schema reference bench fuzz
 
 setup: .venv/built
 
@@ -68,6 +68,12 @@ test-oldest: | $(UV)
 	$(UV) pip freeze --quiet --python build/oldest > build/oldest/pinned.txt
 	$(UV) pip install --quiet --python build/oldest --constraint build/oldest/pinned.txt --group test --editable .
 	build/oldest/bin/pytest -n auto
+
+# The oldest DuckDB that is promised to read our files, put in front of the locked one.
+test-old-duckdb: setup
+	$(UV) pip install --quiet --python .venv --target build/old-duckdb 'duckdb==1.1.*'
+	PYTHONPATH=build/old-duckdb $(BIN)/python -c "import duckdb; assert duckdb.__version__.startswith('1.1.')"
+	PYTHONPATH=build/old-duckdb $(BIN)/pytest -n auto tests/store/test_parquet.py -k duckdb
 
 demo: setup
 	$(BIN)/zonestore convert examples/cuda-base.tracy base.zones

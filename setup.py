@@ -21,6 +21,8 @@ DIRECTIVES = {
 # The sanitizers of `make test-sanitized` and `make fuzz`, which each build into a folder of their own.
 if sanitizers := os.environ.get("ZONESTORE_SANITIZE"):
     FLAGS = ["-O1", "-g1", "-fwrapv", "-DZONESTORE_SANITIZE", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
+    # The ordinary build tests the vector instructions, so this one tests what other processors run.
+    FLAGS += [] if "fuzzer" in sanitizers else ["-DZONESTORE_PORTABLE"]
 else:
     FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fwrapv"]
 

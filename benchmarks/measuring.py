@@ -15,7 +15,7 @@ from typing import Any
 
 RUNS = 5
 # Repeating stops once the runs have taken this long.
-ENOUGH_S = 12
+ENOUGH_S = 25
 ZONESTORE = Path(sys.executable).with_name("zonestore")
 
 # Installed programs start from compiled bytecode.

@@ -22,7 +22,7 @@ def edited(contents: Contents, data: bytes) -> bytes:
     for piece, column, row, kind, value in EDIT.iter_unpack(data):
         name, kind = pieces[piece % len(pieces)], kind % 16
         if name == "directory" and kind % 2:
-            key = ("format", "origin_ns", "tables", "footer_crc32", "other")[column % 5]
+            key = ("format", "origin_ns", "tables", "footer_crc32", "segments", "never_kept", "other")[column % 7]
             fields = contents.directory | {key: (*_JSON, *_EDGES)[value % (len(_JSON) + len(_EDGES))]}
             contents = Contents(contents.tables, contents.group_rows, fields)
         elif name not in contents.tables or kind >= 14:
@@ -51,7 +51,7 @@ def _edited_table(contents: Contents, name: str, column: int, row: int, kind: in
         return contents.with_table(name, table.set_column(column, field.name, pa.nulls(table.num_rows, other)))
     if not table.num_rows:
         return contents
-    if kind in (10, 11) and name != "zones":
+    if kind in (10, 11) and not name.endswith("zones"):
         rows = [table[:row], table[row + 1 :]] if kind == 10 else [table, table[row : row + 1]]
         return contents.with_table(name, pa.concat_tables(rows))
     old, other = (table[column][at % table.num_rows].as_py() for at in (row, value))

@@ -35,6 +35,7 @@ _ALL_QUERIES: tuple[Query, ...] = (
     lambda trace, _: (trace.histogram(), trace.flame(inverted=True), trace.flame(under_launch=True)),
     lambda trace, _: (trace.children([0, 3]), trace.ancestors(5), trace.search(sort="self", limit=3)),
     lambda trace, _: (trace.gpu(), trace.calls()),
+    lambda trace, _: (trace.search(of="marks", stack=True), trace.stats(of="marks", by="phase")),
     lambda trace, _: zonestore.compare(trace, trace),
     lambda trace, folder: trace.report().save(folder / "out.html"),
     lambda trace, folder: trace.filter(longer_than=10).save(folder / "out.zones"),

@@ -52,6 +52,8 @@ from zonestore.runtime.pool import submit
 from zonestore.store import _indexer, _tree
 from zonestore.store.args import pack_args, unpack_args
 from zonestore.store.directory import PARQUET_MAGIC, Directory, Extent, Facts, Segment, read_tail
+from zonestore.store.parquet import _encodings, columns
+from zonestore.store.parquet.decoding import decoded
 
 
 class Parser(NamedTuple):
@@ -336,6 +338,28 @@ def _args_samples() -> list[bytes]:
     return [own, b"12 [0xc]\ntext", *{line for seed in seeds.packed_args_seeds() for line in seed.split(b"\n")[:3]}]
 
 
+_PAGE_FIELDS = (pa.field("start", pa.int64()), pa.field("path", pa.int32(), nullable=False))
+_PAGE_ROWS = 140
+
+
+def _parquet_pages(options: int, data: bytes) -> None:
+    """Any bytes are decoded or declined, and the differences of any numbers come back as those numbers."""
+    values = decoded(_PAGE_FIELDS[options & 1], _PAGE_ROWS, memoryview(data), is_compressed=bool(options & 2))
+    assert values is None or len(values) == _PAGE_ROWS
+    if len(numbers := np.frombuffer(data, np.int64, len(data) // 8) >> (options >> 2)):
+        stretch = _encodings.deltas(numbers)
+        assert _encodings.read_deltas(stretch.data, back := np.empty(stretch.values, np.int64))
+        assert np.array_equal(back, numbers[: stretch.values])
+
+
+def _page_samples() -> list[bytes]:
+    (start, path), numbers = _PAGE_FIELDS, np.arange(_PAGE_ROWS, dtype=np.int32)
+    with mock.patch.object(columns, "_LEAST_COMPRESSED_BYTES", 1 << 20):
+        chunks = [columns.integers(start, numbers.astype(np.int64) ** 2), columns.nulls(start, _PAGE_ROWS)]
+        chunks.append(columns.coded(path, pa.array(numbers[:9]), numbers[:9], numbers % 9))
+    return [b"".join(chunk.pieces) for chunk in (*chunks, columns.integers(path, numbers**3))]
+
+
 PARSERS = {
     "chrome": Parser(_chrome, seeds.chrome_seeds),
     "perfetto": Parser(_perfetto, lambda: seeds.heads("perfetto/*")),
@@ -352,5 +376,6 @@ PARSERS = {
     "perfetto-annotations": Parser(_perfetto_annotations, _args_samples),
     "directory": Parser(_directory, _directory_samples, compiled=False),
     "arrow-message": Parser(_arrow_message, _arrow_samples, compiled=False),
+    "parquet-pages": Parser(_parquet_pages, _page_samples),
     "call-tree": Parser(_call_tree, lambda: [b"".join(bytes([1, 0, n % 3, n, 9 - n % 3]) for n in range(14))]),
 }

@@ -89,7 +89,7 @@ def stores() -> list[Contents]:
             with zonestore.open(small) as trace, mock.patch.object(limits, "DEFAULT", limits.Budget(group_rows=24)):
                 trace.filter(where="id>=0").save(split)
             found.append(Contents.of(split))
-    return found
+    return [*found, Contents.of(ROOT / "schema/v2/frozen.zones")]
 
 
 def packed_args_seeds() -> list[bytes]:

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
@@ -21,6 +21,7 @@ class Slice:
     flows_in: list[int]
     start_ns: int
     duration_ns: int | None = None
+    is_instant: bool = False
 
 
 def packets_of(path):
@@ -32,7 +33,7 @@ def packets_of(path):
 
 
 def slices_of(path):
-    """In the order of their begins. Fails on a track or an id that is not yet defined, and where time runs back."""
+    """With the instants, in file order. Fails on a track or an id that is not yet defined, and where time runs back."""
     slices, stacks, latest_ns, interned = [], {}, defaultdict(int), {}
     for packet in packets_of(path):
         if packet.sequence_flags & TracePacket.SEQ_INCREMENTAL_STATE_CLEARED:
@@ -43,11 +44,14 @@ def slices_of(path):
             stacks.setdefault(packet.track_descriptor.uuid, [])
         if packet.HasField("track_event"):
             event, track = packet.track_event, packet.track_event.track_uuid
-            assert packet.timestamp >= latest_ns[track]
-            latest_ns[track] = packet.timestamp
+            series = track, event.type == TrackEvent.TYPE_INSTANT
+            assert packet.timestamp >= latest_ns[series]
+            latest_ns[series] = packet.timestamp
             if event.type == TrackEvent.TYPE_SLICE_BEGIN:
                 slices.append(_begun(event, packet.timestamp, interned))
                 stacks[track].append(slices[-1])
+            elif event.type == TrackEvent.TYPE_INSTANT:
+                slices.append(replace(_begun(event, packet.timestamp, interned), duration_ns=0, is_instant=True))
             else:
                 assert event.type == TrackEvent.TYPE_SLICE_END
                 ended = stacks[track].pop()
@@ -58,7 +62,7 @@ def slices_of(path):
 def _begun(event, start_ns, interned):
     return Slice(
         event.track_uuid,
-        interned["event_names", event.name_iid].name,
+        interned["event_names", event.name_iid].name if event.name_iid else event.name,
         [interned["event_categories", iid].name for iid in event.category_iids],
         _members(event.debug_annotations, interned),
         list(event.flow_ids),

@@ -1,5 +1,7 @@
 """A `.zones` file whose checksums are right and whose contents are not is refused, and the piece is named."""
 
+from pathlib import Path
+
 import pyarrow as pa
 import pytest
 from building import TINY, Zone, build
@@ -131,3 +133,16 @@ def test_a_piece_that_cannot_be_decoded(contents, read, piece):
 def test_a_wrong_directory(contents, read, fields):
     with pytest.raises(zonestore.DamagedFileError, match="directory"):
         read(Contents(contents.tables, contents.group_rows, contents.directory | fields).sealed())
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "value", "piece"),
+    [("marks/zones", "zone_id", 10**6, "row group 0"), ("marks/lanes", "track_id", 99, "the table 'lanes'")],
+)
+def test_a_wrong_value_in_the_marks(tmp_path, table, column, value, piece):
+    contents = Contents.of(Path(__file__).parents[2] / "schema/v2/frozen.zones")
+    (tmp_path / "t.zones").write_bytes(contents.with_cell(table, column, 0, value).sealed())
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        assert trace.stats(name="step")["total_ns"].to_list() == [100]
+        with pytest.raises(zonestore.DamagedFileError, match=f"{piece} of the marks is not valid"):
+            trace.search(of="marks")

@@ -3,6 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zonestore.native._columns import ties_if_sorted
 from zonestore.native.arrays import group_rows
 
 ids = st.sampled_from([-1, 0, 1, 2**31 - 1])
@@ -17,3 +18,13 @@ def test_groups_are_numbered_as_their_rows_first_appear(rows, chosen):
     distinct = list(dict.fromkeys(keys))
     groups, firsts = group_rows([columns[at] for at in chosen])
     assert (groups.tolist(), firsts.tolist()) == (list(map(distinct.index, keys)), list(map(keys.index, distinct)))
+
+
+@given(st.lists(st.tuples(ids, ids), max_size=8), st.booleans())
+def test_ties_are_found_only_in_sorted_rows(rows, sort):
+    rows = sorted(rows) if sort else rows
+    ties = ties_if_sorted(np.array([row[0] for row in rows], np.int32), np.array([row[1] for row in rows], np.int64))
+    if rows == sorted(rows):
+        assert ties.tolist() == [at for at in range(1, len(rows)) if rows[at] == rows[at - 1]]
+    else:
+        assert ties is None

@@ -4,8 +4,10 @@ import os
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from zonestore.native._buffers import Buffer, TextView
+from zonestore.native._buffers import Buffer, TextView, gathered
 from zonestore.native.arrays import Runs
 from zonestore.store._indexer import Indexer
 
@@ -41,3 +43,17 @@ def test_the_sanitizer_watches_the_spare_room_of_a_buffer():
     array = Buffer().detach(np.uint8)
     owner = array.base
     assert ctypes.CDLL(None).__asan_address_is_poisoned(ctypes.c_void_p(owner.address + 8))
+
+
+@given(st.lists(st.lists(st.none() | st.text(max_size=3), min_size=1), min_size=1), st.lists(st.integers(0)))
+def test_texts_are_gathered_from_sliced_chunks(chunks, picks):
+    texts = pa.chunked_array([pa.array(["before", *chunk], pa.large_string())[1:] for chunk in chunks])
+    rows = [pick % len(texts) for pick in picks]
+    found = gathered(texts, np.array(rows, np.int64))
+    found.validate(full=True)
+    assert found.to_pylist() == [texts[row].as_py() for row in rows]
+
+
+def test_no_text_is_gathered_from_outside():
+    with pytest.raises(IndexError):
+        gathered(pa.chunked_array([["a"]], pa.large_string()), np.array([1]))

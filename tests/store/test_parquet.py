@@ -6,6 +6,7 @@ from unittest import mock
 
 import duckdb
 import fastparquet
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -19,6 +20,8 @@ import zonestore
 from zonestore.store import writer
 from zonestore.store.parquet import columns
 from zonestore.store.parquet import file as parquet
+from zonestore.store.parquet.decoding import decoded
+from zonestore.store.parquet.reading import Footer
 
 
 def by_fastparquet(path, names):
@@ -32,7 +35,15 @@ def by_duckdb(path, names):
     return {name: [row[at] for row in rows] for at, name in enumerate(names)}
 
 
+def by_zonestore(path, names):
+    data = path.read_bytes()
+    footer = Footer(data[-8 - int.from_bytes(data[-8:-4], "little") :])
+    groups = range(footer.metadata.num_row_groups)
+    return {name: [v for group in groups for v in footer.column(name, group, data, 0).to_pylist()] for name in names}
+
+
 READERS = {
+    "zonestore": by_zonestore,
     "pyarrow": lambda path, names: pq.read_table(path, columns=names).to_pydict(),
     "polars": lambda path, names: pl.read_parquet(path, columns=names).to_dict(as_series=False),
     "duckdb": by_duckdb,
@@ -83,6 +94,28 @@ def test_integers_of_any_size_are_read_back(tmp_path_factory, read, groups, narr
             max(known, default=None),
             own.count(None),
         )
+
+
+def decoded_by_us(field, rows, chunk, cut=0):
+    *_, is_compressed = (group := parquet.Group.of(rows, [chunk])).place_of(0)
+    return decoded(field, rows, memoryview(group.data)[: len(group.data) - cut], is_compressed=is_compressed)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 33, 129, 5000])
+@pytest.mark.parametrize("paths", [2, 256, 257])
+def test_times_and_paths_are_decoded_without_pyarrow_unless_they_are_cut(rows, paths):
+    rng, start, path = np.random.default_rng(rows), pa.field("start", pa.int64()), pa.field("path", pa.int32(), False)
+    starts, picks = 2**60 + rng.integers(-(2**20), 2**20, rows), rng.integers(0, paths, rows, np.int32)
+    ids = np.arange(paths, dtype=np.int32)
+    for field, chunk, values in (
+        (start, columns.integers(start, starts), starts.tolist()),
+        (start, columns.nulls(start, rows), [None] * rows),
+        (path, columns.coded(path, pa.array(ids * 7)[:rows], ids % rows, picks), (picks % rows * 7).tolist()),
+    ):
+        # A single path is one run, which is left to pyarrow.
+        if field is start or rows > 1:
+            assert decoded_by_us(field, rows, chunk).to_pylist() == values
+        assert decoded_by_us(field, rows, chunk, cut=9) is None
 
 
 @each_reader

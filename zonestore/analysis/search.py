@@ -80,7 +80,7 @@ def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, sche
     own = pa.schema(field for field in schema if not part.by_path(field.name) and field.name != "launch_delay_ns")
     found = [pa.schema([*own, *_NOTED]).empty_table()]
     # The key and the id of the last zone that would be listed, once there are enough.
-    last = (np.iinfo(np.int64).min if limit == 0 else np.iinfo(np.int64).max, 0)
+    last = _highest_key(scan, sort, limit), np.iinfo(np.int64).max
 
     def of_group(group: int) -> pa.Table | None:
         rows = scan.rows(group)
@@ -117,6 +117,18 @@ def _first_of_part(part: Part, query: Query, sort: Sort, limit: int | None, sche
         return part.path_column(name).take(paths) if part.by_path(name) else table[name]
 
     return pa.table(list(map(column, schema.names)), schema=schema).append_column(_KEY, table[_KEY])
+
+
+def _highest_key(scan: Scan, sort: Sort, limit: int | None) -> int:
+    """A sort key that no listed zone is above. Each row of `presence` proves that a zone of its length exists."""
+    if limit == 0:
+        return int(np.iinfo(np.int64).min)
+    if limit and sort == "duration":
+        store, whole_paths = scan.part.store, scan.paths & ~scan.undecided & scan.part.path_timed
+        keys = -store.array("presence", "max_ns")[whole_paths[store.array("presence", "path_id")]]
+        if len(keys) >= limit:
+            return int(np.partition(keys, limit - 1)[limit - 1])
+    return int(np.iinfo(np.int64).max)
 
 
 def lowest_keys(scan: Scan, sort: Sort) -> Ints:

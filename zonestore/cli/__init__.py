@@ -80,11 +80,11 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _PandasRefuser:
-    """pyarrow looks for pandas when it makes an array. Where it finds it, a command takes twice as long."""
+class _ImportRefuser:
+    """pyarrow imports these if it can, though we use neither. With them a command takes twice as long."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
+        if name in ("pandas", "pyarrow.dataset"):
             raise ModuleNotFoundError(name=name)
 
 
@@ -107,7 +107,7 @@ def run_as_process() -> NoReturn:
             signal.signal(number, _end_tidily)
     # Dask would warn that its workers have a package which the caller lacks.
     if not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.meta_path.insert(0, _PandasRefuser())
+        sys.meta_path.insert(0, _ImportRefuser())
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -24,5 +24,11 @@ def test_pythons_csv_module_reads_the_values_back_with_formulas_guarded(rows):
     assert list(csv.reader(io.StringIO(text, newline=""))) == [["number", "name"], *expected]
 
 
+def test_integers_of_every_length_are_written_in_full():
+    numbers = [sign * (10**digits - less) for digits in range(19) for less in (0, 1) for sign in (1, -1)]
+    numbers += [2**63 - 1, -(2**63)]
+    assert written({"number": numbers}).split() == ["number", *map(str, numbers)]
+
+
 def test_empty_text_differs_from_null_and_a_whole_float_from_an_integer():
     assert written({"name": ["", None], "load": [1.0, None]}) == 'name,load\n"",1.0\n,\n'

@@ -23,13 +23,17 @@ TRACES = [TRAINING, TRAINING.with_name("cuda-base.tracy")]
 TRACES += [path for path in timed_inputs() if path.is_relative_to(SAMPLES)]
 
 
-def zones_of(trace):
+def zones_of(trace, of="zones"):
     """By id, each zone that has a start, with its name and times as an export must have them."""
     shift_ns = max(-trace.origin_ns, 0)
     return {
         zone["id"]: zone | {"slice": (zone["name"], zone["start_ns"] + shift_ns, zone["duration_ns"])}
-        for zone in trace.search().drop_nulls("start_ns").to_dicts()
+        for zone in trace.search(of=of).drop_nulls("start_ns").to_dicts()
     }
+
+
+def marks_of(trace):
+    return Counter(mark["slice"] for mark in zones_of(trace, "marks").values())
 
 
 def arguments_of(zone):
@@ -50,7 +54,9 @@ def check_with_protobuf(trace, path):
         return slice.name, slice.start_ns, slice.duration_ns
 
     trace.save(path)
-    zones, slices = zones_of(trace), slices_of(path)
+    zones, events = zones_of(trace), slices_of(path)
+    slices = [slice for slice in events if not slice.is_instant]
+    assert Counter(key(event) for event in events if event.is_instant) == marks_of(trace)
     for slice in slices:
         slice.args.pop("zonestore_columns", None)
     # As text, 1 differs from 1.0 and from true.
@@ -76,7 +82,7 @@ def check_with_trace_processor(trace, path):
     )
     zones, by_id = zones_of(trace), {row[0]: row[1:] for row in slices}
     assert errors == []
-    assert Counter(by_id.values()) == Counter(zone["slice"] for zone in zones.values())
+    assert Counter(by_id.values()) == Counter(zone["slice"] for zone in zones.values()) + marks_of(trace)
     # It keeps no flow that leads back in time.
     forward = Counter(pair for pair in launches_of(zones).elements() if pair[0][1] <= pair[1][1])
     assert Counter((by_id[source], by_id[target]) for source, target in flows) == forward

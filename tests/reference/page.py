@@ -8,6 +8,7 @@ from reference.markdown import code, paragraph
 
 from zonestore.inputs.opening import MERGE_STREAMS_VARIABLE
 from zonestore.model.warnings import Problem
+from zonestore.runtime.pool import THREADS_VARIABLE
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"
 
@@ -26,6 +27,7 @@ def page():
         "values": results.values(),
         "warning_codes": [paragraph(code(sorted(problem.code for problem in Problem)))],
         "merge_streams": [MERGE_STREAMS_VARIABLE],
+        "threads": [THREADS_VARIABLE],
     }
     template = Template(Path(__file__).with_name("template.md").read_text(encoding="utf-8"))
     return template.substitute({name: "\n\n".join(blocks) for name, blocks in parts.items()})

@@ -109,6 +109,7 @@ def test_times_and_paths_are_decoded_without_pyarrow_unless_they_are_cut(rows, p
     ids = np.arange(paths, dtype=np.int32)
     for field, chunk, values in (
         (start, columns.integers(start, starts), starts.tolist()),
+        (start, columns.integers(start, starts << 30), (starts << 30).tolist()),
         (start, columns.nulls(start, rows), [None] * rows),
         (path, columns.coded(path, pa.array(ids * 7)[:rows], ids % rows, picks), (picks % rows * 7).tolist()),
     ):

@@ -77,6 +77,8 @@ def _integers(field: pa.Field, rows: int, pages: Iterator[_Page]) -> pa.Array | 
             if _encodings.read_codes(data[1 + len(header) :], data[0] // 8, dictionary, values)
             else None
         )
+    if (first.rows, first.encoding) == (rows, Encoding.PLAIN):
+        return pa.array(np.frombuffer(_past_levels(field, first), _DTYPES[field.type], rows).copy())
     wide, done = np.empty(rows, np.int64), 0
     for page in chain([first], pages):
         if page.encoding != Encoding.DELTA_BINARY_PACKED or done + page.rows > rows:

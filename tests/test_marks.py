@@ -8,6 +8,7 @@ from csv import DictReader
 from pathlib import Path
 from unittest import mock
 
+import polars as pl
 import pytest
 import tracy_captures as tracy
 from building import budgets
@@ -96,7 +97,7 @@ def test_each_filter_applies(game, filters, names):
 
 def test_a_question_about_zones_alone_is_refused(game):
     for ask in (game.flame, game.gpu, game.calls, game.report):
-        with pytest.raises(zonestore.QueryError, match="about zones"):
+        with pytest.raises(zonestore.QueryError, match="zones only"):
             ask(of="marks")
     with pytest.raises(zonestore.QueryError, match="choose from zones, marks"):
         game.search(of="mark")
@@ -117,7 +118,7 @@ def test_an_instant_belongs_to_the_last_zone_to_start_of_those_around_it(tmp_pat
 
         def holder(event):
             own = (zone for zone in zones if (event["pid"], str(event["tid"])) == (1, zone["native_id"]))
-            return max((z["id"] for z in own if z["start_ns"] <= event["ts"] * 1000 <= z["end_ns"]), default=None)
+            return max((z["id"] for z in own if z["start_ns"] <= event["ts"] * 1000 < z["end_ns"]), default=None)
 
         assert Counter(marks(trace, "name", "start_ns", "native_id", "zone_id")) == Counter(
             (event["name"], event["ts"] * 1000, str(event["tid"]), holder(event))
@@ -221,3 +222,84 @@ def test_a_file_of_version_1_says_that_it_kept_none_also_once_upgraded(tmp_path,
     for path in (FROZEN_V1, tmp_path / "new.zones"):
         assert json.loads(cli("info", path, "--format", "json").out)["never_kept"] == ["marks"]
         assert "version 1 did not keep marks" in cli("search", path, "--of", "marks").err
+
+
+@pytest.mark.parametrize(
+    ("filters", "names"),
+    [
+        ({"where": "name!=load"}, ["starting", "drawn", "bye"]),
+        ({"where": pl.col("name") != "load"}, ["starting", "drawn", "bye"]),
+        ({"shorter_than": 50}, ["starting", 'no "a.png"', "bye"]),
+        ({"under": "frame", "where": "name!=load"}, ["drawn"]),
+        ({"match": "png"}, ['no "a.png"']),
+    ],
+)
+def test_an_excluded_zone_takes_its_marks_with_it(game, tmp_path, filters, names):
+    game.filter(**filters).save(tmp_path / "out.json")
+    with zonestore.open(tmp_path / "out.json") as copy:
+        assert [name for (name,) in marks(copy, "name")] == names
+    assert game.info(**filters)["layers"]["marks"] == len(names)
+
+
+def test_a_filter_that_only_marks_pass_says_so(game, tmp_path, cli):
+    capture = tmp_path / "game.tracy"
+    assert "but marks do" in cli("convert", capture, tmp_path / "out.json", "--match", "png").err
+    assert "--of marks selects them" in cli("search", capture, "--match", "png").err
+    assert "--of marks selects" in cli("search", capture, "--where", "severity=error").err
+    assert "no mark has args.size" in cli("search", capture, "--of", "marks", "--where", "args.size=1").err
+
+
+@pytest.mark.parametrize(("layer", "rows"), [("zones", {"zones": 2, "marks": 0}), ("marks", {"zones": 0, "marks": 4})])
+def test_a_folder_takes_one_layer(game, tmp_path, layer, rows):
+    game.filter(of=layer).save(f"{tmp_path}/out/")
+    with zonestore.open(tmp_path / "out/game.zones") as copy:
+        assert copy.info()["layers"] == rows
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pftrace"])
+@pytest.mark.parametrize("filters", [{}, {"of": "marks"}])
+def test_a_recording_of_marks_alone_is_exported(game, tmp_path, suffix, filters):
+    opened(tmp_path, [instant("alone", 5)], "only.json").close()
+    with zonestore.open([tmp_path / "game.tracy", tmp_path / "only.json"]) as trace:
+        trace.filter(**filters).save(out := tmp_path / f"out{suffix}")
+    with zonestore.open(out) as copy:
+        info = copy.info()
+        assert info["layers"]["marks"] + info["skipped"].get("instants", 0) == 5
+        assert info["layers"]["zones"] == (0 if filters else 2)
+
+
+def test_marks_without_any_zone_have_no_derived_columns(tmp_path):
+    with opened(tmp_path, [instant("alone", 5)]) as trace:
+        assert trace.scan(of="marks").select("name", "op", "phase").collect().rows() == [("alone", None, None)]
+        assert trace.search(of="marks", stack=True)["stack"].to_list() == [["alone"]]
+
+
+def test_a_table_of_marks_gets_the_columns_that_were_asked_for(game, tmp_path):
+    game.filter(of="marks").save(tmp_path / "marks.parquet", columns="op")
+    assert pl.read_parquet(tmp_path / "marks.parquet").sort("start_ns")["op"].to_list() == [None, "load", "frame", None]
+
+
+def test_a_trace_of_marks_is_shown_and_drawn_but_has_no_relatives(game):
+    own = game.filter(of="marks")
+    assert "drawn" in own._repr_html_()
+    assert "<svg" in own.plot_histogram()._repr_svg_()
+    for ask in (own.ancestors, own.children):
+        with pytest.raises(zonestore.QueryError, match="zone_id"):
+            ask(1)
+
+
+@pytest.mark.parametrize(
+    "args", [{"severity": "error"}, {"severity": "error", "x": 1}, {"zonestore_columns": {}, "x": 1}]
+)
+def test_an_argument_that_looks_like_a_severity_stays_an_argument(tmp_path, args):
+    with opened(tmp_path, [instant("a", 1, args=args)]) as trace:
+        trace.save(tmp_path / "out.json")
+    with zonestore.open(tmp_path / "out.json") as copy:
+        assert [(severity, json.loads(own)) for severity, own in marks(copy, "severity", "args")] == [(None, args)]
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pftrace"])
+def test_a_mark_without_a_start_is_named_as_left_out(tmp_path, suffix, caplog):
+    with opened(tmp_path, [instant("a", 1), instant("never", 1e30)]) as trace:
+        trace.save(tmp_path / f"out{suffix}")
+    assert "marks without a start" in caplog.text

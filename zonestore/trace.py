@@ -27,6 +27,7 @@ from zonestore.inputs.opening import OpenOptions, open_dataset
 from zonestore.model.contexts import Context, Track
 from zonestore.model.errors import InputError, OutputError, QueryError, ZonestoreError
 from zonestore.model.kinds import Kinds, kinds_from_rows
+from zonestore.model.layers import ZONES
 from zonestore.model.times import Time
 from zonestore.model.warnings import TraceWarning
 from zonestore.model.zone_event import DERIVED
@@ -232,11 +233,11 @@ class Trace:
 
     def ancestors(self, ids: int | Iterable[int]) -> pl.DataFrame:
         """The zones that hold any of these, each once and outermost first, whatever the filters."""
-        return self._describe(zones.ancestors(self._dataset, _as_ids(ids)))
+        return self._describe(zones.ancestors(self._dataset, self._zone_ids(ids)))
 
     def children(self, ids: int | Iterable[int]) -> pl.DataFrame:
         """The zones directly below any of these, whatever the filters."""
-        return self._describe(zones.children(self._dataset, _as_ids(ids)))
+        return self._describe(zones.children(self._dataset, self._zone_ids(ids)))
 
     def calls(
         self, *, layer: Names = None, failed: bool = False, limit: int | None = None, **filters: Unpack[Filters]
@@ -398,6 +399,11 @@ class Trace:
     @cached_property
     def _overview(self) -> overview.Overview:
         return overview.overview(self._dataset, self._selection)
+
+    def _zone_ids(self, ids: int | Iterable[int]) -> Ints:
+        if (layer := self._selection.layer) != ZONES:
+            raise QueryError(f"the ids of this trace are those of {layer}; give their `zone_id` to a trace of zones")
+        return _as_ids(ids)
 
     def _selected(self, filters: Filters) -> Selection:
         return self._selection & select(**filters)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from zonestore.analysis import listing
-from zonestore.runtime.merge import Sizes
+from zonestore.runtime.merge import MergeSizes
 
 
 @pytest.mark.parametrize("sort", ["start", "duration", "self"])
@@ -17,7 +17,7 @@ def test_a_streamed_search_prints_what_one_with_a_limit_prints(cli, tmp_path, pa
     for path, zones in zip(paths, parts, strict=True):
         build(path, zones, TINY)
     for options in (["--format", "csv"], ["--format", "json", "--stack", "--longer-than", "3ns"]):
-        with mock.patch.object(listing, "_SIZES", Sizes(held_bytes=0, block_rows=2)):
+        with mock.patch.object(listing, "_SIZES", MergeSizes(held_bytes=0, block_rows=2)):
             streamed = cli("search", *paths, "--sort", sort, *options)
         assert streamed.status == 0
         assert streamed == cli("search", *paths, "--sort", sort, *options, "--limit", 100)

@@ -114,3 +114,10 @@ def test_gzip_members_are_read_as_python_reads_them_wherever_they_are_cut(member
     with mock.patch.multiple(unpacking, _READ_BYTES=read_bytes, _CHUNK_BYTES=read_bytes):
         ours = read(unpacking.inflated_chunks(io.BytesIO(packed)))
     assert ours == read(iter(gzip.GzipFile(fileobj=io.BytesIO(packed)).read1, b""))
+
+
+def test_a_line_break_may_follow_gzip_and_other_text_is_named():
+    packed = gzip.compress(b"trace")
+    assert b"".join(unpacking.inflated_chunks(io.BytesIO(packed + b"\r\n"))) == b"trace"
+    with pytest.raises(unpacking.ERRORS, match="other bytes follow"):
+        list(unpacking.inflated_chunks(io.BytesIO(packed + b"hello\n")))

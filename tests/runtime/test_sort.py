@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zonestore.runtime import merge
-from zonestore.runtime.merge import Block, merged
+from zonestore.runtime.merge import Unsorted, merged
 from zonestore.runtime.order import Order
 from zonestore.runtime.sort import Sizes, Sorter
 
 SCHEMA = pa.schema(dict.fromkeys(("key", "then", "number"), pa.int64()))
 ORDER = Order(*SCHEMA.names)
 BYTES = st.sampled_from([1, 100, 1 << 20])
-MERGE_SIZES = st.builds(merge.Sizes, BYTES, st.integers(1, 4), st.integers(1, 9))
+MERGE_SIZES = st.builds(merge.MergeSizes, BYTES, st.integers(1, 4), st.integers(1, 9))
 SIZES = st.builds(Sizes, BYTES, st.integers(1, 9), BYTES, st.sampled_from([2, 128]))
 PAIRS = st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(-2, 2)), max_size=12), max_size=8)
 
@@ -35,7 +35,7 @@ def test_blocks_merge_into_the_order_of_all_their_rows(pairs, sizes, slack):
     tables = numbered(pairs)
     floors = [min(rows, default=(0, 0)) for rows in tables]
     blocks = [
-        Block((floor[0] - slack, floor[1]), table_of(rows).slice) for floor, rows in zip(floors, tables, strict=True)
+        Unsorted((floor[0] - slack, floor[1]), table_of(rows).slice) for floor, rows in zip(floors, tables, strict=True)
     ]
     assert rows_of(merged(blocks, ORDER, sizes)) == sorted(row for rows in tables for row in rows)
 
@@ -59,8 +59,8 @@ def test_a_merge_of_blocks_that_all_overlap_holds_few_of_them():
         most = max(most, pa.total_allocated_bytes() - before)
         return table_of((row, number, 0) for row in range(rows))
 
-    blocks = [Block((0, number), lambda number=number: load(number)) for number in range(100)]
-    assert sum(map(len, merged(blocks, ORDER, merge.Sizes(held_bytes=48 * rows)))) == 100 * rows
+    blocks = [Unsorted((0, number), lambda number=number: load(number)) for number in range(100)]
+    assert sum(map(len, merged(blocks, ORDER, merge.MergeSizes(held_bytes=48 * rows)))) == 100 * rows
     assert most < 30 * 24 * rows
 
 

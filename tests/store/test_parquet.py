@@ -145,6 +145,12 @@ def test_a_column_of_another_type_is_read_back(tmp_path, reader, type, value):
 
 
 @each_reader
+def test_many_small_integers_with_nulls_are_read_back(tmp_path, read):
+    values = [None if number % 3 else number % 100 for number in range(60_000)]
+    assert read(written(tmp_path, pa.int16(), values), ["value"]) == {"value": values}
+
+
+@each_reader
 @given(zone_lists(base=2**60, as_imported=True).filter(bool), budgets)
 def test_other_readers_see_each_zone(tmp_path_factory, read, zones, budget):
     path, names = (

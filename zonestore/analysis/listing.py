@@ -14,12 +14,12 @@ from zonestore.query.query import Query
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 from zonestore.query.zones import stacks
-from zonestore.runtime.merge import Block, Sizes, merged
+from zonestore.runtime.merge import MergeSizes, Unsorted, merged
 from zonestore.runtime.order import Order
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.tables import SHARED_EXTENSIONS
 
-_SIZES = Sizes()
+_SIZES = MergeSizes()
 
 
 class Listing:
@@ -53,7 +53,7 @@ class Listing:
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         groups = sorted(group for number in range(len(self._dataset.parts)) for group in self._groups(number))
         tables = ordered_map(self._read, ((self._scan(number), group) for _, number, group in groups))
-        blocks = [Block(floor, tables.__next__) for floor, _, _ in groups]
+        blocks = [Unsorted(floor, tables.__next__) for floor, _, _ in groups]
         for table in merged(blocks, Order("sort key", "id"), _SIZES):
             for batch in table.to_batches():
                 if len(batch):

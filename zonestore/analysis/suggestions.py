@@ -19,7 +19,7 @@ from zonestore.query.naming import stems
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
-from zonestore.query.scan import Scan
+from zonestore.query.scan import Scan, further_layers
 from zonestore.query.selection import Condition, Selection
 
 _MOST_COMPARED = 20_000
@@ -62,8 +62,10 @@ def why_nothing(dataset: Dataset, selection: Selection) -> str:
 
 
 def _misses(dataset: Dataset, selection: Selection) -> Iterator[str]:
+    nothing = f"no {LAYERS[dataset.layer].noun} matches"
     for miss in _missing_names(dataset, selection, of_several=False):
-        yield f"no {LAYERS[dataset.layer].noun} matches: {miss}"
+        layers = further_layers(dataset, Query.of(dataset, selection))
+        yield f"{nothing}, but {layers[0]} do; --of {layers[0]} selects them" if layers else f"{nothing}: {miss}"
     for condition in selection.conditions:
         if condition.column.startswith(arguments.PREFIX):
             yield from _missing_argument(dataset, Selection(layers=selection.layers), condition.column)
@@ -71,7 +73,7 @@ def _misses(dataset: Dataset, selection: Selection) -> Iterator[str]:
             query = Query.of(dataset, Selection(layers=selection.layers))
             values = summary(dataset, query, query.schema_of([condition.column])).keys[0].drop_null()
             if not holds(condition, contiguous(values)).any():
-                yield f"no zone matches: {_miss(condition, values)}"
+                yield f"{nothing}: {_miss(condition, values)}"
 
 
 def _missing_names(dataset: Dataset, selection: Selection, *, of_several: bool) -> Iterator[str]:
@@ -103,7 +105,8 @@ def _missing_argument(dataset: Dataset, selection: Selection, column: str) -> It
     found = dataset.map(_argument_paths, Query.of(dataset, selection), column)
     if None not in found:
         known = sorted({f"{arguments.PREFIX}{path}" for paths in found for path in paths or ()})
-        yield f"no {'selected ' * bool(selection)}zone has {column}{_offered(_nearest(column, known))}"
+        noun = "selected " * bool(replace(selection, layers=())) + LAYERS[dataset.layer].noun
+        yield f"no {noun} has {column}{_offered(_nearest(column, known))}"
 
 
 def _argument_paths(part: Part, query: Query, column: str) -> set[str] | None:

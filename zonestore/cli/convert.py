@@ -9,7 +9,7 @@ import argparse
 from zonestore.cli import options, output
 from zonestore.outputs import saving
 from zonestore.query.query import Query
-from zonestore.query.scan import selects_any
+from zonestore.query.scan import further_layers, selects_any
 from zonestore.runtime.notes import note
 
 USAGE = "IN... OUT"
@@ -36,8 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
     query = Query.of(rows, selection, arguments.columns)
     saving.save(dataset, query, arguments.output, format, draft, force=arguments.force)
     if selection and not any(rows.each(selects_any, query)):
-        output.note_nothing(dataset, selection)
+        if layers := further_layers(rows, query):
+            note(f"no zone matches the filters, but {' and '.join(layers)} do")
+        else:
+            output.note_nothing(dataset, selection)
     if dataset.skipped:
         from zonestore.render.views import skipped_text
 
-        note(f"not kept, as they are no zones: {skipped_text(dataset.skipped)}")
+        note(f"not kept: {skipped_text(dataset.skipped)}")

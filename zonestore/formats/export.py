@@ -1,7 +1,7 @@
 """What a format's writer is handed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -32,5 +32,10 @@ class Export:
     batches: Callable[..., Iterator[pa.RecordBatch]]
     # Whether `name` comes from the rows, and not from their labels.
     names_by_row: bool = False
-    # The same for the marks, for a format that holds them. Their contexts and tracks begin with those of the zones.
+    # The same for the marks, for a format that holds them. They lie on the `contexts` and `tracks` above.
     marks: "Export | None" = None
+
+    def with_marks(self, marks: "Export", origin_ns: int) -> "Export":
+        """The marks' contexts and tracks begin with those of the zones, and may add more."""
+        contexts = pa.concat_tables([self.contexts, marks.contexts[len(self.contexts) :]])
+        return replace(self, origin_ns=origin_ns, contexts=contexts, tracks=marks.tracks, marks=marks)

@@ -42,11 +42,14 @@ def zstd_chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def inflated_chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """For gzip or zlib. Zeros may pad a member, as on a tape."""
-    fed = b""
+    """For gzip or zlib. Zeros may pad a member, as on a tape, and a script may have added a line break."""
+    fed = first_byte = b""
     while fed := fed or file.read(_READ_BYTES):
-        if not (fed := fed.lstrip(b"\0")):
+        if not (fed := fed.lstrip(b"\0\r\n")):
             continue
+        first_byte = first_byte or fed[:1]
+        if fed[:1] != first_byte:
+            raise isal_zlib.error("other bytes follow its end")  # type: ignore[operator]
         inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
         while not inflater.eof:
             chunk = inflater.decompress(fed, _CHUNK_BYTES)

@@ -57,7 +57,7 @@ class Assembly:
         self._pending: list[pa.Table] = []
         self._pending_rows = self._pending_bytes = 0
         self._next_group = self._next_id = 0
-        self._has_new_launchers = False
+        self._last_on_gpu = False
         # By row group and context: how many zones have several possible launchers, and the key of one.
         self._doubts: dict[tuple[int, int], tuple[int, int]] = {}
 
@@ -110,9 +110,9 @@ class Assembly:
         for first, end in pairwise(sorted(cuts)):
             on_gpu = layout.gpu[lanes[first]]
             # No group is prepared beside one of the other kind: it would find launchers or not, as the threads run.
-            if on_gpu == self._has_new_launchers:
+            if on_gpu != self._last_on_gpu:
                 self.writer.wait()
-            self._has_new_launchers = not on_gpu
+            self._last_on_gpu = on_gpu
             cut = _Cut(self._next_group, self._next_id, zones.slice(first, end - first), layout, catalogue)
             self.writer.write(partial(self._prepare, cut))
             self._next_group, self._next_id = self._next_group + 1, self._next_id + end - first

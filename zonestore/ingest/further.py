@@ -55,7 +55,7 @@ class FurtherLayer(LayerIngest):
         def with_zones(rows: pa.Table) -> pa.Table:
             if "zone_id" in rows.column_names or not self._beside:
                 return rows
-            ids = linker.by_time(threads[to_numpy(rows["lane"])], to_numpy(rows["start_ns"]))
+            ids = linker.by_time(threads[to_numpy(rows["lane"])], to_numpy(rows["start_ns"]), half_open=True)
             return rows.append_column("zone_id", to_arrow(ids, ids >= 0))
 
         self._settle_lanes()

@@ -87,8 +87,8 @@ class Linker:
         runs = list(zip(lanes.values.tolist(), [0, *ends], ends, strict=False))
         self._timelines[group] = _Timeline(group, first_id, runs, np.flatnonzero(durations == OPEN))
 
-    def by_time(self, lanes: Ints, at: Ints) -> Ints:
-        """For each lane and time, the innermost zone that covers it, or -1."""
+    def by_time(self, lanes: Ints, at: Ints, *, half_open: bool = False) -> Ints:
+        """For each lane and time, the innermost zone that covers it, or -1. Unless `half_open`, it covers its end."""
         order = sorting(lanes, at)
         times, found, asked = at[order], np.full(len(at), -1, np.int64), Runs.of(lanes[order])
         ends = np.cumsum(asked.lengths).tolist()
@@ -107,6 +107,8 @@ class Linker:
                     if ids[near].min(initial=0) < 0:
                         loaded = loaded or self._times(timeline)
                         starts, durations = (column[first:end] for column in loaded)
+                        if half_open:
+                            durations = np.select([durations > 0, durations == 0], [durations - 1, LOST], durations)
                         _links.innermost(
                             starts, durations, timeline.first_id + first, own_times[near], ids[near], wanted != lane
                         )

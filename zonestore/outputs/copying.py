@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 from typing import IO, Any
 
@@ -44,10 +45,13 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> N
     """
     told = disclosure(dataset, query.selection)
     further = [dataset.of_layer(layer) for layer in query.selection.layers or dataset.layers if layer != ZONES]
-    of_further = [query.on(other) if query.selection else Query(query.selection, other.extensions) for other in further]
     if dataset.layer != ZONES:
-        dataset = dataset.of_layer(ZONES)
-        query = query.on(dataset).having("kind", "in", ())
+        of_further, dataset = [query], dataset.of_layer(ZONES)
+        # It takes no zone, but still has the window that chooses the frames.
+        windows = replace(query.selection, conditions=(), expressions=(), under=())
+        query = Query(windows, dataset.extensions).having("kind", "in", ())
+    else:
+        of_further = [query.on(one) if query.selection else Query(query.selection, one.extensions) for one in further]
     with _blaming_depths(dataset), Ingest(file, told.name, told.format) as ingest:
         ingest.finds_roles, ingest.stamp = False, stamp
         ingest.never_kept = sorted({layer for part in dataset.handles for layer in part.metadata.never_kept})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -44,9 +45,9 @@ class _Targets(NamedTuple):
 
 
 def save_each(dataset: Dataset, query: Query, folder: PathLike, format: str, *, force: bool) -> None:
-    changed = (
-        query.selection or query.added or dataset.merge_streams or any(clock["offset_ns"] for clock in dataset.clocks)
-    )
+    layers = Selection(layers=query.selection.layers)
+    is_shifted = any(clock["offset_ns"] for clock in dataset.clocks)
+    changed = replace(query.selection, layers=()) or query.added or dataset.merge_streams or is_shifted
     if changed or format != OWN_FORMAT:
         raise OutputError(
             f"{shown(folder)}: a folder takes each input as it is, as a .zones file; "
@@ -65,10 +66,10 @@ def save_each(dataset: Dataset, query: Query, folder: PathLike, format: str, *, 
         for name, earlier in zip(names, ordered_map(conversion_at, map(targets.target, names)), strict=True):
             if earlier:
                 earlier.require_replaceable(dataset.inputs.formats, targets.stamp(name))
-    dataset.map(_save, targets)
+    dataset.map(_save, targets, layers)
 
 
-def _save(part: Part, targets: _Targets) -> None:
+def _save(part: Part, targets: _Targets, layers: Selection) -> None:
     target = targets.target(part.store.name)
     if isinstance(target, Path):
         try:
@@ -76,5 +77,5 @@ def _save(part: Part, targets: _Targets) -> None:
         except OSError as error:
             raise OutputError(f"{target.parent}: cannot be made a folder: {error.strerror}") from error
     with replacing(target) as file:
-        alone = Dataset.of(part.store)
-        write_own(alone, Query.of(alone, Selection()), targets.stamp(part.store.name), file)
+        alone = Dataset.of(part.zones.store).of_layer(layers.layer)
+        write_own(alone, Query.of(alone, layers), targets.stamp(part.store.name), file)

@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -30,7 +29,7 @@ from zonestore.query import zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.disclosure import disclosure
 from zonestore.query.query import Query
-from zonestore.query.scan import Scan, selects_any
+from zonestore.query.scan import Scan, further_layers
 from zonestore.query.selection import Selection
 from zonestore.runtime.atomic import Draft, is_replaceable, replacing
 from zonestore.runtime.notes import note
@@ -131,7 +130,9 @@ def save(
         output, layer = formats.WRITERS[format], dataset.layer
         if layer != ZONES and not (output.flat or output.marks):
             raise OutputError(f"{shown(path)}: {format} cannot hold {layer}")
-        left_out = [] if output.marks or query.selection.layers else _further_layers(dataset, query)
+        left_out = [] if output.marks else further_layers(dataset, query)
+        if layer != ZONES and not output.flat:
+            left_out += [f"the column {name}" for name in query.added]
         try:
             if format == FOLDED:
                 _write_folded(dataset, query.selection, file)
@@ -182,25 +183,18 @@ def _write_foreign(export: Export, format: str, file: IO[bytes]) -> list[str]:
     return formats.writer(format)(export, file)
 
 
-def _further_layers(dataset: Dataset, query: Query) -> list[str]:
-    """Those of which the query selects something."""
-    others = [dataset.of_layer(layer) for layer in dataset.layers if layer != ZONES]
-    return [other.layer for other in others if any(other.each(selects_any, query.on(other)))]
-
-
 def _exported(dataset: Dataset, query: Query, output: formats.Output, stamp: str, resources: ExitStack) -> Export:
     name, layer = disclosure(dataset, query.selection).name, dataset.layer if output.flat else ZONES
     if not (is_one_file(dataset, query) or (output.flat and layer == ZONES and _is_whole_lanes(dataset, query))):
-        dataset = Dataset.of(temporary_store(name, partial(write_own, dataset, query, stamp), resources)).of_layer(
-            layer
-        )
+        copy = temporary_store(name, partial(write_own, dataset, query, stamp), resources)
+        dataset = Dataset.of(copy).of_layer(layer)
         query = Query(Selection(), dataset.extensions)
     export = _export(dataset, query, name, stamp)
     if not (output.marks and MARKS in dataset.layers):
         return export
     marks = dataset.of_layer(MARKS)
     earliest = min([export.origin_ns, *marks.handles[0].metadata.starts_ns.values()])
-    return replace(export, origin_ns=earliest, marks=_export(marks, Query(Selection(), marks.extensions), name, stamp))
+    return export.with_marks(_export(marks, Query(Selection(), marks.extensions), name, stamp), earliest)
 
 
 def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:

@@ -148,11 +148,10 @@ class Dataset:
         other = type(self)(handles, merge_streams=self.merge_streams, workers=self._workers)
         placed = []
         for (opener, own), (_, zones) in zip(other._parts.placed, self._parts.placed, strict=True):
-            # A layer's contexts begin with those of the zones.
-            names = (
-                own.context_names
-                and (*(known := zones.context_names or ()), *own.context_names[len(known) :])[: len(own.context_names)]
-            )
+            # A layer's contexts begin with those of the zones, and share their names.
+            names, known = own.context_names, zones.context_names or ()
+            if names:
+                names = (*known, *names[len(known) :])
             as_zones = {"origin_ns": zones.origin_ns, "shifts_ns": zones.shifts_ns, "context_names": names}
             placed.append((opener, replace(own, layer=layer, zones=zones, **as_zones)))  # type: ignore[arg-type]
         other._parts, other.layer, other._zones = Parts(placed), layer, self

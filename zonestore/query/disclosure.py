@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 import numpy as np
 
+from zonestore.model.layers import ZONES
 from zonestore.model.warnings import Problem, TraceWarning
 from zonestore.native.arrays import Ints, Mask, contiguous
 from zonestore.query.dataset import Dataset, name_of
@@ -35,7 +36,8 @@ def disclosure(dataset: Dataset, selection: Selection) -> Disclosure:
     if not selection:
         warnings = [replace(warning, source=PurePath(warning.source).name) for warning in dataset.warnings]
         return Disclosure(_file_name(dataset.name), dataset.format, warnings, dataset.skipped)
-    sources = dataset.map(_selected_sources, Query.of(dataset, selection))
+    rows, dataset = dataset.of_layer(selection.layer), dataset.of_layer(ZONES)
+    sources = rows.map(_selected_sources, Query.of(rows, selection))
     shown = [(part.metadata, own) for part, own in zip(dataset.handles, sources, strict=True) if own]
     # By identity, since the files of a job may have one name and equal warnings.
     named = {id(warning) for metadata, own in shown for warning in metadata.warnings if warning.source in own}

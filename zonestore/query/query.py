@@ -8,6 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import LAYERS
 from zonestore.model.zone_event import TEXT
 from zonestore.query import arguments
 from zonestore.query.dataset import Dataset
@@ -26,12 +27,14 @@ class Query:
     extensions: pa.Schema
     # The columns that a list or an export of zones is to have besides its usual ones.
     added: tuple[str, ...] = ()
+    # For another layer: a row that lies in a zone is taken only if this takes the zone.
+    of_holders: "Query | None" = None
 
     @classmethod
     def of(cls, dataset: Dataset, selection: Selection, columns: str | Iterable[str] | None = None) -> Self:
         if selection.layer != dataset.layer:
             raise QueryError(
-                f"this is a question about zones; {selection.layer} can be searched, counted and converted"
+                f"this works on zones only; search, stats, histogram, info, scan and convert take {selection.layer}"
             )
         query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
         query.schema_of(query.added)
@@ -48,9 +51,13 @@ class Query:
         return query
 
     def on(self, other: Dataset) -> Self:
-        """The same filters on another layer, in which this one's own columns are null."""
+        """What goes with these zones in another layer, where their own columns are null.
+
+        A zone that is excluded may be private, and then so is what was recorded within it.
+        """
         lacking = (field for field in self.extensions if field.name not in other.extensions.names)
-        return type(self)(self.selection.of(other.layer), pa.schema([*other.extensions, *lacking]))
+        holders = type(self)(self.selection.exclusions, self.extensions) if self.selection.exclusions else None
+        return type(self)(self.selection.on_layer(other.layer), pa.schema([*other.extensions, *lacking]), (), holders)
 
     def having(self, column: str, operator: str, value: Any) -> Self:
         return replace(self, selection=self.selection.having(column, operator, value))
@@ -63,6 +70,9 @@ class Query:
                 return schema.field(column)
         if column.startswith(arguments.PREFIX):
             return pa.field(column, TEXT)
+        for name, layer in LAYERS.items():
+            if column in layer.extensions.names:
+                raise QueryError(f"there is no column {column!r}; the {name} have it, which --of {name} selects")
         known = list(dict.fromkeys([*COLUMNS.names, *self.extensions.names]))
         near = difflib.get_close_matches(column.lower(), known, 3)
         hint = f"did you mean {' or '.join(near)}?" if near else f"the columns are {', '.join(known)} and args.KEY"

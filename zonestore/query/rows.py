@@ -159,7 +159,7 @@ class Rows:
 
         column = getattr(self.part.zones.shared(Derived), name)
         if self.part.placement.zones:
-            return column(*self.holders())
+            return column(*self.holders()) if self.part.zones.zone_count else pa.nulls(len(self), TEXT)
         if not self.on_gpu:
             return column(self.ids, self.paths)
         launchers = self.part.shared(Launches).own(self.block)

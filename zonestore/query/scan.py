@@ -10,10 +10,13 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model.layers import ZONES
 from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
 from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import frames
+from zonestore.query.dataset import Dataset
 from zonestore.query.launches import Launches
+from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
@@ -59,6 +62,9 @@ class Scan:
             self.paths &= under.possible
             self.undecided |= under.undecided
             self._stack_tests += [under.holds] if under.undecided.any() else []
+        if query.of_holders:
+            self.undecided[:] = True
+            self._stack_tests.append(partial(_in_taken_zones, Scan(part.zones, query.of_holders)))
 
     @property
     def indexed(self) -> bool:
@@ -199,6 +205,21 @@ class Scan:
 def selects_any(part: Part, query: Query) -> bool:
     scan = Scan(part, query)
     return bool(scan.paths.any()) if scan.indexed else any(scan.map(len))
+
+
+def further_layers(dataset: Dataset, query: Query) -> list[str]:
+    """Those that have rows which go with a query of zones."""
+    others = [] if query.selection.layers else [dataset.of_layer(name) for name in dataset.layers if name != ZONES]
+    return [other.layer for other in others if any(other.each(selects_any, query.on(other)))]
+
+
+def _in_taken_zones(zones: Scan, rows: Rows) -> Mask:
+    """Which rows of another layer lie in a zone that the scan takes, or in none."""
+    ids = rows.zone_ids
+    taken = ids < 0
+    for positions, block, _ in locate(zones.part, ids):
+        taken[positions] = np.isin(ids[positions], zones.rows_in(block).ids)
+    return taken
 
 
 def _path_mask(part: Part, condition: Condition) -> Mask:

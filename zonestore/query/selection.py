@@ -12,6 +12,8 @@ from zonestore.query.part import COUNTED
 if TYPE_CHECKING:
     import polars as pl
 
+_LENGTHS = ("duration_ns", "self_ns")
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -57,9 +59,14 @@ class Selection:
             raise QueryError(f"a query is about one layer, not about {' and '.join(dict.fromkeys(self.layers))}")
         return self.layers[0] if self.layers else ZONES
 
-    def of(self, layer: str) -> Self:
-        """The same filters on another layer."""
+    def on_layer(self, layer: str) -> Self:
         return replace(self, layers=(layer,))
+
+    @property
+    def exclusions(self) -> Self:
+        """The filters that leave zones out without asking for anything that a mark has."""
+        conditions = (one for one in self.conditions if one.operator == "!=" or one.column in _LENGTHS)
+        return type(self)(tuple(conditions), self.expressions)
 
     @property
     def windowed(self) -> bool:

@@ -15,7 +15,7 @@ from zonestore.runtime.order import Order, Place, in_slices, taken
 from zonestore.runtime.spill import Spill, Spilled
 
 
-class Sizes(NamedTuple):
+class MergeSizes(NamedTuple):
     # A merge holds back about twice as much, and spills the rest in blocks.
     held_bytes: int = 12 << 20
     block_rows: int = 1 << 12
@@ -23,14 +23,14 @@ class Sizes(NamedTuple):
     result_rows: int = 1 << 17
 
 
-class Block(NamedTuple):
+class Unsorted(NamedTuple):
     """Some rows in any order, of which none comes before `floor`."""
 
     floor: Place
     load: Spilled
 
 
-def merged(blocks: Sequence[Block], order: Order, sizes: Sizes) -> Iterator[pa.Table]:
+def merged(blocks: Sequence[Unsorted], order: Order, sizes: MergeSizes) -> Iterator[pa.Table]:
     """The rows of all blocks in order. Blocks are loaded by their floors, and those of one floor as they are listed.
 
     A row is passed on once no block that is still to come can precede it. If too many rows wait, they become blocks.

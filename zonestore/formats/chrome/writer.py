@@ -55,10 +55,9 @@ class _Timeline:
         self._described = 0
         self._paths = {name: to_numpy(export.paths[name]) for name in ("lane_id", "label_id", "ending")}
         self._lane_contexts = _contexts_of_lanes(export)
-        self._recordings = to_numpy((export.marks or export).contexts["recording"])
+        self._recordings = to_numpy(export.contexts["recording"])
         # Perfetto takes a thread with the number of a process for its main one.
-        self._all_contexts = (export.marks or export).contexts
-        self._first_tid = self._all_contexts.num_rows + 1
+        self._first_tid = export.contexts.num_rows + 1
         # It numbers the other flows from 0, in one series with the launches.
         self._first_launch = export.flows.num_rows + 1
         self._zeros_ns = self._recording_zeros()
@@ -74,7 +73,7 @@ class _Timeline:
         shifts_ns = self._export.origin_ns - self._zeros_ns
         for piece in manifest.manifest_of(self._export, shifts_ns, self._facts):
             yield (
-                ",\n" * bool(self._all_contexts.num_rows) + _json(_metadata(manifest.KEY, 0, 0, {"text": piece}))
+                ",\n" * bool(self._export.contexts.num_rows) + _json(_metadata(manifest.KEY, 0, 0, {"text": piece}))
             ).encode()
         batches = carrying(self._export, shifts_ns).batches
         for kind, extensions in (("cpu", []), ("gpu", ["launcher_id"])):
@@ -149,6 +148,8 @@ class _Timeline:
         tids = np.array([threads.get(track, 0) for track in tracks], np.int64)
         for rows in marks.batches(["lane_id", "start_ns", "name", "category", "severity", "args"]):
             lanes, started = to_numpy(rows["lane_id"]), to_numpy(rows["start_ns"].is_valid())
+            if not started.all() and "marks without a start" not in self.left_out:
+                self.left_out.append("marks without a start")
             starts = np.where(
                 started, to_numpy(rows["start_ns"]) - self._zeros_ns[self._recordings[contexts[lanes]]], NO_START
             )
@@ -156,7 +157,7 @@ class _Timeline:
             yield _encoder.instants(*texts, contexts[lanes] + 1, tids[lanes], starts)  # type: ignore[call-arg]
 
     def _processes(self) -> Iterator[dict[str, Any]]:
-        for pid, context in enumerate(self._all_contexts.to_pylist(), 1):
+        for pid, context in enumerate(self._export.contexts.to_pylist(), 1):
             facts = {name: context[name] for name in ("name", "kind")}
             yield _metadata("process_name", pid, 0, facts)
             yield _metadata("process_sort_index", pid, 0, {"sort_index": pid})

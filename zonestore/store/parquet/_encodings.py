@@ -163,7 +163,7 @@ def plain_texts(texts: Any) -> bytes:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def unsigned(zigzag: uint64_t) -> uint64_t:
+def from_zigzag(zigzag: uint64_t) -> uint64_t:
     return (zigzag >> 1) ^ (0 - (zigzag & 1))
 
 
@@ -180,7 +180,7 @@ def read_deltas(data: cython.const[uint8_t][::1], values: int64_t[::1]) -> bool:
             return False
     if header[0] != BLOCK or header[1] != MINIBLOCKS or header[2] != cython.cast(uint64_t, left + 1):
         return False
-    value: uint64_t = unsigned(header[3])
+    value: uint64_t = from_zigzag(header[3])
     word: uint64_t = 0
     least: uint64_t = 0
     miniblock: cython.int = MINIBLOCKS
@@ -191,7 +191,7 @@ def read_deltas(data: cython.const[uint8_t][::1], values: int64_t[::1]) -> bool:
             if miniblock == MINIBLOCKS:
                 if not read_varint(cython.address(rest), cython.address(least)) or rest.end - rest.at < MINIBLOCKS:
                     break
-                least, widths, rest.at, miniblock = unsigned(least), rest.at, rest.at + MINIBLOCKS, 0
+                least, widths, rest.at, miniblock = from_zigzag(least), rest.at, rest.at + MINIBLOCKS, 0
             width: cython.uint = widths[miniblock]
             size: int64_t = width * MINIBLOCK // 8
             if width > 32 or rest.end - rest.at < size:

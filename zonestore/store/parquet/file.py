@@ -15,6 +15,7 @@ from zonestore.store.versions import FORMAT_VERSION
 _REQUIRED, _OPTIONAL = 0, 1
 # The converted type `UTF8`, and the logical type `STRING`.
 _TEXT: Struct = {6: 0, 10: {1: {}}}
+_MOST_PAGE_BYTES = 1 << 28
 _SIZE, _OFFSETS = 7, (9, 11)
 _TYPE_DEFINED_ORDER: Struct = {1: {}}
 
@@ -97,6 +98,9 @@ def _by_pyarrow(field: pa.Field, values: pa.Array) -> tuple[bytes, Struct]:
         sink,
         len(table),
         compression="zstd",
+        # fastparquet misreads small integers with nulls in several pages.
+        max_rows_per_page=len(table),
+        data_page_size=_MOST_PAGE_BYTES,
         use_dictionary=not pa.types.is_floating(field.type),
         write_statistics=False,
         store_schema=False,

@@ -59,7 +59,9 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
             output.submit(file.write, packets.data)
         output.wait()
     file.write(encoder.finish().data)
+    startless_marks = 0
     for marks in export.marks.batches(_MARK_COLUMNS) if export.marks else ():
+        startless_marks += marks["start_ns"].null_count
         marks = marks.filter(marks["start_ns"].is_valid())
         uuids, times = tracks.of_marks[to_numpy(marks["lane_id"])], to_numpy(marks["start_ns"]) + shift_ns
         file.write(encoder.add_instants(uuids, times, marks["name"], marks["category"], in_args(marks)).data)
@@ -67,6 +69,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     left_out = {
         f"negative times (all are {shift_ns} ns later)": shift_ns,
         "zones without a start": encoder.startless,
+        "marks without a start": startless_marks,
     }
     return sorted({what for what, is_present in left_out.items() if is_present} | {*uncarried(export)})
 

@@ -27,8 +27,7 @@ class Tracks:
     """
 
     def __init__(self, export: Export) -> None:
-        every = export.marks or export
-        self._contexts, self._tracks = every.contexts.to_pylist(), every.tracks.to_pylist()
+        self._contexts, self._tracks = export.contexts.to_pylist(), export.tracks.to_pylist()
         self.last_uuid = len(self._contexts) + len(self._tracks)
         self.packets: list[bytes] = []
         self._pids: dict[int, int] = {}

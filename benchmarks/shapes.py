@@ -45,7 +45,7 @@ def outer_zone() -> Iterator[str]:
 def _session(trace: Path) -> Cost:
     """`convert` and each of the queries: their times added up, and the highest peak."""
     zones = FOLDER / "shape.zones"
-    costs = [zonestore("convert", trace, zones, runs=1)]
+    costs = [zonestore("convert", trace, zones, runs=1, writes=zones)]
     costs += [zonestore(command, zones, *options, runs=1) for command, *options in QUERIES]
     return Cost(sum(c.wall_s for c in costs), sum(c.cpu_s or 0 for c in costs), max(c.peak_mb or 0 for c in costs))
 

@@ -74,7 +74,7 @@ class Numbering:
         self.keys.append_int64(key)
         self.count += 1
         bucket_of(self, key)[0] = self.count
-        if self.count >> (self.bits - (4 if self.bits < SPARSE_BITS else 1)):
+        if cython.cast(uint64_t, self.count) << (4 if self.bits < SPARSE_BITS else 1) >> self.bits:
             self.resize(self.bits + 1)
         return self.count - 1
 

@@ -36,9 +36,10 @@ class LineJoiner:
         self.count, self.size, self.columns, self.owners = count, 0, Buffer(), []
 
     def add_empty(self) -> None:
-        last: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data + self.columns.size) - 1
-        if self.columns.size and last.commas < MOST_COMMAS:
-            last.commas += 1
+        columns: cython.pointer[Cells] = cython.cast(cython.pointer[Cells], self.columns.data)
+        last: int64_t = self.columns.size // cython.cast(int64_t, cython.sizeof(Cells)) - 1
+        if last >= 0 and columns[last].commas < MOST_COMMAS:
+            columns[last].commas += 1
             self.size += self.count
         else:
             self.add(0)

@@ -24,18 +24,18 @@ def arguments_from_columns(records: pa.Table, names: Iterable[str], numbers: Con
         return None
     distinct = Distinct(records, *present)
     values = {name: (_number_or_json if name in numbers else _json)(distinct[name]) for name in present}
-    members = [_joined(f",{json.dumps(name)}:", value).fill_null("") for name, value in values.items()]
-    inside = pc.utf8_slice_codeunits(_joined(*members), 1)
-    return _joined("{", blank_as_null(inside), "}").take(distinct.codes)
+    members = [joined(f",{json.dumps(name)}:", value).fill_null("") for name, value in values.items()]
+    inside = pc.utf8_slice_codeunits(joined(*members), 1)
+    return joined("{", blank_as_null(inside), "}").take(distinct.codes)
 
 
 def arguments_from_pairs(offsets: Ints, names: pa.Array, values: pa.Array) -> pa.Array:
     """An object for each run of names and values between two offsets. Values that spell a number become one."""
     distinct = Distinct(pa.table({"name": names, "value": values}), "name", "value")
     typed = _number_or_json(distinct["value"]).fill_null("null")
-    members = _joined(_json(distinct["name"].fill_null("")), ":", typed).take(distinct.codes)
+    members = joined(_json(distinct["name"].fill_null("")), ":", typed).take(distinct.codes)
     runs = pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), members)
-    return _joined("{", blank_as_null(pc.binary_join(runs, pa.scalar(",", TEXT))), "}")
+    return joined("{", blank_as_null(pc.binary_join(runs, pa.scalar(",", TEXT))), "}")
 
 
 def blank_as_null(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -50,7 +50,7 @@ def _json(values: pa.Array) -> pa.Array:
     texts = values.cast(TEXT)
     if pa.types.is_integer(values.type):
         return texts
-    quoted = _joined('"', texts, '"')
+    quoted = joined('"', texts, '"')
     special = pc.match_substring_regex(texts, r'["\\\x00-\x1f]').fill_null(False)
     if not np.any(to_numpy(special)):
         return quoted
@@ -58,5 +58,5 @@ def _json(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(quoted, special, pa.array(escaped, TEXT))
 
 
-def _joined(*parts: pa.Array | str) -> pa.Array:
+def joined(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*(pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, "")))

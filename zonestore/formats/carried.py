@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.formats.arguments import arguments_from_columns
+from zonestore.formats.arguments import arguments_from_columns, joined
 from zonestore.formats.export import Export
 from zonestore.formats.json_lines import table_of
 from zonestore.formats.manifest import by_recording, checking
@@ -106,9 +106,6 @@ def _carried(schema: pa.Schema) -> pa.Schema:
 
 
 def _with_member(args: pa.Array, members: pa.Array) -> pa.Array:
-    def joined(*parts: pa.Array | str) -> pa.Array:
-        return pc.binary_join_element_wise(*(pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, "")))
-
     opened = joined(pc.utf8_slice_codeunits(args, 0, -1), ",").fill_null("{")
     return pc.coalesce(joined(opened, f'"{_MEMBER}":', members, "}"), args)
 

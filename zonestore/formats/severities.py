@@ -5,6 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.arguments import joined
 from zonestore.model.layers import SEVERITIES
 from zonestore.model.zone_event import TEXT
 
@@ -14,9 +15,6 @@ _GUARD = '{"zonestore_columns":{},'
 
 
 def in_args(marks: pa.RecordBatch) -> pa.Array:
-    def joined(*parts: pa.Array | str) -> pa.Array:
-        return pc.binary_join_element_wise(*(pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, "")))
-
     rest = joined(",", pc.utf8_slice_codeunits(marks["args"], 1)).fill_null("}")
     own = pc.replace_substring_regex(marks["args"], r'^\{("severity":|"zonestore_columns":)', rf"{_GUARD}\1")
     return pc.coalesce(joined('{"severity":"', marks["severity"], '"', rest), own)

@@ -186,13 +186,9 @@ def _wanted_rows(table: pa.Table, order: Order, wanted: Mask | None) -> pa.Table
         return table
     keys = Runs.of(to_numpy(table[order.key]))
     kept = wanted[keys.values]
-    return (
-        table
-        if kept.all()
-        else taken(table, np.flatnonzero(np.repeat(kept, keys.lengths)))
-        if kept.any()
-        else table[:0]
-    )
+    if kept.all():
+        return table
+    return taken(table, np.flatnonzero(np.repeat(kept, keys.lengths))) if kept.any() else table[:0]
 
 
 def _bytes_between(table: pa.Table, bounds: Ints) -> Ints:

@@ -11,7 +11,7 @@ from zonestore.analysis.search import first_zones
 from zonestore.model.errors import QueryError
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.native.arrays import Ints, to_numpy, unique
 from zonestore.query import zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.query import Query
@@ -45,7 +45,7 @@ def calls(
     wanted = [selection.having("status", "in", faults), selection.having("complete", "=", "false")]
     queries = [Query.of(dataset, chosen) for chosen in (wanted if failed else [selection])]
     found = (first_zones(dataset, query, "start", limit, query.schema_of(["id"])) for query in queries)
-    ids = np.unique(np.concatenate([to_numpy(zones["id"]) for zones in found]))
+    ids = unique(np.concatenate([to_numpy(zones["id"]) for zones in found]))
     everyone = np.union1d(ids, zones.ancestors(dataset, ids))
     table = zones.fetch(dataset, everyone, queries[0].schema_of(_COLUMNS))
     shown = np.ones(len(everyone), bool) if failed else np.isin(everyone, ids)

@@ -8,6 +8,7 @@ import numpy as np
 from zonestore.model.contexts import Context, Track
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import all_frames
 from zonestore.query.part import Part
@@ -89,7 +90,7 @@ def _overview(part: Part, query: Query) -> Overview:
 
     rows = part.contexts.drop_columns("recording").to_pylist()
     tracks: dict[int, list[Track]] = {}
-    used = np.unique(part.path_tracks[counts > 0])
+    used = unique(part.path_tracks[counts > 0])
     for track, zones in zip(part.tracks.take(used).to_pylist(), complete[used].tolist(), strict=True):
         owner = rows[track["context_id"]]
         tracks.setdefault(track["context_id"], []).append(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from zonestore.analysis.summaries import summary
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import DERIVED, TEXT
-from zonestore.native.arrays import contiguous
+from zonestore.native.arrays import contiguous, unique
 from zonestore.query import arguments
 from zonestore.query.conditions import holds
 from zonestore.query.dataset import Dataset
@@ -142,7 +142,7 @@ def _has_times(part: Part) -> bool:
 
 def _values(part: Part, column: str) -> pa.Array:
     coded = part.path_column(column)
-    return coded.values.take(np.unique(coded.codes)).unique()
+    return coded.values.take(unique(coded.codes)).unique()
 
 
 def _nearest(asked: str, names: list[str]) -> list[str]:

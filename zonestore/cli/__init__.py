@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 import zonestore
 from zonestore.model.errors import ZonestoreError
 from zonestore.model.secrets import without_secrets
-from zonestore.runtime.allocators import share_freed_memory
+from zonestore.runtime.process import collect_seldom, refuse_unused_imports, share_freed_memory
 from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
@@ -40,7 +40,6 @@ COMMANDS = {
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _PATHS = ("traces", "files", "output", "base", "candidate", "also_base", "also_candidate")
 
 
@@ -80,14 +79,6 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _ImportRefuser:
-    """pyarrow imports these if it can, though we use neither. With them a command takes twice as long."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("pandas", "pyarrow.dataset"):
-            raise ModuleNotFoundError(name=name)
-
-
 def run_as_process() -> NoReturn:
     """`main`, with the settings that only the owner of a process may make."""
     # Nothing here multiplies matrices, and numpy's BLAS would start a thread for each core.
@@ -95,8 +86,7 @@ def run_as_process() -> NoReturn:
     # A wrong number of threads is reported by the command that uses them.
     with suppress(ZonestoreError):
         share_freed_memory()
-    # Most objects that a command makes are modules, which a collection would only walk through again and again.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_seldom()
     # Python has None for a stream that the caller closed.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
@@ -107,7 +97,7 @@ def run_as_process() -> NoReturn:
             signal.signal(number, _end_tidily)
     # Dask would warn that its workers have a package which the caller lacks.
     if not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.meta_path.insert(0, _ImportRefuser())
+        refuse_unused_imports()
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -22,6 +22,7 @@ from zonestore.model.errors import EngineError, InputError
 from zonestore.query.dataset import MOST_PARTS_KEPT, Opener, PartHandle, Workers
 from zonestore.query.part import Part, Placement
 from zonestore.runtime.pool import THREADS_VARIABLE, ordered_map, threads
+from zonestore.runtime.process import collect_seldom, refuse_unused_imports
 from zonestore.runtime.scratch import scratch_folder
 from zonestore.runtime.shutdown import after_fork, at_exit, not_at_exit
 
@@ -122,7 +123,7 @@ class LocalEngine:
             settings = {"TMPDIR": str(self._folder), "OPENBLAS_NUM_THREADS": "1"}
             settings[THREADS_VARIABLE] = str(max(threads() // self._jobs, 1))
             self._pool = ProcessPoolExecutor(
-                self._jobs, timeout=_IDLE_S, initializer=_follow_parent, initargs=(os.getpid(),), env=settings
+                self._jobs, timeout=_IDLE_S, initializer=_start_worker, initargs=(os.getpid(),), env=settings
             )
         return self._pool
 
@@ -163,6 +164,12 @@ def _default_jobs(recordings: Sequence[Recording]) -> int:
     from loky import cpu_count
 
     return min(cpu_count(), threads(), _MOST_DEFAULT_JOBS)
+
+
+def _start_worker(parent: int) -> None:
+    collect_seldom()
+    refuse_unused_imports()
+    _follow_parent(parent)
 
 
 def _follow_parent(parent: int) -> None:

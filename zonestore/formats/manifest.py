@@ -21,7 +21,7 @@ from zonestore.model.errors import InputError
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import ACTIVITIES, API, EXTENSIONS, KINDS, ROLES, TEXT, ZONE_EVENT, undocumented
-from zonestore.native.arrays import Ints, contiguous, group_rows, to_numpy
+from zonestore.native.arrays import Ints, contiguous, group_rows, to_numpy, unique
 
 KEY = "zonestore_manifest"
 _PIECE = re.compile(rf"{KEY} (\d{{1,6}})/(\d{{1,6}}) (.*)", re.DOTALL)
@@ -57,7 +57,7 @@ def facts_of(labels: pa.Table, columns: Sequence[str]) -> tuple[Ints, pa.Table]:
 
 def manifest_of(export: Export, shifts_ns: Ints | int = 0, facts: pa.Table | None = None, **more: object) -> list[str]:
     """The manifest, in pieces. `shifts_ns` are by recording: what the export adds to its times."""
-    lane_ids = np.unique(to_numpy(export.paths["lane_id"]))
+    lane_ids = unique(to_numpy(export.paths["lane_id"]))
     track_ids, of_lane = np.unique(to_numpy(export.lanes["track_id"].take(lane_ids)), return_inverse=True)
     context_ids, of_track = np.unique(to_numpy(export.tracks["context_id"].take(track_ids)), return_inverse=True)
     contexts = export.contexts.take(context_ids).select(_CONTEXTS.names).to_pydict()

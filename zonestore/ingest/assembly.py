@@ -16,7 +16,7 @@ from zonestore.ingest.report import Report
 from zonestore.ingest.trees import stored_lanes
 from zonestore.model.times import NO_START, UNTIMED
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints, Runs, chained, contiguous, run_starts, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Runs, chained, contiguous, run_starts, to_arrow, to_numpy, unique
 from zonestore.store.segments import Catalogue, RowGroup, SegmentWriter
 
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
@@ -157,7 +157,7 @@ class Assembly:
 
     def _link_by_process(self, cut: _Cut, rows: Ints, keys: Ints, contexts: Ints, starts: Ints) -> Ints | None:
         launchers = np.full(len(starts), -1, np.int64)
-        for context in np.unique(contexts).tolist():
+        for context in unique(contexts).tolist():
             own_rows, own_keys = rows[contexts == context], keys[contexts == context]
             if (processes := cut.layout.processes_of(context)) is None:
                 self.linker.offer(cut.group, own_keys, starts[own_rows], cut.first_id + own_rows, context)

@@ -16,7 +16,7 @@ from zonestore.ingest.trees import stored_lanes
 from zonestore.model import conventions
 from zonestore.model.conventions import matching
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Mask, Runs, to_numpy
+from zonestore.native.arrays import Mask, Runs, to_numpy, unique
 from zonestore.store._indexer import Indexer
 from zonestore.store.segments import Catalogue
 
@@ -68,7 +68,7 @@ class IdleWaits:
             indexer.index(*Runs.of(stored_lanes(zones)), ids, depths, starts, durations, leaves, threads)
         paths, _ = indexer.finish()
         self._idle_lanes = _idle_lanes(self._catalogue, paths, self._frames, self._blocking)
-        originals = np.unique(paths["label_id"][self._idle_lanes[paths["lane_id"]] & self._blocking[paths["label_id"]]])
+        originals = unique(paths["label_id"][self._idle_lanes[paths["lane_id"]] & self._blocking[paths["label_id"]]])
         self._as_wait[originals] = labels.num_rows + np.arange(len(originals))
         roles = pa.array(["wait"] * len(originals), TEXT)
         return labels.take(originals).set_column(labels.column_names.index("role"), "role", roles)

@@ -231,7 +231,8 @@ class LayerIngest(ABC):
 
     def _describe(self) -> tuple[Layout, Catalogue]:
         self._layout = self._layout or Layout(self._contexts, self._tracks, self._lanes)
-        self._labels = [pa.concat_tables(self._labels).combine_chunks()]
+        if len(self._labels) > 1:
+            self._labels = [pa.concat_tables(self._labels).combine_chunks()]
         layout = self._layout
         return layout, Catalogue(layout.contexts, layout.tracks, layout.lanes, self._labels[0])
 

@@ -14,7 +14,7 @@ from zonestore.ingest.report import Report
 from zonestore.model import conventions
 from zonestore.model.times import LATEST, OPEN
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.runtime.notes import note
 from zonestore.runtime.sort import Sorter
 
@@ -121,7 +121,7 @@ class Trees:
     def _report_overlaps(self, zones: pa.Table, rows: Ints, crossed_labels: Ints) -> None:
         lanes, labels, starts = (to_numpy(zones[name])[rows] for name in ("lane", "label", "start_ns"))
         usual = self._overlap_by_design[labels] | self._overlap_by_design[crossed_labels] | ~self._reported[lanes]
-        if len(found := np.unique(rows[~usual])):
+        if len(found := unique(rows[~usual])):
             first = usual.argmin()
             name = self._labels["name"][labels[first]].as_py()
             self._report.warn(Problem.PARTIAL_OVERLAP, len(found), example=name, position=f"at {starts[first]} ns")

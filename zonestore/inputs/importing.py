@@ -16,6 +16,7 @@ from zonestore.model.errors import InputError, StorageError
 from zonestore.model.warnings import Problem
 from zonestore.query.dataset import PartHandle
 from zonestore.query.metadata import PartMetadata
+from zonestore.runtime.pool import submit
 from zonestore.runtime.scratch import ScratchFile, nameless_file
 from zonestore.store.reader import Store
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from zonestore.runtime.atomic import Draft
 
 T = TypeVar("T")
+
+_BYTES_WORTH_THREADS = 64 << 10
 
 
 def attempt(task: Callable[..., T], *arguments: Any) -> T | InputError:
@@ -38,13 +41,21 @@ def attempt(task: Callable[..., T], *arguments: Any) -> T | InputError:
 
 def import_recording(recording: Recording, file: IO[bytes]) -> None:
     """Writes a foreign recording as a `.zones` file, or unpacks a compressed one."""
-    first, *others = recording.sources
+    first = recording.sources[0]
     if recording.format == OWN_FORMAT:
         with unchanged_during(recording.files), first.open() as content:
             shutil.copyfileobj(content, file)
-        return
+    elif sum(source.size for source in recording.sources) < _BYTES_WORTH_THREADS:
+        # What a task submits runs at once, so nothing is handed from thread to thread.
+        submit(_import_foreign, recording, file).result()
+    else:
+        _import_foreign(recording, file)
+
+
+def _import_foreign(recording: Recording, file: IO[bytes]) -> None:
     from zonestore.ingest import Ingest
 
+    first, *others = recording.sources
     with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
         with unchanged_during(recording.files):
             formats.reader(recording.format).read(first, ingest, *others)

@@ -52,6 +52,12 @@ def run_starts(*keys: NDArray[Any]) -> Ints:
     return np.flatnonzero(changed)
 
 
+def unique(values: NDArray[Any]) -> NDArray[Any]:
+    """The distinct values in order. `np.unique` is slower on many, and first spends 15 ms on importing `numpy.ma`."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
 class Runs(NamedTuple):
     """A column as the value of each run of equal rows, and that run's length."""
 

@@ -18,7 +18,7 @@ from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.layers import ZONES
 from zonestore.model.times import UNTIMED
-from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy, unique
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
 from zonestore.query.disclosure import disclosure, selected_paths
@@ -126,7 +126,7 @@ class _PartCopy:
         self._contexts: dict[int, Context] = dict(zones._contexts) if zones else {}
         self._tracks: dict[int, Track] = dict(zones._tracks) if zones else {}
         self._lanes = self._declare_lanes()
-        self.recordings = part.store.array("contexts", "recording")[np.unique(part.path_contexts[self._scan.paths])]
+        self.recordings = part.store.array("contexts", "recording")[unique(part.path_contexts[self._scan.paths])]
         own = ["args"] if part.by_path("name") else ["name", "args"]
         stored = (field for field in part.store.extensions if part.stores(field.name) and field.name != "launcher_id")
         self._columns = pa.schema(dict.fromkeys([*map(query.field, own), *stored, *self._added]))
@@ -134,7 +134,7 @@ class _PartCopy:
         self._copied: dict[int, tuple[int, np.ndarray]] = {}
 
         of_path = part.store.array("paths", "label_id")
-        used = np.unique(of_path[self._scan.paths])
+        used = unique(of_path[self._scan.paths])
         labels = part.store.table("labels").take(used)
         calls = labels.group_by(["api_kind", "operation"], use_threads=False).aggregate([]).to_pydict()
         self.operations = set(zip(*calls.values(), strict=True))
@@ -199,7 +199,7 @@ class _PartCopy:
         new = np.full(len(ids), -1, np.int64)
         first_ids = self._part.store.first_ids
         groups = first_ids.searchsorted(ids, "right") - 1
-        for group in self._copied.keys() & np.unique(groups).tolist():
+        for group in self._copied.keys() & unique(groups).tolist():
             first, bits = self._copied[group]
             kept: Mask = np.unpackbits(bits).view(bool)
             here = np.flatnonzero(groups == group)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from zonestore.model.errors import QueryError
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, to_arrow, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.selection import Frames
@@ -46,7 +46,7 @@ def frame_of(part: Part, recording: int, starts_ns: Ints) -> pa.Array:
 
 def check_frames(dataset: Dataset, frames: Frames) -> None:
     """Refuses frames that no recording has, and says which there are."""
-    known = dataset.reduce(lambda found: np.unique(np.concatenate(found)), _numbers, frames.set)
+    known = dataset.reduce(lambda found: unique(np.concatenate(found)), _numbers, frames.set)
     if not len(known):
         if not (sets := ", ".join(all_frames(dataset)["set"].unique().to_pylist())):
             raise QueryError(f"{dataset.name}: the trace marks no frames")
@@ -62,7 +62,7 @@ def all_frames(dataset: Dataset) -> pa.Table:
 
 
 def _numbers(part: Part, name: str | None) -> Ints:
-    recordings = np.unique(part.store.array("frames", "recording"))
+    recordings = unique(part.store.array("frames", "recording"))
     return np.concatenate([np.zeros(0, np.int64), *(frame_set(part, number, name)[0] for number in recordings)])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.native.arrays import Ints, Mask, run_starts, unique
 from zonestore.query.part import Part
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.block import Block
@@ -40,7 +40,7 @@ def gather(part: Part, ids: Ints, *attributes: str) -> Ints:
 def groups_with(part: Part, paths: Mask) -> list[int]:
     """The row groups that have a zone on one of these paths."""
     present = np.flatnonzero(paths[part.store.array("presence", "path_id")])
-    return np.unique(part.store.group_bounds("paths").searchsorted(present, "right") - 1).tolist()
+    return unique(part.store.group_bounds("paths").searchsorted(present, "right") - 1).tolist()
 
 
 class Ancestry:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 
 from zonestore.model.stamps import UNKNOWN_INPUTS, WRITER_FORMAT
 from zonestore.model.times import LATEST
 from zonestore.model.warnings import TraceWarning
+from zonestore.native.arrays import unique
 from zonestore.store.reader import Store
 
 
@@ -50,7 +50,7 @@ class PartMetadata(NamedTuple):
             store.name,
             store.format,
             store.origin_ns,
-            {int(number): int(starts[recordings == number].min()) for number in np.unique(recordings[starts < LATEST])},
+            {int(number): int(starts[recordings == number].min()) for number in unique(recordings[starts < LATEST])},
             int(store.first_ids[-1]),
             store.table("lanes").num_rows,
             store.table("paths").num_rows,

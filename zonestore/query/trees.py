@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.model.zone_event import KINDS, TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy, unique
 from zonestore.query import _trees
 from zonestore.query.part import Part
 
@@ -54,7 +54,7 @@ class CallTree:
 
     @property
     def kinds(self) -> list[str]:
-        return [KINDS[on_gpu] for on_gpu in np.unique(self.on_gpu).tolist()]
+        return [KINDS[on_gpu] for on_gpu in unique(self.on_gpu).tolist()]
 
     def keep(self, nodes: Mask) -> "CallTree":
         """The tree with only these nodes, which must include their ancestors."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT, ZONE_EVENT
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_numpy, unique
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
 from zonestore.query.lookup import locate
@@ -74,7 +74,7 @@ def _check(dataset: Dataset, ids: Ints) -> None:
 
 
 def _extensions_reached(part: Part, query: Query) -> set[str]:
-    contexts = np.unique(part.path_contexts[Scan(part, query).paths])
+    contexts = unique(part.path_contexts[Scan(part, query).paths])
     return {name for names in part.contexts["extensions"].take(contexts).to_pylist() for name in names}
 
 
@@ -114,7 +114,7 @@ def _ending_in(stacks: pa.Array, held: Mask, names: pa.Array) -> pa.Array:
 
 def _ancestors(part: Part, ids: Ints) -> Ints:
     found = [np.zeros(0, np.int64)]
-    asked = np.unique(ids_within(part, ids))
+    asked = unique(ids_within(part, ids))
     asked = asked[asked >= 0]
     # Parents lie earlier in the file, so going through the groups backwards reads each at most once.
     while len(asked):
@@ -124,14 +124,14 @@ def _ancestors(part: Part, ids: Ints) -> Ints:
         marked = np.zeros(len(block), np.int64)
         marked[here] = 1
         within = np.maximum(parents - block.first_id, -1).astype(np.int32)
-        above = np.unique(parents[(_trees.sum_below(within, marked) > 0) & (parents >= 0)])
+        above = unique(parents[(_trees.sum_below(within, marked) > 0) & (parents >= 0)])
         found.append(above)
         asked = np.union1d(asked, above[above < block.first_id])
-    return np.unique(np.concatenate(found)) + part.placement.first_id
+    return unique(np.concatenate(found)) + part.placement.first_id
 
 
 def _children(part: Part, ids: Ints) -> Ints:
-    asked = np.unique(ids_within(part, ids))
+    asked = unique(ids_within(part, ids))
     asked = asked[asked >= 0]
     carried, bounds = part.blocks.carried
     own = part.store.first_ids.searchsorted(asked, "right") - 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 from zonestore.model.layers import ZONES
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, nulls, to_numpy
+from zonestore.native.arrays import Ints, Mask, nulls, to_numpy, unique
 from zonestore.store import _tree
 from zonestore.store.args import unpack_args
 from zonestore.store.checks import require, within
@@ -81,7 +81,7 @@ class Blocks:
         firsts, lasts = np.maximum(firsts, starts), np.minimum(lasts, ends)
         covered[(firsts >= window.until_ns) | (lasts <= window.since_ns)] = 0
         cut = (covered > 0) & ((firsts < window.since_ns) | (lasts > window.until_ns))
-        for group in np.unique(groups[cut]):
+        for group in unique(groups[cut]):
             block = self[group]
             covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block)).carried_covered_ns
         order = np.argsort(ids, kind="stable")

@@ -42,7 +42,7 @@ class SideTables(Protocol):
 
 def check_table(name: str, table: pa.Table, store: SideTables) -> None:
     """Reads from `store` the tables that this one refers to."""
-    if declared := tables.SIDE_TABLES.get(name):
+    if (declared := tables.SIDE_TABLES.get(name)) and table is not declared.empty:
         require(
             (table.schema.names, table.schema.types) == (declared.names, declared.schema.types), "its columns are wrong"
         )

@@ -22,6 +22,11 @@ def compressed(data: Any, *, is_text: bool = False) -> bytes:
     return (_own.for_texts if is_text else _own.for_numbers).compress(data)
 
 
+def unpacking(frames: bytes) -> zstandard.ZstdDecompressionReader:
+    """A reader of any number of frames. The thread must be done with it before it decompresses anything else."""
+    return _own.back.stream_reader(frames, read_across_frames=True)
+
+
 def decompressed(frame: Any, size: int) -> bytes:
     """Raises `ValueError` unless the frame states this size, and has it."""
     with suppress(zstandard.ZstdError):

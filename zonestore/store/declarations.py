@@ -42,11 +42,8 @@ class Table:
         self.schema = undocumented(self.documented)
         self.names: list[str] = self.schema.names
         self.types = dict(zip(self.names, self.schema.types, strict=True))
+        self.empty = pa.Table.from_batches([], self.schema)
         self.is_numeric = all(pa.types.is_integer(type) or pa.types.is_floating(type) for type in self.schema.types)
 
     def of_rows(self, rows: list[dict[str, object]]) -> pa.Table:
         return pa.Table.from_pylist(rows, self.schema) if rows else self.empty
-
-    @property
-    def empty(self) -> pa.Table:
-        return pa.Table.from_batches([], self.schema)

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import zstandard
 from isal.isal_zlib import crc32
 
 from zonestore.model.errors import DamagedFileError, InputError
@@ -15,6 +16,7 @@ from zonestore.native.arrays import contiguous
 from zonestore.native.ipc import inflated_bytes
 from zonestore.store import tables
 from zonestore.store.checks import require
+from zonestore.store.compression import unpacking
 from zonestore.store.declarations import Table
 from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess, Segment, read_tail
 
@@ -57,7 +59,7 @@ class StoredFile:
             yield
         except MemoryError:
             raise
-        except (ValueError, OSError, pa.ArrowException) as error:
+        except (ValueError, OSError, pa.ArrowException, zstandard.ZstdError) as error:
             raise DamagedFileError(f"{self.name}: the file is damaged: {what} is not valid: {error}") from error
 
     def read(self, extent: Extent, what: str) -> bytes:
@@ -115,7 +117,7 @@ class _Unpacked(io.RawIOBase):
     """The content of a side table. Arrow asks for as much as a message claims, which is refused before it is held."""
 
     def __init__(self, data: bytes) -> None:
-        self._stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+        self._stream = unpacking(data)
         self._room = _room_for(data)
 
     def readable(self) -> bool:
@@ -124,4 +126,4 @@ class _Unpacked(io.RawIOBase):
     def read(self, size: int = -1) -> Any:
         self._room -= size
         require(self._room >= 0, _TOO_LARGE)
-        return self._stream.read_buffer(size)
+        return self._stream.read(size)

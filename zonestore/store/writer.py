@@ -9,7 +9,6 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
-from zonestore.native.arrays import contiguous
 from zonestore.runtime.pool import ordered_map
 from zonestore.store import tables
 from zonestore.store.compression import compressed
@@ -63,15 +62,19 @@ class StoreWriter:
     def _append_table(self, declared: Table | None, rows: SideTable) -> Extent:
         if not declared:
             return self.append(compressed(rows.schema.serialize()))  # type: ignore[union-attr]
-        if sum(rows[name].nbytes for name in declared.names) >= tables.MOST_TABLE_BYTES:
-            raise OverflowError(f"the names or call paths take more than {tables.MOST_TABLE_BYTES >> 30} GiB")
         first, checksum, count = self._size, 0, len(rows[declared.names[0]])
+        if count and _bytes_of(rows, declared) >= tables.MOST_TABLE_BYTES:
+            raise OverflowError(f"the names or call paths take more than {tables.MOST_TABLE_BYTES >> 30} GiB")
         for piece in (_as_parquet if declared.is_numeric and count > _BATCH_ROWS else _as_stream)(
             declared, rows, count
         ):
             checksum = crc32(piece, checksum)
             self.append(piece, checksum)
         return Extent(first, self._size - first, checksum)
+
+
+def _bytes_of(rows: SideTable, declared: Table) -> int:
+    return rows.nbytes if isinstance(rows, pa.Table) else sum(rows[name].nbytes for name in declared.names)
 
 
 def _as_stream(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
@@ -102,7 +105,8 @@ def _as_parquet(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]
 
 
 def _batch(declared: Table, rows: SideTable, first: int) -> pa.RecordBatch:
-    columns = [rows[name][first : first + _BATCH_ROWS] for name in declared.names]
-    return pa.record_batch(
-        list(map(contiguous, columns)) if isinstance(rows, pa.Table) else columns, schema=declared.schema
-    )
+    if isinstance(rows, pa.Table):
+        columns = rows.select(declared.names).slice(first, _BATCH_ROWS).combine_chunks().to_batches()[0].columns
+    else:
+        columns = [rows[name][first : first + _BATCH_ROWS] for name in declared.names]
+    return pa.record_batch(columns, schema=declared.schema)

@@ -14,7 +14,7 @@ from zonestore.analysis.overview import overview
 from zonestore.model.conventions import LOCK_CONTENTION
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -135,7 +135,7 @@ def _by_label(part: Part, query: Query, key: str) -> pa.Table:
     scan.paths &= part.path_complete
     examples, row_of_path = part.path_rows([key, "kind", "role"])
     totals = path_totals(scan, row_of_path)
-    used = np.unique(row_of_path[totals["count"] > 0])
+    used = unique(row_of_path[totals["count"] > 0])
     paths = examples[used]
     columns = {
         "name": part.path_column(key).take(paths),

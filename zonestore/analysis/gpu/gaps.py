@@ -20,7 +20,7 @@ from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
@@ -68,7 +68,7 @@ def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
         spans_ns[feeders] = np.maximum(spans_ns[feeders], work.reach_ns)
         busiest, second = np.append(feeders[np.argsort(-launches, kind="stable")], -1)[:2].tolist()
         lanes, until = lanes[after], work.start_ns[after]
-        for lane in np.unique(lanes).tolist():
+        for lane in unique(lanes).tolist():
             heir = second if lane == busiest else busiest
             shares.append(_Gaps(device, lane, since[lanes == lane], until[lanes == lane], heir))
     if not shares:

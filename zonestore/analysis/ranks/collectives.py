@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.suggestions import why_nothing
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import frame_of
 from zonestore.query.part import Part
@@ -105,7 +105,7 @@ def occurrences(part: Part, collectives: Collectives, owners: Ints) -> dict[int,
     keys["name"], keys["step"] = names, steps
     keys["nth"] = np.arange(len(order)) - np.repeat(firsts, np.diff(firsts, append=len(order)))
     every = Occurrences(keys.view(PACKED_KEY), starts, durations, paths, issued)
-    return {int(number): every.where(owner == number) for number in np.unique(owner)}
+    return {int(number): every.where(owner == number) for number in unique(owner)}
 
 
 def _with_steps(rows: Rows) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from zonestore.analysis.ranks.clocks import Clock
 from zonestore.analysis.ranks.collectives import KEY, NO_STEP, PACKED_KEY, Collectives, Occurrences, find, occurrences
 from zonestore.model.errors import QueryError
-from zonestore.native.arrays import Ints
+from zonestore.native.arrays import Ints, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.runtime.notes import note
@@ -62,7 +62,7 @@ def _remaining_error(clocks: Sequence[Clock]) -> str:
 
 
 def _recordings_with(part: Part, collectives: Collectives) -> list[int]:
-    return np.unique(part.store.array("contexts", "recording")[part.path_contexts[collectives.paths(part)]]).tolist()
+    return unique(part.store.array("contexts", "recording")[part.path_contexts[collectives.paths(part)]]).tolist()
 
 
 def _by_recording(part: Part, collectives: Collectives) -> dict[int, Occurrences]:

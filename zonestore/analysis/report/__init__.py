@@ -20,7 +20,7 @@ from zonestore.analysis.report.pruning import PrunedTree, pruned
 from zonestore.analysis.report.ranks import Ranks, ranks
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS, TEXT
-from zonestore.native.arrays import to_numpy
+from zonestore.native.arrays import to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.naming import stems
 from zonestore.query.part import Part
@@ -195,7 +195,7 @@ class _Scopes:
     def _without_others(self, usage: gpu.GpuUsage[pa.Table]) -> gpu.GpuUsage[pa.Table]:
         """A filtered page names only its own contexts, tracks and zones, and the zones on their stacks."""
         tree = self._tree(Scope(), bool(self._seen.linked))
-        names = tree.names.take(np.unique(tree.name_codes))
+        names = tree.names.take(unique(tree.name_codes))
         tracks = {(track.context, track.name) for context in self._seen.contexts for track in context.tracks}
         own_tracks = [(row["context"], row["name"]) in tracks for row in usage.tracks.to_pylist()]
         return replace(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.report.names import PERCENTILES
 from zonestore.analysis.report.timeline import Axis, timed_scan
-from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import frame_set
 from zonestore.query.part import Part
@@ -63,7 +63,7 @@ def frame_times(
 ) -> FrameTimes | None:
     """Of the frames on the axis. `in_frames` gives the `self_times` within some of them."""
     frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
-    marked = len(np.unique(frames[0]))
+    marked = len(unique(frames[0]))
     frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
     # Tracy's first and last frames hold the program's start and end, and would pass for its worst hitches.
     on_axis_ns = np.minimum(frames[1] + frames[2], axis.until_ns) - np.maximum(frames[1], axis.since_ns)
@@ -116,7 +116,7 @@ def _self_times(part: Part, query: Query, key: str, frames: Collection[int]) -> 
         found = ((frame, scan.rows_in(block)) for frame, scan in scans.items() if group in scan.groups)
         return np.concatenate([_NO_TIMES, *(_by_path(frame, rows) for frame, rows in found if len(rows))], axis=1)
 
-    groups = np.unique(np.concatenate([scan.groups for scan in scans.values()]))
+    groups = unique(np.concatenate([scan.groups for scan in scans.values()]))
     numbers, paths, counts, times = np.concatenate([_NO_TIMES, *ordered_map(of_group, groups.tolist())], axis=1)
     keys = {"kind": part.path_column("kind").take(paths), "name": part.path_column(key).take(paths)}
     return merge_self_times([pa.table({"frame": numbers} | keys | {"count": counts, "self_ns": times})])
@@ -132,7 +132,7 @@ def _by_path(frame: int, rows: Rows) -> Ints:
 def _main_sets(part: Part) -> list[MainSet]:
     sets = []
     contexts = part.contexts.select(["name", "recording", "rank"]).to_pylist()
-    for recording in np.unique(part.store.array("frames", "recording")).tolist():
+    for recording in unique(part.store.array("frames", "recording")).tolist():
         own = [context for context in contexts if context["recording"] == recording]
         rank = next((context["rank"] for context in own if context["rank"] is not None), _NO_RANK)
         numbers, starts, ends = frame_set(part, recording)

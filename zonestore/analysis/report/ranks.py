@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.ranks.members import members
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -84,7 +84,7 @@ def _self_times(part: Part, query: Query, key: str, numbered: bool) -> pa.Table:
 def _like_ranks(part: Part, paths: Ints, owners: Ints) -> Mask:
     """A process with a GPU, or alone in its recording. The many processes of a system trace make no job."""
     on_gpu = part.path_on_gpu[paths]
-    processes = np.unique(owners[~on_gpu])
+    processes = unique(owners[~on_gpu])
     recordings = to_numpy(part.contexts["recording"])[processes]
     alone = np.bincount(recordings)[recordings] == 1
     return np.isin(owners, processes[alone | np.isin(processes, owners[on_gpu])])

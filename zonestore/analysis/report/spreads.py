@@ -12,7 +12,7 @@ from zonestore.analysis.histogram import bin_edges
 from zonestore.analysis.report import _timeline
 from zonestore.analysis.report.timeline import Axis, decoded, timed_scan
 from zonestore.model.times import LATEST
-from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.native.arrays import Ints, contiguous, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import frame_of
 from zonestore.query.lookup import locate
@@ -99,7 +99,7 @@ def _spread(
     of_path = part.paths_among(subjects.keys)
     scan = timed_scan(part, query)
     scan.paths &= of_path >= 0
-    rows = np.unique(of_path[scan.paths])
+    rows = unique(of_path[scan.paths])
     row_of_path, edges = rows.searchsorted(of_path).astype(np.int32), lower_edges[rows]
     results = _empty(len(rows), axis)
     for (recording, paths, starts, durations), ids in scan.map(lambda rows: (decoded(rows), rows.ids)):
@@ -114,7 +114,7 @@ def _described(part: Part, longest: NDArray[Any]) -> pa.Table:
     recordings = part.store.array("contexts", "recording")[part.path_contexts]
     longest = longest[longest["id"] >= 0]
     pieces = []
-    for recording in np.unique(recordings[longest["path"]]).tolist() or [0]:
+    for recording in unique(recordings[longest["path"]]).tolist() or [0]:
         own = longest[recordings[longest["path"]] == recording]
         durations, ids, paths, starts = (own[name].copy() for name in ("duration_ns", "id", "path", "start_ns"))
         issued = starts.copy()

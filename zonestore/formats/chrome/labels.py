@@ -1,6 +1,8 @@
 """What a category and a name say about a zone: its side, role, place in the source and API."""
 
+import re
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_numpy, unique
 
 
 class Category(IntEnum):
@@ -42,6 +44,8 @@ _CATEGORIES = {
     Category.UNITRACE_WORK: "gpu_op",
 }
 
+_ONLY_IN_KINETO = frozenset(("python_function", "user_annotation", "cuda_runtime"))
+
 # What reading needs of a label before the file ends. `step` is the N of `ProfilerStep#N`, or -1.
 _TRAITS = np.dtype([("thread", np.int32), ("lane", np.int32), ("category", np.int8), ("step", np.int64)])
 
@@ -50,6 +54,8 @@ _PLACES = (
     r"^\$(?P<file>.+):(?P<line>\d{1,9}) (?P<function>.+)$",  # JAX
     r"^(?P<function>\S+) \((?P<file>.*[./\\<].*):(?P<line>\d{1,9})\)$",  # VizTracer
 )
+# Each of those has this.
+_LINE = r"[(:]\d"
 _GPU_APIS = {"CUDA_RUNTIME_API": "_*cuda[A-Z]", "CUDA_DRIVER_API": "cu[A-Z]", "HIP_RUNTIME_API": "_*hip[A-Z]"}
 _SYCL_LAYERS = {"PI": "pi(?:ext|cl)?[A-Z]", "UR": "ur[A-Z]", "L0": "ze[a-z]?[A-Z]", "CU": "cu[A-Z]", "CL": "cl[A-Z]"}
 _DEVICE_APIS = {"CUDA_RUNTIME_API": "CUDA", "CUDA_DRIVER_API": "CUDA", "HIP_RUNTIME_API": "HIP"} | {
@@ -84,11 +90,12 @@ class Labels:
         traits = self.traits[self._count : self._count + count]
         self._count += count
 
+        categories = texts["category"].dictionary_encode(null_encoding="encode")
+        names = categories.dictionary.to_pylist()
         if self._dialect.producer is Producer.ZONESTORE:
             traits["category"] = Category.OTHER
         else:
-            matches = [_matches(texts["category"], f"^(?:{names})$") for names in _CATEGORIES.values()]
-            traits["category"] = np.select(matches, list(_CATEGORIES))
+            traits["category"] = np.array([*map(_category, names)])[to_numpy(categories.indices)]
         on_device = traits["category"] >= Category.KERNEL
         sides = np.select([on_device, labels.rows["key"] < 0], [Side.DEVICE, Side.ASYNC], Side.THREAD)
         traits["thread"] = labels.rows["thread"]
@@ -97,7 +104,7 @@ class Labels:
         traits["step"] = np.where(on_device, -1, to_numpy(step.cast(pa.int64()), -1))
         if (traits["category"] == Category.UNITRACE_WORK).any():
             self._dialect.recognise(Producer.UNITRACE)
-        elif on_device.any() or _matches(texts["category"], "^(?:python_function|user_annotation|cuda_runtime)$").any():
+        elif on_device.any() or not _ONLY_IN_KINETO.isdisjoint(names):
             self._dialect.recognise(Producer.KINETO)
 
     def finish(self) -> None:
@@ -126,24 +133,29 @@ class Labels:
         called = set(api_kinds.unique().to_pylist())
         api = next((api for kind, api in _DEVICE_APIS.items() if kind in called), None)
         callers = traits["lane"][to_numpy(api_kinds.is_valid())]
-        self._threads.place(set(np.unique(traits["lane"]).tolist()), set(np.unique(callers).tolist()), api)
+        self._threads.place(set(unique(traits["lane"]).tolist()), set(unique(callers).tolist()), api)
 
     def _roles(self, texts: pa.Table, threads: Ints, categories: Ints, on_device: Mask) -> np.ndarray:
         names, producer = texts["name"].combine_chunks(), self._dialect.producer
         if producer is Producer.ZONESTORE:
             return np.select([_matches(texts["role"], f"^{role}$") for role in ROLES], ROLES, "work")
-        rows = pa.array([thread.name for thread in self._threads.all], TEXT).take(threads)
-        # XLA's rows other than streams, such as `XLA Ops`, repeat the streams' time.
-        derived = on_device & (producer is Producer.XLA) & ~_matches(rows, "^$|^Stream")
-        stage = on_device & (producer is Producer.ONETRACE) & _matches(names, r" \((?:Appended|Queued|Submitted)\)$")
-        waits = to_numpy(pc.equal(roles_of(names), "wait"))
-        waits = waits | (producer is Producer.SYCL_PROF) & _matches(names, r"^(?:queue|event)\.wait$")
-        # Clang's sums and Bazel's critical path are made up by the profiler.
-        own = (categories == Category.PROFILER) & (producer is Producer.KINETO)
-        own |= ("beginningOfTime" in self._dialect.headers) & _matches(names, "^Total ")
-        own |= _matches(texts["category"], "^critical path component$")
-        annotations = derived | (categories == Category.GPU_ANNOTATION)
-        waits = (waits & ~on_device) | stage | (categories == Category.GPU_WAIT)
+        annotations = categories == Category.GPU_ANNOTATION
+        waits = (to_numpy(pc.equal(roles_of(names), "wait")) & ~on_device) | (categories == Category.GPU_WAIT)
+        # Bazel's critical path and Clang's sums are made up by the profiler.
+        own = to_numpy(pc.equal(texts["category"], "critical path component")).copy()
+        if "beginningOfTime" in self._dialect.headers:
+            own |= _matches(names, "^Total ")
+        match producer:
+            case Producer.KINETO:
+                own |= categories == Category.PROFILER
+            case Producer.XLA:
+                # Rows other than streams, such as `XLA Ops`, repeat the streams' time.
+                rows = pa.array([thread.name for thread in self._threads.all], TEXT).take(threads)
+                annotations |= on_device & ~_matches(rows, "^$|^Stream")
+            case Producer.ONETRACE:
+                waits |= on_device & _matches(names, r" \((?:Appended|Queued|Submitted)\)$")
+            case Producer.SYCL_PROF:
+                waits |= ~on_device & _matches(names, r"^(?:queue|event)\.wait$")
         return np.select([annotations, waits, own], ["annotation", "wait", "profiler"], "work")
 
     def _api_kinds(self, names: pa.Array, categories: Ints, on_device: Mask) -> pa.Array:
@@ -154,13 +166,20 @@ class Labels:
         return pa.array([*prefixes, None], TEXT).take(np.select(matches, range(len(prefixes)), len(prefixes)))
 
     def _declare_kinds(self, api_kinds: pa.Array, numbers: pa.ChunkedArray, operations: pa.Array) -> None:
-        if numbers.null_count == len(numbers) and api_kinds.null_count < len(api_kinds):
-            declare_calls(self._ingest, api_kinds, operations)
+        if numbers.null_count == len(numbers):
+            if api_kinds.null_count < len(api_kinds):
+                declare_calls(self._ingest, api_kinds, operations)
+            return
         for name, (numbering, domain) in _DOMAINS.items():
             rows = _matches(api_kinds, f"^{name}$") & _matches(numbers, r"^\d{1,18}$")
             if rows.any():
                 pairs = zip(numbers.filter(rows).to_pylist(), operations.filter(rows).to_pylist(), strict=True)
                 self._ingest.kinds[numbering].declare(domain, name, {int(number): call for number, call in pairs})
+
+
+@lru_cache(256)
+def _category(stated: str | None) -> Category:
+    return next((own for own, names in _CATEGORIES.items() if re.fullmatch(names, stated or "")), Category.OTHER)
 
 
 def _matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
@@ -169,6 +188,9 @@ def _matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
 
 def _places(texts: pa.Table) -> dict[str, pa.ChunkedArray]:
     """`file`, `line` and `function`, from a stated location or else from the name of a Python frame."""
+    is_stated = min(texts["location"].null_count, texts["line"].null_count) < len(texts)
+    if not (is_stated or _matches(texts["name"], _LINE).any()):
+        return {"function": texts["function"]}
     stated = pc.extract_regex(texts["location"], r"(?s)^(?P<file>.*?)(?::(?P<line>\d{1,9}))?$")
     framed = [pc.extract_regex(texts["name"], pattern) for pattern in _PLACES]
 

@@ -22,7 +22,7 @@ from zonestore.model import conventions, stamps
 from zonestore.model.errors import InputError
 from zonestore.model.times import LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.zone_event import API, ZONE_EVENT
-from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_numpy, union_length
+from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_numpy, union_length, unique
 
 _GPU_COLUMNS = ("correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
@@ -91,7 +91,7 @@ class _Import:
             lanes = self._lanes.of(table)
             ids, parent_ids, depths = (to_numpy(table[name], -1) for name in ("id", "parent_id", "depth"))
             steps, rises = np.diff(lanes, prepend=lane), np.diff(depths, prepend=depth)
-            parents.append(np.unique(parent_ids))
+            parents.append(unique(parent_ids))
             if {"duration", "self_ns"} <= set(table.column_names) and not self._lanes.restorer:
                 times = (
                     to_numpy(table["start"], NO_START),
@@ -100,13 +100,13 @@ class _Import:
                 )
                 self._note_concurrent(lanes, *times)
             passed_over = (steps == 0) & (rises > 0) & (np.diff(ids, prepend=ids[0] - 1) == 1) & (parent_ids != ids - 1)
-            self._lanes_with_leaves.update(np.unique(lanes[passed_over]).tolist())
+            self._lanes_with_leaves.update(unique(lanes[passed_over]).tolist())
             launchers = to_numpy(table["launcher_id"], -1) if "launcher_id" in table.column_names else -1
             numbered = (ids == np.arange(count, count + len(ids))) & (launchers < ids)
             nested = (depths == 0) | ((depths > 0) & (steps == 0) & (rises <= 1))
             in_order &= bool((numbered & nested & (steps >= 0)).all())
             count, lane, depth = count + len(ids), lanes[-1], depths[-1]
-        self._parents = np.unique(np.concatenate(parents))
+        self._parents = unique(np.concatenate(parents))
         return in_order
 
     def _settle_nesting(self) -> None:
@@ -192,7 +192,7 @@ class _Import:
                 pa.table({"name": columns["name"], "start_ns": starts, "end_ns": starts + durations}).filter(steps)
             )
         for name in self._used.keys() & columns.keys():
-            self._used[name].update(np.unique(lanes[to_numpy(columns[name].is_valid())]).tolist())
+            self._used[name].update(unique(lanes[to_numpy(columns[name].is_valid())]).tolist())
         stored = (*self._frame.extensions.names, *(_GPU_COLUMNS if gpu.any() else ()))
         zones |= {name: columns[name] for name in stored if name in columns and name not in LABEL_COLUMNS.names}
         if "launcher_id" in columns:

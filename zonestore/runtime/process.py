@@ -1,16 +1,35 @@
-"""Settings of the memory allocators, which only the owner of a process may make, and only before it imports pyarrow."""
+"""Settings that only the owner of a process may make: the command, and the workers that we start."""
 
 import ctypes
+import gc
 import os
 import platform
+import sys
 
 from zonestore.runtime.pool import threads
 
 _M_ARENA_MAX = -8
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+class _ImportRefuser:
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in ("pandas", "pyarrow.dataset"):
+            raise ModuleNotFoundError(name=name)
+
+
+def refuse_unused_imports() -> None:
+    """pyarrow imports pandas and its own `dataset` if it can. We use neither, and they double a command's time."""
+    sys.meta_path.insert(0, _ImportRefuser())
+
+
+def collect_seldom() -> None:
+    """Most of our objects are modules, which a collection would only walk through again and again."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def share_freed_memory() -> None:
-    """In a pipeline, one thread frees what another has allocated.
+    """In a pipeline, one thread frees what another has allocated. This must run before pyarrow is imported.
 
     An allocator with an arena for each thread keeps that for the thread that allocated it, so an import would take up
     to half as much memory again, and be no faster. Of Arrow's allocators, only jemalloc can share arenas and stay

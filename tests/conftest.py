@@ -1,10 +1,14 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from zonestore.cli import main
+
+# No test touches the user's cache, nor does a process that it starts.
+os.environ["ZONESTORE_CACHE"] = "off"
 
 pytest_plugins = ["object_storage"]
 

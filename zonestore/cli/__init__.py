@@ -36,6 +36,7 @@ COMMANDS = {
     "kinds": "list tracing kinds and operations with their counts",
     "report": "write one HTML page with every view of a trace",
     "verify": "check every byte of a .zones file",
+    "cache": "list or remove the imports that are kept for the next question",
 }
 
 EXIT_ERROR = 2
@@ -163,7 +164,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     command = import_module(f"{__name__}.{name}")
     parser = _Parser(
         f"zonestore {name}",
-        usage=f"%(prog)s {command.USAGE} [options]",
+        usage=" ".join(filter(None, ("%(prog)s", command.USAGE, "[options]"))),
         description=command.__doc__,
         epilog=f"example:\n  {command.EXAMPLE}",
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -25,7 +25,8 @@ def watching(recordings: Sequence[Recording], *, suggest_convert: bool) -> Itera
     finally:
         done.set()
         drawer.join()
-    if suggest_convert and recordings and (seconds := time.monotonic() - began) > _SLOW_S:
+    is_kept = all(recording.entry for recording in recordings)
+    if suggest_convert and not is_kept and (seconds := time.monotonic() - began) > _SLOW_S:
         note(f"the import took {seconds:.0f} s; `zonestore convert TRACE out.zones` saves that on later queries")
 
 

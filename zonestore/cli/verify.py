@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from zonestore.cli import output
 from zonestore.inputs.files import blaming
 from zonestore.inputs.finding import files_of, shown
-from zonestore.inputs.importing import load_open
+from zonestore.inputs.loading import load_open
 from zonestore.inputs.recordings import own_recording
 from zonestore.model.errors import InputError
 from zonestore.runtime.text import printable
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"{shown(given)}: holds no file")
         for file in files:
             with ExitStack() as resources, blaming(file.name):
-                store = load_open(own_recording(file), resources).open()
+                store = load_open(own_recording(file), resources).handle.open()
                 store.verify()
                 zones = store.first_ids[-1]
             output.print_lines([f"{printable(file.name)}: intact, {zones:,} zones, format {store.version}"])

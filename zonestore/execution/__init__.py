@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from zonestore.inputs.cache.folder import Folder
+from zonestore.inputs.caching import CachingEngine
 from zonestore.inputs.engine import Engine, SingleEngine
 from zonestore.model.errors import QueryError
 
@@ -22,7 +24,16 @@ class Execution:
     # Where a single recording is imported, so that saving it needs no copy.
     draft: "Draft | None" = None
 
-    def engine(self, files: int, resources: ExitStack) -> Engine:
+    def engine(self, files: int, time_unit_ns: int | None, resources: ExitStack) -> Engine:
+        engine = self._without_cache(files, resources)
+        if cache := Folder.of_user():
+            cache.tidy()
+        # Dask's workers cannot reach the cache, and a conversion to `.zones` serves the next question itself.
+        if cache and self.scheduler is None:
+            return CachingEngine(engine, cache, time_unit_ns, keeps=not self.draft)
+        return engine
+
+    def _without_cache(self, files: int, resources: ExitStack) -> Engine:
         if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
             raise QueryError(f"the number of jobs must be a whole number from 1 up, not {self.jobs!r}")
         if self.scheduler is None and files <= 1:

@@ -23,14 +23,15 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from zonestore.execution.builds import build
 from zonestore.inputs.files import File, blaming
-from zonestore.inputs.importing import attempt, import_recording, load
+from zonestore.inputs.importing import attempt, import_recording
+from zonestore.inputs.loading import Loaded, load
 from zonestore.inputs.recordings import Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
 from zonestore.query.dataset import Opener, PartHandle, Workers
 from zonestore.query.metadata import PartMetadata
 from zonestore.query.part import Part, Placement
+from zonestore.runtime.builds import build
 from zonestore.runtime.notes import note
 from zonestore.runtime.pool import submit
 from zonestore.runtime.scratch import nameless_file
@@ -48,8 +49,8 @@ _BLOCK_BYTES = 8 << 20
 _BLOCKS_KEPT = 8
 
 
-# What a worker keeps of an input: its name and the bytes of its import, or else None and a pickled answer.
-_Kept = tuple[str | None, bytes]
+# What a worker keeps of an input: its name, and the bytes and notes of its import; or else None and a pickled answer.
+_Kept = tuple[str | None, bytes, Sequence[str]]
 
 
 class DaskEngine:
@@ -89,14 +90,14 @@ class DaskEngine:
         there = self._results(self._submit(_recognise, [pickle.dumps(file) for file in files if not file.piped]))
         return (attempt(recognise, file) if file.piped else next(there) for file in files)
 
-    def load(self, recordings: Sequence[Recording]) -> Iterator[PartHandle | InputError]:
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
         # No worker can reach the copy of a pipe, so that is imported here and sent.
         given = [_keep(one) if one.files[0].piped else pickle.dumps(one) for one in recordings]
         self._imports = self._submit(_import, given)
         for number, answer in enumerate(self._results(self._submit(_describe, self._imports))):
-            if not isinstance(answer, PartHandle | InputError):
-                metadata, size = answer
-                answer = PartHandle(metadata, _Held(self, number, metadata.name, size))
+            if not isinstance(answer, Loaded | InputError):
+                metadata, size, notes = answer
+                answer = Loaded(PartHandle(metadata, _Held(self, number, metadata.name, size)), notes)
             yield answer
 
     def workers(self, parts: int) -> Workers:
@@ -108,7 +109,7 @@ class DaskEngine:
         # Pickled, so that Dask does not look for its own objects inside. The task travels once to each worker.
         shared = self._submit(_as_it_is, [cloudpickle.dumps(task)])
         held = [
-            self._imports[opener.number] if isinstance(opener, _Held) else (None, pickle.dumps(opener))
+            self._imports[opener.number] if isinstance(opener, _Held) else (None, pickle.dumps(opener), ())
             for opener, _ in parts
         ]
         placements = [pickle.dumps(placement) for _, placement in parts]
@@ -285,29 +286,29 @@ def _import(given: bytes | _Kept) -> _Kept:
 
 def _keep(recording: Recording) -> _Kept:
     in_place = not recording.sources and not recording.files[0].piped
-    loaded = attempt(load if in_place else _imported, recording)
-    return (recording.name, loaded) if isinstance(loaded, bytes) else (None, pickle.dumps(loaded))
+    loaded = attempt(load, recording) if in_place else attempt(_imported, recording)
+    return (None, pickle.dumps(loaded), ()) if isinstance(loaded, Loaded | InputError) else loaded
 
 
-def _imported(recording: Recording) -> bytes:
+def _imported(recording: Recording) -> _Kept:
     if not recording.sources:
         with recording.files[0].open() as stored:
-            return stored.read()
+            return recording.name, stored.read(), ()
     with blaming(recording.name), nameless_file() as file:
-        import_recording(recording, file)
+        notes = import_recording(recording, file).notes
         file.seek(0)
-        return file.read()
+        return recording.name, file.read(), notes
 
 
 def _describe(kept: _Kept) -> bytes:
-    name, content = kept
+    name, content, notes = kept
     if name is None:
         return content
-    return pickle.dumps(attempt(lambda: (PartMetadata.of(Store(pa.BufferReader(content), name)), len(content))))
+    return pickle.dumps(attempt(lambda: (PartMetadata.of(Store(pa.BufferReader(content), name)), len(content), notes)))
 
 
 def _answer(task: bytes, kept: _Kept, placement: bytes) -> bytes:
-    name, content = kept
+    name, content, _ = kept
     store = pickle.loads(content)() if name is None else Store(pa.BufferReader(content), name)
     return pickle.dumps(pickle.loads(task)(Part(store, pickle.loads(placement))))
 

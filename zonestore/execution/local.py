@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zonestore.inputs.files import File
-from zonestore.inputs.importing import attempt, load, load_open
+from zonestore.inputs.importing import attempt
+from zonestore.inputs.loading import Loaded, load, load_open
 from zonestore.inputs.recordings import Recognised, Recording, recognise
 from zonestore.model.errors import EngineError, InputError
-from zonestore.query.dataset import MOST_PARTS_KEPT, Opener, PartHandle, Workers
+from zonestore.query.dataset import MOST_PARTS_KEPT, Opener, Workers
 from zonestore.query.part import Part, Placement
 from zonestore.runtime.pool import THREADS_VARIABLE, ordered_map, threads
 from zonestore.runtime.process import collect_seldom, refuse_unused_imports
@@ -59,7 +60,7 @@ class LocalEngine:
     def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
         return ordered_map(partial(attempt, recognise), files)
 
-    def load(self, recordings: Sequence[Recording]) -> Iterator[PartHandle | InputError]:
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
         if len(recordings) == 1:
             return iter([attempt(load_open, recordings[0], self._resources)])
         self._jobs = min(self._asked or _default_jobs(recordings), len(recordings))
@@ -156,6 +157,7 @@ def _default_jobs(recordings: Sequence[Recording]) -> int:
     sizes = [
         sum(source.size * (_COMPRESSION_RATIO if source.compressed else 1) for source in recording.sources)
         for recording in recordings
+        if not recording.entry
     ]
     if sum(sizes) - max(sizes, default=0) < _BYTES_WORTH_A_PROCESS and len(recordings) <= MOST_PARTS_KEPT:
         return 1

@@ -41,6 +41,8 @@ class Source:
         self.cut_short = False
         # The user's unit for the time columns of a table that state none.
         self.time_unit_ns: int | None = None
+        # The files that `beside` has looked for. The cache watches those that were asked for by `sniff`.
+        self.companions: set[Path] = set()
         self._codec: Any = next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
 
     @property
@@ -93,6 +95,7 @@ class Source:
     def beside(self, name: str) -> "Source | None":
         """The file of this name in the same folder, unless it is missing or empty."""
         path = self.path.resolve().with_name(name)
+        self.companions.add(path)
         return Source(path) if path.is_file() and path.stat().st_size else None
 
     @property

@@ -16,6 +16,8 @@ class Report:
         self.source = source
         self._warnings: dict[tuple[str, str], TraceWarning] = {}
         self._skipped: Counter[str] = Counter()
+        # Remarks on how the input was read, where nothing was dropped or repaired. The file does not hold them.
+        self.notes: list[str] = []
 
     def warn(
         self, problem: Problem, count: int = 1, *, example: str | None = None, position: str | None = None

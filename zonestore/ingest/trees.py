@@ -15,7 +15,6 @@ from zonestore.model import conventions
 from zonestore.model.times import LATEST, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
-from zonestore.runtime.notes import note
 from zonestore.runtime.sort import Sorter
 
 TREE_KEY = "tree key"
@@ -82,7 +81,7 @@ class Trees:
         for lane in crossed:
             lane.nesting = Nesting.DETACHED
         if crossed:
-            note(f"{self._report.source}: rows cross each other and no column names their thread, so they do not nest")
+            self._report.notes.append("rows cross each other and no column names their thread, so they do not nest")
 
     def of_lanes(self, zones: Sorter, wanted: Mask) -> Iterator[pa.Table]:
         """The zones of some lanes in call order, with `depth`, and with `stored lane` where a thread was replaced."""

@@ -34,11 +34,11 @@ def unchanged_during(files: Sequence[File]) -> Iterator[None]:
     except InputError:
         for file, earlier in zip(files, before, strict=True):
             if earlier.size != file.size or _state(file) != earlier:
-                raise _replaced(file) from None
+                raise replaced(file) from None
         raise
     for file, earlier in zip(files, before, strict=True):
         if (now := _state(file)) != earlier and not now.only_grew_from(earlier):
-            raise _replaced(file)
+            raise replaced(file)
 
 
 def open_store(file: File, seal: int | None = None) -> Store:
@@ -48,9 +48,9 @@ def open_store(file: File, seal: int | None = None) -> Store:
     except (DamagedFileError, FormatVersionError):
         if seal is None:
             raise
-        raise _replaced(file) from None
+        raise replaced(file) from None
     if seal not in (None, store.seal):
-        raise _replaced(file)
+        raise replaced(file)
     return store
 
 
@@ -69,7 +69,7 @@ def _state(file: File) -> _FileState:
         return _FileState(remote.version, remote.size())
 
 
-def _replaced(file: File) -> StorageError:
+def replaced(file: File) -> StorageError:
     return StorageError(f"{file.name}: the file was changed or replaced while it was in use; open it again")
 
 
@@ -83,7 +83,7 @@ class _Ranges:
         with blaming(file.name):
             self._remote = None if isinstance(file.place, Path) else file.open()
             if (self._remote.size() if self._remote else _state(file).size) != file.size:
-                raise _replaced(file)
+                raise replaced(file)
         self._tail_offset, self._tail = file.size, b""
         if self._remote:
             self._tail = self.read_at(min(file.size, _TAIL_BYTES), max(file.size - _TAIL_BYTES, 0))

@@ -2,26 +2,19 @@
 
 import os
 import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from zonestore import formats
-from zonestore.inputs.changes import open_store, unchanged_during, watched
-from zonestore.inputs.files import File, blaming
+from zonestore.inputs.changes import unchanged_during
 from zonestore.inputs.recordings import OWN_FORMAT, Recording
 from zonestore.model.errors import InputError, StorageError
 from zonestore.model.warnings import Problem
-from zonestore.query.dataset import PartHandle
-from zonestore.query.metadata import PartMetadata
 from zonestore.runtime.pool import submit
-from zonestore.runtime.scratch import ScratchFile, nameless_file
+from zonestore.runtime.scratch import nameless_file
 from zonestore.store.reader import Store
-
-if TYPE_CHECKING:
-    from zonestore.runtime.atomic import Draft
 
 T = TypeVar("T")
 
@@ -39,23 +32,29 @@ def attempt(task: Callable[..., T], *arguments: Any) -> T | InputError:
         return type(error)(str(error))
 
 
-def import_recording(recording: Recording, file: IO[bytes]) -> None:
+class Imported(NamedTuple):
+    # Its remarks, to follow the name of the recording.
+    notes: Sequence[str]
+    seconds: float
+
+
+def import_recording(recording: Recording, file: IO[bytes]) -> Imported:
     """Writes a foreign recording as a `.zones` file, or unpacks a compressed one."""
-    first = recording.sources[0]
     if recording.format == OWN_FORMAT:
-        with unchanged_during(recording.files), first.open() as content:
+        began = time.perf_counter()
+        with unchanged_during(recording.files), recording.sources[0].open() as content:
             shutil.copyfileobj(content, file)
-    elif sum(source.size for source in recording.sources) < _BYTES_WORTH_THREADS:
+        return Imported((), time.perf_counter() - began)
+    if sum(source.size for source in recording.sources) < _BYTES_WORTH_THREADS:
         # What a task submits runs at once, so nothing is handed from thread to thread.
-        submit(_import_foreign, recording, file).result()
-    else:
-        _import_foreign(recording, file)
+        return submit(_import_foreign, recording, file).result()
+    return _import_foreign(recording, file)
 
 
-def _import_foreign(recording: Recording, file: IO[bytes]) -> None:
+def _import_foreign(recording: Recording, file: IO[bytes]) -> Imported:
     from zonestore.ingest import Ingest
 
-    first, *others = recording.sources
+    began, (first, *others) = time.perf_counter(), recording.sources
     with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
         with unchanged_during(recording.files):
             formats.reader(recording.format).read(first, ingest, *others)
@@ -64,6 +63,7 @@ def _import_foreign(recording: Recording, file: IO[bytes]) -> None:
         ingest.finish()
     for source in recording.sources:
         source.forget_head()
+    return Imported(ingest.report.notes, time.perf_counter() - began)
 
 
 def temporary_store(name: str, write: Callable[[IO[bytes]], None], resources: ExitStack) -> Store:
@@ -71,31 +71,3 @@ def temporary_store(name: str, write: Callable[[IO[bytes]], None], resources: Ex
     file = resources.enter_context(nameless_file())
     write(file)
     return Store(file, name)
-
-
-def load_open(recording: Recording, resources: ExitStack, draft: "Draft | None" = None) -> PartHandle:
-    """For a trace of one recording, which stays open. It is imported into the draft, or else into a nameless file."""
-    file = recording.files[0]
-    with blaming(recording.name):
-        if recording.sources and draft:
-            import_recording(recording, draft.raw)
-            store = Store(draft.raw, recording.name)
-        elif recording.sources:
-            store = temporary_store(recording.name, partial(import_recording, recording), resources)
-        elif isinstance(file.place, Path):
-            store = watched(resources.enter_context(file.open()), file)
-        else:
-            store = open_store(file)
-        return PartHandle(PartMetadata.of(store), lambda: store)
-
-
-def load(recording: Recording, target: Path | None = None) -> PartHandle:
-    """Imports a recording into `target`, unless it can be read in place."""
-    file = recording.files[0]
-    with blaming(recording.name):
-        if recording.sources and target:
-            with ScratchFile(target) as out:
-                import_recording(recording, out)
-            file = File(recording.name, target, target.stat().st_size)
-        store = open_store(file)
-        return PartHandle(PartMetadata.of(store), partial(open_store, file, store.seal))

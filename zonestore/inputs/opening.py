@@ -10,6 +10,7 @@ from typing import Any
 from zonestore.inputs.engine import Engine
 from zonestore.inputs.files import File, shape_of, url_of
 from zonestore.inputs.finding import Input, distinct, files_of, shown
+from zonestore.inputs.loading import Loaded
 from zonestore.inputs.ranks import ranks_in
 from zonestore.inputs.recordings import Recording, recordings
 from zonestore.model.errors import InputError, StorageError, UnknownFormatError
@@ -37,9 +38,9 @@ class OpenOptions:
 
 
 def open_dataset(
-    inputs: Iterable[Input], options: OpenOptions, engine_for: Callable[[int, ExitStack], Engine]
+    inputs: Iterable[Input], options: OpenOptions, engine_for: Callable[[int, int | None, ExitStack], Engine]
 ) -> Dataset:
-    """`engine_for` is given the number of files, and the resources that last as long as the dataset."""
+    """`engine_for` is given the number of files, the unit of tables, and what lasts as long as the dataset."""
     inputs = list(inputs)
     if not inputs:
         raise InputError("no trace was given")
@@ -51,7 +52,7 @@ def open_dataset(
     with ExitStack() as resources:
         rejects = _Rejects(options.skip_bad)
         files = _list(inputs, rejects, resources)
-        engine = engine_for(len(files), resources)
+        engine = engine_for(len(files), unit_ns, resources)
         found = _recognise(files, engine, rejects)
         for source in (source for recording in found for source in recording.sources):
             source.time_unit_ns = unit_ns
@@ -145,8 +146,10 @@ def _load(found: Sequence[Recording], engine: Engine, rejects: _Rejects) -> list
     for recording, answer in zip(found, engine.load(found), strict=True):
         for source in recording.sources:
             source.progress = 1.0
-        if isinstance(answer, PartHandle):
-            handles.append((recording, answer))
+        if isinstance(answer, Loaded):
+            for remark in answer.notes:
+                note(f"{recording.name}: {remark}")
+            handles.append((recording, answer.handle))
             traces += recording.files
         elif recording.files[0].optional and isinstance(answer, UnknownFormatError):
             unrecognised.append((recording.files[0], answer))

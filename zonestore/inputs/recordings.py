@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from zonestore import formats
 from zonestore.formats.source import MAGIC_BYTES, Source
+from zonestore.inputs.cache.entries import Entry
 from zonestore.inputs.files import File, blaming
 from zonestore.model.errors import InputError
 from zonestore.store.directory import PARQUET_MAGIC, find_footer, is_store
@@ -27,6 +28,8 @@ class Recording:
     sources: list[Source] = field(default_factory=list)
     # Where one reader takes several formats that can be written, which of them this is.
     variant: str | None = None
+    # Its import, if the cache has that.
+    entry: Entry | None = None
 
     @property
     def name(self) -> str:

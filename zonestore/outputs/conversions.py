@@ -10,7 +10,8 @@ from typing import NamedTuple
 from zonestore import formats
 from zonestore.formats.source import HEAD_BYTES
 from zonestore.inputs.files import File, blaming
-from zonestore.inputs.importing import import_recording, load_open
+from zonestore.inputs.importing import import_recording
+from zonestore.inputs.loading import load_open
 from zonestore.inputs.recordings import OWN_FORMAT, Recording, recognise
 from zonestore.model.errors import InputError, OutputError, StorageError, UnknownFormatError
 from zonestore.model.stamps import have_same_inputs
@@ -70,7 +71,7 @@ def _conversion(recording: Recording) -> tuple[str, str] | None:
     """The format and the stamp."""
     if recording.format == OWN_FORMAT:
         with ExitStack() as resources:
-            stamp = load_open(recording, resources).metadata.stamp
+            stamp = load_open(recording, resources).handle.metadata.stamp
         return None if stamp is None else (OWN_FORMAT, stamp)
     source = recording.sources[0]
     if found := getattr(formats.reader(recording.format), "conversion_of", lambda _: None)(source):

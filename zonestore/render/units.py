@@ -42,6 +42,11 @@ def count(number: int | None) -> str:
     return NO_VALUE if number is None else f"{number:,}"
 
 
+def size(bytes: int) -> str:
+    unit, step = next((unit for unit in (("kB", 10**3), ("MB", 10**6)) if bytes < 999.5 * unit[1]), ("GB", 10**9))
+    return f"{bytes / step:.3g} {unit}" if bytes >= 1000 else f"{bytes} bytes"
+
+
 def signed_duration(ns: int | None) -> str:
     return f"+{duration(ns)}" if ns and ns > 0 else duration(ns)
 

@@ -13,7 +13,7 @@ from typing import IO
 
 from zonestore.model.errors import OutputError
 from zonestore.runtime.remote import Url
-from zonestore.runtime.scratch import ScratchFile, scratch_file
+from zonestore.runtime.scratch import ScratchFile, scratch_file, sweep
 
 _MOST_LINKS = 40
 
@@ -26,6 +26,7 @@ class Draft:
         self.target = Path(os.path.realpath(target))
         with writing(self.name):
             replaces = _check_writable(self.target, self.name)
+            sweep(self.target.parent)
             self.path = resources.enter_context(scratch_file(self.target.parent, 0o600 if replaces else 0o666))
             self.raw = ScratchFile(self.path, partial(_unwritable, self.name))
         self.file = io.BufferedWriter(self.raw)

@@ -27,7 +27,7 @@ _PREFIX = f".zonestore-{zlib.crc32(platform.node().encode()):08x}-"
 class ScratchFile(io.FileIO):
     """An unbuffered file to write and read back. A forked child can read it without disturbing its parent."""
 
-    def __init__(self, file: Path | int, blame: Callable[[str], OutputError] | None = None) -> None:
+    def __init__(self, file: Path | int, blame: Callable[[str], Exception] | None = None) -> None:
         self._blame = blame or no_room
         self._position = threading.Lock()
         with _failing_as(self._blame):
@@ -69,6 +69,7 @@ def scratch_folder() -> Iterator[Path]:
     """An empty folder among the system's temporary files, which lasts for the block."""
     with ExitStack() as held:
         with _failing_as(no_room):
+            sweep(_temporary_folder())
             folder = held.enter_context(_scratch(_temporary_folder(), partial(Path.mkdir, mode=0o700)))
         yield folder
 
@@ -76,6 +77,14 @@ def scratch_folder() -> Iterator[Path]:
 def scratch_file(folder: Path, mode: int) -> AbstractContextManager[Path]:
     """An empty file in this folder, which lasts for the block unless it is renamed."""
     return _scratch(folder, partial(Path.touch, mode=mode, exist_ok=False))
+
+
+def sweep(folder: Path) -> None:
+    """Removes what killed processes have left there."""
+    for left in folder.glob(f"{_PREFIX}*"):
+        with ExitStack() as held:
+            if _lock(left, held, wait=False):
+                _remove(left)
 
 
 def _temporary_folder() -> Path:
@@ -86,7 +95,7 @@ def _temporary_folder() -> Path:
 
 
 @contextmanager
-def _failing_as(blame: Callable[[str], OutputError]) -> Iterator[None]:
+def _failing_as(blame: Callable[[str], Exception]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -95,10 +104,6 @@ def _failing_as(blame: Callable[[str], OutputError]) -> Iterator[None]:
 
 @contextmanager
 def _scratch(folder: Path, create: Callable[[Path], None]) -> Iterator[Path]:
-    for left in folder.glob(f"{_PREFIX}*"):
-        with ExitStack() as held:
-            if _lock(left, held, wait=False):
-                _remove(left)
     with ExitStack() as held:
         while True:
             path = folder / f"{_PREFIX}{os.urandom(6).hex()}"

@@ -2,9 +2,9 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import zstandard
@@ -20,6 +20,7 @@ from zonestore.store.compression import unpacking
 from zonestore.store.declarations import Table
 from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess, Segment, read_tail
 
+_COPIED_BYTES = 1 << 20
 _MOST_MESSAGES = 1 << 16
 # The densest block of zstd holds 128 KiB in 4 bytes.
 _MOST_ZSTD_RATIO = 1 << 15
@@ -37,6 +38,12 @@ class StoredFile:
         self.never_kept = self.tail.directory.facts.never_kept
         # Called when a piece cannot be had. It raises if that is because the file has been replaced.
         self.check_identity: Callable[[], object] = lambda: None
+        # For a file that can be made again: called first in that case, it gives a sound one with the same bytes.
+        self.remake: Callable[[], RandomAccess] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.tail.footer.offset + self.tail.footer.length
 
     @property
     def layers(self) -> Sequence[str]:
@@ -65,9 +72,18 @@ class StoredFile:
     def read(self, extent: Extent, what: str) -> bytes:
         if self._file.closed:
             raise InputError(f"{self.name}: the trace is closed")
-        is_inside = (
-            0 <= extent.offset <= extent.offset + extent.length <= self.tail.footer.offset + self.tail.footer.length
-        )
+        if self.remake:
+            with suppress(InputError, OSError):
+                return self._checked(extent, what)
+            self._file = self.remake()
+        return self._checked(extent, what)
+
+    def copy_to(self, file: IO[bytes]) -> None:
+        for offset in range(0, self.size, _COPIED_BYTES):
+            file.write(self._file.read_at(min(_COPIED_BYTES, self.size - offset), offset))
+
+    def _checked(self, extent: Extent, what: str) -> bytes:
+        is_inside = 0 <= extent.offset <= extent.offset + extent.length <= self.size
         try:
             data = self._file.read_at(extent.length, extent.offset) if is_inside else b""
         except InputError:

@@ -12,7 +12,6 @@ from zonestore.formats.source import Source
 from zonestore.formats.table.csv_ending import Ending, ending_of
 from zonestore.ingest import Ingest
 from zonestore.model.zone_event import TEXT
-from zonestore.runtime.notes import note
 
 
 class CsvFile(CsvReader):
@@ -40,6 +39,7 @@ class CsvFile(CsvReader):
         except csv.Error:
             ending = Ending.UNKNOWN
         if ending is Ending.UNKNOWN and not self._quiet:
-            name = self._source.name
-            note(f"{name}: the last row has no line end; if the file was truncated there, that row is wrong")
+            self._ingest.report.notes.append(
+                "the last row has no line end; if the file was truncated there, that row is wrong"
+            )
         return ending is Ending.CUT

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from zonestore.formats.table.columns import relation_of
 from zonestore.formats.table.frame import Frame
+from zonestore.ingest.report import Report
 from zonestore.ingest.trees import in_call_order
 from zonestore.model.errors import InputError
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
-from zonestore.runtime.notes import note
 
 
 class Tree(NamedTuple):
@@ -30,7 +30,9 @@ class Tree(NamedTuple):
 class Family:
     """Reads the ids of a whole table. Ids may be text, and need be distinct only within a thread or a process."""
 
-    def __init__(self, frame: Frame, lanes_of: Callable[[pa.Table], Ints], lane_columns: list[str]) -> None:
+    def __init__(
+        self, frame: Frame, lanes_of: Callable[[pa.Table], Ints], lane_columns: list[str], report: Report
+    ) -> None:
         self.tree: Tree | None = None
         # Each row's id and its launcher's, as numbers.
         self.links: tuple[pa.Array, pa.Array] | None = None
@@ -58,7 +60,7 @@ class Family:
             parents = pc.index_in(rows["parent"], ids.dictionary)
             # Where an export has lost some zones, times still show which of the rest hold each other.
             if not frame.exported or parents.null_count == rows["parent"].null_count:
-                self.tree = _tree(rows, to_numpy(ids.indices, -1), to_numpy(parents, -1))
+                self.tree = _tree(rows, to_numpy(ids.indices, -1), to_numpy(parents, -1), report)
 
 
 def _spelled(ids: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -69,14 +71,14 @@ def _spelled(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     return ids.cast(TEXT)
 
 
-def _tree(rows: pa.Table, ids: Ints, parent_ids: Ints) -> Tree:
+def _tree(rows: pa.Table, ids: Ints, parent_ids: Ints, report: Report) -> Tree:
     """A row whose parent is missing, or on another thread, is a root."""
     lanes, starts = to_numpy(rows["lane"]).astype(np.int64) << 32, to_numpy(rows["start"], NO_START)
     keys, wanted = to_arrow(lanes | ids, ids >= 0), to_arrow(lanes | parent_ids, parent_ids >= 0)
     parents = to_numpy(pc.index_in(wanted, keys, skip_nulls=True), -1).astype(np.int64)
     parents[parents == np.arange(len(parents))] = -1
     if elsewhere := np.count_nonzero((parents < 0) & (parent_ids >= 0) & (parent_ids != ids)):
-        note(f"{elsewhere:,} rows have their parent on another thread; each is a root on its own")
+        report.notes.append(f"{elsewhere:,} rows have their parent on another thread; each is a root on its own")
     order, depths, roots = in_call_order(parents, starts)
     if order.min() < 0:
         raise InputError(f"the row with the id {rows['id'][order.argmin()].as_py()!r} has parents that form a circle")

@@ -70,7 +70,7 @@ class _Import:
             for table in self._frame.tables():
                 self._ingest.stream_zones(**self._zones(table, unknown=OPEN), depth=to_numpy(table["depth"]))
         else:
-            self._family = Family(self._frame, self._lanes.of, self._lanes.columns)
+            self._family = Family(self._frame, self._lanes.of, self._lanes.columns, self._ingest.report)
             for table in self._frame.tables():
                 self._add(table)
             self._settle_nesting()

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import PurePath
 
 from zonestore.analysis.compare import Result, Run
-from zonestore.analysis.flame import Shape, call_tree
+from zonestore.analysis.flame import Layout, Shape, call_tree
 from zonestore.analysis.histogram import Scale, histogram
 from zonestore.analysis.report.pruning import PrunedTree, pruned, pruned_difference
 from zonestore.analysis.suggestions import why_nothing
@@ -85,21 +85,17 @@ def of_comparison(base: Sequence[Run], candidate: Sequence[Run], result: Result,
     return Picture({"html": lambda: page}, [run.dataset for run in (*candidate, *base)], _PAGE_HEIGHT)
 
 
-def of_flame(
-    dataset: Dataset, selection: Selection, shape: Shape, base: Run | None = None, *, inverted: bool, max_depth: int
-) -> Picture:
+def of_flame(dataset: Dataset, selection: Selection, shape: Shape, layout: Layout, base: Run | None = None) -> Picture:
     """With a base, of the difference from it."""
-    if max_depth < 1:
-        raise QueryError(f"the maximum depth must be at least 1, not {max_depth}")
+    if layout.max_depth < 1:
+        raise QueryError(f"the maximum depth must be at least 1, not {layout.max_depth}")
     told = disclosure(dataset, selection)
-    title = _title("Inverted flame graph" if inverted else "Flame graph", told, selection)
+    title = _title("Inverted flame graph" if layout.inverted else "Flame graph", told, selection)
     tree = call_tree(dataset, selection, shape)
     if base is not None:
         before, of_base = call_tree(*base, shape), disclosure(*base)
         differences = {
-            kind: pruned_difference(
-                before.of_kind(kind), tree.of_kind(kind), _MOST_NODES, inverted=inverted, max_depth=max_depth
-            )
+            kind: pruned_difference(before.of_kind(kind), tree.of_kind(kind), _MOST_NODES, layout)
             for kind in sorted({*before.kinds, *tree.kinds})
         }
         return _of_trees(
@@ -107,9 +103,7 @@ def of_flame(
         )
     if not len(tree.parents):
         note(why_nothing(dataset, selection))
-    trees = {
-        kind: pruned(tree.of_kind(kind), _MOST_NODES, inverted=inverted, max_depth=max_depth) for kind in tree.kinds
-    }
+    trees = {kind: pruned(tree.of_kind(kind), _MOST_NODES, layout) for kind in tree.kinds}
     return _of_trees(trees, title, told.warnings, [dataset])
 
 

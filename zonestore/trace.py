@@ -5,7 +5,7 @@ import numbers
 import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
 
 import numpy as np
@@ -15,9 +15,10 @@ from polars.io.plugins import register_io_source
 
 from zonestore.analysis import calls, flame, histogram, overview, search, stats
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH
-from zonestore.analysis.flame.difference import difference
+from zonestore.analysis.flame.difference import differences
 from zonestore.analysis.gpu import GpuUsage, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
+from zonestore.analysis.listing import whole
 from zonestore.analysis.ranks.clocks import CLOCKS
 from zonestore.analysis.suggestions import hints
 from zonestore.execution import Execution
@@ -89,6 +90,10 @@ def open(
         offsets=offset or {},
     )
     return Trace(open_dataset(_inputs(inputs), options, Execution(jobs, scheduler).engine), Selection())
+
+
+def _rows_of(pieces: Iterable[Any]) -> pa.Table:
+    return pa.concat_tables(table for piece in pieces for table in piece.tables())
 
 
 def _inputs(given: Any) -> list[Any]:
@@ -207,7 +212,7 @@ class Trace:
             group_names: One row for names that differ only in a counter or an address, as `compare` has.
         """
         selection = self._selected(filters)
-        table = stats.stats(self._dataset, selection, by, listed(percentiles), group_names=group_names)
+        table = stats.stats(self._dataset, selection, by, listed(percentiles), group_names=group_names).first()
         return self._answer(table, selection)
 
     def search(
@@ -250,7 +255,8 @@ class Trace:
             limit: The most rows to return.
         """
         layers = map(str, listed(layer))
-        return data_frame(calls.calls(self._dataset, self._selected(filters), layers, failed=failed, limit=limit))
+        found = calls.calls(self._dataset, self._selected(filters), layers, failed=failed, limit=limit)
+        return data_frame(whole(found))
 
     def histogram(
         self, *, bins: int = histogram.DEFAULT_BINS, scale: histogram.Scale = "log", **filters: Unpack[Filters]
@@ -281,12 +287,11 @@ class Trace:
             group_names: Merge names that differ only in a counter or an address. The default is to do so with `base`.
         """
         shape = flame.Shape(under_launch, under_forward, base is not None if group_names is None else group_names)
-        tree_of = partial(flame.flame, shape=shape, inverted=inverted, max_depth=max_depth)
-        selection = self._selected(filters)
-        tree = tree_of(self._dataset, selection)
+        selection, layout = self._selected(filters), flame.Layout(inverted, max_depth)
+        tree = flame.flame(self._dataset, selection, shape, layout)
         if base is None:
-            return self._answer(tree.table(), selection)
-        return data_frame(difference(tree_of(*_base(base, filters)), tree).table())
+            return self._answer(_rows_of(flame.arranged(tree, layout)), selection)
+        return data_frame(_rows_of(differences(flame.flame(*_base(base, filters), shape, layout), tree, layout)))
 
     def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
         """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
@@ -348,9 +353,8 @@ class Trace:
             self._dataset,
             self._selected(filters),
             flame.Shape(under_launch, under_forward, base is not None if group_names is None else group_names),
+            flame.Layout(inverted, max_depth),
             None if base is None else Run(*_base(base, filters)),
-            inverted=inverted,
-            max_depth=max_depth,
         )
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:

@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from operator import length_hint
 from types import TracebackType
 from typing import IO, Any, Self
 
@@ -15,15 +16,16 @@ import pyarrow.compute as pc
 
 from zonestore import formats, ingest
 from zonestore.ingest import values
-from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
+from zonestore.ingest.feeding import CPU_TYPES, GPU_TYPES, Feeder, Lane
+from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS
 from zonestore.inputs.finding import shown
 from zonestore.model.errors import InputError, OutputError, ZonestoreError
 from zonestore.model.kinds import Kinds
 from zonestore.model.stamps import WRITER_FORMAT
-from zonestore.model.times import EARLIEST, LATEST, LONGEST, OPEN
+from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
-from zonestore.model.zone_event import ACTIVITIES, API, GPU, KINDS, ROLES, TEXT, Kind
-from zonestore.native.arrays import Mask, to_numpy
+from zonestore.model.zone_event import ACTIVITIES, KINDS, ROLES, TEXT, Kind
+from zonestore.native.arrays import to_numpy
 from zonestore.outputs.recording import RecordingOutput
 from zonestore.runtime.notes import note
 from zonestore.runtime.pool import Strand, Task, drive
@@ -32,7 +34,10 @@ from zonestore.runtime.shutdown import at_exit, ends_in_error, not_at_exit
 
 __all__ = ["ContextWriter", "TrackWriter", "Writer"]
 
-_HELD_ZONES = 1 << 15
+# Zones wait as Python objects until they take about this much. Each value counts for some bytes and its length.
+_HELD_BYTES, _BYTES_A_VALUE = 12 << 20, 72
+# A table of no more rows waits with them.
+_FEW_ROWS = 128
 _BATCH_ROWS = 1 << 17
 _BATCHES_IN_FLIGHT = 4
 _QUICKLY_WRITTEN = 1_000_000
@@ -41,13 +46,6 @@ _MOST_TOTAL_NS = 9.2e18
 _START_RANGE = (EARLIEST + 1, LATEST - LONGEST - 1)
 _RANGES = {"start_ns": _START_RANGE, "end_ns": _START_RANGE, "duration_ns": (0, LONGEST - 1)}
 _CHOICES = {"role": ROLES, "activity": ACTIVITIES}
-_CPU_TYPES = {field.name: field.type for field in LABEL_COLUMNS if field.name != "activity"} | {
-    "start_ns": pa.int64(),
-    "duration_ns": pa.int64(),
-    "args": TEXT,
-    "correlation_id": pa.int64(),
-}
-_GPU_TYPES = _CPU_TYPES | {field.name: field.type for field in GPU if field.name not in ("launcher_id", "stream")}
 _OTHER_SUFFIXES = (".gz", ".zst", *(suffix for output in formats.WRITERS.values() for suffix in output.suffixes))
 _UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
 
@@ -70,12 +68,13 @@ class Writer:
         self._ingest = ingest.Ingest(None, self._output.file_name, WRITER_FORMAT)
         self._ingest.links_by_process = True
         self._ingest.kinds.default_factory = lambda: _CheckedKinds(self)
-        self._labeller = Labeller(self._ingest)
+        self._feeder = Feeder(self._ingest)
         self._tracks: list[TrackWriter] = []
         self._batches = Strand(_BATCHES_IN_FLIGHT)
-        # Single zones, and how many of them no task has been told to take yet.
+        # Single zones, and the number and the size of those that no task has been told to take yet.
         self._held: deque[dict[str, Any]] = deque()
-        self._fresh = self._added = 0
+        self._fresh = self._fresh_bytes = self._added = 0
+        self._size_of: Callable[[Any], int] = length_hint
         self._room_ns = _MOST_TOTAL_NS
         self._process = os.getpid()
         self._told_of_fork = False
@@ -126,6 +125,9 @@ class Writer:
             context = self._ingest.context(self._fit("name", name, TEXT), kind, extensions=fields, **known)
         except InputError as error:
             raise self._error(str(error)) from None
+        self._feeder.declare(fields)
+        if any(type.num_fields or pa.types.is_binary(type) for type in fields.types):
+            self._size_of = _size_of
         return ContextWriter(self, context, fields)
 
     def close(self) -> None:
@@ -185,8 +187,9 @@ class Writer:
             fields = pa.schema(extensions)
         except _UNFIT as error:
             raise self._error(f"extensions are names with Arrow types: {error}") from None
+        uses = Counter(fields.names)
         for field in fields:
-            if not field.name or fields.names.count(field.name) > 1:
+            if not field.name or uses[field.name] > 1:
                 raise self._error(f"each extension needs a name of its own, and {field.name!r} is none")
             if field.name in RESERVED_COLUMNS or field.name in ("end_ns", "holds"):
                 raise self._error(f"the column {field.name!r} is built in; give the extension another name")
@@ -235,22 +238,30 @@ class Writer:
 
     def _hold(self, zone: dict[str, Any]) -> None:
         if self._takes_zones():
+            self._fresh_bytes += _BYTES_A_VALUE * len(zone) + sum(map(self._size_of, zone.values()))
             self._held.append(zone)
             self._fresh += 1
-        if self._fresh >= _HELD_ZONES:
+        if self._fresh_bytes >= _HELD_BYTES:
             # Few at a time, since they take far more memory than a batch of columns.
             self._batches.wait()
-            count, self._fresh = self._fresh, 0
+            count, self._fresh, self._fresh_bytes = self._fresh, 0, 0
             self._batches.submit(self._write_held, count)
 
     def _write_held(self, count: int) -> None:
-        by_track = defaultdict(list)
-        for zone in (self._held.popleft() for _ in range(min(count, len(self._held)))):
-            # A zone whose `end` was interrupted may be in the queue twice.
-            if track := zone.pop("track", None):
-                by_track[track].append(zone)
-        for track, zones in by_track.items():
-            track._write_zones(zones)
+        zones = (self._held.popleft() for _ in range(min(count, len(self._held))))
+        # A zone whose `end` was interrupted may be in the queue twice.
+        self._feeder.add_zones([(zone, lane) for zone in zones if (lane := zone.pop("lane", None))])
+
+
+def _values_of(column: pa.Array) -> list[Any]:
+    """As `add` holds them. Python's own types for dates and the like would lose digits."""
+    if values.is_plainly(column.type, column.type):
+        return column.to_pylist()
+    return [value if value.is_valid else None for value in pa.concat_arrays([column])]
+
+
+def _size_of(value: object) -> int:
+    return pa.array([value]).nbytes if isinstance(value, pa.ListScalar | pa.BinaryScalar) else length_hint(value)
 
 
 class _CheckedKinds(Kinds):
@@ -277,11 +288,12 @@ class ContextWriter:
     def __init__(self, writer: Writer, context: ingest.Context, extensions: pa.Schema) -> None:
         self._writer = writer
         self._context = context
-        self._types = (_GPU_TYPES if context.kind == "gpu" else _CPU_TYPES) | {f.name: f.type for f in extensions}
+        self._types = (GPU_TYPES if context.kind == "gpu" else CPU_TYPES) | {f.name: f.type for f in extensions}
         self._checks = {name: values.value_check(type) for name, type in self._types.items()}
         self._checks |= {name: values.integer_check(*_RANGES[name]) for name in ("start_ns", "duration_ns")}
         self._checks |= {name: values.choice_check(_CHOICES[name]) for name in _CHOICES if name in self._types}
         self._checks["args"] = values.checked_args
+        self._last_table: tuple[pa.Schema, bool] | None = None
 
     def track(self, name: str, *, nested: bool | None = None) -> "TrackWriter":
         """Declares a thread or a stream. Each call makes a new one, also with the same name.
@@ -293,7 +305,7 @@ class ContextWriter:
         writer._require_open()
         nested = self._context.kind == "cpu" if nested is None else bool(nested)
         lane = writer._ingest.lane(writer._ingest.track(self._context, writer._fit("name", name, TEXT)))
-        writer._tracks.append(TrackWriter(self, lane.id, nested))
+        writer._tracks.append(TrackWriter(self, Lane(lane.id, self._context, nested)))
         return writer._tracks[-1]
 
     def _require_columns(self, names: Any) -> None:
@@ -303,6 +315,18 @@ class ContextWriter:
                     f"the context {self._context.name!r} has no column {name!r}; it has {', '.join(self._types)}, "
                     "and takes more as `extensions`"
                 )
+
+    def _check_table(self, schema: pa.Schema) -> bool:
+        """Returns whether its columns have the types in which `add` takes values."""
+        if self._last_table and self._last_table[0].equals(schema):
+            return self._last_table[1]
+        uses = Counter(schema.names)
+        self._require_columns(name for name in uses if name != "end_ns")
+        for name in ("name", "start_ns", "end_ns" if "end_ns" in uses else "duration_ns", *uses):
+            if uses[name] != 1:
+                raise self._writer._error(f"the table needs one column {name!r}")
+        self._last_table = schema, all(values.is_plainly(field.type, self._types.get(field.name)) for field in schema)
+        return self._last_table[1]
 
     def _checked_zone(self, columns: dict[str, Any], required: tuple[str, ...]) -> dict[str, Any]:
         self._writer._require_open()
@@ -364,11 +388,10 @@ class TrackWriter:
     same. A GPU zone can also have `activity`, `cpu_start_ns`, `cpu_end_ns` and `query_id`.
     """
 
-    def __init__(self, context: ContextWriter, lane: int, nested: bool) -> None:
+    def __init__(self, context: ContextWriter, lane: Lane) -> None:
         self._context = context
         self._writer = context._writer
         self._lane = lane
-        self._nested = nested
         self._begun: list[dict[str, Any]] = []
 
     def add(self, name: str, start_ns: int, duration_ns: int | None, **columns: Any) -> None:
@@ -376,7 +399,7 @@ class TrackWriter:
         columns |= {"name": name, "start_ns": start_ns, "duration_ns": duration_ns}
         zone = self._context._checked_zone(columns, ("name", "start_ns"))
         self._writer._spend("duration_ns", zone.get("duration_ns", 0))
-        zone["order"], zone["track"] = self._writer._next_order(1), self
+        zone["order"], zone["lane"] = self._writer._next_order(1), self._lane
         self._writer._hold(zone)
 
     def begin(self, name: str, start_ns: int, **columns: Any) -> None:
@@ -384,7 +407,7 @@ class TrackWriter:
         if "duration_ns" in columns:
             raise self._writer._error("`begin` takes no 'duration_ns'; use `add`, or give `end` the end")
         zone = self._context._checked_zone(columns | {"name": name, "start_ns": start_ns}, ("name", "start_ns"))
-        self._begun.append(zone | {"order": self._writer._next_order(1), "holds": True, "track": self})
+        self._begun.append(zone | {"order": self._writer._next_order(1), "holds": True, "lane": self._lane})
 
     def end(self, end_ns: int, **columns: Any) -> None:
         """Closes the zone that was begun last. Columns given here replace those given to `begin`."""
@@ -411,52 +434,45 @@ class TrackWriter:
         writer = self._writer
         writer._require_open()
         try:
-            batches = values.batches_of(table, _BATCH_ROWS)
+            schema, batches = values.batches_of(table, _BATCH_ROWS)
         except _UNFIT as error:
             raise writer._error(f"`add_table` takes an Arrow table or a DataFrame: {error}") from None
-        names = batches.schema.names
-        self._context._require_columns(name for name in names if name != "end_ns")
-        for name in ("name", "start_ns", "end_ns" if "end_ns" in names else "duration_ns", *names):
-            if names.count(name) != 1:
-                raise writer._error(f"the table needs one column {name!r}")
+        is_plain = self._context._check_table(schema)
         for batch in batches:
-            columns = self._context._checked_batch(batch)
-            writer._spend("duration_ns", to_numpy(columns["duration_ns"]).sum(dtype=float))
-            # The caller may fill the same memory again, and zones are held for a while.
-            columns = {name: pa.concat_arrays([column]) for name, column in columns.items()}
-            first = writer._next_order(batch.num_rows)
-            columns["order"] = pa.array(np.arange(first, first + batch.num_rows))
-            if writer._takes_zones():
-                writer._batches.submit(self._write, columns)
+            if not (len(batch) <= _FEW_ROWS and is_plain and self._add_rows(batch)):
+                self._add_batch(batch)
+
+    def _add_rows(self, batch: pa.RecordBatch) -> bool:
+        """The quick way for a few rows of plain types. Where anything is amiss, it leaves the batch to the other."""
+        try:
+            zones = [self._context._checked_zone(row, ("name", "start_ns")) for row in batch.to_pylist()]
+        except (OutputError, ValueError):
+            return False
+        self._hold_all(zones)
+        return True
+
+    def _add_batch(self, batch: pa.RecordBatch) -> None:
+        writer, columns = self._writer, self._context._checked_batch(batch)
+        if len(batch) <= _FEW_ROWS:
+            rows = zip(*map(_values_of, columns.values()), strict=True)
+            self._hold_all([{k: v for k, v in zip(columns, row, strict=True) if v is not None} for row in rows])
+            return
+        writer._spend("duration_ns", to_numpy(columns["duration_ns"]).sum(dtype=float))
+        # The caller may fill the same memory again, and zones are held for a while.
+        columns = {name: pa.concat_arrays([column]) for name, column in columns.items()}
+        first = writer._next_order(batch.num_rows)
+        columns["order"] = pa.array(np.arange(first, first + batch.num_rows))
+        if writer._takes_zones():
+            writer._batches.submit(writer._feeder.add_columns, columns, self._lane)
+
+    def _hold_all(self, zones: list[dict[str, Any]]) -> None:
+        self._writer._spend("duration_ns", sum(zone.get("duration_ns", 0) for zone in zones))
+        for order, zone in enumerate(zones, self._writer._next_order(len(zones))):
+            zone["order"], zone["lane"] = order, self._lane
+            self._writer._hold(zone)
 
     def _release_ended(self) -> None:
         """A zone is in the writer's queue before it leaves this stack, so that an interrupt cannot lose it."""
         while self._begun and "duration_ns" in self._begun[-1]:
             self._writer._hold(self._begun[-1])
             self._begun.pop()
-
-    def _write_zones(self, zones: list[dict[str, Any]]) -> None:
-        types = self._context._types | {"order": pa.int64(), "holds": pa.bool_()}
-        names = sorted({"duration_ns"}.union(*zones))
-        self._write({name: pa.array([zone.get(name) for zone in zones], types[name]) for name in names})
-
-    def _write(self, columns: dict[str, pa.Array]) -> None:
-        context, target = self._context._context, self._writer._ingest
-        rows, gpu = len(columns["name"]), context.kind == "gpu"
-        holds = np.full(rows, self._nested)
-        if "holds" in columns:
-            holds |= to_numpy(columns.pop("holds"))
-        if "role" in columns:
-            holds |= to_numpy(pc.equal(columns["role"], "annotation"))
-        if any(name in columns for name in API.names) and API.names[0] not in context.extensions:
-            target.declare(API)
-            context.extensions += API.names
-        labels = self._writer._labeller.ids(columns, leaf=_flags(~holds), gpu=_flags(np.full(rows, gpu)))
-        others = {name: column for name, column in columns.items() if name not in LABEL_COLUMNS.names}
-        others["link"] = others.get("correlation_id") if gpu else others.pop("correlation_id", None)
-        others["duration_ns"] = to_numpy(others["duration_ns"], OPEN)
-        target.add_zones(self._lane, labels, **others)
-
-
-def _flags(mask: Mask) -> pa.Array:
-    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))])

@@ -40,11 +40,15 @@ def search(
     *,
     stack: bool = False,
     columns: str | Iterable[str] | None = None,
+    with_args: bool = True,
 ) -> pa.Table:
     """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last."""
     dataset = dataset.of_layer(selection.layer)
     query = Query.of(dataset, selection, columns)
-    return _with_stacks(dataset, first_zones(dataset, query, sort, limit, search_schema(dataset, query)), stack)
+    schema = search_schema(dataset, query)
+    if not (with_args or "args" in query.added):
+        schema = schema.remove(schema.get_field_index("args"))
+    return _with_stacks(dataset, first_zones(dataset, query, sort, limit, schema), stack)
 
 
 def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:
@@ -54,6 +58,12 @@ def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, s
     if limit is not None:
         check_count("the limit", limit, 0)
     return dataset.reduce(partial(_best, limit), _first_of_part, query, sort, limit, schema).drop_columns(_KEY)
+
+
+def last_place(dataset: Dataset, query: Query, sort: Sort, limit: int) -> tuple[int, int] | None:
+    """The sort key and the id of the last of the first zones, if there is any."""
+    found = dataset.reduce(partial(_best, limit), _first_of_part, query, sort, limit, query.schema_of(["id"]))
+    return (found[_KEY][-1].as_py(), found["id"][-1].as_py()) if len(found) else None
 
 
 def search_schema(dataset: Dataset, query: Query) -> pa.Schema:
@@ -135,9 +145,7 @@ def lowest_keys(scan: Scan, sort: Sort) -> Ints:
     """For each row group, a sort key that none of its selected zones is below."""
     if sort != "start":
         return -scan.longest_ns
-    part = scan.part
-    shifts = [part.shift_ns(number) for number in part.store.array("groups", "recording").tolist()]
-    return np.minimum(part.store.array("groups", "start_ns") + np.array(shifts, np.int64), LATEST)
+    return np.minimum(scan.part.group_spans_ns[0], LATEST)
 
 
 def sort_keys(rows: Rows, sort: Sort) -> Ints:

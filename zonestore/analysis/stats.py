@@ -1,20 +1,38 @@
 """Figures for each kind and name, or for each kind and the values of any other columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.percentiles import percentile_columns
-from zonestore.analysis.summaries import summary
+from zonestore.analysis.summaries import ranking, summary
 from zonestore.model.errors import QueryError
-from zonestore.native.arrays import to_arrow, to_numpy
+from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, slices_of, text_sizes, to_arrow, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
 
 _FIGURES = ("count", "total_ns", "self_ns", "min_ns", "mean_ns", "max_ns", "sum_ns")
+
+
+class Ranked(NamedTuple):
+    """Rows, and their order. They may have hundreds of megabytes of names, of which often only the first are wanted."""
+
+    rows: pa.Table
+    order: Ints
+
+    def first(self, count: int | None = None) -> pa.Table:
+        return self.rows.take(self.order[:count])
+
+    def tables(self) -> Iterator[pa.Table]:
+        """All rows in order, in at least one table."""
+        texts = (text_sizes(column) for column in self.rows.columns if column.type == TEXT)
+        sizes = sum(texts, np.full(len(self.order), 8 * self.rows.num_columns))
+        return (self.rows.take(self.order[some]) for some in slices_of(sizes[self.order]) or [slice(0)])
 
 
 def stats(
@@ -24,7 +42,7 @@ def stats(
     percentiles: Sequence[float | str] = (),
     *,
     group_names: bool = False,
-) -> pa.Table:
+) -> Ranked:
     """A row for each kind and keys, largest total first. By name, the zones that are not counted follow."""
     dataset = dataset.of_layer(selection.layer)
     asked = dataset.columns_named(by, "by")
@@ -49,4 +67,4 @@ def stats(
         table |= {"role": found.keys["role"], "counted": found.keys[COUNTED]}
     if percentiles:
         table |= percentile_columns(dataset, query, found, percentiles)
-    return pa.table(table)
+    return Ranked(pa.table(table), ranking(found))

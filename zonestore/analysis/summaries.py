@@ -1,21 +1,19 @@
 """The figures of each distinct value of some columns, added up over all parts."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, contiguous, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, group_rows, picked, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED, Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
 from zonestore.query.totals import key_totals, path_totals
 
-# Every other figure is added up.
-_EXTREMES = {"min_ns": "min", "max_ns": "max"}
 _PIECES_BEFORE_MERGING = 64
 
 
@@ -34,36 +32,40 @@ class Summary(NamedTuple):
 
 
 def summary(dataset: Dataset, query: Query, keys: pa.Schema) -> Summary:
+    """In no particular order."""
+
+    def merge(parts: list[Summary]) -> Summary:
+        return merge_summaries(parts) if parts[1:] else parts[0]
+
+    return dataset.reduce(merge, _summarise, query, keys)
+
+
+def ranking(found: Summary) -> Ints:
     """Counted rows come first. Within that, rows are sorted by their total without idle time, largest first."""
     import pyarrow.compute as pc
 
-    found = dataset.reduce(merge_summaries, _summarise, query, keys)
     active = pc.subtract(found.figures["total_ns"], found.figures["idle_ns"])
-    falling = [*([found.keys[COUNTED]] if COUNTED in keys.names else []), active, found.figures["count"]]
+    falling = [*([found.keys[COUNTED]] if COUNTED in found.keys.column_names else []), active, found.figures["count"]]
     columns = {str(at): column for at, column in enumerate([*falling, *found.keys.columns])}
     order = [(name, "descending" if at < len(falling) else "ascending") for at, name in enumerate(columns)]
-    return found.take(pc.sort_indices(pa.table(columns), order))
+    return to_numpy(pc.sort_indices(pa.table(columns), order))
 
 
 def merge_summaries(pieces: Sequence[Summary]) -> Summary:
     keys, figures = (pa.concat_tables(tables) for tables in zip(*pieces, strict=True))
-    return _grouped(keys, figures)
+    groups, firsts = group_rows(keys := keys.combine_chunks())
+    columns = dict(zip(figures.column_names, map(to_numpy, figures.columns), strict=True))
+    return Summary(picked(keys, firsts), _added_up(groups, len(firsts), columns))
 
 
-def _grouped(keys: pa.Table, figures: pa.Table) -> Summary:
-    """Combines the figures of rows that have equal keys."""
-    # Keys go by their position, because an extension column may have the name of a figure.
-    positions = list(map(str, range(keys.num_columns)))
-    # pyarrow groups many distinct texts much faster as dictionaries.
-    coded = [contiguous(key).dictionary_encode() if key.type == TEXT else key for key in keys.columns]
-    columns = dict(zip([*positions, *figures.column_names], [*coded, *figures.columns], strict=True))
-    columns["min_ns"] = to_arrow(to_numpy(figures["min_ns"]), valid=to_numpy(figures["timed"]) > 0)
-    operations = [(name, _EXTREMES.get(name, "sum")) for name in figures.column_names]
-    groups = pa.table(columns).combine_chunks().group_by(positions, use_threads=False).aggregate(operations)
-    return Summary(
-        groups.select(positions).rename_columns(keys.column_names).cast(keys.schema),
-        pa.table({name: to_numpy(groups[f"{name}_{operation}"]) for name, operation in operations}),
-    )
+def _added_up(groups: Ints, count: int, figures: Mapping[str, NDArray[Any]]) -> pa.Table:
+    sums = {name: np.zeros(count, values.dtype) for name, values in figures.items()}
+    for name in figures.keys() - {"min_ns"}:
+        (np.maximum if name == "max_ns" else np.add).at(sums[name], groups, figures[name])
+    timed = figures["timed"] > 0
+    sums["min_ns"] = sums["max_ns"].copy()
+    np.minimum.at(sums["min_ns"], groups[timed], figures["min_ns"][timed])
+    return pa.table(sums)
 
 
 def _summarise(part: Part, query: Query, keys: pa.Schema) -> Summary:
@@ -84,10 +86,10 @@ def _of_scan(scan: Scan, keys: pa.Schema) -> Summary:
     if all(map(part.by_path, keys.names)):
         examples, row_of_path = part.path_rows(keys.names)
         totals = path_totals(scan, row_of_path)
-        paths = np.flatnonzero(totals["count"])
-        idle = {"idle_ns": np.maximum(totals["total_ns"] - totals["self_ns"], 0)[paths] * part.path_idles[paths]}
-        groups, figures = _grouped(pa.table([row_of_path[paths]], ["row"]), pa.table(totals.columns(paths) | idle))
-        return Summary(part.path_table(keys, examples[to_numpy(groups["row"])]), figures)
+        idle = np.maximum(totals["total_ns"] - totals["self_ns"], 0) * part.path_idles
+        figures = _added_up(row_of_path, len(examples), totals.columns() | {"idle_ns": idle})
+        rows = np.flatnonzero(to_numpy(figures["count"]))
+        return Summary(part.path_table(keys, examples[rows]), picked(figures, rows))
 
     pieces: list[Summary] = []
     for distinct, totals in key_totals(scan, keys):

@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 
 from zonestore.analysis.calls import calls, has_statuses, layers_of
+from zonestore.analysis.listing import whole
 from zonestore.cli import options, output
 from zonestore.render.calls import call_lines
 from zonestore.runtime.notes import note
@@ -29,8 +30,14 @@ def run(arguments: argparse.Namespace) -> None:
     layers = [layer.strip() for listed in arguments.layer for layer in listed.split(",")]
     limit = output.row_limit(arguments, _TABLE_ROWS)
     # One more than is shown tells whether there are more.
-    table = calls(dataset, selection, layers, failed=arguments.failed, limit=None if limit is None else limit + 1)
-    output.print_table(table.slice(0, limit), arguments, partial(call_lines, verbose=arguments.verbose), _TABLE_ROWS)
+    found = calls(dataset, selection, layers, failed=arguments.failed, limit=None if limit is None else limit + 1)
+    if arguments.format == "table":
+        count = len(table := whole(found))
+        output.print_table(
+            table.slice(0, limit), arguments, partial(call_lines, verbose=arguments.verbose), _TABLE_ROWS
+        )
+    else:
+        count = output.print_tables(found, arguments)
     present = layers_of(dataset)
     if not present:
         note(f"{dataset.name} has no API calls; `zonestore search` lists its zones")
@@ -38,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         note(f"{dataset.name} does not record what calls return, so only those that never returned count as failed")
     elif layers and {layer.lower() for layer in layers}.isdisjoint(map(str.lower, present)):
         note(f"no call is of that layer; {dataset.name} has {', '.join(present)}")
-    elif not table.num_rows:
+    elif not count and limit != 0:
         note("no call failed" if arguments.failed and not (selection or layers) else "no call passes the filters")
-    elif arguments.limit is None and limit is not None and table.num_rows > limit:
+    elif arguments.limit is None and limit is not None and count > limit:
         note("there are more calls; --limit N shows them")

@@ -1,11 +1,15 @@
 """Show the call tree: the zones merged by the names on their paths."""
 
 import argparse
-from functools import partial
 
-from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, Shape, flame
+from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, Layout, Shape, arranged, flame, widest
+from zonestore.analysis.flame.difference import differences
+from zonestore.analysis.flame.inversion import Shown
 from zonestore.cli import options, output
+from zonestore.query.trees import CallTree
+from zonestore.render.flame_difference import difference_lines
 from zonestore.render.views import flame_lines
+from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
 EXAMPLE = "zonestore flame run.zones --kind gpu"
@@ -37,28 +41,41 @@ def run(arguments: argparse.Namespace) -> None:
     dataset = options.opened(arguments)
     grouped = arguments.base is not None if arguments.group_names is None else arguments.group_names
     shape = Shape(arguments.under_launch, arguments.under_forward, grouped)
-    layout = {"inverted": arguments.inverted, "max_depth": arguments.max_depth}
+    layout = Layout(arguments.inverted, arguments.max_depth)
     base = None if arguments.base is None else options.opened(arguments, [arguments.base])
     if arguments.output:
         from zonestore.analysis.compare import Run
         from zonestore.picture import of_flame
 
-        of_flame(dataset, selection, shape, Run(base, selection) if base else None, **layout).save(arguments.output)
+        of_flame(dataset, selection, shape, layout, Run(base, selection) if base else None).save(arguments.output)
         if arguments.format == "table":
             return
-    if base is None:
-        tree = flame(dataset, selection, shape, **layout)
-        nodes, table, lines = len(tree.parents), tree.table, partial(flame_lines, tree)
-    else:
-        from zonestore.analysis.flame.difference import difference
-        from zonestore.render.flame_difference import difference_lines
-
-        trees = difference(flame(base, selection, shape, **layout), flame(dataset, selection, shape, **layout))
-        nodes, table, lines = len(trees.base.parents), trees.table, partial(difference_lines, trees)
+    sides = [flame(side, selection, shape, layout) for side in (base, dataset) if side]
     if arguments.format != "table":
-        output.print_table(table(), arguments, list)
-    elif nodes:
-        output.print_lines(lines(output.row_limit(arguments)))
-        output.note_more(arguments, nodes - output.TABLE_ROWS)
-    if not nodes:
+        _print_rows(sides, layout, arguments)
+    if not any(len(side.parents) for side in sides):
         output.note_nothing(dataset, selection)
+    elif arguments.format == "table":
+        _print_tree(sides, layout, arguments)
+
+
+def _print_rows(sides: list[CallTree], layout: Layout, arguments: argparse.Namespace) -> None:
+    shown = None if arguments.limit is None else Shown(arguments.limit)
+    pieces = differences(sides[0], sides[1], layout, shown) if sides[1:] else arranged(sides[0], layout, shown)
+    output.print_tables((table for piece in pieces for table in piece.tables()), arguments)
+
+
+def _print_tree(sides: list[CallTree], layout: Layout, arguments: argparse.Namespace) -> None:
+    """The widest nodes, or those in and below which most has changed."""
+    limit = output.TABLE_ROWS if arguments.limit is None else arguments.limit
+    if sides[1:]:
+        (trees,) = differences(sides[0], sides[1], layout, Shown(limit, lambda tree: tree.widths))
+        tree = trees.base
+        output.print_lines(difference_lines(trees, Shown(limit, lambda _: trees.movements).of(tree)))
+    else:
+        (tree,) = arranged(sides[0], layout, widest(limit))
+        output.print_lines(flame_lines(tree, widest(limit).of(tree)))
+    if tree.is_whole:
+        output.note_more(arguments, len(tree.parents) - limit)
+    elif arguments.limit is None:
+        note("there are more rows; --limit N shows them")

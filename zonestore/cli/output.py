@@ -3,17 +3,17 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
+from zonestore.native.arrays import in_pieces
 from zonestore.query.dataset import Dataset
 from zonestore.query.selection import Selection
 from zonestore.runtime.notes import note
 from zonestore.runtime.text import printable
 
 TABLE_ROWS = 40
-_BATCH_ROWS = 1 << 15
 
 
 def row_limit(arguments: argparse.Namespace, default: int | None = TABLE_ROWS) -> int | None:
@@ -32,13 +32,30 @@ def print_table(
         print_lines(lines(shown) if shown.num_rows else [])
         note_more(arguments, table.num_rows - shown.num_rows)
         return
-    print_batches(shown.column_names, shown.to_batches(_BATCH_ROWS), arguments.format)
+    _print_batches(shown.column_names, shown.to_batches(), arguments.format)
 
 
-def print_batches(names: list[str], batches: Iterable[pa.RecordBatch], format: str) -> None:
-    """Prints rows as JSON or as CSV while they come."""
+def print_tables(tables: Iterator[pa.Table], arguments: argparse.Namespace) -> int:
+    """Prints the first rows of one or more tables as JSON or as CSV while they come, and returns how many."""
+    head, count = [next(tables)], 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        while (table := head.pop() if head else next(tables, None)) is not None:
+            table = table.slice(0, None if arguments.limit is None else arguments.limit - count)
+            count += len(table)
+            yield from table.to_batches()
+            if count == arguments.limit:
+                return
+
+    _print_batches(head[0].column_names, batches(), arguments.format)
+    return count
+
+
+def _print_batches(names: list[str], batches: Iterable[pa.RecordBatch], format: str) -> None:
     from zonestore.render import records
 
+    batches = (piece for batch in batches for piece in in_pieces(batch))
     if format == "json":
         sys.stdout.buffer.writelines(records.json_pieces(batches))
         return

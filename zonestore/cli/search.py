@@ -14,6 +14,8 @@ from zonestore.runtime.notes import note
 USAGE = "TRACE..."
 EXAMPLE = "zonestore search run.zones --kind gpu --match blur --longer-than 50us --sort duration --limit 10"
 
+_HELD_ROWS = 1000
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sort", choices=SORTS, default="start", help="duration and self put the longest first")
@@ -26,15 +28,15 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     limit = output.row_limit(arguments)
-    if limit is None:
-        from zonestore.analysis.listing import Listing
+    wanted = {"stack": arguments.stack, "columns": arguments.columns}
+    if limit is None or (limit > _HELD_ROWS and arguments.format != "table"):
+        from zonestore.analysis.listing import listing
 
-        listing = Listing(dataset, selection, arguments.sort, stack=arguments.stack, columns=arguments.columns)
-        output.print_batches(listing.names, listing, arguments.format)
-        output.note_misses(dataset, selection, pa.table({"zones": [listing.count][: listing.count]}))
+        count = output.print_tables(listing(dataset, selection, arguments.sort, limit, **wanted), arguments)
+        output.note_misses(dataset, selection, pa.table({"zones": [count][:count]}))
         return
     # One more than is shown tells whether there are more.
-    table = search(dataset, selection, arguments.sort, limit + 1, stack=arguments.stack, columns=arguments.columns)
+    table = search(dataset, selection, arguments.sort, limit + 1, **wanted, with_args=arguments.format != "table")
     added = dataset.columns_named(arguments.columns, "columns")
     output.print_table(
         table.slice(0, limit), arguments, partial(mark_lines if selection.layer == MARKS else search_lines, added=added)

@@ -23,6 +23,10 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     percentiles = arguments.percentiles.split(",") if arguments.percentiles else ()
-    table = stats(dataset, selection, arguments.by or "name", percentiles, group_names=arguments.group_names)
-    output.print_table(table, arguments, stats_lines)
-    output.note_misses(dataset, selection, table)
+    found = stats(dataset, selection, arguments.by or "name", percentiles, group_names=arguments.group_names)
+    if arguments.format == "table":
+        output.print_table(found.first(output.row_limit(arguments)), arguments, stats_lines)
+        output.note_more(arguments, len(found.order) - output.TABLE_ROWS)
+    else:
+        output.print_tables(found.tables(), arguments)
+    output.note_misses(dataset, selection, found.rows)

@@ -13,15 +13,29 @@ from zonestore.ingest.layout import Layout
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import Linker
 from zonestore.ingest.report import Report
+from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import stored_lanes
 from zonestore.model.times import NO_START, UNTIMED
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints, Runs, chained, contiguous, run_starts, to_arrow, to_numpy, unique
+from zonestore.native.arrays import (
+    Ints,
+    Runs,
+    chained,
+    contiguous,
+    run_starts,
+    slices_of,
+    text_sizes,
+    to_arrow,
+    to_numpy,
+    unique,
+)
 from zonestore.store.segments import Catalogue, RowGroup, SegmentWriter
 
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
 _LINK_COLUMNS = ("link", "end_link", "launch_lane", "launch_ns", "stored lane")
 _FULL = 0.75
+# A reader makes whole columns of the sparse ones.
+_MOST_SPARSE_CELLS = 1 << 24
 
 
 class Linking(NamedTuple):
@@ -48,7 +62,9 @@ class Assembly:
         describe: Callable[[], tuple[Layout, Catalogue]],
         budget: Budget,
         linking: Linking,
+        sparse: SparseColumns,
     ) -> None:
+        self._sparse = sparse
         self._linking = linking
         self.writer = writer
         self._describe = describe
@@ -66,7 +82,7 @@ class Assembly:
         self._pending_rows += zones.num_rows
         self._pending_bytes += zones.nbytes
         # A batch that nearly fills a row group becomes one without being copied.
-        if max(self._pending_rows / self._budget.group_rows, self._pending_bytes / self._budget.group_bytes) >= _FULL:
+        if self._pending_groups() >= _FULL:
             self._flush()
 
     def settle(self, report: Report) -> None:
@@ -95,14 +111,20 @@ class Assembly:
         self.writer.close()
         self.linker.close()
 
+    def _pending_groups(self) -> float:
+        room = self._budget.bytes_of_group(self._pending[-1].num_columns)
+        cells = self._pending_rows * self._sparse.count
+        return max(self._pending_rows / self._budget.group_rows, self._pending_bytes / room, cells / _MOST_SPARSE_CELLS)
+
     def _flush(self) -> None:
         if not self._pending_rows:
             return
         zones = chained(self._pending)
-        groups = max(self._pending_rows // self._budget.group_rows, self._pending_bytes // self._budget.group_bytes, 1)
+        groups = max(int(self._pending_groups()), 1)
         self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
         layout, catalogue = self._describe()
         cuts = {zones.num_rows * group // groups for group in range(groups + 1)}
+        cuts |= self._cuts_by_names(to_numpy(zones["label"]), catalogue.labels["name"])
         # A group is of one recording, so that it has one clock, and of one kind, so that launchers precede it.
         lanes = to_numpy(zones["lane"])
         firsts = run_starts(lanes)
@@ -116,6 +138,13 @@ class Assembly:
             cut = _Cut(self._next_group, self._next_id, zones.slice(first, end - first), layout, catalogue)
             self.writer.write(partial(self._prepare, cut))
             self._next_group, self._next_id = self._next_group + 1, self._next_id + end - first
+
+    def _cuts_by_names(self, labels: Ints, names: pa.ChunkedArray) -> set[int]:
+        """A row group holds each of its names, for other Parquet readers."""
+        most = self._budget.name_bytes
+        if names.nbytes > most and (sizes := text_sizes(names))[unique(labels)].sum() > most:
+            return {rows.start for rows in slices_of(sizes[labels], most)}
+        return set()
 
     def _prepare(self, cut: _Cut) -> RowGroup:
         zones, layout = cut.zones, cut.layout
@@ -136,7 +165,17 @@ class Assembly:
             self.linker.remember(cut.group, cut.first_id, runs, durations)
         stored = Runs.of(stored_lanes(zones)) if "stored lane" in zones.column_names else runs
         recording = int(layout.recording[lanes[0]])
-        return RowGroup(cut.catalogue, recording, stored, labels, depths, starts, durations, layout.is_thread, columns)
+        return RowGroup(
+            cut.catalogue,
+            recording,
+            stored,
+            labels,
+            depths,
+            starts,
+            durations,
+            layout.is_thread,
+            self._sparse.unpacked(columns),
+        )
 
     def _launchers(self, cut: _Cut, lanes: Ints, starts: Ints) -> Ints | None:
         """CPU zones offer their keys, and GPU zones find their launcher by key or by time."""

@@ -10,7 +10,7 @@ from zonestore.ingest._times import are_in_range
 from zonestore.ingest.report import Report
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import to_numpy
+from zonestore.native.arrays import nulls, to_numpy
 
 # A numpy array, an Arrow array, a list, or one value for all rows.
 Column = Any
@@ -25,6 +25,8 @@ def as_table(columns: Mapping[str, Column], types: Mapping[str, pa.DataType | No
 
 
 def _as_array(column: Column, type: pa.DataType | None, rows: int) -> pa.Array:
+    if column is None:
+        return nulls(rows, type)
     if not isinstance(column, _MANY):
         return pa.repeat(pa.scalar(column, type), rows)
     if isinstance(column, list):

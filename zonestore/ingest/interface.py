@@ -14,7 +14,6 @@ from zonestore.ingest.idling import IdleWaits
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.links import ANY_LANE
 from zonestore.ingest.report import Report
-from zonestore.ingest.trees import Trees
 from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.times import LATEST
 from zonestore.model.warnings import Problem
@@ -138,7 +137,8 @@ class Ingest(LayerIngest):
 
     def _start(self) -> Assembly:
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
-        return Assembly(writer, self._describe, self.budget, Linking(self.earliest_launcher, self.links_by_process))
+        linking = Linking(self.earliest_launcher, self.links_by_process)
+        return Assembly(writer, self._describe, self.budget, linking, self.sparse)
 
     def _nest_cpu_zones(self) -> None:
         layout, catalogue = self._describe()
@@ -146,6 +146,6 @@ class Ingest(LayerIngest):
         if not (self.finds_roles and self._added and (waits := IdleWaits(catalogue, layout)).is_possible):
             return self._nest(wanted)
         # What is wrong with the trees is reported when they are nested again.
-        labels = waits.find(Trees(layout, self._lanes, catalogue.labels, Report("")).of_lanes(self._zones, wanted))
+        labels = waits.find(self._trees(Report("")).of_lanes(self._zones, wanted))
         self.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
         return self._nest(wanted, waits.relabelled)

@@ -1,6 +1,7 @@
 """The rows of one layer of an import: what a reader declares and adds, until they are written as a segment."""
 
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ from zonestore.ingest.columns import Column, as_table, checked_times, types_of
 from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
+from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import GPU, LOG, TEXT, Kind
 from zonestore.native._hashing import hash_rows
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.arrays import Ints, Mask, joined_sparingly, to_numpy
 from zonestore.store import tables
 from zonestore.store.segments import Catalogue
 from zonestore.store.writer import SideTable
@@ -64,10 +66,13 @@ class LayerIngest(ABC):
         self.budget = limits.DEFAULT
         # What a reader has left to do to each batch, once it knows the whole file.
         self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
+        # For a reader that numbers its zones' labels before it knows them: the label that each number stands for.
+        self.label_of: Ints | None = None
+        self.sparse = SparseColumns()
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
         self._lanes: list[Lane] = []
-        self._labels = [tables.LABELS.empty]
+        self._labels: list[pa.Table] = []
         self._label_count = 0
         self._extensions: dict[str, pa.DataType] = {}
         self._zones = self.budget.sorter("lane")
@@ -144,7 +149,7 @@ class LayerIngest(ABC):
         """
         given = {"name": name, "role": "work", "leaf": False} | columns
         table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
-        self._labels.append(table)
+        self._labels.append(joined_sparingly([table]))
         self._label_count += table.num_rows
         return self._label_count - table.num_rows
 
@@ -231,15 +236,15 @@ class LayerIngest(ABC):
 
     def _describe(self) -> tuple[Layout, Catalogue]:
         self._layout = self._layout or Layout(self._contexts, self._tracks, self._lanes)
-        if len(self._labels) > 1:
-            self._labels = [pa.concat_tables(self._labels).combine_chunks()]
+        if len(self._labels) != 1:
+            self._labels = [joined_sparingly(self._labels or [tables.LABELS.empty])]
         layout = self._layout
         return layout, Catalogue(layout.contexts, layout.tracks, layout.lanes, self._labels[0])
 
     def _batch(self, columns: Mapping[str, Column]) -> pa.Table:
         given = {name: column for name, column in columns.items() if column is not None}
         # A reader may learn only later that a lane is a GPU's, so the `gpu` extension needs no declaring.
-        return as_table(given, _GPU_TYPES | self._extensions | _BATCH_TYPES)
+        return as_table(given, ChainMap(_BATCH_TYPES, self._extensions, _GPU_TYPES, self.sparse.types))
 
     def _zone_batch(
         self, lane: Column, label: Column, start_ns: Column, duration_ns: Column, columns: dict[str, Column]
@@ -253,9 +258,9 @@ class LayerIngest(ABC):
             return batch
         return batch.append_column("order", pa.array(np.arange(self._added - batch.num_rows, self._added)))
 
-    def _trees(self) -> Trees:
+    def _trees(self, report: Report | None = None) -> Trees:
         layout, catalogue = self._describe()
-        return Trees(layout, self._lanes, catalogue.labels, self.report)
+        return Trees(layout, self._lanes, catalogue.labels, self.label_of, report or self.report)
 
     def _pair(self) -> None:
         for zones in paired(self._edges.sorted(), self.report):

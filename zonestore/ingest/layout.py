@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from zonestore.model.zone_event import Kind
 from zonestore.store import tables
@@ -37,7 +39,7 @@ class Context:
     process: tuple[object, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Track:
     id: int
     context: Context
@@ -53,7 +55,7 @@ class Heirs(NamedTuple):
     lanes: list[int]
 
 
-@dataclass
+@dataclass(slots=True)
 class Lane:
     id: int
     track: Track | None
@@ -72,7 +74,7 @@ class Lane:
     def stored_nesting(self) -> str | None:
         if self.concurrent or self.nesting == Nesting.DETACHED:
             return "concurrent"
-        return None if self.nesting == Nesting.UNKNOWN else self.nesting.name.lower()
+        return {Nesting.STATED: "stated", Nesting.CONTAINED: "contained"}.get(self.nesting)
 
 
 class Layout:
@@ -82,8 +84,12 @@ class Layout:
         self.contexts = tables.CONTEXTS.of_rows(
             [vars(context) | {"name": name} for context, name in zip(contexts, _distinct_names(contexts), strict=True)]
         )
-        self.tracks = tables.TRACKS.of_rows([vars(track) | {"context_id": track.context.id} for track in tracks])
-        self.lanes = tables.LANES.of_rows([_lane_row(lane) for lane in lanes])
+        # A column at a time, since there may be hundreds of thousands.
+        of_tracks = (list(map(attrgetter(name), tracks)) for name in ("context.id", "name", "native_id"))
+        self.tracks = pa.table(list(of_tracks), schema=tables.TRACKS.schema)
+        of_lanes = [lane.track and lane.track.id for lane in lanes], list(map(_stream_of, lanes))
+        nestings = [lane.track and lane.stored_nesting for lane in lanes]
+        self.lanes = pa.table([*of_lanes, nestings], schema=tables.LANES.schema)
         owners = [lane.track.context if lane.track else None for lane in lanes]
         self.nesting = np.array([lane.nesting for lane in lanes], np.int8)
         self.placed = np.array([owner is not None for owner in owners], bool)
@@ -119,11 +125,8 @@ def _may_be_equal(one: object, other: object) -> bool:
     return one is None or other is None or one == other
 
 
-def _lane_row(lane: Lane) -> dict[str, object]:
-    if lane.track is None:
-        return {}
-    stream = (lane.stream or lane.track.name) if lane.track.context.kind == "gpu" else None
-    return {"track_id": lane.track.id, "stream": stream, "nesting": lane.stored_nesting}
+def _stream_of(lane: Lane) -> str | None:
+    return (lane.stream or lane.track.name) if lane.track and lane.track.context.kind == "gpu" else None
 
 
 def _distinct_names(contexts: list[Context]) -> list[str]:

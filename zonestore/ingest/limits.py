@@ -5,16 +5,24 @@ from dataclasses import dataclass
 from zonestore.runtime.order import Order
 from zonestore.runtime.sort import Sizes, Sorter
 
+_COLUMNS_A_BUDGET, _MOST_BUDGETS = 200, 8
+
 
 @dataclass(frozen=True)
 class Budget:
     # A row group has up to twice as many rows, and is cut sooner if it takes more bytes.
     group_rows: int = 1 << 17
     group_bytes: int = 5 << 20
+    # The distinct names of a row group take about this much at most.
+    name_bytes: int = 16 << 20
     # Unsorted rows are held up to this size, then sorted and spilled.
     sort_bytes: int = 5 << 19
     # What links are looked up in stays in memory up to this size.
     link_bytes: int = 4 << 20
+
+    def bytes_of_group(self, columns: int) -> int:
+        """Each column has a fixed cost in each row group, so a table of thousands gets larger ones."""
+        return self.group_bytes * min(max(columns // _COLUMNS_A_BUDGET, 1), _MOST_BUDGETS)
 
     def sorter(self, key: str) -> Sorter:
         """Orders rows by a key column, then by `start_ns`, then by `order`."""

@@ -38,13 +38,17 @@ def in_call_order(parents: Ints, starts_ns: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 class Trees:
-    def __init__(self, layout: Layout, lanes: list[Lane], labels: pa.Table, report: Report) -> None:
+    def __init__(
+        self, layout: Layout, lanes: list[Lane], labels: pa.Table, label_of: Ints | None, report: Report
+    ) -> None:
         self._lanes = lanes
         self._labels = labels
         self._report = report
         self._nesting = layout.nesting
         self._reported = layout.reports_overlaps
-        self._leaf = to_numpy(labels["leaf"])
+        self._label_of = label_of
+        # By the numbers that the zones were added with.
+        self._leaf = to_numpy(labels["leaf"])[slice(None) if label_of is None else label_of]
 
     def of_keys(self, zones: Sorter) -> Iterator[pa.Table]:
         """Nests the zones that share a key by time. They are left to be sorted into their lanes."""
@@ -96,8 +100,12 @@ class Trees:
                 own = batch["own start"].fill_null(batch["start_ns"])
                 batch = batch.set_column(batch.column_names.index("start_ns"), "start_ns", own)
             depths, crossings = self._nest(nester, batch, to_numpy(batch["lane"]), self._nesting)
+            crossed = crossings["earlier_label"]
+            if self._label_of is not None:
+                labels, crossed = self._label_of[to_numpy(batch["label"])], self._label_of[crossed]
+                batch = batch.set_column(batch.column_names.index("label"), "label", [labels])
             if len(crossings):
-                self._report_overlaps(batch, crossings["row"], crossings["earlier_label"])
+                self._report_overlaps(batch, crossings["row"], crossed)
             kept = [name for name in batch.column_names if name not in ("own start", "root order", "depth")]
             yield batch.select(kept).append_column("depth", pa.array(depths))
 

@@ -4,7 +4,8 @@ import json
 import math
 import numbers
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ import pyarrow.compute as pc
 from zonestore.model.zone_event import TEXT
 from zonestore.native._json import are_objects
 from zonestore.runtime.dataframes import require_polars
+
+_BATCH_BYTES = 16 << 20
 
 Check = Callable[[Any], Any]
 
@@ -43,8 +46,14 @@ def is_storable(type: pa.DataType) -> bool:
     return type != pa.float16() and not pa.types.is_interval(type) and any(is_a(type) for is_a in (is_number, *plain))
 
 
-def batches_of(table: Any, rows: int) -> pa.RecordBatchReader:
-    """An Arrow table, batch or stream, or a DataFrame, in batches of at most this many rows."""
+def is_plainly(given: pa.DataType, wanted: pa.DataType | None) -> bool:
+    """Whether values of one type are plain Python values that a column of the other takes as `fitted` would."""
+    sorts = (is_text, pa.types.is_integer, pa.types.is_floating)
+    return wanted is not None and any(is_sort(given) and is_sort(wanted) for is_sort in sorts)
+
+
+def batches_of(table: Any, rows: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """An Arrow table, batch or stream, or a DataFrame, in batches of at most this many rows and a bounded size."""
     if type(table).__module__.partition(".")[0] == "pandas":
         # A named index, as from `set_index`, is a column like the others.
         named = [name for name in table.index.names if name is not None and name not in table.columns]
@@ -52,9 +61,18 @@ def batches_of(table: Any, rows: int) -> pa.RecordBatchReader:
     elif type(table).__module__.partition(".")[0] == "polars":
         require_polars()
         table = table.collect() if type(table).__name__ == "LazyFrame" else table
-    stream = pa.RecordBatchReader.from_stream(table)
-    pieces = (batch.slice(first, rows) for batch in stream for first in range(0, batch.num_rows, rows))
-    return pa.RecordBatchReader.from_batches(stream.schema, pieces)
+    stream = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table)
+
+    def pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        step = (
+            rows
+            if batch.get_total_buffer_size() <= _BATCH_BYTES
+            else min(rows, len(batch) * _BATCH_BYTES // batch.nbytes + 1)
+        )
+        return (batch.slice(first, step) for first in range(0, len(batch), step))
+
+    batches = filter(len, stream.to_batches() if isinstance(stream, pa.Table) else stream)
+    return stream.schema, chain.from_iterable(map(pieces, batches))
 
 
 def nanoseconds(column: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ from zonestore.inputs.changes import open_store, watched
 from zonestore.inputs.files import File, blaming
 from zonestore.inputs.importing import import_recording
 from zonestore.inputs.mending import mendable
-from zonestore.inputs.recordings import Recording
+from zonestore.inputs.recordings import OWN_FORMAT, Recording
 from zonestore.model.errors import InputError
 from zonestore.query.dataset import PartHandle
 from zonestore.query.metadata import PartMetadata
@@ -47,7 +47,7 @@ def load_open(recording: Recording, resources: ExitStack, draft: "Draft | None" 
                     return Loaded(_held(store)._replace(open=partial(mendable, store, recording)), entry.notes)
         out = draft.raw if draft else resources.enter_context(nameless_file())
         imported = import_recording(recording, out)
-        return Loaded(_held(Store(out, recording.name)), *imported, out.size())
+        return Loaded(_held(Store(out, recording.name), is_fresh=recording.format != OWN_FORMAT), *imported, out.size())
 
 
 def load(recording: Recording, target: Path | None = None) -> Loaded:
@@ -63,16 +63,18 @@ def load(recording: Recording, target: Path | None = None) -> Loaded:
             target.unlink(missing_ok=True)
         with ScratchFile(target) as out:
             imported, size = import_recording(recording, out), out.size()
-        return Loaded(_reopened(File(recording.name, target, size)), *imported, size)
+        return Loaded(
+            _reopened(File(recording.name, target, size), is_fresh=recording.format != OWN_FORMAT), *imported, size
+        )
 
 
-def _held(store: Store) -> PartHandle:
-    return PartHandle(PartMetadata.of(store), lambda: store)
+def _held(store: Store, *, is_fresh: bool = False) -> PartHandle:
+    return PartHandle(PartMetadata.of(store, is_fresh=is_fresh), lambda: store)
 
 
-def _reopened(file: File, seal: int | None = None) -> PartHandle:
+def _reopened(file: File, seal: int | None = None, *, is_fresh: bool = False) -> PartHandle:
     store = open_store(file, seal)
-    return PartHandle(PartMetadata.of(store), partial(open_store, file, store.seal))
+    return PartHandle(PartMetadata.of(store, is_fresh=is_fresh), partial(open_store, file, store.seal))
 
 
 def _mendable_again(handle: PartHandle, recording: Recording) -> Store:

@@ -14,7 +14,7 @@ from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcmp, memcpy
 from cython.cimports.zonestore.native._hashing import mixed_text
 
-from zonestore.native.arrays import contiguous
+from zonestore.native.arrays import contiguous, text_sizes, to_numpy
 
 LOW_HALF = cython.declare(uint64_t, 0xFFFFFFFF)
 
@@ -128,7 +128,10 @@ class TextView:
     def __init__(self, texts: Any) -> None:
         if texts.type not in (pa.large_string(), pa.large_binary()):
             raise TypeError(f"{texts.type} has no 64-bit offsets")
-        texts = contiguous(texts.fill_null(pa.scalar("", texts.type)) if texts.null_count else texts)
+        texts = contiguous(texts)
+        # Arrow allows a null to have bytes.
+        if texts.null_count and text_sizes(texts)[to_numpy(texts.is_null())].any():
+            texts = texts.fill_null(pa.scalar("", texts.type))
         _, ends, data = texts.buffers()
         self.ends = np.frombuffer(ends or bytes(8), np.int64, len(texts) + 1, 8 * texts.offset)
         self.data = np.frombuffer(data or b"\0", np.uint8)
@@ -220,16 +223,25 @@ class Interner:
         self.buckets, self.mask = buckets, mask
         return 0
 
-    def numbers(self, texts: Any) -> Any:
-        """Interns each of some large binary values."""
+    def numbers(self, texts: Any, first: int64_t = 0, step: int64_t = 1) -> Any:
+        """Interns some large binary values: all, or those of `texts[first::step]`."""
         view: TextView = TextView(texts)
-        numbers: int32_t[::1] = np.empty(len(view), np.int32)
+        numbers: int32_t[::1] = np.empty(len(range(first, len(view), step)), np.int32)
         row: int64_t
         with cython.nogil:
             for row in range(numbers.shape[0]):
-                numbers[row] = self.intern(view.text(row), view.size(row))
+                numbers[row] = self.intern(view.text(first + row * step), view.size(first + row * step))
         return numbers.base
 
     def values(self, first: int = 0) -> Any:
         """The strings from number `first` on, as an Arrow array of binary values."""
         return self.texts.copy(first)
+
+    def detach(self) -> Any:
+        """As `values`, but the array gets the memory itself, and the interner starts afresh."""
+        ends, data = self.texts.ends.detach(np.int64), self.texts.bytes.detach(np.uint8)
+        free(self.buckets)
+        self.buckets, self.count, self.texts = cython.NULL, 0, Texts()
+        self.texts.bytes.extend(0)
+        self.grow()
+        return pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)])

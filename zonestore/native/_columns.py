@@ -5,7 +5,9 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcmp
+from cython.cimports.zonestore.native._hashing import mixed_text
 
 Code = cython.fused_type(int32_t, uint32_t, int64_t)
 
@@ -24,6 +26,45 @@ def first_appearances(codes: cython.const[Code][::1], size: int64_t) -> tuple[An
                 numbers[code], firsts[count] = count, row
                 count += 1
             of_row[row] = numbers[code]
+    return of_row.base, firsts.base[:count]
+
+
+def text_codes(
+    ends: cython.const[int64_t][::1], data: cython.const[uint8_t][::1], valid: cython.const[uint8_t][::1]
+) -> tuple[Any, Any]:
+    """The same for texts, of which `dictionary_encode` would copy each distinct one. `valid` is empty if all are."""
+    size: int64_t = ends.shape[0] - 1
+    of_row: int32_t[::1] = np.empty(size, np.int32)
+    firsts: int64_t[::1] = np.empty(size, np.int64)
+    # A bucket has 32 bits of a text's hash, and below them its number plus 1. Pages that stay empty take no memory.
+    mask: uint64_t = (2 << int(size).bit_length()) - 1
+    buckets: uint64_t[::1] = np.zeros(mask + 1, np.uint64)
+    text: cython.p_const_uchar = cython.address(data[0])
+    count: int32_t = 0
+    of_null: int32_t = -1
+    row: int64_t
+    with cython.nogil:
+        for row in range(size):
+            number: int32_t = count
+            if valid.shape[0] and not valid[row]:
+                number = of_null = count if of_null < 0 else of_null
+            else:
+                length: int64_t = ends[row + 1] - ends[row]
+                hashed: uint64_t = mixed_text(0, text + ends[row], length)
+                at: uint64_t = hashed & mask
+                while buckets[at]:
+                    known: int32_t = cython.cast(uint32_t, buckets[at]) - 1
+                    first: int64_t = firsts[known]
+                    may_be: cython.bint = not (buckets[at] ^ hashed) >> 32 and ends[first + 1] - ends[first] == length
+                    if may_be and not memcmp(text + ends[first], text + ends[row], length):
+                        number = known
+                        break
+                    at = (at + 1) & mask
+                buckets[at] = hashed >> 32 << 32 | (number + 1)
+            if number == count:
+                firsts[count] = row
+                count += 1
+            of_row[row] = number
     return of_row.base, firsts.base[:count]
 
 

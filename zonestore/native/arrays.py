@@ -1,14 +1,15 @@
 """Operations on whole columns, in numpy and Arrow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.native._columns import first_appearances
+from zonestore.native._columns import first_appearances, text_codes
 
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
@@ -16,6 +17,10 @@ Mask = NDArray[np.bool_]
 # glibc returns large freed blocks to the system, so the arrays of each row group would be paged in afresh. Freeing one
 # larger block raises its threshold for that (see mallopt(3)). This block is never touched, so it costs no memory.
 np.empty(16 << 20, np.uint8)
+
+# What is passed on a batch at a time has about this size, however wide its rows are.
+BATCH_BYTES = 4 << 20
+_FEW_ROWS = 10_000
 
 # Most row groups have the same size, so their null columns can be shared.
 nulls = lru_cache(8)(pa.nulls)
@@ -103,12 +108,67 @@ def _coded(column: pa.Array | pa.ChunkedArray | Ints) -> tuple[Ints, int] | None
     rows = len(array)
     if array.null_count == rows or (array.type == pa.bool_() and rows in (array.true_count, array.false_count)):
         return None
+    if pa.types.is_large_string(array.type):
+        codes, firsts = _text_codes(array)
+        return (codes, len(firsts)) if len(firsts) > 1 else None
     encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     distinct = len(encoded.dictionary)
     if distinct == 1 and not encoded.null_count:
         return None
     indices = encoded.indices if encoded.indices.type in (pa.int32(), pa.uint32()) else encoded.indices.cast(pa.int64())
     return to_numpy(indices, null=distinct), distinct + 1
+
+
+def _text_codes(texts: pa.Array) -> tuple[Ints, Ints]:
+    valid = to_numpy(texts.is_valid()) if texts.null_count else np.ones(0, bool)
+    return text_codes(_text_ends(texts), np.frombuffer(texts.buffers()[2] or b"\0", np.uint8), valid.view(np.uint8))
+
+
+def distinct_texts(columns: Sequence[pa.Array]) -> tuple[pa.Array, Ints]:
+    """The distinct values of some columns, and for all of their rows the position among those.
+
+    Names can take hundreds of megabytes, so it copies none where they are distinct and in one column.
+    """
+    others = [column for column in columns if len(column)]
+    if len(others) > 1 and all(column.equals(others[0]) for column in others[1:]):
+        texts, codes = distinct_texts(others[:1])
+        return texts, np.tile(codes, len(others))
+    texts = pa.concat_arrays(others) if len(others) > 1 else (others or columns)[0]
+    codes, firsts = _text_codes(texts)
+    return picked(texts, firsts), codes
+
+
+def picked(values: Any, rows: Ints) -> Any:
+    """`take`, without a copy if that is all rows in order."""
+    return values if len(rows) == len(values) and np.array_equal(rows, np.arange(len(rows))) else values.take(rows)
+
+
+def text_sizes(texts: pa.Array | pa.ChunkedArray) -> Ints:
+    """In bytes, for large strings."""
+    return np.diff(_text_ends(contiguous(texts)))
+
+
+def _text_ends(texts: pa.Array) -> Ints:
+    return np.frombuffer(texts.buffers()[1] or bytes(8), np.int64, len(texts) + 1, 8 * texts.offset)
+
+
+def slices_of(sizes: Ints, most: int = BATCH_BYTES) -> list[slice]:
+    """Divides rows of these sizes into runs, each of which passes `most` by less than its last row."""
+    return list(starmap(slice, pairwise([*run_starts((np.cumsum(sizes) - sizes) // most).tolist(), len(sizes)])))
+
+
+def in_pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Slices whose texts take about `BATCH_BYTES`."""
+    sizes = [_row_bytes(column) for column in batch.columns if column.null_count < len(column)]
+    if not (sizes := [size for size in sizes if size is not None]):
+        return iter([batch])
+    return (batch[rows] for rows in slices_of(sum(sizes[1:], sizes[0])))
+
+
+def _row_bytes(column: pa.Array) -> Ints | None:
+    if pa.types.is_large_list(column.type) and (sizes := _row_bytes(column.values)) is not None:
+        return np.diff(np.append(0, np.cumsum(sizes))[to_numpy(column.offsets)])
+    return text_sizes(column) if pa.types.is_large_string(column.type) else None
 
 
 def _renumbered(codes: Ints) -> tuple[Ints, int]:
@@ -125,6 +185,15 @@ def positions_in(distinct: pa.Table, rows: pa.Table) -> Ints:
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """Tables as one contiguous table, with nulls where one of them lacks a column."""
     return chained(tables).combine_chunks()
+
+
+def joined_sparingly(tables: Sequence[pa.Table]) -> pa.Table:
+    """As `concat`, for a table that is kept. Its columns of nulls share their memory."""
+    table = pa.concat_tables(tables)
+    if len(table) < _FEW_ROWS:
+        return table.combine_chunks()
+    columns = [nulls(len(own), own.type) if own.null_count == len(own) else contiguous(own) for own in table.columns]
+    return pa.table(columns, schema=table.schema)
 
 
 def chained(tables: Sequence[pa.Table]) -> pa.Table:

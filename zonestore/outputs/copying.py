@@ -19,15 +19,14 @@ from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.layers import ZONES
 from zonestore.model.times import UNTIMED
 from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy, unique
-from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
+from zonestore.query.depths import KeptDepths
 from zonestore.query.disclosure import disclosure, selected_paths
 from zonestore.query.frames import frame_of
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
-from zonestore.runtime.pool import ordered_map
 from zonestore.store._indexer import TreeError
 
 _NESTINGS = {
@@ -143,24 +142,13 @@ class _PartCopy:
 
     def stream(self, next_id: int) -> int:
         """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
-        part, wanted = self._part, set(self._scan.groups.tolist())
-        kept_above = np.zeros(part.blocks.levels + 1, np.int32)
-
-        def read(group: int) -> tuple[Rows, pa.Table | None]:
-            rows = self._scan.rows(group) if group in wanted else Rows(part, part.blocks[group], np.arange(0))
-            return rows, rows.table(self._columns) if len(rows) else None
-
-        # The groups in between may hold ancestors, which decide a zone's new depth.
-        for rows, columns in ordered_map(read, range(min(wanted, default=0), max(wanted, default=-1) + 1)):
-            block = rows.block
-            kept = np.zeros(len(block), np.uint8)
-            kept[rows.ids - block.first_id] = 1
-            old_depths, holds = part.store.array("paths", "depth")[block.path], part.blocks.holds[block.path]
-            depths = _trees.kept_depths(old_depths, holds.view(np.uint8), kept, kept_above)
-            if columns is not None:
-                self._copied[block.group] = next_id, np.packbits(kept)
-                next_id += len(rows)
-                self._write(rows, rows.pick(depths), columns)
+        depths = KeptDepths(self._part)
+        for rows, columns in self._scan.map(lambda rows: (rows, rows.table(self._columns)), self._columns.names):
+            kept = np.zeros(len(rows.block), bool)
+            kept[rows.ids - rows.block.first_id] = True
+            self._copied[rows.block.group] = next_id, np.packbits(kept)
+            next_id += len(rows)
+            self._write(rows, depths.of(rows), columns)
         return next_id
 
     def flows(self) -> pa.Table:

@@ -43,7 +43,9 @@ class PartMetadata(NamedTuple):
     never_kept: Sequence[str]
 
     @classmethod
-    def of(cls, store: Store) -> Self:
+    def of(cls, store: Store, *, is_fresh: bool = False) -> Self:
+        """It checks the tables that any question needs, unless this process has just written them."""
+        lanes, paths = (store.file.rows(n) if is_fresh else store.table(n).num_rows for n in ("lanes", "paths"))
         recordings, starts = store.array("groups", "recording"), store.array("groups", "start_ns")
         contexts = store.table("contexts").select(ContextMetadata._fields).to_pylist()
         return cls(
@@ -52,13 +54,13 @@ class PartMetadata(NamedTuple):
             store.origin_ns,
             {int(number): int(starts[recordings == number].min()) for number in unique(recordings[starts < LATEST])},
             int(store.first_ids[-1]),
-            store.table("lanes").num_rows,
-            store.table("paths").num_rows,
+            lanes,
+            paths,
             [ContextMetadata(**row) for row in contexts],
             store.extensions.serialize().to_pybytes(),
             [TraceWarning(**row) for row in store.table("warnings").to_pylist()],
             store.table("skipped").to_pylist(),
-            store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS,
+            stamp_of(store),
             store.layers,
             store.never_kept,
         )
@@ -71,3 +73,7 @@ class PartMetadata(NamedTuple):
         """The origin moves with the earliest start. A filtered copy has its origin before that start."""
         moved = min(start + shifts_ns.get(recording, 0) for recording, start in self.starts_ns.items())
         return self.origin_ns + moved - min(self.starts_ns.values())
+
+
+def stamp_of(store: Store) -> str | None:
+    return store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS

@@ -11,7 +11,7 @@ import pyarrow as pa
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.times import UNTIMED
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, positions_in, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, picked, positions_in, to_numpy
 from zonestore.query import _trees
 from zonestore.store import tables
 from zonestore.store.block import Blocks
@@ -47,11 +47,11 @@ class Coded(NamedTuple):
     values: pa.Array
 
     def take(self, rows: Ints) -> pa.Array:
-        return self.values.take(self.codes[rows])
+        return picked(self.values, self.codes[rows])
 
     def distinct_codes(self) -> Ints:
         """Codes that are equal where the values are."""
-        return to_numpy(self.values.dictionary_encode(null_encoding="encode").indices)[self.codes]
+        return group_rows([self.values])[0].astype(np.int32)[self.codes]
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,12 @@ class Part:
     @cached_property
     def group_on_gpu(self) -> Mask:
         return self.path_on_gpu[self.store.array("presence", "path_id")[self.store.group_bounds("paths")[:-1]]]
+
+    @cached_property
+    def group_spans_ns(self) -> tuple[Ints, Ints]:
+        """The earliest start and the latest end in each row group, on the trace's clock."""
+        shifts = np.array(list(map(self.shift_ns, self.store.array("groups", "recording").tolist())), np.int64)
+        return self.store.array("groups", "start_ns") + shifts, self.store.array("groups", "end_ns") + shifts
 
     @property
     def path_parents(self) -> Ints:

@@ -196,9 +196,8 @@ class Scan:
         if column == "id":
             return store.first_ids[:-1] + placement.first_id, store.first_ids[1:] + placement.first_id - 1
         if column in ("start_ns", "offset_ns", "end_ns"):
-            shifts = np.array([self.part.shift_ns(n) for n in store.array("groups", "recording").tolist()], np.int64)
-            shifts -= placement.origin_ns if column == "offset_ns" else 0
-            return store.array("groups", "start_ns") + shifts, store.array("groups", "end_ns") + shifts
+            zero = placement.origin_ns if column == "offset_ns" else 0
+            return self.part.group_spans_ns[0] - zero, self.part.group_spans_ns[1] - zero
         return None
 
 

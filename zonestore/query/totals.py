@@ -103,19 +103,14 @@ class _Holders:
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        store = part.store
         self._depths = np.zeros(0, np.int32)
         self.rows = np.zeros(0, np.int32)
         self._next_group = 0
-        # A group that the scan passes over closes the zones from this depth on.
-        closing = np.where(part.blocks.holds, store.array("paths", "depth"), part.blocks.levels)
-        present = closing[store.array("presence", "path_id")]
-        self._closes = np.minimum.reduceat(present, store.group_bounds("paths")[:-1]) if len(present) else present
 
     def outermost(self, rows: Rows, codes: Ints, open_codes: Ints) -> Mask:
         """Which zones lie under no other with the same code. `open_codes` stand for `self.rows` among these."""
         part, block = self._part, rows.block
-        still_open = self._depths < self._closes[self._next_group : block.group].min(initial=part.blocks.levels)
+        still_open = self._depths < part.blocks.closing_depth(self._next_group, block.group)
         self._next_group = block.group + 1
         every = np.full(len(block), -1, np.int32)
         every[rows.ids - block.first_id] = np.where(rows.durations_ns >= 0, codes, -1)

@@ -1,7 +1,7 @@
 """Call trees: zones merged by the names on their paths."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.model.zone_event import KINDS, TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy, unique
+from zonestore.native.arrays import (
+    Ints,
+    Mask,
+    distinct_texts,
+    slices_of,
+    text_sizes,
+    to_arrow,
+    to_numpy,
+    unique,
+)
 from zonestore.query import _trees
 from zonestore.query.part import Part
 
@@ -17,6 +26,7 @@ from zonestore.query.part import Part
 # `TIMED` have a duration.
 FIGURES = 5
 COUNT, OWN, TIMED, TOTAL_NS, SELF_NS = range(FIGURES)
+_BYTES_A_NAME = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,9 @@ class CallTree:
     # Whose time a node shows. It is the same throughout a root's branch, even in the CPU zones above a kernel.
     on_gpu: Mask
     figures: Ints
+    # In an inverted tree, a node's total and count hold all below it. So nodes that are not shown need not be there.
+    is_inverted: bool = False
+    is_whole: bool = True
 
     @classmethod
     def without_figures(cls, parents: Ints, name_codes: Ints, names: pa.Array, on_gpu: Mask) -> "CallTree":
@@ -41,7 +54,11 @@ class CallTree:
     @cached_property
     def widths(self) -> Ints:
         """What a picture makes of each node: the self time in and below it, or in a log the number of calls."""
-        timed = self.figures[:, TIMED].any()
+        return self.in_and_below(timed=bool(self.figures[:, TIMED].any()))
+
+    def in_and_below(self, *, timed: bool) -> Ints:
+        if self.is_inverted:
+            return self.figures[:, TOTAL_NS if timed else COUNT]
         return _trees.sum_below(self.parents, self.figures[:, SELF_NS if timed else OWN])
 
     def shares(self, widths: Ints) -> NDArray[np.float64]:
@@ -59,12 +76,24 @@ class CallTree:
     def keep(self, nodes: Mask) -> "CallTree":
         """The tree with only these nodes, which must include their ancestors."""
         numbers = np.append(np.cumsum(nodes, dtype=np.int32) - 1, np.int32(-1))
-        parents = numbers[self.parents[nodes]]
-        return CallTree(parents, self.name_codes[nodes], self.names, self.on_gpu[nodes], self.figures[nodes])
+        return self.renumbered(nodes, numbers)
 
-    def table(self) -> pa.Table:
+    def renumbered(self, nodes: Ints | Mask, numbers: Ints) -> "CallTree":
+        """These nodes. `numbers` has the new number of each old one, and a last -1."""
+        columns = {"name_codes": self.name_codes[nodes], "on_gpu": self.on_gpu[nodes], "figures": self.figures[nodes]}
+        return replace(self, parents=numbers[self.parents[nodes]], **columns)  # type: ignore[arg-type]
+
+    def tables(self) -> Iterator[pa.Table]:
         """A row for each node that has zones, with its whole path."""
+        return map(self.table, self.row_batches())
+
+    def row_batches(self) -> list[Ints]:
+        """The nodes that have zones, in batches whose paths take little memory. There is at least one."""
         nodes = np.flatnonzero(self.figures[:, COUNT])
+        sizes = _trees.sum_above(self.parents, text_sizes(self.names)[self.name_codes] + _BYTES_A_NAME)
+        return [nodes[rows] for rows in slices_of(sizes[nodes])] or [nodes]
+
+    def table(self, nodes: Ints) -> pa.Table:
         count, _, timed, total, own = self.figures[nodes].T.copy()
         kinds = pa.array(KINDS, TEXT).take(self.on_gpu[nodes].view(np.int8))
         times = {"total_ns": to_arrow(total, timed > 0), "self_ns": to_arrow(own, timed > 0)}
@@ -84,19 +113,19 @@ def path_tree(part: Part, key: str = "name") -> CallTree:
 def merge_trees(trees: Sequence[CallTree]) -> CallTree:
     """One tree in which each path of names occurs once for each kind, without the branches that have no zones."""
     trees = [tree.keep(_trees.sum_below(tree.parents, tree.figures[:, COUNT]) > 0) for tree in trees]
-    names = contiguous(pa.chunked_array([tree.names for tree in trees], TEXT)).dictionary_encode()
+    names, numbers = distinct_texts([tree.names for tree in trees])
     parents, codes = [], []
     first_node = first_name = 0
     for tree in trees:
         parents.append(np.where(tree.parents < 0, -1, tree.parents + first_node))
-        codes.append(to_numpy(names.indices)[tree.name_codes + first_name])
+        codes.append(numbers[tree.name_codes + first_name])
         first_node, first_name = first_node + len(tree.parents), first_name + len(tree.names)
     all_parents, all_codes = np.concatenate(parents), np.concatenate(codes)
     on_gpu = np.concatenate([tree.on_gpu for tree in trees])
     merged, firsts = _trees.merge_nodes(all_parents, 2 * all_codes + on_gpu)
     figures = added_up(merged, len(firsts), np.concatenate([tree.figures for tree in trees]))
     merged_parents = np.append(merged, np.int32(-1))[all_parents[firsts]]
-    return CallTree(merged_parents, all_codes[firsts], names.dictionary, on_gpu[firsts], figures)
+    return CallTree(merged_parents, all_codes[firsts], names, on_gpu[firsts], figures)
 
 
 def added_up(groups: Ints, size: int, figures: Ints) -> Ints:
@@ -108,6 +137,11 @@ def added_up(groups: Ints, size: int, figures: Ints) -> Ints:
 
 
 def in_reading_order(tree: CallTree) -> CallTree:
+    places = reading_places(tree)
+    return tree.renumbered(np.argsort(places), np.append(places, np.int32(-1)))
+
+
+def reading_places(tree: CallTree) -> Ints:
     """The CPU before the GPU, each node before its children, and the widest sibling first."""
     import pyarrow.compute as pc
 
@@ -118,7 +152,4 @@ def in_reading_order(tree: CallTree) -> CallTree:
     # A node's place is its parent's, plus 1, plus the sizes of the siblings before it.
     steps = np.empty(len(siblings), np.int64)
     steps[siblings] = 1 + before - before[tree.parents[siblings].searchsorted(tree.parents[siblings])]
-    places = np.append(_trees.sum_above(tree.parents, steps) - 1, -1).astype(np.int32)
-    order = np.argsort(places[:-1])
-    parents = places[tree.parents[order]]
-    return CallTree(parents, tree.name_codes[order], tree.names, tree.on_gpu[order], tree.figures[order])
+    return (_trees.sum_above(tree.parents, steps) - 1).astype(np.int32)

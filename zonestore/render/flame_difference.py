@@ -1,17 +1,15 @@
 """The difference between two call trees, for a terminal."""
 
-import numpy as np
-
 from zonestore.analysis.flame.difference import TreeDifference
+from zonestore.native.arrays import Ints
 from zonestore.query.trees import COUNT, SELF_NS
 from zonestore.render import units
 from zonestore.render.terminal import Column, bar, layout
 from zonestore.render.views import kind_column, tree_column
 
 
-def difference_lines(trees: TreeDifference, limit: int | None) -> list[str]:
-    """The nodes in and below which most has changed, indented by depth."""
-    nodes = np.sort(np.argsort(-trees.movements, kind="stable")[:limit])
+def difference_lines(trees: TreeDifference, nodes: Ints) -> list[str]:
+    """Some nodes with their ancestors, indented by depth."""
     base, candidate = trees.base.figures[nodes], trees.candidate.figures[nodes]
     deltas = trees.deltas[nodes].tolist()
     largest = max(map(abs, deltas), default=0) or 1

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,29 +12,55 @@ import pyarrow.compute as pc
 
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import contiguous
+from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.text import printable
 
-_BATCH_ROWS = 1 << 15
+_PIECE_ROWS = 1 << 13
 _NOT_PLAIN_ASCII = r"[^ -~]"
 
 
 def json_pieces(rows: pa.Table | Iterable[pa.RecordBatch], embedded: Collection[str] = ("args",)) -> Iterator[bytes]:
     """An array with an object a line, in ASCII. The `embedded` columns already hold JSON objects."""
+    batches = filter(len, rows.to_batches() if isinstance(rows, pa.Table) else rows)
+    prepared = map(_with_json_dictionaries, batches)
+    slices = (batch.slice(first, _PIECE_ROWS) for batch in prepared for first in range(0, len(batch), _PIECE_ROWS))
     opening = b"[\n"
-    for batch in rows.to_batches(_BATCH_ROWS) if isinstance(rows, pa.Table) else rows:
-        if batch.num_rows:
-            pieces: list[Any] = []
-            for name, column in zip(batch.column_names, batch.columns, strict=True):
-                values = _embedded(column) if name in embedded else _json_values(column)
-                pieces += [_text(("," if pieces else "{") + json.dumps(name) + ":"), values]
-            yield opening + _joined(pc.binary_join_element_wise(*pieces, _text("}"), _text("")), ",\n")
-            opening = b",\n"
+    for text in ordered_map(partial(_objects, embedded), slices):
+        yield opening + text
+        opening = b",\n"
     yield b"[]\n" if opening == b"[\n" else b"\n]\n"
 
 
 def csv_values(batch: pa.RecordBatch, *, for_terminal: bool = False) -> pa.RecordBatch:
     """Turns nested values into JSON text. For a terminal, it also escapes control characters."""
     return pa.record_batch([_csv_values(column, for_terminal) for column in batch.columns], batch.column_names)
+
+
+def _with_json_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Each dictionary's values are turned into JSON once, for all slices."""
+    columns = [
+        pa.DictionaryArray.from_arrays(column.indices, _json_values(column.dictionary), safe=False)
+        if pa.types.is_dictionary(column.type)
+        else column
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, batch.column_names)
+
+
+def _objects(embedded: Collection[str], batch: pa.RecordBatch) -> bytes:
+    pieces: list[Any] = []
+    constant = "{"
+    for name, column in zip(batch.column_names, batch.columns, strict=True):
+        constant += f"{json.dumps(name)}:"
+        if column.null_count == len(column) and pieces:
+            constant += "{}," if name in embedded else "null,"
+            continue
+        if pa.types.is_dictionary(column.type):
+            values = column.dictionary_decode().fill_null("null")
+        else:
+            values = _embedded(column) if name in embedded else _json_values(column)
+        pieces, constant = [*pieces, _text(constant), values], ","
+    return _joined(pc.binary_join_element_wise(*pieces, _text(f"{constant[:-1]}}}"), _text("")), ",\n")
 
 
 def _text(text: str) -> pa.Scalar:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from zonestore.model.layers import ZONES
@@ -68,12 +67,10 @@ def histogram_lines(table: pa.Table) -> list[str]:
     return layout([*columns, Column("", [bar(count / most, cells) for count in counts])])
 
 
-def flame_lines(tree: CallTree, limit: int | None) -> list[str]:
-    """The widest nodes, indented by depth. A node is never wider than its parent, so they form a tree."""
-    all_shares = tree.shares(tree.widths)
-    nodes = np.sort(np.argsort(-all_shares, kind="stable")[:limit])
+def flame_lines(tree: CallTree, nodes: Ints) -> list[str]:
+    """Some nodes with their ancestors, indented by depth."""
     figures = tree.figures[nodes].tolist()
-    shares = all_shares[nodes].tolist()
+    shares = tree.shares(tree.widths)[nodes].tolist()
     # A node that only holds selected zones, as a launch holds its kernels, shows their time.
     below = tree.widths[nodes].tolist() if tree.figures[:, TIMED].any() else [None] * len(nodes)
     totals = [

@@ -63,6 +63,16 @@ class Blocks:
     def levels(self) -> int:
         return int(self.store.array("paths", "depth").max(initial=0)) + 1
 
+    def closing_depth(self, first: int, end: int) -> int:
+        """Zones that were open before these row groups, at this depth or deeper, hold none after them."""
+        return int(self._closing_depths[first:end].min(initial=self.levels))
+
+    @cached_property
+    def _closing_depths(self) -> Ints:
+        store = self.store
+        present = np.where(self.holds, store.array("paths", "depth"), self.levels)[store.array("presence", "path_id")]
+        return np.minimum.reduceat(present, store.group_bounds("paths")[:-1]) if len(present) else present
+
     @cached_property
     def carried(self) -> tuple[Any, Ints]:
         """The table `carried` as records, and where each group's rows begin."""

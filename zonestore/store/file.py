@@ -12,14 +12,17 @@ from isal.isal_zlib import crc32
 
 from zonestore.model.errors import DamagedFileError, InputError
 from zonestore.model.layers import ZONES
-from zonestore.native.arrays import contiguous
+from zonestore.native.arrays import contiguous, joined_sparingly
 from zonestore.native.ipc import inflated_bytes
 from zonestore.store import tables
 from zonestore.store.checks import require
 from zonestore.store.compression import unpacking
 from zonestore.store.declarations import Table
-from zonestore.store.directory import PARQUET_MAGIC, Extent, RandomAccess, Segment, read_tail
+from zonestore.store.directory import PARQUET_MAGIC, PARQUET_TAIL, Extent, RandomAccess, Segment, read_tail
+from zonestore.store.parquet import _thrift
 
+# The field `num_rows` of Parquet's `FileMetaData`.
+_FOOTER_ROWS = 3
 _COPIED_BYTES = 1 << 20
 _MOST_MESSAGES = 1 << 16
 # The densest block of zstd holds 128 KiB in 4 bytes.
@@ -58,6 +61,14 @@ class StoredFile:
             if (declared := tables.SIDE_TABLES.get(name)) and not data:
                 return declared.empty
             return _from_parquet(data, declared) if declared and data.startswith(PARQUET_MAGIC) else _from_stream(data)
+
+    def rows(self, name: str) -> int:
+        """The length of a side table of the zones. Parquet's footer tells that without decoding."""
+        data = self.read(self.segments[ZONES].tables[name], f"the table '{name}'")
+        if not data.startswith(PARQUET_MAGIC):
+            return len(_from_stream(data)) if data else 0
+        (length, _), end = PARQUET_TAIL.unpack(data[-PARQUET_TAIL.size :]), len(data) - PARQUET_TAIL.size
+        return int(_thrift.decode(iter(data[end - length : end]))[_FOOTER_ROWS])
 
     @contextmanager
     def checking(self, what: str) -> Iterator[None]:
@@ -124,9 +135,9 @@ def _from_stream(data: bytes) -> pa.Table:
     require(0 < len(messages) <= _MOST_MESSAGES, "it has no schema, or too many batches")
     require(not any(map(inflated_bytes, messages)), "it is compressed twice")
     schema = pa.ipc.read_schema(messages[0])
-    return pa.Table.from_batches(
-        [pa.ipc.read_record_batch(batch, schema) for batch in messages[1:]], schema
-    ).combine_chunks()
+    table = pa.Table.from_batches([pa.ipc.read_record_batch(batch, schema) for batch in messages[1:]], schema)
+    table.validate()
+    return joined_sparingly([table])
 
 
 class _Unpacked(io.RawIOBase):

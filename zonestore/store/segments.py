@@ -4,7 +4,7 @@ Each group is indexed, encoded and appended. Groups take turns at the first and 
 encoded at once. So the file is the same however many threads there are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from zonestore.model.times import EARLIEST, LATEST, NO_START
 from zonestore.model.zone_event import undocumented
-from zonestore.native.arrays import Ints, Mask, Runs, contiguous, to_numpy
+from zonestore.native.arrays import Ints, Mask, Runs, contiguous, distinct_texts, to_numpy
 from zonestore.runtime.pool import Strand, in_work, submit
 from zonestore.store import _indexer, tables, versions
 from zonestore.store._tree import CARRIED
@@ -56,7 +56,7 @@ class RowGroup:
     # By lane, whether it is one thread, which does one thing at a time.
     is_thread: Mask
     # `args`, extension columns, and `name` where rows have their own. One that is left out is null.
-    columns: dict[str, pa.Array]
+    columns: Mapping[str, pa.Array]
 
 
 class Written(NamedTuple):
@@ -183,7 +183,7 @@ class SegmentWriter:
     def _encode(self, indexed: _Indexed) -> tuple[parquet.Group, Written]:
         group, index, written = indexed
         fields = {field.name: field for field in self._schema}
-        own = group.columns | ({"packed_args": pack_args(group.columns["args"])} if "args" in group.columns else {})
+        packed = {"packed_args": pack_args(group.columns["args"])} if "args" in group.columns else {}
         shared = _chunks_of_lanes(group, fields) | _chunks_of_paths(group, index, fields)
         for name, values, known, bounds in (
             ("start_ns", group.start_ns, NO_START + 1, (index.start_ns, index.last_start_ns)),
@@ -194,7 +194,11 @@ class SegmentWriter:
         chunks = [
             chunk
             for name, field in fields.items()
-            for chunk in ([shared[name]] if name in shared else parquet.chunks_of(field, own.get(name), written.zones))
+            for chunk in (
+                [shared[name]]
+                if name in shared
+                else parquet.chunks_of(field, (packed if name in packed else group.columns).get(name), written.zones)
+            )
         ]
         encoded = parquet.Group.of(written.zones, chunks)
         return encoded, written._replace(crc32=crc32(encoded.data))
@@ -240,7 +244,7 @@ def _chunks_of_paths(
     paths, labels = (index.present[name].copy() for name in ("path_id", "label_id"))
     used = pa.array(labels).dictionary_encode()
     chunks = {}
-    for name in {"name", "role"} - group.columns.keys():
+    for name in (name for name in ("name", "role") if name not in group.columns):
         dictionary, codes = _distinct(group.catalogue.labels[name], used.dictionary)
         chunks[name] = columns.coded(fields[name], dictionary, codes[to_numpy(used.indices)], index.slots)
     if len(paths) * _ZONES_A_PATH > len(index.slots):
@@ -251,8 +255,7 @@ def _chunks_of_paths(
 
 def _distinct(values: pa.ChunkedArray, rows: Ints | pa.Array) -> tuple[pa.Array, Ints]:
     """The distinct values of some rows, and each row's position among them."""
-    encoded = contiguous(values.take(rows)).dictionary_encode()
-    return encoded.dictionary, to_numpy(encoded.indices)
+    return distinct_texts([contiguous(values.take(rows))])
 
 
 def _columns(records: NDArray[Any]) -> dict[str, NDArray[Any]]:

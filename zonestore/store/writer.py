@@ -2,13 +2,16 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
+from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import BATCH_BYTES, slices_of, text_sizes
 from zonestore.runtime.pool import ordered_map
 from zonestore.store import tables
 from zonestore.store.compression import compressed
@@ -80,18 +83,22 @@ def _bytes_of(rows: SideTable, declared: Table) -> int:
 def _as_stream(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
     """An Arrow stream, which is the quicker to open. Each batch has a zstd frame, so no rows take no bytes."""
 
-    def frame(first: int) -> bytes:
-        batch = _batch(declared, rows, first).serialize()
-        return compressed(batch if first else b"".join([declared.schema.serialize(), batch]))
+    def frame(bounds: tuple[int, int]) -> bytes:
+        batch = _batch(declared, rows, *bounds).serialize()
+        return compressed(batch if bounds[0] else b"".join([declared.schema.serialize(), batch]))
 
-    return ordered_map(frame, range(0, count, _BATCH_ROWS))
+    firsts = set(range(0, count, _BATCH_ROWS))
+    if isinstance(rows, pa.Table) and rows.get_total_buffer_size() > BATCH_BYTES:
+        sizes = (text_sizes(own) for own in rows.columns if own.type == TEXT and own.null_count < count)
+        firsts |= {some.start for some in slices_of(sum(sizes, np.zeros(count, np.int64)))}
+    return ordered_map(frame, list(pairwise([*sorted(firsts), count])))
 
 
 def _as_parquet(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
     """A Parquet file of its own, in which many numbers take less room and time."""
 
     def encoded(first: int) -> parquet.Group:
-        batch = _batch(declared, rows, first)
+        batch = _batch(declared, rows, first, first + _BATCH_ROWS)
         chunks = (parquet.chunks_of(field, batch[field.name], len(batch)) for field in declared.schema)
         return parquet.Group.of(len(batch), list(chain.from_iterable(chunks)))
 
@@ -104,9 +111,9 @@ def _as_parquet(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]
     yield parquet.footer(declared.schema, count, entries, {})
 
 
-def _batch(declared: Table, rows: SideTable, first: int) -> pa.RecordBatch:
+def _batch(declared: Table, rows: SideTable, first: int, end: int) -> pa.RecordBatch:
     if isinstance(rows, pa.Table):
-        columns = rows.select(declared.names).slice(first, _BATCH_ROWS).combine_chunks().to_batches()[0].columns
+        columns = rows.select(declared.names)[first:end].combine_chunks().to_batches()[0].columns
     else:
-        columns = [rows[name][first : first + _BATCH_ROWS] for name in declared.names]
+        columns = [rows[name][first:end] for name in declared.names]
     return pa.record_batch(columns, schema=declared.schema)

@@ -14,7 +14,7 @@ from zonestore.analysis.overview import overview
 from zonestore.model.conventions import LOCK_CONTENTION
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy, unique
+from zonestore.native.arrays import Ints, Mask, contiguous, distinct_texts, picked, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -98,10 +98,10 @@ def gather(base: Sequence[Run], candidate: Sequence[Run], key: str, per: str | N
     runs = [*base, *candidate]
     tables = [pa.concat_tables(run.dataset.map(_by_label, Query.of(*run), key)) for run in runs]
     table = pa.concat_tables(tables)
-    names = contiguous(table["name"]).dictionary_encode()
-    shape = (max(len(names.dictionary), 1), 2, len(ROLES))
+    names, numbers = distinct_texts([contiguous(one["name"]) for one in tables])
+    shape = (max(len(names), 1), 2, len(ROLES))
     rows = np.repeat(np.arange(len(runs)), [len(one) for one in tables])
-    keys = to_numpy(names.indices) * np.int64(2) + to_numpy(table["gpu"])
+    keys = numbers * np.int64(2) + to_numpy(table["gpu"])
     roles = _agreed_roles(keys, to_numpy(table["role"]), rows >= len(base))
     distinct, columns = np.unique(keys * len(ROLES) + roles, return_inverse=True)
     sums = {}
@@ -112,7 +112,7 @@ def gather(base: Sequence[Run], candidate: Sequence[Run], key: str, per: str | N
     codes, on_gpu, roles = np.unravel_index(distinct, shape)
     transfers, stalls = (np.bincount(columns, to_numpy(table[s]), len(distinct)) > 0 for s in ("transfer", "stall"))
     units = np.array([1.0 if per is None else _units(run, per) for run in runs])
-    return Figures(len(base), names.dictionary.take(codes), on_gpu == 1, roles, transfers, stalls, units=units, **sums)
+    return Figures(len(base), picked(names, codes), on_gpu == 1, roles, transfers, stalls, units=units, **sums)
 
 
 def _agreed_roles(keys: Ints, roles: Ints, of_candidate: Mask) -> Ints:

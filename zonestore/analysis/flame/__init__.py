@@ -1,9 +1,11 @@
 """The call tree of a selection: top-down, inverted, or with GPU work under its launch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zonestore.analysis.flame.inversion import Shown, inverted
 from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
@@ -44,15 +46,21 @@ class Shape:
         return "stem" if self.group_names else "name"
 
 
-def flame(
-    dataset: Dataset, selection: Selection, shape: Shape, *, inverted: bool = False, max_depth: int = DEFAULT_MAX_DEPTH
-) -> CallTree:
-    """The tree in reading order: each node before its children, the widest sibling first."""
-    check_count("the maximum depth", max_depth, 1)
+@dataclass(frozen=True)
+class Layout:
+    """How a call tree is laid out."""
+
+    inverted: bool = False
+    max_depth: int = DEFAULT_MAX_DEPTH
+
+
+def flame(dataset: Dataset, selection: Selection, shape: Shape, layout: Layout) -> CallTree:
+    """`call_tree`, with a note if the layout will fold it."""
+    check_count("the maximum depth", most := layout.max_depth, 1)
     tree = call_tree(dataset, selection, shape)
-    if (levels := tree.depths.max(initial=0) + 1) > max_depth:
-        note(f"the call tree has {levels} levels; those past {max_depth} are folded into level {max_depth}")
-    return arranged(tree, inverted=inverted, max_depth=max_depth)
+    if (levels := tree.depths.max(initial=0) + 1) > most:
+        note(f"the call tree has {levels} levels; those past {most} are folded into level {most}")
+    return tree
 
 
 def call_tree(dataset: Dataset, selection: Selection, shape: Shape) -> CallTree:
@@ -60,8 +68,16 @@ def call_tree(dataset: Dataset, selection: Selection, shape: Shape) -> CallTree:
     return dataset.reduce(merge_trees, _part_tree, Query.of(dataset, selection), shape)
 
 
-def arranged(tree: CallTree, *, inverted: bool = False, max_depth: int = DEFAULT_MAX_DEPTH) -> CallTree:
-    return in_reading_order(_inverted(tree, max_depth) if inverted else _folded(tree, max_depth))
+def arranged(tree: CallTree, layout: Layout, shown: Shown | None = None) -> Iterator[CallTree]:
+    """In reading order. Given what is shown, it is one tree that has at least that; otherwise it may come in pieces."""
+    if layout.inverted:
+        return inverted(tree, layout.max_depth, shown)
+    return iter([in_reading_order(folded(tree, layout.max_depth))])
+
+
+def widest(most: int) -> Shown:
+    """A node is never wider than its parent, so these form a tree."""
+    return Shown(most, lambda tree: tree.shares(tree.widths))
 
 
 def _part_tree(part: Part, query: Query, shape: Shape) -> CallTree:
@@ -104,8 +120,10 @@ def _launched(scan: Scan, shape: Shape) -> list[CallTree]:
     return [replace(tree, on_gpu=np.ones(len(tree.parents), bool), figures=figures)]
 
 
-def _folded(tree: CallTree, max_depth: int) -> CallTree:
+def folded(tree: CallTree, max_depth: int) -> CallTree:
     """The deepest level that is left takes the self time of all below it."""
+    if tree.depths.max(initial=0) < max_depth:
+        return tree
     last = tree.depths == max_depth - 1
     figures = tree.figures.copy()
     figures[last, SELF_NS] = _trees.sum_below(tree.parents, figures[:, SELF_NS])[last]
@@ -115,25 +133,3 @@ def _folded(tree: CallTree, max_depth: int) -> CallTree:
         figures[empty, column] = _trees.sum_below(tree.parents, tree.figures[:, column])[empty]
     figures[empty, TOTAL_NS] = figures[empty, SELF_NS]
     return replace(tree, figures=figures).keep(tree.depths < max_depth)
-
-
-def _inverted(tree: CallTree, max_depth: int) -> CallTree:
-    """Roots are the names that took time themselves, and children their callers. Totals are of that self time."""
-    at = np.flatnonzero(tree.figures[:, OWN])
-    figures = tree.figures[at][:, [OWN, OWN, TIMED, SELF_NS, SELF_NS]]
-    # A name's code is doubled, and one more on a GPU.
-    codes, names = 2 * tree.name_codes + tree.on_gpu, 2 * len(tree.names)
-    above = np.full(len(at), -1, np.int64)
-    levels = [(np.zeros(0, np.int64), np.zeros(0, np.int64), figures[:0])]
-    size = 0
-    while len(at):
-        keys, nodes = np.unique((above + 1) * names + codes[at], return_inverse=True)
-        at = tree.parents[at].astype(np.int64)
-        goes_on = (at >= 0) & (len(levels) < max_depth)
-        sums = added_up(nodes, len(keys), figures)
-        np.subtract.at(sums[:, SELF_NS], nodes[goes_on], figures[goes_on, SELF_NS])
-        levels.append((keys // names - 1, keys % names, sums))
-        at, above, figures = at[goes_on], size + nodes[goes_on], figures[goes_on]
-        size += len(keys)
-    parents, codes, figures = map(np.concatenate, zip(*levels, strict=True))
-    return CallTree(parents.astype(np.int32), (codes // 2).astype(np.int32), tree.names, codes % 2 == 1, figures)

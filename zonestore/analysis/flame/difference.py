@@ -1,13 +1,15 @@
 """The call trees of two runs, laid over each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.flame import Layout, arranged, folded
+from zonestore.analysis.flame.inversion import Shown
 from zonestore.native.arrays import Ints, to_arrow
-from zonestore.query import _trees
 from zonestore.query.trees import (
     COUNT,
     FIGURES,
@@ -16,7 +18,6 @@ from zonestore.query.trees import (
     TIMED,
     TOTAL_NS,
     CallTree,
-    in_reading_order,
     merge_trees,
 )
 
@@ -29,50 +30,55 @@ class TreeDifference:
     candidate: CallTree
     # False if either side is a log without timestamps, so that only counts can be compared.
     timed: bool
+    # For each node, all that was gained and all that was lost in and below it. No node has more than its parent.
+    movements: Ints
 
     @cached_property
     def deltas(self) -> Ints:
         """For each node, the self time that was added in and below it, or else the calls."""
-        return _trees.sum_below(self.base.parents, self._own_deltas)
+        return self.candidate.in_and_below(timed=self.timed) - self.base.in_and_below(timed=self.timed)
 
     @cached_property
-    def movements(self) -> Ints:
-        """Like `deltas`, but a loss does not cancel a gain. No node has more than its parent."""
-        return _trees.sum_below(self.base.parents, np.abs(self._own_deltas))
+    def both(self) -> CallTree:
+        return replace(self.base, figures=self.base.figures + self.candidate.figures)
 
-    def table(self) -> pa.Table:
+    def tables(self) -> Iterator[pa.Table]:
         """A row for each node that has zones on either side."""
-        both = replace(self.base, figures=self.base.figures + self.candidate.figures)
-        nodes = np.flatnonzero(both.figures[:, COUNT])
+        return map(self._table, self.both.row_batches())
+
+    def _table(self, nodes: Ints) -> pa.Table:
         base, candidate = self.base.figures[nodes].T.copy(), self.candidate.figures[nodes].T.copy()
-        table = both.table()
+        table = self.both.table(nodes)
         columns = {"path": table["path"]}
         for prefix, figures in (("", candidate), ("base_", base), ("delta_", candidate - base)):
             sides = {"": [candidate], "base_": [base]}.get(prefix, [base, candidate])
             # A side without zones on a timed path took no time there.
             known = np.all([(side[TIMED] > 0) | ((side[COUNT] == 0) & self.timed) for side in sides], axis=0)
-            known &= both.figures[nodes, TIMED] > 0
+            known &= self.both.figures[nodes, TIMED] > 0
             columns[f"{prefix}count"] = figures[COUNT]
             columns[f"{prefix}total_ns"] = to_arrow(figures[TOTAL_NS], known)
             columns[f"{prefix}self_ns"] = to_arrow(figures[SELF_NS], known)
         return pa.table(columns | {"kind": table["kind"]})
 
-    @cached_property
-    def _own_deltas(self) -> Ints:
-        figure = SELF_NS if self.timed else OWN
-        return self.candidate.figures[:, figure] - self.base.figures[:, figure]
 
-
-def difference(base: CallTree, candidate: CallTree) -> TreeDifference:
+def differences(
+    base: CallTree, candidate: CallTree, layout: Layout, shown: Shown | None = None
+) -> Iterator[TreeDifference]:
+    """As `arranged`, for two top-down trees. `shown` scores a tree whose widths are the movements."""
     timed = all(tree.figures[:, TIMED].any() or not len(tree.parents) for tree in (base, candidate))
+    if not layout.inverted:
+        base, candidate = (folded(tree, layout.max_depth) for tree in (base, candidate))
     # Merging and ordering look at the first figures only, and carry along those of each side that follow.
     tree = merge_trees([_carrying(base, 0), _carrying(candidate, 1)])
     first, before, after = np.split(tree.figures, 3, axis=1)
-    first[:, SELF_NS if timed else OWN] = np.abs(after - before)[:, SELF_NS if timed else OWN]
-    first[:, TIMED] = timed
-    tree = in_reading_order(tree)
+    figure = SELF_NS if timed else OWN
+    first[:, figure], first[:, TIMED] = np.abs(after[:, figure] - before[:, figure]), timed
+    return (split(piece, timed) for piece in arranged(tree, layout, shown))
+
+
+def split(tree: CallTree, timed: bool = True) -> TreeDifference:
     _, before, after = np.split(tree.figures, 3, axis=1)
-    return TreeDifference(replace(tree, figures=before), replace(tree, figures=after), timed)
+    return TreeDifference(replace(tree, figures=before), replace(tree, figures=after), timed, tree.widths)
 
 
 def _carrying(tree: CallTree, side: int) -> CallTree:

@@ -1,19 +1,23 @@
 """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import pyarrow as pa
 
 from zonestore.analysis.gpu import activity, gaps, launchers
-from zonestore.analysis.gpu.work import load_devices
+from zonestore.analysis.gpu.work import SortedWork
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
 from zonestore.runtime.notes import note
+from zonestore.runtime.spill import Spill
 
 Table = TypeVar("Table")
+
+_HELD_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -64,11 +68,17 @@ def merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
 
 
 def _part_usage(part: Part, query: Query, key: str) -> GpuUsage[pa.Table]:
-    devices, suspects = load_devices(part, query)
-    return GpuUsage(
-        activity.of_contexts(part, devices),
-        activity.of_tracks(part, devices),
-        launchers.of_devices(part, devices, key),
-        gaps.of_devices(part, devices),
-        suspects,
-    )
+    with closing(SortedWork(part, query)) as batches, closing(Spill(_HELD_BYTES)) as spill:
+        contexts, tracks = activity.ContextActivity(part, spill), activity.TrackActivity(part)
+        stacks, idle = launchers.Stacks(), gaps.IdleTime(part, spill)
+        for work in batches:
+            idle.add(work, *contexts.add(work))
+            tracks.add(work)
+            stacks.add(work)
+        return GpuUsage(
+            contexts.table(),
+            tracks.table(),
+            launchers.of_stacks(part, stacks, key),
+            idle.table(contexts.reported()),
+            batches.suspects.table(),
+        )

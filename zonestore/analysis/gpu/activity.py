@@ -1,18 +1,23 @@
 """Span, busy and idle time of each GPU and of each of its streams."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.gpu.unions import Unions
 from zonestore.analysis.gpu.work import Work
+from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Mask, run_starts, union_length
+from zonestore.native.arrays import Ints, to_arrow, to_numpy
 from zonestore.query.part import Part
+from zonestore.runtime.spill import Spill, Spilled
 
 # Between two queued kernels a stream pauses for some microseconds. A longer pause has another cause.
 _BACK_TO_BACK_NS = 30_000
+_EDGES_A_ROUND = 256
 
 _FIGURES = ("zones", "span_ns", "busy_ns", "idle_ns")
 _CONTEXTS = pa.schema(
@@ -26,68 +31,113 @@ _TRACKS = pa.schema(
 )
 
 
-def of_contexts(part: Part, devices: Sequence[Work]) -> pa.Table:
-    communicates, copies = (part.paths_with("activity", activity) for activity in ("communication", "memory"))
-    rows = []
-    for work in devices:
-        communication, memory = communicates[work.path] & work.chosen, copies[work.path]
-        compute = ~communicates[work.path] & ~memory
-        communication_ns = _union_ns(work, communication)
-        delays = np.sort(work.delay_ns[work.chosen & (work.launch_path >= 0)])
-        shorter = np.count_nonzero(work.chosen & work.shorter_than_launch)
-        rows.append(
-            {
-                "name": _shared(part, work, "context"),
-                "rank": _shared(part, work, "rank"),
-                **_figures(work),
-                "compute_ns": _union_ns(work, compute & work.chosen),
-                "communication_ns": communication_ns,
-                "memory_ns": _union_ns(work, memory & work.chosen),
-                "hidden_communication_ns": communication_ns
-                + _union_ns(work, compute)
-                - _union_ns(work, compute | communication),
-                "unlinked": np.count_nonzero(work.chosen) - len(delays),
-                "median_launch_delay_ns": delays[(len(delays) - 1) // 2] if len(delays) else None,
-                "max_launch_delay_ns": delays[-1] if len(delays) else None,
-                "shorter_than_launch": shorter if len(delays) else None,
-            }
-        )
-    return pa.Table.from_pylist(rows, _CONTEXTS)
+class _Busy:
+    """The figures that GPUs and streams have alike, for each of some keys."""
+
+    def __init__(self, count: int) -> None:
+        self.zones = np.zeros(count, np.int64)
+        self._first_ns = np.full(count, LATEST, np.int64)
+        self._all, self._chosen = Unions(count), Unions(count)
+
+    def add(self, keys: Ints, work: Work) -> tuple[Ints, Ints]:
+        """Returns the gaps."""
+        np.add.at(self.zones, keys, work.chosen.astype(np.int64))
+        np.minimum.at(self._first_ns, keys, work.start_ns)
+        self._chosen.add(keys, work, work.chosen)
+        return self._all.add_all(keys, work)
+
+    def figures(self, keys: Ints) -> dict[str, Ints]:
+        span = self._all.reached_ns[keys] - self._first_ns[keys]
+        columns = self.zones[keys], span, self._chosen.covered_ns[keys], span - self._all.covered_ns[keys]
+        return dict(zip(_FIGURES, columns, strict=True))
 
 
-def of_tracks(part: Part, devices: Sequence[Work]) -> pa.Table:
-    rows = []
-    for device in devices:
-        tracks = part.path_tracks[device.path]
-        order = np.argsort(tracks, kind="stable")
-        pieces = np.split(order, run_starts(tracks[order])[1:])
-        for work in map(device.take, pieces) if len(pieces) > 1 else [device]:
-            if not work.chosen.any():
-                continue
-            after, since = work.gaps()
-            lengths = work.start_ns[after] - since
-            launched_late = (work.launch_path[after] >= 0) & (work.launch_start_ns[after] > since)
-            short = lengths < _BACK_TO_BACK_NS
-            causes = {"host": launched_late, "kernel": ~launched_late & short, "other": ~launched_late & ~short}
-            # Without any launch, nothing says why the stream waited.
-            known = not len(after) or (work.launch_path >= 0).any()
-            names = {"context": _shared(part, work, "context"), "name": _shared(part, work, "track")}
-            waits = {f"{cause}_wait_ns": lengths[gaps].sum() if known else None for cause, gaps in causes.items()}
-            rows.append(names | _figures(work) | waits)
-    return pa.Table.from_pylist(rows, _TRACKS)
+class ContextActivity:
+    def __init__(self, part: Part, spill: Spill) -> None:
+        self._part, self._spill = part, spill
+        count = part.contexts.num_rows
+        self._communicates, self._copies = (part.paths_with("activity", name) for name in ("communication", "memory"))
+        self._busy = _Busy(count)
+        self._unions = defaultdict[str, Unions](partial(Unions, count))
+        self._passes = np.zeros(count, bool)
+        self._linked, self._shorter = np.zeros((2, count), np.int64)
+        # By GPU, the launch delays of each batch in order.
+        self._delays = defaultdict[int, list[Spilled]](list)
+
+    def add(self, work: Work) -> tuple[Ints, Ints]:
+        """Returns the gaps."""
+        gpu, chosen = work.context[0], work.chosen
+        communication, memory = self._communicates[work.path] & chosen, self._copies[work.path]
+        compute = ~self._communicates[work.path] & ~memory
+        sorts = {"compute_ns": compute & chosen, "communication_ns": communication, "memory_ns": memory & chosen}
+        for name, taken in (sorts | {"all compute": compute, "either": compute | communication}).items():
+            self._unions[name].add(work.context, work, taken)
+        self._passes[gpu] |= work.passes.any()
+        self._shorter[gpu] += np.count_nonzero(chosen & work.shorter_than_launch)
+        if len(delays := np.sort(work.delay_ns[chosen & (work.launch_path >= 0)])):
+            self._linked[gpu] += len(delays)
+            self._delays[gpu].append(self._spill.put(pa.table({"ns": delays})))
+        return self._busy.add(work.context, work)
+
+    def reported(self) -> Ints:
+        """A GPU that idles through a whole window has a span and no zones."""
+        gpus = np.flatnonzero(self._passes)
+        figures = self._busy.figures(gpus)
+        return gpus[(figures["zones"] > 0) | (figures["span_ns"] > 0)]
+
+    def table(self) -> pa.Table:
+        gpus = self.reported()
+        linked, contexts = self._linked[gpus], self._part.contexts.take(gpus)
+        times = {name: self._unions[name].covered_ns[gpus] for name in ("compute_ns", "communication_ns", "memory_ns")}
+        alone = self._unions["either"].covered_ns - self._unions["all compute"].covered_ns
+        columns = {"name": contexts["name"], "rank": contexts["rank"], **self._busy.figures(gpus), **times}
+        columns |= {
+            "hidden_communication_ns": times["communication_ns"] - alone[gpus],
+            "unlinked": self._busy.zones[gpus] - linked,
+            "median_launch_delay_ns": [_ranked(self._delays[gpu], (self._linked[gpu] - 1) // 2) for gpu in gpus],
+            "max_launch_delay_ns": [_ranked(self._delays[gpu], self._linked[gpu] - 1) for gpu in gpus],
+            "shorter_than_launch": to_arrow(self._shorter[gpus], linked > 0),
+        }
+        return pa.table(columns, schema=_CONTEXTS)
 
 
-def _shared(part: Part, work: Work, column: str) -> Any:
-    """The value of a column that is the same for all of this work."""
-    coded = part.path_column(column)
-    return coded.values[coded.codes[work.path[0]]].as_py()
+class TrackActivity:
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._busy = _Busy(part.tracks.num_rows)
+        # By cause: the host, the pause between queued kernels, and any other.
+        self._waits_ns = np.zeros((3, part.tracks.num_rows), np.int64)
+        self._has_launch = np.zeros(part.tracks.num_rows, bool)
+
+    def add(self, work: Work) -> None:
+        tracks = self._part.path_tracks[work.path]
+        after, since = self._busy.add(tracks, work)
+        lengths = work.start_ns[after] - since
+        launched_late = (work.launch_path[after] >= 0) & (work.launch_start_ns[after] > since)
+        causes = np.where(launched_late, 0, 1 + (lengths >= _BACK_TO_BACK_NS))
+        np.add.at(self._waits_ns.ravel(), causes * self._waits_ns.shape[1] + tracks[after], lengths)
+        self._has_launch[tracks[work.launch_path >= 0]] = True
+
+    def table(self) -> pa.Table:
+        part, ids = self._part, np.flatnonzero(self._busy.zones)
+        ids = ids[np.argsort(to_numpy(part.tracks["context_id"])[ids], kind="stable")]
+        tracks, waits = part.tracks.take(ids), self._waits_ns[:, ids]
+        # Without any launch, nothing says why the stream waited.
+        known = self._has_launch[ids] | ~waits.any(axis=0)
+        names = part.contexts["name"].take(tracks["context_id"]), tracks["name"]
+        columns = *names, *self._busy.figures(ids).values(), *(to_arrow(own, known) for own in waits)
+        return pa.table(list(columns), schema=_TRACKS)
 
 
-def _figures(work: Work) -> dict[str, int]:
-    span, all_busy = work.span_ns, _union_ns(work, slice(None))
-    busy = all_busy if work.chosen.all() else _union_ns(work, work.chosen)
-    return dict(zip(_FIGURES, (int(work.chosen.sum()), span, busy, span - all_busy), strict=True))
-
-
-def _union_ns(work: Work, chosen: Mask | slice) -> int:
-    return union_length(work.start_ns[chosen], work.end_ns[chosen])
+def _ranked(batches: Sequence[Spilled], rank: int) -> int | None:
+    """The value with this rank among some sorted batches. Each round narrows down where it lies."""
+    if not batches:
+        return None
+    extremes = np.array([to_numpy(load()[0])[[0, -1]] for load in batches])
+    low, high = int(extremes.min()), int(extremes.max())
+    while low < high:
+        edges = np.array([*range(low, high, (high - low) // _EDGES_A_ROUND + 1), high])
+        counts = np.sum([to_numpy(load()[0]).searchsorted(edges, "right") for load in batches], axis=0)
+        at = counts.searchsorted(rank, "right")
+        low, high = int(edges[at - 1]) + 1 if at else low, int(edges[at])
+    return low

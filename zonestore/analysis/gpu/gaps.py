@@ -6,16 +6,16 @@ small operators in it. A moment in which that thread has no such zone goes to an
 PyTorch's autograd thread rests between operators while the main thread is in `backward`.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.gpu import _gaps
+from zonestore.analysis.gpu import _intervals
 from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
@@ -26,10 +26,12 @@ from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
+from zonestore.runtime.spill import Spill, Spilled
 
 NO_ZONE = "(no zone)"
 _FILTERED_OUT = "(filtered out)"
 _PARTS_OF_A_GAP = 10
+_GAPS_A_PASS = 500_000
 _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
 
 
@@ -56,28 +58,83 @@ class _Gaps:
         self.taken.append(shared[:, shared[1] - shared[0] >= np.maximum((until - since) // _PARTS_OF_A_GAP, 1)])
 
 
-def of_devices(part: Part, devices: Sequence[Work]) -> pa.Table:
-    """A row for each host zone and each call within it."""
-    shares = []
-    # For each lane, the longest span of the work that it feeds.
-    spans_ns = np.zeros(part.lanes.num_rows + 1, np.int64)
-    for device, work in enumerate(devices):
-        after, since = work.gaps()
-        lanes = _host_lanes(part, work)
-        feeders, launches = np.unique(lanes, return_counts=True)
-        spans_ns[feeders] = np.maximum(spans_ns[feeders], work.reach_ns)
-        busiest, second = np.append(feeders[np.argsort(-launches, kind="stable")], -1)[:2].tolist()
-        lanes, until = lanes[after], work.start_ns[after]
-        for lane in unique(lanes).tolist():
-            heir = second if lane == busiest else busiest
-            shares.append(_Gaps(device, lane, since[lanes == lane], until[lanes == lane], heir))
-    if not shares:
-        return _SCHEMA.empty_table()
+@dataclass
+class _Device:
+    """What the batches of one GPU's work have shown."""
 
-    idle_ns = sum((gaps.ends - gaps.starts).sum() for gaps in shares)
+    # Tables of `since`, `until`, and the `lane` that launched the work after each gap, or -1.
+    gaps: list[Spilled] = field(default_factory=list)
+    # By lane, how many zones it launched.
+    launches: Counter[int] = field(default_factory=Counter)
+    # A zone must last from the one to the other to touch all of the work, whatever the window.
+    first_ns: int = LATEST
+    last_ns: int = EARLIEST
+    starts_inside: bool = False
+
+
+class IdleTime:
+    """Keeps the gaps until it is known which threads feed each GPU."""
+
+    def __init__(self, part: Part, spill: Spill) -> None:
+        self._part, self._spill = part, spill
+        self._lanes = np.append(part.store.array("paths", "lane_id"), -1)
+        self._devices: dict[int, _Device] = {}
+
+    def add(self, work: Work, after: Ints, since: Ints) -> None:
+        device = self._devices.setdefault(int(work.context[0]), _Device(starts_inside=work.inside[0]))
+        lanes = self._lanes[work.launch_path]
+        counts = np.bincount(lanes + 1)
+        device.launches.update({int(at) - 1: int(counts[at]) for at in np.flatnonzero(counts)})
+        device.first_ns = min(device.first_ns, work.end_ns.min() if device.starts_inside else work.own_start_ns[0])
+        device.last_ns = work.own_start_ns[-1]
+        if len(after):
+            gaps = pa.table({"since": since, "until": work.start_ns[after], "lane": lanes[after]})
+            device.gaps.append(self._spill.put(gaps))
+
+    def table(self, gpus: Ints) -> pa.Table:
+        """A row for each host zone and each call within it."""
+        part = self._part
+        # For each lane, the longest span of the work that it feeds.
+        spans_ns = np.zeros(part.lanes.num_rows + 1, np.int64)
+        own, idle_ns = np.zeros(len(part.path_parents), np.int64), 0
+        for shares in _in_passes(chain.from_iterable(self._shares(gpu, spans_ns) for gpu in gpus.tolist())):
+            idle_ns += sum((gaps.ends - gaps.starts).sum() for gaps in shares)
+            own += _overlaps(part, shares)
+            own += _overlaps(part, _left_to_heirs(shares))
+        return _by_zone(part, own, idle_ns, spans_ns) if idle_ns else _SCHEMA.empty_table()
+
+    def _shares(self, gpu: int, spans_ns: Ints) -> Iterator[list[_Gaps]]:
+        """Work without a launcher goes to the lane that launches most, or else to its rank's busiest."""
+        device = self._devices[gpu]
+        launches = Counter(dict(sorted(device.launches.items())))
+        unlinked = launches.pop(-1, 0)
+        busiest = launches.most_common(1)[0][0] if launches else _busiest_lane(self._part, gpu)
+        launches[busiest] += unlinked
+        second = next((lane for lane, _ in launches.most_common(2)[1:]), -1)
+        spans_ns[list(launches)] = np.maximum(spans_ns[list(launches)], device.last_ns - device.first_ns)
+        for load in device.gaps:
+            since, until, lanes = map(to_numpy, load().columns)
+            lanes = np.where(lanes < 0, busiest, lanes)
+            yield [
+                _Gaps(gpu, lane, since[lanes == lane], until[lanes == lane], second if lane == busiest else busiest)
+                for lane in unique(lanes).tolist()
+            ]
+
+
+def _in_passes(batches: Iterable[list[_Gaps]]) -> Iterator[list[_Gaps]]:
+    """As many gaps at a time as are worth a pass over the host's zones."""
+    held: list[_Gaps] = []
+    for shares in batches:
+        held += shares
+        if sum(len(gaps.starts) for gaps in held) >= _GAPS_A_PASS:
+            yield held
+            held = []
+    yield held
+
+
+def _by_zone(part: Part, own: Ints, idle_ns: int, spans_ns: Ints) -> pa.Table:
+    """`own` is the time that goes to each path or to those below it."""
     parents = part.store.array("paths", "parent_id")
-    own = _overlaps(part, shares)
-    own += _overlaps(part, _left_to_heirs(shares))
     np.subtract.at(own, parents[parents >= 0], own[parents >= 0])
     spans_ns = spans_ns[part.store.array("paths", "lane_id")]
     profiler = part.paths_with("role", "profiler")
@@ -118,18 +175,12 @@ def by_host_zone(merged: pa.Table) -> pa.Table:
     return sums.filter(to_numpy(sums["idle_ns"]) > 0).sort_by([("idle_ns", "descending"), ("host_zone", "ascending")])
 
 
-def _host_lanes(part: Part, work: Work) -> Ints:
-    """The lane that launched each zone. Without a launcher: the one that launches most, or its rank's busiest."""
-    lanes = part.store.array("paths", "lane_id")
-    linked = work.launch_path >= 0
-    if linked.any():
-        return np.where(linked, lanes[work.launch_path], np.bincount(lanes[work.launch_path[linked]]).argmax())
-    recordings, ranks = (part.store.array("contexts", column)[part.path_contexts] for column in ("recording", "rank"))
-    hosts = ~part.path_on_gpu & (recordings == recordings[work.path[0]])
-    if (rank := ranks[work.path[0]]) >= 0:
-        hosts &= (ranks == rank) | (ranks < 0)
-    busiest = np.bincount(lanes[hosts], part.store.array("totals", "count")[hosts]).argmax() if hosts.any() else -1
-    return np.full(len(linked), busiest)
+def _busiest_lane(part: Part, gpu: int) -> int:
+    recordings, ranks = (part.store.array("contexts", column) for column in ("recording", "rank"))
+    is_own = (recordings == recordings[gpu]) & ((ranks == ranks[gpu]) | (ranks < 0) | (ranks[gpu] < 0))
+    hosts = ~part.path_on_gpu & is_own[part.path_contexts]
+    lanes, counts = part.store.array("paths", "lane_id")[hosts], part.store.array("totals", "count")[hosts]
+    return int(np.bincount(lanes, counts).argmax()) if hosts.any() else -1
 
 
 def _left_to_heirs(shares: Sequence[_Gaps]) -> list[_Gaps]:
@@ -152,10 +203,13 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
     by_lane: defaultdict[int, list[tuple[_Gaps, Ints]]] = defaultdict(list)
     for gaps in shares:
         lengths = gaps.ends - gaps.starts
-        records = np.rec.fromarrays([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths], _gaps.GAP)
+        records = np.rec.fromarrays([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths], _intervals.GAP)
         by_lane[gaps.lane].append((gaps, np.asarray(records)))
     scan = Scan(part, Query(Selection(), part.store.extensions))
     scan.paths &= np.isin(lanes, list(by_lane))
+    since, until = min((own.starts[0] for own in shares), default=0), max((own.ends[-1] for own in shares), default=0)
+    firsts, lasts = (times[scan.groups] for times in part.group_spans_ns)
+    scan.groups = scan.groups[(firsts < until) & (lasts > since)]
 
     def read(rows: Rows) -> tuple[Ints, Ints, Ints]:
         starts, durations = rows.starts_ns, rows.durations_ns
@@ -174,7 +228,9 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
                     outermost = first + np.flatnonzero(depths[paths[run]] == 0)
                     reach = np.maximum.accumulate(np.append(state[0], ends[outermost]))
                     gaps.take(np.maximum(starts[outermost], reach[:-1]), reach[1:])
-                _gaps.overlap_gaps(paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps)
+                _intervals.overlap_gaps(
+                    paths[run], depths, starts[run], ends[run], rows, _PARTS_OF_A_GAP, state, overlaps
+                )
     return overlaps
 
 

@@ -1,6 +1,5 @@
 """GPU time by the names on the stacks that launched it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +20,25 @@ _FIGURES = ("gpu_ns", "direct_gpu_ns", "zones")
 _SCHEMA = pa.schema({"name": TEXT} | dict.fromkeys((*_FIGURES, "listed"), pa.int64()))
 
 
-def of_devices(part: Part, devices: Sequence[Work], key: str) -> pa.Table:
-    """Self time is what counts, so that work which nests is not counted again for each level."""
-    callers, launchers, counts, times = np.hstack([np.empty((4, 0), np.int64), *map(_by_stack, devices)])
+class Stacks:
+    """The distinct callers and launchers of the chosen work.
+
+    Self time is what counts, so that work which nests is not counted again for each level.
+    """
+
+    def __init__(self) -> None:
+        # The two paths, and the count and the self time of their work, as four rows.
+        self.sums = np.empty((4, 0), np.int64)
+
+    def add(self, work: Work) -> None:
+        rows = np.stack([work.caller_path, work.stack_path, work.chosen, work.self_ns])
+        every = np.hstack([self.sums, rows if work.chosen.all() else rows[:, work.chosen]])
+        stacks, firsts = group_rows(list(every[:2]))
+        self.sums = np.vstack([every[:2, firsts], added_up(stacks, len(firsts), every[2:].T).T])
+
+
+def of_stacks(part: Part, stacks: Stacks, key: str) -> pa.Table:
+    callers, launchers, counts, times = stacks.sums
     routes = Routes(callers, launchers, np.zeros_like(callers), np.full_like(callers, -1))
     tree, nodes = tree_of(part, routes, key, NO_LAUNCHER)
     np.add.at(tree.figures[:, COUNT], nodes, counts)
@@ -46,14 +61,6 @@ def merge(table: pa.Table) -> pa.Table:
 def in_order(merged: pa.Table) -> pa.Table:
     shown = merged.filter(pc.field("listed") > 0).drop_columns("listed")
     return shown.sort_by([("gpu_ns", "descending"), ("name", "ascending")])
-
-
-def _by_stack(work: Work) -> Ints:
-    """The distinct callers and launchers, with the count and self time of their work, as four rows."""
-    callers, launchers, selves = (column[work.chosen] for column in (work.caller_path, work.stack_path, work.self_ns))
-    stacks, firsts = group_rows([callers, launchers])
-    figures = added_up(stacks, len(firsts), np.column_stack([np.ones_like(selves), selves]))
-    return np.vstack([callers[firsts], launchers[firsts], figures.T])
 
 
 def _worth_listing(part: Part, tree: CallTree, key: str, figures: Ints) -> Mask:

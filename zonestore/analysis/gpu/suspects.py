@@ -1,13 +1,13 @@
 """GPU work with times that cannot be right."""
 
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.native.arrays import Ints, Mask
 from zonestore.query.part import Part
 
 # A GPU's clock is calibrated against the host's to some microseconds. Beyond this, a time is wrong.
@@ -23,7 +23,7 @@ _SCHEMA = pa.schema(
 )
 
 
-class _HostSpans:
+class HostSpans:
     """For each context, the first start and the last end of the CPU zones of its recording, on the trace's clock."""
 
     def __init__(self, part: Part) -> None:
@@ -35,47 +35,51 @@ class _HostSpans:
         np.maximum.at(last, recordings, store.array("groups", "end_ns")[~part.group_on_gpu])
         shifts = np.array([part.shift_ns(recording) for recording in range(count)])
         self.first_ns, self.last_ns = (first + shifts)[owners], (last + shifts)[owners]
+        self.margins_ns = np.array(list(map(_margin_ns, self.first_ns.tolist(), self.last_ns.tolist())), np.int64)
 
-    def far_from(self, context: int, starts: Ints, ends: Ints) -> Mask:
-        """For a GPU's work in order of start. What follows other work without a long pause was queued behind it."""
-        first, last = int(self.first_ns[context]), int(self.last_ns[context])
-        margin = min(_FAR_NS + _FAR_SPANS * (last - first), LATEST)
-        if first > last or max(first - int(starts[0]), int(ends.max()) - last) <= margin:
-            return np.zeros(len(starts), bool)
+    def any_beyond(self, contexts: Ints, starts: Ints, ends: Ints) -> bool:
+        """Whether any of this work could be far."""
+        outside = np.maximum(self.first_ns[contexts] - starts, ends - self.last_ns[contexts])
+        return bool((outside > self.margins_ns[contexts]).any())
+
+
+def _margin_ns(first_ns: int, last_ns: int) -> int:
+    """Without CPU zones, nothing is far."""
+    return min(_FAR_NS + _FAR_SPANS * (last_ns - first_ns), LATEST) if first_ns <= last_ns else 2**63 - 1
+
+
+class FarWork:
+    """Follows each GPU's work in order of start. What follows other work without a long pause was queued behind it."""
+
+    def __init__(self, hosts: HostSpans) -> None:
+        self._hosts = hosts
+        self._busy_until = hosts.last_ns.copy()
+        self._has_paused = np.zeros(len(hosts.last_ns), bool)
+
+    def among(self, gpu: int, starts: Ints, ends: Ints) -> Mask:
+        first, last, margin = self._hosts.first_ns[gpu], self._hosts.last_ns[gpu], self._hosts.margins_ns[gpu]
         far = (first - starts > margin) | ((ends - last > margin) & (ends - starts > _LONGEST_QUEUED_NS))
-        busy_until = np.maximum.accumulate(np.append(last, np.where(far, last, ends)))[:-1]
-        return far | np.maximum.accumulate(starts - busy_until > margin)
+        busy_until = np.maximum.accumulate(np.append(self._busy_until[gpu], np.where(far, last, ends)))
+        paused = np.maximum.accumulate(starts - busy_until[:-1] > margin) | self._has_paused[gpu]
+        self._busy_until[gpu], self._has_paused[gpu] = busy_until[-1], paused[-1]
+        return far | paused
 
 
-def check_times(part: Part, zones: dict[str, np.ndarray], order: Ints) -> tuple[Ints, pa.Table]:
-    """`order`, which is by GPU and start, without the zones that are left out; and a row for each problem."""
-    contexts, starts, ends, chosen = (
-        part.path_contexts[zones["path"]],
-        zones["start_ns"],
-        zones["end_ns"],
-        zones["chosen"],
-    )
-    hosts, far = _HostSpans(part), np.zeros(len(order), bool)
-    for first, end in pairwise([*run_starts(contexts[order]), len(order)]):
-        own = order[first:end]
-        far[own] = hosts.far_from(contexts[own[0]], starts[own], ends[own])
-    # Where most of the work lies that far out, it is the host that was traced only briefly.
-    far &= 2 * (far & zones["inside"]).sum() < max(zones["inside"].sum(), 1)
-    early = (zones["launch_path"] >= 0) & (zones["delay_ns"] < -_CLOCK_ERROR_NS)
-    problems = (
-        ("lie far outside the recording", chosen & far, False),
-        ("start over 1 ms before their launch", chosen & early & ~far, True),
-    )
-    rows = [
-        (
-            problem,
-            found.sum(),
-            (ends - starts)[found].sum(),
-            zones["id"][found.argmax()] + part.placement.first_id,
-            counted,
-        )
-        for problem, found, counted in problems
-        if found.any()
-    ]
-    table = pa.Table.from_pylist([dict(zip(_SCHEMA.names, row, strict=True)) for row in rows], _SCHEMA)
-    return order[~far[order]], table
+class Suspects:
+    def __init__(self, first_id: int) -> None:
+        self._first_id = first_id
+        problems = {"lie far outside the recording": False, "start over 1 ms before their launch": True}
+        self._rows: list[dict[str, Any]] = [
+            {"problem": problem, "count": 0, "total_ns": 0, "example_id": LATEST, "counted": counted}
+            for problem, counted in problems.items()
+        ]
+
+    def add(self, ids: Ints, durations_ns: Ints, far: Mask, delays_ns: Ints) -> None:
+        for row, found in zip(self._rows, (far, delays_ns < -_CLOCK_ERROR_NS), strict=True):
+            if found.any():
+                row["count"] += int(found.sum())
+                row["total_ns"] += int(durations_ns[found].sum())
+                row["example_id"] = min(row["example_id"], self._first_id + int(ids[found].min()))
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_pylist([row for row in self._rows if row["count"]], _SCHEMA)

@@ -1,17 +1,19 @@
-"""All work of a part's selected GPUs, with its launches, as arrays.
+"""All work of a part's selected GPUs, with its launches, in order of start and a batch at a time.
 
 Filters only mark the work that is reported. Idle time and overlap are measured against all of it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.gpu.suspects import check_times
-from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.analysis.gpu.suspects import FarWork, HostSpans, Suspects
+from zonestore.model.times import EARLIEST, LATEST
+from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.query.launches import Launches
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -19,25 +21,27 @@ from zonestore.query.rows import LAUNCH_COLUMNS, Rows
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 from zonestore.query.stacks import routes_of
+from zonestore.runtime.order import Order
+from zonestore.runtime.sort import Sizes, Sorter
 from zonestore.store.block import Window
 
 # One such call launches many kernels, so its duration says nothing about any of them.
 _GRAPH_LAUNCH = r"(?i)graph_?launch"
-
-_READ = (
-    dict.fromkeys(("path", "launch_path", "stack_path", "caller_path"), "int32")
-    | dict.fromkeys(("id", "launch_start_ns", "start_ns", "duration_ns", "self_ns"), "int64")
-    | dict.fromkeys(("inside", "in_frames", "passes", "shorter_than_launch"), "bool")
-)
+_SIZES = Sizes(run_bytes=8 << 20, piece_rows=1 << 17, piece_bytes=8 << 20)
 
 
 @dataclass(frozen=True)
 class Work:
-    """Zones with the role `work` in order of start, on the trace's clock."""
+    """Zones with the role `work`, by GPU and then in order of start. Times are on the trace's clock."""
 
+    id: Ints
+    context: Ints
     path: Ints
     # False for a stream's neighbours of the query's window. They lie on its edges, and only bound the idle time there.
     inside: Mask
+    in_frames: Mask
+    # Whether it passes the filters other than the window and the frames.
+    passes: Mask
     # Whether the query selects the zone.
     chosen: Mask
     # Clipped to the window.
@@ -47,83 +51,94 @@ class Work:
     # These two are -1 for a zone without a launcher.
     launch_path: Ints
     launch_start_ns: Ints
-    # The zone's own start less `launch_start_ns`.
-    delay_ns: Ints
     shorter_than_launch: Mask
     # `cpu` and `caller` of its `stacks.Routes`.
     stack_path: Ints
     caller_path: Ints
+    # Not clipped.
+    own_start_ns: Ints
 
-    def take(self, rows: Ints | slice) -> Self:
+    def take(self, rows: Mask | slice) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     @property
-    def span_ns(self) -> int:
-        return int(self.end_ns.max() - self.start_ns[0])
-
-    @property
-    def reach_ns(self) -> int:
-        """How long a zone must be to touch all of it, whatever the window."""
-        first, last = self.launch_start_ns[[0, -1]] + self.delay_ns[[0, -1]]
-        return int(last - (self.end_ns.min() if self.inside[0] else first))
-
-    def gaps(self) -> tuple[Ints, Ints]:
-        """The zones before which nothing ran, and since when."""
-        busy_until = np.maximum.accumulate(self.end_ns)
-        after = np.flatnonzero(self.start_ns[1:] > busy_until[:-1]) + 1
-        return after, busy_until[after - 1]
+    def delay_ns(self) -> Ints:
+        return self.own_start_ns - self.launch_start_ns
 
 
-def load_devices(part: Part, query: Query) -> tuple[list[Work], pa.Table]:
-    """The work of each GPU that has something to report, and a table of the zones whose times are suspect.
+class SortedWork:
+    """The work is read once, and sorted through temporary files where it is large."""
 
-    Each column is let go as soon as its successor is made, which halves the memory.
-    """
-    scan = Scan(part, query)
-    zones = _read(part, query, scan)
-    zones["delay_ns"] = zones["start_ns"] - zones["launch_start_ns"]
-    zones["end_ns"] = zones["start_ns"] + zones.pop("duration_ns")
-    zones["chosen"] = zones["inside"] & zones["in_frames"] & zones["passes"]
-    order = np.lexsort((zones["start_ns"], part.path_contexts[zones["path"]]))
-    order, suspects = check_times(part, zones, order)
-    del zones["id"]
-    in_frames, passes = zones.pop("in_frames")[order], zones.pop("passes")[order]
-    work = Work(**{field.name: zones.pop(field.name)[order] for field in fields(Work)})
+    def __init__(self, part: Part, query: Query) -> None:
+        self._part, self._query, self._scan = part, query, Scan(part, query)
+        self._hosts = HostSpans(part)
+        self._sorter = Sorter(Order("context", "start_ns", "id"), _SIZES)
+        self.suspects = Suspects(part.placement.first_id)
 
-    devices = []
-    for first, end in pairwise([*run_starts(part.path_contexts[work.path]), len(order)]):
-        device = work.take(slice(first, end))
-        if query.selection.windowed:
-            _clip(device, _stretch(scan, device, in_frames[first:end], framed=bool(query.selection.frames)))
-        # A GPU that idles through a whole window has a span and no zones.
-        if device.chosen.any() or (device.span_ns and passes[first:end].any()):
-            devices.append(device)
-    return devices, suspects
+    def close(self) -> None:
+        self._sorter.close()
+
+    def __iter__(self) -> Iterator[Work]:
+        """Each batch is of one GPU. Work that lies far outside the recording is left out."""
+        may_be_far = False
+        for table in _read(self._part, self._query, self._scan):
+            may_be_far |= self._hosts.any_beyond(*(to_numpy(table[name]) for name in ("context", "start_ns", "end_ns")))
+            self._sorter.add(table)
+        drops_far = may_be_far and self._is_little_far()
+        windows = self._stretches(drops_far) if self._query.selection.windowed and self._part.zone_count else None
+        for work, far in self._marked(drops_far):
+            delays = work.delay_ns * (work.chosen & (work.launch_path >= 0) & ~far)
+            self.suspects.add(work.id, work.end_ns - work.start_ns, work.chosen & far, delays)
+            if len((work := work.take(~far) if far.any() else work).id):
+                yield _clipped(work, Window(*windows[:, work.context[0]])) if windows is not None else work
+
+    def _marked(self, finds_far: bool) -> Iterator[tuple[Work, Mask]]:
+        """All batches, each with its far work."""
+        far = FarWork(self._hosts)
+        for table in self._sorter.sorted():
+            columns = (to_numpy(table[field.name.removeprefix("own_")]) for field in fields(Work))
+            whole = Work(*(column.view(bool) if column.dtype == np.int8 else column for column in columns))
+            for work in map(whole.take, starmap(slice, pairwise([*run_starts(whole.context), len(table)]))):
+                yield work, far.among(work.context[0], work.start_ns, work.end_ns) if finds_far else work.id < 0
+
+    def _is_little_far(self) -> bool:
+        """Where most of the work lies that far out, it is the host that was traced only briefly."""
+        counts = sum(np.bincount(far[work.inside], minlength=2) for work, far in self._marked(True))
+        return bool(counts[1] < max(counts[0], 1))  # type: ignore[index]
+
+    def _stretches(self, drops_far: bool) -> Ints:
+        """Since and until when each context is measured, as two rows."""
+        part, scan = self._part, self._scan
+        recordings = part.store.array("contexts", "recording").tolist()
+        shifts = np.array(list(map(part.shift_ns, recordings)))
+        since, until = np.array(list(map(scan.frame_window, recordings))).T + shifts
+        if self._query.selection.frames:
+            self._widen_to_work(since, until, drops_far)
+        first, last = np.array([scan.window(recording, on_gpu=True) for recording in recordings]).T + shifts
+        return np.maximum.accumulate([np.maximum(since, first), np.minimum(until, last)])
+
+    def _widen_to_work(self, since: Ints, until: Ints, drops_far: bool) -> None:
+        """A frame's stretch is that in which the GPU was at its work or waited for it."""
+        first, last = np.full(len(since), LATEST), np.full(len(since), EARLIEST)
+        for work, far in self._marked(drops_far):
+            gpu, own = work.context[0], work.in_frames & ~far
+            first[gpu], last[gpu] = work.start_ns[own].min(initial=first[gpu]), work.end_ns[own].max(initial=last[gpu])
+        for work, far in self._marked(drops_far):
+            if first[gpu := work.context[0]] < LATEST:
+                others = ~work.in_frames & ~far
+                since[gpu] = work.end_ns[others & (work.start_ns < first[gpu])].max(initial=since[gpu])
+                until[gpu] = work.start_ns[others & (work.end_ns > last[gpu])].min(initial=until[gpu])
+        np.minimum(since, first, out=since)
+        np.maximum(until, last, out=until)
 
 
-def _stretch(scan: Scan, work: Work, in_frames: Mask, *, framed: bool) -> Window:
-    """The time that a GPU is measured over. A frame's is that in which the GPU was at its work or waited for it."""
-    part = scan.part
-    recording = int(part.store.array("contexts", "recording")[part.path_contexts[work.path[0]]])
-    shift = part.shift_ns(recording)
-    since, until = (edge + shift for edge in scan.frame_window(recording))
-    if framed and in_frames.any():
-        first, last = int(work.start_ns[in_frames].min()), int(work.end_ns[in_frames].max())
-        since = min(first, int(work.end_ns[~in_frames & (work.start_ns < first)].max(initial=since)))
-        until = max(last, int(work.start_ns[~in_frames & (work.end_ns > last)].min(initial=until)))
-    window = scan.window(recording, on_gpu=True)
-    since, until = max(since, window.since_ns + shift), min(until, window.until_ns + shift)
-    return Window(since, max(since, until))
+def _clipped(work: Work, window: Window) -> Work:
+    inside = window.takes(work.start_ns, work.end_ns) | work.chosen
+    return replace(work, inside=inside, start_ns=np.clip(work.start_ns, *window), end_ns=np.clip(work.end_ns, *window))
 
 
-def _clip(work: Work, window: Window) -> None:
-    work.inside[:] = window.takes(work.start_ns, work.end_ns) | work.chosen
-    for times in (work.start_ns, work.end_ns):
-        np.clip(times, *window, out=times)
-
-
-def _read(part: Part, query: Query, scan: Scan) -> dict[str, np.ndarray]:
-    """The columns of `_READ`. Only self times are clipped."""
+def _read(part: Part, query: Query, scan: Scan) -> Iterator[pa.Table]:
+    """The columns of `Work`, with flags as bytes. Only self times are clipped."""
     selection = query.selection
     tests = Scan(part, replace(query, selection=replace(selection, since_ns=(), until_ns=(), frames=())))
     is_work = part.path_on_gpu & part.path_timed & part.paths_with("role", "work")
@@ -131,7 +146,7 @@ def _read(part: Part, query: Query, scan: Scan) -> dict[str, np.ndarray]:
     reaches = _reaches(Scan(part, replace(query, selection=Selection(frames=selection.frames))).only(is_work))
     graphs = np.append(part.cpu_paths_named(_GRAPH_LAUNCH), False)
 
-    def of_group(rows: Rows) -> dict[str, np.ndarray]:
+    def of_group(rows: Rows) -> pa.Table:
         block, window = rows.block, scan.window(rows.block.recording, on_gpu=True)
         reach = reaches.get(block.recording, scan.frame_window(block.recording))
         around = Window(max(window.since_ns, reach.since_ns), min(window.until_ns, reach.until_ns))
@@ -143,30 +158,28 @@ def _read(part: Part, query: Query, scan: Scan) -> dict[str, np.ndarray]:
         launchers, routes = part.shared(Launches).own(block), routes_of(rows)
         launch_paths, starts, durations = rows.pick(launchers.path), rows.pick(block.start_ns), rows.durations_ns
         shift = part.shift_ns(block.recording)
-        return {
-            "path": rows.paths,
-            "launch_path": launch_paths,
-            "stack_path": routes.cpu,
-            "caller_path": routes.caller,
-            "id": rows.ids,
-            "launch_start_ns": np.where(launch_paths >= 0, rows.pick(launchers.start_ns) + shift, -1),
-            "start_ns": starts + shift,
-            "duration_ns": durations,
-            "self_ns": rows.clipped_ns[1],
+        flags = {
             "inside": window.takes(starts, starts + durations),
             "in_frames": scan.frame_window(block.recording).takes(rows.issued_ns, rows.issued_ns),
             "passes": rows.pick(passes),
             "shorter_than_launch": (durations < rows.pick(launchers.duration_ns)) & ~graphs[launch_paths],
         }
+        flags["chosen"] = flags["inside"] & flags["in_frames"] & flags["passes"]
+        ids = {"context": part.path_contexts[rows.paths], "path": rows.paths, "launch_path": launch_paths}
+        ids |= {"stack_path": routes.cpu, "caller_path": routes.caller}
+        return pa.table(
+            {name: flag.view(np.int8) for name, flag in flags.items()}
+            | {name: column.astype(np.int32, copy=False) for name, column in ids.items()}
+            | {
+                "id": rows.ids,
+                "launch_start_ns": np.where(launch_paths >= 0, rows.pick(launchers.start_ns) + shift, -1),
+                "start_ns": starts + shift,
+                "end_ns": starts + durations + shift,
+                "self_ns": rows.clipped_ns[1],
+            }
+        )
 
-    # Pages that no zone reaches take no memory.
-    most = int(part.store.array("totals", "count")[is_work].sum())
-    zones, size = {name: np.empty(most, type) for name, type in _READ.items()}, 0
-    for piece in Scan(part, replace(query, selection=Selection())).only(is_work).map(of_group, LAUNCH_COLUMNS):
-        for name, values in piece.items():
-            zones[name][size : size + len(values)] = values
-        size += len(piece["id"])
-    return {name: column[:size] for name, column in zones.items()}
+    return Scan(part, replace(query, selection=Selection())).only(is_work).map(of_group, LAUNCH_COLUMNS)
 
 
 def _reaches(frames: Scan) -> dict[int, Window]:

@@ -1,6 +1,6 @@
 """All that a report shows, for the whole selection and for each context, within bounds that keep a page small."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -75,9 +75,9 @@ class Report:
     axis: timeline.Axis
     names: dict[Scope, Names]
     activity_axis: timeline.Axis
-    # The most active tracks in descending order, and all the others.
+    # The most active tracks in descending order, and for each context how many more it has.
     activity: list[timeline.Activity]
-    activity_left_out: list[timeline.Activity]
+    activity_left_out: Counter[str]
     ranks: Ranks | None
     # Whether some names stand for several that differ in a counter or an address.
     grouped: bool
@@ -94,7 +94,7 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
     with closing(Strand(backlog=len(scopes.offered))) as beside:
         reports = [beside.submit(scopes.report, scope) for scope in scopes.offered]
         tables = {group: scopes.names(group) for group in groups}
-        tracks = sorted(timeline.activity(dataset, query, activity_axis), key=lambda track: -track.active_ns)
+        tracks, other_tracks = timeline.activity(dataset, query, activity_axis, MOST_TRACKS)
         beside.wait()
     return Report(
         overview=seen,
@@ -103,8 +103,8 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
         axis=axis,
         names=tables,
         activity_axis=activity_axis,
-        activity=tracks[:MOST_TRACKS],
-        activity_left_out=tracks[MOST_TRACKS:],
+        activity=tracks,
+        activity_left_out=other_tracks,
         ranks=ranks(dataset, selection, seen.contexts, key),
         grouped=key == "stem",
     )
@@ -143,7 +143,7 @@ class _Scopes:
             for under_launch in (False, True) if group is on_gpu and self._seen.linked else (False,):
                 tree = self._tree(group, under_launch)
                 for inverted in (False, True) if len(tree.parents) else ():
-                    trees[str(group.kind), inverted, under_launch] = pruned(tree, limits.nodes, inverted=inverted)
+                    trees[str(group.kind), inverted, under_launch] = pruned(tree, limits.nodes, flame.Layout(inverted))
 
         def in_frames(numbers: frozenset[int]) -> pa.Table:
             return pa.concat_tables(self._self_times(group, numbers) for group in groups)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.compare.figures import gather
-from zonestore.analysis.flame import Shape, call_tree
+from zonestore.analysis.flame import Layout, Shape, call_tree
 from zonestore.analysis.report.pruning import PrunedTree, pruned_difference
 from zonestore.analysis.report.spreads import Subjects, spreads
 from zonestore.analysis.report.timeline import Axis
@@ -48,7 +48,7 @@ def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *,
     for kind in kinds:
         sides = [_mean_tree(runs, kind, key, own.sum()) for runs, own in zip((base, candidate), units, strict=True)]
         for inverted in (False, True) if any(len(side.parents) for side in sides) else ():
-            trees[kind, inverted] = pruned_difference(sides[0], sides[1], _MOST_NODES, inverted=inverted)
+            trees[kind, inverted] = pruned_difference(sides[0], sides[1], _MOST_NODES, Layout(inverted))
     return Difference(_histograms(base, candidate, key, contiguous(result.rows["name"][:_MOST_CHARTED])), trees)
 
 

@@ -33,7 +33,7 @@ class Names:
 def names(dataset: Dataset, selection: Selection, key: str, axis: Axis, most_rows: int, most_points: int) -> Names:
     """Charts go to the rows in order, until they have `most_points` bars, dots and listed zones in all."""
     every = stats(dataset, selection, percentiles=PERCENTILES, group_names=key == "stem")
-    rows = every.slice(0, most_rows)
+    rows = every.first(most_rows)
     timed = np.flatnonzero(to_numpy(rows["total_ns"].is_valid()))[:_MOST_CHARTED]
     counts = to_numpy(rows["count"])[timed]
     points = sum(np.minimum(counts, most) for most in (BINS, axis.slots, LONGEST)) + BINS * (counts > 1)
@@ -48,4 +48,4 @@ def names(dataset: Dataset, selection: Selection, key: str, axis: Axis, most_row
     ids = to_numpy(found.longest["id"])
     launchers = launcher_names(dataset, query, ids) if on_gpu.any() else pa.nulls(len(ids))
     longest = found.longest.append_column("launcher", launchers)
-    return Names(rows, every.num_rows - rows.num_rows, charted, found, longest)
+    return Names(rows, len(every.order) - rows.num_rows, charted, found, longest)

@@ -1,18 +1,21 @@
 """The stretch of time that a selection takes, and how busy each track is over it."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zonestore.analysis.report import _timeline
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import ROLES
-from zonestore.native.arrays import Ints
+from zonestore.native.arrays import Ints, group_rows, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
+
+_LANES_WORTH_A_PASS = 2000
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,17 @@ def span(dataset: Dataset, query: Query) -> Axis:
     return Axis(0, 0)
 
 
-def activity(dataset: Dataset, query: Query, axis: Axis) -> list[Activity]:
-    """Each thread and stream that is ever active. Where it has several lanes, each slot is that of the busiest."""
-    return [track for tracks in dataset.each(_activity, query, axis) for track in tracks]
+def activity(dataset: Dataset, query: Query, axis: Axis, most: int) -> tuple[list[Activity], Counter[str]]:
+    """The most active threads and streams in descending order, and for each context how many more are ever active.
+
+    Where one has several lanes, each slot is that of the busiest.
+    """
+
+    def most_active(pieces: list[tuple[list[Activity], Counter[str]]]) -> tuple[list[Activity], Counter[str]]:
+        tracks = sorted((track for own, _ in pieces for track in own), key=lambda track: -track.active_ns)
+        return tracks[:most], sum((more for _, more in pieces), Counter(track.context for track in tracks[most:]))
+
+    return dataset.reduce(most_active, _activity, query, axis, most)
 
 
 def timed_scan(part: Part, query: Query) -> Scan:
@@ -112,13 +123,48 @@ def _span(part: Part, query: Query) -> tuple[int, int]:
     return first, EARLIEST if first == LATEST else -extreme(zeros - ends, last=True)
 
 
-def _activity(part: Part, query: Query, axis: Axis) -> list[Activity]:
-    scan = timed_scan(part, query)
-    waits = part.paths_with("role", "wait") & ~part.path_on_gpu
-    scan.paths &= part.paths_with("role", "work") | waits
-    lanes, row_of_path = np.unique(np.where(scan.paths, part.store.array("paths", "lane_id"), -1), return_inverse=True)
-    # A wait is usually within a zone of work, so work is what both cover less what the waits cover.
-    channels = [np.where(mask, row_of_path, -1).astype(np.int32) for mask in (scan.paths, waits)]
+def _activity(part: Part, query: Query, axis: Axis, most: int) -> tuple[list[Activity], Counter[str]]:
+    scan, lanes = timed_scan(part, query), part.store.array("paths", "lane_id")
+    scan.paths &= part.paths_with("role", "work") | (part.paths_with("role", "wait") & ~part.path_on_gpu)
+    row_of_lane, examples = group_rows(part.lanes.select(["track_id", "stream"]))
+    left_out = Counter[str]()
+    # Slots for each of very many threads would take gigabytes, so a pass without them first finds the most active.
+    if len(examples) > _LANES_WORTH_A_PASS:
+        used, (totals, _) = _covered(scan, replace(axis, most_slots=1))
+        active_ns = np.zeros(len(examples), np.int64)
+        np.maximum.at(active_ns, row_of_lane[used], totals[:, 0])
+        others = np.argsort(-active_ns, kind="stable")[most : np.count_nonzero(active_ns)]
+        contexts = to_numpy(part.tracks["context_id"].take(part.lanes["track_id"].take(examples[others])))
+        counts = np.bincount(contexts, minlength=len(part.contexts)).tolist()
+        left_out.update(dict(zip(part.contexts["name"].to_pylist(), counts, strict=True)))
+        active_ns[others] = 0
+        scan = scan.only(active_ns[row_of_lane[lanes]] > 0)
+    used, covered = _covered(scan, axis)
+    members: defaultdict[int, list[int]] = defaultdict(list)
+    for at in np.flatnonzero(covered[0].any(axis=1)).tolist():
+        members[int(examples[row_of_lane[used[at]]])].append(at)
+    lane_rows = part.lanes.take(np.array(list(members), np.int64))
+    tracks = part.tracks.take(lane_rows["track_id"])
+    result = []
+    for own, stream, name, context in zip(
+        members.values(),
+        lane_rows["stream"].to_pylist(),
+        tracks["name"].to_pylist(),
+        part.contexts.take(tracks["context_id"]).select(["name", "kind"]).to_pylist(),
+        strict=True,
+    ):
+        both, waiting = covered[:, np.array(own)[covered[0, own].argmax(axis=0)], np.arange(axis.slots)]
+        if stream not in (None, name):
+            name = stream if name == context["name"] else f"{name}: {stream}"
+        result.append(Activity(context["name"], context["kind"], name, both - waiting, waiting))
+    return result, left_out
+
+
+def _covered(scan: Scan, axis: Axis) -> tuple[Ints, Ints]:
+    """The lanes of a scan, and by lane and slot the time that all zones cover, and that the waits among them cover."""
+    part, of_path = scan.part, scan.part.store.array("paths", "lane_id")
+    lanes, waits = unique(of_path[scan.paths]), part.paths_with("role", "wait") & scan.paths
+    channels = [np.where(mask, lanes.searchsorted(of_path), -1).astype(np.int32) for mask in (scan.paths, waits)]
     reached = np.full((2, len(lanes)), EARLIEST, np.int64)
     covered = np.zeros((2, len(lanes), axis.slots), np.int64)
     for recording, paths, starts, durations in scan.map(decoded):
@@ -128,20 +174,4 @@ def _activity(part: Part, query: Query, axis: Axis) -> list[Activity]:
         first = max(since, window.since_ns)
         for rows, ends, slots in zip(channels[: 1 + waits.any()], reached, covered, strict=False):
             _timeline.cover(paths, starts, durations, rows, since, first, until, axis.step_ns, ends, slots)
-
-    streams: dict[tuple[int, str | None], list[int]] = {}
-    active = np.flatnonzero(covered[0].any(axis=1))
-    for row, lane in zip(active.tolist(), part.lanes.take(lanes[active]).to_pylist(), strict=True):
-        streams.setdefault((lane["track_id"], lane["stream"]), []).append(row)
-    tracks, contexts = part.tracks.to_pylist(), part.contexts.to_pylist()
-    result = []
-    for (track_id, stream), members in streams.items():
-        busiest = np.array(members)[covered[0, members].argmax(axis=0)]
-        both, waiting = covered[:, busiest, np.arange(axis.slots)]
-        track = tracks[track_id]
-        context = contexts[track["context_id"]]
-        name = track["name"]
-        if stream not in (None, name):
-            name = stream if name == context["name"] else f"{name}: {stream}"
-        result.append(Activity(context["name"], context["kind"], name, both - waiting, waiting))
-    return result
+    return lanes, covered

@@ -83,8 +83,7 @@ class EventTables:
     def label(self, fields: cython.pointer[Token], row: cython.pointer[Row]) -> int32_t:
         """A label belongs to one thread, because what a name means can depend on metadata that comes last."""
         field: cython.int
-        # The key is the same in all pieces of a file, which number their threads each on its own. So it goes on
-        # from the thread's key, which `thread` has just left.
+        # It goes on from the thread's key, which `thread` has just left.
         thread_bytes: int64_t = self.key.size
         for field in range(member.LABEL_FIELDS):
             if fields[field].size:
@@ -161,7 +160,6 @@ class EventTables:
         tables = self.labels, self.metadata, self.zones, self.edges, self.flows, self.marks
         scanned = batch.Scanned(
             batch.Batch(self.threads.values(), *[table.take() for table in tables]),
-            self.label_ids.values(),
             self.names.values(),
             self.events,
             {chr(phase): self.phases[phase] for phase in np.flatnonzero(self.phases).tolist()},

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,8 @@ class Events:
     rows: NDArray[Any]
     # Equally many byte strings for each row. An empty one is null.
     texts: pa.Array
+    # For labels: the numbers of those in `Renumbering.texts`, a row for each.
+    codes: NDArray[np.int32] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,7 @@ class Scanned:
     """A batch that numbers its events, threads, labels and names from 0, as it was scanned apart from the others."""
 
     batch: Batch
-    # What tells its labels apart, and the names that its begins and ends `match` on.
-    label_keys: pa.Array
+    # What its begins and ends `match` on.
     names: pa.Array
     events: int
     # How many events of each phase were only counted.
@@ -73,17 +74,23 @@ class Renumbering:
     """Gives batches the numbers of the whole file. It takes them in order."""
 
     def __init__(self) -> None:
-        self._threads, self._labels, self._names = Interner(), Interner(), Interner()
+        self._threads, self._labels, self._names = (cast(Any, Interner()) for _ in range(3))
+        # One for each of `LABEL_TEXTS`. A text is held once, however many threads have it.
+        self.texts = [Interner() for _ in LABEL_TEXTS]
         self.events = 0
         self.skipped: Counter[str] = Counter()
 
     def of(self, scanned: Scanned) -> Batch:
-        batch, known_threads, known_labels = scanned.batch, self._threads.count, self._labels.count  # type: ignore[attr-defined]
-        threads, labels = self._threads.numbers(batch.threads), self._labels.numbers(scanned.label_keys)
+        batch, known_threads, known_labels = scanned.batch, self._threads.count, self._labels.count
+        threads = self._threads.numbers(batch.threads)
         for events in (batch.labels, batch.metadata, batch.zones, batch.edges, batch.flows, batch.marks):
             if len(rows := events.rows):
                 rows["order"] += self.events
                 rows["thread"] = threads.take(rows["thread"])
+        firsts = batch.labels.rows
+        codes = [own.numbers(batch.labels.texts, at, len(LABEL_TEXTS)) for at, own in enumerate(self.texts)]
+        keys = np.column_stack([*codes, 2 * firsts["thread"] + (firsts["key"] < 0)]).astype(np.int32)
+        labels = self._labels.numbers(_as_texts(keys))
         batch.zones.rows["label"] = labels.take(batch.zones.rows["label"])
         if len(edges := batch.edges.rows):
             # A last -1 stands for none.
@@ -94,5 +101,10 @@ class Renumbering:
         self.skipped.update(scanned.skipped)
         new = np.flatnonzero(labels >= known_labels)
         texts = (new[:, None] * len(LABEL_TEXTS) + np.arange(len(LABEL_TEXTS))).ravel()
-        new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts))
+        new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts), keys[new, :-1])
         return replace(batch, threads=self._threads.values(known_threads), labels=new_labels)
+
+
+def _as_texts(rows: NDArray[np.int32]) -> pa.Array:
+    ends = np.arange(len(rows) + 1) * rows.shape[1] * rows.itemsize
+    return pa.Array.from_buffers(pa.large_binary(), len(rows), [None, pa.py_buffer(ends), pa.py_buffer(rows)])

@@ -1,6 +1,7 @@
 """What a category and a name say about a zone: its side, role, place in the source and API."""
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 
@@ -15,7 +16,18 @@ from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, to_numpy, unique
+from zonestore.native.arrays import (
+    Ints,
+    Mask,
+    contiguous,
+    group_rows,
+    nulls,
+    picked,
+    text_sizes,
+    to_arrow,
+    to_numpy,
+    unique,
+)
 
 
 class Category(IntEnum):
@@ -64,6 +76,7 @@ _DEVICE_APIS = {"CUDA_RUNTIME_API": "CUDA", "CUDA_DRIVER_API": "CUDA", "HIP_RUNT
 }
 # The domains of CUPTI and of roctracer, within which `cbid` and `cid` number the calls.
 _DOMAINS = {"CUDA_DRIVER_API": ("cuda", 1), "CUDA_RUNTIME_API": ("cuda", 2), "HIP_RUNTIME_API": ("hip", 3)}
+_WORK, _WAIT, _ANNOTATION, _PROFILER = map(ROLES.index, ("work", "wait", "annotation", "profiler"))
 _INTEL = (Producer.SYCL_PROF, Producer.ONETRACE, Producer.UNITRACE)
 
 
@@ -72,26 +85,25 @@ class Labels:
         self._ingest = ingest
         self._dialect = dialect
         self._threads = threads
-        self._texts = [pa.table(dict.fromkeys(LABEL_TEXTS, pa.array([], TEXT)))]
+        self._codes = [np.empty((0, len(LABEL_TEXTS)), np.int32)]
         self._count = 0
         # A row a label, then room to grow.
         self.traits = np.zeros(1, _TRAITS)
 
     def add(self, labels: Events) -> None:
         count = len(labels.rows)
-        if not count:
+        if not count or labels.codes is None:
             return
-        values, firsts = self._ingest.text(labels.texts), np.arange(count) * len(LABEL_TEXTS)
-        texts = {name: values.take(firsts + column) for column, name in enumerate(LABEL_TEXTS)}
-        texts["name"] = texts["name"].fill_null("")
-        self._texts.append(pa.table(texts))
+        firsts = np.arange(count) * len(LABEL_TEXTS)
+        texts = {name: labels.texts.take(firsts + LABEL_TEXTS.index(name)) for name in ("name", "category")}
+        self._codes.append(labels.codes)
         if self._count + count > len(self.traits):
             self.traits = np.resize(self.traits, 2 * (self._count + count))
         traits = self.traits[self._count : self._count + count]
         self._count += count
 
         categories = texts["category"].dictionary_encode(null_encoding="encode")
-        names = categories.dictionary.to_pylist()
+        names = [(name or b"").decode(errors="replace") for name in categories.dictionary.to_pylist()]
         if self._dialect.producer is Producer.ZONESTORE:
             traits["category"] = Category.OTHER
         else:
@@ -107,38 +119,49 @@ class Labels:
         elif on_device.any() or not _ONLY_IN_KINETO.isdisjoint(names):
             self._dialect.recognise(Producer.KINETO)
 
-    def finish(self) -> None:
-        """Hands the labels to the import and places their lanes, now that all metadata is in."""
-        texts, traits = pa.concat_tables(self._texts).combine_chunks(), self.traits[: self._count]
-        names, categories = texts["name"].combine_chunks(), traits["category"]
+    def finish(self, distinct: Sequence[pa.Array]) -> None:
+        """Hands the labels to the import and places their lanes, now that all metadata is in.
+
+        `distinct` has the texts that the codes stand for. Labels of different threads become one where they now can.
+        """
+        codes, traits = np.concatenate(self._codes), self.traits[: self._count]
+        self._codes.clear()
         devices = np.array([self._threads.is_device(thread) for thread in self._threads.all], bool)
-        on_device = devices[traits["thread"]] | (categories >= Category.KERNEL)
-        roles = self._roles(texts, traits["thread"], categories, on_device)
-        activities = pc.if_else(categories == Category.MEMORY, "memory", activities_of(names))
+        on_device = devices[traits["thread"]] | (traits["category"] >= Category.KERNEL)
+        label_of, firsts = group_rows([*codes.T, np.where(on_device, traits["thread"], -1)])
+        self._ingest.label_of = label_of.astype(np.int32)
+        columns = zip(LABEL_TEXTS, map(self._ingest.text, distinct), codes[firsts].T, strict=True)
+        texts = pa.table({name: _taken(values, own, may_lack=name != "name") for name, values, own in columns})
+        names, categories, on_device = contiguous(texts["name"]), traits["category"][firsts], on_device[firsts]
+        roles = self._roles(texts, traits["thread"][firsts], categories, on_device)
+        activities = pc.if_else(categories == Category.MEMORY, "memory", activities_of(_only(names, on_device)))
         api_kinds = self._api_kinds(names, categories, on_device)
-        operations = pc.if_else(api_kinds.is_valid(), pc.replace_substring_regex(names, r" \(.*", ""), None)
+        operations = pc.replace_substring_regex(_only(names, api_kinds.is_valid()), r" \(.*", "")
         self._declare_kinds(api_kinds, texts["operation"], operations)
         # Our writer has put what overlaps on rows of its own, so there the times alone give the tree.
         nests = self._dialect.producer is Producer.ZONESTORE
         facts = {
-            "activity": pc.if_else(on_device & (roles == "work"), activities, None),
-            "leaf": on_device & (roles != "annotation") & (not nests),
+            "activity": pc.if_else(on_device & (roles == _WORK), activities, None),
+            "leaf": on_device & (roles != _ANNOTATION) & (not nests),
             "api_kind": api_kinds,
             "operation": operations,
         }
         if restorer := self._threads.restorer:
             numbers = pc.if_else(_matches(texts["facts"], r"^\d{1,9}$"), texts["facts"], None).cast(pa.int32())
             facts |= restorer.facts(to_numpy(numbers))
-        self._ingest.add_labels(names, category=texts["category"], role=roles, **facts, **_places(texts))
+        self._ingest.add_labels(
+            names, category=texts["category"], role=pa.array(ROLES, TEXT).take(roles), **facts, **_places(texts)
+        )
         called = set(api_kinds.unique().to_pylist())
         api = next((api for kind, api in _DEVICE_APIS.items() if kind in called), None)
-        callers = traits["lane"][to_numpy(api_kinds.is_valid())]
+        callers = traits["lane"][to_numpy(api_kinds.is_valid())[label_of]]
         self._threads.place(set(unique(traits["lane"]).tolist()), set(unique(callers).tolist()), api)
 
-    def _roles(self, texts: pa.Table, threads: Ints, categories: Ints, on_device: Mask) -> np.ndarray:
-        names, producer = texts["name"].combine_chunks(), self._dialect.producer
+    def _roles(self, texts: pa.Table, threads: Ints, categories: Ints, on_device: Mask) -> Ints:
+        """As positions in `ROLES`."""
+        names, producer = contiguous(texts["name"]), self._dialect.producer
         if producer is Producer.ZONESTORE:
-            return np.select([_matches(texts["role"], f"^{role}$") for role in ROLES], ROLES, "work")
+            return np.select([_matches(texts["role"], f"^{role}$") for role in ROLES], range(len(ROLES)), _WORK)
         annotations = categories == Category.GPU_ANNOTATION
         waits = (to_numpy(pc.equal(roles_of(names), "wait")) & ~on_device) | (categories == Category.GPU_WAIT)
         # Bazel's critical path and Clang's sums are made up by the profiler.
@@ -156,7 +179,7 @@ class Labels:
                 waits |= on_device & _matches(names, r" \((?:Appended|Queued|Submitted)\)$")
             case Producer.SYCL_PROF:
                 waits |= ~on_device & _matches(names, r"^(?:queue|event)\.wait$")
-        return np.select([annotations, waits, own], ["annotation", "wait", "profiler"], "work")
+        return np.select([annotations, waits, own], [_ANNOTATION, _WAIT, _PROFILER], _WORK)
 
     def _api_kinds(self, names: pa.Array, categories: Ints, on_device: Mask) -> pa.Array:
         producer = self._dialect.producer
@@ -178,8 +201,21 @@ class Labels:
 
 
 @lru_cache(256)
-def _category(stated: str | None) -> Category:
-    return next((own for own, names in _CATEGORIES.items() if re.fullmatch(names, stated or "")), Category.OTHER)
+def _category(stated: str) -> Category:
+    return next((own for own, names in _CATEGORIES.items() if re.fullmatch(names, stated)), Category.OTHER)
+
+
+def _taken(distinct: pa.Array, codes: Ints, *, may_lack: bool) -> pa.Array:
+    """Where a text may be lacking, an empty one is null."""
+    is_there = text_sizes(distinct)[codes] > 0
+    if may_lack and not is_there.all():
+        return distinct.take(to_arrow(codes, is_there)) if is_there.any() else nulls(len(codes), TEXT)
+    return picked(distinct, codes)
+
+
+def _only(names: pa.Array, wanted: Mask | pa.Array) -> pa.Array:
+    """The others are null, and take neither memory nor time."""
+    return names.take(pc.if_else(wanted, np.arange(len(names)), None))
 
 
 def _matches(texts: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:

@@ -46,7 +46,10 @@ def read(source: Source, ingest: Ingest) -> None:
             if batch:
                 feeder.add(batch)
     _report(scanning, source, ingest)
-    feeder.finish()
+    texts = [own.detach() for own in scanning.numbering.texts]
+    # Its buffers need not last through the rest.
+    del scanning
+    feeder.finish(texts)
     ingest.format, ingest.stamp = dialect.producer.value, dialect.stamp
 
 
@@ -95,9 +98,9 @@ class _Feeder:
             self._add_edges(replace(batch.edges, texts=self._ingest.text(batch.edges.texts)))
         self._links.release(last=False)
 
-    def finish(self) -> None:
+    def finish(self, label_texts: list[pa.Array]) -> None:
         self._links.release(last=True)
-        self._labels.finish()
+        self._labels.finish(label_texts)
         self._marks.finish()
         if self._steps and not self._threads.restorer:
             steps = np.concatenate(self._steps)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
@@ -25,6 +26,7 @@ from zonestore.native.arrays import Ints, Mask
 
 _XLA_DEVICE = re.compile(r"/device:GPU:\d+")
 _UNITRACE_HOST = re.compile(r"(?:HOST|DEVICE)<([^>]+)>")
+_NO_FACTS: Mapping[str, Any] = {}
 _NUMBER = re.compile(r"-?\d+")
 
 
@@ -48,11 +50,12 @@ class Process:
         return (text(self.facts.get("name")) or "").strip()
 
 
-@dataclass
+@dataclass(slots=True)
 class Thread:
     process: Process
     tid: str
-    facts: dict[str, Any] = field(default_factory=dict)
+    # Most threads have no facts, and there may be hundreds of thousands.
+    facts: Mapping[str, Any] = field(default_factory=lambda: _NO_FACTS)
     # Each name that it was given, with the place in the file and the time of that. An id may pass to a later thread.
     names: list[tuple[int, int, str]] = field(default_factory=list)
 
@@ -80,7 +83,7 @@ class Threads:
         for (number, order, time_ns), name, args in zip(places, texts[::2], texts[1::2], strict=True):
             thread = self.all[number]
             if name in (b"thread_name", b"thread_sort_index"):
-                thread.facts |= loads(args)
+                thread.facts = {**thread.facts, **loads(args)}
                 if thread.name and not (thread.names and thread.names[-1][2] == thread.name):
                     thread.names.append((order, time_ns, thread.name))
             elif name == manifest.KEY.encode() and self._dialect.producer is Producer.ZONESTORE:
@@ -222,5 +225,5 @@ def _default_name(id: str, of: str) -> str:
     return f"{noun} {id}".strip() if not id or _NUMBER.fullmatch(id) else id
 
 
-def _sort_index(facts: dict[str, Any]) -> int:
+def _sort_index(facts: Mapping[str, Any]) -> int:
     return integer(facts.get("sort_index")) or 0

@@ -20,6 +20,7 @@ from zonestore.native.arrays import contiguous
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
+_COLUMNS_A_BLOCK = 500
 _COMPARED_BYTES = 1 << 16
 # Old Windows programs end a text file with this byte.
 _END_OF_FILE = b"\x1a"
@@ -72,7 +73,9 @@ class CsvReader(ABC):
         """Each block holds whole rows."""
         file.read(self._header.end)
         rest = earlier = b""
-        while chunk := file.read(BLOCK_BYTES):
+        # Each column has a fixed cost in each block.
+        size = min(BLOCK_BYTES * max(len(self._names) // _COLUMNS_A_BLOCK, 1), max(MAX_ROW_BYTES, BLOCK_BYTES))
+        while chunk := file.read(size):
             # The two bytes of a CRLF stay together.
             text = rest + chunk + (file.read(1) if chunk.endswith(b"\r") and file.peek(1)[:1] == b"\n" else b"")
             # Only the first row can be too long, because only it can have begun in an earlier chunk.

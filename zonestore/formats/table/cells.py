@@ -1,5 +1,8 @@
 """Typed values and times from the cells of a table. Text becomes a time exactly, without passing through a float."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,6 +12,7 @@ from zonestore.ingest import values
 from zonestore.model.errors import InputError
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import to_numpy
 
 _NUMBER = r"[-+]?(?:\d{1,20}\.?\d{0,24}|\.\d{1,24})(?:[eE][-+]?\d{1,3})?"
 # A time of day, or a duration as Python and pandas print it.
@@ -20,6 +24,28 @@ SPELLINGS = {
     pa.float64(): r"(?i)^(?:0|-?[1-9]\d{0,14}|-?\d+\.\d*(?:e[-+]?\d+)?|-?\de[-+]\d+|-?inf|nan)$",
     pa.bool_(): r"(?i)^(?:true|false)$",
 }
+
+
+def narrow_spellings(
+    spellings: Mapping[str, list[pa.DataType]], columns: Mapping[str, pa.Array], decimal_comma: bool
+) -> set[str]:
+    """Leaves each column the `SPELLINGS` that all of its cells have, and returns the columns that have any value.
+
+    It looks at all columns at once, since a table may have thousands, and each pattern is compiled at each use.
+    """
+    if not (names := [name for name, types in spellings.items() if types]):
+        return set()
+    every = pa.chunked_array([columns[name] for name in names], TEXT).dictionary_encode().combine_chunks()
+    texts = plain_numbers(every.dictionary, decimal_comma=decimal_comma)
+    # A bit for each spelling that a text lacks, and above them one for being a value at all.
+    bits = to_numpy(texts.is_valid()).astype(np.uint8) << len(SPELLINGS)
+    for bit, pattern in enumerate(SPELLINGS.values()):
+        bits |= to_numpy(pc.invert(pc.match_substring_regex(texts, pattern))).astype(np.uint8) << bit
+    found = np.bitwise_or.reduce(np.append(bits, np.uint8(0))[to_numpy(every.indices, -1)].reshape(len(names), -1), 1)
+    for name, own in zip(names, found.tolist(), strict=True):
+        lacking = [type for bit, type in enumerate(SPELLINGS) if own >> bit & 1]
+        spellings[name][:] = (type for type in spellings[name] if type not in lacking)
+    return {name for name, own in zip(names, found.tolist(), strict=True) if own >> len(SPELLINGS)}
 
 
 def typed(column: pa.Array, type: pa.DataType, title: str, decimal_comma: bool) -> pa.Array:

@@ -36,8 +36,8 @@ def spool(table: Any, file: IO[bytes]) -> None:
     from zonestore.ingest.values import batches_of
 
     try:
-        batches = batches_of(table, BATCH_ROWS)
-        with pa.ipc.new_stream(file, batches.schema) as out:
+        schema, batches = batches_of(table, BATCH_ROWS)
+        with pa.ipc.new_stream(file, schema) as out:
             for batch in batches:
                 out.write_batch(batch)
     except pa.ArrowException as error:

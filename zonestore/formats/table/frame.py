@@ -8,7 +8,7 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.formats.csv.numbers import plain_numbers, trimmed
+from zonestore.formats.csv.numbers import trimmed
 from zonestore.formats.table import cells
 from zonestore.formats.table.columns import CONTEXT_FACTS, UNIT_WORDS, recognise
 from zonestore.ingest import values
@@ -144,16 +144,13 @@ class Frame:
         doubtful = [] if self.exported else [name for name in self.types if name in _DOUBTFUL]
         given = dict(zip(self.names, self._file.types, strict=True))
         spellings = {name: list(cells.SPELLINGS) for name in (*extras, *doubtful) if self._file.separator}
-        unfit, filled = set(), set()
+        unfit, filled = set[str](), set[str]()
         kinds: set[str] = set()
         for columns in self._batches(quiet=True) if spellings or doubtful else ():
             unfit |= {name for name in doubtful if name not in unfit and not self._fits(name, columns[name])}
             if "kind" in doubtful and columns["kind"].type == TEXT:
                 kinds.update(self._typed("kind", columns["kind"].unique(), TEXT).drop_null().to_pylist())
-            for name, types in spellings.items():
-                texts = plain_numbers(columns[name].unique(), decimal_comma=self._decimal_comma).drop_null()
-                filled |= {name} if len(texts) else set()
-                types[:] = [type for type in types if cells.all_match(texts, cells.SPELLINGS[type])]
+            filled |= cells.narrow_spellings(spellings, columns, self._decimal_comma)
         if "kind" in unfit and kinds.intersection(KINDS):
             raise InputError(
                 f"the column {self._titles['kind']!r} holds {min(kinds.difference(KINDS))[:60]!r}, which is neither "

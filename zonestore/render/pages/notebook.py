@@ -20,7 +20,7 @@ def summary_html(dataset: Dataset, selection: Selection) -> str:
     """Plain tables, which take the notebook's own style and need no script."""
     seen, names = overview(dataset, selection), stats(dataset, selection)
     told = disclosure(dataset, selection)
-    rows = names.slice(0, _ROWS).to_pylist()
+    rows = names.first(_ROWS).to_pylist()
     return fill(
         "pages/templates/summary.html",
         title=told.name,
@@ -30,7 +30,7 @@ def summary_html(dataset: Dataset, selection: Selection) -> str:
         warnings=told.warnings,
         contexts=seen.contexts,
         rows=rows,
-        more_names=names.num_rows - len(rows),
+        more_names=len(names.order) - len(rows),
         labels=shorten((row["name"] for row in rows), _NAME_CELLS),
         most=_ROWS,
     )

@@ -143,12 +143,11 @@ def _activity(found: Report, names: NameTable) -> list[Json]:
         """A slot with any activity shows some."""
         return np.maximum(np.rint(times_ns / lengths * 100), times_ns > 0).astype(np.int64).tolist()
 
-    left_out = Counter(track.context for track in found.activity_left_out)
     contexts: dict[str, Json] = {
         context.name: {
             "name": names(context.name),
             "kind": context.kind,
-            "left_out": left_out[context.name],
+            "left_out": found.activity_left_out[context.name],
             "tracks": [],
         }
         for context in found.overview.contexts

@@ -42,7 +42,8 @@ def flame_svg(trees: Mapping[str, PrunedTree], title: str, warnings: Sequence[Tr
         nodes=nodes,
         plot_height=max(top - _ROW_HEIGHT, _ROW_HEIGHT),
         whole=" and ".join(f"{whole} on the {kind}" for kind, whole in wholes.items()),
-        left_out=sum(pruned.left_out + len(pruned.widths) for pruned in trees.values()) - len(nodes),
+        left_out=sum((pruned.left_out or 0) + len(pruned.widths) for pruned in trees.values()) - len(nodes),
+        uncounted=any(pruned.left_out is None for pruned in trees.values()),
         folded=any(pruned.folded for pruned in trees.values()),
         legend={"better": "Less", "worse": "More"} if compared else {"cpu": "CPU", "gpu": "GPU"},
     )

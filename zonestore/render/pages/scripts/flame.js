@@ -211,14 +211,17 @@ export function flameView(trees, state = {}) {
     for (const tree of shown) graphs.get(tree.of_kind).show(tree, state.search ?? "");
     showFound();
     const leftOut = sum(shown, (tree) => tree.left_out);
+    // A large inverted tree is built only as far as it is shown.
+    const uncounted = shown.some((tree) => tree.left_out === null);
+    const paths = uncounted ? "paths" : counted(leftOut, "path");
     fill(
       remarks,
       shown.some((tree) => !tree.timed) && remark("The log has no times, so widths are numbers of calls."),
       trees[0].wholes &&
         remark("A box is as wide as both sides together. The stronger its colour, the more it changed."),
       shown.some((tree) => tree.folded) && remark("Deeper levels are folded into the last one shown."),
-      leftOut > 0 &&
-        remark(`Left out: the narrowest ${counted(leftOut, "path")}, whose time counts in the paths above them.`),
+      (uncounted || leftOut > 0) &&
+        remark(`Left out: the narrowest ${paths}, whose time counts in the paths above them.`),
     );
   };
   const onSearch = (text) => {

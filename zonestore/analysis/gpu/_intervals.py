@@ -1,13 +1,36 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index"
-"""The loop that lays a thread's zones over the gaps in a GPU's work."""
+"""The loops that add up what a GPU's work covers, and lay a thread's zones over the gaps in it."""
+
+from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 
 # `earlier_ns` is the length of all gaps before it.
 Gap = cython.struct(start=int64_t, end=int64_t, earlier_ns=int64_t)
 GAP = np.dtype([(name, "i8") for name in ("start_ns", "end_ns", "earlier_ns")])
+
+
+def cover(
+    keys: cython.const[int32_t][::1],
+    starts: cython.const[int64_t][::1],
+    ends: cython.const[int64_t][::1],
+    taken: cython.const[uint8_t][::1],
+    reached: int64_t[::1],
+    covered: int64_t[::1],
+) -> Any:
+    """Adds the intervals that are taken to the union of their key, and returns how far that had reached before each."""
+    before: int64_t[::1] = np.empty(keys.shape[0], np.int64)
+    row: int64_t
+    with cython.nogil:
+        for row in range(keys.shape[0]):
+            key: int32_t = keys[row]
+            before[row] = reached[key]
+            if taken[row] and ends[row] > reached[key]:
+                covered[key] += ends[row] - max(starts[row], reached[key])
+                reached[key] = ends[row]
+    return before.base
 
 
 @cython.cfunc

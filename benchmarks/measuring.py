@@ -20,7 +20,6 @@ ZONESTORE = Path(sys.executable).with_name("zonestore")
 
 # Installed programs start from compiled bytecode.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-_ENVIRONMENT["ZONESTORE_CACHE"] = "off"
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 

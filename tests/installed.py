@@ -1,6 +1,7 @@
 """Runs the main job with an installed zonestore. It needs no test tools, so that it can check a clean environment."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import zonestore
 
+os.environ["ZONESTORE_CACHE"] = "off"
 ROOT = Path(__file__).resolve().parents[1]
 assert not Path(zonestore.__file__).is_relative_to(ROOT / "zonestore")
 assert Path(zonestore.__file__).with_name("py.typed").exists()

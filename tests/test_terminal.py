@@ -11,6 +11,7 @@ from building import importing
 
 from zonestore.cli import COMMANDS, command_parser
 from zonestore.ingest import Nesting
+from zonestore.inputs import caching
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API
 from zonestore.runtime.text import printable
@@ -100,7 +101,7 @@ def formats_of(command):
     return [["--format", format] for format in choices[0]] if choices else [[]]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "cache"])
 def test_results_warnings_and_notes_are_escaped(cli, ranks, command):
     for format in formats_of(command):
         outcomes = [cli(command, *arguments, *format) for arguments in uses(command, ranks)]
@@ -110,7 +111,7 @@ def test_results_warnings_and_notes_are_escaped(cli, ranks, command):
             assert_harmless(outcome)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "cache"])
 def test_errors_are_escaped(cli, ranks, tmp_path, command):
     table = tmp_path / f"table{IN_FILE_NAME}"
     table.write_bytes(f'name,start_ns,duration_ns\na,"{HOSTILE}",1\n'.encode())
@@ -131,3 +132,15 @@ def test_a_trace_is_not_converted_onto_a_terminal(cli, ranks):
 def test_every_character_that_acts_is_escaped_and_no_other():
     characters = list(map(chr, range(0x10000)))
     assert [c for c in characters if printable(c) != c] == list(filter(acts, characters))
+
+
+def test_the_sources_of_the_cache_are_escaped(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("ZONESTORE_CACHE", str(tmp_path / f"cache{IN_FILE_NAME}"))
+    monkeypatch.setattr(caching, "WORTH_KEEPING_S", 0)
+    table = tmp_path / f"table{IN_FILE_NAME}"
+    table.write_text("name,start_ns,duration_ns\na,0,1\n")
+    assert_harmless(cli("stats", table))
+    for format in formats_of("cache"):
+        outcome = cli("cache", *format)
+        assert "table" in outcome.out
+        assert_harmless(outcome)

@@ -5,11 +5,19 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from building import budgets
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zonestore
 from zonestore import writer
+from zonestore.ingest import feeding, limits
+
+
+@pytest.fixture(autouse=True, params=[0, writer._FEW_ROWS], ids=["as columns", "as rows"])
+def small_tables(request, monkeypatch):
+    """Both ways must take and refuse the same."""
+    monkeypatch.setattr(writer, "_FEW_ROWS", request.param)
 
 
 @pytest.fixture
@@ -199,7 +207,7 @@ def test_the_file_appears_on_close_and_takes_nothing_after(path):
 def test_single_zones_and_batches_in_any_order_all_arrive(tmp_path_factory, zones):
     path = tmp_path_factory.mktemp("writer") / "any.zones"
     with pytest.MonkeyPatch.context() as patch, zonestore.Writer(path) as out:
-        patch.setattr(writer, "_HELD_ZONES", 3)
+        patch.setattr(writer, "_HELD_BYTES", 1200)
         track = out.context("GPU", kind="gpu").track("stream")
         for name, start_ns, duration_ns, batched in zones:
             zone = {"name": name, "start_ns": start_ns, "duration_ns": duration_ns, "args": {"of": name}}
@@ -219,3 +227,44 @@ def test_a_caller_may_fill_the_memory_of_a_batch_again(tmp_path):
             track.add_table(pa.table({"name": names, "start_ns": starts, "duration_ns": starts // 10}))
     found = zonestore.open(tmp_path / "run.zones").search().select("name", "start_ns", "duration_ns").rows()
     assert found == [("a", 10, 1), ("b", 20, 2), ("a", 30, 3), ("b", 40, 4)]
+
+
+VALUES = {
+    pa.int64(): st.integers(-9, 9),
+    pa.string(): st.text("ab", max_size=2),
+    pa.list_(pa.int32()): st.lists(st.integers(0, 9), max_size=2),
+    pa.bool_(): st.booleans(),
+}
+EXTENSIONS = {f"e{number}": type for number, type in enumerate(2 * list(VALUES))}
+settings_of_zone = st.fixed_dictionaries({}, optional={name: VALUES[type] for name, type in EXTENSIONS.items()})
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans(), settings_of_zone), min_size=1, max_size=12), budgets)
+def test_sparse_extensions_stay_with_their_zones(tmp_path_factory, zones, budget):
+    path = tmp_path_factory.mktemp("writer") / "sparse.zones"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(feeding, "_WHOLE_EXTENSIONS", 1)
+        patch.setattr(writer, "_HELD_BYTES", 2000)
+        patch.setattr(limits, "DEFAULT", budget)
+        with zonestore.Writer(path) as out:
+            contexts = [out.context(kind, kind, extensions=EXTENSIONS) for kind in ("cpu", "gpu")]
+            tracks = [context.track("track") for context in 2 * contexts]
+            for number, (track, batched, given) in enumerate(zones):
+                zone = {"name": "a", "start_ns": -number, "duration_ns": 1}
+                columns = {name: pa.array([value], EXTENSIONS.get(name)) for name, value in (zone | given).items()}
+                tracks[track].add_table(pa.table(columns)) if batched else tracks[track].add(**zone, **given)
+    assert rows(path, *EXTENSIONS) == [tuple(map(given.get, EXTENSIONS)) for _, _, given in reversed(zones)]
+
+
+def test_zones_are_passed_on_by_their_bytes(path, monkeypatch):
+    batches, real = [], feeding.Feeder.add_zones
+    monkeypatch.setattr(
+        feeding.Feeder, "add_zones", lambda self, zones: batches.append(len(zones)) or real(self, zones)
+    )
+    monkeypatch.setattr(writer, "_HELD_BYTES", 100_000)
+    with zonestore.Writer(path) as out:
+        tracks = [out.context("app").track("thread") for _ in range(30)]
+        for track in tracks:
+            track.add("query", 0, 1, args={"sql": 10_000 * "x"})
+    assert batches == [10, 10, 10, 0]

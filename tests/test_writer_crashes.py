@@ -48,7 +48,7 @@ def interrupted_at(step, action):
 
 @pytest.mark.parametrize("call", ["add", "end", "close"])
 def test_ctrl_c_at_any_moment_loses_no_zone_that_was_added(tmp_path, monkeypatch, call):
-    monkeypatch.setattr(writer, "_HELD_ZONES", 3)
+    monkeypatch.setattr(writer, "_HELD_BYTES", 1200)
     path, step = tmp_path / "mine.zones", 0
     while True:
         out = zonestore.Writer(path)

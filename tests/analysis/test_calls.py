@@ -1,9 +1,16 @@
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from building import TINY
 from expected import SAMPLES
+from hypothesis import given
+from hypothesis import strategies as st
 
 import zonestore
+from zonestore.analysis import calls as analysis
+from zonestore.ingest import limits
+from zonestore.runtime.sort import Sizes
 
 LOG = """\
 [UR:TID 1:main.cpp:10]
@@ -128,3 +135,23 @@ def test_a_poll_has_not_failed_and_a_crashed_call_has(tmp_path):
             main.add("query", start, 1, api_kind="L0", status=status)
         main.begin("crash", 9, api_kind="L0")
     assert zonestore.open(tmp_path / "t.zones").calls(failed=True)["status"].to_list() == [results[-1], None]
+
+
+calls = st.tuples(st.integers(0, 1), st.integers(0, 20), st.integers(0, 20), st.booleans())
+
+
+@given(st.lists(calls, min_size=1, max_size=25))
+def test_each_call_follows_its_root_with_its_level_among_the_calls(tmp_path_factory, zones):
+    path = tmp_path_factory.mktemp("calls") / "t.zones"
+    with mock.patch.object(limits, "DEFAULT", TINY), zonestore.Writer(path) as out:
+        tracks = [out.context("app").track("thread") for _ in range(2)]
+        for track, start, duration, is_call in zones:
+            tracks[track].add("zone", start, duration, api_kind="API" if is_call else None)
+    with zonestore.open(path) as trace, mock.patch.object(analysis, "_SIZES", Sizes(100, 2, 1000)):
+        rows, found = {row["id"]: row for row in trace.search().to_dicts()}, trace.calls()
+
+    def chain(id):
+        return [] if id is None else [*chain(rows[id]["parent_id"]), *[id] * bool(rows[id].get("api_kind"))]
+
+    listed = sorted((rows[chain(id)[0]]["start_ns"], id) for id in rows if rows[id].get("api_kind"))
+    assert found.select("id", "level").rows() == [(id, len(chain(id)) - 1) for _, id in listed]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from zonestore.analysis import listing
+from zonestore.cli import search
 from zonestore.runtime.merge import MergeSizes
 
 
@@ -21,3 +22,13 @@ def test_a_streamed_search_prints_what_one_with_a_limit_prints(cli, tmp_path, pa
             streamed = cli("search", *paths, "--sort", sort, *options)
         assert streamed.status == 0
         assert streamed == cli("search", *paths, "--sort", sort, *options, "--limit", 100)
+
+
+@settings(max_examples=15)
+@given(zones=zone_lists(), sort=st.sampled_from(["start", "duration", "self"]), limit=st.integers(1, 30))
+def test_a_long_limit_is_streamed_too(cli, tmp_path, zones, sort, limit):
+    build(tmp_path / "t.zones", zones, TINY)
+    command = "search", tmp_path / "t.zones", "--sort", sort, "--limit", limit, "--format", "json"
+    with mock.patch.object(search, "_HELD_ROWS", 0), mock.patch.object(listing, "BATCH_BYTES", 10):
+        streamed = cli(*command)
+    assert streamed.json == cli(*command).json

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zonestore.native._columns import ties_if_sorted
-from zonestore.native.arrays import group_rows
+from zonestore.native.arrays import distinct_texts, group_rows, slices_of
 
 ids = st.sampled_from([-1, 0, 1, 2**31 - 1])
 rows = st.tuples(ids, ids, ids, st.sampled_from([None, "", "a"]), st.sampled_from([None, True, False]))
@@ -28,3 +28,21 @@ def test_ties_are_found_only_in_sorted_rows(rows, sort):
         assert ties.tolist() == [at for at in range(1, len(rows)) if rows[at] == rows[at - 1]]
     else:
         assert ties is None
+
+
+texts = st.lists(st.none() | st.text("ab", max_size=3) | st.text("a", min_size=7, max_size=18), max_size=20)
+
+
+@given(st.lists(texts, min_size=1, max_size=3), st.integers(0, 2))
+def test_distinct_texts_stand_for_all_rows(columns, skipped):
+    distinct, codes = distinct_texts([pa.array(column, pa.large_string())[skipped:] for column in columns])
+    every = [text for column in columns for text in column[skipped:]]
+    assert distinct.to_pylist() == list(dict.fromkeys(every))
+    assert distinct.take(codes).to_pylist() == every
+
+
+@given(st.lists(st.integers(0, 9)), st.integers(1, 12))
+def test_slices_take_all_rows_and_pass_their_size_by_less_than_one(sizes, most):
+    runs = [sizes[some] for some in slices_of(np.array(sizes, np.int64), most)]
+    assert [size for run in runs for size in run] == sizes
+    assert all(run and sum(run[:-1]) < most for run in runs)

@@ -14,7 +14,7 @@ def commands():
     for name in COMMANDS:
         parser = command_parser(name)
         own = {action.dest: action for action in parser._actions if action.option_strings and action.dest != "help"}
-        if name != "verify":
+        if name not in ("verify", "cache"):
             for dest in (*_actions(options.add_filters), *_actions(options.add_input_options)):
                 del own[dest]
         yield f"### `{parser.usage % {'prog': parser.prog}}`".replace(" [options]", "")

@@ -6,6 +6,7 @@ from string import Template
 from reference import commands, library, results
 from reference.markdown import code, paragraph
 
+from zonestore.inputs.cache.folder import CACHE_VARIABLE
 from zonestore.inputs.opening import MERGE_STREAMS_VARIABLE
 from zonestore.model.warnings import Problem
 from zonestore.runtime.pool import THREADS_VARIABLE
@@ -27,6 +28,7 @@ def page():
         "values": results.values(),
         "warning_codes": [paragraph(code(sorted(problem.code for problem in Problem)))],
         "merge_streams": [MERGE_STREAMS_VARIABLE],
+        "cache": [CACHE_VARIABLE],
         "threads": [THREADS_VARIABLE],
     }
     template = Template(Path(__file__).with_name("template.md").read_text(encoding="utf-8"))

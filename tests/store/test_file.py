@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
+from zonestore.ingest.limits import Budget
 from zonestore.store import versions
 from zonestore.store.args import pack_args, unpack_args
 
@@ -87,3 +88,11 @@ def test_queries_read_only_the_row_groups_that_the_indexes_allow(tmp_path, monke
         assert groups_read(lambda: trace.search(longer_than=58)) == 2
         assert groups_read(trace.scan().filter(pl.col("name") == "rare").collect) == 1
         assert groups_read(trace.scan().filter(pl.col("start_ns") > 5800, pl.col("kind") == "cpu").collect) == 2
+
+
+def test_long_names_are_spread_over_row_groups_and_batches(tmp_path):
+    names = [f"{number}{2_000_000 * 'x'}" for number in range(6)]
+    zones = [Zone(name, number, 1) for number, name in enumerate(names)]
+    with build(tmp_path / "t.zones", zones, Budget(name_bytes=3_000_000)) as trace:
+        assert trace.search()["name"].to_list() == names
+        assert trace._dataset.parts[0].store.array("groups", "zones").max() == 2

@@ -91,11 +91,9 @@ def _overview(part: Part, query: Query) -> Overview:
     rows = part.contexts.drop_columns("recording").to_pylist()
     tracks: dict[int, list[Track]] = {}
     used = unique(part.path_tracks[counts > 0])
-    for track, zones in zip(part.tracks.take(used).to_pylist(), complete[used].tolist(), strict=True):
-        owner = rows[track["context_id"]]
-        tracks.setdefault(track["context_id"], []).append(
-            Track(track["name"], owner["name"], owner["kind"], zones, track["native_id"])
-        )
+    columns = (part.tracks[name].take(used).to_pylist() for name in ("context_id", "name", "native_id"))
+    for id, name, native_id, zones in zip(*columns, complete[used].tolist(), strict=True):
+        tracks.setdefault(id, []).append(Track(name, rows[id]["name"], rows[id]["kind"], zones, native_id))
     contexts = [
         Context(**rows[id] | {"extensions": tuple(rows[id]["extensions"]), "tracks": tuple(tracks[id])})
         for id in sorted(tracks)

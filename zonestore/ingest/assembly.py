@@ -29,6 +29,7 @@ from zonestore.native.arrays import (
     to_numpy,
     unique,
 )
+from zonestore.runtime.sort import widened
 from zonestore.store.segments import Catalogue, RowGroup, SegmentWriter
 
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
@@ -112,7 +113,7 @@ class Assembly:
         self.linker.close()
 
     def _pending_groups(self) -> float:
-        room = self._budget.bytes_of_group(self._pending[-1].num_columns)
+        room = widened(self._budget.group_bytes, self._pending[-1])
         cells = self._pending_rows * self._sparse.count
         return max(self._pending_rows / self._budget.group_rows, self._pending_bytes / room, cells / _MOST_SPARSE_CELLS)
 

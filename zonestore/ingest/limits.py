@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from zonestore.runtime.order import Order
 from zonestore.runtime.sort import Sizes, Sorter
 
-_COLUMNS_A_BUDGET, _MOST_BUDGETS = 200, 8
-
 
 @dataclass(frozen=True)
 class Budget:
@@ -19,10 +17,6 @@ class Budget:
     sort_bytes: int = 5 << 19
     # What links are looked up in stays in memory up to this size.
     link_bytes: int = 4 << 20
-
-    def bytes_of_group(self, columns: int) -> int:
-        """Each column has a fixed cost in each row group, so a table of thousands gets larger ones."""
-        return self.group_bytes * min(max(columns // _COLUMNS_A_BUDGET, 1), _MOST_BUDGETS)
 
     def sorter(self, key: str) -> Sorter:
         """Orders rows by a key column, then by `start_ns`, then by `order`."""

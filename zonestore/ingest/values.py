@@ -64,11 +64,9 @@ def batches_of(table: Any, rows: int) -> tuple[pa.Schema, Iterator[pa.RecordBatc
     stream = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table)
 
     def pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        step = (
-            rows
-            if batch.get_total_buffer_size() <= _BATCH_BYTES
-            else min(rows, len(batch) * _BATCH_BYTES // batch.nbytes + 1)
-        )
+        step = rows
+        if batch.get_total_buffer_size() > _BATCH_BYTES:
+            step = min(rows, len(batch) * _BATCH_BYTES // max(batch.nbytes, 1) + 1)
         return (batch.slice(first, step) for first in range(0, len(batch), step))
 
     batches = filter(len, stream.to_batches() if isinstance(stream, pa.Table) else stream)

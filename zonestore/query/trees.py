@@ -75,6 +75,8 @@ class CallTree:
 
     def keep(self, nodes: Mask) -> "CallTree":
         """The tree with only these nodes, which must include their ancestors."""
+        if nodes.all():
+            return self
         numbers = np.append(np.cumsum(nodes, dtype=np.int32) - 1, np.int32(-1))
         return self.renumbered(nodes, numbers)
 
@@ -123,7 +125,8 @@ def merge_trees(trees: Sequence[CallTree]) -> CallTree:
     all_parents, all_codes = np.concatenate(parents), np.concatenate(codes)
     on_gpu = np.concatenate([tree.on_gpu for tree in trees])
     merged, firsts = _trees.merge_nodes(all_parents, 2 * all_codes + on_gpu)
-    figures = added_up(merged, len(firsts), np.concatenate([tree.figures for tree in trees]))
+    every = np.concatenate([tree.figures for tree in trees]) if trees[1:] else trees[0].figures
+    figures = added_up(merged, len(firsts), every)
     merged_parents = np.append(merged, np.int32(-1))[all_parents[firsts]]
     return CallTree(merged_parents, all_codes[firsts], names, on_gpu[firsts], figures)
 

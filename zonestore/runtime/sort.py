@@ -23,6 +23,7 @@ from zonestore.runtime.pool import Task, in_work, ordered_map, submit
 from zonestore.runtime.spill import Spill, Spilled
 
 _SAMPLES_A_RUN = 256
+_COLUMNS_A_SIZE, _MOST_WIDENING = 200, 6
 # Runs stay in memory up to this many times the size of one.
 _RUNS_IN_MEMORY = 4
 # The system may map all of a run into memory when a slice is touched. So beyond this, a piece copies its slices.
@@ -36,6 +37,11 @@ class Sizes(NamedTuple):
     piece_bytes: int
     # If pieces have more slices than this, it pays to merge the runs into longer ones first.
     fan_in: int = 128
+
+
+def widened(size: int, table: pa.Table) -> int:
+    """Each column has a fixed cost in each batch, so a table with thousands is passed on in larger ones."""
+    return size * min(max(table.num_columns // _COLUMNS_A_SIZE, 1), _MOST_WIDENING)
 
 
 class _Run(NamedTuple):
@@ -119,7 +125,8 @@ class Sorter:
         keys, minors = self._order.columns(table)
         bounds = np.append(np.arange(0, len(table), len(table) // _SAMPLES_A_RUN + 1), len(table))
         shares = np.maximum(
-            np.diff(bounds) / self._sizes.piece_rows, _bytes_between(table, bounds) / self._sizes.piece_bytes
+            np.diff(bounds) / self._sizes.piece_rows,
+            _bytes_between(table, bounds) / widened(self._sizes.piece_bytes, table),
         )
         return _Run(
             (lambda: table) if in_memory else self._spill.put_now(table), keys[bounds[:-1]], minors[bounds[:-1]], shares

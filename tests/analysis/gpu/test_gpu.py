@@ -1,13 +1,18 @@
 import json
 from collections import Counter
+from contextlib import ExitStack
+from unittest import mock
 
 import pytest
-from building import Zone, budgets, build, zone_lists
+from building import TINY, Zone, budgets, build, zone_lists
 from expected import CORPUS
 from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
+from zonestore.analysis.gpu import activity, gaps
+from zonestore.analysis.gpu import work as gpu_work
+from zonestore.runtime.sort import Sizes
 
 needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus is not there")
 
@@ -286,3 +291,25 @@ def test_the_slow_loader_is_the_first_gap():
     with zonestore.open(CORPUS / "pytorch/train_slow_loader.pt.trace.json.gz") as trace:
         assert trace.gpu().gaps["host_zone"][0] == "load_batch"
         assert trace.gpu(frame=5).gaps["host_zone"][0] == "load_batch"
+
+
+def in_small_batches():
+    stack = ExitStack()
+    stack.enter_context(mock.patch.object(gpu_work, "_SIZES", Sizes(run_bytes=100, piece_rows=2, piece_bytes=1000)))
+    stack.enter_context(mock.patch.object(gaps, "_GAPS_A_PASS", 1))
+    stack.enter_context(mock.patch.object(activity, "_EDGES_A_ROUND", 2))
+    return stack
+
+
+@given(zone_lists(as_imported=True), st.sampled_from([{}, {"name": "a"}, {"since": 9, "until": 30}, {"frame": 1}]))
+def test_the_size_of_its_batches_changes_nothing(tmp_path_factory, zones, filters):
+    zones = [*zones, Zone("main", 0, 1), *(kernel("far", 10**12 + n, 1) for n in range(len(zones) % 3))]
+    with build(tmp_path_factory.mktemp("gpu") / "t.zones", zones, TINY, frames=[(1, 5, 25)]) as trace:
+        whole, delays = trace.gpu(**filters), trace.search(kind="gpu", role="work", where="complete=true")
+        with in_small_batches():
+            pieces = trace.gpu(**filters)
+    for name, table in vars(whole).items():
+        assert getattr(pieces, name).equals(table), name
+    if not filters and whole.suspects.is_empty() and (known := sorted(delays["launch_delay_ns"].drop_nulls())):
+        ranked = pieces.contexts.select("median_launch_delay_ns", "max_launch_delay_ns").row(0)
+        assert ranked == (known[(len(known) - 1) // 2], known[-1])

@@ -1,13 +1,15 @@
 """The figures that only a report has, against the zones themselves."""
 
 from collections import Counter
+from unittest import mock
 
 from building import budgets, build, zone_lists
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zonestore.analysis.report import report
+from zonestore.analysis.report import report, timeline
 from zonestore.query.filters import select
+from zonestore.query.query import Query
 
 
 @settings(max_examples=25)
@@ -46,3 +48,17 @@ def test_activity_is_the_union_of_a_tracks_zones_in_the_window(tmp_path_factory,
     assert found.activity_axis.step_ns == 1
     first = found.activity_axis.since_ns
     assert {(t.kind, t.track): set((t.working_ns.nonzero()[0] + first).tolist()) for t in found.activity} == expected
+
+
+@settings(max_examples=25)
+@given(zones=zone_lists(), most=st.integers(1, 3))
+def test_a_first_pass_over_many_threads_finds_the_same_most_active(tmp_path_factory, zones, most):
+    def activity():
+        tracks, left_out = timeline.activity(dataset, query, timeline.Axis(0, 120, 7), most)
+        return [(one.context, one.track, one.working_ns.tolist()) for one in tracks], left_out
+
+    with build(tmp_path_factory.mktemp("report") / "t.zones", zones) as trace:
+        query = Query.of(dataset := trace._dataset, select())
+        with mock.patch.object(timeline, "_LANES_WORTH_A_PASS", 0):
+            in_two_passes = activity()
+        assert in_two_passes == activity()

@@ -253,3 +253,11 @@ def test_async_zones_that_start_together_keep_the_order_of_the_file(read):
         for phase, name, ts in (("b", outer, 0), ("b", outer.lower(), 1), ("e", outer.lower(), 2), ("e", outer, 9))
     ]
     assert "".join(names(read(events))) == "AaBbCcDdEe"
+
+
+def test_threads_share_the_label_of_a_name(tmp_path):
+    events = [{"ph": "X", "name": name, "pid": 1, "tid": tid, "ts": 0, "dur": 1} for tid in range(9) for name in "ab"]
+    (tmp_path / "t.json").write_text(json.dumps(events))
+    with zonestore.open(tmp_path / "t.json") as trace:
+        assert trace._dataset.parts[0].store.table("labels")["name"].to_pylist() == ["a", "b"]
+        assert trace.search().sort("id")["name"].to_list() == 9 * ["a", "b"]

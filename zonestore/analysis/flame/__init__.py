@@ -100,6 +100,7 @@ def _in_place(scan: Scan, counted: Mask, key: str) -> CallTree:
     own = count * counted
     count *= _trees.sum_below(tree.parents, own) > 0
     total = np.where(counted, totals["total_ns"], _trees.sum_below(tree.parents, selves) * (count > 0))
+    del totals
     return merge_trees([replace(tree, figures=np.column_stack([count, own, count * part.path_timed, total, selves]))])
 
 

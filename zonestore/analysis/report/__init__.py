@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +19,7 @@ from zonestore.analysis.report.pruning import PrunedTree, pruned
 from zonestore.analysis.report.ranks import Ranks, ranks
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS, TEXT
-from zonestore.native.arrays import to_numpy, unique
+from zonestore.native.arrays import group_rows, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.naming import stems
 from zonestore.query.part import Part
@@ -33,6 +32,7 @@ MOST_CONTEXTS = 64
 MOST_TRACKS = 400
 _DURATION_SLOTS = 100
 _ACTIVITY_SLOTS = 400
+_MOST_PATHS_HELD_TWICE = 500_000
 
 
 class ViewLimits(NamedTuple):
@@ -93,6 +93,8 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
     # The scopes' views keep only one core busy for much of their time, so the passes over all zones run beside them.
     with closing(Strand(backlog=len(scopes.offered))) as beside:
         reports = [beside.submit(scopes.report, scope) for scope in scopes.offered]
+        if sum(part.metadata.paths for part in dataset.handles) > _MOST_PATHS_HELD_TWICE:
+            beside.wait()
         tables = {group: scopes.names(group) for group in groups}
         tracks, other_tracks = timeline.activity(dataset, query, activity_axis, MOST_TRACKS)
         beside.wait()
@@ -113,7 +115,7 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
 def _has_stems(part: Part) -> bool:
     """Whether grouping changes any name."""
     names, stems = part.path_column("name"), part.path_column("stem")
-    _, paths = np.unique(stems.codes, return_index=True)
+    _, paths = group_rows([stems.codes])
     return not names.take(paths).equals(stems.take(paths))
 
 

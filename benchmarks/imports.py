@@ -1,10 +1,11 @@
 """`convert` to `.zones` from each format, and the size of the result."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measuring import program, zonestore
+from benchmarks.measuring import ZONESTORE, measure, program, zonestore
 from benchmarks.rows import same, size, timing
 from benchmarks.traces import capture, converted, generated, many_paths, megabytes
 
@@ -58,6 +59,19 @@ def small_files() -> Iterator[str]:
     yield timing("`stats` on 512 files of 60 zones", ours, "the same events in one file", one_file, within=5)
 
 
+def second_question() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as cache:
+        for work, trace in (
+            ("the Tracy capture", capture()),
+            ("the `.json.gz`", generated("250mb.json.gz", "pytorch", 250)),
+        ):
+            command = "env", f"ZONESTORE_CACHE={cache}", ZONESTORE, "stats", trace
+            first, again = measure(*command, runs=1), measure(*command, runs=11)
+            plain = zonestore("stats", converted(trace)[0], runs=11)
+            same("The cache", (first.output, again.output), (plain.output, plain.output))
+            yield timing(f"`stats` on {work}, a second time", again, "on its `.zones` file", plain, within=1.2)
+
+
 def databases() -> Iterator[str]:
     for work, name, generator in (("rocpd", "2m.db", "rocm"), ("Nsight SQLite", "2m.sqlite", "nsight")):
         trace = generated(name, generator, 2_000_000)
@@ -82,4 +96,4 @@ def _count(zones: Path, *filters: str) -> int:
     return sum(zonestore("info", zones, "--format", "json", *filters, runs=1).answer["zones"].values())
 
 
-BENCHMARKS = (tracy, pytorch, perfetto, small_files, databases, sycl)
+BENCHMARKS = (tracy, pytorch, perfetto, small_files, second_question, databases, sycl)

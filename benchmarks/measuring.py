@@ -43,22 +43,26 @@ def measure(*command: object, runs: int = RUNS, into: Path | None = None, writes
     costs: list[Cost] = []
     while len(costs) < runs and sum(cost.wall_s for cost in costs) < ENOUGH_S:
         for path in filter(None, (into, writes)):
-            path.unlink(missing_ok=True)
+            if path.is_file():
+                path.unlink()
         costs.append(_run([str(word) for word in command], into))
     return sorted(costs, key=lambda cost: cost.wall_s)[(len(costs) - 1) // 2]
 
 
-def zonestore(*arguments: object, runs: int = RUNS, writes: Path | None = None) -> Cost:
-    return measure(ZONESTORE, *arguments, runs=runs, writes=writes)
+def zonestore(*arguments: object, runs: int = RUNS, writes: Path | None = None, quiet: bool = False) -> Cost:
+    """With `quiet`, what it prints is thrown away."""
+    return measure(ZONESTORE, *arguments, runs=runs, writes=writes, into=Path(os.devnull) if quiet else None)
 
 
-def program(name: str, *arguments: object, runs: int = RUNS, python: str = sys.executable) -> Cost:
+def program(
+    name: str, *arguments: object, runs: int = RUNS, writes: Path | None = None, python: str = sys.executable
+) -> Cost:
     """Measures a script of `programs/`."""
-    return measure(python, Path(__file__).with_name("programs") / f"{name}.py", *arguments, runs=runs)
+    return measure(python, Path(__file__).with_name("programs") / f"{name}.py", *arguments, runs=runs, writes=writes)
 
 
 def _run(command: list[str], into: Path | None) -> Cost:
-    with into.open("x+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+    with into.open("w+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=errors, env=_ENVIRONMENT)
         _, status, usage = os.wait4(process.pid, 0)

@@ -14,8 +14,9 @@ def timing(
     faster: float | None = None,
     within: float | None = None,
     under_mb: float | None = None,
+    under_s: float | None = None,
 ) -> str:
-    """The goals: `faster` times as fast as the other, at most `within` times as long, and a peak `under_mb`."""
+    """The goals: `faster` times as fast as the other, at most `within` times as long, a peak `under_mb`, `under_s`."""
     goals: dict[str, bool] = {}
     result = "not run" if beside and not theirs else ""
     if theirs:
@@ -27,6 +28,8 @@ def timing(
             goals[f"at most {within:g}x"] = ratio <= within
     if under_mb and ours.peak_mb:
         goals[f"under {under_mb:,.0f} MB"] = ours.peak_mb < under_mb
+    if under_s:
+        goals[f"under {under_s:g} s"] = ours.wall_s < under_s
     met = ("yes" if all(goals.values()) else "**no**") if goals else ""
     return _line(work, _cost(ours), beside, _cost(theirs) if theirs else "", result, ", ".join(goals), met)
 

@@ -250,11 +250,12 @@ def test_sparse_extensions_stay_with_their_zones(tmp_path_factory, zones, budget
         with zonestore.Writer(path) as out:
             contexts = [out.context(kind, kind, extensions=EXTENSIONS) for kind in ("cpu", "gpu")]
             tracks = [context.track("track") for context in 2 * contexts]
-            for number, (track, batched, given) in enumerate(zones):
+            for number, (track, batched, values) in enumerate(zones):
                 zone = {"name": "a", "start_ns": -number, "duration_ns": 1}
-                columns = {name: pa.array([value], EXTENSIONS.get(name)) for name, value in (zone | given).items()}
-                tracks[track].add_table(pa.table(columns)) if batched else tracks[track].add(**zone, **given)
-    assert rows(path, *EXTENSIONS) == [tuple(map(given.get, EXTENSIONS)) for _, _, given in reversed(zones)]
+                columns = {name: pa.array([value], EXTENSIONS.get(name)) for name, value in (zone | values).items()}
+                tracks[track].add_table(pa.table(columns)) if batched else tracks[track].add(**zone, **values)
+    found = {-start: values for start, *values in rows(path, "start_ns", *EXTENSIONS)}
+    assert found == {number: list(map(values.get, EXTENSIONS)) for number, (_, _, values) in enumerate(zones)}
 
 
 def test_zones_are_passed_on_by_their_bytes(path, monkeypatch):

@@ -64,7 +64,8 @@ def open(
 ) -> "Trace":
     """Opens a trace of any supported format. A folder, a pattern or a list opens as one trace.
 
-    A `.zones` file is read in place. Any other is imported into a temporary file, which lasts as long as the trace.
+    A `.zones` file is read in place. Any other is imported first. A slow import is kept in the user's cache, so that
+    opening the file again is quick.
 
     Args:
         inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`; or a DataFrame or

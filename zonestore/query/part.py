@@ -285,7 +285,11 @@ class Part:
 
         names, roles = (contiguous(self.store.table("labels")[column]) for column in ("name", "role"))
         gpu_work = self.path_on_gpu & to_numpy(pc.equal(roles, "work"))[labels]
-        return labels + gpu_work * len(names), pa.concat_arrays([stems(names), stems(names, gpu_work=True)])
+        of_cpu = stems(names)
+        # A name that is its own stem on a CPU is so on a GPU too.
+        if of_cpu is names or not gpu_work.any():
+            return labels, of_cpu
+        return labels + gpu_work * len(names), pa.concat_arrays([of_cpu, stems(names, gpu_work=True)])
 
     def _shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
         if not self.placement.shifts_ns:

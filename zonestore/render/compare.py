@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -45,7 +46,9 @@ def shift_text(shift: Shift) -> str:
 
 def _caveats(result: Result, show: Callable[[str], str]) -> list[str]:
     """What the verdicts pass over, and a reader would not want to miss."""
-    rows, lines = result.rows.filter(pc.equal(result.rows["role"], "work")), []
+    # Names can take hundreds of megabytes, and only a few are shown.
+    numbered = result.rows.drop_columns("name").append_column("row", [np.arange(len(result.rows))])
+    rows, lines = numbered.filter(pc.equal(numbered["role"], "work")), []
     for kind in KINDS:
         own = rows.filter(pc.equal(rows["kind"], kind))
         if not result.inconclusive and len(own) and not pc.sum(own["candidate_count"]).as_py():
@@ -55,7 +58,8 @@ def _caveats(result: Result, show: Callable[[str], str]) -> list[str]:
         large = pc.greater_equal(same["delta_ns"], round(_STALL_SHARE * shift.base_self_ns))
         stalled = same.filter(pc.and_(large, pc.greater_equal(same["ratio"], _STALL_RATIO * max(shift.ratio, 1))))
         for row in stalled.slice(0, 1).to_pylist():
-            name = show(shorten([row["name"]], _NAME_CELLS)[row["name"]])
+            whole = result.rows["name"][row["row"]].as_py()
+            name = show(shorten([whole], _NAME_CELLS)[whole])
             lines.append(f"{name} took {row['ratio']:.2f} times as long, but that may be noise. More runs would tell.")
     return lines
 

@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measuring import Cost, measure, program, zonestore
+from benchmarks.measuring import Cost, Job, in_turns, our_job, program, zonestore
 from benchmarks.rows import same, timing
 from benchmarks.traces import FOLDER, capture, converted
 
 
 def gpu_csv() -> Iterator[str]:
     zones, _ = converted(capture())
-    table = FOLDER / "gpu.csv"
-    ours = zonestore("convert", zones, table, "--kind", "gpu", writes=table)
-    our_totals = _totals(table, "duration_ns")
-    theirs = None
+    tables, theirs = (FOLDER / "gpu.csv", FOLDER / "gpu-by-tracy.csv"), None
+    job = our_job("convert", zones, tables[0], "--kind", "gpu", writes=tables[0])
     if tool := peers.find("tracy-csvexport"):
-        theirs = measure(tool, "-g", capture(), into=table)
-        same("tracy-csvexport -g", our_totals, _totals(table, "GPU execution time"))
-    table.unlink()
+        ours, theirs = in_turns(job, Job((tool, "-g", capture()), into=tables[1]), runs=7)
+        same("tracy-csvexport -g", _totals(tables[0], "duration_ns"), _totals(tables[1], "GPU execution time"))
+    else:
+        (ours,) = in_turns(job)
+    for table in tables:
+        table.unlink(missing_ok=True)
     yield timing("Every GPU zone (2M) as CSV", ours, "`tracy-csvexport -g`", theirs, faster=5)
 
 

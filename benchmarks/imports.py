@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measuring import ZONESTORE, measure, program, zonestore
+from benchmarks.measuring import ZONESTORE, Cost, Job, in_turns, measure, our_job, program, zonestore
 from benchmarks.rows import same, size, timing
-from benchmarks.traces import capture, converted, generated, many_paths, megabytes
+from benchmarks.traces import capture, conversion, converted, generated, many_paths, megabytes
 
 
 def tracy() -> Iterator[str]:
     work = "Tracy 0.14, 20M zones"
-    zones, ours = converted(capture())
-    theirs = peers.csvexport(capture(), zones)
+    zones, job = conversion(capture())
+    theirs, (ours, straight) = peers.csvexport(capture(), zones, job, our_job("stats", capture()))
     yield timing(work, ours, "`tracy-csvexport`", theirs, faster=1.25, under_mb=300)
-    yield timing("`stats` straight on that capture", zonestore("stats", capture()), "the same", theirs, faster=1.25)
-    yield _floor(work, capture())
+    yield timing("`stats` straight on that capture", straight, "the same", theirs, faster=1.25)
+    yield _floor(work, capture(), ours)
     yield size("Its file", megabytes(zones), "the `.tracy` file", megabytes(capture()), most=0.75)
     old, from_old = converted(generated("20m-0.10.tracy", "tracy", 20_000_000, version="0.10"))
     same("Tracy 0.10", peers.our_totals(old), peers.our_totals(zones))
@@ -26,10 +26,12 @@ def tracy() -> Iterator[str]:
 def pytorch() -> Iterator[str]:
     work = "PyTorch JSON, 250 MB"
     trace = generated("pytorch/250mb.json", "pytorch", 250)
-    zones, ours = converted(trace)
-    yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=6, under_mb=300)
+    zones, job = conversion(trace)
+    theirs, ours = peers.perfetto(trace, zones, job)
+    yield timing(work, ours, "Perfetto", theirs, faster=6, under_mb=300)
     packed = generated("250mb.json.gz", "pytorch", 250)
-    yield timing("The same as `.json.gz`", converted(packed)[1], "Perfetto", peers.perfetto(packed, zones), faster=5)
+    theirs, from_packed = peers.perfetto(packed, *conversion(packed))
+    yield timing("The same as `.json.gz`", from_packed, "Perfetto", theirs, faster=5)
     theirs = None
     if python := peers.find("hta-python"):
         theirs = program("hta_load", trace.parent, python=python)
@@ -38,7 +40,7 @@ def pytorch() -> Iterator[str]:
     theirs = program("orjson_load", trace)
     same("orjson", _count(zones), theirs.answer)
     yield timing(work, ours, "`orjson.loads`", theirs, faster=4)
-    yield _floor(work, trace)
+    yield _floor(work, trace, ours)
     yield size("Its file", megabytes(zones), "the `.json.gz` file", megabytes(packed), most=1 / 3)
     yield timing("PyTorch JSON, 2.5 GB", converted(generated("2500mb.json", "pytorch", 2500))[1], under_mb=400)
 
@@ -46,8 +48,8 @@ def pytorch() -> Iterator[str]:
 def perfetto() -> Iterator[str]:
     few = generated("2m.pftrace", "perfetto", 2_000_000)
     for work, trace in (("Perfetto, 2M zones on 1.1M call paths", many_paths()), ("The same on few paths", few)):
-        zones, ours = converted(trace)
-        yield timing(work, ours, "Perfetto", peers.perfetto(trace, zones), faster=4, under_mb=300)
+        theirs, ours = peers.perfetto(trace, *conversion(trace))
+        yield timing(work, ours, "Perfetto", theirs, faster=4, under_mb=300)
 
 
 def small_files() -> Iterator[str]:
@@ -55,7 +57,7 @@ def small_files() -> Iterator[str]:
         generated(name, "small_ranks", 512, together=one) for name, one in (("small", False), ("small.json", True))
     )
     same("512 files", peers.our_totals(folder), peers.our_totals(together))
-    ours, one_file = zonestore("stats", folder, runs=3), zonestore("stats", together)
+    ours, one_file = in_turns(our_job("stats", folder), our_job("stats", together))
     yield timing("`stats` on 512 files of 60 zones", ours, "the same events in one file", one_file, within=5)
 
 
@@ -66,8 +68,8 @@ def second_question() -> Iterator[str]:
             ("the `.json.gz`", generated("250mb.json.gz", "pytorch", 250)),
         ):
             command = "env", f"ZONESTORE_CACHE={cache}", ZONESTORE, "stats", trace
-            first, again = measure(*command, runs=1), measure(*command, runs=11)
-            plain = zonestore("stats", converted(trace)[0], runs=11)
+            first = measure(*command, runs=1)
+            again, plain = in_turns(Job(command), our_job("stats", converted(trace)[0]), runs=11)
             same("The cache", (first.output, again.output), (plain.output, plain.output))
             yield timing(f"`stats` on {work}, a second time", again, "on its `.zones` file", plain, within=1.2)
 
@@ -88,8 +90,8 @@ def sycl() -> Iterator[str]:
     yield timing("SYCL log, 200 MB", large, "at 20 MB", small, within=10, under_mb=500)
 
 
-def _floor(work: str, trace: Path) -> str:
-    return timing(work, converted(trace)[1], "floor: read and decompress", program("floor", trace))
+def _floor(work: str, trace: Path, ours: Cost) -> str:
+    return timing(work, ours, "floor: read and decompress", program("floor", trace))
 
 
 def _count(zones: Path, *filters: str) -> int:

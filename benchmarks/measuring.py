@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 RUNS = 5
 # Repeating stops once the runs have taken this long.
@@ -35,18 +36,31 @@ class Cost:
         return json.loads(self.output)
 
 
-def measure(*command: object, runs: int = RUNS, into: Path | None = None, writes: Path | None = None) -> Cost:
-    """The run with the median wall time. Standard output goes to a file: `into`, or one that is read back.
+class Job(NamedTuple):
+    """Standard output goes to a file: `into`, or one that is read back.
 
     That file, and the one that the command `writes`, are removed before each run, which is not timed.
     """
-    costs: list[Cost] = []
-    while len(costs) < runs and sum(cost.wall_s for cost in costs) < ENOUGH_S:
-        for path in filter(None, (into, writes)):
-            if path.is_file():
-                path.unlink()
-        costs.append(_run([str(word) for word in command], into))
-    return sorted(costs, key=lambda cost: cost.wall_s)[(len(costs) - 1) // 2]
+
+    command: Sequence[object]
+    into: Path | None = None
+    writes: Path | None = None
+
+
+def in_turns(*jobs: Job, runs: int = RUNS) -> list[Cost]:
+    """For each, the run with the median wall time. They take turns, so that a busy spell of the machine hits all."""
+    rounds: list[list[Cost]] = []
+    while len(rounds) < runs and sum(cost.wall_s for costs in rounds for cost in costs) < ENOUGH_S * len(jobs):
+        rounds.append(list(map(_run, jobs)))
+    return [sorted(own, key=lambda cost: cost.wall_s)[(len(own) - 1) // 2] for own in zip(*rounds, strict=True)]
+
+
+def measure(*command: object, runs: int = RUNS, into: Path | None = None, writes: Path | None = None) -> Cost:
+    return in_turns(Job(command, into, writes), runs=runs)[0]
+
+
+def our_job(*arguments: object, writes: Path | None = None) -> Job:
+    return Job((ZONESTORE, *arguments), writes=writes)
 
 
 def zonestore(*arguments: object, runs: int = RUNS, writes: Path | None = None, quiet: bool = False) -> Cost:
@@ -61,7 +75,10 @@ def program(
     return measure(python, Path(__file__).with_name("programs") / f"{name}.py", *arguments, runs=runs, writes=writes)
 
 
-def _run(command: list[str], into: Path | None) -> Cost:
+def _run(job: Job) -> Cost:
+    command, into = list(map(str, job.command)), job.into
+    for path in (path for path in (into, job.writes) if path and path.is_file()):
+        path.unlink()
     with into.open("w+") if into else tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=errors, env=_ENVIRONMENT)

@@ -5,10 +5,9 @@ import io
 import os
 import shutil
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
-from benchmarks.measuring import Cost, measure, zonestore
+from benchmarks.measuring import Cost, Job, in_turns, zonestore
 from benchmarks.rows import same
 
 # For each name, the number of zones and their total.
@@ -33,26 +32,25 @@ def our_totals(zones: Path, *filters: str) -> Totals:
     return totals((row["name"], row["count"], row["sum_ns"]) for row in stats)
 
 
-@cache
-def csvexport(capture: Path, zones: Path) -> Cost | None:
-    """Tracy's summary, which has the CPU zones of non-zero length."""
+def csvexport(capture: Path, zones: Path, *beside: Job) -> tuple[Cost | None, list[Cost]]:
+    """Tracy's summary, which has the CPU zones of non-zero length, in turns with some jobs of ours."""
     if not (tool := find("tracy-csvexport")):
-        return None
-    cost = measure(tool, "-s", "\t", capture)
+        return None, in_turns(*beside)
+    cost, *ours = in_turns(Job((tool, "-s", "\t", capture)), *beside, runs=9)
     rows = csv.DictReader(io.StringIO(cost.output), delimiter="\t", quoting=csv.QUOTE_NONE)
     theirs = totals((row["name"], row["counts"], row["total_ns"]) for row in rows)
     same("tracy-csvexport", our_totals(zones, "--kind", "cpu", "--longer-than", "0ns"), theirs)
-    return cost
+    return cost, ours
 
 
-def perfetto(trace: Path, zones: Path) -> Cost | None:
+def perfetto(trace: Path, zones: Path, beside: Job) -> tuple[Cost | None, Cost]:
     """Loading a trace into Perfetto's trace processor, and one query. It must be a native build."""
     if not (tool := find("trace_processor_shell")):
-        return None
+        return None, in_turns(beside)[0]
     query = "select name, count(*) as count, sum(dur) as total from slice where dur > 0 group by name"
-    cost = measure(tool, "query", trace, query)
+    cost, ours = in_turns(Job((tool, "query", trace, query)), beside, runs=7)
     theirs = totals(
         (row["name"], row["count"], row["total"]) for row in csv.DictReader(io.StringIO(cost.output.lstrip()))
     )
     same("Perfetto", our_totals(zones, "--longer-than", "0ns"), theirs)
-    return cost
+    return cost, ours

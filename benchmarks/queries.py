@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measuring import Cost, measure, program, zonestore
+from benchmarks.measuring import Cost, measure, our_job, program, zonestore
 from benchmarks.programs import questions
 from benchmarks.rows import same, timing
 from benchmarks.traces import FOLDER, capture, converted, generated
@@ -22,8 +22,7 @@ TITLES = {
 
 def summary() -> Iterator[str]:
     zones, _ = converted(capture())
-    theirs = peers.csvexport(capture(), zones)
-    stats = zonestore("stats", zones, runs=11)
+    theirs, (stats,) = peers.csvexport(capture(), zones, our_job("stats", zones))
     yield timing("`stats`", stats, "`tracy-csvexport`", theirs, faster=6)
     yield timing("`stats`, trace open", _when_open("zonestore", "stats", zones), "the same", theirs, faster=300)
     start = measure(sys.executable, "-c", "import pyarrow.parquet", runs=11)

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from benchmarks.measuring import Cost, zonestore
+from benchmarks.measuring import Cost, Job, in_turns, our_job
 
 FOLDER = Path(os.environ.get("ZONESTORE_BENCH_DATA", "build/benchmarks"))
 
@@ -27,8 +27,13 @@ def generated(name: str, generator: str, *arguments: object, **keywords: object)
 @cache
 def converted(trace: Path) -> tuple[Path, Cost]:
     """A trace as a `.zones` file, written afresh in each run, and what that cost."""
+    zones, job = conversion(trace)
+    return zones, in_turns(job)[0]
+
+
+def conversion(trace: Path) -> tuple[Path, Job]:
     zones = FOLDER / f"{trace.relative_to(FOLDER).as_posix().replace('/', '-')}.zones"
-    return zones, zonestore("convert", trace, zones, writes=zones)
+    return zones, our_job("convert", trace, zones, writes=zones)
 
 
 def capture() -> Path:

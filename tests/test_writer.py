@@ -269,3 +269,11 @@ def test_zones_are_passed_on_by_their_bytes(path, monkeypatch):
         for track in tracks:
             track.add("query", 0, 1, args={"sql": 10_000 * "x"})
     assert batches == [10, 10, 10, 0]
+
+
+def test_a_list_of_text_views_is_stored(path):
+    with zonestore.Writer(path) as out:
+        track = out.context("app", extensions={"tags": pa.list_(pa.string_view())}).track("main")
+        track.add("late", 5, 1, tags=["a"])
+        track.add("early", 0, 1)
+    assert rows(path, "name", "tags") == [("early", None), ("late", ["a"])]

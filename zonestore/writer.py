@@ -165,6 +165,7 @@ class Writer:
             self._held.extend(zone for track in self._tracks for zone in track._begun)
             self._batches.submit(self._write_held, len(self._held))
             self._batches.wait()
+            self._feeder.forget_labels()
             if not whole:
                 if not self._ingest.has_zones:
                     return None, whole
@@ -195,7 +196,7 @@ class Writer:
                 raise self._error(f"the column {field.name!r} is built in; give the extension another name")
             if not values.is_storable(field.type):
                 raise self._error(f"the column {field.name!r} cannot have the type {field.type}")
-        return pa.schema((field.name, TEXT if values.is_text(field.type) else field.type) for field in fields)
+        return pa.schema((field.name, values.stored_type(field.type)) for field in fields)
 
     def _fit(self, column: str, value: object, type: pa.DataType) -> Any:
         with self._refusing(column, value):
@@ -236,11 +237,12 @@ class Writer:
             raise self._unfit(column, "the durations of a file must add up to less than 292 years")
         self._room_ns -= duration_ns
 
-    def _hold(self, zone: dict[str, Any]) -> None:
+    def _hold(self, *zones: dict[str, Any]) -> None:
         if self._takes_zones():
-            self._fresh_bytes += _BYTES_A_VALUE * len(zone) + sum(map(self._size_of, zone.values()))
-            self._held.append(zone)
-            self._fresh += 1
+            for zone in zones:
+                self._fresh_bytes += _BYTES_A_VALUE * len(zone) + sum(map(self._size_of, zone.values()))
+            self._held.extend(zones)
+            self._fresh += len(zones)
         if self._fresh_bytes >= _HELD_BYTES:
             # Few at a time, since they take far more memory than a batch of columns.
             self._batches.wait()
@@ -251,6 +253,14 @@ class Writer:
         zones = (self._held.popleft() for _ in range(min(count, len(self._held))))
         # A zone whose `end` was interrupted may be in the queue twice.
         self._feeder.add_zones([(zone, lane) for zone in zones if (lane := zone.pop("lane", None))])
+
+
+def _with_duration(row: dict[str, Any]) -> dict[str, Any]:
+    if (end_ns := row.pop("end_ns", None)) is not None:
+        if end_ns > _START_RANGE[1] or row.get("duration_ns") not in (None, end_ns - row["start_ns"]):
+            raise ValueError
+        row["duration_ns"] = end_ns - row["start_ns"]
+    return row
 
 
 def _values_of(column: pa.Array) -> list[Any]:
@@ -325,7 +335,8 @@ class ContextWriter:
         for name in ("name", "start_ns", "end_ns" if "end_ns" in uses else "duration_ns", *uses):
             if uses[name] != 1:
                 raise self._writer._error(f"the table needs one column {name!r}")
-        self._last_table = schema, all(values.is_plainly(field.type, self._types.get(field.name)) for field in schema)
+        wanted = (self._types["start_ns" if field.name == "end_ns" else field.name] for field in schema)
+        self._last_table = schema, all(map(values.is_plainly, schema.types, wanted))
         return self._last_table[1]
 
     def _checked_zone(self, columns: dict[str, Any], required: tuple[str, ...]) -> dict[str, Any]:
@@ -443,10 +454,12 @@ class TrackWriter:
                 self._add_batch(batch)
 
     def _add_rows(self, batch: pa.RecordBatch) -> bool:
-        """The quick way for a few rows of plain types. Where anything is amiss, it leaves the batch to the other."""
+        """The quick way for a few rows of plain types. It leaves a faulty batch to the other, for its message."""
         try:
-            zones = [self._context._checked_zone(row, ("name", "start_ns")) for row in batch.to_pylist()]
-        except (OutputError, ValueError):
+            zones = [
+                self._context._checked_zone(_with_duration(row), ("name", "start_ns")) for row in batch.to_pylist()
+            ]
+        except (OutputError, ValueError, TypeError):
             return False
         self._hold_all(zones)
         return True
@@ -469,7 +482,7 @@ class TrackWriter:
         self._writer._spend("duration_ns", sum(zone.get("duration_ns", 0) for zone in zones))
         for order, zone in enumerate(zones, self._writer._next_order(len(zones))):
             zone["order"], zone["lane"] = order, self._lane
-            self._writer._hold(zone)
+        self._writer._hold(*zones)
 
     def _release_ended(self) -> None:
         """A zone is in the writer's queue before it leaves this stack, so that an interrupt cannot lose it."""

@@ -232,10 +232,11 @@ def test_any_command_removes_an_entry_whose_source_is_gone(cli, tmp_path, cache)
 def test_a_conversion_uses_an_entry_and_adds_none(cli, tmp_path, imports):
     path = trace_of(tmp_path / "t.json")
     cli("convert", path, tmp_path / "fresh.zones")
+    cli("convert", path, tmp_path / "packed.zones.zst")
     assert sources(cli) == []
     total_us(path)
     cli("convert", path, tmp_path / "kept.zones")
-    assert len(imports) == 2
+    assert len(imports) == 3
     assert (tmp_path / "kept.zones").read_bytes() == (tmp_path / "fresh.zones").read_bytes()
 
 
@@ -285,6 +286,20 @@ def test_the_folder_is_private_and_a_shared_one_is_left_as_it_is(cli, tmp_path, 
     monkeypatch.setenv("ZONESTORE_CACHE", str(shared))
     total_us(path)
     assert [stat.S_IMODE(one.stat().st_mode) for one in (shared, *shared.iterdir())] == [0o777, 0o700]
+    assert sources(cli) == ["t.json"]
+
+
+@posix_only
+@pytest.mark.parametrize(("before", "after"), [(0o700, 0o750), (0o755, 0o700), (0o755, 0o755)])
+def test_a_change_of_mode_strands_no_entry(cli, tmp_path, cache, before, after):
+    cache.mkdir()
+    cache.chmod(before)
+    total_us(path := trace_of(tmp_path / "t.json"))
+    for one in (cache, *cache.glob("zonestore-*")):
+        one.chmod(after)
+    assert sources(cli) == []
+    assert not list(cache.rglob("import-*"))
+    total_us(path)
     assert sources(cli) == ["t.json"]
 
 

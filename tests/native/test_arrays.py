@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from zonestore.native._columns import ties_if_sorted
 from zonestore.native.arrays import distinct_texts, group_rows, slices_of
+from zonestore.native.joining import joined
 
 ids = st.sampled_from([-1, 0, 1, 2**31 - 1])
 rows = st.tuples(ids, ids, ids, st.sampled_from([None, "", "a"]), st.sampled_from([None, True, False]))
@@ -46,3 +47,14 @@ def test_slices_take_all_rows_and_pass_their_size_by_less_than_one(sizes, most):
     runs = [sizes[some] for some in slices_of(np.array(sizes, np.int64), most)]
     assert [size for run in runs for size in run] == sizes
     assert all(run and sum(run[:-1]) < most for run in runs)
+
+
+@given(st.lists(texts, max_size=4), st.integers(0, 2))
+def test_joined_batches_keep_their_rows(pieces, skipped):
+    schema = pa.schema({"text": pa.large_string(), "size": pa.int64()})
+    batches = [pa.record_batch([own, [(text and len(text)) or None for text in own]], schema=schema) for own in pieces]
+    batches = [batch[skipped:] for batch in batches]
+    table = joined(schema, batches)
+    table.validate(full=True)
+    assert table == pa.Table.from_batches(batches, schema)
+    assert all(column.num_chunks <= 1 for column in table.columns)

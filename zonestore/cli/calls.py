@@ -1,7 +1,9 @@
 """Print API calls in order, as a tree with their arguments and results."""
 
 import argparse
-from functools import partial
+from collections.abc import Iterator
+
+import pyarrow as pa
 
 from zonestore.analysis.calls import calls, has_statuses, layers_of
 from zonestore.analysis.listing import whole
@@ -13,6 +15,8 @@ USAGE = "TRACE..."
 EXAMPLE = "zonestore calls run.log --failed --verbose"
 
 _TABLE_ROWS = 1000
+# The margins of up to so many lines have one width.
+_ALIGNED_ROWS = 20_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     # One more than is shown tells whether there are more.
     found = calls(dataset, selection, layers, failed=arguments.failed, limit=None if limit is None else limit + 1)
     if arguments.format == "table":
-        count = len(table := whole(found))
-        output.print_table(
-            table.slice(0, limit), arguments, partial(call_lines, verbose=arguments.verbose), _TABLE_ROWS
-        )
+        count = _print_lines(found, limit or 0, verbose=arguments.verbose)
     else:
         count = output.print_tables(found, arguments)
     present = layers_of(dataset)
@@ -49,3 +50,13 @@ def run(arguments: argparse.Namespace) -> None:
         note("no call failed" if arguments.failed and not (selection or layers) else "no call passes the filters")
     elif arguments.limit is None and limit is not None and count > limit:
         note("there are more calls; --limit N shows them")
+
+
+def _print_lines(tables: Iterator[pa.Table], limit: int, *, verbose: bool) -> int:
+    """Prints the first calls, and returns how many there were."""
+    count = 0
+    for table in [whole(tables)] if limit < _ALIGNED_ROWS else tables:
+        for batch in table.to_batches(_ALIGNED_ROWS):
+            output.print_lines(call_lines(whole([pa.table(batch[: max(limit - count, 0)])]), verbose=verbose))
+            count += len(batch)
+    return count

@@ -7,6 +7,7 @@ An existing trace is replaced only if zonestore converted it, so that a forgotte
 import argparse
 
 from zonestore.cli import options, output
+from zonestore.inputs.recordings import OWN_FORMAT
 from zonestore.outputs import saving
 from zonestore.query.query import Query
 from zonestore.query.scan import further_layers, selects_any
@@ -31,7 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     format = saving.output_format(arguments.output, arguments.to)
     saving.check_output(arguments.traces, arguments.output, force=arguments.force)
     draft = None if selection or arguments.columns else saving.draft_of(arguments.output, format, arguments.resources)
-    dataset = options.opened(arguments, converting=True, draft=draft)
+    is_whole_copy = format == OWN_FORMAT and not selection
+    dataset = options.opened(arguments, converting=True, draft=draft, keeps_imports=not is_whole_copy)
     rows = dataset.of_layer(selection.layer)
     query = Query.of(rows, selection, arguments.columns)
     saving.save(dataset, query, arguments.output, format, draft, force=arguments.force)

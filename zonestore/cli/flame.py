@@ -14,6 +14,9 @@ from zonestore.runtime.notes import note
 USAGE = "TRACE..."
 EXAMPLE = "zonestore flame run.zones --kind gpu"
 
+# More are taken from the pieces of the whole tree.
+_FEW_ROWS = 50_000
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--inverted", action="store_true", help="start from self time, and lead to the callers")
@@ -60,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_rows(sides: list[CallTree], layout: Layout, arguments: argparse.Namespace) -> None:
-    shown = None if arguments.limit is None else Shown(arguments.limit)
+    shown = None if arguments.limit is None or arguments.limit > _FEW_ROWS else Shown(arguments.limit)
     pieces = differences(sides[0], sides[1], layout, shown) if sides[1:] else arranged(sides[0], layout, shown)
     output.print_tables((table for piece in pieces for table in piece.tables()), arguments)
 

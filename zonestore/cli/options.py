@@ -130,6 +130,7 @@ def opened(
     *,
     converting: bool = False,
     draft: "Draft | None" = None,
+    keeps_imports: bool = True,
 ) -> Dataset:
     """Opens the command's traces, or these, and shows their warnings."""
     offsets = dict(arguments.offset or ())
@@ -145,7 +146,7 @@ def opened(
         offsets=offsets,
         watch=lambda recordings: watching(recordings, suggest_convert=not converting),
     )
-    execution = Execution(arguments.jobs, arguments.scheduler, draft)
+    execution = Execution(arguments.jobs, arguments.scheduler, draft, keeps_imports)
     dataset = open_dataset(arguments.traces if traces is None else traces, options, execution.engine)
     arguments.resources.callback(dataset.close)
     # The skipped files come first, and each of them is named.

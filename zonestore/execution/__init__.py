@@ -23,14 +23,16 @@ class Execution:
     scheduler: Any = None
     # Where a single recording is imported, so that saving it needs no copy.
     draft: "Draft | None" = None
+    # False for a conversion whose output serves the next question itself.
+    keeps_imports: bool = True
 
     def engine(self, files: int, time_unit_ns: int | None, resources: ExitStack) -> Engine:
         engine = self._without_cache(files, resources)
         if cache := Folder.of_user():
             cache.tidy()
-        # Dask's workers cannot reach the cache, and a conversion to `.zones` serves the next question itself.
+        # Dask's workers cannot reach the cache.
         if cache and self.scheduler is None:
-            return CachingEngine(engine, cache, time_unit_ns, keeps=not self.draft)
+            return CachingEngine(engine, cache, time_unit_ns, keeps=self.keeps_imports)
         return engine
 
     def _without_cache(self, files: int, resources: ExitStack) -> Engine:

@@ -65,6 +65,10 @@ class Feeder:
         sparse = {name: _cells_of(columns.pop(name)) for name in list(columns) if name in self._sparse}
         self._add(columns, sparse, lane.id, np.full(len(columns["name"]), lane.nested), gpu=lane.context.kind == "gpu")
 
+    def forget_labels(self) -> None:
+        """Once all zones are in: frees the copy of each name by which its label was found."""
+        self._labeller = Labeller(self._ingest)
+
     def _cells(self, zones: Iterable[dict[str, Any]]) -> dict[str, Cells]:
         rows, values = defaultdict(list), defaultdict(list)
         for row, zone in enumerate(zones):

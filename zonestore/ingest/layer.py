@@ -1,7 +1,7 @@
 """The rows of one layer of an import: what a reader declares and adds, until they are written as a segment."""
 
 from abc import ABC, abstractmethod
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +19,8 @@ from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import GPU, LOG, TEXT, Kind
 from zonestore.native._hashing import hash_rows
-from zonestore.native.arrays import Ints, Mask, joined_sparingly, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.joining import joined
 from zonestore.store import tables
 from zonestore.store.segments import Catalogue
 from zonestore.store.writer import SideTable
@@ -72,7 +73,7 @@ class LayerIngest(ABC):
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
         self._lanes: list[Lane] = []
-        self._labels: list[pa.Table] = []
+        self._labels: deque[pa.RecordBatch] = deque()
         self._label_count = 0
         self._extensions: dict[str, pa.DataType] = {}
         self._zones = self.budget.sorter("lane")
@@ -88,6 +89,8 @@ class LayerIngest(ABC):
         self._keyed.close()
         if self._started:
             self._started.close()
+        # These can be large, and cycles would keep them until the next collection.
+        self._labels, self._tracks, self._lanes, self._layout, self._started = deque(), [], [], None, None
 
     @property
     def has_zones(self) -> bool:
@@ -149,7 +152,7 @@ class LayerIngest(ABC):
         """
         given = {"name": name, "role": "work", "leaf": False} | columns
         table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
-        self._labels.append(joined_sparingly([table]))
+        self._labels.extend(joined(table.schema, table.to_batches()).to_batches())
         self._label_count += table.num_rows
         return self._label_count - table.num_rows
 
@@ -236,10 +239,10 @@ class LayerIngest(ABC):
 
     def _describe(self) -> tuple[Layout, Catalogue]:
         self._layout = self._layout or Layout(self._contexts, self._tracks, self._lanes)
-        if len(self._labels) != 1:
-            self._labels = [joined_sparingly(self._labels or [tables.LABELS.empty])]
+        labels = joined(tables.LABELS.schema, (self._labels.popleft() for _ in range(len(self._labels))))
+        self._labels.extend(labels.to_batches())
         layout = self._layout
-        return layout, Catalogue(layout.contexts, layout.tracks, layout.lanes, self._labels[0])
+        return layout, Catalogue(layout.contexts, layout.tracks, layout.lanes, labels)
 
     def _batch(self, columns: Mapping[str, Column]) -> pa.Table:
         given = {name: column for name, column in columns.items() if column is not None}

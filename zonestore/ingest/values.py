@@ -46,10 +46,18 @@ def is_storable(type: pa.DataType) -> bool:
     return type != pa.float16() and not pa.types.is_interval(type) and any(is_a(type) for is_a in (is_number, *plain))
 
 
-def is_plainly(given: pa.DataType, wanted: pa.DataType | None) -> bool:
+def stored_type(type: pa.DataType) -> pa.DataType:
+    """For a type that `is_storable`. Arrow cannot reorder views of texts, nor join lists of dictionaries."""
+    if _is_list(type) and not pa.types.is_string(type.value_type):
+        items = type.value_field.with_type(stored_type(type.value_type))
+        return pa.list_(items) if pa.types.is_list(type) else pa.large_list(items)
+    return TEXT if is_text(type) else type
+
+
+def is_plainly(given: pa.DataType, wanted: pa.DataType) -> bool:
     """Whether values of one type are plain Python values that a column of the other takes as `fitted` would."""
     sorts = (is_text, pa.types.is_integer, pa.types.is_floating)
-    return wanted is not None and any(is_sort(given) and is_sort(wanted) for is_sort in sorts)
+    return any(is_sort(given) and is_sort(wanted) for is_sort in sorts)
 
 
 def batches_of(table: Any, rows: int) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

@@ -51,6 +51,7 @@ class CachingEngine:
             yield answer
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
+        """The imports are kept once the answers are exhausted, and so not if the caller gives up on a bad input."""
         before = list(map(_sources_of, recordings))
         for recording, sources in zip(recordings, before, strict=True):
             if entry := recording.entry or (self._find(recording.files) if sources else None):
@@ -75,12 +76,11 @@ class CachingEngine:
         # The key takes some milliseconds, which a `.zones` file need not wait for.
         if not _is_keepable(file) or file.name.endswith(ZONES_SUFFIX):
             return None
-        if (entry := self._find([file])) and entry.recognised:
+        if (entry := self._find([file])) and entry.format:
             with suppress(OSError):
-                format, variant = entry.recognised
                 source = Source(cast(Path, file.place), file.name)
-                source.companions = set(map(Path, list(entry.sources)[1:]))
-                return Recognised(Recording(str(format), [file], [source], variant, entry))
+                source.companions = set(map(Path, entry.companions))
+                return Recognised(Recording(entry.format, [file], [source], entry.variant, entry))
         return None
 
     def _find(self, files: Sequence[File]) -> Entry | None:
@@ -103,8 +103,8 @@ class CachingEngine:
         self._folder.shrink(room - size, MOST_ENTRIES - len(imports))
         for recording, sources, loaded in imports:
             store, place = loaded.handle.open(), self._folder.place_of(self._key(recording.files))
-            recognised = () if recording.files[0] in self._joining else (recording.format, recording.variant)
-            entry = Entry(place, sources, store.seal, loaded.notes, recognised)
+            format = None if recording.files[0] in self._joining else recording.format
+            entry = Entry(place, sources, store.seal, loaded.notes, _companions(recording), format, recording.variant)
             self._folder.add(entry, store.file.copy_to)
             recording.entry = entry
         note(f"the import is kept in {self._folder.path}, so the next question is quick; see `zonestore cache`")
@@ -122,12 +122,15 @@ def _is_keepable(file: File) -> bool:
     return isinstance(file.place, Path) and not file.piped
 
 
+def _companions(recording: Recording) -> list[str]:
+    return [str(path) for source in recording.sources for path in source.companions]
+
+
 def _sources_of(recording: Recording) -> States | None:
     """None if its import is not to be kept."""
     if not (recording.sources and all(map(_is_keepable, recording.files))):
         return None
-    companions = (str(path) for source in recording.sources for path in source.companions)
-    sources = states_of([*(identity(file.place) for file in recording.files), *companions])
+    sources = states_of([*(identity(file.place) for file in recording.files), *_companions(recording)])
     # Where a file system's clock is coarse, a file that was just written could change again and keep its times.
     latest_ns = max((state.changed_ns for state in sources.values() if state), default=0)
     return sources if latest_ns % _SECOND_NS or time.time_ns() - latest_ns > _LONGEST_TICK_NS else None

@@ -28,7 +28,7 @@ class Recording:
     sources: list[Source] = field(default_factory=list)
     # Where one reader takes several formats that can be written, which of them this is.
     variant: str | None = None
-    # Its import, if the cache has that.
+    # Its import, once the cache is known to have that.
     entry: Entry | None = None
 
     @property

@@ -20,7 +20,6 @@ np.empty(16 << 20, np.uint8)
 
 # What is passed on a batch at a time has about this size, however wide its rows are.
 BATCH_BYTES = 4 << 20
-_FEW_ROWS = 10_000
 
 # Most row groups have the same size, so their null columns can be shared.
 nulls = lru_cache(8)(pa.nulls)
@@ -121,7 +120,7 @@ def _coded(column: pa.Array | pa.ChunkedArray | Ints) -> tuple[Ints, int] | None
 
 def _text_codes(texts: pa.Array) -> tuple[Ints, Ints]:
     valid = to_numpy(texts.is_valid()) if texts.null_count else np.ones(0, bool)
-    return text_codes(_text_ends(texts), np.frombuffer(texts.buffers()[2] or b"\0", np.uint8), valid.view(np.uint8))
+    return text_codes(text_ends(texts), np.frombuffer(texts.buffers()[2] or b"\0", np.uint8), valid.view(np.uint8))
 
 
 def distinct_texts(columns: Sequence[pa.Array]) -> tuple[pa.Array, Ints]:
@@ -145,10 +144,11 @@ def picked(values: Any, rows: Ints) -> Any:
 
 def text_sizes(texts: pa.Array | pa.ChunkedArray) -> Ints:
     """In bytes, for large strings."""
-    return np.diff(_text_ends(contiguous(texts)))
+    return np.diff(text_ends(contiguous(texts)))
 
 
-def _text_ends(texts: pa.Array) -> Ints:
+def text_ends(texts: pa.Array) -> Ints:
+    """Where each begins in its buffer, and where the last one ends."""
     return np.frombuffer(texts.buffers()[1] or bytes(8), np.int64, len(texts) + 1, 8 * texts.offset)
 
 
@@ -178,6 +178,8 @@ def _renumbered(codes: Ints) -> tuple[Ints, int]:
 
 def positions_in(distinct: pa.Table, rows: pa.Table) -> Ints:
     """For each row, which row of `distinct` equals it, or -1. Nulls are equal."""
+    if distinct.equals(rows):
+        return np.arange(len(rows))
     numbers = group_rows(pa.concat_tables([distinct, rows]))[0][len(distinct) :]
     return np.where(numbers < len(distinct), numbers, -1)
 
@@ -185,15 +187,6 @@ def positions_in(distinct: pa.Table, rows: pa.Table) -> Ints:
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """Tables as one contiguous table, with nulls where one of them lacks a column."""
     return chained(tables).combine_chunks()
-
-
-def joined_sparingly(tables: Sequence[pa.Table]) -> pa.Table:
-    """As `concat`, for a table that is kept. Its columns of nulls share their memory."""
-    table = pa.concat_tables(tables)
-    if len(table) < _FEW_ROWS:
-        return table.combine_chunks()
-    columns = [nulls(len(own), own.type) if own.null_count == len(own) else contiguous(own) for own in table.columns]
-    return pa.table(columns, schema=table.schema)
 
 
 def chained(tables: Sequence[pa.Table]) -> pa.Table:

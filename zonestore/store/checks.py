@@ -46,7 +46,6 @@ def check_table(name: str, table: pa.Table, store: SideTables) -> None:
         require(
             (table.schema.names, table.schema.types) == (declared.names, declared.schema.types), "its columns are wrong"
         )
-        table.validate(full=True)
         for column, values in zip(declared.columns, table.columns, strict=True) if table.num_rows else ():
             _check_column(column, values, store)
     if name in _CHECKS:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -12,8 +11,9 @@ from isal.isal_zlib import crc32
 
 from zonestore.model.errors import DamagedFileError, InputError
 from zonestore.model.layers import ZONES
-from zonestore.native.arrays import contiguous, joined_sparingly
+from zonestore.native.arrays import contiguous
 from zonestore.native.ipc import inflated_bytes
+from zonestore.native.joining import joined
 from zonestore.store import tables
 from zonestore.store.checks import require
 from zonestore.store.compression import unpacking
@@ -131,13 +131,18 @@ def _room_for(data: bytes) -> int:
 
 
 def _from_stream(data: bytes) -> pa.Table:
-    messages = list(islice(pa.ipc.MessageReader.open_stream(_Unpacked(data)), _MOST_MESSAGES + 1))
-    require(0 < len(messages) <= _MOST_MESSAGES, "it has no schema, or too many batches")
-    require(not any(map(inflated_bytes, messages)), "it is compressed twice")
-    schema = pa.ipc.read_schema(messages[0])
-    table = pa.Table.from_batches([pa.ipc.read_record_batch(batch, schema) for batch in messages[1:]], schema)
-    table.validate()
-    return joined_sparingly([table])
+    messages = pa.ipc.MessageReader.open_stream(_Unpacked(data))
+    require((first := next(messages, None)) is not None, "it has no schema")
+    schema = pa.ipc.read_schema(first)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for count, message in enumerate(messages, 1):
+            require(count < _MOST_MESSAGES, "it has too many batches")
+            require(not inflated_bytes(message), "it is compressed twice")
+            (batch := pa.ipc.read_record_batch(message, schema)).validate(full=True)
+            yield batch
+
+    return joined(schema, batches())
 
 
 class _Unpacked(io.RawIOBase):

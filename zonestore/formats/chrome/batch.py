@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -41,8 +41,8 @@ class Events:
     rows: NDArray[Any]
     # Equally many byte strings for each row. An empty one is null.
     texts: pa.Array
-    # For labels: the numbers of those in `Renumbering.texts`, a row for each.
-    codes: NDArray[np.int32] | None = None
+    # For labels: each one's row of `LabelTexts.codes`.
+    combinations: NDArray[np.int32] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,20 @@ class Scanned:
     skipped: dict[str, int]
 
 
+class LabelTexts(NamedTuple):
+    # For each of `LABEL_TEXTS`, the distinct ones.
+    distinct: list[pa.Array]
+    # Positions among those, a row for each combination that occurs.
+    codes: NDArray[np.int32]
+
+
 class Renumbering:
     """Gives batches the numbers of the whole file. It takes them in order."""
 
     def __init__(self) -> None:
         self._threads, self._labels, self._names = (cast(Any, Interner()) for _ in range(3))
-        # One for each of `LABEL_TEXTS`. A text is held once, however many threads have it.
-        self.texts = [Interner() for _ in LABEL_TEXTS]
+        # A text is held once, however many threads have it. So is each combination, as the numbers of its texts.
+        self._combinations, *self._texts = (cast(Any, Interner()) for _ in range(1 + len(LABEL_TEXTS)))
         self.events = 0
         self.skipped: Counter[str] = Counter()
 
@@ -88,9 +95,9 @@ class Renumbering:
                 rows["order"] += self.events
                 rows["thread"] = threads.take(rows["thread"])
         firsts = batch.labels.rows
-        codes = [own.numbers(batch.labels.texts, at, len(LABEL_TEXTS)) for at, own in enumerate(self.texts)]
-        keys = np.column_stack([*codes, 2 * firsts["thread"] + (firsts["key"] < 0)]).astype(np.int32)
-        labels = self._labels.numbers(_as_texts(keys))
+        codes = [own.numbers(batch.labels.texts, at, len(LABEL_TEXTS)) for at, own in enumerate(self._texts)]
+        combinations = self._combinations.numbers(_as_texts(codes))
+        labels = self._labels.numbers(_as_texts([combinations, 2 * firsts["thread"] + (firsts["key"] < 0)]))
         batch.zones.rows["label"] = labels.take(batch.zones.rows["label"])
         if len(edges := batch.edges.rows):
             # A last -1 stands for none.
@@ -101,10 +108,16 @@ class Renumbering:
         self.skipped.update(scanned.skipped)
         new = np.flatnonzero(labels >= known_labels)
         texts = (new[:, None] * len(LABEL_TEXTS) + np.arange(len(LABEL_TEXTS))).ravel()
-        new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts), keys[new, :-1])
+        new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts), combinations[new])
         return replace(batch, threads=self._threads.values(known_threads), labels=new_labels)
 
+    def take_texts(self) -> LabelTexts:
+        codes = np.frombuffer(self._combinations.detach().buffers()[2], np.int32)
+        return LabelTexts([own.detach() for own in self._texts], codes.reshape(-1, len(LABEL_TEXTS)))
 
-def _as_texts(rows: NDArray[np.int32]) -> pa.Array:
-    ends = np.arange(len(rows) + 1) * rows.shape[1] * rows.itemsize
+
+def _as_texts(columns: list[NDArray[Any]]) -> pa.Array:
+    """Each row of some columns as bytes."""
+    rows = np.column_stack(columns).astype(np.int32, copy=False)
+    ends = np.arange(len(rows) + 1) * len(columns) * rows.itemsize
     return pa.Array.from_buffers(pa.large_binary(), len(rows), [None, pa.py_buffer(ends), pa.py_buffer(rows)])

@@ -1,7 +1,6 @@
 """What a category and a name say about a zone: its side, role, place in the source and API."""
 
 import re
-from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.apis import declare_calls
-from zonestore.formats.chrome.batch import LABEL_TEXTS, Events
+from zonestore.formats.chrome.batch import LABEL_TEXTS, Events, LabelTexts
 from zonestore.formats.chrome.dialect import Dialect, Producer
 from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
@@ -59,7 +58,9 @@ _CATEGORIES = {
 _ONLY_IN_KINETO = frozenset(("python_function", "user_annotation", "cuda_runtime"))
 
 # What reading needs of a label before the file ends. `step` is the N of `ProfilerStep#N`, or -1.
-_TRAITS = np.dtype([("thread", np.int32), ("lane", np.int32), ("category", np.int8), ("step", np.int64)])
+_TRAITS = np.dtype(
+    [("thread", np.int32), ("lane", np.int32), ("category", np.int8), ("step", np.int64), ("texts", np.int32)]
+)
 
 _PLACES = (
     r"^(?P<file>.+)\((?P<line>\d{1,9})\): (?P<function>.+)$",  # PyTorch
@@ -85,18 +86,16 @@ class Labels:
         self._ingest = ingest
         self._dialect = dialect
         self._threads = threads
-        self._codes = [np.empty((0, len(LABEL_TEXTS)), np.int32)]
         self._count = 0
         # A row a label, then room to grow.
         self.traits = np.zeros(1, _TRAITS)
 
     def add(self, labels: Events) -> None:
         count = len(labels.rows)
-        if not count or labels.codes is None:
+        if not count:
             return
         firsts = np.arange(count) * len(LABEL_TEXTS)
         texts = {name: labels.texts.take(firsts + LABEL_TEXTS.index(name)) for name in ("name", "category")}
-        self._codes.append(labels.codes)
         if self._count + count > len(self.traits):
             self.traits = np.resize(self.traits, 2 * (self._count + count))
         traits = self.traits[self._count : self._count + count]
@@ -110,7 +109,7 @@ class Labels:
             traits["category"] = np.array([*map(_category, names)])[to_numpy(categories.indices)]
         on_device = traits["category"] >= Category.KERNEL
         sides = np.select([on_device, labels.rows["key"] < 0], [Side.DEVICE, Side.ASYNC], Side.THREAD)
-        traits["thread"] = labels.rows["thread"]
+        traits["thread"], traits["texts"] = labels.rows["thread"], labels.combinations
         traits["lane"] = self._threads.lanes(traits["thread"], sides)
         step = pc.struct_field(pc.extract_regex(texts["name"], r"^ProfilerStep#(?P<step>\d{1,18})$"), 0)
         traits["step"] = np.where(on_device, -1, to_numpy(step.cast(pa.int64()), -1))
@@ -119,18 +118,19 @@ class Labels:
         elif on_device.any() or not _ONLY_IN_KINETO.isdisjoint(names):
             self._dialect.recognise(Producer.KINETO)
 
-    def finish(self, distinct: Sequence[pa.Array]) -> None:
+    def finish(self, known: LabelTexts) -> None:
         """Hands the labels to the import and places their lanes, now that all metadata is in.
 
-        `distinct` has the texts that the codes stand for. Labels of different threads become one where they now can.
+        Labels of different threads become one where they now can.
         """
-        codes, traits = np.concatenate(self._codes), self.traits[: self._count]
-        self._codes.clear()
+        traits = self.traits[: self._count]
         devices = np.array([self._threads.is_device(thread) for thread in self._threads.all], bool)
         on_device = devices[traits["thread"]] | (traits["category"] >= Category.KERNEL)
-        label_of, firsts = group_rows([*codes.T, np.where(on_device, traits["thread"], -1)])
+        label_of, firsts = group_rows([traits["texts"], np.where(on_device, traits["thread"], -1)])
         self._ingest.label_of = label_of.astype(np.int32)
-        columns = zip(LABEL_TEXTS, map(self._ingest.text, distinct), codes[firsts].T, strict=True)
+        columns = zip(
+            LABEL_TEXTS, map(self._ingest.text, known.distinct), known.codes[traits["texts"][firsts]].T, strict=True
+        )
         texts = pa.table({name: _taken(values, own, may_lack=name != "name") for name, values, own in columns})
         names, categories, on_device = contiguous(texts["name"]), traits["category"][firsts], on_device[firsts]
         roles = self._roles(texts, traits["thread"][firsts], categories, on_device)

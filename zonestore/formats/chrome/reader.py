@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from zonestore.formats.chrome.batch import Batch, Events
+from zonestore.formats.chrome.batch import Batch, Events, LabelTexts
 from zonestore.formats.chrome.dialect import Dialect
 from zonestore.formats.chrome.labels import Category, Labels
 from zonestore.formats.chrome.links import Links
@@ -46,7 +46,7 @@ def read(source: Source, ingest: Ingest) -> None:
             if batch:
                 feeder.add(batch)
     _report(scanning, source, ingest)
-    texts = [own.detach() for own in scanning.numbering.texts]
+    texts = scanning.numbering.take_texts()
     # Its buffers need not last through the rest.
     del scanning
     feeder.finish(texts)
@@ -98,7 +98,7 @@ class _Feeder:
             self._add_edges(replace(batch.edges, texts=self._ingest.text(batch.edges.texts)))
         self._links.release(last=False)
 
-    def finish(self, label_texts: list[pa.Array]) -> None:
+    def finish(self, label_texts: LabelTexts) -> None:
         self._links.release(last=True)
         self._labels.finish(label_texts)
         self._marks.finish()

@@ -162,7 +162,7 @@ class Frame:
                 continue
             type = next(iter(spellings[name]), TEXT) if name in filled else given[name]
             type = type.value_type if pa.types.is_dictionary(type) else type
-            type = TEXT if values.is_text(type) or pa.types.is_null(type) else type
+            type = TEXT if pa.types.is_null(type) else values.stored_type(type)
             if values.is_storable(type):
                 fields.append(pa.field(self._renamed(name), type))
                 self.types[fields[-1].name] = type

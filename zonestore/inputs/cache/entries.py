@@ -42,21 +42,25 @@ class Entry(NamedTuple):
     seal: int
     # What the import remarked. Its warnings are in the file.
     notes: Sequence[str]
-    # The format and its variant, which spare recognising the source. Empty if it may belong with other files.
-    recognised: Sequence[str | None]
+    # Those of the sources that only lie beside the input, as a database's log does.
+    companions: Sequence[str]
+    # These spare recognising the input. The format is None if it may belong with other files.
+    format: str | None
+    variant: str | None
 
     @classmethod
     def read(cls, zones: Path) -> Self | None:
         """None if the record is missing or damaged."""
-        with suppress(OSError, ValueError, TypeError):
+        with suppress(OSError, ValueError, TypeError, KeyError):
             checksum, _, text = zones.with_suffix(RECORD_SUFFIX).read_bytes().partition(b"\n")
             if int(checksum) == zlib.crc32(text):
-                sources, *rest = json.loads(text)
-                return cls(zones, {path: state and FileState(*state) for path, state in sources.items()}, *rest)
+                fields = json.loads(text)
+                sources = {path: state and FileState(*state) for path, state in fields.pop("sources").items()}
+                return cls(zones, sources, **fields)
         return None
 
     def record(self) -> bytes:
-        text = json.dumps(self[1:]).encode()
+        text = json.dumps({name: value for name, value in self._asdict().items() if name != "zones"}).encode()
         return b"%d\n%b" % (zlib.crc32(text), text)
 
     @property

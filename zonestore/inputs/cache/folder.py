@@ -38,8 +38,11 @@ class Usage(NamedTuple):
 class Folder:
     def __init__(self, path: Path) -> None:
         """Where others can look into `path`, as into /tmp, the cache is a private folder within it."""
+        inner = path / f"zonestore-{_user()}"
         is_shared = os.path.isdir(path) and not _is_private(path)  # noqa: PTH112
-        self.path = path / f"zonestore-{os.geteuid()}" if is_shared else path
+        # The other place has entries from before a change of the folder's mode.
+        self.path, self._former = (inner, path) if is_shared else (path, inner)
+        self._is_inner = is_shared
 
     @classmethod
     def of_user(cls) -> Self | None:
@@ -60,6 +63,8 @@ class Folder:
     def room(self) -> int:
         """The bytes that all entries together may take. It makes the folder, or raises `OSError`."""
         self.path.mkdir(0o700, parents=True, exist_ok=True)
+        if self._is_inner and _is_own(self.path):
+            self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & 0o700)
         if not _is_private(self.path):
             raise PermissionError("others have access to it")
         available = shutil.disk_usage(self.path).free + sum(usage.bytes for usage in self.usages())
@@ -77,7 +82,7 @@ class Folder:
     def usages(self) -> list[Usage]:
         """The latest used first."""
         found = []
-        for zones in self._places():
+        for zones in _entries_in(self.path):
             with suppress(FileNotFoundError):
                 found.append(Usage(zones, zones.stat().st_size, zones.with_suffix(RECORD_SUFFIX).stat().st_mtime_ns))
         return sorted(found, key=lambda usage: -usage.used_ns)
@@ -94,7 +99,10 @@ class Folder:
         with suppress(OSError):
             if _is_private(self.path):
                 sweep(self.path)
-            places = self._places()
+            places = _entries_in(self.path)
+            # No entry stays where others could read it, or where it would be forgotten.
+            for zones in (*_entries_in(self._former), *([] if _is_private(self.path) else places)):
+                remove(zones)
             sample = random.Random().sample(places, min(len(places), _CHECKED_AT_EACH_USE))
             if thoroughly or any(map(_is_outdated, sample)):
                 for zones in filter(_is_outdated, places):
@@ -102,12 +110,8 @@ class Folder:
                         remove(zones)
 
     def clear(self) -> None:
-        for zones in self._places():
+        for zones in (*_entries_in(self.path), *_entries_in(self._former)):
             remove(zones)
-
-    def _places(self) -> list[Path]:
-        names = map(_OWN_NAME.fullmatch, os.listdir(self.path) if _is_private(self.path) else ())  # noqa: PTH208
-        return [self.path / f"{stem}{ZONES_SUFFIX}" for stem in {name[1] for name in names if name}]
 
     def _publish(self, target: Path, write: Callable[[IO[bytes]], object]) -> None:
         with scratch_file(self.path, 0o600) as draft:
@@ -120,12 +124,32 @@ def _is_outdated(zones: Path) -> bool:
     return not ((entry := Entry.read(zones)) and entry.is_current)
 
 
+def _entries_in(folder: Path) -> list[Path]:
+    """Those of this user, also where only one of the two files is there."""
+    with suppress(OSError):
+        names = filter(None, map(_OWN_NAME.fullmatch, os.listdir(folder)))  # noqa: PTH208
+        is_private = _is_private(folder)
+        stems = {name[1] for name in names if is_private or _is_own(folder / name[0])}
+        return [folder / f"{stem}{ZONES_SUFFIX}" for stem in stems]
+    return []
+
+
+def _user() -> int:
+    return 0 if sys.platform == "win32" else os.geteuid()
+
+
+def _is_own(path: Path) -> bool:
+    with suppress(OSError):
+        return (status := path.lstat()).st_uid == _user() and not stat.S_ISLNK(status.st_mode)
+    return False
+
+
 def _is_private(folder: Path) -> bool:
     with suppress(OSError):
         status = folder.stat()
         # Windows has access lists instead, and a user's own folders pass theirs on.
-        is_own = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o077)
-        return is_own and stat.S_ISDIR(status.st_mode)
+        is_closed = sys.platform == "win32" or not status.st_mode & 0o077
+        return is_closed and status.st_uid == _user() and stat.S_ISDIR(status.st_mode)
     return False
 
 

@@ -60,7 +60,7 @@ class PartMetadata(NamedTuple):
             store.extensions.serialize().to_pybytes(),
             [TraceWarning(**row) for row in store.table("warnings").to_pylist()],
             store.table("skipped").to_pylist(),
-            stamp_of(store),
+            store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS,
             store.layers,
             store.never_kept,
         )
@@ -73,7 +73,3 @@ class PartMetadata(NamedTuple):
         """The origin moves with the earliest start. A filtered copy has its origin before that start."""
         moved = min(start + shifts_ns.get(recording, 0) for recording, start in self.starts_ns.items())
         return self.origin_ns + moved - min(self.starts_ns.values())
-
-
-def stamp_of(store: Store) -> str | None:
-    return store.converted_from if store.version > 1 or store.format == WRITER_FORMAT else UNKNOWN_INPUTS

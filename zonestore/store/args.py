@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import text_ends
 from zonestore.store import _args
 
 _MARK = 1
@@ -25,9 +26,7 @@ def _recode(
 ) -> pa.Array:
     if column.null_count == len(column):
         return pa.nulls(len(column), type)
-    _, offsets_buffer, data_buffer = column.buffers()
-    offsets = np.frombuffer(offsets_buffer, np.int64, len(column) + 1, column.offset * 8)
-    data = np.frombuffer(data_buffer, np.uint8)
+    offsets, data = text_ends(column), np.frombuffer(column.buffers()[2], np.uint8)
     new_offsets = np.empty_like(offsets)
     new_data = pa.allocate_buffer(room(data[offsets[0] : offsets[-1]]) + 1)
     recode(offsets, data, new_offsets, np.frombuffer(new_data, np.uint8))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from zonestore.formats.csv import _lines
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import contiguous, to_numpy
+from zonestore.native.arrays import contiguous, text_ends, to_numpy
 from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.text import spreadsheet_safe
 
@@ -84,8 +84,7 @@ def _text_of(columns: list[Fields]) -> memoryview:
 
 
 def _buffers(texts: pa.Array) -> tuple[Any, Any]:
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.frombuffer(data, np.uint8)
+    return text_ends(texts), np.frombuffer(texts.buffers()[2], np.uint8)
 
 
 def _joined(cells: list[pa.Array | pa.Scalar], separator: str = ",") -> pa.Array:

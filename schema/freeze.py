@@ -16,9 +16,11 @@ T = 2**60
 
 
 def add_training(ingest: Ingest) -> None:
-    facts = {"host": "node1", "rank": 3, "epoch_ns": 1000}
+    facts = {"host": "node1", "rank": 3, "epoch_ns": 1000, "producer": "rocprofv3"}
     process = ingest.context("trainer", "cpu", extensions=API, **facts)
-    gpu = ingest.context("GPU 0", "gpu", api="HIP", extensions=[pa.field("occupancy", pa.float32())], **facts)
+    gpu = ingest.context(
+        "GPU 0", "gpu", api="HIP", device="pci:0000:03:00.0", extensions=[pa.field("occupancy", pa.float32())], **facts
+    )
     main, worker, queue = (
         ingest.track(process, "main", "71"),
         ingest.track(process, "wörker"),

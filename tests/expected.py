@@ -62,6 +62,7 @@ def check(trace, expected):
     _check_names(trace, expected)
 
     parents = complete.join(zones.select(parent_id="id", parent="name"), on="parent_id")
+    launched = complete.filter(pl.col("kind") == "gpu", pl.col("role") != "annotation")
     found = {
         "incomplete": lambda: info["incomplete"],
         "linked": lambda: info["linked"],
@@ -73,6 +74,13 @@ def check(trace, expected):
         "max_depth": lambda: complete["depth"].max(),
         "status": lambda: dict(Counter(complete["status"].drop_nulls())),
         "children": lambda: dict(Counter(parents["parent"])),
+        "producer": lambda: info["producer"],
+        "gpu_contexts": lambda: sum(context.kind == "gpu" for context in trace.contexts),
+        "ranks": lambda: sorted({context.rank for context in trace.contexts if context.kind == "gpu"}),
+        "busy_ns": lambda: trace.gpu().contexts["busy_ns"].sum(),
+        "calls": lambda: trace.calls().height,
+        "launch_delays_ns": lambda: launched.sort("start_ns")["launch_delay_ns"].to_list(),
+        "args": lambda: {name: json.loads(zones.filter(name=name)["args"].item()) for name in expected["args"]},
     }
     keys = found.keys() & expected.keys()
     assert {key: found[key]() for key in keys} == {key: expected[key] for key in keys}

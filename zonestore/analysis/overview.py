@@ -61,6 +61,7 @@ def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
     frames = frame_sets.aggregate([("number", "count"), ("number", "min"), ("number", "max")])
     return {
         "format": dataset.format,
+        "producer": "+".join(dict.fromkeys(filter(None, (context.producer for context in seen.contexts)))) or None,
         "zones": {kind: seen.zones(kind) if selection.layer == ZONES else 0 for kind in KINDS},
         "layers": {layer: rows_of(layer) for layer in LAYERS},
         "never_kept": [layer for layer in LAYERS if any(layer in part.metadata.never_kept for part in dataset.handles)],

@@ -37,6 +37,8 @@ class Ingest(LayerIngest):
         super().__init__(Report(source))
         # What `info` shows. A reader may name a dialect.
         self.format = format
+        # The profiler or program that wrote the file, where the file shows it. A reader may set it at any time.
+        self.producer: str | None = None
         self.source = source
         self.kinds: defaultdict[str, Kinds] = defaultdict(Kinds)
         # For formats in which the first of the CPU zones with one `link` is always the launcher.
@@ -111,6 +113,8 @@ class Ingest(LayerIngest):
 
     def finish(self, *, origin_ns: int | None = None, flows: pa.Table | None = None) -> None:
         """Completes the file. A copy of a trace passes that trace's origin and its resolved flows."""
+        for context in (context for layer in (self, *self._layers.values()) for context in layer._contexts):
+            context.producer = context.producer or self.producer
         self._settle_lanes()
         self._nest_cpu_zones()
         resolved = self._assembly.resolve_flows(pa.concat_tables(self._flow_events)) if self._flow_events else None

@@ -34,6 +34,10 @@ class Context:
     api: str | None = None
     epoch_ns: int | None = None
     timed: bool = True
+    # The default is that of the import.
+    producer: str | None = None
+    # Equal for contexts that share a physical GPU. See `store.tables.CONTEXTS`.
+    device: str | None = None
     extensions: list[str] = field(default_factory=list)
     # What else names its process, such as a table's `pid`. It is not stored.
     process: tuple[object, ...] = ()

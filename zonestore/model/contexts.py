@@ -39,6 +39,8 @@ class Context:
         timed: False for a log without timestamps.
         extensions: The names of its extension columns.
         tracks: A `Track` for each of its threads or streams.
+        producer: The profiler or program that wrote its file, or None if the file does not show it.
+        device: The physical GPU, which several contexts may share, or None.
     """
 
     name: str
@@ -51,3 +53,5 @@ class Context:
     timed: bool
     extensions: tuple[str, ...]
     tracks: tuple[Track, ...]
+    producer: str | None = None
+    device: str | None = None

@@ -48,6 +48,10 @@ class Problem(Enum):
     UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
     UNREAD_TABLE = "the intervals in a table that zonestore does not read were left out"
 
+    # XSpace
+    UNKNOWN_LINE = "a device's line that zonestore does not know was kept as annotations"
+    PROFILER_ERROR = "the profiler stored an error or a warning in the file; the recording may be incomplete"
+
     # SYCL
     TOO_MANY_OPEN_CALLS = "more than 4,096 calls were open at once; the oldest was kept as incomplete"
     LONG_ARGUMENTS = "a call's arguments were cut at 256 KiB"

@@ -105,6 +105,7 @@ def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
     zones = f"{info['zones']['cpu']:,} CPU, {info['zones']['gpu']:,} GPU ({info['linked']:,} with a launcher)"
     facts = {
         "format": info["format"],
+        "producer": info["producer"],
         "zones": zones if info["layers"][ZONES] or not any(info["layers"].values()) else None,
         **{layer: rows and units.count(rows) for layer, rows in info["layers"].items() if layer != ZONES},
         "not kept": info["never_kept"] and f"{', '.join(info['never_kept'])}, which format version 1 could not hold",

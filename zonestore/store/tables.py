@@ -43,6 +43,13 @@ CONTEXTS = Table(
     column("epoch_ns", _INT64, "The Unix time at which the context's clock read 0.", optional=True),
     column("timed", pa.bool_(), "False for a log without timestamps."),
     column("extensions", pa.list_(TEXT), "The names of the context's extension columns."),
+    column("producer", TEXT, "The profiler or program that wrote the imported file.", optional=True),
+    column(
+        "device",
+        TEXT,
+        "The physical GPU. `uuid:...` and `pci:...` hold on one host, any other name within one recording there.",
+        optional=True,
+    ),
 )
 
 TRACKS = Table(

@@ -56,6 +56,7 @@ class _ToVersion2(Upgrade):
             return tables.OVERLAPS.empty
         table = self.older.table(layer, name)
         added = {
+            "contexts": dict.fromkeys(("producer", "device"), pa.scalar(None, TEXT)),
             "lanes": {"nesting": pa.scalar(None, TEXT)},
             "groups": {"first_issue_ns": pa.scalar(EARLIEST), "last_issue_ns": pa.scalar(LATEST)},
         }

@@ -1,7 +1,7 @@
 import pytest
 
 import zonestore
-from zonestore.formats.rocm.csv_header import prefix_of
+from zonestore.formats.rocm.csv_header import find_header, prefix_of
 from zonestore.model.errors import InputError
 
 CALLS = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
@@ -104,3 +104,15 @@ def test_side_files_do_not_fail_a_folder_but_are_no_trace_alone(tmp_path):
 )
 def test_the_files_of_a_process_share_their_prefix(prefix, ending):
     assert prefix_of(f"{prefix}_{ending}") == prefix
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Index,KernelName,gpu-id,queue-id,pid,tid,BeginNs,EndNs",
+        "Dispatch_ID,GPU_ID,Queue_ID,PID,TID,Kernel_Name,Start_Timestamp,End_Timestamp,Correlation_ID",
+        "Dispatch_ID,GPU_ID,Kernel_Name,Start_Timestamp,End_Timestamp,Counter_Name,Counter_Value",
+    ],
+)
+def test_the_kernels_of_earlier_profilers_are_left_to_the_table_reader(header):
+    assert find_header(f"{header}\n".encode()) is None

@@ -16,6 +16,8 @@ class Processes:
         self.pids: dict[int, int] = {}
         # For each thread id, the threads that had it in turn: since when, their process and their name.
         self._holders: defaultdict[int, list[tuple[int, int, str]]] = defaultdict(list)
+        # The physical GPU behind a name, where it is the same for all processes. A machine has one Adreno.
+        self.devices: dict[str | None, str] = {"Adreno": "Adreno"}
         self.epoch_ns: int | None = None
         self.call_apis = False
         self._ingest = ingest
@@ -51,14 +53,14 @@ class Processes:
             )
         return self._contexts[pid, None]
 
-    def gpu(self, pid: int, device: str | None, api: str | None = None) -> Context:
-        """A device as one process sees it. Without a device, the process itself stands for a GPU."""
-        key = pid, device or ""
+    def gpu(self, pid: int, name: str | None, api: str | None = None) -> Context:
+        """A GPU as one process sees it. Without a name, the process itself stands for a GPU."""
+        key = pid, name or ""
         if key not in self._contexts:
-            name = self.name(pid)
-            if device:
-                name = device if pid == UNKNOWN_PID else f"{device} ({name})"
-            self._contexts[key] = self._ingest.context(name, "gpu", api=api, epoch_ns=self.epoch_ns)
+            title = name if name and pid == UNKNOWN_PID else f"{name} ({self.name(pid)})" if name else self.name(pid)
+            self._contexts[key] = self._ingest.context(
+                title, "gpu", api=api, device=self.devices.get(name), epoch_ns=self.epoch_ns
+            )
         return self._contexts[key]
 
     def thread(self, pid: int, tid: int, name: str | None = None) -> Track:

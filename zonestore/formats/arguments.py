@@ -14,16 +14,16 @@ from zonestore.native.arrays import Ints, contiguous, to_numpy
 _NUMBER = r"^-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+(?:e[-+][0-9]{1,2})?)?$"
 
 
-def arguments_from_columns(records: pa.Table, names: Iterable[str], numbers: Container[str] = ()) -> pa.Array | None:
+def arguments_from_columns(records: pa.Table, names: Iterable[str], verbatim: Container[str] = ()) -> pa.Array | None:
     """An object for each row, with a member for each of these columns that exists and is not null there.
 
-    Text columns among `numbers` are written as numbers where they spell one.
+    The columns among `verbatim` hold JSON already.
     """
     present = [name for name in names if name in records.column_names and records[name].null_count < len(records)]
     if not present:
         return None
     distinct = Distinct(records, *present)
-    values = {name: (_number_or_json if name in numbers else _json)(distinct[name]) for name in present}
+    values = {name: distinct[name] if name in verbatim else _json(distinct[name]) for name in present}
     members = [joined(f",{json.dumps(name)}:", value).fill_null("") for name, value in values.items()]
     inside = pc.utf8_slice_codeunits(joined(*members), 1)
     return joined("{", blank_as_null(inside), "}").take(distinct.codes)

@@ -97,6 +97,11 @@ class Database:
     def columns(self, relation: str) -> set[str]:
         return set(self.words("name", f"pragma_table_info({literal(relation)})"))
 
+    def optional(self, relation: str, *names: str) -> dict[str, str]:
+        """Columns that are null if the relation lacks them."""
+        available = self.columns(relation)
+        return {name: name if name in available else "NULL" for name in names}
+
     def count(self, rows: str) -> int:
         return self.table(rows, {"count": "count(*)"})["count"][0].as_py()
 

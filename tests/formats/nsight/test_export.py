@@ -1,5 +1,6 @@
 import json
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -128,6 +129,104 @@ def test_only_what_has_zones_is_named_and_without_its_command_line(export):
         ("GPU 0 (H100), process 50", "stream 7"),
     ]
     assert [context.epoch_ns for context in trace.contexts] == [1_780_000_000_000_000_001] * 2
+
+
+@pytest.mark.parametrize(
+    ("column", "stored", "value"),
+    [
+        ("uint64Value", -1, 2**64 - 1),
+        ("uint64Value", 0, 0),
+        ("int64Value", -(2**63), -(2**63)),
+        ("uint32Value", 2**32 - 1, 2**32 - 1),
+        ("int32Value", -5, -5),
+        ("doubleValue", 0.1 + 0.2, 0.30000000000000004),
+        ("doubleValue", 3.0, 3.0),
+        ("doubleValue", 5e-324, 5e-324),
+        ("doubleValue", sys.float_info.max, sys.float_info.max),
+        ("doubleValue", float("-inf"), "-inf"),
+        ("floatValue", 0.10000000149011612, 0.10000000149011612),
+    ],
+)
+def test_a_payload_is_exact(export, column, stored, value):
+    trace = export(nvtx(59, "with", 1, 2, **{column: stored}), nvtx(59, "without", 3, 4))
+    payload, none = trace.search()["args"]
+    assert (repr(json.loads(payload)["value"]), none) == (repr(value), None)
+
+
+def test_a_graph_is_work_unless_its_nodes_were_recorded_too(export):
+    def graph(start, correlation, **more):
+        row = ON_GPU | {"start": start, "end": start + 50, "correlationId": correlation}
+        return "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", row | more
+
+    trace = export(
+        call("cuLaunchKernel", 1, 2, 5),
+        call("cuLaunchKernel", 3, 4, 6),
+        graph(100, 5),
+        graph(200, 6),
+        graph(300, 6, globalPid=thread(pid=60, tid=0)),
+        kernel(210, 220, correlationId=6, graphNodeId=1),
+    )
+    assert trace.search(name="[CUDA graph]").select("role", "launch_delay_ns").rows() == [
+        ("work", 99),
+        ("annotation", 197),
+        ("work", None),
+    ]
+    assert trace.gpu().contexts["busy_ns"].sum() == 110
+    assert not trace.warnings
+
+
+@pytest.mark.parametrize("table", ["META_DATA_EXPORT", "EXPORT_META_DATA"])
+@pytest.mark.parametrize(
+    ("normalize", "shift", "epoch_ns"),
+    [("false", "0", 9000), ("", "", 9000), ("false", "-70", 9070), ("true", "9000", 0), ("true", "8930", 0)],
+)
+def test_what_the_export_added_to_its_times_is_not_added_again(export, table, normalize, shift, epoch_ns):
+    trace = export(
+        ("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs": 9000}),
+        (table, {"name": "EXPORT_PARAM_TIME_NORMALIZE", "value": normalize}),
+        (table, {"name": "EXPORT_CONFIG_TIME_SHIFT", "value": shift}),
+        kernel(1, 2),
+    )
+    assert trace.contexts[0].epoch_ns == epoch_ns
+
+
+def gpu(id, **more):
+    return "TARGET_INFO_GPU", {
+        "id": id,
+        "name": f"model {id}",
+        "uuid": f"A{id}-ff",
+        "busLocation": f"0000:4B:0{id}.0",
+    } | more
+
+
+def ordinal(pid, number, id, uuid=None):
+    return "TARGET_INFO_CUDA_DEVICE", {"pid": pid, "cudaId": number, "gpuId": id, "uuid": uuid}
+
+
+@pytest.mark.parametrize(
+    ("listed", "second_uses", "devices"),
+    [
+        ([gpu(0), gpu(1), ordinal(50, 0, 1), ordinal(60, 0, 0)], 0, ["uuid:a1-ff", "uuid:a0-ff"]),
+        ([gpu(0), gpu(1), ordinal(50, 0, 1), ordinal(60, 1, 1)], 1, ["uuid:a1-ff"] * 2),
+        ([gpu(0), ordinal(50, 0, 0, "MIG-b1"), ordinal(60, 0, 0, "MIG-b2")], 0, ["uuid:b1", "uuid:b2"]),
+        ([gpu(0, cuDevice=1), gpu(1, cuDevice=0)], 1, ["uuid:a1-ff", "uuid:a0-ff"]),
+        ([gpu(0, uuid="0000-00")], 0, ["pci:0000:4b:00.0"] * 2),
+        ([gpu(0), gpu(1)], 0, [None, None]),
+        ([], 1, ["GPU 0", "GPU 1"]),
+    ],
+)
+def test_a_processes_number_of_a_gpu_leads_to_the_physical_one(export, listed, second_uses, devices):
+    trace = export(*listed, kernel(1, 2), kernel(1, 2, globalPid=thread(pid=60, tid=0), deviceId=second_uses))
+    assert [context.device for context in trace.contexts] == devices
+
+
+def test_the_host_is_kept(export):
+    settings = [
+        ("TARGET_INFO_SYSTEM_ENV", {"name": name, "value": value})
+        for name, value in {"DeviceEnvironment": "SECRET", "Hostname": "node7"}.items()
+    ]
+    trace = export(*settings, call("cuLaunchKernel", 1, 2), kernel(3, 4))
+    assert [context.host for context in trace.contexts] == ["node7", "node7"]
 
 
 def test_intervals_of_other_libraries_are_reported(export):

@@ -32,5 +32,6 @@ def read(source: Source, ingest: Ingest) -> None:
     from zonestore.formats.nsight.events import ExportReader
     from zonestore.formats.sqlite import open_database
 
+    ingest.producer = "Nsight Systems"
     with open_database(source) as database:
         ExportReader(database, source, ingest).read()

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats import apis
-from zonestore.formats.arguments import arguments_from_columns, blank_as_null
+from zonestore.formats.arguments import arguments_from_columns
+from zonestore.formats.nsight.payloads import payload_sql, payloads_as_json
 from zonestore.formats.nsight.tracks import Tracks, process_of
 from zonestore.formats.nsight.unread import report_unread
 from zonestore.formats.records import Distinct, Labels, links_of, named, times_of, where
@@ -26,6 +27,7 @@ _NVTX = "NVTX_EVENTS"
 _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 _COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
 _FILLS = "CUPTI_ACTIVITY_KIND_MEMSET"
+_GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 
 # `eventClass`
 _DRIVER_CALL, _OS_CALL = 1, 27
@@ -35,7 +37,6 @@ _PUSH_POP = (59, 70)
 _START_END = (60, 71)
 _MARKS = (34, 65)
 _NAMES_CATEGORY, _NAMES_THREAD, _NAMES_DOMAIN = 33, 39, 75
-_PAYLOADS = ("int64Value", "uint64Value", "int32Value", "uint32Value", "doubleValue", "floatValue")
 
 # By `copyKind`. Early exports have no table of them.
 _DIRECTIONS = (
@@ -47,6 +48,7 @@ _KERNEL_ARGUMENTS = (
     *("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ"),
     *("registersPerThread", "staticSharedMemory", "dynamicSharedMemory"),
 )
+_GRAPH_ARGUMENTS = ("graphId", "graphExecId")
 _ON_THREAD = {"owner": "coalesce(globalTid, 0)"}
 _ON_STREAM = {
     "owner": "coalesce(globalPid, 0)",
@@ -72,6 +74,7 @@ class ExportReader:
             _KERNELS: self._read_kernels,
             _COPIES: self._read_copies,
             _FILLS: self._read_fills,
+            _GRAPHS: self._read_graphs,
         }
         # A runtime call and the driver calls within it can share a correlation id.
         self._ingest.earliest_launcher = True
@@ -86,7 +89,7 @@ class ExportReader:
     def _read_calls(self) -> None:
         labels = Labels(self._ingest)
         columns = _ON_THREAD | {"name": "nameId", "correlation": "correlationId"}
-        for calls in self._batches(_CALLS, columns | self._optional(_CALLS, "eventClass", "returnValue")):
+        for calls in self._batches(_CALLS, columns | self._database.optional(_CALLS, "eventClass", "returnValue")):
             distinct = Distinct(calls, "name", "eventClass", "returnValue")
             names = pc.replace_substring_regex(self._names(distinct), r"_v\d{4,5}$", "")
             # A call with a backtrace has a class of its own, so the name decides as well.
@@ -105,7 +108,9 @@ class ExportReader:
 
     def _read_os_calls(self) -> None:
         labels = Labels(self._ingest)
-        columns = _ON_THREAD | {"name": "nameId", "class": "eventClass"} | self._optional(_OS_CALLS, "returnValue")
+        columns = (
+            _ON_THREAD | {"name": "nameId", "class": "eventClass"} | self._database.optional(_OS_CALLS, "returnValue")
+        )
         for rows in self._batches(_OS_CALLS, columns):
             calls = where(rows, to_numpy(rows["class"]) == _OS_CALL)
             self._ingest.report.skip("process starts and ends", len(rows) - len(calls))
@@ -121,10 +126,8 @@ class ExportReader:
 
     def _read_ranges(self) -> None:
         labels = Labels(self._ingest)
-        available = self._database.columns(_NVTX)
-        columns = _ON_THREAD | {"type": "eventType"} | self._optional(_NVTX, "textId", "domainId", "category")
-        payloads = ", ".join([*(name for name in _PAYLOADS if name in available), "NULL", "NULL"])
-        texts = {"text": "text", "payload": f"coalesce({payloads})"}
+        columns = _ON_THREAD | {"type": "eventType"} | self._database.optional(_NVTX, "textId", "domainId", "category")
+        texts = {"text": "text", "payload": payload_sql(self._database.columns(_NVTX))}
         for rows in self._batches(_NVTX, columns, texts):
             types = to_numpy(rows["type"])
             is_range = np.isin(types, _PUSH_POP + _START_END)
@@ -163,14 +166,14 @@ class ExportReader:
         members = {
             "domain": pa.array(domains, TEXT).take(distinct.codes),
             "category": pa.array(categories, TEXT).take(distinct.codes),
-            "value": blank_as_null(self._ingest.text(contiguous(ranges["payload"]))),
+            "value": payloads_as_json(self._ingest.text(contiguous(ranges["payload"]))),
         }
-        return arguments_from_columns(pa.table(members), members, numbers=["value"])
+        return arguments_from_columns(pa.table(members), members, verbatim=["value"])
 
     @cached_property
     def _nvtx_names(self) -> dict[tuple[int, int, int | None], str]:
         """By process, domain and category. A domain's own name has no category."""
-        columns = _ON_THREAD | {"type": "eventType"} | self._optional(_NVTX, "textId", "domainId", "category")
+        columns = _ON_THREAD | {"type": "eventType"} | self._database.optional(_NVTX, "textId", "domainId", "category")
         rows = f"{_NVTX} WHERE eventType IN ({_NAMES_CATEGORY}, {_NAMES_DOMAIN})"
         events = self._database.table(rows, columns, {"text": "text"})
         names = {}
@@ -181,7 +184,7 @@ class ExportReader:
 
     def _read_kernels(self) -> None:
         labels = Labels(self._ingest, leaf=True)
-        columns = _ON_STREAM | {"name": "demangledName"} | self._optional(_KERNELS, *_KERNEL_ARGUMENTS)
+        columns = _ON_STREAM | {"name": "demangledName"} | self._database.optional(_KERNELS, *_KERNEL_ARGUMENTS)
         for kernels in self._batches(_KERNELS, columns):
             distinct = Distinct(kernels, "name")
             names = self._names(distinct)
@@ -191,7 +194,9 @@ class ExportReader:
     def _read_copies(self) -> None:
         names = [f"[CUDA memcpy {direction}]" for direction in _DIRECTIONS]
         labels = Labels(self._ingest, leaf=True)
-        for copies in self._batches(_COPIES, _ON_STREAM | {"kind": "copyKind"} | self._optional(_COPIES, "bytes")):
+        for copies in self._batches(
+            _COPIES, _ON_STREAM | {"kind": "copyKind"} | self._database.optional(_COPIES, "bytes")
+        ):
             kinds = to_numpy(copies["kind"])
             unknown = (kinds < 0) | (kinds >= len(names))
             self._ingest.report.warn(Problem.UNKNOWN_NAME, unknown.sum(), example=f"copyKind {kinds[unknown.argmax()]}")
@@ -201,8 +206,22 @@ class ExportReader:
 
     def _read_fills(self) -> None:
         label = self._ingest.add_labels("[CUDA memset]", category="MEMSET", activity="memory", leaf=True)
-        for fills in self._batches(_FILLS, _ON_STREAM | self._optional(_FILLS, "bytes")):
+        for fills in self._batches(_FILLS, _ON_STREAM | self._database.optional(_FILLS, "bytes")):
             self._add_gpu(fills, label, ["bytes"])
+
+    def _read_graphs(self) -> None:
+        """A row is one run of a whole graph. It is work, unless its nodes were recorded too."""
+        work = self._ingest.add_labels("[CUDA graph]", category="GRAPH", activity="compute", leaf=True)
+        annotation = self._ingest.add_labels("[CUDA graph]", category="GRAPH", role="annotation", leaf=True)
+        launch = "coalesce(globalPid, 0), coalesce(correlationId, 0)"
+        nodes = " UNION ALL ".join(
+            f"SELECT {launch} FROM {table} WHERE graphNodeId"
+            for table in (_KERNELS, _COPIES, _FILLS)
+            if "graphNodeId" in self._database.columns(table)
+        )
+        columns = _ON_STREAM | {"has_nodes": f"({launch}) IN ({nodes})" if nodes else "0"}
+        for graphs in self._batches(_GRAPHS, columns | self._database.optional(_GRAPHS, *_GRAPH_ARGUMENTS)):
+            self._add_gpu(graphs, np.where(to_numpy(graphs["has_nodes"]), annotation, work), _GRAPH_ARGUMENTS)
 
     def _add_gpu(self, records: pa.Table, labels: Ints | int, arguments: Sequence[str]) -> None:
         self._ingest.add_zones(
@@ -217,11 +236,6 @@ class ExportReader:
     def _names(self, distinct: Distinct) -> pa.Array:
         names = self._ingest.text(self._database.lookup("StringIds", "value", distinct["name"]))
         return named(names, distinct, "string {name}", self._ingest.report)
-
-    def _optional(self, table: str, *names: str) -> dict[str, str]:
-        """Columns that a trimmed export may lack."""
-        available = self._database.columns(table)
-        return {name: name if name in available else "NULL" for name in names}
 
     def _batches(self, table: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
         for batch in self._database.batches(table, {"start": "start", "end": "[end]", **integers}, texts):

@@ -3,10 +3,12 @@
 import re
 from functools import cache
 from itertools import count
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.nsight.target import epoch_of, gpus_of, host_of
 from zonestore.formats.records import Numbers, nulls_last
 from zonestore.formats.sqlite import Database
 from zonestore.ingest.interface import Ingest
@@ -52,9 +54,10 @@ class Tracks:
         return self._processes.of(pa.table({"process": pc.shift_right(records["owner"], _ID_BITS)}), "process")
 
     def place(self) -> None:
-        ingest, epoch_ns = self._ingest, self._epoch_ns()
+        ingest, database = self._ingest, self._database
+        facts: dict[str, Any] = {"host": host_of(database), "epoch_ns": epoch_of(database)}
         programs = self._names("PROCESSES", f"globalPid >> {_ID_BITS}", "name")
-        products = self._names("TARGET_INFO_GPU", "id", "name")
+        gpus = gpus_of(database, {(process_of(owner) & _ID_MASK, id) for owner, id, _ in self._stream_lanes})
         threads = self._names("ThreadNames", "globalTid", "(SELECT value FROM StringIds WHERE id = nameId)")
         threads |= self.thread_names
 
@@ -62,7 +65,7 @@ class Tracks:
         def process(id: int) -> Context:
             # Only the program's base name: its path and its arguments are private.
             program = re.split(r"[/\\]", programs.get(id, "process").partition(" -")[0])[-1].partition(" ")[0]
-            return ingest.context(f"{program} {id & _ID_MASK}", "cpu", extensions=API, epoch_ns=epoch_ns)
+            return ingest.context(f"{program} {id & _ID_MASK}", "cpu", extensions=API, **facts)
 
         @cache
         def thread(id: int, is_async: bool) -> Track:
@@ -72,9 +75,10 @@ class Tracks:
 
         @cache
         def device(process_id: int, id: int) -> Context:
-            product = f" ({products[id]})" if id in products else ""
+            gpu = gpus[process_id & _ID_MASK, id]
+            product = f" ({gpu.product})" if gpu.product else ""
             name = f"GPU {id}{product}, process {process_id & _ID_MASK}"
-            return ingest.context(name, "gpu", api="CUDA", epoch_ns=epoch_ns)
+            return ingest.context(name, "gpu", api="CUDA", device=gpu.device, **facts)
 
         for key in sorted(self._thread_lanes):
             self._thread_lanes[key].track = thread(*key)
@@ -96,9 +100,3 @@ class Tracks:
         rows = self._database.table(table, {"key": key}, {"name": name})
         pairs = zip(rows["key"].to_pylist(), rows["name"].to_pylist(), strict=True)
         return {key: name.decode(errors="replace") for key, name in pairs if name}
-
-    def _epoch_ns(self) -> int | None:
-        table = "TARGET_INFO_SESSION_START_TIME"
-        if table not in self._database.relations:
-            return None
-        return next(iter(self._database.table(table, {"epoch": "utcEpochNs"})[0].to_pylist()), None)

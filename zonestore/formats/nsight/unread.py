@@ -27,7 +27,7 @@ _NOT_ZONES = {
 
 
 def report_unread(database: Database, read: Collection[str], report: Report) -> None:
-    """Counts their rows. Intervals of other libraries (MPI, cuBLAS) and of whole graphs are a loss, so they warn."""
+    """Counts their rows. Intervals of other libraries (MPI, cuBLAS) are a loss, so they warn."""
     lost = {}
     for table in sorted(database.relations.difference(read)):
         if table in _NOT_ZONES:

@@ -1,0 +1,18 @@
+"""One spelling for a physical GPU's UUID or PCI address, so that files of different profilers agree on it."""
+
+import re
+
+_UUID = re.compile(r"(?:GPU-|MIG-)?([0-9a-f-]+)", re.IGNORECASE)
+_PCI_ADDRESS = re.compile(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)\.([0-7])", re.IGNORECASE)
+
+
+def by_uuid(uuid: str | None) -> str | None:
+    """None for a UUID that is blank or all zeros, as a GPU without one has."""
+    match = _UUID.fullmatch(uuid or "")
+    return f"uuid:{match[1].lower()}" if match and match[1].strip("0-") else None
+
+
+def by_pci_address(address: str | None) -> str | None:
+    """From `DOMAIN:BUS:DEVICE.FUNCTION` in hexadecimal digits."""
+    match = _PCI_ADDRESS.fullmatch(address or "")
+    return match and "pci:{:04x}:{:02x}:{:02x}.{}".format(*(int(part or "0", 16) for part in match.groups()))

@@ -1,0 +1,80 @@
+"""What an export says of the machine that was recorded: its name, its clock and its GPUs."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from zonestore.formats.devices import by_pci_address, by_uuid
+from zonestore.formats.sqlite import Database, literal
+from zonestore.model.times import LATEST
+
+# A GPU as one process sees it: the process id, and CUDA's number of the device there.
+Ordinal = tuple[int, int]
+
+
+class Gpu(NamedTuple):
+    device: str | None = None
+    product: str | None = None
+
+
+def host_of(database: Database) -> str | None:
+    return _settings(database, "TARGET_INFO_SYSTEM_ENV", "Hostname").get("Hostname")
+
+
+def epoch_of(database: Database) -> int | None:
+    """The Unix time at which the exported times are 0."""
+    table = "META_DATA_EXPORT" if "META_DATA_EXPORT" in database.relations else "EXPORT_META_DATA"
+    normalize, shift = "EXPORT_PARAM_TIME_NORMALIZE", "EXPORT_CONFIG_TIME_SHIFT"
+    settings = _settings(database, table, normalize, shift)
+    # A `--ts-shift` beside it is the user's correction of the machine's clock, and must not be undone.
+    if settings.get(normalize) == "true":
+        return 0
+    starts = _rows(database, "TARGET_INFO_SESSION_START_TIME", ["utcEpochNs"], [])
+    if not starts or starts[0]["utcEpochNs"] is None:
+        return None
+    shift_ns = int(settings[shift]) if re.fullmatch(r"-?[0-9]{1,19}", settings.get(shift, "")) else 0
+    epoch_ns = starts[0]["utcEpochNs"] - shift_ns
+    return epoch_ns if abs(epoch_ns) < LATEST else None
+
+
+def gpus_of(database: Database, ordinals: Collection[Ordinal]) -> dict[Ordinal, Gpu]:
+    """`CUDA_VISIBLE_DEVICES` renumbers the GPUs for each process. Newer exports list each process's numbers."""
+    listed = _rows(database, "TARGET_INFO_GPU", ["id", "cuDevice"], ["name", "uuid", "busLocation"])
+    by_id = {row["id"]: Gpu(_device(row) or f"GPU {row['id']}", row["name"]) for row in listed}
+    stated = {}
+    for row in _rows(database, "TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId"], ["uuid"]):
+        gpu = by_id.get(row["gpuId"], Gpu(None if row["gpuId"] is None else f"GPU {row['gpuId']}"))
+        # An instance of a partitioned GPU has a UUID of its own.
+        stated[row["pid"], row["cudaId"]] = Gpu(_device(row) or gpu.device, gpu.product)
+
+    # Otherwise the numbers are those that the profiler itself saw.
+    by_number = {row["cuDevice"]: by_id[row["id"]] for row in listed if row["cuDevice"] is not None}
+    if len(by_number) < max(sum(row["cuDevice"] is not None for row in listed), 1):
+        by_number = by_id
+    unstated = {ordinal: by_number.get(ordinal[1], Gpu(f"GPU {ordinal[1]}")) for ordinal in ordinals}
+    # If several processes all use their GPU 0, a launcher may well have given each its own.
+    if len(listed) > 1 and len(ordinals) > 1 and not any(number for _, number in ordinals):
+        unstated = {ordinal: gpu._replace(device=None) for ordinal, gpu in unstated.items()}
+    return unstated | stated
+
+
+def _device(row: dict[str, Any]) -> str | None:
+    return by_uuid(row["uuid"]) or by_pci_address(row.get("busLocation"))
+
+
+def _settings(database: Database, table: str, *names: str) -> dict[str, str]:
+    """Only these are read: the tables also hold the environment and the user's name."""
+    if table not in database.relations:
+        return {}
+    rows = database.table(
+        f"{table} WHERE name IN ({', '.join(map(literal, names))})", {}, {"name": "name", "value": "value"}
+    )
+    return {row["name"].decode(): row["value"].decode(errors="replace") for row in rows.to_pylist() if row["value"]}
+
+
+def _rows(database: Database, table: str, integers: list[str], texts: list[str]) -> list[dict[str, Any]]:
+    """A table or a column may be absent. What is blank is None."""
+    if table not in database.relations:
+        return []
+    rows = database.table(table, database.optional(table, *integers), database.optional(table, *texts)).to_pylist()
+    return [row | {name: row[name].decode(errors="replace") or None for name in texts} for row in rows]

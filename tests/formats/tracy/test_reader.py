@@ -8,7 +8,7 @@ from building import TINY, budgets
 from expected import SAMPLES
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tracy_captures import Node, body, packed
+from tracy_captures import Node, body, packed, sized
 
 import zonestore
 from zonestore.ingest import limits
@@ -152,6 +152,31 @@ def test_finds_the_launcher(read, api, owner, timeline, recorded_at, launcher):
     zone = Node("blur", 50, 60, recorded=(recorded_at, recorded_at + 1), query=65_535)
     trace = read(body(threads, [(api, owner, {timeline: [zone]})]))
     assert rows(trace.filter(kind="gpu"), "launcher_id", "query_id") == [(launcher, 65_535)]
+
+
+def test_each_cuda_stream_has_a_track_and_each_cuda_context_a_context(read, tmp_path):
+    timelines = {thread: [Node("blur", 50, 60)] for thread in (100_007, 200_007, 100_013, 100_000, 165_535, 42)}
+    trace = read(body(queues=[(CUDA, 0, timelines)]))
+    first, second = "CUDA context 0", "CUDA context 0 (CUDA context 2)"
+    expected = [(first, track) for track in ("42", "context waits", "event waits", "stream 13", "stream 7")]
+    assert sorted(rows(trace, "context", "stream")) == [*expected, (second, "stream 7")]
+    for suffix in ("zones", "json", "pftrace", "tracy"):
+        trace.save(path := tmp_path / f"out.{suffix}")
+        assert sorted(rows(zonestore.open(path), "context", "track")) == [*expected, (second, "stream 7")]
+
+
+@pytest.mark.parametrize(
+    ("line", "host"),
+    [
+        (b"User: (?)@node7.example", "node7.example"),
+        (b"User: a@b@node7 (A @ B)", "node7"),
+        (b"User: someone@\nOS: a@b c", None),
+    ],
+)
+def test_the_host_is_kept_without_the_user(read, line, host):
+    content = body({1: [Node("frame", 1, 2)]}, [(VULKAN, 0, {1: [Node("blur", 3, 4)]})])
+    trace = read(content.replace(sized(b"User: someone@somewhere"), sized(line)))
+    assert [(context.host, context.producer) for context in trace.contexts] == [(host, "Tracy")] * 2
 
 
 def frames_of(trace):

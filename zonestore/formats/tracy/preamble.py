@@ -1,5 +1,6 @@
 """The sections of a capture that come before its zones."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ _HEADER_STRING_BYTES = 1 << 16
 _FRAME_SET_BYTES = 17
 _MOST_FRAME_SETS = 1 << 16
 _VSYNC = 1 << 63
+# `User: LOGIN@HOST (FULL NAME)`. Only the host is kept.
+_HOST = re.compile(rb"(?m)^User: .*?@([^\s@]+)(?: \(|$)")
 _USELESS_THREAD_NAMES = (wire.UNKNOWN, "ntdll.dll")
 
 
@@ -84,10 +87,17 @@ class Preamble:
         _capture_name, program = self._header_string(), self._header_string()
         self.program = self._ingest.text(pa.array([program], pa.large_binary()))[0].as_py() or f"process {pid}"
         epoch_ns = body.uint() * 10**9
-        self.epoch_ns = epoch_ns if 0 < epoch_ns < LATEST else None
-        # The executable's time, and the host information. That names the user and the machine, and is not kept.
+        # The executable's time.
         body.skip((8,))
-        self._ingest.stamp = stamp_in(self._header_string())
+        host_information = self._header_string()
+        self._ingest.stamp = stamp_in(host_information)
+        self._ingest.producer = None if self._ingest.stamp else "Tracy"
+        host = _HOST.search(host_information)
+        # What all contexts have in common.
+        self.facts: dict[str, Any] = {
+            "epoch_ns": epoch_ns if 0 < epoch_ns < LATEST else None,
+            "host": host and host[1].decode(errors="replace"),
+        }
 
     def _header_string(self) -> bytes:
         if (size := self._body.uint()) > _HEADER_STRING_BYTES:

@@ -20,7 +20,8 @@ from zonestore.formats.tracy.batches import Batch, Batches
 from zonestore.formats.tracy.container import Blocks
 from zonestore.formats.tracy.labels import Labels
 from zonestore.formats.tracy.preamble import Preamble
-from zonestore.ingest import Lane, Track
+from zonestore.formats.tracy.queues import Queues
+from zonestore.ingest import Lane
 from zonestore.ingest.idling import may_be_idle_waits
 from zonestore.ingest.interface import ANY_LANE, Ingest
 from zonestore.ingest.layout import Nesting
@@ -102,7 +103,7 @@ class _Capture:
         self._layout = layout
         self._ingest = ingest
         self._preamble = Preamble(body, layout, ingest, cleanup)
-        self._process = cache(partial(ingest.context, self._preamble.program, "cpu", epoch_ns=self._preamble.epoch_ns))
+        self._process = cache(partial(ingest.context, self._preamble.program, "cpu", **self._preamble.facts))
         self._thread_lanes: dict[int, Lane] = {}
         # For each GPU lane, where its launchers are unless a zone names its own thread.
         self._launch_lanes: dict[int, int] = {}
@@ -213,25 +214,20 @@ class _Capture:
         body.skip((1, 8, 4))
         api = wire.GPU_APIS.get(body.uint(1))
         name = self._preamble.string(body.uint(3)) or f"{api or 'GPU'} context {number}"
-
-        @cache
-        def track() -> Track:
-            return ingest.track(
-                ingest.context(name, "gpu", api=api, epoch_ns=self._preamble.epoch_ns), name, str(number)
-            )
-
-        if not self._restored:
-            track()
+        queues = Queues(ingest, number, name, api=api, **self._preamble.facts)
         body.skip(self._layout.before_gpu_timelines)
         for _ in range(self._count("threads", _MOST_THREADS)):
             thread = body.uint()
             if roots := body.uint():
-                # Under CUDA a timeline is a stream, with a made-up thread. Elsewhere it is what one thread recorded.
                 is_stream = api == "CUDA" and thread not in self._restored
-                stream = self._preamble.thread_name(thread) if is_stream else None
-                lane = (self._restored.get(thread) or ingest.lane(track(), Nesting.STATED, stream)).id
-                self._launch_lanes[lane] = ANY_LANE if is_stream else self._lane_id(owner or thread)
-                batches.walk(lane, roots)
+                lane = self._restored.get(thread) or ingest.lane(
+                    queues.cuda_stream(thread, self._preamble.thread_name(thread)) if is_stream else queues.whole(),
+                    Nesting.STATED,
+                )
+                self._launch_lanes[lane.id] = ANY_LANE if is_stream else self._lane_id(owner or thread)
+                batches.walk(lane.id, roots)
+        if not (self._restored or queues.is_declared):
+            queues.whole()
         body.skip(self._layout.after_gpu_timelines)
 
     def _emit_cpu(self, labels: Labels, zones: Batch) -> None:

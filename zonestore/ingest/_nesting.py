@@ -33,11 +33,12 @@ def pair(
     stacks: cython.const[int64_t][::1],
     is_end: cython.const[uint8_t][::1],
     matches: cython.const[int32_t][::1],
+    must_match: cython.bint,
 ) -> tuple[Any, Any]:
     """Each edge's partner, or -1, and each begin's depth. Edges are sorted by stack, then by time.
 
     An end closes the innermost open begin with its `match`, or else the innermost of all. A match is a small
-    number, or -1 for none.
+    number, or -1 for none. With `must_match`, the innermost of all is closed only if it or the end has none.
     """
     size: int64_t = stacks.shape[0]
     partners: int64_t[::1] = np.full(size, -1, np.int64)
@@ -65,8 +66,10 @@ def pair(
             while begin >= first and partners[begin] >= 0:
                 begin = below_same[begin]
             top_of[chain] = begin
-            if chain == 0 or begin < first:
+            if chain == 0:
                 begin = top
+            elif begin < first:
+                begin = -1 if must_match and top >= 0 and matches[top] >= 0 else top
             if begin >= 0:
                 partners[row], partners[begin] = begin, row
                 height -= 1

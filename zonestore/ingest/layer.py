@@ -69,6 +69,8 @@ class LayerIngest(ABC):
         self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
         # For a reader that numbers its zones' labels before it knows them: the label that each number stands for.
         self.label_of: Ints | None = None
+        # Whether an end with a `match` is dropped where no open begin has the same, as in Perfetto.
+        self.names_must_match = False
         self.sparse = SparseColumns()
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
@@ -266,7 +268,7 @@ class LayerIngest(ABC):
         return Trees(layout, self._lanes, catalogue.labels, self.label_of, report or self.report)
 
     def _pair(self) -> None:
-        for zones in paired(self._edges.sorted(), self.report):
+        for zones in paired(self._edges.sorted(), self.report, must_match=self.names_must_match):
             self._add_paired(zones)
         self._edges.close()
         for zones in self._trees().of_keys(self._keyed):

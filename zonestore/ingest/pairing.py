@@ -17,15 +17,15 @@ _EDGE_COLUMNS = ("stack", "is_end", "match", "depth")
 _FROM_BEGIN = ("lane", "label", "start_ns", "order")
 
 
-def paired(batches: Iterable[pa.Table], report: Report) -> Iterator[pa.Table]:
+def paired(batches: Iterable[pa.Table], report: Report, *, must_match: bool) -> Iterator[pa.Table]:
     """Zones from edges that are sorted by stack and time. A begin without an end gives an open zone."""
     waiting: pa.Table | None = None
     for batch in batches:
         edges = concat([waiting, batch]) if waiting else batch
-        zones, waiting = _pair(edges, report, last=False)
+        zones, waiting = _pair(edges, report, must_match=must_match, last=False)
         yield zones
     if waiting:
-        yield _pair(waiting, report, last=True)[0]
+        yield _pair(waiting, report, must_match=must_match, last=True)[0]
 
 
 def split_known(edges: pa.Table, end_rows: Ints) -> tuple[pa.Table, pa.Table]:
@@ -37,12 +37,12 @@ def split_known(edges: pa.Table, end_rows: Ints) -> tuple[pa.Table, pa.Table]:
     return _zones(edges, begins, ends, to_numpy(edges["depth"])), edges.take(np.flatnonzero(unknown))
 
 
-def _pair(edges: pa.Table, report: Report, *, last: bool) -> tuple[pa.Table, pa.Table]:
+def _pair(edges: pa.Table, report: Report, *, must_match: bool, last: bool) -> tuple[pa.Table, pa.Table]:
     """The zones, and the begins that a later batch may still close."""
     stacks, is_end, times = (to_numpy(edges[name]) for name in ("stack", "is_end", "start_ns"))
     has_matches = "match" in edges.column_names
     matches = to_numpy(edges["match"], -1) if has_matches else np.full(len(stacks), -1, np.int32)
-    partners, depths = _nesting.pair(stacks, is_end.view(np.uint8), matches)
+    partners, depths = _nesting.pair(stacks, is_end.view(np.uint8), matches, must_match)
 
     strays = np.flatnonzero(is_end & (partners < 0))
     if len(strays):

@@ -8,7 +8,7 @@ from zonestore.model.zone_event import TEXT
 
 _WAITS = (
     r"^(?:(?:cuda|cu|hip|ze)\w*Synchronize\w*|hsa_signal_wait\w*|hsa_amd_signal_wait\w*"
-    r"|(?:pi|ur)QueueFinish|piEventsWait|urEventWait|clFinish|clWaitForEvents|CUDA::Context::sync)$"
+    r"|(?:pi|ur)QueueFinish|piEventsWait|urEventWait|clFinish|clWaitForEvents|CUDA::(?:Context|Stream|Event)::sync)$"
     f"|{LOCK_CONTENTION}"
 )
 _COMMUNICATION = r"(?i)^(?:void )?(?:[nr]ccl|msccl)\w*kernel"

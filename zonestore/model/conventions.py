@@ -16,7 +16,7 @@ LOCK_CONTENTION = r"^(?:Lock contention on |monitor contention with |Contending 
 # As PyTorch, JAX and VizTracer name a frame.
 _FRAME_NAMES = r"^[^ ]+\.py\(\d+\): |^<built-in |^nn\.Module: |^\$\S+ \S|\.py:\d+\)$"
 _FRAME_CATEGORIES = r"^(?:python_function|FEE|fee)$"
-_RANGE_CATEGORIES = r"(?i)(?:^|,)(?:user_annotation|nvtx|(?:rocm_)?(?:roctx|marker\w*))(?:,|$)"
+_RANGE_CATEGORIES = r"(?i)(?:^|,)(?:user_annotation|nvtx|(?:rocm_)?(?:roctx|marker)\w*)(?:,|$)"
 # PyTorch's `emit_nvtx` makes a range of each operator.
 _EMITTED_OPERATOR = r", (?:stashed seq|seq|op_id) = -?\d"
 _CALL_CATEGORIES = r"^(?:[a-z0-9]+_(?:runtime|driver)|Runtime)$"

@@ -34,7 +34,7 @@ class Problem(Enum):
     # Perfetto and ftrace
     ADRENO_BATCH_SKIPPED = "an Adreno command batch without a sync point of its own or usable ticks yields no zone"
     ANNOTATION_CUT = "an annotation beyond the limits of size or nesting was left out"
-    EVENTS_LOST = "the kernel's trace buffer overflowed and lost events"
+    EVENTS_LOST = "a trace buffer overflowed and lost events"
     FRAMING_DAMAGED = "bytes that are no packet were met; what follows them is missing"
     FTRACE_LINE_SKIPPED = "a line that is no ftrace event was skipped"
     PACKET_DAMAGED = "a malformed packet was skipped, in whole or in part"

@@ -108,8 +108,12 @@ class Writer:
         rank: int | None = None,
         api: str | None = None,
         epoch_ns: int | None = None,
+        device: str | None = None,
     ) -> "ContextWriter":
-        """Declares a process or a GPU. `extensions` names further columns of its zones, with their Arrow types."""
+        """Declares a process or a GPU. `extensions` names further columns of its zones, with their Arrow types.
+
+        GPU contexts with one `device` share a physical GPU. Names that begin `uuid:` or `pci:` hold across files.
+        """
         self._require_open()
         if kind not in KINDS:
             raise self._error(f"a context's kind is 'cpu' or 'gpu', not {kind!r}")
@@ -118,6 +122,7 @@ class Writer:
             "rank": (rank, pa.int32()),
             "api": (api, TEXT),
             "epoch_ns": (epoch_ns, pa.int64()),
+            "device": (device, TEXT),
         }
         known = {key: self._fit(key, value, type) for key, (value, type) in facts.items() if value is not None}
         fields = self._extension_fields(extensions or {})

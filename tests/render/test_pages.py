@@ -483,3 +483,17 @@ def test_a_notebook_shows_a_summary_and_a_working_flame_graph(visit, hostile, tm
     assert HOSTILE[1] in page.locator("td").all_text_contents()
     expect(page.locator(".zonestore-plot")).to_contain_text("36 in all")
     expect(page.frame_locator("iframe").locator(".node.gpu")).to_have_count(len(HOSTILE))
+
+
+def test_a_shared_gpu_has_its_own_table_and_its_idle_time_counts_once(drawn, tmp_path):
+    with zonestore.Writer(path := tmp_path / "shared.zones") as out:
+        for name, starts in {"game": (0, 90), "compositor": (5, 50)}.items():
+            stream = out.context(name, "gpu", device="Adreno").track("queue")
+            for start in starts:
+                stream.add("batch", start, 10)
+    page = drawn("report", path)
+    assert cells(page, "Devices") == [["Adreno", "2", "100 ns", "35 ns", "65 ns", "35.0%"]]
+    assert [row[:2] for row in cells(page, "Contexts")] == [["game", "Adreno"], ["compositor", "Adreno"]]
+    assert cells(page, "What the host does while the GPU is idle") == [["(no zone)", "65 ns"]]
+    page.locator("#context").select_option(label="game")
+    assert cells(page, "Devices") == [["Adreno", "2", "100 ns", "20 ns", "65 ns", "20.0%"]]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from zonestore.analysis.gpu import gpu_usage
+from zonestore.analysis.gpu import gpu_usage, has_shared_device
 from zonestore.analysis.overview import overview
 from zonestore.cli import options, output
 from zonestore.query.filters import select
@@ -19,7 +19,7 @@ _TABLE_ROWS = 12
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
-        choices=("contexts", "tracks", "launchers", "gaps", "suspects"),
+        choices=("devices", "contexts", "tracks", "launchers", "gaps", "suspects"),
         help="print only this one; the default for --format csv is tracks",
     )
     options.add_group_names(parser)
@@ -40,11 +40,12 @@ def run(arguments: argparse.Namespace) -> None:
         for track in usage.tracks.to_pylist():
             contexts[track.pop("context")]["tracks"].append(track)
         lists = {name: getattr(usage, name).slice(0, limit).to_pylist() for name in ("launchers", "gaps", "suspects")}
-        output.print_json({"contexts": list(contexts.values())} | lists)
-    elif usage.contexts.num_rows:
+        output.print_json({"devices": usage.devices.to_pylist(), "contexts": list(contexts.values())} | lists)
+    elif usage.devices.num_rows:
         output.print_lines(gpu_lines(usage, limit))
-        output.note_more(arguments, sum(max(table.num_rows - _TABLE_ROWS, 0) for table in vars(usage).values()))
-    if not usage.contexts.num_rows:
+        shown = (table for table in vars(usage).values() if table is not usage.devices or has_shared_device(usage))
+        output.note_more(arguments, sum(max(table.num_rows - _TABLE_ROWS, 0) for table in shown))
+    if not usage.devices.num_rows:
         if not overview(dataset, select(kind="gpu")).contexts:
             note(f"{dataset.name}: the trace has no GPU zones")
         elif not overview(dataset, selection).contexts:

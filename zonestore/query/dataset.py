@@ -97,6 +97,8 @@ class Dataset:
         self.clocks: list[dict[str, Any]] = []
         self.aligned_on: str | None = None
         self.unrelated_clocks = 0
+        # The parts and recordings whose times are known to be on one clock.
+        self.related_recordings: set[tuple[int, int]] = set()
         self.inputs = Inputs()
         # What must be released with the files.
         self.resources = ExitStack()
@@ -118,14 +120,16 @@ class Dataset:
         described = [part.metadata for part in self.handles]
         timed = (o.shifted_origin_ns(shifts) for o, shifts in zip(described, shifts_ns, strict=True) if o.starts_ns)
         self.origin_ns = min(timed, default=described[0].origin_ns)
-        placed = []
+        placed: list[tuple[Opener, Placement]] = []
         first = 0, 0, 0
         files = _sources(self.handles)
         for part, shifts, names, sources in zip(
             self.handles, shifts_ns, _context_names(self.handles, files), files, strict=True
         ):
             moved = {recording: shift for recording, shift in shifts.items() if shift}
-            placement = Placement(self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank)
+            placement = Placement(
+                self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank, len(placed)
+            )
             placed.append((part.open, placement))
             first = first[0] + part.metadata.zones, first[1] + part.metadata.lanes, first[2] + part.metadata.paths
         self._parts, self._layers = Parts(placed), {}
@@ -201,6 +205,10 @@ class Dataset:
         names = [placement.context_names for _, placement in self.parts.placed]
         view._asked = [number for number, own in enumerate(names) if own is None or context in own]
         return view
+
+    def asks_any(self, parts: Iterable[int]) -> bool:
+        """False where this is a view that spares all these parts."""
+        return any(number in self._asked for number in parts)
 
     def columns_named(self, given: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
         """The distinct names in a list, or between commas. A stored column may have a comma in its name."""

@@ -19,6 +19,7 @@ class ContextMetadata(NamedTuple):
     host: str | None
     rank: int | None
     epoch_ns: int | None
+    device: str | None
 
 
 class PartMetadata(NamedTuple):

@@ -71,6 +71,8 @@ class Placement:
     merge_streams: bool = False
     # For a file that states none.
     rank: int | None = None
+    # Its place among the parts.
+    number: int = 0
     layer: str = ZONES
     # For another layer, where the zones of the same file lie.
     zones: "Placement | None" = None

@@ -73,6 +73,10 @@ class Selection:
         return bool(self.since_ns or self.until_ns or self.frames)
 
     @property
+    def without_window(self) -> Self:
+        return replace(self, since_ns=(), until_ns=(), frames=())
+
+    @property
     def asks_for_uncounted(self) -> bool:
         """Whether it names roles or zones, which then count whatever their role."""
         return any(

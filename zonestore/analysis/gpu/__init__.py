@@ -1,13 +1,16 @@
 """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle."""
 
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.gpu import activity, gaps, launchers
-from zonestore.analysis.gpu.work import SortedWork
+from zonestore.analysis.gpu import activity, devices, gaps, launchers
+from zonestore.analysis.gpu.sharing import SharedDevice, shared_devices
+from zonestore.analysis.gpu.work import HELD_BYTES, SortedWork
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -17,21 +20,21 @@ from zonestore.runtime.spill import Spill
 
 Table = TypeVar("Table")
 
-_HELD_BYTES = 16 << 20
-
 
 @dataclass(frozen=True)
 class GpuUsage(Generic[Table]):
-    """The five tables of `Trace.gpu`, each with its largest row first.
+    """The six tables of `Trace.gpu`, each with its largest row first.
 
     Attributes:
-        contexts: Span, busy and idle time of each GPU.
+        devices: Span, busy and idle time of each physical GPU.
+        contexts: The same for each GPU context, with its launches.
         tracks: The same for each stream.
         launchers: GPU time by the names on the stacks that launched it.
         gaps: Idle time by the zone that the host was in.
         suspects: Work with times that cannot be right.
     """
 
+    devices: Table
     contexts: Table
     tracks: Table
     launchers: Table
@@ -39,13 +42,24 @@ class GpuUsage(Generic[Table]):
     suspects: Table
 
 
+def has_shared_device(usage: GpuUsage[pa.Table]) -> bool:
+    """Otherwise the table `devices` only repeats `contexts`."""
+    return any(count > 1 for count in usage.devices["contexts"].to_pylist())
+
+
 def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
-    return in_order(sums(dataset, selection, group_names=group_names))
+    return in_order(sums(dataset, selection, shared_devices(dataset), group_names=group_names))
 
 
-def sums(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
-    """The usage in a form that can be `merged` with that of other GPUs."""
-    whole = dataset.reduce(merged, _part_usage, Query.of(dataset, selection), "stem" if group_names else "name")
+def sums(
+    dataset: Dataset, selection: Selection, shared: list[SharedDevice], *, group_names: bool = False
+) -> GpuUsage[pa.Table]:
+    """The usage in a form that can be `merged` with that of other devices."""
+    query = Query.of(dataset, selection)
+    whole = dataset.reduce(merged, _part_usage, query, shared, "stem" if group_names else "name")
+    # No task has all the work of a GPU that several files share.
+    across = (device for device in shared if len(device.contexts) > 1 and dataset.asks_any(device.contexts))
+    whole = _with_shared(whole, across, dataset.parts.__getitem__, query)
     for row in whole.suspects.to_pylist():
         fate = "counted as they stand" if row["counted"] else "left out of all figures"
         note(f"impossible times: {row['count']:,} GPU zones {row['problem']} (id {row['example_id']}); they are {fate}")
@@ -54,6 +68,7 @@ def sums(dataset: Dataset, selection: Selection, *, group_names: bool = False) -
 
 def in_order(whole: GpuUsage[pa.Table]) -> GpuUsage[pa.Table]:
     return GpuUsage(
+        whole.devices.sort_by([("busy_ns", "descending"), ("name", "ascending")]),
         whole.contexts.sort_by([("busy_ns", "descending")]),
         whole.tracks.sort_by([("busy_ns", "descending")]),
         launchers.in_order(whole.launchers),
@@ -67,18 +82,39 @@ def merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
     return replace(whole, launchers=launchers.merge(whole.launchers), gaps=gaps.merge(whole.gaps))
 
 
-def _part_usage(part: Part, query: Query, key: str) -> GpuUsage[pa.Table]:
-    with closing(SortedWork(part, query)) as batches, closing(Spill(_HELD_BYTES)) as spill:
+def _part_usage(part: Part, query: Query, shared: list[SharedDevice], key: str) -> GpuUsage[pa.Table]:
+    number = part.placement.number
+    names = {id: device.name for device in shared for id in device.contexts.get(number, ())}
+    with closing(SortedWork(part, query)) as batches, closing(Spill(HELD_BYTES)) as spill:
         contexts, tracks = activity.ContextActivity(part, spill), activity.TrackActivity(part)
         stacks, idle = launchers.Stacks(), gaps.IdleTime(part, spill)
         for work in batches:
-            idle.add(work, *contexts.add(work))
+            pauses = contexts.add(work)
+            if work.context[0] not in names:
+                idle.add(work, *pauses)
             tracks.add(work)
             stacks.add(work)
-        return GpuUsage(
-            contexts.table(),
+        ids, table = contexts.reported(), contexts.table(names)
+        alone = ~np.isin(ids, list(names))
+        usage = GpuUsage(
+            devices.of_own(table.filter(alone), part.contexts["host"].take(ids[alone])),
+            table,
             tracks.table(),
             launchers.of_stacks(part, stacks, key),
-            idle.table(contexts.reported()),
+            idle.table(ids),
             batches.suspects.table(),
         )
+    return _with_shared(
+        usage, (device for device in shared if list(device.contexts) == [number]), lambda _: part, query
+    )
+
+
+def _with_shared(
+    usage: GpuUsage[pa.Table], shared: Iterable[SharedDevice], part_of: Callable[[int], Part], query: Query
+) -> GpuUsage[pa.Table]:
+    rows, idle = [usage.devices], [usage.gaps]
+    for device in shared:
+        row, own = devices.of_shared(device, part_of, query)
+        rows.append(row)
+        idle += own
+    return replace(usage, devices=pa.concat_tables(rows), gaps=gaps.merge(pa.concat_tables(idle)))

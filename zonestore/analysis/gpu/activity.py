@@ -1,7 +1,7 @@
-"""Span, busy and idle time of each GPU and of each of its streams."""
+"""Span, busy and idle time of each GPU context and of each of its streams."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from zonestore.analysis.gpu.unions import Unions
 from zonestore.analysis.gpu.work import Work
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.query.part import Part
 from zonestore.runtime.spill import Spill, Spilled
 
@@ -19,20 +19,21 @@ from zonestore.runtime.spill import Spill, Spilled
 _BACK_TO_BACK_NS = 30_000
 _EDGES_A_ROUND = 256
 
-_FIGURES = ("zones", "span_ns", "busy_ns", "idle_ns")
+FIGURES = ("zones", "span_ns", "busy_ns", "idle_ns")
 _CONTEXTS = pa.schema(
     {"name": TEXT, "rank": pa.int32()}
-    | dict.fromkeys((*_FIGURES, "compute_ns", "communication_ns", "memory_ns", "hidden_communication_ns"), pa.int64())
+    | dict.fromkeys((*FIGURES, "compute_ns", "communication_ns", "memory_ns", "hidden_communication_ns"), pa.int64())
     | dict.fromkeys(("unlinked", "median_launch_delay_ns", "max_launch_delay_ns", "shorter_than_launch"), pa.int64())
+    | {"device": TEXT}
 )
 _TRACKS = pa.schema(
     {"context": TEXT, "name": TEXT}
-    | dict.fromkeys((*_FIGURES, "host_wait_ns", "kernel_wait_ns", "other_wait_ns"), pa.int64())
+    | dict.fromkeys((*FIGURES, "host_wait_ns", "kernel_wait_ns", "other_wait_ns"), pa.int64())
 )
 
 
-class _Busy:
-    """The figures that GPUs and streams have alike, for each of some keys."""
+class Busy:
+    """The figures that devices, contexts and streams have alike, for each of some keys."""
 
     def __init__(self, count: int) -> None:
         self.zones = np.zeros(count, np.int64)
@@ -49,7 +50,13 @@ class _Busy:
     def figures(self, keys: Ints) -> dict[str, Ints]:
         span = self._all.reached_ns[keys] - self._first_ns[keys]
         columns = self.zones[keys], span, self._chosen.covered_ns[keys], span - self._all.covered_ns[keys]
-        return dict(zip(_FIGURES, columns, strict=True))
+        return dict(zip(FIGURES, columns, strict=True))
+
+    def reported(self, passes: Mask) -> Ints:
+        """Of the keys that pass the filters. A GPU that idles through a whole window has a span and no zones."""
+        keys = np.flatnonzero(passes)
+        figures = self.figures(keys)
+        return keys[(figures["zones"] > 0) | (figures["span_ns"] > 0)]
 
 
 class ContextActivity:
@@ -57,7 +64,7 @@ class ContextActivity:
         self._part, self._spill = part, spill
         count = part.contexts.num_rows
         self._communicates, self._copies = (part.paths_with("activity", name) for name in ("communication", "memory"))
-        self._busy = _Busy(count)
+        self._busy = Busy(count)
         self._unions = defaultdict[str, Unions](partial(Unions, count))
         self._passes = np.zeros(count, bool)
         self._linked, self._shorter = np.zeros((2, count), np.int64)
@@ -80,12 +87,10 @@ class ContextActivity:
         return self._busy.add(work.context, work)
 
     def reported(self) -> Ints:
-        """A GPU that idles through a whole window has a span and no zones."""
-        gpus = np.flatnonzero(self._passes)
-        figures = self._busy.figures(gpus)
-        return gpus[(figures["zones"] > 0) | (figures["span_ns"] > 0)]
+        return self._busy.reported(self._passes)
 
-    def table(self) -> pa.Table:
+    def table(self, shared: Mapping[int, str]) -> pa.Table:
+        """`shared` names the device of the contexts that share one."""
         gpus = self.reported()
         linked, contexts = self._linked[gpus], self._part.contexts.take(gpus)
         times = {name: self._unions[name].covered_ns[gpus] for name in ("compute_ns", "communication_ns", "memory_ns")}
@@ -97,6 +102,7 @@ class ContextActivity:
             "median_launch_delay_ns": [_ranked(self._delays[gpu], (self._linked[gpu] - 1) // 2) for gpu in gpus],
             "max_launch_delay_ns": [_ranked(self._delays[gpu], self._linked[gpu] - 1) for gpu in gpus],
             "shorter_than_launch": to_arrow(self._shorter[gpus], linked > 0),
+            "device": list(map(shared.get, gpus.tolist(), contexts["name"].to_pylist())),
         }
         return pa.table(columns, schema=_CONTEXTS)
 
@@ -104,7 +110,7 @@ class ContextActivity:
 class TrackActivity:
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._busy = _Busy(part.tracks.num_rows)
+        self._busy = Busy(part.tracks.num_rows)
         # By cause: the host, the pause between queued kernels, and any other.
         self._waits_ns = np.zeros((3, part.tracks.num_rows), np.int64)
         self._has_launch = np.zeros(part.tracks.num_rows, bool)

@@ -39,7 +39,7 @@ _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
 class _Gaps:
     """Idle intervals of one GPU, in order, to be shared out among the zones of one lane."""
 
-    device: int
+    context: int
     lane: int
     starts: Ints
     ends: Ints
@@ -59,8 +59,8 @@ class _Gaps:
 
 
 @dataclass
-class _Device:
-    """What the batches of one GPU's work have shown."""
+class _Context:
+    """What the batches of one context's work have shown."""
 
     # Tables of `since`, `until`, and the `lane` that launched the work after each gap, or -1.
     gaps: list[Spilled] = field(default_factory=list)
@@ -78,26 +78,26 @@ class IdleTime:
     def __init__(self, part: Part, spill: Spill) -> None:
         self._part, self._spill = part, spill
         self._lanes = np.append(part.store.array("paths", "lane_id"), -1)
-        self._devices: dict[int, _Device] = {}
+        self._contexts: dict[int, _Context] = {}
 
     def add(self, work: Work, after: Ints, since: Ints) -> None:
-        device = self._devices.setdefault(int(work.context[0]), _Device(starts_inside=work.inside[0]))
+        context = self._contexts.setdefault(int(work.context[0]), _Context(starts_inside=work.inside[0]))
         lanes = self._lanes[work.launch_path]
         counts = np.bincount(lanes + 1)
-        device.launches.update({int(at) - 1: int(counts[at]) for at in np.flatnonzero(counts)})
-        device.first_ns = min(device.first_ns, work.end_ns.min() if device.starts_inside else work.own_start_ns[0])
-        device.last_ns = work.own_start_ns[-1]
+        context.launches.update({int(at) - 1: int(counts[at]) for at in np.flatnonzero(counts)})
+        context.first_ns = min(context.first_ns, work.end_ns.min() if context.starts_inside else work.own_start_ns[0])
+        context.last_ns = work.own_start_ns[-1]
         if len(after):
             gaps = pa.table({"since": since, "until": work.start_ns[after], "lane": lanes[after]})
-            device.gaps.append(self._spill.put(gaps))
+            context.gaps.append(self._spill.put(gaps))
 
-    def table(self, gpus: Ints) -> pa.Table:
+    def table(self, contexts: Ints) -> pa.Table:
         """A row for each host zone and each call within it."""
-        part = self._part
+        part, gpus = self._part, [gpu for gpu in contexts.tolist() if gpu in self._contexts]
         # For each lane, the longest span of the work that it feeds.
         spans_ns = np.zeros(part.lanes.num_rows + 1, np.int64)
         own, idle_ns = np.zeros(len(part.path_parents), np.int64), 0
-        for shares in _in_passes(chain.from_iterable(self._shares(gpu, spans_ns) for gpu in gpus.tolist())):
+        for shares in _in_passes(chain.from_iterable(self._shares(gpu, spans_ns) for gpu in gpus)):
             idle_ns += sum((gaps.ends - gaps.starts).sum() for gaps in shares)
             own += _overlaps(part, shares)
             own += _overlaps(part, _left_to_heirs(shares))
@@ -105,14 +105,14 @@ class IdleTime:
 
     def _shares(self, gpu: int, spans_ns: Ints) -> Iterator[list[_Gaps]]:
         """Work without a launcher goes to the lane that launches most, or else to its rank's busiest."""
-        device = self._devices[gpu]
-        launches = Counter(dict(sorted(device.launches.items())))
+        context = self._contexts[gpu]
+        launches = Counter(dict(sorted(context.launches.items())))
         unlinked = launches.pop(-1, 0)
         busiest = launches.most_common(1)[0][0] if launches else _busiest_lane(self._part, gpu)
         launches[busiest] += unlinked
         second = next((lane for lane, _ in launches.most_common(2)[1:]), -1)
-        spans_ns[list(launches)] = np.maximum(spans_ns[list(launches)], device.last_ns - device.first_ns)
-        for load in device.gaps:
+        spans_ns[list(launches)] = np.maximum(spans_ns[list(launches)], context.last_ns - context.first_ns)
+        for load in context.gaps:
             since, until, lanes = map(to_numpy, load().columns)
             lanes = np.where(lanes < 0, busiest, lanes)
             yield [
@@ -187,13 +187,13 @@ def _left_to_heirs(shares: Sequence[_Gaps]) -> list[_Gaps]:
     edges: defaultdict[tuple[int, int], list[Ints]] = defaultdict(list)
     for gaps in shares:
         if gaps.heir >= 0:
-            edges[gaps.device, gaps.heir] += [np.stack([gaps.starts, gaps.ends]), *(part[::-1] for part in gaps.taken)]
+            edges[gaps.context, gaps.heir] += [np.stack([gaps.starts, gaps.ends]), *(part[::-1] for part in gaps.taken)]
     left = []
-    for (device, heir), pieces in edges.items():
+    for (context, heir), pieces in edges.items():
         # What is left starts where a gap starts or a taken part ends, and ends at the next edge of the other sort.
         starts, ends = np.sort(np.concatenate(pieces, axis=1))
         if (remains := ends > starts).any():
-            left.append(_Gaps(device, heir, starts[remains], ends[remains]))
+            left.append(_Gaps(context, heir, starts[remains], ends[remains]))
     return left
 
 

@@ -3,10 +3,10 @@
 Filters only mark the work that is reported. Idle time and overlap are measured against all of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise, starmap
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,8 @@ from zonestore.store.block import Window
 
 # One such call launches many kernels, so its duration says nothing about any of them.
 _GRAPH_LAUNCH = r"(?i)graph_?launch"
+# Of gaps and launch delays, before they are spilled.
+HELD_BYTES = 16 << 20
 _SIZES = Sizes(run_bytes=8 << 20, piece_rows=1 << 17, piece_bytes=8 << 20)
 
 
@@ -58,78 +60,141 @@ class Work:
     # Not clipped.
     own_start_ns: Ints
 
-    def take(self, rows: Mask | slice) -> Self:
+    def take(self, rows: Mask | Ints | slice) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def table(self) -> pa.Table:
+        """As `WorkSorter` takes it. The work must not be clipped."""
+        own = {name.removeprefix("own_"): column for name, column in vars(self).items()}
+        return pa.table({name: one.view(np.int8) if one.dtype == bool else one for name, one in own.items()})
 
     @property
     def delay_ns(self) -> Ints:
         return self.own_start_ns - self.launch_start_ns
 
 
-class SortedWork:
-    """The work is read once, and sorted through temporary files where it is large."""
+class Bounds(NamedTuple):
+    """For each GPU, the query's frames and its window on the trace's clock."""
 
-    def __init__(self, part: Part, query: Query) -> None:
-        self._part, self._query, self._scan = part, query, Scan(part, query)
-        self._hosts = HostSpans(part)
+    frames_since_ns: Ints
+    frames_until_ns: Ints
+    since_ns: Ints
+    until_ns: Ints
+
+    @classmethod
+    def of(cls, scan: Scan) -> Self:
+        recordings = scan.part.store.array("contexts", "recording").tolist()
+        times = np.array([(*scan.frame_window(one), *scan.window(one, on_gpu=True)) for one in recordings], np.int64)
+        return cls(*times.reshape(-1, 4).T + np.array(list(map(scan.part.shift_ns, recordings)), np.int64))
+
+    @classmethod
+    def around(cls, several: Sequence[Self]) -> Self:
+        """Those of one GPU that does the work of all these."""
+        times = np.hstack(several)
+        first, last = times.min(axis=1, keepdims=True), times.max(axis=1, keepdims=True)
+        return cls(first[0], last[1], first[2], last[3])
+
+    def take(self, gpus: Ints) -> Self:
+        return type(self)(*(times[gpus] for times in self))
+
+
+class WorkSorter:
+    """Sorts through temporary files where the work is large."""
+
+    def __init__(self) -> None:
         self._sorter = Sorter(Order("context", "start_ns", "id"), _SIZES)
+
+    def add(self, table: pa.Table) -> None:
+        self._sorter.add(table)
+
+    def close(self) -> None:
+        self._sorter.close()
+
+    def batches(self) -> Iterator[Work]:
+        """Each is of one GPU."""
+        for table in self._sorter.sorted():
+            columns = (to_numpy(table[field.name.removeprefix("own_")]) for field in fields(Work))
+            whole = Work(*(column.view(bool) if column.dtype == np.int8 else column for column in columns))
+            yield from map(whole.take, starmap(slice, pairwise([*run_starts(whole.context), len(table)])))
+
+
+class SortedWork:
+    """The work is read once. What lies far outside the recording is left out.
+
+    Contexts that are named are read whatever the filters and the frames, since they share a GPU with others.
+    """
+
+    def __init__(self, part: Part, query: Query, contexts: Ints | None = None) -> None:
+        self._part, self._query, self._scan, self._contexts = part, query, Scan(part, query), contexts
+        self._hosts = HostSpans(part)
+        self._sorter = WorkSorter()
+        self._drops_far: bool | None = None
         self.suspects = Suspects(part.placement.first_id)
 
     def close(self) -> None:
         self._sorter.close()
 
     def __iter__(self) -> Iterator[Work]:
-        """Each batch is of one GPU. Work that lies far outside the recording is left out."""
-        may_be_far = False
-        for table in _read(self._part, self._query, self._scan):
-            may_be_far |= self._hosts.any_beyond(*(to_numpy(table[name]) for name in ("context", "start_ns", "end_ns")))
-            self._sorter.add(table)
-        drops_far = may_be_far and self._is_little_far()
-        windows = self._stretches(drops_far) if self._query.selection.windowed and self._part.zone_count else None
-        for work, far in self._marked(drops_far):
+        return clipped(self.unclipped, Bounds.of(self._scan), self._query.selection)
+
+    def unclipped(self) -> Iterator[Work]:
+        if self._drops_far is None:
+            self._drops_far = self._sort() and self._is_little_far()
+        self.suspects = Suspects(self._part.placement.first_id)
+        for work, far in self._marked(self._drops_far):
             delays = work.delay_ns * (work.chosen & (work.launch_path >= 0) & ~far)
             self.suspects.add(work.id, work.end_ns - work.start_ns, work.chosen & far, delays)
             if len((work := work.take(~far) if far.any() else work).id):
-                yield _clipped(work, Window(*windows[:, work.context[0]])) if windows is not None else work
+                yield work
+
+    def _sort(self) -> bool:
+        """Returns whether any work could be far."""
+        may_be_far = False
+        for table in _read(self._part, self._query, self._scan, self._contexts):
+            may_be_far |= self._hosts.any_beyond(*(to_numpy(table[name]) for name in ("context", "start_ns", "end_ns")))
+            self._sorter.add(table)
+        return may_be_far
 
     def _marked(self, finds_far: bool) -> Iterator[tuple[Work, Mask]]:
         """All batches, each with its far work."""
         far = FarWork(self._hosts)
-        for table in self._sorter.sorted():
-            columns = (to_numpy(table[field.name.removeprefix("own_")]) for field in fields(Work))
-            whole = Work(*(column.view(bool) if column.dtype == np.int8 else column for column in columns))
-            for work in map(whole.take, starmap(slice, pairwise([*run_starts(whole.context), len(table)]))):
-                yield work, far.among(work.context[0], work.start_ns, work.end_ns) if finds_far else work.id < 0
+        for work in self._sorter.batches():
+            yield work, far.among(work.context[0], work.start_ns, work.end_ns) if finds_far else work.id < 0
 
     def _is_little_far(self) -> bool:
         """Where most of the work lies that far out, it is the host that was traced only briefly."""
         counts = sum(np.bincount(far[work.inside], minlength=2) for work, far in self._marked(True))
         return bool(counts[1] < max(counts[0], 1))  # type: ignore[index]
 
-    def _stretches(self, drops_far: bool) -> Ints:
-        """Since and until when each context is measured, as two rows."""
-        part, scan = self._part, self._scan
-        recordings = part.store.array("contexts", "recording").tolist()
-        shifts = np.array(list(map(part.shift_ns, recordings)))
-        since, until = np.array(list(map(scan.frame_window, recordings))).T + shifts
-        if self._query.selection.frames:
-            self._widen_to_work(since, until, drops_far)
-        first, last = np.array([scan.window(recording, on_gpu=True) for recording in recordings]).T + shifts
-        return np.maximum.accumulate([np.maximum(since, first), np.minimum(until, last)])
 
-    def _widen_to_work(self, since: Ints, until: Ints, drops_far: bool) -> None:
-        """A frame's stretch is that in which the GPU was at its work or waited for it."""
-        first, last = np.full(len(since), LATEST), np.full(len(since), EARLIEST)
-        for work, far in self._marked(drops_far):
-            gpu, own = work.context[0], work.in_frames & ~far
-            first[gpu], last[gpu] = work.start_ns[own].min(initial=first[gpu]), work.end_ns[own].max(initial=last[gpu])
-        for work, far in self._marked(drops_far):
-            if first[gpu := work.context[0]] < LATEST:
-                others = ~work.in_frames & ~far
-                since[gpu] = work.end_ns[others & (work.start_ns < first[gpu])].max(initial=since[gpu])
-                until[gpu] = work.start_ns[others & (work.end_ns > last[gpu])].min(initial=until[gpu])
-        np.minimum(since, first, out=since)
-        np.maximum(until, last, out=until)
+def work_paths(part: Part, contexts: Ints | None = None) -> Mask:
+    """The paths of finished GPU work, of these contexts or of all."""
+    is_work = part.path_on_gpu & part.path_timed & part.paths_with("role", "work")
+    return is_work if contexts is None else is_work & np.isin(part.path_contexts, contexts)
+
+
+def clipped(batches: Callable[[], Iterable[Work]], bounds: Bounds, selection: Selection) -> Iterator[Work]:
+    """The work, cut to the stretch in which its GPU is measured."""
+    if not selection.windowed:
+        return iter(batches())
+    since, until = _of_frames(batches, bounds) if selection.frames else bounds[:2]
+    windows = np.maximum.accumulate([np.maximum(since, bounds.since_ns), np.minimum(until, bounds.until_ns)])
+    return (_clipped(work, Window(*windows[:, work.context[0]])) for work in batches())
+
+
+def _of_frames(batches: Callable[[], Iterable[Work]], bounds: Bounds) -> tuple[Ints, Ints]:
+    """A frame's stretch is that in which the GPU was at its work or waited for it."""
+    since, until = bounds.frames_since_ns.copy(), bounds.frames_until_ns.copy()
+    first, last = np.full(len(since), LATEST), np.full(len(since), EARLIEST)
+    for work in batches():
+        gpu, own = work.context[0], work.in_frames
+        first[gpu], last[gpu] = work.start_ns[own].min(initial=first[gpu]), work.end_ns[own].max(initial=last[gpu])
+    for work in batches():
+        if first[gpu := work.context[0]] < LATEST:
+            others = ~work.in_frames
+            since[gpu] = work.end_ns[others & (work.start_ns < first[gpu])].max(initial=since[gpu])
+            until[gpu] = work.start_ns[others & (work.end_ns > last[gpu])].min(initial=until[gpu])
+    return np.minimum(since, first), np.maximum(until, last)
 
 
 def _clipped(work: Work, window: Window) -> Work:
@@ -137,18 +202,18 @@ def _clipped(work: Work, window: Window) -> Work:
     return replace(work, inside=inside, start_ns=np.clip(work.start_ns, *window), end_ns=np.clip(work.end_ns, *window))
 
 
-def _read(part: Part, query: Query, scan: Scan) -> Iterator[pa.Table]:
+def _read(part: Part, query: Query, scan: Scan, contexts: Ints | None) -> Iterator[pa.Table]:
     """The columns of `Work`, with flags as bytes. Only self times are clipped."""
     selection = query.selection
-    tests = Scan(part, replace(query, selection=replace(selection, since_ns=(), until_ns=(), frames=())))
-    is_work = part.path_on_gpu & part.path_timed & part.paths_with("role", "work")
-    is_work &= np.isin(part.path_contexts, part.path_contexts[tests.paths & is_work])
-    reaches = _reaches(Scan(part, replace(query, selection=Selection(frames=selection.frames))).only(is_work))
+    tests = Scan(part, replace(query, selection=selection.without_window))
+    is_work = work_paths(part, part.path_contexts[tests.paths & work_paths(part)] if contexts is None else contexts)
+    frames = Scan(part, replace(query, selection=Selection(frames=selection.frames if contexts is None else ())))
+    reaches = _reaches(frames.only(is_work))
     graphs = np.append(part.cpu_paths_named(_GRAPH_LAUNCH), False)
 
     def of_group(rows: Rows) -> pa.Table:
         block, window = rows.block, scan.window(rows.block.recording, on_gpu=True)
-        reach = reaches.get(block.recording, scan.frame_window(block.recording))
+        reach = reaches.get(block.recording, frames.frame_window(block.recording))
         around = Window(max(window.since_ns, reach.since_ns), min(window.until_ns, reach.until_ns))
         rows = Rows(part, block, rows.index, window)
         if selection.windowed:

@@ -10,9 +10,6 @@ from zonestore.model.times import EARLIEST, LATEST
 from zonestore.query.dataset import Dataset
 from zonestore.runtime.notes import note
 
-# No machine has been up for the 31 years that it takes to count this far.
-_UNIX_TIME_NS = 10**18
-
 
 def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> None:
     """By epoch first. Then each clock is corrected by hand, or else by the zones named `on`."""
@@ -46,15 +43,15 @@ def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> No
         dataset.place(shifts_ns)
     dataset.clocks = [clock.row() for clock in clocks]
     dataset.aligned_on, dataset.unrelated_clocks = on, len(unrelated)
+    dataset.related_recordings = {(clock.part, clock.recording) for clock in _related(clocks)}
 
 
 def _by_epoch(clocks: Sequence[Clock]) -> None:
     """The clock with the earliest epoch stays as it is, so the order of the inputs does not matter."""
     epochs: dict[int, int] = {}
     for clock in clocks:
-        stated = [context.epoch_ns for context in clock.contexts if context.epoch_ns is not None]
-        if stated or clock.start_ns >= _UNIX_TIME_NS:
-            epochs.setdefault(clock.part, stated[0] if stated else 0)
+        if clock.epoch_ns is not None:
+            epochs.setdefault(clock.part, clock.epoch_ns)
     earliest = min(epochs.values(), default=0)
     for clock in clocks:
         if clock.part in epochs:
@@ -74,6 +71,13 @@ def _chosen(clocks: Sequence[Clock], whose: str) -> list[Clock]:
     if chosen := of_rank or [clock for clock in clocks if whose in names(clock)]:
         return chosen
     raise QueryError(f"an offset was given for {whose!r}, but that is no rank, file or host with times in this trace")
+
+
+def _related(clocks: Sequence[Clock]) -> Sequence[Clock]:
+    """Within a file too, only an epoch shows that recordings were related when it was written."""
+    known = [clock for clock in clocks if clock.epoch_ns is not None or clock.aligned_by in ("offset", "zones")]
+    is_set_by_hand = all(clock.aligned_by == "offset" for clock in known)
+    return clocks if is_set_by_hand and len(known) == len(clocks) - 1 else known
 
 
 def _unrelated(clocks: Sequence[Clock]) -> list[Clock]:

@@ -8,6 +8,9 @@ import pyarrow as pa
 from zonestore.model.zone_event import TEXT
 from zonestore.query.metadata import ContextMetadata
 
+# No machine has been up for the 31 years that it takes to count this far.
+_UNIX_TIME_NS = 10**18
+
 CLOCKS = pa.schema(
     {
         "source": TEXT,
@@ -40,6 +43,11 @@ class Clock:
     @property
     def rank(self) -> int | None:
         return min((context.rank for context in self.contexts if context.rank is not None), default=None)
+
+    @property
+    def epoch_ns(self) -> int | None:
+        stated = (context.epoch_ns for context in self.contexts if context.epoch_ns is not None)
+        return next(stated, 0 if self.start_ns >= _UNIX_TIME_NS else None)
 
     @property
     def shift_ns(self) -> int:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis import flame, gpu
 from zonestore.analysis.gpu import gaps
+from zonestore.analysis.gpu.sharing import shared_devices
 from zonestore.analysis.overview import Overview, overview
 from zonestore.analysis.report import frame_times, timeline
 from zonestore.analysis.report.names import Names, names
@@ -128,6 +129,7 @@ class _Scopes:
         self._kinds = [Scope(kind) for kind in KINDS if self._contexts(Scope(kind))]
         self._singles = [Scope(context.kind, context.name) for context in _largest(seen.contexts)]
         self._frame_sets = frame_times.main_sets(dataset)
+        self._shared = shared_devices(dataset)
         self._tree, self._gpu = cache(self._find_tree), cache(self._find_gpu)
         self._frame_times: dict[Scope, dict[int, pa.Table]] = defaultdict(dict)
 
@@ -189,9 +191,10 @@ class _Scopes:
         return flame.call_tree(*self._asking(scope), flame.Shape(under_launch, group_names=self._key == "stem"))
 
     def _find_gpu(self, group: Scope) -> gpu.GpuUsage[pa.Table]:
-        if pieces := self._pieces(group):
+        # The contexts of one device would each bring all of its idle time.
+        if not self._shared and (pieces := self._pieces(group)):
             return gpu.merged([self._gpu(piece) for piece in pieces])
-        usage = gpu.sums(*self._asking(group), group_names=self._key == "stem")
+        usage = gpu.sums(*self._asking(group), self._shared, group_names=self._key == "stem")
         return self._without_others(usage) if self._selection else usage
 
     def _without_others(self, usage: gpu.GpuUsage[pa.Table]) -> gpu.GpuUsage[pa.Table]:
@@ -200,9 +203,11 @@ class _Scopes:
         names = tree.names.take(unique(tree.name_codes))
         tracks = {(track.context, track.name) for context in self._seen.contexts for track in context.tracks}
         own_tracks = [(row["context"], row["name"]) in tracks for row in usage.tracks.to_pylist()]
+        contexts = usage.contexts.filter(pc.field("name").isin(pa.array({name for name, _ in tracks}, TEXT)))
         return replace(
             usage,
-            contexts=usage.contexts.filter(pc.field("name").isin(pa.array({name for name, _ in tracks}, TEXT))),
+            devices=usage.devices.filter(pc.is_in(usage.devices["name"], contexts["device"])),
+            contexts=contexts,
             tracks=usage.tracks.filter(pa.array(own_tracks, pa.bool_())),
             gaps=gaps.naming_only(usage.gaps, names if self._key == "stem" else stems(names)),
         )

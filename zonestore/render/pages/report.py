@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.gpu import GpuUsage
+from zonestore.analysis.gpu import GpuUsage, has_shared_device
 from zonestore.analysis.report import Report, ScopeReport, report
 from zonestore.analysis.report.frame_times import FrameTimes
 from zonestore.analysis.report.names import Names
@@ -32,7 +32,7 @@ _SECTIONS = {
     "gpu": "GPU",
     "ranks": "Ranks",
 }
-_GPU_ROWS = {"contexts": 256, "tracks": 100, "launchers": 50, "gaps": 50}
+_GPU_ROWS = {"devices": 256, "contexts": 256, "tracks": 100, "launchers": 50, "gaps": 50}
 
 
 def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) -> str:
@@ -165,8 +165,11 @@ def _activity(found: Report, names: NameTable) -> list[Json]:
 
 
 def _gpu(usage: GpuUsage[pa.Table], names: NameTable) -> Json:
-    named = {"contexts": ["name"], "tracks": ["context", "name"], "launchers": ["name"], "gaps": ["host_zone", "call"]}
+    named = {"devices": ["name", "host"], "contexts": ["name", "device"], "tracks": ["context", "name"]}
+    named |= {"launchers": ["name"], "gaps": ["host_zone", "call"]}
     tables = {key: getattr(usage, key) for key in _GPU_ROWS}
+    if not has_shared_device(usage):
+        tables["devices"] = usage.devices.slice(0, 0)
     return {
         **{key: records(table.slice(0, _GPU_ROWS[key]), names, *named[key]) for key, table in tables.items()},
         "left_out": {key: max(table.num_rows - _GPU_ROWS[key], 0) for key, table in tables.items()},

@@ -5,7 +5,9 @@ import { nameColumn, numbers, Table } from "zonestore/table.js";
 import { count, duration, percent } from "zonestore/units.js";
 
 export function gpuView(usage) {
-  if (!usage?.contexts.length) return null;
+  if (!usage?.contexts.length && !usage?.devices.length) return null;
+  // A page has devices only where some contexts share one.
+  const shared = usage.devices.length > 0;
   const meter = {
     title: "Busy share of the span",
     style: "meters",
@@ -28,13 +30,21 @@ export function gpuView(usage) {
     h(
       `div.gpu-${key}`,
       {},
-      h("h4", {}, title, key === "contexts" && legend(["gpu", "Busy"], ["idle", "Idle"])),
+      h("h4", {}, title, title === "Devices" && legend(["gpu", "Busy"], ["idle", "Idle"])),
       new Table(title, columns.filter(Boolean), usage[key], { sortedBy }).element,
       usage.left_out[key] > 0 &&
         remark(`Left out: the smallest ${count(usage.left_out[key])}. “zonestore gpu” lists all.`),
     );
+  const devices = [
+    nameColumn("GPU", "name"),
+    usage.devices.some((row) => row.host !== null) && nameColumn("Host", "host"),
+    numbers("Contexts", "contexts", count),
+    ...times,
+    meter,
+  ];
+  const owners = shared ? [nameColumn("Context", "name"), nameColumn("GPU", "device")] : [nameColumn("GPU", "name")];
   const streams = [
-    usage.contexts.length > 1 && nameColumn("GPU", "context"),
+    usage.contexts.length > 1 && nameColumn(shared ? "Context" : "GPU", "context"),
     nameColumn("Stream", "name"),
     ...times,
     meter,
@@ -57,7 +67,8 @@ export function gpuView(usage) {
         `Impossible times: ${count(zones)} GPU zones ${problem}. They are ${counted ? "counted as they stand" : "left out here"}.`,
       ),
     ),
-    table("contexts", "Devices", [nameColumn("GPU", "name"), ...activities, ...times, meter], "Busy"),
+    table("devices", "Devices", devices, "Busy"),
+    table("contexts", shared ? "Contexts" : "Devices", [...owners, ...activities, ...times, meter], "Busy"),
     usage.tracks.length > usage.contexts.length && table("tracks", "Streams", streams, "Busy"),
     h(
       "div.halves",

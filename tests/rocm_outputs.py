@@ -9,6 +9,8 @@ HIP, RANGE = "HIP_RUNTIME_API_EXT", "MARKER_CORE_RANGE_API"
 TO_DEVICE, TO_HOST = "MEMORY_COPY_HOST_TO_DEVICE", "MEMORY_COPY_DEVICE_TO_HOST"
 AGENTS = [("CPU", 0, "Some CPU"), ("GPU", 0, "MI300X"), ("GPU", 1, "MI300X")]
 HANDLE = 37_000
+# Of each agent: the bus, device and function.
+LOCATIONS = [0, 0x7500, 0xE509]
 
 
 @dataclass
@@ -59,8 +61,8 @@ def write_csv(folder, *processes):
     times = ["Correlation_Id", "Start_Timestamp", "End_Timestamp"]
     for p in processes:
         files = {
-            "agent_info": [["Logical_Node_Id", "Agent_Type", "Domain", "Product_Name"]]
-            + [[node, type, 0, product] for node, (type, _, product) in enumerate(AGENTS)],
+            "agent_info": [["Logical_Node_Id", "Agent_Type", "Domain", "Location_Id", "Product_Name"]]
+            + [[node, type, 1, LOCATIONS[node], product] for node, (type, _, product) in enumerate(AGENTS)],
             "hip_api_trace": [["Domain", "Function", "Process_Id", "Thread_Id", *times]]
             + [[RANGE if c.is_range else HIP, c.name, p.pid, c.thread, c.correlation, c.start, c.end] for c in p.calls],
             "kernel_trace": [["Kind", "Agent_Id", "Queue_Id", "Stream_Id", "Kernel_Name", *times]]
@@ -114,13 +116,15 @@ def _json_process(p):
         return record(c, 3, kinds["MEMORY_COPY"].index(c.name), src_agent_id=source, dst_agent_id=destination)
 
     return {
-        "metadata": {"pid": p.pid, "command": ["./app", "--token=SECRET"]},
+        "metadata": {"node": {"id": 5, "hostname": "node7"}, "pid": p.pid, "command": ["./app", "--token=SECRET"]},
         "agents": [
             {
                 "id": {"handle": HANDLE + node},
                 "type": 1 + (type == "GPU"),
                 "logical_node_id": node,
                 "product_name": product,
+                "domain": 1,
+                "location_id": LOCATIONS[node],
             }
             for node, (type, _, product) in enumerate(AGENTS)
         ],
@@ -141,9 +145,10 @@ def _json_process(p):
 
 _TABLES = {
     "string": "string",
-    "info_process": "pid, command, environment",
+    "info_node": "hostname",
+    "info_process": "nid, pid, command, environment",
     "info_thread": "tid, name",
-    "info_agent": "type, type_index, product_name, name",
+    "info_agent": "type, type_index, product_name, name, uuid, extdata",
     "info_kernel_symbol": "display_name, kernel_name",
     "event": "category_id, stack_id, correlation_id, extdata",
     "arg": "event_id, position, name, value",
@@ -182,9 +187,12 @@ def _rocpd_rows(p):
     def event(kind, record, **extdata):
         return add("event", add("string", kind), record.correlation, 0, json.dumps(extdata))
 
-    pid = add("info_process", p.pid, "./app --token=SECRET", '{"KEY": "SECRET"}')
+    pid = add("info_process", add("info_node", "node7"), p.pid, "./app --token=SECRET", '{"KEY": "SECRET"}')
     threads = {tid: add("info_thread", tid, None) for tid in sorted({call.thread for call in p.calls})}
-    agents = [add("info_agent", *agent, "gfx942") for agent in AGENTS]
+    agents = [
+        add("info_agent", *agent, "gfx942", 29_857, json.dumps({"domain": 1, "location_id": location}))
+        for agent, location in zip(AGENTS, LOCATIONS, strict=True)
+    ]
     for c in p.calls:
         id = event(RANGE, c, message=c.name) if c.is_range else event(HIP, c)
         name = add("string", "roctxThreadRangeA" if c.is_range else c.name)

@@ -100,7 +100,14 @@ def test_side_files_do_not_fail_a_folder_but_are_no_trace_alone(tmp_path):
 
 @pytest.mark.parametrize("prefix", ["4100", "my_run", "kernel_test", "memory"])
 @pytest.mark.parametrize(
-    "ending", ["hip_api_trace.csv", "memory_copy_trace.csv.gz", "agent_info.CSV", "domain_stats.csv"]
+    "ending",
+    [
+        "hip_api_trace.csv",
+        "memory_copy_trace.csv.gz",
+        "agent_info.CSV",
+        "domain_stats.csv",
+        "counter_collection_stats.csv",
+    ],
 )
 def test_the_files_of_a_process_share_their_prefix(prefix, ending):
     assert prefix_of(f"{prefix}_{ending}") == prefix
@@ -116,3 +123,37 @@ def test_the_files_of_a_process_share_their_prefix(prefix, ending):
 )
 def test_the_kernels_of_earlier_profilers_are_left_to_the_table_reader(header):
     assert find_header(f"{header}\n".encode()) is None
+
+
+TIMES = '"Correlation_Id","Start_Timestamp","End_Timestamp"'
+# As `rocpd convert` and `rocpd summary` write them for two databases, with fewer columns.
+CONVERTED = {
+    "agent_info": '"Guid","Logical_Node_Id","Agent_Type","Location_Id","Domain","Product_Name"\n'
+    '"a",2,"GPU",1280,0,"MI300X"\n"b",2,"GPU",1280,0,"MI300X"',
+    "regions_trace": f'"Guid","Domain","Function","Process_Id","Thread_Id",{TIMES}\n'
+    '"a","HIP_RUNTIME_API_EXT","hipGraphLaunch",7,7,1,11,19\n"b","HIP_RUNTIME_API_EXT","hipGraphLaunch",8,8,1,13,19',
+    "kernel_trace": f'"Guid","Kind","Agent_Id","Stream_Id","Graph_Exec_Id","Kernel_Name",{TIMES},"Duration"\n'
+    '"a","KERNEL_DISPATCH","Agent 2",0,1,"scan",1,21,32,11\n"b","KERNEL_DISPATCH","Agent 2",0,1,"scan",1,21,32,11',
+    "graph_launch_trace": f'"Guid","Kind","Agent_Id",{TIMES},"Graph_Exec_Id","Kernel_Dispatch_Count"\n'
+    '"a","Graph Launch","Agent 2",1,12,18,1,1',
+    "hip_event_trace": f'"Guid","Kind","Operation","Agent_Id","Event_Handle","Source_Queue_Id",{TIMES}\n'
+    '"a","HIP_EVENT","HIP_EVENT_RECORD","Agent 2",5,1,2,33,34',
+    "spm_counter_collection": '"Guid","Kernel_Name","Counter_Name","Counter_Value","Timestamp"\n"a","scan","W",1.0,25',
+    "memory_copies_summary_by_rank": '"Name","Calls","Duration (Nsec)","Percent (Inc)"\n"scan",2,22,100.0',
+}
+
+
+@pytest.mark.parametrize("prefix", ["out_", "my_run_", ""])
+@pytest.mark.parametrize("given", ["", "*.csv"])
+def test_all_files_of_rocpd_convert_are_one_recording(tmp_path, prefix, given):
+    for name, text in CONVERTED.items():
+        (tmp_path / f"{prefix}{name}.csv").write_text(f"{text}\n")
+    trace = zonestore.open(tmp_path / given)
+    assert sorted(trace.search(kind="gpu").select("context", "launch_delay_ns").rows()) == [
+        ("GPU 0 (MI300X), process 7", 10),
+        ("GPU 0 (MI300X), process 8", 8),
+    ]
+    assert trace.info()["skipped"] == dict.fromkeys(("graph launches", "HIP events", "counter values", "summaries"), 1)
+    assert not trace.warnings
+    # The same address may be that of another machine's GPU.
+    assert {context.device for context in trace.contexts} == {None}

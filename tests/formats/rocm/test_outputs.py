@@ -123,6 +123,32 @@ def test_outputs_without_tables_get_the_kinds_of_their_release(write, stream, tw
     assert kinds["buffer"].operation_name(11, 2) == "KERNEL_DISPATCH_COMPLETE"
 
 
+@pytest.mark.parametrize("write", [write_csv, write_rocpd])
+def test_a_kind_has_the_operations_that_were_called(write, tmp_path):
+    calls = [Call("hipMalloc", 1, 2), Call("hipFree", 3, 4), Call("step", 5, 6, is_range=True)]
+    numberings = zonestore.open(write(tmp_path, Process(1, calls))).kinds
+
+    def operations(numbering, name):
+        kinds = numberings[numbering]
+        return [kinds.operation_name(kinds.number(name), number) for number in kinds.operations(kinds.number(name))]
+
+    assert (
+        operations("buffer", "HIP_RUNTIME_API_EXT")
+        == operations("callback", "HIP_RUNTIME_API")
+        == ["hipFree", "hipMalloc"]
+    )
+    assert operations("buffer", "MARKER_CORE_RANGE_API")[1] == "roctxThreadRangeA"
+    assert operations("buffer", "HSA_CORE_API") == []
+
+
+@pytest.mark.parametrize(("write", "host"), [(write_csv, None), (write_json, "node7"), (write_rocpd, "node7")])
+def test_a_gpu_is_known_by_its_host_and_pci_address(write, host, tmp_path):
+    run = Process(1, [Call("hipFree", 1, 2)], [Work("scan", 1, 2, agent=1), Work("scan", 1, 2, agent=2)])
+    contexts = zonestore.open(write(tmp_path, run)).contexts
+    assert [context.device for context in contexts] == [None, "pci:0001:75:00.0", "pci:0001:e5:01.1"]
+    assert {(context.host, context.producer) for context in contexts} == {(host, "rocprofv3")}
+
+
 @pytest.mark.parametrize(("other_pid", "calls"), [(1, 1), (2, 2)])
 def test_two_outputs_of_one_run_in_a_folder_are_read_once(cli, tmp_path, other_pid, calls):
     write_json(tmp_path, Process(1, [Call("hipFree", 10, 20)]))

@@ -49,3 +49,12 @@ def test_rows_without_their_event_or_symbol_are_kept(changed):
 def test_page_migrations_among_the_regions_are_no_zones(changed):
     trace = changed("UPDATE rocpd_string SET string = 'KFD_PAGE_MIGRATE' WHERE string LIKE 'HIP_RUNTIME%'")
     assert trace.search()["name"].to_list() == ["scan"]
+
+
+def test_a_database_of_rocprofiler_systems_is_known_by_its_kinds(changed):
+    trace = changed("UPDATE rocpd_string SET string = 'rocm_hip_api' WHERE string LIKE 'HIP_RUNTIME%'")
+    assert trace.info()["producer"] == "rocprofiler-systems"
+
+
+def test_a_gpu_without_an_address_goes_by_its_number(changed):
+    assert changed("UPDATE rocpd_info_agent SET extdata = 'no JSON'").contexts[-1].device == "GPU 0"

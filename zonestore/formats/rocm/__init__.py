@@ -33,7 +33,7 @@ def sniff(source: Source) -> bool:
     if any(table.startswith("compute_") for table in tables):
         raise UnknownFormatError(
             "this is a database of rocprof-compute, which zonestore does not read; "
-            "record with `rocprofv3 --sys-trace -- PROGRAM`"
+            "read the workload's pmc_perf.csv, or record with `rocprofv3 --sys-trace -- PROGRAM`"
         )
     return False
 

@@ -12,7 +12,7 @@ from zonestore.formats.csv.header import Header
 from zonestore.formats.records import Distinct, split
 from zonestore.formats.rocm.csv_header import ZONES, FileKind, find_header, prefix_of
 from zonestore.formats.rocm.csv_records import RecordReader
-from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun, numbered_agents
+from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun, numbered_agents, pci_address
 from zonestore.formats.source import Source
 from zonestore.model.errors import UnknownFormatError
 
@@ -52,7 +52,8 @@ class _Importer:
                 self._read_copies(reader)
             case FileKind.AGENTS:
                 texts = {"guid": "guid", "agent_type": "type", "name": "name", "product_name": "product"}
-                for batch in reader.records({"logical_node_id": "node"}, texts):
+                integers = {"logical_node_id": "node", "domain": "domain", "location_id": "location_id"}
+                for batch in reader.records(integers, texts):
                     for agent in batch.to_pylist():
                         self._agents[agent["guid"]].append(agent)
             case _:
@@ -110,8 +111,12 @@ class _Importer:
         """Records call an agent `2` or `Agent 2` by its logical node, or `GPU 0` by its place among its type."""
         for guid, processes in self._processes.items():
             rows = sorted(self._agents[guid] or self._agents[None], key=lambda row: row["node"] or 0)
-            by_node = numbered_agents([(str(row["node"]), row["type"], row["product"] or row["name"]) for row in rows])
+            by_node = numbered_agents(
+                [(str(row["node"]), row["type"], row["product"] or row["name"], pci_address(row)) for row in rows]
+            )
             for process in processes.values():
+                # Each Guid may be of another machine, and CSV names none.
+                process.is_located = len(self._processes) == 1
                 agents: dict[Hashable, Agent] = {}
                 for id, _, _ in process.gpu_lanes:
                     if match := re.fullmatch(r"([CG]PU) *([0-9]{1,9})", str(id).upper()):
@@ -120,4 +125,4 @@ class _Importer:
 
 
 def _plural(kind: FileKind) -> str:
-    return kind.name.lower().replace("_", " ").replace("pc ", "PC ")
+    return kind.name.lower().replace("_", " ").replace("pc ", "PC ").replace("hip ", "HIP ")

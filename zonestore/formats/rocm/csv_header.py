@@ -7,10 +7,14 @@ from zonestore.formats.csv.header import Header, possible_headers
 from zonestore.model.errors import UnknownFormatError
 
 _TIMES = "start_timestamp end_timestamp"
+# The subjects of more than one word. Any other word before them belongs to the prefix.
+_SUBJECT = (
+    r"[a-z]+_api|memory_cop(?:y|ies)|memory_allocations?|scratch_memory|counter_collection|graph_launch(?:es)?"
+    r"|hip_events?|[a-z]+"
+)
 _OUTPUT_NAME = re.compile(
-    r"(?:^|_)(?:agent_info|counter_collection|pc_sampling_[a-z_]+"
-    r"|(?:[a-z]+_api|kernel|memory_copy|memory_allocation|scratch_memory|regions|[a-z]+)_(?:trace|stats))"
-    r"(?=[^_]*$)",
+    r"(?:^|_)(?:agent_info|(?:spm_)?counter_collection|pc_sampling_[a-z_]+"
+    rf"|(?:{_SUBJECT})_(?:trace|stats|summary(?:_by_rank)?))(?=[^_]*$)",
     re.IGNORECASE,
 )
 
@@ -26,9 +30,13 @@ class FileKind(Enum):
     AGENTS = "logical_node_id agent_type"
     MEMORY_ALLOCATIONS = f"operation allocation_size {_TIMES}"
     SCRATCH_MEMORY_EVENTS = f"operation alloc_flags {_TIMES}"
+    # These repeat the call of `hipGraphLaunch`. The graph's kernels are in the kernel trace.
+    GRAPH_LAUNCHES = f"graph_exec_id kernel_dispatch_count {_TIMES}"
+    HIP_EVENTS = f"event_handle source_queue_id {_TIMES}"
     OTHER_EVENTS = f"kind operation {_TIMES}"
     PC_SAMPLES = "sample_timestamp exec_mask"
     STATISTICS = "name calls totaldurationns"
+    SUMMARIES = "name calls duration_(nsec) percent_(inc)"
 
 
 ZONES = (FileKind.CALLS, FileKind.KERNELS, FileKind.COPIES)

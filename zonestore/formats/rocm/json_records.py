@@ -1,5 +1,6 @@
 """rocprofv3's JSON: for each process its name tables, then arrays of records that refer to them by number."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
@@ -11,7 +12,7 @@ from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, where
 from zonestore.formats.rocm import kinds
 from zonestore.formats.rocm.json_stream import JsonStream
-from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, RocprofRun, numbered_agents
+from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, RocprofRun, numbered_agents, pci_address
 from zonestore.formats.source import Source
 from zonestore.model.kinds import Kinds
 from zonestore.model.warnings import Problem
@@ -44,7 +45,8 @@ _DISPATCH_INFO = {
 _KERNEL = pa.schema({**_RECORD, "stream_id": _HANDLE, "dispatch_info": pa.struct(_DISPATCH_INFO)})
 _COPY = pa.schema({**_RECORD, "stream_id": _HANDLE, "src_agent_id": _HANDLE, "dst_agent_id": _HANDLE, "bytes": _ID})
 _AGENT = pa.schema(
-    {"id": _HANDLE, "type": _ID, "logical_node_id": pa.int64(), "name": _STRING, "product_name": _STRING}
+    {"id": _HANDLE, "type": _ID, "name": _STRING, "product_name": _STRING}
+    | dict.fromkeys(("logical_node_id", "domain", "location_id"), pa.int64())
 )
 _SYMBOL_NAMES = ("formatted_kernel_name", "demangled_kernel_name", "kernel_name")
 _SYMBOL = pa.schema({"kernel_id": _ID, **dict.fromkeys(_SYMBOL_NAMES, _STRING)})
@@ -145,16 +147,30 @@ class _ProcessReader:
 
     def _read_metadata(self) -> None:
         for key in self._stream.members():
-            if key != "pid":
+            if key == "node":
+                self._read_node()
+            elif key != "pid":
                 self._stream.skip()
             elif (pid := self._stream.scalar()).isdecimal() and len(pid) < 19:
                 self._process.pid = int(pid)
+
+    def _read_node(self) -> None:
+        for key in self._stream.members():
+            if key != "hostname":
+                self._stream.skip()
+            elif host := re.fullmatch(r'"([^\\]+)"', self._stream.scalar()):
+                self._process.host = host[1]
 
     def _read_agents(self) -> None:
         agents = [agent for batch in self._batches(_AGENT) for agent in batch.to_pylist()]
         self._process.agents = numbered_agents(
             [
-                (a["id.handle"], _AGENT_TYPES.get(a["type"], "agent"), _decoded(a["product_name"] or a["name"]))
+                (
+                    a["id.handle"],
+                    _AGENT_TYPES.get(a["type"], "agent"),
+                    _decoded(a["product_name"] or a["name"]),
+                    pci_address(a),
+                )
                 for a in sorted(agents, key=lambda agent: agent["logical_node_id"] or 0)
             ]
         )

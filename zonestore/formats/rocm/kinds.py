@@ -1,6 +1,6 @@
 """rocprofiler-sdk's numberings of tracing kinds, for outputs that carry no tables of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from zonestore.model.kinds import Kinds
 
@@ -33,19 +33,31 @@ ROCM_7 = {
     "callback": (*_CALLBACK, *_AFTER_6_3, "MARKER_CORE_RANGE_API"),
 }
 
-# The functions of the other APIs are numbered anew by each release.
+# The functions of the other APIs differ between releases.
 _OPERATIONS = {
     "MEMORY_COPY": [
         f"MEMORY_COPY_{name}"
         for name in ("NONE", "HOST_TO_HOST", "HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE")
     ],
     "KERNEL_DISPATCH": [f"KERNEL_DISPATCH_{name}" for name in ("NONE", "ENQUEUE", "COMPLETE")],
+    "MARKER_CORE_API": [
+        f"roctx{name}" for name in ("MarkA", "RangePushA", "RangePop", "RangeStartA", "RangeStop", "GetThreadId")
+    ],
     "MARKER_CORE_RANGE_API": ["roctxMarkA", "roctxThreadRangeA", "roctxProcessRangeA", "roctxGetThreadId"],
 }
 
 
-def built_in(names: Sequence[str]) -> Kinds:
-    kinds = Kinds()
+# The kinds whose operations are not built in.
+OPEN_ENDED = sorted({*ROCM_6["buffer"], *ROCM_7["buffer"], *ROCM_7["callback"]}.difference(_OPERATIONS))
+
+
+def built_in(names: Sequence[str], called: Mapping[str, Collection[str]] | None = None) -> Kinds:
+    """`called` has the operations that occur, by kind. They are numbered in sorted order where none are built in."""
+    kinds, called = Kinds(), called or {}
     for number, name in enumerate(names):
-        kinds.declare(number, name, _OPERATIONS.get(name, ()))
+        # A kind and its `_EXT` twin, whose records also have the arguments, are the same functions.
+        plain = name.removesuffix("_EXT")
+        kinds.declare(
+            number, name, _OPERATIONS.get(name) or sorted({*called.get(plain, ()), *called.get(f"{plain}_EXT", ())})
+        )
     return kinds

@@ -1,16 +1,19 @@
 """Turns records into zones, in the same way whichever of the three outputs they came from."""
 
-from collections import Counter
-from collections.abc import Hashable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_columns, blank_as_null
-from zonestore.formats.records import Labels, Numbers, links_of, nulls_last, times_of, where
+from zonestore.formats.devices import by_pci_address
+from zonestore.formats.records import Distinct, Labels, Numbers, links_of, nulls_last, times_of, where
 from zonestore.formats.rocm import kinds
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Lane, Nesting
@@ -28,6 +31,9 @@ NOT_ZONES = {
     "KFD": "driver events",
 }
 
+# The other profilers that write rocpd or this CSV, by how they spell their kinds.
+_OTHER_PRODUCERS = {"rocprofiler-systems": r"rocm_\w+|host", "rocprofv2": r"\w+_DOMAIN"}
+
 # An agent, a stream and a queue. The queue counts only where there is no stream.
 _GpuKey = tuple[Hashable, int | None, int | None]
 
@@ -38,6 +44,11 @@ class Agent:
     # Among the agents of its type.
     index: int
     product: str | None = None
+    pci_address: str | None = None
+
+    @property
+    def device(self) -> str:
+        return self.pci_address or f"{self.type} {self.index}"
 
     def __str__(self) -> str:
         return f"{self.type} {self.index}" + (f" ({self.product})" if self.product else "")
@@ -61,25 +72,36 @@ class RocprofRun:
         self.call_labels = Labels(ingest)
         self.kernel_labels = Labels(ingest, leaf=True)
         self.copy_labels = Labels(ingest, leaf=True)
-        self.kinds_seen: set[str] = set()
+        # For each kind that has calls, their operations unless those are built in.
+        self._called: defaultdict[str, set[str]] = defaultdict(set)
         self._processes: list[Process] = []
 
     def process(self, pid: int | None = None) -> "Process":
         self._processes.append(Process(self, len(self._processes), pid))
         return self._processes[-1]
 
+    def note_calls(self, api_kinds: pa.Array, operations: pa.Array) -> None:
+        wanted = pc.if_else(pc.is_in(api_kinds, pa.array(kinds.OPEN_ENDED, TEXT)), operations, None)
+        for kind, operation in Distinct(pa.table({"kind": api_kinds, "name": wanted}), "kind", "name").tuples():
+            if kind is not None:
+                self._called[kind].update(filter(None, [operation]))
+
     def finish(self) -> None:
+        others = (
+            name for name, kind in _OTHER_PRODUCERS.items() if any(re.fullmatch(kind, one) for one in self._called)
+        )
+        self.ingest.producer = next(others, "rocprofv3")
         for process in self._processes:
             process.place()
         for numbering, names in self.release().items():
             if not self.ingest.kinds[numbering]:
-                self.ingest.kinds[numbering] = kinds.built_in(names)
+                self.ingest.kinds[numbering] = kinds.built_in(names, self._called)
 
     def release(self) -> dict[str, tuple[str, ...]]:
         """The kinds of the release that wrote the records. ROCm 6 has no streams, and plain HIP and marker kinds."""
         streams = {stream is not None for process in self._processes for _, stream, _ in process.gpu_lanes}
-        is_new = True in streams or self.kinds_seen.difference(kinds.ROCM_6["buffer"])
-        is_old = False in streams or self.kinds_seen & {"HIP_RUNTIME_API", "MARKER_CORE_API"}
+        is_new = True in streams or self._called.keys() - kinds.ROCM_6["buffer"]
+        is_old = False in streams or self._called.keys() & {"HIP_RUNTIME_API", "MARKER_CORE_API"}
         return kinds.ROCM_6 if is_old and not is_new else kinds.ROCM_7
 
 
@@ -88,6 +110,9 @@ class Process:
 
     def __init__(self, recording: RocprofRun, number: int, pid: int | None) -> None:
         self.pid = pid
+        self.host: str | None = None
+        # Whether it is known which other processes of the recording ran on its machine.
+        self.is_located = True
         # All by the ids that the records use.
         self.agents: dict[Hashable, Agent] = {}
         self.threads: dict[int | None, tuple[int, str]] = {}
@@ -105,7 +130,7 @@ class Process:
         nothing = pa.nulls(len(names.name), TEXT)
         kind = nothing if names.kind is None else names.kind
         message = nothing if names.message is None else blank_as_null(names.message)
-        self._recording.kinds_seen.update(pc.unique(kind).drop_null().to_pylist())
+        self._recording.note_calls(kind, names.name)
         labels = self._recording.call_labels.ids(
             pc.coalesce(message, names.name, kind).fill_null(""),
             category=kind,
@@ -178,15 +203,23 @@ class Process:
         ingest = self._ingest
         process = "process" if self.pid is None else f"process {self.pid}"
         if self._cpu_lanes:
-            context = ingest.context(process, "cpu", extensions=API)
+            context = ingest.context(process, "cpu", extensions=API, host=self.host)
             for (thread,) in sorted(self._cpu_lanes, key=nulls_last):
                 tid, name = self.threads.get(thread, (thread or 0, ""))
                 self._cpu_lanes[thread,].track = ingest.track(context, name or f"thread {tid}", str(tid))
 
         @cache
         def device(agent: Hashable) -> Context:
-            name = str(self.agents.get(agent, "GPU" if agent is None else f"agent {agent}"))
-            return ingest.context(name if self.pid is None else f"{name}, {process}", "gpu", extensions=API, api="HIP")
+            known = self.agents.get(agent)
+            name = str(known or ("GPU" if agent is None else f"agent {agent}"))
+            return ingest.context(
+                name if self.pid is None else f"{name}, {process}",
+                "gpu",
+                extensions=API,
+                api="HIP",
+                host=self.host,
+                device=known.device if known and self.is_located else None,
+            )
 
         for agent, stream, queue in sorted(self.gpu_lanes, key=nulls_last):
             if stream is not None:
@@ -198,11 +231,18 @@ class Process:
             self.gpu_lanes[agent, stream, queue].track = track
 
 
-def numbered_agents(agents: list[tuple[Hashable, str, str | None]]) -> dict[Hashable, Agent]:
-    """From each agent's id, type and product, in the order of their logical node ids."""
+def numbered_agents(agents: list[tuple[Hashable, str, str | None, str | None]]) -> dict[Hashable, Agent]:
+    """From each agent's id, type, product and PCI address, in the order of their logical node ids."""
     counts: Counter[str] = Counter()
     numbered = {}
-    for id, type, product in agents:
-        numbered[id] = Agent(type, counts[type], product)
+    for id, type, product, address in agents:
+        numbered[id] = Agent(type, counts[type], product, address)
         counts[type] += 1
     return numbered
+
+
+def pci_address(agent: Mapping[str, Any]) -> str | None:
+    """The driver's `location_id` holds the bus, device and function. It gives each partition of a GPU a function."""
+    if not (location := agent["location_id"]):
+        return None
+    return by_pci_address(f"{agent['domain'] or 0:x}:{location >> 8:x}:{location >> 3 & 0x1F:x}.{location & 7}")

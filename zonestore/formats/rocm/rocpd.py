@@ -1,7 +1,8 @@
 """rocpd databases, schemas 3 and 4."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, split
-from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun
+from zonestore.formats.rocm.recording import SIZES, Agent, Names, Process, RocprofRun, pci_address
 from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database, identifier, literal, open_database
 from zonestore.ingest.interface import Ingest
@@ -19,7 +20,14 @@ from zonestore.native.arrays import Ints, contiguous, run_starts, to_numpy
 
 _SCHEMAS = ("3", "4")
 _ZONES = ("region", "kernel_dispatch", "memory_copy")
-_NOT_ZONES = {"sample": "instants", "memory_allocate": "memory allocations", "pmc_event": "counter values"}
+_NOT_ZONES = {
+    "sample": "instants",
+    "memory_allocate": "memory allocations",
+    "pmc_event": "counter values",
+    "graph_launch": "graph launches",
+    "hip_event": "HIP events",
+    "gpu_pc_sample": "PC samples",
+}
 # Nearly every event has `{}`, which is not worth parsing.
 _MESSAGE = """CASE WHEN e.extdata = '{}' THEN NULL
     WHEN json_valid(CAST(e.extdata AS TEXT)) THEN CAST(e.extdata AS TEXT) ->> '$.message' END"""
@@ -126,11 +134,15 @@ class _ProcessRows:
                 yield self._processes[id], records
 
     def _describe_processes(self) -> None:
-        pids = {row["id"]: row["pid"] for row in self._info("process", ["pid"], [])}
+        listed = {row["id"]: row for row in self._info("process", ["pid", "nid"], [])}
+        hosts = {row["id"]: row["hostname"] for row in self._info("node", [], ["hostname"])}
         threads = {row["id"]: (row["tid"], row["name"]) for row in self._info("thread", ["tid"], ["name"])}
+        # The column `uuid` is of no use: it holds the PCI id of the GPU's model.
         agents = {
-            row["id"]: Agent(row["type"] or "agent", row["type_index"] or 0, row["product_name"] or row["name"])
-            for row in self._info("agent", ["type_index"], ["type", "name", "product_name"])
+            row["id"]: Agent(
+                row["type"] or "agent", row["type_index"] or 0, row["product_name"] or row["name"], pci_address(row)
+            )
+            for row in self._info("agent", ["type_index"], ["type", "name", "product_name"], ["domain", "location_id"])
         }
         # Names that only repeat the number are left out, so that tracks are called as in the other outputs.
         streams = {
@@ -139,19 +151,22 @@ class _ProcessRows:
             if not re.fullmatch(f"|Default Stream|Stream {row['id']}", row["name"])
         }
         for id, process in self._processes.items():
-            process.pid, process.threads, process.agents, process.stream_names = (
-                pids.get(id, id),
-                threads,
-                agents,
-                streams,
-            )
+            if id in listed:
+                process.pid, process.host = listed[id]["pid"], hosts.get(listed[id]["nid"]) or None
+            process.threads, process.agents, process.stream_names = threads, agents, streams
 
-    def _info(self, subject: str, integers: list[str], texts: list[str]) -> list[dict[str, Any]]:
+    def _info(
+        self, subject: str, integers: list[str], texts: list[str], members: Sequence[str] = ()
+    ) -> list[dict[str, Any]]:
+        """`members` are integers in the JSON of the column `extdata`. What the table lacks is null or blank."""
         if not self._has(f"info_{subject}"):
             return []
-        rows = self._database.table(
-            self._view(f"info_{subject}"), {name: name for name in ("id", *integers)}, {name: name for name in texts}
-        )
+        optional = partial(self._database.optional, f"rocpd_info_{subject}")
+        extdata = f"CAST({optional('extdata')['extdata']} AS TEXT)"
+        found = {
+            name: f"CASE WHEN json_valid({extdata}) THEN CAST({extdata} ->> '$.{name}' AS INT) END" for name in members
+        }
+        rows = self._database.table(self._view(f"info_{subject}"), optional("id", *integers) | found, optional(*texts))
         decoded = {name: self._ingest.text(contiguous(rows[name])) for name in texts}
         return pa.table({name: decoded.get(name, rows[name]) for name in rows.column_names}).to_pylist()
 

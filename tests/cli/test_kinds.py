@@ -26,7 +26,7 @@ def test_lists_the_operations_that_occur_under_their_numbers(cli, tmp_path):
 def test_all_adds_what_is_declared_and_counts_each_zone_once(cli, tmp_path):
     listed = rows(cli("kinds", write_csv(tmp_path, RUN), "--all", "--format", "json"))
     assert ("buffer", 0, "NONE", None, None, 0) in listed
-    assert ("buffer", 21, "HIP_RUNTIME_API_EXT", 3, "hipMalloc", 2) in listed
+    assert ("buffer", 21, "HIP_RUNTIME_API_EXT", 1, "hipMalloc", 2) in listed
     assert ("callback", 12, "KERNEL_DISPATCH", 2, "KERNEL_DISPATCH_COMPLETE", 0) in listed
     assert sum(row[-1] for row in listed) == 4
 

@@ -149,3 +149,33 @@ def test_the_queued_event_gives_the_launcher_and_the_process(read):
         ("GPU Process 30 (Ctx=1, Prio=8)", 1, '{"batch":500,"active":9}'),
         ("GPU (Ctx=2, Prio=8)", None, '{"batch":500}'),
     ]
+
+
+@settings(max_examples=20)
+@given(
+    lives=st.lists(st.tuples(st.sampled_from([30, 40, None]), st.integers(1, 3)), min_size=1, max_size=4),
+    data=st.data(),
+)
+def test_each_batch_of_a_reused_context_goes_to_its_own_process(read, lives, data):
+    """A life is a process, or None if the trace does not show it, and how many batches it queues."""
+    events, expected = [Event(1, f"B|{pid}|frame", tid=pid + 1) for pid in (30, 40)], []
+    for pid, count in lives:
+        for number in range(1, count + 1):
+            now, key = 1000 * len(events), {"ctx": 12, "ctx_prio": 8, "ts": number}
+            # After the first batch, a thread of no known process may queue, or the event may be missing.
+            if tid := data.draw(st.sampled_from([(pid or 76) + 1, *[77, None] * (number > 1)])):
+                events.append(Event(now, "queued", key, tid))
+            events += [
+                Event(now + 1, "sync", key | {"ticks": 1}),
+                Event(now + 9, "retired", key | {"start": 1, "retire": 2}),
+            ]
+            expected.append(f"Adreno (Process {pid})" if pid else "Adreno")
+    zones = read(events, data.draw(budgets)).search(kind="gpu")
+    assert zones.sort("start_ns")["context"].to_list() == expected
+
+
+@pytest.mark.parametrize(("next_number", "context"), [(501, "Adreno (Process 30)"), (1, "Adreno")])
+def test_a_batch_from_before_the_capture_goes_with_its_context_unless_that_begins_anew(read, next_number, context):
+    queued = Event(10**8, "queued", {"ctx": 1, "ctx_prio": 8, "ts": next_number}, tid=31)
+    trace = read([Event(5, "B|30|frame", tid=31), *batch(1, 100, 12, 24, 36), queued])
+    assert rows(trace.filter(kind="gpu"), "context") == [(context,)]

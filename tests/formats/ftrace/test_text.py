@@ -18,6 +18,8 @@ TEXT = b"""# tracer: nop
 """
 ZONES = [("Jit [1] a-b:c", "draw|frame", 538_738_762_000, 12_000)]
 PAGE = b'<!DOCTYPE html>\n<script>a = "x-1 [0] 1.0: y";</script>\n<script class="trace-data" type="application/text">\n'
+OLD_PAGE = b'<!DOCTYPE HTML>\n<script>/var linuxPerfData = "\\\\$/</script>\n  <script>\n  var linuxPerfData = "\\\n'
+ESCAPED = TEXT.replace(b"\n", b"\\n\\\n")
 
 
 @pytest.fixture
@@ -52,6 +54,12 @@ def markers(*texts):
         b"cpus=4\n" + TEXT.partition(b"#\n")[2].replace(b" tracing_mark", b" print:      tracing_mark"),
         b"capturing trace... done\nTRACE:\n" + zlib.compress(TEXT),
         PAGE + TEXT + b'</script>\n<script class="trace-data">\n{"traceEvents": []}\n</script></html>',
+        OLD_PAGE + ESCAPED + b'\\n";\n  </script>\n</html>',
+        (OLD_PAGE + ESCAPED + b'\\n";\n  </script>\n</html>').replace(b"\n", b"\r\n"),
+        OLD_PAGE
+        + ESCAPED
+        + b'dummy-0000  [000] 0.0: 0: trace_event_clock_sync: parent_ts=0.0\\n";\nvar view;\n</script>',
+        PAGE + ESCAPED + b"</script>",
     ],
     ids=[
         "plain",
@@ -65,6 +73,10 @@ def markers(*texts):
         "trace-cmd",
         "atrace -z",
         "systrace",
+        "systrace of Android 5",
+        "the same on Windows",
+        "systrace of 2012",
+        "escaped within a tag",
     ],
 )
 @pytest.mark.parametrize("chunk_bytes", [128, 1 << 20])
@@ -89,6 +101,26 @@ def test_the_json_beside_the_text_of_a_page_is_counted(cli, tmp_path):
     (tmp_path / "page").write_bytes(PAGE + b'{"traceEvents": []}</script>' + PAGE + TEXT + b"</script>")
     skipped = cli("info", tmp_path / "page", "--format", "json").json["skipped"]
     assert skipped == {"JSON blocks of the page": 1, "ftrace events": 1}
+
+
+def test_an_old_page_escapes_nothing_but_its_line_ends(read):
+    name = 'open "C:\\new" </script> \\n";'
+    text = markers((1, f"B|1|{name}"), (1, "E")).replace(b"\n", b"\\n\\\n")
+    assert rows(read(OLD_PAGE + text + b'\\n";\n</script>'), "name") == [(name,)]
+
+
+@pytest.mark.parametrize(
+    ("content", "producer"),
+    [
+        (TEXT, "ftrace"),
+        (b"capturing trace... done\r\nTRACE:\r\n" + TEXT, "atrace"),
+        (b"cpus=4\n" + TEXT, "trace-cmd"),
+        (PAGE + TEXT + b"</script>", "systrace"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_preamble_names_the_producer(read, content, producer):
+    assert read(content).info()["producer"] == producer
 
 
 def test_async_markers_pair_by_process_name_and_cookie(read):
@@ -124,7 +156,11 @@ def test_what_cannot_be_read_is_refused_with_the_cause(read, content, cause):
         read(content)
 
 
-@pytest.mark.parametrize("content", [PAGE + TEXT, b"TRACE:\n" + zlib.compress(TEXT)[:-4]], ids=["page", "atrace -z"])
+@pytest.mark.parametrize(
+    "content",
+    [PAGE + TEXT, OLD_PAGE + ESCAPED, b"TRACE:\n" + zlib.compress(TEXT)[:-4]],
+    ids=["page", "old page", "atrace -z"],
+)
 def test_a_cut_container_gives_a_warning(read, content):
     trace = read(content)
     assert zones(trace) == ZONES

@@ -207,3 +207,16 @@ def test_a_log_of_messages_alone_says_how_to_record_calls(open_log):
 def test_colours_and_no_break_spaces_hide_no_result(tmp_path):
     (tmp_path / "run.log").write_bytes("[PI] piA(\n)\N{NO-BREAK SPACE}---> \x1b[31mPI_ERROR_X\x1b[0m\n".encode())
     assert zonestore.open(tmp_path / "run.log").calls().select("name", "status").rows() == [("piA", "PI_ERROR_X")]
+
+
+@pytest.mark.parametrize(
+    ("text", "producer"),
+    [
+        ("[UR] urQueueFinish(\n .hQueue = 0x1)\n---> UR_RESULT_SUCCESS\n", "sycl-trace"),
+        ("[PI:TID 7:a.cpp:3]\npiQueueFinish(\n) ---> PI_SUCCESS\n", "sycl-trace"),
+        ("SYCL_PI_TRACE[basic]: Plugin found\n---> piQueueFinish(\n) ---> \tpi_result : PI_SUCCESS\n", "SYCL runtime"),
+        ("---> piQueueFinish(\n) ---> 0\n", None),
+    ],
+)
+def test_the_producer_is_named_where_the_log_shows_it(open_log, text, producer):
+    assert open_log(text).info()["producer"] == producer

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.ftrace.owners import Owners
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID, Step
 from zonestore.ingest import Ingest, Lane, Nesting
@@ -32,8 +33,8 @@ class CommandBatches:
         self._processes = processes
         self._events = ingest.budget.sorter("key")
         self._count = 0
-        self._lanes: dict[tuple[int, int], Lane] = {}
-        self._queuers: dict[int, int] = {}
+        self._lanes: dict[tuple[int, int, int], Lane] = {}
+        self._owners = Owners(processes.pids)
 
     def add(self, events: NDArray[Any], time_ns: Ints) -> None:
         columns = {name: events[name].copy() for name in ("ticks", "retire", "active", "priority", "tid", "step")}
@@ -41,6 +42,8 @@ class CommandBatches:
         self._count += len(events)
         key = events["context"] << 32 | events["number"] & _LOW_HALF
         self._events.add(pa.table({"key": key, "start_ns": time_ns, "order": order, **columns}))
+        queued = events["step"] == Step.QUEUED
+        self._owners.add(key[queued] >> 32 & _LOW_HALF, key[queued] & _LOW_HALF, events["tid"][queued], time_ns[queued])
 
     def finish(self, thread_lanes: Mapping[int, int]) -> None:
         """Adds the zones. Their launchers are looked for in the lanes of the threads that queued them."""
@@ -50,8 +53,7 @@ class CommandBatches:
         waiting: list[pa.Table] = []
         for events in self._events.sorted():
             waiting = [self._add_zones(concat([*waiting, events]), label, thread_lanes)]
-        for (context, priority), lane in sorted(self._lanes.items()):
-            pid = self._processes.pids.get(self._queuers.get(context, -1), UNKNOWN_PID)
+        for (context, priority, pid), lane in sorted(self._lanes.items()):
             process = "" if pid == UNKNOWN_PID else f" {self._processes.name(pid)}"
             name = f"GPU{process} (Ctx={context}, Prio={priority})"
             lane.track = self._ingest.track(self._processes.gpu(pid, "Adreno"), name, str(context))
@@ -86,13 +88,15 @@ class CommandBatches:
             self._ingest.report.warn(
                 Problem.ADRENO_BATCH_SKIPPED, len(skipped), example=example, position=f"at {times[row]} ns"
             )
-        for context, tid in _distinct(contexts[steps == Step.QUEUED], tids[steps == Step.QUEUED])[0]:
-            if tid in self._processes.pids:
-                self._queuers.setdefault(context, tid)
 
         if len(zones := np.flatnonzero(usable)):
-            tracks, track_of = _distinct(contexts[zones], to_numpy(events["priority"])[zones])
+            is_queued = queued[zones] >= 0
             threads, thread_of = _distinct(tids[queued[zones]])
+            # A batch belongs to the process that queued it. Where that is not known, it goes with its context.
+            queuers = np.array([self._processes.pids.get(tid, UNKNOWN_PID) for (tid,) in threads])[thread_of]
+            owners = self._owners.at(contexts[zones], times[np.where(is_queued, queued[zones], sync[zones])])
+            pids = np.where(is_queued & (queuers != UNKNOWN_PID), queuers, owners)
+            tracks, track_of = _distinct(contexts[zones], to_numpy(events["priority"])[zones], pids)
             launch_lanes = np.array([thread_lanes.get(tid, -1) for (tid,) in threads])[thread_of]
             self._ingest.add_zones(
                 np.array([self._lane(*track) for track in tracks])[track_of],
@@ -100,16 +104,16 @@ class CommandBatches:
                 times[sync[zones]] + ticks_to_ns(ticks[zones], ticks[sync[zones]]),
                 durations[zones],
                 args=_args(keys[zones] & _LOW_HALF, to_numpy(events["active"])[zones]),
-                launch_lane=np.where(queued[zones] >= 0, launch_lanes, -1),
+                launch_lane=np.where(is_queued, launch_lanes, -1),
                 launch_ns=times[queued[zones]],
             )
         pending = np.unique([queued[-1], synced[-1], submitted[-1]])
         return events.take(pending[(pending >= 0) & ~is_retired[-1]])
 
-    def _lane(self, context: int, priority: int) -> int:
-        if (context, priority) not in self._lanes:
-            self._lanes[context, priority] = self._ingest.lane(nesting=Nesting.DETACHED)
-        return self._lanes[context, priority].id
+    def _lane(self, context: int, priority: int, pid: int) -> int:
+        if (key := (context, priority, pid)) not in self._lanes:
+            self._lanes[key] = self._ingest.lane(nesting=Nesting.DETACHED)
+        return self._lanes[key].id
 
 
 def _distinct(*columns: Ints) -> tuple[list[list[int]], Ints]:

@@ -15,6 +15,11 @@ _COMPARED_BYTES = 1 << 16
 _PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|!--|script)")
 _DATA_TAG = re.compile(rb"""(?i)<script\b[^<>]{0,200}\bclass=["']trace-data["'][^<>]{0,200}>""")
 _END_TAG = re.compile(rb"(?i)</script>")
+# Up to Android 5 the text is a JavaScript string, in which only the line ends are escaped. The first pages with a tag
+# escape them too.
+_DATA_START = re.compile(_DATA_TAG.pattern + rb'|(?P<string>var linuxPerfData = "\\)(?=\r*\n)')
+_STRING_END = re.compile(rb'(?m)\\n";\r*$')
+_ESCAPED_LINE_END = re.compile(rb"(?m)\\n\\(?=\r*$)")
 _ANY_TAG = re.compile(_DATA_TAG.pattern + b"|</script>")
 # adb ends a line with CR CR LF, which is one line end.
 _LONE_CR = re.compile(rb"\r(?![\r\n])")
@@ -44,14 +49,23 @@ def pieces(source: Source) -> Iterator[tuple[bytes, bool]]:
                 yield lines, True
             source.cut_short |= _ends_within_an_event(tail)
             return
-        inside = False
-        for lines in _whole_lines(chunks):
-            at = 0
-            while tag := (_END_TAG if inside else _DATA_TAG).search(lines, at):
-                yield lines[at : tag.start()], inside
-                at, inside = tag.end(), not inside
-            yield lines[at:], inside
-        source.cut_short |= inside
+        yield from _page_pieces(chunks, source)
+
+
+def _page_pieces(chunks: Iterable[bytes], source: Source) -> Iterator[tuple[bytes, bool]]:
+    # What ends the data, while in it.
+    end: re.Pattern[bytes] | None = None
+    for lines in _whole_lines(chunks):
+        at = 0
+        while mark := (end or _DATA_START).search(lines, at):
+            yield _piece(lines[at : mark.start()], is_data=bool(end))
+            at, end = mark.end(), None if end else _STRING_END if mark["string"] else _END_TAG
+        yield _piece(lines[at:], is_data=bool(end))
+    source.cut_short |= bool(end)
+
+
+def _piece(lines: bytes, *, is_data: bool) -> tuple[bytes, bool]:
+    return _ESCAPED_LINE_END.sub(b"", lines) if is_data and b"\\" in lines else lines, is_data
 
 
 def _ends_within_an_event(text: bytes) -> bool:

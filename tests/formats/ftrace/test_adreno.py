@@ -179,3 +179,10 @@ def test_a_batch_from_before_the_capture_goes_with_its_context_unless_that_begin
     queued = Event(10**8, "queued", {"ctx": 1, "ctx_prio": 8, "ts": next_number}, tid=31)
     trace = read([Event(5, "B|30|frame", tid=31), *batch(1, 100, 12, 24, 36), queued])
     assert rows(trace.filter(kind="gpu"), "context") == [(context,)]
+
+
+@pytest.mark.parametrize(("cut", "durations"), [(1, [10**6]), (2, [])])
+def test_a_last_line_without_its_end_counts_if_its_number_is_whole(tmp_path, cut, durations):
+    text = "".join(map(Event.line, batch(1, 100, 96_000_000, 96_001_920, 96_021_120)))
+    (tmp_path / "trace").write_text(text[:-cut])
+    assert zonestore.open(tmp_path / "trace").search()["duration_ns"].to_list() == durations

@@ -18,6 +18,7 @@ SYNC = cython.declare(int32_t, records.Step.SYNC)
 RETIRED = cython.declare(int32_t, records.Step.RETIRED)
 # The kernel pads a task's name to 16 characters, and trace-cmd may put a buffer's name before it.
 LAST_CPU_COLUMN = cython.declare(int64_t, 160)
+TICKS_PER_SECOND = cython.declare(int64_t, 19_200_000)
 
 
 @cython.cfunc
@@ -233,8 +234,9 @@ class Scanner:
                 take_number(text, cython.address(event.active))
             elif take(text, b"retire="):
                 take_number(text, cython.address(event.retire))
-                # A number that the file ends in may have lost digits.
-                event.retire *= whole or rest.at < rest.end
+                # A number that the file ends in may have lost digits. If so it is below `start`, unless the counter
+                # has only just begun.
+                event.retire *= whole or rest.at < rest.end or event.retire >= event.ticks > TICKS_PER_SECOND
             skip_word(text)
         self.events.batch_events.append(cython.address(event), cython.sizeof(BatchEvent))
         return True

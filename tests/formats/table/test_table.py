@@ -24,20 +24,6 @@ PLAIN = "name,start_us,duration_us\nframe,0,10.5\ndraw,2,3\n"
 PLAIN_ZONES = [("frame", 0, 10_500, 0), ("draw", 2000, 3000, 1)]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("table")
-
-
-@pytest.fixture(scope="module")
-def open_csv(folder):
-    def open_csv(text, **options):
-        (folder / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return zonestore.open(folder / "table.csv", **options)
-
-    return open_csv
-
-
 def rows(trace, *columns):
     return trace.scan().select(columns or ("name", "start_ns", "duration_ns", "depth")).collect().rows()
 

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+from zonestore.formats.table.producer import UNKNOWN, Producer
+from zonestore.formats.table.producers import PRODUCERS
 from zonestore.model.errors import UnknownFormatError
 from zonestore.model.times import UNITS_NS
 
@@ -37,8 +40,9 @@ _IDENTITIES = {
     "host": "host hostname host_name machine",
     "process": "context process process_name process_id processid pid local_rank node_rank",
     "thread": "track thread thread_name thread_id threadid tid worker worker_id goroutine stream_id queue queue_id",
-    # Only on a GPU's rows. On others it names where the work goes.
-    "device": "device device_id gpu gpu_id",
+    # These two only on a GPU's rows. On others they name where the work goes.
+    "device": "device device_id device_name device_index device_type cuda_device gpu gpu_id gpu_name gpu_index",
+    "stream": "cuda_stream cuda_stream_id hip_stream hip_stream_id gpu_stream gpu_stream_id",
 }
 # Columns by which rows refer to each other. In another's table they stay extension columns too.
 _RELATIONS = {
@@ -49,7 +53,8 @@ _RELATIONS = {
     "scope": "trace_id",
 }
 # The last columns of our CSV, where its contexts have these.
-CONTEXT_FACTS = {"context_rank": "rank", "context_host": "host"}
+CONTEXT_FACTS = {"context_rank": "rank", "context_host": "host", "context_device": "device"}
+_EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
 _NEEDED = "a table of zones needs columns such as name, start_ns, and duration_ns or end_ns"
 
 
@@ -66,6 +71,7 @@ class Columns:
     names: list[str]
     # By `start`, and `duration` or `end`.
     times: dict[str, TimeColumn]
+    producer: Producer
 
     @property
     def missing(self) -> list[str]:
@@ -74,25 +80,44 @@ class Columns:
 
     def require_complete(self) -> None:
         if self.missing:
-            raise UnknownFormatError(f"the table has no column for {' or for '.join(self.missing)}; {_NEEDED}")
+            advice = self.producer.advice or _NEEDED
+            raise UnknownFormatError(f"the table has no column for {' or for '.join(self.missing)}; {advice}")
+
+
+def is_export(titles: Sequence[str]) -> bool:
+    """Whether zonestore wrote the table, although it may have been filtered or sorted since."""
+    return _EXPORT_MARKS.issubset(titles)
+
+
+def positions_of(wanted: str, titles: Sequence[str]) -> list[int]:
+    """Where those of a `Producer`'s titles stand that the table has."""
+    positions = _positions(tuple(titles))
+    return [positions[key] for key in wanted.replace("_", "").split() if key in positions]
 
 
 def recognise(titles: Sequence[str], known: Sequence[str] = ()) -> Columns:
     """Names the columns. One that is neither recognised nor `known` keeps its title, made distinct."""
-    words = [_words(title) for title in titles]
+    producer = _producer_of(titles)
+    ordinary = positions_of(producer.ordinary, titles)
+    words = ["" if at in ordinary else words_of(title) for at, title in enumerate(titles)]
     names: dict[int, str] = {}
     times: dict[str, TimeColumn] = {}
     stems, units = zip(*map(_without_unit, words), strict=True) if words else ((), ())
+
+    def find(name: str, aliases: str, among: Sequence[str]) -> int | None:
+        own = positions_of(producer.titles.get(name, ""), titles)
+        return own[0] if own else _first(aliases, among, names)
+
     for name, aliases in _TIMES.items():
-        if (at := _first(aliases, stems, names)) is not None:
+        if (at := find(name, aliases, stems)) is not None:
             # A title with a unit wins: `start_ns` over `start`, and `duration_ns` over `end`.
             at = next((other for other, stem in enumerate(stems) if stem == stems[at] and units[other]), at)
             if name == "end" and not units[at] and "duration" in times and times["duration"].unit_ns:
                 break
             names[at] = name
-            times[name] = TimeColumn(titles[at], units[at])
+            times[name] = TimeColumn(titles[at], units[at] or UNITS_NS.get(producer.unit or ""))
     for name, aliases in (_OTHERS | {name: name for name in known if name not in _OTHERS}).items():
-        if (at := _first(aliases, words, names)) is not None:
+        if (at := find(name, aliases, words)) is not None:
             names[at] = name
     taken = {*_TIMES, *_OTHERS, *known}
     for at, title in enumerate(titles):
@@ -102,17 +127,35 @@ def recognise(titles: Sequence[str], known: Sequence[str] = ()) -> Columns:
                 name += "_"
             taken.add(name)
             names[at] = name
-    return Columns([names[at] for at in range(len(titles))], times)
+    return Columns([names[at] for at in range(len(titles))], times, producer)
 
 
-def identity_of(title: str) -> str | None:
-    """What a column tells apart: `rank`, `host`, `process`, `device` or `thread`."""
-    return next((what for what, aliases in _IDENTITIES.items() if _words(title) in aliases.split()), None)
+def identity_of(title: str, producer: Producer) -> str | None:
+    """What a column tells apart: `rank`, `host`, `process`, `thread`, `device` or `stream`."""
+    if positions_of(producer.ordinary, [title]):
+        return None
+    if positions_of(producer.device, [title]):
+        return "device"
+    return next((what for what, aliases in _IDENTITIES.items() if words_of(title) in aliases.split()), None)
 
 
 def relation_of(title: str) -> str | None:
     """Whether a column holds a row's `id`, that of its `parent` or `launcher`, or their `scope`."""
-    return next((what for what, aliases in _RELATIONS.items() if _words(title) in aliases.split()), None)
+    return next((what for what, aliases in _RELATIONS.items() if words_of(title) in aliases.split()), None)
+
+
+def _producer_of(titles: Sequence[str]) -> Producer:
+    present = set() if is_export(titles) else set(_positions(tuple(titles)))
+    return next((one for one in PRODUCERS if present.issuperset(one.marks.replace("_", "").split())), UNKNOWN)
+
+
+@lru_cache(8)
+def _positions(titles: tuple[str, ...]) -> dict[str, int]:
+    """By the letters and digits of each title, with its unit and without."""
+    spellings = (
+        (at, words) for at, title in enumerate(titles) for words in (words_of(title), _without_unit(words_of(title))[0])
+    )
+    return {words.replace("_", ""): at for at, words in reversed(list(spellings))}
 
 
 def _first(aliases: str, words: Sequence[str], used: dict[int, str]) -> int | None:
@@ -121,14 +164,14 @@ def _first(aliases: str, words: Sequence[str], used: dict[int, str]) -> int | No
     )
 
 
-def _words(title: str) -> str:
+def words_of(title: str) -> str:
     """`start_time_ms` for `Start Time (ms)` and for `startTimeMs`."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()))
 
 
 def _without_unit(words: str) -> tuple[str, int | None]:
     parts = words.split("_")
-    # The unit comes first in tracy-csvexport's `ns_since_start`.
+    # The unit may come first, as in `ms_elapsed`.
     for unit, stem in ((parts[-1], parts[:-1]), (parts[0], parts[1:])):
         if stem and unit in UNIT_WORDS and unit != "min":
             return "_".join(stem).removesuffix("_in"), UNIT_WORDS[unit]

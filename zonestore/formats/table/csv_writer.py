@@ -1,5 +1,6 @@
 """CSV export."""
 
+from collections import defaultdict
 from itertools import groupby
 from typing import IO
 
@@ -10,17 +11,18 @@ from zonestore.formats.csv.writer import Fields, escaped, pieces
 from zonestore.formats.export import Export
 from zonestore.formats.omissions import side_tables
 from zonestore.formats.table.columns import CONTEXT_FACTS
+from zonestore.formats.table.devices import holds_across_recordings
 from zonestore.formats.table.writers import flat_schema
-from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
+from zonestore.model.zone_event import EXTENSIONS, TEXT, ZONE_EVENT
 
 
 def write(export: Export, file: IO[bytes]) -> list[str]:
     schema = flat_schema(export)
     tracks = export.tracks.take(export.lanes["track_id"])
-    contexts = export.contexts.take(tracks["context_id"])
+    contexts = _as_one_recording(export.contexts).take(tracks["context_id"])
     lanes = {"kind": contexts["kind"], "context": contexts["name"], "track": tracks["name"]}
     lanes |= {"lane_id": pa.array(np.arange(len(tracks)))} | _by_name(export.lanes.drop_columns("nesting"))
-    # Parquet and Arrow files keep rank and host in their manifest. CSV has none, so they become columns.
+    # Parquet and Arrow files keep these facts in their manifest. CSV has none, so they become columns.
     facts = {title: contexts[name] for title, name in CONTEXT_FACTS.items() if title not in schema.names}
     facts = {title: column for title, column in facts.items() if column.take(export.paths["lane_id"]).drop_null()}
     lanes |= facts
@@ -44,6 +46,22 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     built_in = {"track_id", *ZONE_EVENT.names, *(name for fields in EXTENSIONS.values() for name in fields.names)}
     lost = [what for what in side_tables(export) if what not in ("hosts", "ranks")]
     return [*lost, *(["the types of extension columns"] if set(schema.names) - built_in else [])]
+
+
+def _as_one_recording(contexts: pa.Table) -> pa.Table:
+    """The file is read as one recording, so a name that several give to a GPU of their own must tell them apart."""
+    rows = contexts.select(["host", "device", "recording"]).to_pylist()
+    recordings: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+    for row in rows:
+        if row["device"] and not holds_across_recordings(row["device"]):
+            recordings[row["host"], row["device"]].add(row["recording"])
+    devices = [
+        "{device} of recording {recording}".format(**row)
+        if len(recordings[row["host"], row["device"]]) > 1
+        else row["device"]
+        for row in rows
+    ]
+    return contexts.set_column(contexts.column_names.index("device"), "device", pa.array(devices, TEXT))
 
 
 def _by_name(table: pa.Table) -> dict[str, pa.ChunkedArray]:

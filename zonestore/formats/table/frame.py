@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from zonestore.formats.csv.numbers import trimmed
 from zonestore.formats.table import cells
-from zonestore.formats.table.columns import CONTEXT_FACTS, UNIT_WORDS, recognise
+from zonestore.formats.table.columns import CONTEXT_FACTS, UNIT_WORDS, is_export, recognise
+from zonestore.formats.table.meaning import Meaning
 from zonestore.ingest import values
 from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.ingest.report import Report
@@ -24,7 +25,6 @@ _BUILT_IN = {field.name: field.type for field in (*ZONE_EVENT, *GPU, *API, *LOG)
 _BUILT_IN |= dict.fromkeys(CONTEXT_FACTS, TEXT)
 # In an export, these columns give a zone's place in its trace. In any other table they are ordinary columns.
 _PLACES = ("id", "parent_id", "depth", "complete", "self_ns", "offset_ns", "lane_id", "track_id", "launcher_id")
-_EXPORT_MARKS = {"id", "parent_id", "depth", "kind", "context", "track"}
 _DERIVED = ("path_id", "launch_delay_ns", "stack")
 _CHOICES = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES}
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
@@ -54,8 +54,7 @@ class Frame:
         self._decimal_comma = file.separator == ";"
         self._default_unit_ns = default_unit_ns
         self._report = report
-        # Whether zonestore wrote the table, although it may have been filtered or sorted since.
-        self.exported = _EXPORT_MARKS.issubset(file.titles)
+        self.exported = is_export(file.titles)
         own = (*_PLACES, *CONTEXT_FACTS, *_DERIVED, "sequence")
         times = ("start_ns", "duration_ns")
         # `Trace.scan` ends in all of the derived columns, which would be worked out again.
@@ -63,9 +62,11 @@ class Frame:
         known = [name for name in (*_BUILT_IN, *derived) if name not in times and (self.exported or name not in own)]
         self._columns = recognise(file.titles, known)
         self._columns.require_complete()
+        self.producer = self._columns.producer
+        self._meaning = Meaning(self._columns, file.titles)
         self.names = list(self._columns.names)
         self.types = {name: _BUILT_IN[name] for name in self.names if name in known and name not in derived}
-        self._titles = dict(zip(self.names, file.titles, strict=True))
+        self.titles = dict(zip(self.names, file.titles, strict=True))
         extras = [name for name in self.names if name not in (*known, *self._columns.times)]
         self.extensions = self._settle(extras)
 
@@ -86,7 +87,7 @@ class Frame:
             for name, time in self._columns.times.items():
                 if not only or name in only:
                     typed[name] = cells.nanoseconds(columns[name], time, self._default_unit_ns, self._decimal_comma)
-            table = pa.table(typed)
+            table = pa.table(typed if only else self._meaning.labelled(typed, list(columns.values())))
             if sums and sums.end_in_total(table):
                 self._report.warn(Problem.TOTAL_ROW, example=table["name"][-1].as_py())
                 table = table.slice(0, len(table) - 1)
@@ -94,17 +95,18 @@ class Frame:
                 yield table
 
     def _batches(self, quiet: bool) -> Iterator[dict[str, pa.Array]]:
+        zones_of = self._meaning.sieve(Report("") if quiet else self._report)
         for batch in self._file.batches(quiet=quiet):
             batch = pa.record_batch(list(map(_plain, batch.columns)), self.names)
             if self._file.separator:
                 batch = self._without_filler(batch, quiet)
-            if len(batch):
+            if len(batch := zones_of(batch)):
                 yield dict(zip(self.names, batch.columns, strict=True))
 
     def _without_filler(self, batch: pa.RecordBatch, quiet: bool) -> pa.RecordBatch:
         """Without blank rows, repeated headers, comments and units, none of which has a start."""
         starts = trimmed(batch["start"]).fill_null("")
-        repeated = to_numpy(pc.equal(starts, self._titles["start"].strip()))
+        repeated = to_numpy(pc.equal(starts, self.titles["start"].strip()))
         filler = to_numpy(pc.is_in(starts, _NO_STARTS))
         if self.exported:
             filler = filler & to_numpy(pc.equal(batch["id"].fill_null(""), ""))
@@ -124,7 +126,7 @@ class Frame:
         if pa.types.is_floating(column.type) and type == TEXT:
             # pandas holds whole numbers as floats where some are missing.
             column = pc.if_else(pc.is_nan(column), None, column)
-        column = cells.typed(column, type, self._titles.get(name, name), self._decimal_comma)
+        column = cells.typed(column, type, self.titles.get(name, name), self._decimal_comma)
         if type != TEXT or not (self._file.separator or name in _CHOICES):
             return column
         coded = column.dictionary_encode()
@@ -153,12 +155,12 @@ class Frame:
             filled |= cells.narrow_spellings(spellings, columns, self._decimal_comma)
         if "kind" in unfit and kinds.intersection(KINDS):
             raise InputError(
-                f"the column {self._titles['kind']!r} holds {min(kinds.difference(KINDS))[:60]!r}, which is neither "
+                f"the column {self.titles['kind']!r} holds {min(kinds.difference(KINDS))[:60]!r}, which is neither "
                 "cpu nor gpu; correct that, or rename the column"
             )
         fields = []
         for name in (*extras, *(name for name in doubtful if name in unfit)):
-            if name in spellings and name not in filled and not self._titles[name].strip():
+            if name in spellings and name not in filled and not self.titles[name].strip():
                 continue
             type = next(iter(spellings[name]), TEXT) if name in filled else given[name]
             type = type.value_type if pa.types.is_dictionary(type) else type

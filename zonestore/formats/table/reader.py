@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.apis import declare_calls
 from zonestore.formats.manifest import KEY
 from zonestore.formats.source import Source
 from zonestore.formats.table.columnar import ColumnarFile, is_columnar
@@ -16,6 +17,7 @@ from zonestore.formats.table.csv_header import find_header
 from zonestore.formats.table.family import Family
 from zonestore.formats.table.frame import Frame, TableFile
 from zonestore.formats.table.lanes import Lanes
+from zonestore.formats.table.meaning import HOLDS
 from zonestore.ingest import Ingest, Nesting, values
 from zonestore.ingest.labelling import LABEL_COLUMNS, Labeller
 from zonestore.model import conventions, stamps
@@ -33,6 +35,7 @@ def read_table(source: Source, ingest: Ingest) -> None:
         file: TableFile = CsvFile(source, path, header, ingest) if header else ColumnarFile(source, path)
         metadata = file.metadata if isinstance(file, ColumnarFile) else {}
         frame = Frame(file, source.time_unit_ns, ingest.report)
+        ingest.producer = frame.producer.name
         if frame.exported:
             ingest.stamp = metadata.get(stamps.KEY.encode(), b"").decode(errors="replace")
         texts = [text.decode(errors="replace") for key, text in metadata.items() if key.startswith(KEY.encode())]
@@ -46,7 +49,8 @@ class _Import:
         self._lanes = Lanes(ingest, frame, manifest)
         ingest.links_by_process = True
         self._labeller = Labeller(ingest)
-        self._extensions = pa.schema([*(API if set(API.names) & frame.types.keys() else ()), *frame.extensions])
+        has_calls = not set(API.names).isdisjoint((*frame.types, *frame.producer.labels))
+        self._extensions = pa.schema([*(API if has_calls else ()), *frame.extensions])
         # For each extension column, the lanes that have a value in it.
         self._used: dict[str, set[int]] = {name: set() for name in self._extensions.names}
         # Of an export: the ids of parents, and the lanes where a zone lies between a parent and its child.
@@ -75,7 +79,7 @@ class _Import:
                 self._add(table)
             self._settle_nesting()
         self._add_steps()
-        self._lanes.name_by_identity()
+        self._lanes.finish()
         if self._used.keys() >= set(API.names):
             self._used |= dict.fromkeys(API.names, set().union(*(self._used[name] for name in API.names)))
         for name, lanes in self._used.items():
@@ -90,6 +94,7 @@ class _Import:
         for table in self._frame.tables(*columns, quiet=True):
             lanes = self._lanes.of(table)
             ids, parent_ids, depths = (to_numpy(table[name], -1) for name in ("id", "parent_id", "depth"))
+            self._lanes.exports += int((ids == 0).sum())
             steps, rises = np.diff(lanes, prepend=lane), np.diff(depths, prepend=depth)
             parents.append(unique(parent_ids))
             if {"duration", "self_ns"} <= set(table.column_names) and not self._lanes.restorer:
@@ -137,6 +142,8 @@ class _Import:
 
     def _holds(self, table: pa.Table) -> Mask:
         """Which zones the table shows to have children."""
+        if HOLDS in table.column_names:
+            return to_numpy(table[HOLDS])
         if not self._frame.exported:
             tree = self._family and self._family.tree
             return tree.holds[self._rows_read :][: len(table)] if tree else np.zeros(len(table), bool)
@@ -181,6 +188,8 @@ class _Import:
             holds = holds | to_numpy(pc.equal(columns["role"], "annotation"))
         leaf = (gpu | np.isin(lanes, list(self._lanes_with_leaves))) & ~holds
         labels = self._labeller.ids(columns, leaf=pa.array(leaf), gpu=pa.array(gpu))
+        if "api_kind" in self._frame.producer.labels:
+            declare_calls(self._ingest, columns["api_kind"], columns["operation"])
         starts, durations = _times(columns, np.where(holds, OPEN, unknown))
         zones = {"lane": lanes, "label": labels, "start_ns": starts, "duration_ns": durations}
         if (steps := to_numpy(pc.starts_with(columns["name"], conventions.STEP_FRAMES)) & ~gpu).any():

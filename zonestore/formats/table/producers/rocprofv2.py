@@ -1,0 +1,23 @@
+"""The kernel dispatches of rocprofv2's file plugin, `results_*.csv`."""
+
+from dataclasses import replace
+
+from zonestore.formats.table.producer import Producer, Repeats
+
+RESULTS = Producer(
+    "rocprofv2",
+    marks="dispatch_id gpu_id queue_id kernel_name correlation_id",
+    titles={"track": "queue_id"},
+    # The thread that dispatched the kernel.
+    ordinary="tid",
+    unit="ns",
+    kind="gpu",
+    track="queue {}",
+    default_track="kernels",
+)
+# With `ROCPROFILER_INDIVIDUAL_XCC_MODE`, a dispatch has a row for each die of the GPU.
+BY_DIE = replace(
+    RESULTS, marks=f"{RESULTS.marks} xcc_index", repeats=Repeats("gpu_id queue_id start_timestamp", "counter values")
+)
+
+TABLES = (BY_DIE, RESULTS)

@@ -123,6 +123,7 @@ def test_an_export_keeps_which_contexts_share_a_gpu(folder, open_csv, suffix):
     open_csv(SHARED_GPU).save(folder / f"shared.{suffix}")
     back = zonestore.open(folder / f"shared.{suffix}")
     assert [context.device for context in back.contexts] == ["GPU 0", "GPU 0", "GPU 1"]
+    assert sorted(back.gpu().devices.select("contexts", "busy_ns").rows()) == [(1, 9), (2, 14)]
     assert "context_device" not in back.schema.names
 
 
@@ -131,8 +132,9 @@ def test_the_gpus_of_two_recordings_stay_apart_in_an_export(tmp_path, suffix):
     for pid in (1, 2):
         (tmp_path / f"{pid}.csv").write_text(f"{TIMES},pid,gpu_id\na,{pid},9,{pid},0\n")
     zonestore.open([tmp_path / "1.csv", tmp_path / "2.csv"]).save(tmp_path / f"both.{suffix}")
-    gpu = zonestore.open(tmp_path / f"both.{suffix}").gpu()
-    assert gpu.devices["busy_ns"].sum() in (0, 18)
+    assert (
+        zonestore.open(tmp_path / f"both.{suffix}").gpu().devices.select("contexts", "busy_ns").rows() == [(1, 9)] * 2
+    )
 
 
 def test_joined_exports_share_no_gpu(folder, open_csv):

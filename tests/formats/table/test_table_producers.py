@@ -68,7 +68,7 @@ def test_nvprof_has_its_units_below_its_titles(open_csv):
         '"Start","Duration","Grid X","Grid Y","Registers Per Thread","Size","Device","Context","Stream","Name"\n'
         "s,us,,,,KB,,,,\n"
         '1.5,3.25,,,,,,,,"cudaLaunch"\n'
-        '1.6,9.0,4,1,32,,"TITAN V (0)","1","7","gemm(float*, int)"\n'
+        '1.6,9.0,4,1,32,,"TITAN V (0)","1","7","gemm(float*, int) [218]"\n'
         '1.600001,2.0,,,,4.0,"TITAN V (0)","2","13","[CUDA memcpy HtoD]"\n'
     )
     assert rows(trace, "context", "track", "start_ns", "duration_ns", "activity", "Size (KB)") == [
@@ -76,6 +76,7 @@ def test_nvprof_has_its_units_below_its_titles(open_csv):
         ("GPU 0 (TITAN V)", "stream 7", 1_600_000_000, 9000, "compute", None),
         ("GPU 0 (TITAN V)", "stream 13", 1_600_001_000, 2000, "memory", 4.0),
     ]
+    assert rows(trace, "name", "correlation_id")[1] == ("gemm(float*, int)", 218)
     assert (trace.info()["producer"], trace.warnings) == ("nvprof", [])
 
 
@@ -152,6 +153,7 @@ TEXTS = st.sampled_from([None, "a,b", '5" disk', '"open', "two\nlines", "m\n1,2,
 @settings(max_examples=25)
 @given(st.lists(st.tuples(NAMES, TEXTS), min_size=1, max_size=6), st.sampled_from([16, 1 << 20]), st.booleans())
 @example([("G<A,Matrix<float,3,3,0,3,3>>", "m\n1,2,3,4,5,6,7\n\nend"), ('"a', '"open')], 16, True)
+@example([("tick", "m\n1,2,3,4,5,6,7")], 1 << 20, False)
 def test_tracys_text_has_no_quotes(open_csv, zones, block_bytes, windows):
     text = TRACY + "".join(f"{name},a.cpp,7,{10 * n},5,1,{value or ''}\n" for n, (name, value) in enumerate(zones))
     with mock.patch.object(csv_reader, "BLOCK_BYTES", block_bytes):

@@ -17,6 +17,8 @@ _WHOLE = r"^(?:-?\d{1,18}|[1-8]\d{18})$"
 
 def trimmed(texts: pa.Array) -> pa.Array:
     """Without the space around them, and null where that leaves no value."""
+    if pc.all(pc.ascii_is_decimal(texts)).as_py():
+        return texts
     texts = pc.utf8_trim_whitespace(texts)
     return pc.if_else(pc.match_substring_regex(texts, _NO_VALUE), pa.scalar(None, TEXT), texts)
 

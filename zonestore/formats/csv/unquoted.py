@@ -38,7 +38,7 @@ class Quoter:
 
         no_number = rf"(?:{field}[^\d\s{separator}]{field})?"
         loose = {at: no_number if "{field}" in pattern else pattern for at, pattern in texts.items()}
-        self._readings = row(texts, r"-?\d*"), row(loose, r"-?\d*")
+        self._readings = row(texts, r"-?\d*"), row(loose, r"[-\d. ]*")
         titles = separator.join(rf'[ "]*{re.escape(title)}"?' for title in header.titles)
         self._starts_row = row(loose, rf'"[^"]*"|[^A-DF-Za-df-z{separator}]*') + f"|{titles}$"
         cell = rf'(?:{quoted}|(?:[^"{separator}\n]{field})?)'
@@ -55,7 +55,7 @@ class Quoter:
         yield rest
 
     def quoted(self, block: bytes) -> bytes:
-        if b'"' not in block and self._is_even(block):
+        if not block or self._is_plain(block):
             return block
         rows = self._rows(_lines(block))
         left = pc.invert(pc.match_substring_regex(rows, self._is_csv))
@@ -71,11 +71,17 @@ class Quoter:
                 return first + int((to_numpy(pc.binary_length(lines[: starts[-1]])) + 1).sum())
         return len(text)
 
-    def _is_even(self, block: bytes) -> bool:
-        """Whether the lines have as many separators as rows would."""
+    def _is_plain(self, block: bytes) -> bool:
+        """A quick test: each line has a row's separators, and digits before just those that follow a number."""
         characters = np.frombuffer(block, np.uint8)
-        separators, lines = (np.count_nonzero(characters == ord(byte)) for byte in (self._separator, b"\n"))
-        return separators == lines * (self._count - 1)
+        ends = np.flatnonzero((characters == ord(self._separator)) | (characters == ord("\n")))
+        if b'"' in block or len(ends) % self._count or not block.endswith(b"\n"):
+            return False
+        is_last = np.arange(self._count) == self._count - 1
+        last = characters.take(ends - 1).reshape(-1, self._count)[:, 1:-1]
+        is_number = np.array([at not in self._texts for at in range(1, self._count - 1)])
+        fitting = ((last - ord("0") < 10) == is_number) | (last == ord(self._separator))
+        return bool(fitting.all() and ((characters.take(ends) == ord("\n")).reshape(-1, self._count) == is_last).all())
 
     def _starting(self, lines: pa.Array) -> Mask:
         return to_numpy(pc.match_substring_regex(lines, self._starts_row))

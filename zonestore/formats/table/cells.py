@@ -75,7 +75,7 @@ def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None,
             return column.cast(pa.time64("ns")).cast(pa.int64())
         if not (values.is_number(column.type) or column.type == TEXT):
             raise InputError(f"the column {time.title!r} holds {column.type} values, which are no times")
-        if unit_ns and (pa.types.is_integer(column.type) or all_match(column, r"^-?\d{1,19}$")):
+        if unit_ns and (pa.types.is_integer(column.type) or _are_integers(column)):
             return pc.multiply_checked(column.cast(pa.int64()), unit_ns)
         return _parsed(column.cast(TEXT), time.title, unit_ns, decimal_comma)
     except pa.ArrowException as error:
@@ -136,5 +136,8 @@ def _refuse(texts: pa.Array, wrong: pa.Array, title: str, reason: str) -> None:
         raise InputError(f"{found[0].as_py()[:60]!r} in the column {title!r} {reason}; {advice}")
 
 
-def all_match(column: pa.Array, pattern: str) -> bool:
-    return column.type == TEXT and bool(pc.all(pc.match_substring_regex(column, pattern), min_count=0).as_py())
+def _are_integers(column: pa.Array) -> bool:
+    if column.type != TEXT:
+        return False
+    is_digits = pc.all(pc.ascii_is_decimal(column)).as_py() and pc.max(pc.binary_length(column)).as_py() <= 19
+    return bool(is_digits or pc.all(pc.match_substring_regex(column, r"^-?\d{1,19}$")).as_py())

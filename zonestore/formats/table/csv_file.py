@@ -25,7 +25,8 @@ class CsvFile(CsvReader):
         self._path = path
         unquoted = recognise(header.titles).producer.unquoted
         texts = {at: pattern for title, pattern in unquoted.items() for at in positions_of(title, header.titles)}
-        self._quoter = Quoter(header, texts) if texts else None
+        # A program that has moved the columns has also written quotes.
+        self._quoter = Quoter(header, texts) if next(iter(texts), None) == 0 else None
 
     def batches(self, *, quiet: bool = False) -> Iterator[pa.RecordBatch]:
         """With `quiet` nothing is reported. That is for a pass that another one will follow."""

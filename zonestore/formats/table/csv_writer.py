@@ -53,7 +53,7 @@ def _as_one_recording(contexts: pa.Table) -> pa.Table:
     rows = contexts.select(["host", "device", "recording"]).to_pylist()
     recordings: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     for row in rows:
-        if row["device"] and not holds_across_recordings(row["device"]):
+        if row["device"] and not holds_across_recordings(row["device"], row["host"]):
             recordings[row["host"], row["device"]].add(row["recording"])
     devices = [
         "{device} of recording {recording}".format(**row)

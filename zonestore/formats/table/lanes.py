@@ -66,7 +66,7 @@ class Lanes:
                 owner = context.host if context.rank is None else f"rank {context.rank}"
                 others = [] if owner else list(filter(None, context.process[1:]))
                 context.name = f"{owner}: {context.name}" if owner else " ".join(map(str, [context.name, *others]))
-            if self.exports > 1 and context.device and not holds_across_recordings(context.device):
+            if self.exports > 1 and context.device and not holds_across_recordings(context.device, context.host):
                 context.device = None
 
     def _lane(self, row: dict[str, Any]) -> int:
@@ -101,12 +101,13 @@ class Lanes:
         key = kind, name, untimed, ranks, hosts, process, devices
         if key not in self._contexts:
             rank = next((int(rank) for rank in ranks if rank and rank.isdecimal() and len(rank) < 10), None)
+            host = next(filter(None, hosts), None)
             shown, device = described(devices, self._frame.producer.device_type) if kind == "gpu" else ("CPU", None)
             if name is not None:
                 shown = f"{shown}, process {name}" if kind == "gpu" and not row.get("kind") else name
             if self._frame.exported:
                 device = row.get("context_device")
-            elif rank is not None and device and not holds_across_recordings(device):
+            elif rank is not None and device and not holds_across_recordings(device, host):
                 # Ranks may each call their own GPU number 0.
                 device = None
             self._contexts[key] = self._ingest.context(
@@ -114,7 +115,7 @@ class Lanes:
                 kind,
                 timed=not untimed,
                 rank=rank,
-                host=next(filter(None, hosts), None),
+                host=host,
                 device=device,
                 process=(name, *process, *ranks),
             )

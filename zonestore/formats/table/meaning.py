@@ -51,6 +51,10 @@ class Meaning:
     def labelled(self, zones: dict[str, pa.Array], cells: Sequence[pa.Array]) -> dict[str, pa.Array]:
         """Adds the columns that follow from the cells, which come in the order of the titles."""
         producer, added = self._producer, {}
+        if producer.id_in_name and "correlation_id" not in zones:
+            ids = pc.struct_field(pc.extract_regex(zones["name"], producer.id_in_name), "id").cast(pa.int64())
+            names = pc.replace_substring_regex(zones["name"], producer.id_in_name, "")
+            zones = zones | {"name": names, "correlation_id": ids}
         for name, values in producer.labels.items():
             first = np.select([self._matching(rows, cells) for rows in values.values()], range(len(values)), -1)
             added[name] = pa.array(list(values), TEXT).take(pa.array(first, mask=first < 0))
@@ -71,6 +75,4 @@ class Meaning:
 
 
 def _has_value(column: pa.Array) -> Mask:
-    if column.type == TEXT and not pc.all(pc.ascii_is_decimal(column)).as_py():
-        column = trimmed(column)
-    return to_numpy(pc.invert(column.is_null(nan_is_null=True)))
+    return ~to_numpy((trimmed(column) if column.type == TEXT else column).is_null(nan_is_null=True))

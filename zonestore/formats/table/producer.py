@@ -40,8 +40,8 @@ class Producer:
     unit: str | None = None
     # Whether the line below the header has the units of all columns.
     units_below: bool = False
-    # The titles of text that is written without quotes. Each has a pattern for what it most likely looks like, in
-    # which `{field}` is any text without a separator.
+    # The titles of text that is written without quotes, from the first column on. Each has a pattern for what it most
+    # likely looks like, in which `{field}` is any text without a separator.
     unquoted: Mapping[str, str] = field(default_factory=dict)
 
     # Of all rows. With None, each row shows it by its device and stream.
@@ -57,6 +57,8 @@ class Producer:
 
     # By `category`, `activity` or `api_kind`, and then by value, the rows that have it. The first that fits wins.
     labels: Mapping[str, Mapping[str, Rows]] = field(default_factory=dict)
+    # A pattern for the end of a name, whose group `id` is the correlation id and no part of the name.
+    id_in_name: str | None = None
     # Whether a zone that is named like a synchronising call is a wait.
     waits_by_name: bool = False
     # What a row without a duration is counted as under `skipped`. With None it is an incomplete zone.

@@ -10,6 +10,8 @@ GPU_TRACE = Producer(
     units_below=True,
     track="stream {}",
     labels={"activity": {"memory": Rows("name", r"\[(?:CUDA mem|Unified Memory)")}},
+    # In versions without a column for it.
+    id_in_name=r" \[(?P<id>\d{1,18})\]$",
     waits_by_name=True,
     # Such as NVTX's marks.
     without_duration="instants",

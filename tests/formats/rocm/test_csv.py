@@ -128,8 +128,8 @@ def test_the_kernels_of_earlier_profilers_are_left_to_the_table_reader(header):
 TIMES = '"Correlation_Id","Start_Timestamp","End_Timestamp"'
 # As `rocpd convert` and `rocpd summary` write them for two databases, with fewer columns.
 CONVERTED = {
-    "agent_info": '"Guid","Logical_Node_Id","Agent_Type","Location_Id","Domain","Product_Name"\n'
-    '"a",2,"GPU",1280,0,"MI300X"\n"b",2,"GPU",1280,0,"MI300X"',
+    "agent_info": '"Guid","Logical_Node_Id","Agent_Type","Location_Id","Domain","Gpu_Id","Product_Name"\n'
+    '"a",2,"GPU",1280,0,54552,"MI300X"\n"b",2,"GPU",1280,0,54552,"MI300X"',
     "regions_trace": f'"Guid","Domain","Function","Process_Id","Thread_Id",{TIMES}\n'
     '"a","HIP_RUNTIME_API_EXT","hipGraphLaunch",7,7,1,11,19\n"b","HIP_RUNTIME_API_EXT","hipGraphLaunch",8,8,1,13,19',
     "kernel_trace": f'"Guid","Kind","Agent_Id","Stream_Id","Graph_Exec_Id","Kernel_Name",{TIMES},"Duration"\n'

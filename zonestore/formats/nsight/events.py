@@ -219,7 +219,8 @@ class ExportReader:
             for table in (_KERNELS, _COPIES, _FILLS)
             if "graphNodeId" in self._database.columns(table)
         )
-        columns = _ON_STREAM | {"has_nodes": f"({launch}) IN ({nodes})" if nodes else "0"}
+        # A bare IN would search all nodes for a null each time that it finds no match.
+        columns = _ON_STREAM | {"has_nodes": f"iif(({launch}) IN ({nodes}), 1, 0)" if nodes else "0"}
         for graphs in self._batches(_GRAPHS, columns | self._database.optional(_GRAPHS, *_GRAPH_ARGUMENTS)):
             self._add_gpu(graphs, np.where(to_numpy(graphs["has_nodes"]), annotation, work), _GRAPH_ARGUMENTS)
 

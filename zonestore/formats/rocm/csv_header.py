@@ -46,8 +46,8 @@ def find_header(head: bytes) -> tuple[FileKind, Header] | None:
     """What a file holds, and its header with titles in the form `start_timestamp`."""
     for header in possible_headers(head):
         titles = [re.sub(r"[\s-]+", "_", title.strip().strip('"').strip().lower()) for title in header.titles]
-        # The earlier profilers and rocprof-compute name the GPU so. The table reader takes their files.
-        if "gpu_id" in titles and "agent_id" not in titles:
+        # The earlier profilers and rocprof-compute name a kernel's GPU so. The table reader takes their files.
+        if {"gpu_id", "kernel_name"}.issubset(titles) and "agent_id" not in titles:
             return None
         for kind in FileKind:
             if set(kind.value.split()).issubset(titles):

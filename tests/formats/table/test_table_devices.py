@@ -42,7 +42,7 @@ def test_a_row_on_a_gpu_or_its_stream_is_gpu_work(open_csv, titles, cells):
         ("device", "AMD Ryzen 7 with Radeon Graphics"),
         ("device_id", "83749201"),
         ("device_id,device_type", "3,phone"),
-        *(("stream", name) for name in ("video", "orders-3", "stdout", "-1", "N/A")),
+        *(("stream", name) for name in ("video", "orders-3", "stdout", "-1", "-1.0", "N/A")),
         ("device,stream", "Pixel 7,0"),
         ("device,stream", "cpu,7"),
         ("gpu", "37.5"),
@@ -61,6 +61,7 @@ def test_other_devices_and_streams_make_no_gpu_work(open_csv, titles, cells):
     [
         *(("device", name) for name in ("0", "A10", "Apple M2", "NVIDIA Jetson Orin", "gpu-node-3")),
         ("stream", "7"),
+        ("stream", "7.0"),
         ("Stream ID", "7"),
         ("tid,stream", "1,compute"),
         ("device,stream", "0,7"),
@@ -113,6 +114,11 @@ def test_each_row_has_its_own_kind_device_and_stream(open_csv, form):
 )
 def test_a_context_has_a_physical_gpu_only_where_the_table_shows_it(open_csv, titles, cells, device):
     assert [context.device for context in open_csv(two_rows(titles, cells)).contexts] == [device]
+
+
+def test_a_stream_is_kept_beside_the_thread_that_launched_it(open_csv):
+    trace = open_csv(f"{TIMES},tid,stream_id,device\na,0,9,,7,cuda:0\nb,1,2,100,8,cuda:0\n")
+    assert places(trace, "track", "stream") == [("7", "7"), ("100", "8")]
 
 
 SHARED_GPU = f"{TIMES},pid,gpu_id\na,0,9,1,0\nb,5,9,2,0\nc,0,9,2,1\n"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zonestore.formats.table.columns import words_of
-from zonestore.formats.table.devices import is_stated
+from zonestore.formats.table.devices import stated
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import Kind
 
@@ -14,6 +14,7 @@ _GPU_TITLE = re.compile(r"(?:cuda|hip|gpu)(?:_|$)")
 # Titles that only a table of GPU work has.
 _KERNEL_TITLE = re.compile(r"kernel(?:_name)?|(?:grid|grd)_?(?:[xyz]|size|dim(?:_[xyz])?)|registers_per_thread")
 
+_SEARCHED = 200
 # These are searched in the words of a cell: `nvidia_a100_sxm4` for `NVIDIA A100-SXM4`.
 _CPU = re.compile(r"(?:^|_)(?:cpu\d*|xeon|epyc|ryzen)(?:_|$)|^(?:host|false|no)$")
 # A machine that has a GPU.
@@ -49,8 +50,10 @@ class Clues:
         self._of_kernels = any(_KERNEL_TITLE.fullmatch(words_of(title)) for title in titles)
 
     def kind_of(self, row: Mapping[str, Any]) -> Kind:
+        if not (self._devices or self._streams):
+            return "cpu"
         devices, streams = (
-            {title: row[name] for name, title in columns.items() if is_stated(row[name])}
+            {title: cell[:_SEARCHED] for name, title in columns.items() if (cell := stated(row[name]))}
             for columns in (self._devices, self._streams)
         )
         on_device = {title: self._device_is_gpu(title, cell) for title, cell in devices.items()}

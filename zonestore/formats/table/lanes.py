@@ -11,7 +11,7 @@ from zonestore.formats.manifest import Restorer
 from zonestore.formats.records import Distinct
 from zonestore.formats.table.clues import Clues, is_stream
 from zonestore.formats.table.columns import CONTEXT_FACTS, identity_of
-from zonestore.formats.table.devices import described, holds_across_recordings, is_stated
+from zonestore.formats.table.devices import described, holds_across_recordings, stated
 from zonestore.formats.table.frame import Frame
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
 from zonestore.model.errors import InputError
@@ -33,9 +33,10 @@ class Lanes:
         self._frame = frame
         self._identities = _identities(frame)
         titles = {name: frame.titles.get(name, name) for name in ("track", "stream", *self._identities)}
+        self._streams = {name: title for name, title in titles.items() if name in frame.types and is_stream(title)}
         self._clues = Clues(
             devices={name: titles[name] for name, what in self._identities.items() if what == "device"},
-            streams={name: title for name, title in titles.items() if name in frame.types and is_stream(title)},
+            streams=self._streams,
             titles=list(frame.titles.values()),
             has_kind="kind" in frame.types,
         )
@@ -81,8 +82,8 @@ class Lanes:
             return lane.id
         context, track, thread = self._context(kind, row), row.get("track"), self._told("thread", row)
         if kind == "gpu" and not self._frame.exported:
-            stream = next(filter(is_stated, (stream, *self._told("stream", row))), None)
-            track = next(filter(is_stated, (track, stream)), None)
+            stream = next(filter(None, (stated(row[name]) for name in self._streams if name != "track")), None)
+            track = stated(track) or stream
             track = self._frame.producer.track.format(track) if track else self._frame.producer.default_track
         track_key = context.id, track, row.get("track_id"), thread
         if track_key not in self._tracks:

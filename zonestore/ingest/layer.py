@@ -35,7 +35,10 @@ _BATCH_TYPES = {
     "order": pa.int64(),
     "name": TEXT,
     "args": TEXT,
+    "final_start_ns": pa.int64(),
+    "final_duration_ns": pa.int64(),
     "link": None,
+    "end_link": pa.int64(),
     "launch_lane": pa.int32(),
     "launch_ns": pa.int64(),
     "stack": pa.int64(),
@@ -57,9 +60,12 @@ class LayerIngest(ABC):
 
     - `args`: a JSON object with at least one member and no space around it, or null.
     - `link`: an int64 key, or a list of them. The launcher of a GPU zone is the CPU zone with the same key: of
-      several, the latest that starts no later than it, or else the first.
+      several, the latest that starts no later than it, or else the first. `add_zones` takes a second key as `end_link`.
     - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
     - `order`: the position in the file, which orders equal times. The default is the order of adding.
+
+    Where a format has one pair of times that nest and another that is more exact, `add_zones` takes the latter as
+    `final_start_ns` and `final_duration_ns`. They replace the former once the zones are nested.
     """
 
     def __init__(self, report: Report) -> None:
@@ -68,6 +74,7 @@ class LayerIngest(ABC):
         # What a reader has left to do to each batch, once it knows the whole file.
         self.complete: Callable[[pa.Table], pa.Table] = lambda zones: zones
         # For a reader that numbers its zones' labels before it knows them: the label that each number stands for.
+        # Labels that are added once it is set get the numbers that follow.
         self.label_of: Ints | None = None
         # Whether an end with a `match` is dropped where no open begin has the same, as in Perfetto.
         self.names_must_match = False
@@ -155,8 +162,11 @@ class LayerIngest(ABC):
         given = {"name": name, "role": "work", "leaf": False} | columns
         table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
         self._labels.extend(joined(table.schema, table.to_batches()).to_batches())
-        self._label_count += table.num_rows
-        return self._label_count - table.num_rows
+        first, self._label_count = self._label_count, self._label_count + table.num_rows
+        if self.label_of is None:
+            return first
+        self.label_of = np.append(self.label_of, np.arange(first, self._label_count, dtype=self.label_of.dtype))
+        return len(self.label_of) - table.num_rows
 
     def add_zones(self, lane: Column, label: Column, start_ns: Column, duration_ns: Column, **columns: Column) -> None:
         """Zones in any order. An unknown duration is `OPEN` or `LOST`. In a stated lane they need a `depth`."""

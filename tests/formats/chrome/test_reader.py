@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import zonestore
 from zonestore.formats.chrome import reader, scanning
-from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.producers import sycl_prof
 from zonestore.ingest import limits
 from zonestore.model.times import LOST, OPEN
 
@@ -240,10 +240,8 @@ def test_an_unescaped_name_is_read_wherever_a_piece_ends(monkeypatch):
     event = b'{"name": "f("x")", "cat": "API", "ph": "X", "pid": "1", "tid": "2", "ts": "1.0", "dur": "2.0"}'
     for cut in range(1, len(event)):
         monkeypatch.setattr(scanning, "PIECE_BYTES", 1 + cut)
-        stretches = scanning.Scanning(Dialect(Producer.SYCL_PROF)).stretches(
-            io.BytesIO(b"[%b]" % event), is_short=False
-        )
-        assert [batch.labels.texts[0].as_py() for _, batch, _ in stretches if batch] == [b'f("x")']
+        stretches = scanning.Scanning(sycl_prof.PRODUCER).stretches(io.BytesIO(b"[%b]" % event), is_short=False)
+        assert [batch.labels.texts[0].as_py() for _, batch, *_ in stretches if batch] == [b'f("x")']
 
 
 def test_async_zones_that_start_together_keep_the_order_of_the_file(read):

@@ -1,4 +1,4 @@
-"""Chrome's Trace Event Format, with the dialects of PyTorch, XLA, sycl-prof, onetrace and unitrace."""
+"""Chrome's Trace Event Format, as each of the `producers` writes it."""
 
 import re
 from typing import TYPE_CHECKING
@@ -27,10 +27,10 @@ def sniff(source: Source) -> bool:
 
 
 def conversion_of(source: Source) -> tuple[str, str] | None:
-    from zonestore.formats.chrome.dialect import OWN_OPENING
+    from zonestore.formats.chrome.producers import own
 
-    if own := OWN_OPENING.match(source.head):
-        return "chrome", (own["stamp"] or b"").decode()
+    if opening := own.OPENING.match(source.head):
+        return "chrome", (opening["stamp"] or b"").decode()
     return ("speedscope", UNKNOWN_INPUTS) if _OWN_SPEEDSCOPE.match(source.head) else None
 
 

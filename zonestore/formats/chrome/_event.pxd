@@ -12,9 +12,9 @@ cdef struct Token:
 
 # The members of an event, and of its `args`, that reading needs. Those before LABEL_FIELDS make its label.
 cdef enum:
-    NAME, CATEGORY, LOCATION, LINE, FUNCTION, OPERATION, ROLE, FACTS, LABEL_FIELDS
+    NAME, CATEGORY, LOCATION, LINE, FUNCTION, OPERATION, DETAIL, FACTS, LABEL_FIELDS
     PHASE, TS, DUR, PID, TID, ID, LOCAL_ID, SCOPE, BINDING, BIND_ID, ARGS
-    CORRELATION, EXTERNAL_ID, ARGS_LOCATION, ARGS_LINE, TRACE_EVENTS, OTHER, FIELDS
+    CORRELATION, EXTERNAL_ID, TRACE_EVENTS, OTHER, FIELDS
 
 
 cdef bint spells(Token token, const char* word) noexcept nogil

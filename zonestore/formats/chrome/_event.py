@@ -130,7 +130,7 @@ def event_field(key: Token) -> cython.int:
         BINDING if same(key, b"bp") else
         SCOPE if same(key, b"scope") else
         BIND_ID if same(key, b"bind_id") else
-        ROLE if same(key, b"role") else
+        DETAIL if same(key, b"role") else
         FACTS if same(key, b"facts") else
         LOCATION if same(key, b"loc") else
         FUNCTION if same(key, b"function") else
@@ -150,8 +150,6 @@ def argument_field(key: Token) -> cython.int:
         EXTERNAL_ID if same(key, b"External id") or same(key, b"external id") else
         CORRELATION if same(key, b"correlation") or same(key, b"correlation_id") else
         OPERATION if same(key, b"cbid") or same(key, b"cid") else
-        ARGS_LOCATION if same(key, b"location") or same(key, b"filename") else
-        ARGS_LINE if same(key, b"line") else
         OTHER
     )
     # fmt: on
@@ -191,15 +189,10 @@ class Event:
                 is_null: cython.bint = at[0] == ord("n")
                 at = self.unescaped_name(at) if field == NAME and self.unescaped_names else self.lexer.value(at, False)
                 self.fields[OTHER if is_null else field] = between(first, self.lexer.out)
-        if not at:
-            return at
-        # Elsewhere these arguments are the program's data, and no place in its source.
-        if same(self.fields[CATEGORY], b"cmake") or same(self.fields[CATEGORY], b"py-spy"):
-            self.fields[LOCATION], self.fields[LINE] = self.fields[ARGS_LOCATION], self.fields[ARGS_LINE]
-        return at + 1
+        return at + 1 if at else at
 
     def unescaped_name(self, at: cython.p_uchar) -> cython.p_uchar:
-        """sycl-prof prints a name as it is, so only the key after it shows where it ends."""
+        """Some producers print a name as it is, so only the key after it shows where it ends."""
         end: cython.p_uchar = at + 1
         if at[0] == ord('"'):
             while end[0] and end[0] != ord("\n") and (end[0] != ord('"') or memcmp(end, b'", "', 4) != 0):

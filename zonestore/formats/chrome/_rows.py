@@ -59,7 +59,7 @@ class PhaseTable:
 
 
 class EventTables:
-    """With `whole_is_ns`, a `ts` without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
+    """With `whole_is_ns`, a time without a point counts nanoseconds. With `bound`, `bind_id` is the correlation."""
 
     def __init__(self, whole_is_ns: bool, bound: bool) -> None:
         self.zones, self.edges, self.flows = PhaseTable(), PhaseTable(), PhaseTable()
@@ -101,6 +101,9 @@ class EventTables:
                 self.labels.add_text(fields[field])
         return label
 
+    def nanoseconds(self, time: Token) -> int64_t:
+        return scaled(time, 0 if self.whole_is_ns and time.size and not memchr(time.text, ord("."), time.size) else 3)
+
     def add(self, fields: cython.pointer[Token]) -> cython.int:
         """Takes an event that has a phase. Returns 0 if it lacks a time."""
         row = cython.declare(Row)
@@ -108,8 +111,7 @@ class EventTables:
         phase: uint8_t = fields[member.PHASE].text[0] if fields[member.PHASE].size == 1 else ord("?")
         row.phase, row.order = phase, self.events
         self.events += 1
-        ts: Token = fields[member.TS]
-        row.time_ns = scaled(ts, 0 if self.whole_is_ns and ts.size and not memchr(ts.text, ord("."), ts.size) else 3)
+        row.time_ns = self.nanoseconds(fields[member.TS])
         if phase == ord("M"):
             row.thread = self.thread(fields)
             self.metadata.add(cython.address(row), fields[member.NAME])
@@ -136,7 +138,7 @@ class EventTables:
         row.correlation = scaled(fields[member.BIND_ID if self.bound else member.CORRELATION], 0)
         row.external_id = scaled(fields[member.EXTERNAL_ID], 0)
         if phase == ord("X"):
-            duration: int64_t = scaled(fields[member.DUR], 3)
+            duration: int64_t = self.nanoseconds(fields[member.DUR])
             if duration == NO_NUMBER and fields[member.DUR].size:
                 duration = IMPOSSIBLE
             # Small negative durations stand for unknown ones, so a stated one must lie below them to be reported.

@@ -36,6 +36,7 @@ cdef class Scanner:
     cdef readonly bint listed  # there was a `traceEvents` array
     cdef readonly int64_t non_events  # objects that were no events
     cdef readonly int64_t offset  # of `text` in the file
+    cdef readonly int64_t system_trace_offset  # of the text of `systemTraceEvents`, or 0
     cdef Event event
     cdef Lexer lexer
     cdef Buffer text  # the lexer's

@@ -246,6 +246,8 @@ class Scanner:
         if value and value[0] == ord("[") and memcmp(self.lexer.copies.data, b'"traceEvents":', 14) == 0:
             self.state, self.listed = AMONG_EVENTS, True
             return value
+        if value and value[0] == ord('"') and memcmp(self.lexer.copies.data, b'"systemTraceEvents":', 20) == 0:
+            self.system_trace_offset = self.offset + (value + 1 - self.text.data)
         end: cython.p_uchar = self.lexer.value(value, True) if value else value
         # A comma that ends the text may prove to be a decimal one.
         if end and end < self.lexer.end:

@@ -32,8 +32,8 @@ ROW = np.dtype(
 # Stands for the phase of a flow finish that lacks `"bp": "e"`.
 BINDS_TO_NEXT = ord(">")
 
-# Mirrors the first members of the enum in `_event.pxd`.
-LABEL_TEXTS = ("name", "category", "location", "line", "function", "operation", "role", "facts")
+# Mirrors the first members of the enum in `_event.pxd`. In our own files the detail is the role.
+LABEL_TEXTS = ("name", "category", "location", "line", "function", "operation", "detail", "facts")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,9 @@ class Batch:
     edges: Events  # with `args`
     flows: Events  # with the category
     marks: Events  # with name, category and `args`
+
+    def label_texts(self, name: str) -> pa.Array:
+        return self.labels.texts.take(np.arange(LABEL_TEXTS.index(name), len(self.labels.texts), len(LABEL_TEXTS)))
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,8 @@ class Renumbering:
             edges["key"] = np.where(edges["key"] < 0, edges["key"], edges["thread"])
         self.events += scanned.events
         self.skipped.update(scanned.skipped)
-        new = np.flatnonzero(labels >= known_labels)
+        # Numbers are given in order, and a batch can have a label twice.
+        new = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known_labels - 1, labels))))
         texts = (new[:, None] * len(LABEL_TEXTS) + np.arange(len(LABEL_TEXTS))).ravel()
         new_labels = Events(batch.labels.rows[new], batch.labels.texts.take(texts), combinations[new])
         return replace(batch, threads=self._threads.values(known_threads), labels=new_labels)

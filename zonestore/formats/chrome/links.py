@@ -1,104 +1,87 @@
-"""Gives a GPU zone and its launcher the same key, in the way of each producer, and passes flows on."""
+"""Gives a GPU zone and its launcher the same key, in the way of the producer, and passes flows on."""
+
+import re
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zonestore.formats.chrome.batch import BINDS_TO_NEXT, Events
-from zonestore.formats.chrome.dialect import Dialect, Producer
-from zonestore.formats.chrome.labels import Category
+from zonestore.formats.chrome.launches import Launches
+from zonestore.formats.chrome.producer import LaunchFlows, Links
+from zonestore.formats.chrome.rules import Subjects, matches, number_in, text_in
 from zonestore.formats.chrome.threads import Side, Threads
 from zonestore.ingest.interface import Ingest
-from zonestore.model.zone_event import TEXT
+from zonestore.native._buffers import Interner
 from zonestore.native._hashing import hash_rows
-from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Mask, Runs, to_arrow, to_numpy
 
-# Keys of different meaning differ in their two lowest bits. Those of flows are negative.
-_CORRELATION, _EXTERNAL_ID, _COMMAND_ID = range(3)
-# Kineto's flows from a call to its kernel only repeat the correlation.
-_REPEATS = rb"^(?:ac2g|async_cpu_to_gpu|async_gpu)$"
-_OLD_REPEATS = rb"^async$"
-_SUBMISSIONS = rb"^(?:CL_)?Flow_H2D_"
-_COMPLETIONS = rb"^(?:CL_)?Flow_D2H_"
-_MAX_WAITING = 1 << 18
+# Which id a label's zones are linked by.
+_WAYS = ("correlation", "external")
+CORRELATION, _EXTERNAL = range(len(_WAYS))
+# A key has its way in the lowest bit, and its scope above the id. Keys of flows are negative.
+_SCOPE_SHIFT = 42
 
 
-class Links:
-    def __init__(self, ingest: Ingest, dialect: Dialect, threads: Threads) -> None:
+class Linking:
+    def __init__(self, ingest: Ingest, threads: Threads) -> None:
         self._ingest = ingest
-        self._dialect = dialect
         self._threads = threads
-        # unitrace's GPU zones and the flow steps that name their launch, each until the other arrives.
-        self._waiting: list[pa.Table] = []
-        self._steps = np.empty((2, 0), np.int64)
+        self._launches: dict[int, Launches] = {}
+        # By thread.
+        self._scopes = np.zeros(0, np.int64)
+        self._scope_numbers: dict[str | None, int] = {None: 0}
+        self._names = cast(Any, Interner())
+        # By the number of a name: the place in the file of the last zone that had it, or -1.
+        self._last_named = np.zeros(0, np.int64)
 
-    def columns(self, rows: NDArray[np.void], categories: Ints, args: pa.Array) -> dict[str, pa.Array]:
-        """`link` and `correlation_id` for zones or edges."""
-        if self._dialect.producer is Producer.ONETRACE:
-            return self._onetrace_columns(rows, args)
-        correlations, externals = rows["correlation"], rows["external_id"]
-        by_external = (categories == Category.ANNOTATION) | (categories == Category.GPU_ANNOTATION)
-        keys = np.where(by_external, externals, correlations)
-        linked = (keys >= 0) & (categories != Category.OPERATOR) & (categories != Category.PROFILER)
+    def traits(self, links: Links, labels: Subjects) -> dict[str, Ints]:
+        ways = {"link": labels.first_met({"external": links.external, "correlation": links.correlated}, _WAYS)}
+        return ways | ({"name": self._names.numbers(labels.texts("name")[0])} if links.launcher_name else {})
+
+    def columns(self, links: Links, rows: NDArray[Any], traits: NDArray[Any], args: pa.Array) -> dict[str, Any]:
+        """`link` and `correlation_id` for zones or edges. See also `without_device_links`."""
+        if links.flows:
+            return self._launches_of(links.flows).columns(rows, args)
+        if links.launcher_name:
+            return {"link": self._by_name(rows["order"], traits["name"], text_in(args, links.launcher_name))}
+        ids = number_in(args, links.correlation) if links.correlation else rows["correlation"]
+        is_external = traits["link"] == _EXTERNAL
+        keys = np.where(is_external, rows["external_id"], ids)
+        linked = (keys >= 0) & (traits["link"] >= 0)
         if not linked.any():
             return {}
-        columns = {"link": to_arrow(4 * keys + np.where(by_external, _EXTERNAL_ID, _CORRELATION), linked)}
-        if self._dialect.producer is not Producer.ZONESTORE:
-            on_device = categories >= Category.KERNEL
-            unsure = linked & (categories == Category.OTHER)
-            on_device[unsure] = self._threads.may_be_device(rows["thread"][unsure])
-            columns["correlation_id"] = to_arrow(correlations, on_device & (correlations >= 0))
-        return columns
+        keys = 2 * keys + is_external
+        if links.scope:
+            keys += self._scopes_of(links.scope, rows["thread"]) << _SCOPE_SHIFT
+        return {"link": to_arrow(keys, linked), "correlation_id": to_arrow(ids, linked & (ids >= 0))}
 
-    def add_flows(self, flows: Events) -> None:
-        if not len(flows.rows):
+    def add_flows(self, links: Links, flows: Events) -> None:
+        if not len(rows := flows.rows):
             return
-        rows, phases = flows.rows, flows.rows["phase"]
-
         categories = flows.texts.fill_null(b"").dictionary_encode()
 
-        def category(pattern: bytes) -> Mask:
-            return to_numpy(pc.match_substring_regex(categories.dictionary, pattern))[to_numpy(categories.indices)]
+        def category(pattern: str | None) -> Mask:
+            if not pattern:
+                return np.zeros(len(rows), bool)
+            return matches(categories.dictionary, f"^(?:{pattern})$")[to_numpy(categories.indices)]
 
-        submissions, completions = category(_SUBMISSIONS), category(_COMPLETIONS)
-        repeats = category(_REPEATS) | (category(_OLD_REPEATS) & (self._dialect.producer is Producer.KINETO))
-        arrivals = submissions & (phases != ord("s"))
-        self._ingest.report.skip("flows from the GPU", int(completions.sum()))
-        kept = rows.compress(~(repeats | completions | arrivals))
-        self._add_flows(kept, kept["key"])
-        if submissions.any():
-            starts, steps = rows[submissions & ~arrivals], rows[arrivals]
-            self._add_flows(starts, 4 * starts["correlation"] + _COMMAND_ID)
-            # A zone and the flow step at its start get the same hash.
-            hashes = hash_rows(steps["thread"], steps["time_ns"], steps["correlation"])
-            self._steps = np.hstack([self._steps, [hashes, steps["key"]]])
-
-    def add_unitrace_work(self, zones: pa.Table, threads: Ints) -> None:
-        ids, _ = _command_ids(zones["args"])
-        zones = zones.append_column("correlation_id", to_arrow(ids, ids > 0))
-        self._waiting.append(
-            zones.append_column("hash", pa.array(hash_rows(threads, to_numpy(zones["start_ns"]), ids)))
-        )
-
-    def release(self, *, last: bool) -> None:
-        """Adds the unitrace zones whose step has come. Ids repeat in a merged file, so they are the last resort."""
-        if not self._waiting:
-            return
-        zones = pa.concat_tables(self._waiting)
-        hashes, ids = to_numpy(zones["hash"]), to_numpy(zones["correlation_id"])
-        steps = to_numpy(pc.index_in(hashes, pa.array(self._steps[0])), -1)
-        keys = np.where(steps >= 0, np.append(self._steps[1], 0)[steps], 4 * ids + _COMMAND_ID)
-        ready = (steps >= 0) | (ids == 0) | last | (len(ids) > _MAX_WAITING)
-        done = zones.drop_columns("hash").append_column("link", to_arrow(keys, ids > 0)).filter(ready)
-        self._ingest.add_zones(**dict(zip(done.column_names, done.columns, strict=True)))
-        self._waiting = [zones.filter(~ready)]
-        self._steps = np.delete(self._steps, steps[steps >= 0], axis=1)[:, -_MAX_WAITING:]
-
-    def _add_flows(self, rows: NDArray[np.void], keys: Ints) -> None:
+        returning = category(links.returning_flows)
+        self._ingest.report.skip("flows from the GPU", int(returning.sum()))
+        others = ~(returning | category(links.repeating_flows))
+        keys = rows["key"]
+        if links.scope:
+            keys = hash_rows(keys, self._scopes_of(links.scope, rows["thread"])) | np.iinfo(np.int64).min
+        for rank, pattern in enumerate(links.flows.categories if links.flows else ()):
+            assert links.flows
+            own = category(pattern)
+            self._launches_of(links.flows).add_flows(rows[own], keys[own], rank)
+            others &= ~own
+        rows = rows.compress(others)
         phases = rows["phase"]
         self._ingest.add_flows(
-            keys,
+            keys[others],
             self._threads.lanes(rows["thread"], Side.THREAD),
             rows["time_ns"],
             is_finish=phases != ord("s"),
@@ -106,20 +89,42 @@ class Links:
             binds_to_next=phases == BINDS_TO_NEXT,
         )
 
-    def _onetrace_columns(self, rows: NDArray[np.void], args: pa.Array) -> dict[str, pa.Array]:
-        """A launcher's id is exactly `K`. Its work has `K` or `K.N`, as has a call that only executes it."""
-        ids, dotted = _command_ids(args)
-        threads = self._threads.all
-        on_device = np.array([self._threads.is_device(thread) for thread in threads])[rows["thread"]]
-        processes = np.array([thread.process.id for thread in threads], np.int64)[rows["thread"]]
-        return {
-            "link": to_arrow(4 * (ids + (processes << 40)) + _COMMAND_ID, (ids > 0) & (on_device | ~dotted)),
-            "correlation_id": to_arrow(ids, (ids > 0) & on_device),
-        }
+    def finish(self, links: Links) -> None:
+        if links.flows:
+            keys, threads, times_ns = self._launches_of(links.flows).offers()
+            self._ingest.add_flows(keys, self._threads.lanes(threads, Side.THREAD), times_ns, is_finish=False)
+
+    def _launches_of(self, flows: LaunchFlows) -> Launches:
+        return self._launches.setdefault(id(flows), Launches(flows))
+
+    def _scopes_of(self, pattern: str, threads: Ints) -> Ints:
+        numbers = self._scope_numbers
+        found = (re.search(pattern, thread.process.pid) for thread in self._threads.all[len(self._scopes) :])
+        new = [numbers.setdefault(scope and scope[0], len(numbers)) for scope in found]
+        self._scopes = np.append(self._scopes, np.array(new, np.int64))
+        return self._scopes[threads]
+
+    def _by_name(self, orders: Ints, names: Ints, wanted: pa.Array) -> pa.Array:
+        """A zone's key is its place in the file or, if it names a launcher, the place of that."""
+        asking = np.flatnonzero(to_numpy(wanted.is_valid()))
+        names = names.copy()
+        names[asking] = self._names.numbers(wanted.take(asking))
+        last = np.append(self._last_named, np.full(self._names.count - len(self._last_named), -1))
+        offers = orders.copy()
+        offers[asking] = -1
+        by_name = np.argsort(names, kind="stable")
+        # A name's zones follow each other here, so adding its number keeps a running maximum within the name.
+        bases = names[by_name].astype(np.int64) * (int(orders.max()) + 2)
+        keys = np.empty_like(orders)
+        keys[by_name] = np.maximum.accumulate(bases + np.maximum(offers, last[names])[by_name]) - bases
+        np.maximum.at(last, names, offers)
+        self._last_named = last
+        return to_arrow(keys, keys >= 0)
 
 
-def _command_ids(args: pa.Array | pa.ChunkedArray) -> tuple[Ints, Mask]:
-    """The K of each `args.id`, or 0, and whether it goes on with `.N`."""
-    parts = pc.extract_regex(args, r'[{,]"id":(?:"(?P<k>\d{1,12})(?P<n>\.\d+)?"|(?P<bare>\d{1,12})[,}])')
-    digits = pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in ("k", "bare")), pa.scalar("", TEXT))
-    return to_numpy(digits.cast(pa.int64())), to_numpy(pc.not_equal(pc.struct_field(parts, "n"), ""))
+def without_device_links(links: Links, gpu_lanes: Ints, zones: pa.Table) -> pa.Table:
+    """Takes from CPU zones the columns that they were given while their kind was not yet known."""
+    if np.isin(Runs.of(to_numpy(zones["lane"])).values, gpu_lanes).any():
+        return zones
+    unwanted = ("correlation_id", *(("link", "end_link") if links.flows else ()))
+    return zones.drop_columns([name for name in unwanted if name in zones.column_names])

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.formats.chrome.batch import Events
-from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.producer import Producer
+from zonestore.formats.chrome.producers import own
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.severities import out_of_args
 from zonestore.ingest import Ingest, Lane, Nesting
@@ -13,20 +14,19 @@ from zonestore.native.arrays import Ints, to_numpy
 
 
 class Marks:
-    def __init__(self, ingest: Ingest, dialect: Dialect, threads: Threads) -> None:
+    def __init__(self, ingest: Ingest, threads: Threads) -> None:
         self._ingest = ingest
-        self._dialect = dialect
         self._threads = threads
         # By thread, and by category.
         self._lanes: dict[int, Lane] = {}
         self._labels: dict[str | None, int] = {}
 
-    def add(self, events: Events) -> None:
+    def add(self, producer: Producer, events: Events) -> None:
         if not len(rows := events.rows):
             return
         texts = self._ingest.text(events.texts)
         names, categories, args = (texts.take(np.arange(column, len(texts), 3)) for column in range(3))
-        columns = out_of_args(args) if self._dialect.producer is Producer.ZONESTORE else {"args": args}
+        columns = out_of_args(args) if producer is own.PRODUCER else {"args": args}
         self._ingest.layer(MARKS).add_zones(
             self._lanes_of(rows["thread"]),
             self._labels_of(categories),
@@ -37,10 +37,10 @@ class Marks:
             **columns,
         )
 
-    def finish(self) -> None:
+    def finish(self, producer: Producer) -> None:
         """The zones' lanes must have been placed."""
         if self._lanes:
-            self._threads.place_further(self._ingest.layer(MARKS), self._lanes)
+            self._threads.place_further(producer, self._ingest.layer(MARKS), self._lanes)
 
     def _lanes_of(self, threads: Ints) -> Ints:
         used = pa.array(threads).dictionary_encode()

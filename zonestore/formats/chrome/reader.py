@@ -1,23 +1,29 @@
 """Feeds the events of a file to an import."""
 
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from zonestore.formats.carried import unpacked
 from zonestore.formats.chrome.batch import Batch, Events, LabelTexts
-from zonestore.formats.chrome.dialect import Dialect
-from zonestore.formats.chrome.labels import Category, Labels
-from zonestore.formats.chrome.links import Links
+from zonestore.formats.chrome.finer_times import Refinement
+from zonestore.formats.chrome.labels import Labels
+from zonestore.formats.chrome.links import CORRELATION, Linking, without_device_links
 from zonestore.formats.chrome.marks import Marks
-from zonestore.formats.chrome.scanning import Scanning
+from zonestore.formats.chrome.metadata import integer
+from zonestore.formats.chrome.producer import Producer
+from zonestore.formats.chrome.producers import own
+from zonestore.formats.chrome.recognition import by_opening
+from zonestore.formats.chrome.rules import Subjects
+from zonestore.formats.chrome.scanning import Scanning, Stretch
+from zonestore.formats.chrome.steps import Frames
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import HEAD_BYTES, Source
 from zonestore.ingest.interface import Ingest
-from zonestore.model.conventions import STEP_FRAMES
 from zonestore.model.errors import InputError, UnknownFormatError
-from zonestore.model.times import EARLIEST, LATEST, LONGEST
+from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.warnings import Problem
 from zonestore.native.arrays import to_arrow
 
@@ -34,23 +40,28 @@ _SKIPPED = {
     "context events": "()",
 }
 _ENDS = [ord(phase) for phase in "EeF"]
+# The stacks of threads lie above those of a system trace, which are its lanes.
+_FIRST_STACK = 1 << 32
 
 
 def read(source: Source, ingest: Ingest) -> None:
-    dialect = Dialect.of(source.head)
-    scanning, feeder = Scanning(dialect), _Feeder(ingest, dialect)
+    producer, shift_ns = by_opening(source.head), 0
+    if opening := own.OPENING.match(source.head):
+        shift_ns, ingest.stamp = integer(opening["shift"].decode()) or 0, (opening["stamp"] or b"").decode()
+    scanning, feeder = Scanning(producer), _Feeder(ingest, producer, shift_ns)
     is_short = len(source.head) < HEAD_BYTES
     with source.open() as stream, closing(scanning.stretches(stream, is_short=is_short)) as stretches:
-        for headers, batch, _ in stretches:
-            dialect.add_headers(headers)
-            if batch:
-                feeder.add(batch)
+        for stretch in stretches:
+            feeder.add(stretch)
     _report(scanning, source, ingest)
-    texts = scanning.numbering.take_texts()
+    texts, system_trace_offset = scanning.numbering.take_texts(), scanning.scanner.system_trace_offset
     # Its buffers need not last through the rest.
     del scanning
     feeder.finish(texts)
-    ingest.format, ingest.stamp = dialect.producer.value, dialect.stamp
+    if system_trace_offset:
+        from zonestore.formats.chrome import system_trace
+
+        system_trace.read(source, system_trace_offset, ingest)
 
 
 def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
@@ -73,83 +84,93 @@ def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
 
 
 class _Feeder:
-    def __init__(self, ingest: Ingest, dialect: Dialect) -> None:
+    def __init__(self, ingest: Ingest, producer: Producer, shift_ns: int) -> None:
         self._ingest = ingest
-        self._dialect = dialect
-        self._threads = Threads(ingest, dialect)
-        self._labels = Labels(ingest, dialect, self._threads)
-        self._links = Links(ingest, dialect, self._threads)
-        self._marks = Marks(ingest, dialect, self._threads)
-        self._steps: list[np.ndarray] = []
+        self._producer = producer
+        self._shift_ns = shift_ns
+        self._threads = Threads(ingest)
+        self._labels = Labels(ingest, self._threads)
+        self._linking = Linking(ingest, self._threads)
+        self._marks = Marks(ingest, self._threads)
+        self._frames = Frames()
+        self._refinement = Refinement()
+        self._zones = 0
 
-    def add(self, batch: Batch) -> None:
-        for events in (batch.zones, batch.edges, batch.flows, batch.marks):
-            times = events.rows["time_ns"]
-            np.add(times, self._dialect.shift_ns, out=times, where=(times > EARLIEST) & (times < LATEST))
-            if events is not batch.marks:
-                self._dialect.latest_ns = int(times.max(initial=self._dialect.latest_ns, where=times < LATEST))
-        self._threads.add(batch)
-        self._labels.add(batch.labels)
-        self._links.add_flows(batch.flows)
-        self._marks.add(batch.marks)
+    def add(self, stretch: Stretch) -> None:
+        self._producer = producer = stretch.producer
+        self._threads.members.add(stretch.headers)
+        if not (batch := stretch.batch):
+            return
+        self._shift(batch)
+        self._threads.add(producer, batch)
+        if len(batch.labels.rows):
+            labels = Subjects.of_batch(batch, self._threads.all)
+            traits = self._linking.traits(producer.links, labels) | self._frames.traits(producer, labels)
+            self._labels.add(producer, batch.labels, labels, traits)
+        self._linking.add_flows(producer.links, batch.flows)
+        self._marks.add(producer, batch.marks)
         if len(batch.zones.rows):
-            self._add_zones(replace(batch.zones, texts=self._ingest.text(batch.zones.texts)))
+            self._add_zones(batch.zones)
         if len(batch.edges.rows):
-            self._add_edges(replace(batch.edges, texts=self._ingest.text(batch.edges.texts)))
-        self._links.release(last=False)
+            self._add_edges(batch.edges)
 
     def finish(self, label_texts: LabelTexts) -> None:
-        self._links.release(last=True)
-        self._labels.finish(label_texts)
-        self._marks.finish()
-        if self._steps and not self._threads.restorer:
-            steps = np.concatenate(self._steps)
-            traits = self._labels.traits[steps["label"]]
-            on_host = [not self._threads.is_device(self._threads.all[thread]) for thread in traits["thread"].tolist()]
-            order = np.argsort(steps["time_ns"], kind="stable")
-            order = order[np.array(on_host)[order]]
-            starts, durations = steps["time_ns"][order], steps["duration_ns"][order]
-            self._ingest.add_frames(STEP_FRAMES, traits["step"][order], starts, starts + durations)
+        ingest, producer, restorer = self._ingest, self._producer, self._threads.restorer
+        self._linking.finish(producer.links)
+        gpu_lanes = self._labels.finish(producer, label_texts)
+        self._marks.finish(producer)
+        self._frames.finish(producer, gpu_lanes, ingest)
+        if restorer:
+            ingest.complete = partial(unpacked, columns=restorer.columns)
+        else:
+            ingest.complete = partial(without_device_links, producer.links, gpu_lanes)
+        if advice := producer.caps.get(self._zones):
+            ingest.report.warn(Problem.TRUNCATED, position=advice)
+        ingest.format, ingest.producer = producer.format, None if restorer else producer.name
+
+    def _shift(self, batch: Batch) -> None:
+        for events in (batch.zones, batch.edges, batch.flows, batch.marks):
+            times = events.rows["time_ns"]
+            np.add(times, self._shift_ns, out=times, where=(times > EARLIEST) & (times < LATEST))
+            if events is not batch.marks:
+                self._threads.latest_ns = int(times.max(initial=self._threads.latest_ns, where=times < LATEST))
 
     def _add_zones(self, events: Events) -> None:
-        rows = events.rows
+        rows, args = events.rows, self._ingest.text(events.texts)
+        self._zones += len(rows)
         traits = self._labels.traits.take(rows["label"])
-        zones = pa.table(
-            {
-                "lane": traits["lane"],
-                "label": rows["label"],
-                "start_ns": rows["time_ns"],
-                "duration_ns": rows["duration_ns"],
-                "order": rows["order"],
-                "args": events.texts,
-            }
-        )
-        steps = rows[traits["step"] >= 0]
-        steps = steps[(steps["duration_ns"] >= 0) & (steps["duration_ns"] < LONGEST) & (abs(steps["time_ns"]) < LATEST)]
-        if len(steps):
-            self._steps.append(steps)
-        if (waits := traits["category"] == Category.UNITRACE_WORK).any():
-            self._links.add_unitrace_work(zones.filter(waits), rows["thread"][waits])
-            zones, rows, traits = zones.filter(~waits), rows[~waits], traits[~waits]
-        links = self._links.columns(rows, traits["category"], zones["args"])
-        self._ingest.add_zones(**dict(zip(zones.column_names, zones.columns, strict=True)), **links)
+        times = {"start_ns": rows["time_ns"], "duration_ns": rows["duration_ns"]}
+        if finer := self._producer.finer_times:
+            times |= self._refinement.columns(finer, rows, args)
+        self._frames.add(traits, args, times["start_ns"], times["duration_ns"])
+        links = self._links(rows, traits, args)
+        self._ingest.add_zones(traits["lane"], rows["label"], order=rows["order"], args=args, **times, **links)
 
     def _add_edges(self, events: Events) -> None:
-        rows = events.rows
+        rows, args = events.rows, self._ingest.text(events.texts)
         is_end = np.isin(rows["phase"], _ENDS)
         # An end has no label, and is in the lane of whichever begin it closes.
         labels = np.where(is_end, 0, rows["label"])
         traits = self._labels.traits.take(labels)
+        traits["link"][is_end] = CORRELATION
         is_async = rows["key"] < 0
+        by_ids = not (self._producer.links.flows or self._producer.links.launcher_name)
         self._ingest.add_edges(
             traits["lane"],
             labels,
             rows["time_ns"],
             is_end,
             tree_key=to_arrow(rows["duration_ns"], is_async) if is_async.any() else None,
-            stack=rows["key"],
+            stack=np.where(is_async, rows["key"], rows["key"] + _FIRST_STACK),
             match=rows["match"],
             order=rows["order"],
-            args=events.texts,
-            **self._links.columns(rows, np.where(is_end, Category.OTHER, traits["category"]), events.texts),
+            args=args,
+            **(self._links(rows, traits, args) if by_ids else {}),
         )
+
+    def _links(self, rows: Any, traits: Any, args: Any) -> dict[str, Any]:
+        columns = self._linking.columns(self._producer.links, rows, traits, args)
+        if self._producer is own.PRODUCER:
+            # There the id only draws the arrow.
+            columns.pop("correlation_id", None)
+        return columns

@@ -2,13 +2,17 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 from typing import IO, Any, NamedTuple
 
 from zonestore.formats.chrome._rows import EventTables
 from zonestore.formats.chrome._scanner import Scanner, Scout
+from zonestore.formats.chrome.adapting import adapted
 from zonestore.formats.chrome.batch import Batch, Renumbering
-from zonestore.formats.chrome.dialect import Dialect, Producer
+from zonestore.formats.chrome.producer import Producer
+from zonestore.formats.chrome.producers import own
+from zonestore.formats.chrome.recognition import by_content
 from zonestore.runtime.pool import Strand, in_work, results, submit
 
 PIECE_BYTES = 7 << 20
@@ -23,12 +27,15 @@ class Stretch(NamedTuple):
     # The top-level members, each as `"key":value`.
     headers: list[bytes]
     batch: Batch | None
+    # As far as the file has shown it.
+    producer: Producer
     is_last: bool
 
 
 class Scanning:
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, producer: Producer) -> None:
+        """It takes the producer that the file's opening shows."""
+        self._opened_by = self._producer = producer
         self.scanner: Any = self._new(Scanner)
         self.numbering = Renumbering()
         self._idle: list[Any] = []
@@ -58,12 +65,15 @@ class Scanning:
     def _join(self, piece: _Piece) -> Stretch:
         scanned = self.scanner.follow(piece.scout)
         self._idle.append(piece.scout)
-        return Stretch(self.scanner.take_headers(), self.numbering.of(scanned) if scanned else None, not piece.size)
+        headers = self.scanner.take_headers()
+        self._producer = by_content(self._producer, headers, scanned and scanned.batch)
+        batch = scanned and self.numbering.of(replace(scanned, batch=adapted(scanned.batch, self._producer)))
+        return Stretch(headers, batch, self._producer, not piece.size)
 
     def _new(self, type: Any) -> Any:
-        is_sycl_prof = self._dialect.producer is Producer.SYCL_PROF
-        rows = EventTables(whole_is_ns=is_sycl_prof, bound=self._dialect.producer is Producer.ZONESTORE)
-        return type(rows, unescaped_names=is_sycl_prof)
+        producer = self._opened_by
+        rows = EventTables(whole_is_ns=producer.whole_times_are_ns, bound=producer is own.PRODUCER)
+        return type(rows, unescaped_names=producer.unescaped_names)
 
 
 def _scan(piece: _Piece) -> _Piece:

@@ -18,7 +18,7 @@ from zonestore.formats import manifest
 from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.chrome import _encoder
-from zonestore.formats.chrome.dialect import SHIFT_KEY
+from zonestore.formats.chrome.producers.own import SHIFT_KEY
 from zonestore.formats.export import Export
 from zonestore.formats.severities import in_args
 from zonestore.model import stamps

@@ -1,0 +1,83 @@
+"""What a file says about its recording in top-level members, and about its processes and threads in `M` events."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from zonestore.model.times import LATEST
+
+NUMBER = r"-?\d+"
+_NO_FACTS: Mapping[str, Any] = {}
+
+
+@dataclass
+class Process:
+    pid: str
+    # The `args` of its metadata events, merged.
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return fact(self.facts, "name")
+
+
+@dataclass(slots=True)
+class Thread:
+    process: Process
+    tid: str
+    # Most threads have no facts, and there may be hundreds of thousands.
+    facts: Mapping[str, Any] = field(default_factory=lambda: _NO_FACTS)
+    # Each name that it was given, with the place in the file and the time of that. An id may pass to a later thread.
+    names: list[tuple[int, int, str]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return fact(self.facts, "name")
+
+
+class Members:
+    """The top-level members that are `wanted`. Others can be large, and are not decoded."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self._prefixes = tuple(f'"{key}":'.encode() for key in wanted)
+        self._values: dict[str, Any] = {}
+
+    def add(self, members: list[bytes]) -> None:
+        for member in members:
+            if member.startswith(self._prefixes):
+                self._values |= loads(b"{%b}" % member)
+
+    def get(self, path: str) -> Any:
+        """Dots lead into objects."""
+        value: Any = self._values
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+
+def loads(members: bytes | None) -> dict[str, Any]:
+    """An object that the scanner has checked. Its numbers stay text, so that none is rounded or refused."""
+    try:
+        return json.loads((members or b"{}").decode(errors="replace"), parse_int=str, parse_float=str)
+    except RecursionError:
+        return {}
+
+
+def fact(facts: Mapping[str, Any], key: str) -> str:
+    return (text(facts.get(key)) or "").strip()
+
+
+def text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def integer(value: Any, *, unit: int = 1, limit: int = LATEST) -> int | None:
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,19}", value) and abs(int(value) * unit) < limit:
+        return int(value) * unit
+    return None
+
+
+def rank(value: Any) -> int | None:
+    return integer(value, limit=2**31)

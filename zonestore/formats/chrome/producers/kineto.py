@@ -1,0 +1,48 @@
+"""Kineto, the profiler of PyTorch. On a GPU the `pid` is the device, and the `tid` the stream."""
+
+from collections.abc import Sequence
+
+from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.producer import GPU_APIS, SYCL_APIS, Links, Place, Producer, Signs, When, process_fact
+
+_WORK = "kernel|Kernel|mtia_ccp_events"
+_COPIES = "gpu_memcpy|gpu_memset|Memcpy|Memset"
+_WAITS = "cuda_sync|cuda_event|graph_event_node|graph_host_node"
+_ANNOTATIONS = "gpu_user_annotation|cuda_profiler_range|xpu_scope_profiler"
+_OPERATORS = "cpu_op|Operator|python_function"
+_PROFILER = "Trace|overhead"
+_HOST = f"{_OPERATORS}|{_PROFILER}|user_annotation|[a-z0-9]+_(?:runtime|driver)|Runtime"
+
+
+def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+    # Every device has the name of the program, and every process the label `CPU`.
+    place.context = f"GPU {thread.process.pid}" if place.kind == "gpu" else thread.process.name or place.context
+
+
+PRODUCER = Producer(
+    "PyTorch",
+    "pytorch",
+    Signs(
+        member='"schemaVersion"',
+        category=f"{_WORK}|{_COPIES}|gpu_user_annotation|cuda_sync|python_function|user_annotation|cuda_runtime",
+    ),
+    devices=[
+        When(category=f"{_WORK}|{_COPIES}|{_WAITS}|{_ANNOTATIONS}"),
+        # A category that is newer than this list. A process in a container can have the number of a GPU.
+        When(test=process_fact("labels", r"[A-Z]+ \d+"), thread=r"(?!thread \d).*", unless=When(category=_HOST)),
+    ],
+    roles={
+        "annotation": [When(category=_ANNOTATIONS)],
+        "wait": [When(category=f"{_WAITS}|xpu_sync")],
+        "profiler": [When(category=_PROFILER)],
+    },
+    activities={"memory": [When(category=_COPIES)]},
+    apis=GPU_APIS | {layer: SYCL_APIS[layer] for layer in ("PI", "UR", "L0")},
+    links=Links(
+        correlated=[When(unless=When(category=f"{_OPERATORS}|{_PROFILER}|xpu_sync"))],
+        external=[When(category="(?:gpu_)?user_annotation")],
+        repeating_flows="ac2g|async_cpu_to_gpu|async_gpu|async",
+    ),
+    epochs={"baseTimeNanoseconds": 1},
+    place=_place,
+)

@@ -1,0 +1,27 @@
+"""zonestore's own exports. Their manifest restores the contexts and tracks."""
+
+import re
+
+from zonestore.formats.chrome.producer import ALL, Producer, Signs, When, process_fact
+from zonestore.model import stamps
+from zonestore.model.zone_event import ROLES
+
+# Our writer counts times from the earliest start, and says here what that was.
+SHIFT_KEY = "zonestore_shift_ns"
+_OPENING = (
+    rf'\A\W*"otherData"\s*:\s*\{{\s*"{SHIFT_KEY}"\s*:\s*"(?P<shift>-?\d{{1,19}})"'
+    rf'(?:\s*,\s*"{stamps.KEY}"\s*:\s*"(?P<stamp>{stamps.PATTERN})")?'
+)
+OPENING = re.compile(_OPENING.encode())
+
+PRODUCER = Producer(
+    "zonestore",
+    "chrome (zonestore)",
+    Signs(opening=[_OPENING]),
+    devices=[When(test=process_fact("kind", "gpu"))],
+    # What overlaps was put on rows of its own, so the times alone give the tree.
+    nesting=ALL,
+    roles={role: [When(detail=role)] for role in ROLES if role != "work"} | {"work": ALL},
+    calls=(),
+    steps=(),
+)

@@ -1,0 +1,30 @@
+"""Proton, the profiler of Triton."""
+
+from collections.abc import Sequence
+
+from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.producer import LaunchFlows, Links, Place, Producer, Signs, When, named
+
+_GRAPH_SCOPES = When(thread=r"Graph: Stream \d+")
+# Instrumented kernels time scopes within each warp. There a process is a block of threads.
+_WARP = r"warp \d+ \(line \d+\)"
+
+
+def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+    if place.kind == "gpu" and thread.process.pid == "0":
+        place.context = "GPU"
+
+
+PRODUCER = Producer(
+    "Proton",
+    signs=Signs(
+        opening=[rf'"call_stack"\s*:\s*\[\s*"ROOT"|"tid"\s*:\s*"{_WARP}"'],
+        metadata=named("thread", r"(?:GPU|Graph:) Stream \d+"),
+    ),
+    devices=[When(category="kernel"), When(thread=r"GPU Stream \d+"), _GRAPH_SCOPES, When(tid=_WARP)],
+    nesting=[When(tid=_WARP)],
+    roles={"annotation": [_GRAPH_SCOPES], "profiler": [When(kind="gpu", name="<metric>")]},
+    # Of the kernels that one graph launch runs on a stream, only the first has a flow.
+    links=Links(flows=LaunchFlows(["flow"], continued=r'"call_stack":\[(?P<value>.*)"<captured_at>"')),
+    place=_place,
+)

@@ -1,0 +1,46 @@
+"""unitrace, of Intel's profiling tools for GPUs."""
+
+import re
+from collections.abc import Sequence
+
+from zonestore.formats.chrome.metadata import Process, Thread, rank
+from zonestore.formats.chrome.producer import (
+    ALL,
+    SYCL_APIS,
+    LaunchFlows,
+    Links,
+    Place,
+    Producer,
+    Signs,
+    When,
+    argument,
+    named,
+)
+
+_PROCESS = r"(?:RANK (?P<rank>\d+) ?)?(?:HOST|DEVICE)<(?P<host>[^>]*)>"
+# A device's PCI address. Its tiles, `#0.0` and `#0.1`, run side by side.
+_DEVICE = r"(?P<domain>[\da-f]+):(?P<bus>[\da-f]+):(?P<slot>[\da-f]+):(?P<function>[\da-f]+) #\d+(?P<tile>\.\d+)?$"
+
+
+def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+    if process := re.search(_PROCESS, thread.process.name):
+        place.rank, place.host = rank(process["rank"]), process["host"] or None
+    if device := re.search(_DEVICE, thread.process.name):
+        address = "{domain:0>4}:{bus:0>2}:{slot:0>2}.{function}".format_map(device.groupdict())
+        place.device = f"pci:{address}{device['tile'] or ''}"
+
+
+PRODUCER = Producer(
+    "unitrace",
+    "unitrace",
+    Signs(metadata=named("process", f".*{_PROCESS}.*"), category="gpu_op"),
+    devices=[When(category="gpu_op")],
+    calls=ALL,
+    apis=SYCL_APIS,
+    # A category ends in the rank, so that flows stay apart in a merged file, where ids repeat.
+    links=Links(
+        flows=LaunchFlows(["(?:CL_)?Flow_H2D_.*"], id=argument("id", r"[1-9]\d{0,11}")),
+        returning_flows="(?:CL_)?Flow_D2H_.*",
+    ),
+    place=_place,
+)

@@ -1,0 +1,38 @@
+"""The JSON that JAX and TensorFlow write beside an XSpace. It means what that does."""
+
+from collections.abc import Callable
+
+from zonestore.formats import xla
+from zonestore.formats.chrome.metadata import Thread
+from zonestore.formats.chrome.producer import ALL, Producer, Signs, Steps, When, argument, named
+
+
+def _is_device(thread: Thread) -> bool:
+    return xla.device_of(thread.process.name) is not None
+
+
+def _line(test: Callable[[xla.Line], bool]) -> When:
+    return When(test=lambda thread: _is_device(thread) and test(xla.line_of(thread.process.name, thread.name)))
+
+
+PRODUCER = Producer(
+    xla.PRODUCER,
+    "xla",
+    Signs(metadata=named("process", r'(?:[^"]*[ /])?/?(?:device:[A-Z]+:[^"]*|host:CPU)')),
+    devices=[When(test=_is_device)],
+    nesting=[_line(lambda line: line.nests)],
+    roles={
+        "annotation": [_line(lambda line: line.role == "annotation")],
+        "profiler": [_line(lambda line: line.role == "profiler")],
+    },
+    activities={
+        activity: [_line(lambda line: line == xla.OPERATIONS)._replace(name=f"{names}.*")]
+        for activity, names in xla.OPERATION_ACTIVITIES.items()
+    },
+    calls=ALL,
+    steps=[
+        Steps(xla.STEP_FRAMES, "args", argument(xla.STEP_NUMBER), [When(unless=When(test=_is_device))]),
+        Steps(xla.STEP_FRAMES, "name", xla.STEP_LINE_NUMBER, [When(thread=xla.STEP_LINE)], "gpu"),
+    ],
+    caps={count: f"XLA keeps only the first {count:,} events; read the .xplane.pb" for count in (10**6, 5 * 10**6)},
+)

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from zonestore.native._buffers cimport Buffer
 
@@ -20,6 +20,7 @@ cdef struct Skim:
 
 
 cdef uint8_t* skim_value(Skim* skim, uint8_t* at, uint8_t* end) noexcept nogil
+cdef int append_double(Buffer out, uint64_t bits) except -1 nogil
 cdef int append_string(Buffer out, const uint8_t* text, int64_t size) except -1 nogil
 
 

@@ -1,13 +1,16 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
 # ruff: noqa: F821
-"""JSON at the level of bytes: reading it token by token, skimming it for the end of a value, and writing strings."""
+"""JSON at the level of bytes: reading it token by token, skimming it for the end of a value, and writing values."""
 
 from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int64_t, uint8_t
-from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
+from cython.cimports.libc.math import isfinite
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.libc.stdio import snprintf
+from cython.cimports.libc.stdlib import strtod
+from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset, strpbrk
 from cython.cimports.zonestore.native._buffers import Buffer, TextView, reserve
 from cython.cimports.zonestore.native.spans import hex_digit, hex_value, is_digit
 from cython.cimports.zonestore.native.vectors import VECTOR_BYTES, bytes_before
@@ -51,6 +54,29 @@ def write_escaped(out: cython.p_uchar, byte: uint8_t) -> cython.p_uchar:
         out += 1
     out[0] = byte
     return out + 1
+
+
+def append_double(out: Buffer, bits: uint64_t) -> cython.int:
+    """The fewest digits that give the same number. JSON has no infinity or NaN, so those become strings."""
+    number: cython.double = 0
+    text = cython.declare(cython.char[40])
+    size: cython.int = 0
+    digits: cython.int
+    memcpy(cython.address(number), cython.address(bits), 8)
+    if not isfinite(number):
+        return out.append(text, snprintf(text, 40, b'"%f"', number))
+    if -1e15 < number < 1e15 and number and number == cython.cast(int64_t, number):
+        out.append_decimal(cython.cast(int64_t, number))
+        return out.append(b".0", 2)
+    for digits in range(15, 18):
+        size = snprintf(text, 40, b"%.*g", digits, number)
+        if strtod(text, cython.NULL) == number:
+            break
+    comma: cython.p_char = strpbrk(text, b",")  # the locale's decimal point
+    if comma:
+        comma[0] = ord(".")
+    out.append(text, size)
+    return 0 if strpbrk(text, b".e") else out.append(b".0", 2)
 
 
 def append_string(out: Buffer, text: cython.p_const_uchar, size: int64_t) -> cython.int:

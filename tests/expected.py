@@ -55,7 +55,7 @@ def check(trace, expected):
     complete = zones.filter("complete")
     if isinstance(expected["zones"], list):
         assert complete.height == len(expected["zones"])
-        _check_listed(complete, expected["zones"], 0)
+        _check_listed(complete, expected["zones"], expected.get("tolerance_ns", 0))
     else:
         assert info["zones"] == expected["zones"]
     _check_listed(complete, expected.get("spot", []), expected.get("tolerance_ns", 0))

@@ -127,8 +127,10 @@ class Trees:
 
     @cached_property
     def _overlap_by_design(self) -> Mask:
-        """A range begins and ends within Python calls, so these always overlap something."""
-        return conventions.python_frames(self._labels) | conventions.matching(self._labels, "name", _MERGED_EVENTS)
+        """A range begins and ends within Python calls. Annotations are made up afterwards, and often padded."""
+        made_up = (("name", _MERGED_EVENTS), ("role", "^annotation$"))
+        found = [conventions.matching(self._labels, *pattern) for pattern in made_up]
+        return np.logical_or.reduce([conventions.python_frames(self._labels), *found])
 
     def _report_overlaps(self, zones: pa.Table, rows: Ints, crossed_labels: Ints) -> None:
         lanes, labels, starts = (to_numpy(zones[name])[rows] for name in ("lane", "label", "start_ns"))

@@ -22,6 +22,10 @@ class Process:
     def name(self) -> str:
         return fact(self.facts, "name")
 
+    @property
+    def title(self) -> str:
+        return self.name or numbered("process", self.pid)
+
 
 @dataclass(slots=True)
 class Thread:
@@ -63,6 +67,11 @@ def loads(members: bytes | None) -> dict[str, Any]:
         return json.loads((members or b"{}").decode(errors="replace"), parse_int=str, parse_float=str)
     except RecursionError:
         return {}
+
+
+def numbered(noun: str, id: str) -> str:
+    """A name for what has only an id, which may be a word."""
+    return f"{noun} {id}".strip() if not id or re.fullmatch(NUMBER, id) else id
 
 
 def fact(facts: Mapping[str, Any], key: str) -> str:

@@ -1,6 +1,5 @@
 """Makes contexts, tracks and lanes of the (`pid`, `tid`) pairs of a file."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
@@ -11,7 +10,7 @@ import numpy as np
 
 from zonestore.formats import manifest
 from zonestore.formats.chrome.batch import Batch
-from zonestore.formats.chrome.metadata import NUMBER, Members, Process, Thread, integer, loads, rank, text
+from zonestore.formats.chrome.metadata import Members, Process, Thread, integer, loads, numbered, rank, text
 from zonestore.formats.chrome.producer import Place, Producer
 from zonestore.formats.chrome.producers import PRODUCERS, own
 from zonestore.formats.chrome.rules import Subjects
@@ -131,7 +130,7 @@ class Threads:
         places = []
         for thread, on_device in threads:
             kind: Kind = "gpu" if on_device else "cpu"
-            track = thread.name or _numbered("stream" if on_device else "thread", thread.tid)
+            track = thread.name or numbered("stream" if on_device else "thread", thread.tid)
             places.append(Place(kind, thread.process.pid, _context_name(thread.process, kind), track, *facts))
             if producer.place:
                 producer.place(places[-1], thread, processes)
@@ -172,12 +171,8 @@ def _context(layer: LayerIngest, place: Place, *, calls_api: bool, api: str | No
 def _context_name(process: Process, kind: Kind) -> str:
     if kind == "gpu" and not process.name:
         return f"GPU {process.pid}"
-    name, labels = process.name or _numbered("process", process.pid), text(process.facts.get("labels"))
+    name, labels = process.title, text(process.facts.get("labels"))
     return f"{name} ({labels})" if labels else name
-
-
-def _numbered(noun: str, id: str) -> str:
-    return f"{noun} {id}".strip() if not id or re.fullmatch(NUMBER, id) else id
 
 
 def _sort_index(facts: Mapping[str, Any]) -> int:

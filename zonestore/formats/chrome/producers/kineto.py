@@ -16,7 +16,7 @@ _HOST = f"{_OPERATORS}|{_PROFILER}|user_annotation|[a-z0-9]+_(?:runtime|driver)|
 
 def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
     # Every device has the name of the program, and every process the label `CPU`.
-    place.context = f"GPU {thread.process.pid}" if place.kind == "gpu" else thread.process.name or place.context
+    place.context = f"GPU {thread.process.pid}" if place.kind == "gpu" else thread.process.title
 
 
 PRODUCER = Producer(

@@ -1,5 +1,6 @@
 """Where the work on many files is done: in local processes, or on a Dask cluster."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,11 @@ from typing import TYPE_CHECKING, Any
 from zonestore.inputs.cache.folder import Folder
 from zonestore.inputs.caching import CachingEngine
 from zonestore.inputs.engine import Engine, SingleEngine
-from zonestore.model.errors import QueryError
+from zonestore.inputs.files import File
+from zonestore.inputs.loading import Loaded
+from zonestore.inputs.recordings import Recognised, Recording
+from zonestore.model.errors import InputError, QueryError
+from zonestore.query.dataset import Workers
 
 if TYPE_CHECKING:
     from zonestore.runtime.atomic import Draft
@@ -26,8 +31,8 @@ class Execution:
     # False for a conversion whose output serves the next question itself.
     keeps_imports: bool = True
 
-    def engine(self, files: int, time_unit_ns: int | None, resources: ExitStack) -> Engine:
-        engine = self._without_cache(files, resources)
+    def engine(self, time_unit_ns: int | None, resources: ExitStack) -> Engine:
+        engine = self._without_cache(resources)
         if cache := Folder.of_user():
             cache.tidy()
         # Dask's workers cannot reach the cache.
@@ -35,17 +40,37 @@ class Execution:
             return CachingEngine(engine, cache, time_unit_ns, keeps=self.keeps_imports)
         return engine
 
-    def _without_cache(self, files: int, resources: ExitStack) -> Engine:
+    def _without_cache(self, resources: ExitStack) -> Engine:
         if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
             raise QueryError(f"the number of jobs must be a whole number from 1 up, not {self.jobs!r}")
-        if self.scheduler is None and files <= 1:
-            return SingleEngine(resources, self.draft)
         if self.scheduler is None:
-            from zonestore.execution.local import LocalEngine
-
-            return LocalEngine(self.jobs, resources)
+            return _ThisMachine(self, resources)
         if self.jobs is not None:
             raise QueryError("jobs are local processes, and a scheduler has its own workers: give only one of the two")
         from zonestore.execution.dask import DaskEngine
 
         return DaskEngine(self.scheduler, resources)
+
+
+class _ThisMachine:
+    """Works in this process alone until there are several files, which an archive shows only late."""
+
+    def __init__(self, execution: Execution, resources: ExitStack) -> None:
+        self._jobs, self._resources = execution.jobs, resources
+        self._engine: Engine = SingleEngine(resources, execution.draft)
+
+    def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]:
+        return self._engine_for(len(files)).recognise(files)
+
+    def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
+        return self._engine_for(len(recordings)).load(recordings)
+
+    def workers(self, parts: int) -> Workers | None:
+        return self._engine.workers(parts)
+
+    def _engine_for(self, files: int) -> Engine:
+        if files > 1 and isinstance(self._engine, SingleEngine):
+            from zonestore.execution.local import LocalEngine
+
+            self._engine = LocalEngine(self._jobs, self._resources)
+        return self._engine

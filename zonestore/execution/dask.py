@@ -91,7 +91,7 @@ class DaskEngine:
         return (attempt(recognise, file) if file.piped else next(there) for file in files)
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
-        # No worker can reach the copy of a pipe, so that is imported here and sent.
+        # No worker can reach the copy of a pipe or of a compressed archive, so that is imported here and sent.
         given = [_keep(one) if one.files[0].piped else pickle.dumps(one) for one in recordings]
         self._imports = self._submit(_import, given)
         for number, answer in enumerate(self._results(self._submit(_describe, self._imports))):
@@ -275,8 +275,8 @@ def _as_it_is(task: bytes) -> bytes:
 
 def _recognise(pickled: bytes) -> bytes:
     file: File = pickle.loads(pickled)
-    if isinstance(file.place, Path) and not file.place.exists():
-        raise EngineError(f"{file.name}: a worker does not find {file.place}; use a shared folder or object storage")
+    if isinstance(file.origin, Path) and not file.origin.exists():
+        raise EngineError(f"{file.name}: a worker does not find {file.origin}; use a shared folder or object storage")
     return pickle.dumps(attempt(recognise, file))
 
 

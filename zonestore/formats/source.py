@@ -30,7 +30,7 @@ class Source:
             self._begin(path, name or str(path), path.stat().st_size, file.read(MAGIC_BYTES))
 
     def _begin(self, path: Path, name: str, size: int, magic: bytes) -> None:
-        # The file may be in a bucket, so read it through `open` or `local_file`, not through this path.
+        # The file may be in a bucket or an archive, so read it through `open` or `local_file`, not through this path.
         self.path = path
         # For messages: the path as the user gave it.
         self.name = name
@@ -48,6 +48,11 @@ class Source:
     @property
     def compressed(self) -> bool:
         return self._codec is not None
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether the content can only be read from its start, since it is compressed or lies in an archive."""
+        return self.compressed
 
     @property
     def most_unpacked(self) -> int:
@@ -100,7 +105,7 @@ class Source:
 
     @property
     def _in_place(self) -> bool:
-        return not self.compressed
+        return not self.is_packed
 
     def _open_stored(self) -> Any:
         return self.path.open("rb", buffering=0)

@@ -5,18 +5,18 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import pyarrow as pa
 import zstandard
 
-from zonestore.formats.source import Source
 from zonestore.inputs.cache.entries import ZONES_SUFFIX, Entry, States, states_of
 from zonestore.inputs.cache.folder import CACHE_VARIABLE, MOST_ENTRIES, Folder
 from zonestore.inputs.engine import Engine
 from zonestore.inputs.files import File, identity
 from zonestore.inputs.loading import Loaded
 from zonestore.inputs.recordings import Recognised, Recording
+from zonestore.inputs.sources import ArchiveFoundError, source_of
 from zonestore.model.errors import InputError
 from zonestore.query.dataset import Workers
 from zonestore.runtime.builds import build
@@ -37,6 +37,8 @@ class CachingEngine:
         self._keeps = keeps
         # Those that may make one recording with others.
         self._joining: set[File] = set()
+        # As they were before their members were listed.
+        self._archives: States = {}
 
     def workers(self, parts: int) -> Workers | None:
         return self._engine.workers(parts)
@@ -45,14 +47,16 @@ class CachingEngine:
         """Recognising a file can be slow too: a compressed database is unpacked for it."""
         known = list(map(self._recognised, files))
         others = self._engine.recognise([file for file, answer in zip(files, known, strict=True) if not answer])
-        for answer in (answer or next(others) for answer in known):
+        for file, answer in zip(files, (answer or next(others) for answer in known), strict=True):
+            if isinstance(answer, ArchiveFoundError) and isinstance(file.place, Path):
+                self._archives |= states_of([identity(file.place)])
             if isinstance(answer, Recognised) and answer.key is not None:
                 self._joining.update(answer.recording.files)
             yield answer
 
     def load(self, recordings: Sequence[Recording]) -> Iterator[Loaded | InputError]:
         """The imports are kept once the answers are exhausted, and so not if the caller gives up on a bad input."""
-        before = list(map(_sources_of, recordings))
+        before = [_sources_of(recording, self._archives) for recording in recordings]
         for recording, sources in zip(recordings, before, strict=True):
             if entry := recording.entry or (self._find(recording.files) if sources else None):
                 recording.entry = entry
@@ -77,10 +81,10 @@ class CachingEngine:
         if not _is_keepable(file) or file.name.endswith(ZONES_SUFFIX):
             return None
         if (entry := self._find([file])) and entry.format:
-            with suppress(OSError):
-                source = Source(cast(Path, file.place), file.name)
-                source.companions = set(map(Path, entry.companions))
-                return Recognised(Recording(entry.format, [file], [source], entry.variant, entry))
+            with suppress(OSError, InputError):
+                if source := source_of(file)[1]:
+                    source.companions = set(map(Path, entry.companions))
+                    return Recognised(Recording(entry.format, [file], [source], entry.variant, entry))
         return None
 
     def _find(self, files: Sequence[File]) -> Entry | None:
@@ -119,18 +123,19 @@ class _Fresh(NamedTuple):
 
 def _is_keepable(file: File) -> bool:
     """A pipe or an object is not, since no later command could see that it is gone."""
-    return isinstance(file.place, Path) and not file.piped
+    return isinstance(file.origin, Path)
 
 
 def _companions(recording: Recording) -> list[str]:
     return [str(path) for source in recording.sources for path in source.companions]
 
 
-def _sources_of(recording: Recording) -> States | None:
+def _sources_of(recording: Recording, archives: States) -> States | None:
     """None if its import is not to be kept."""
     if not (recording.sources and all(map(_is_keepable, recording.files))):
         return None
-    sources = states_of([*(identity(file.place) for file in recording.files), *_companions(recording)])
+    sources = states_of([*(identity(file.origin) for file in recording.files if file.origin), *_companions(recording)])
+    sources = {path: archives.get(path, state) for path, state in sources.items()}
     # Where a file system's clock is coarse, a file that was just written could change again and keep its times.
     latest_ns = max((state.changed_ns for state in sources.values() if state), default=0)
     return sources if latest_ns % _SECOND_NS or time.time_ns() - latest_ns > _LONGEST_TICK_NS else None

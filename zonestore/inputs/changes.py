@@ -33,7 +33,7 @@ def unchanged_during(files: Sequence[File]) -> Iterator[None]:
         yield
     except InputError:
         for file, earlier in zip(files, before, strict=True):
-            if earlier.size != file.size or _state(file) != earlier:
+            if earlier.size != file.holder[1] or _state(file) != earlier:
                 raise replaced(file) from None
         raise
     for file, earlier in zip(files, before, strict=True):
@@ -62,10 +62,11 @@ def watched(content: RandomAccess, file: File) -> Store:
 
 
 def _state(file: File) -> _FileState:
-    if isinstance(file.place, Path):
-        status = file.place.stat()
+    place, _ = file.holder
+    if isinstance(place, Path):
+        status = place.stat()
         return _FileState(status.st_ino, status.st_size, status.st_mtime_ns)
-    with file.place.open() as remote:
+    with place.open() as remote:
         return _FileState(remote.version, remote.size())
 
 

@@ -14,6 +14,9 @@ from zonestore.query.dataset import Workers
 if TYPE_CHECKING:
     from zonestore.runtime.atomic import Draft
 
+# What recognising each file gave.
+Answers = dict[File, Recognised | InputError]
+
 
 class Engine(Protocol):
     def recognise(self, files: Sequence[File]) -> Iterator[Recognised | InputError]: ...

@@ -1,4 +1,4 @@
-"""An input file, on a disk or in object storage, and what its name says."""
+"""An input file, on a disk, in object storage or in an archive, and what its name says."""
 
 import errno
 import os
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from zonestore.inputs.members import Member
 from zonestore.model.errors import InputError, StorageError
 
 if TYPE_CHECKING:
@@ -27,14 +28,30 @@ class File:
 
     # For messages: the path as the user gave it.
     name: str
-    place: "Path | Url"
+    place: "Path | Url | Member"
     size: int
     # Found in a folder, so it may turn out to be no trace without harm.
     optional: bool = False
-    # A copy of a pipe or of a table in memory, which only this machine has.
+    # It lies in a copy of a pipe, of a table in memory or of a compressed archive, which only this machine has.
     piped: bool = False
 
+    @property
+    def origin(self) -> "Path | Url | None":
+        """The user's file that it is or lies in. A pipe and a table have none."""
+        if isinstance(self.place, Member):
+            return self.place.origin
+        return None if self.piped else self.place
+
+    @property
+    def holder(self) -> "tuple[Path | Url, int]":
+        """The place and the size of the file that has its bytes."""
+        return (
+            (self.place.holder, self.place.holder_size) if isinstance(self.place, Member) else (self.place, self.size)
+        )
+
     def open(self) -> "pa.NativeFile | RemoteFile":
+        """Not for a member, which can only be read from its start."""
+        assert not isinstance(self.place, Member)
         return pa.OSFile(os.fsencode(self.place)) if isinstance(self.place, Path) else self.place.open()
 
 
@@ -62,9 +79,14 @@ def url_of(given: PathLike) -> "Url | None":
     return Url.parse(given)
 
 
-def identity(place: "Path | Url") -> str:
+def identity(place: "Path | Url | Member") -> str:
     """Equal for all ways to name one file."""
     return os.path.realpath(place) if isinstance(place, Path) else str(place)
+
+
+def printable_name(name: str) -> str:
+    """A name that is no Unicode could not be stored as a source."""
+    return name.encode(errors="replace").decode()
 
 
 def is_hidden(names: Iterable[str]) -> bool:

@@ -17,6 +17,7 @@ from zonestore.inputs.files import (
     identity,
     is_hidden,
     natural_order,
+    printable_name,
     url_of,
 )
 from zonestore.model.errors import InputError
@@ -106,7 +107,7 @@ def _files_below(folder: Path, visited: set[str]) -> Iterator[File]:
         except OSError as error:
             if error.errno not in FAULTS_OF_A_FILE:
                 raise
-            yield File(_printable(str(path)), path.absolute(), 0, optional=isinstance(error, FileNotFoundError))
+            yield File(printable_name(str(path)), path.absolute(), 0, optional=isinstance(error, FileNotFoundError))
 
 
 def _matches(pattern: Path) -> list[str]:
@@ -117,12 +118,7 @@ def _matches(pattern: Path) -> list[str]:
 
 
 def _local_file(name: str, *, optional: bool = False) -> File:
-    return File(_printable(name), Path(name).absolute(), Path(name).stat().st_size, optional)
-
-
-def _printable(name: str) -> str:
-    """A name that is no Unicode could not be stored as a source."""
-    return name.encode(errors="replace").decode()
+    return File(printable_name(name), Path(name).absolute(), Path(name).stat().st_size, optional)
 
 
 def _copy_of_pipe(name: str, resources: ExitStack) -> Path:

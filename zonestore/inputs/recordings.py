@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from zonestore import formats
-from zonestore.formats.source import MAGIC_BYTES, Source
+from zonestore.formats.source import Source
 from zonestore.inputs.cache.entries import Entry
 from zonestore.inputs.files import File, blaming
+from zonestore.inputs.sources import require_one_trace, source_of
 from zonestore.model.errors import InputError
 from zonestore.store.directory import PARQUET_MAGIC, find_footer, is_store
 
@@ -49,12 +49,11 @@ class Recognised(NamedTuple):
 
 def recognise(file: File) -> Recognised:
     with blaming(file.name):
-        with file.open() as stored:
-            file, magic = replace(file, size=stored.size()), stored.read(MAGIC_BYTES)
-            if magic == PARQUET_MAGIC and is_store(stored):
-                return Recognised(Recording(OWN_FORMAT, [file]))
-        source = _source(file, magic)
-        format = OWN_FORMAT if magic != PARQUET_MAGIC and _unpacks_to_own(source) else formats.detect(source)
+        file, source = source_of(file)
+        if source is None:
+            return Recognised(Recording(OWN_FORMAT, [file]))
+        require_one_trace(source)
+        format = OWN_FORMAT if _unpacks_to_own(source) else formats.detect(source)
         reader = None if format == OWN_FORMAT else formats.reader(format)
         key, variant = (getattr(reader, name, lambda _: None)(source) for name in ("recording_of", "variant_of"))
         source.forget_head()
@@ -87,16 +86,8 @@ def recordings(recognised: Iterable[Recognised]) -> list[Recording]:
     return list(found.values())
 
 
-def _source(file: File, magic: bytes) -> Source:
-    if isinstance(file.place, Path):
-        return Source(file.place, file.name)
-    from zonestore.inputs.objects import RemoteSource
-
-    return RemoteSource(file.name, file.place, file.size, magic)
-
-
 def _unpacks_to_own(source: Source) -> bool:
-    if not source.head.startswith(PARQUET_MAGIC):
+    if not (source.is_packed and source.head.startswith(PARQUET_MAGIC)):
         return False
     with source.local_file() as path, pa.OSFile(os.fsencode(path)) as file:
         return is_store(file)

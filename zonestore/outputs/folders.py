@@ -77,5 +77,5 @@ def _save(part: Part, targets: _Targets, layers: Selection) -> None:
         except OSError as error:
             raise OutputError(f"{target.parent}: cannot be made a folder: {error.strerror}") from error
     with replacing(target) as file:
-        alone = Dataset.of(part.zones.store).of_layer(layers.layer)
+        alone = Dataset.of(part.zones.store, part.placement.hosts).of_layer(layers.layer)
         write_own(alone, Query.of(alone, layers), targets.stamp(part.store.name), file)

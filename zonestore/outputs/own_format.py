@@ -13,7 +13,8 @@ def is_one_file(dataset: Dataset, query: Query) -> bool:
         return False
     part = dataset.parts[0]
     changed = query.selection or query.added or part.placement.merge_streams or any(part.placement.shifts_ns.values())
-    complete = part.placement.rank is None and dataset.warnings == dataset.handles[0].metadata.warnings
+    is_renamed = part.placement.rank is not None or part.placement.hosts
+    complete = not is_renamed and dataset.warnings == dataset.handles[0].metadata.warnings
     return complete and not changed
 
 

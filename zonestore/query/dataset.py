@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
@@ -41,10 +41,14 @@ class PartHandle(NamedTuple):
     open: Opener
     # For a part whose contexts state none.
     rank: int | None = None
+    # In place of those that it states.
+    hosts: Mapping[str | None, str] | None = None
 
     @property
     def contexts(self) -> list[ContextMetadata]:
         stated = self.metadata.contexts
+        if self.hosts:
+            stated = [context._replace(host=self.hosts.get(context.host, context.host)) for context in stated]
         return stated if self.rank is None else [context._replace(rank=self.rank) for context in stated]
 
 
@@ -112,8 +116,8 @@ class Dataset:
         self.place([{} for _ in handles])
 
     @classmethod
-    def of(cls, store: Store) -> Self:
-        return cls([PartHandle(PartMetadata.of(store), lambda: store)])
+    def of(cls, store: Store, hosts: Mapping[str | None, str] | None = None) -> Self:
+        return cls([PartHandle(PartMetadata.of(store), lambda: store, hosts=hosts)])
 
     def place(self, shifts_ns: Sequence[dict[int, int]]) -> None:
         """Lays the parts out one after another, each with these shifts of its recordings' clocks."""
@@ -128,7 +132,7 @@ class Dataset:
         ):
             moved = {recording: shift for recording, shift in shifts.items() if shift}
             placement = Placement(
-                self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank, len(placed)
+                self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank, part.hosts, len(placed)
             )
             placed.append((part.open, placement))
             first = first[0] + part.metadata.zones, first[1] + part.metadata.lanes, first[2] + part.metadata.paths

@@ -1,6 +1,6 @@
 """One `.zones` file as a part of a trace."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -71,6 +71,8 @@ class Placement:
     merge_streams: bool = False
     # For a file that states none.
     rank: int | None = None
+    # In place of the hosts that it states.
+    hosts: Mapping[str | None, str] | None = None
     # Its place among the parts.
     number: int = 0
     layer: str = ZONES
@@ -113,6 +115,8 @@ class Part:
             table = _replaced(table, "source", pa.array(self.placement.sources, TEXT))
         if self.placement.rank is not None:
             table = _replaced(table, "rank", pa.array([self.placement.rank] * table.num_rows, pa.int32()))
+        if hosts := self.placement.hosts:
+            table = _replaced(table, "host", pa.array([hosts.get(own, own) for own in table["host"].to_pylist()], TEXT))
         return self._shifted(table, -1, "epoch_ns")
 
     @cached_property

@@ -1,5 +1,6 @@
 """Puts the recordings of a trace on one clock. Each moves as a whole, so no duration changes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
@@ -11,8 +12,13 @@ from zonestore.query.dataset import Dataset
 from zonestore.runtime.notes import note
 
 
-def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> None:
-    """By epoch first. Then each clock is corrected by hand, or else by the zones named `on`."""
+def align(
+    dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int], syncs: Mapping[str, tuple[str, int]]
+) -> None:
+    """By epoch first. Then each clock is corrected by hand or by a manifest, or else by the zones named `on`.
+
+    `syncs` gives for a file another one, and how far that one's clock is ahead. No file comes before its reference.
+    """
     clocks = [
         Clock(number, recording, part.metadata.name, start_ns, [c for c in part.contexts if c.recording == recording])
         for number, part in enumerate(dataset.handles)
@@ -25,6 +31,7 @@ def align(dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int]) -> No
     for whose, offset_ns in offsets_ns.items():
         for clock in _chosen(clocks, whose):
             clock.aligned_by, clock.offset_ns = "offset", offset_ns
+    _by_syncs(clocks, syncs)
     if on is not None:
         estimate_offsets(dataset, clocks, on)
     unrelated = _unrelated(clocks) if several_files else []
@@ -56,6 +63,19 @@ def _by_epoch(clocks: Sequence[Clock]) -> None:
     for clock in clocks:
         if clock.part in epochs:
             clock.aligned_by, clock.by_epoch_ns = "epoch", epochs[clock.part] - earliest
+
+
+def _by_syncs(clocks: Sequence[Clock], syncs: Mapping[str, tuple[str, int]]) -> None:
+    of_file = defaultdict(list)
+    for clock in clocks:
+        of_file[clock.file].append(clock)
+    # A reference may have no zones, and then it has no clock.
+    shifts_ns = defaultdict(int, {clock.file: clock.shift_ns for clock in reversed(clocks)})
+    for file, (reference, ahead_ns) in syncs.items():
+        for clock in of_file[file]:
+            clock.aligned_by = "offset"
+            clock.offset_ns += shifts_ns[reference] + ahead_ns - clock.by_epoch_ns
+        shifts_ns[file] = of_file[file][0].shift_ns if of_file[file] else shifts_ns[reference] + ahead_ns
 
 
 def _chosen(clocks: Sequence[Clock], whose: str) -> list[Clock]:

@@ -55,6 +55,21 @@ def test_a_comparison_equals_the_local_one(client, job, tmp_path, cli):
     assert {row["name"]: row["verdict"] for row in there["rows"]}["gemm"] == "slower"
 
 
+@pytest.mark.parametrize("format", ["zip", "gztar"])
+def test_an_archive_is_read_as_its_folder(client, job, tmp_path, format):
+    path = shutil.make_archive(str(tmp_path / "job"), format, job)
+    with zonestore.open(job) as here, zonestore.open(path, scheduler=client) as there:
+        assert there.stats(by="rank,name").equals(here.stats(by="rank,name"))
+
+
+def test_a_gpu_that_two_files_share_is_one_device(client, tmp_path):
+    for rank in range(2):
+        with zonestore.Writer(tmp_path / f"{rank}.zones") as out:
+            out.context("GPU", "gpu", rank=rank, device="uuid:1", epoch_ns=0).track("stream").add("k", 5 * rank, 10)
+    with zonestore.open(tmp_path, scheduler=client) as trace:
+        assert trace.gpu().devices.select("contexts", "busy_ns").rows() == [(2, 15)]
+
+
 def test_a_report_equals_the_local_one(client, job):
     with zonestore.open(job, jobs=1) as here, zonestore.open(job, scheduler=client) as there:
         assert there.report().html() == here.report().html()

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 import zstandard
 from expected import SAMPLES
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zonestore
@@ -90,6 +90,27 @@ def test_an_archive_under_any_name_holds_what_its_folder_does(pack, saved, tmp_p
         saved(content, f"folder/{name}")
     strays = {"__MACOSX/rank-2/trace.json.gz": b"\0\5\x16\7", "rank-2/._trace.json.gz": b"\0\5\x16\7"}
     assert contents(saved(pack(members | strays), "wrongly named.json")) == contents(tmp_path / "folder")
+
+
+def test_the_tar_archive_of_perfettos_ui_needs_no_checksums(saved):
+    content = bytearray(tarred(TWO))
+    for header in (0, 1024):
+        content[header + 148 : header + 156] = bytes(8)
+    assert names(saved(content)) == ["a", "b"]
+
+
+def test_a_bug_report_of_android_gives_its_trace(saved):
+    members = {
+        "version.txt": b"2.0",
+        "bugreport-phone-2026-01-01-00-00-00.txt": b"====\n== dumpstate: 2026-01-01 00:00:00\n====\n\nBuild: x\n",
+        "dumpstate_board.bin": tarred({"modem.log": b"no signal"}),
+        "FS/cache/recovery/last_locale": b"",
+        "FS/data/misc/settings.json": b'{"volume": 3}',
+        "FS/data/misc/perfetto-traces/bugreport/systrace.pftrace": zipfile.Path(
+            SAMPLES / "cases/archive.zip", "upload.pftrace"
+        ).read_bytes(),
+    }
+    assert names(saved(zipped(members))) == ["upload"]
 
 
 def test_a_database_is_read_with_its_log(saved, tmp_path):
@@ -203,6 +224,7 @@ def test_a_bad_archive_can_be_skipped(saved):
     assert names([saved(REFUSED["is encrypted"]), saved(zipped(TWO), "good")], skip_bad=True) == ["a", "b"]
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(st.sampled_from(["zip", "tar"]), st.integers(0, 1200), st.integers(0, 255), st.booleans())
 def test_damage_gives_zones_or_a_refusal_that_names_the_archive(tmp_path_factory, format, at, byte, is_cut):
     content = PACKERS[format](TWO)

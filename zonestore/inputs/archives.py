@@ -19,7 +19,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from zonestore.formats.source import Source
 from zonestore.inputs.files import File, blaming, identity, is_hidden, natural_order, printable_name
 from zonestore.inputs.members import Member, byte_range
-from zonestore.inputs.sources import ZIP_MAGICS, source_of
+from zonestore.inputs.sources import ZIP_MAGICS, is_tar, source_of
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem, TraceWarning
 from zonestore.runtime.scratch import scratch_folder
@@ -33,6 +33,7 @@ MOST_MEMBERS = 100_000
 MOST_LEVELS = 3
 # `tarfile` holds a member's long name and its extended attributes in memory.
 _MOST_TAR_HEADER_BYTES = 64 << 10
+_CHECKSUM = slice(148, 156)
 _ENCRYPTED = 1
 # `zipfile` cannot bound the memory that the others take.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -151,7 +152,7 @@ def _tar_infos(headers: "_TarHeaders") -> Iterator[tarfile.TarInfo]:
 
 
 class _TarHeaders(io.RawIOBase):
-    """Watches what `tarfile` reads."""
+    """Watches and bounds what `tarfile` reads."""
 
     def __init__(self, content: IO[bytes]) -> None:
         self._content = content
@@ -168,6 +169,13 @@ class _TarHeaders(io.RawIOBase):
             )
         self.last = self._content.read(size)
         self.is_cut = len(self.last) < size
+        # Perfetto's UI leaves out the checksum, for which the field itself counts as spaces.
+        if size == tarfile.BLOCKSIZE and is_tar(self.last) and not any(self.last[_CHECKSUM]):
+            return (
+                self.last[: _CHECKSUM.start]
+                + b"%07o\0" % (sum(self.last) + sum(b" " * 8))
+                + self.last[_CHECKSUM.stop :]
+            )
         return self.last
 
 

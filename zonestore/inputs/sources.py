@@ -41,10 +41,14 @@ def source_of(file: File) -> tuple[File, Source | None]:
     return replace(file, size=size), RemoteSource(file.name, file.place, size, magic)
 
 
+def is_tar(head: bytes) -> bool:
+    return head.startswith(_TAR_MAGICS, _TAR_MAGIC_OFFSET)
+
+
 def require_one_trace(source: Source) -> None:
     """It comes before any reader is asked, since an archive's first member may be in plain sight."""
     head = source.head
-    if head.startswith(_TAR_MAGICS, _TAR_MAGIC_OFFSET) or (head.startswith(ZIP_MAGICS) and _OFFICE_MEMBER not in head):
+    if is_tar(head) or (head.startswith(ZIP_MAGICS) and _OFFICE_MEMBER not in head):
         raise ArchiveFoundError("the file is an archive")
     if _MANIFEST.match(head):
         raise ManifestFoundError("the file is a Perfetto manifest")

@@ -171,11 +171,10 @@ class _TarHeaders(io.RawIOBase):
         self.is_cut = len(self.last) < size
         # Perfetto's UI leaves out the checksum, for which the field itself counts as spaces.
         if size == tarfile.BLOCKSIZE and is_tar(self.last) and not any(self.last[_CHECKSUM]):
-            return (
-                self.last[: _CHECKSUM.start]
-                + b"%07o\0" % (sum(self.last) + sum(b" " * 8))
-                + self.last[_CHECKSUM.stop :]
-            )
+            header = bytearray(self.last)
+            header[_CHECKSUM] = b" " * 8
+            header[_CHECKSUM] = b"%07o\0" % sum(header)
+            return bytes(header)
         return self.last
 
 
@@ -213,7 +212,8 @@ def _members(
     total, within = max(sum(packed.values()), 1), identity(archive.place)
     members = {
         path: Member(
-            f"{within}/{path}",
+            within,
+            path,
             archive.origin,
             holder,
             holder_size,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import PurePath
+from typing import cast
 
 from zonestore.formats.source import HEAD_BYTES
 from zonestore.inputs.archives import Archives
@@ -70,16 +71,16 @@ class _PlainFiles:
             self._by_name_and_size[PurePath(file.name).name, file.size].append(file)
 
     def without_copies(self, archive: File, members: Sequence[File]) -> list[File]:
-        copies = {member: file for member in members if (file := self._copy_of(archive, member))}
+        copies = {member: file for member in members if (file := self._copy_of(member))}
         for file in list(copies.values())[:1]:
             note(
                 f"{archive.name}: passed over {len(copies):,} of its files that are also unpacked, such as {file.name}"
             )
         return [member for member in members if member not in copies]
 
-    def _copy_of(self, archive: File, member: File) -> File | None:
+    def _copy_of(self, member: File) -> File | None:
         """One whose path ends in the member's, and that has its size and its first MiB."""
-        path = PurePath(member.name.removeprefix(f"{archive.name}/"))
+        path = PurePath(cast(Member, member.place).path)
         namesakes = self._by_name_and_size.get((path.name, member.size), ())
         alike = (file for file in namesakes if PurePath(str(file.place)).parts[-len(path.parts) :] == path.parts)
         return next((file for file in alike if attempt(_head, file) == attempt(_head, member)), None)

@@ -1,13 +1,14 @@
 """Perfetto's manifest, which names the machines of the files beside it and sets their clocks against each other."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 from zonestore.formats.source import Source
 from zonestore.inputs.files import File, blaming
+from zonestore.inputs.members import Member
 from zonestore.inputs.recordings import Recording
 from zonestore.inputs.sources import source_of
 from zonestore.model.errors import InputError
@@ -54,10 +55,7 @@ def applied(manifest: File, loaded: Sequence[Loaded]) -> tuple[list[Loaded], dic
     """The inputs with their hosts, and the clocks that it sets, as `align` takes them."""
     with blaming(manifest.name):
         entries = _entries(manifest)
-        by_name = {PurePath(file.name): one for one in loaded for file in one[0].files}
-        # Paths count from the root of the archive, in which the manifest may lie deeper.
-        places = {path: [folder / path.lstrip("/") for folder in PurePath(manifest.name).parents] for path in entries}
-        named = {path: one for path in entries if (one := next(filter(None, map(by_name.get, places[path])), None))}
+        named = _named(manifest, entries, loaded)
         if missing := [path for path in entries if path not in named]:
             note(f"{manifest.name}: {len(missing):,} of its files are not among the traces, such as {missing[0]}")
         hosts = {named[path][0].name: _hosts(path, entries[path], named[path][1]) for path in named}
@@ -74,6 +72,15 @@ def applied(manifest: File, loaded: Sequence[Loaded]) -> tuple[list[Loaded], dic
             raise InputError(f"it sets the clock of {error.args[1][0]} against itself") from None
     renamed = [(one, part._replace(hosts=hosts.get(one.name) or part.hosts)) for one, part in loaded]
     return renamed, {name: syncs[name] for name in order if name in syncs}
+
+
+def _named(manifest: File, paths: Collection[str], loaded: Sequence[Loaded]) -> dict[str, Loaded]:
+    """Paths count from the root of the manifest's archive, or else from its own folder."""
+    folders = PurePath(manifest.name).parents
+    depth = manifest.place.path.count("/") if isinstance(manifest.place, Member) else 0
+    by_name = {PurePath(file.name): one for one in loaded for file in one[0].files}
+    places = ((path, folder / path.lstrip("/")) for folder in (folders[0], folders[depth]) for path in paths)
+    return {path: by_name[place] for path, place in places if place in by_name}
 
 
 def _entries(manifest: File) -> dict[str, _Entry]:

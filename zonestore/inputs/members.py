@@ -29,8 +29,9 @@ _REQUEST_BYTES = 8 << 20
 
 @dataclass(frozen=True)
 class Member:
-    # The identity of its archive, followed by its path there.
-    identity: str
+    # The identity of its archive, and its path there.
+    archive: str
+    path: str
     # The user's outermost archive, or None if that came from a pipe.
     origin: "Path | Url | None" = field(compare=False)
     # The file that has its bytes: the archive, or its unpacked copy.
@@ -46,7 +47,7 @@ class Member:
     companions: Mapping[str, "Member"] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
-        return self.identity
+        return f"{self.archive}/{self.path}"
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -71,7 +72,7 @@ class MemberSource(Source):
     def __init__(self, name: str, member: Member) -> None:
         self._member = member
         with member.open() as content:
-            self._begin(Path("/", member.identity), name, member.size, content.read(MAGIC_BYTES))
+            self._begin(Path("/", str(member)), name, member.size, content.read(MAGIC_BYTES))
 
     @property
     def most_unpacked(self) -> int:

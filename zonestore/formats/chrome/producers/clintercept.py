@@ -14,7 +14,8 @@ def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
     if place.kind == "gpu":
         place.context = "GPU"
         if queue := re.match(_QUEUE, thread.name):
-            place.context_key, place.context = (thread.process.pid, queue["device"]), queue["name"]
+            place.context = "{name} ({device})".format_map(queue.groupdict())
+            place.context_key, place.device = (thread.process.pid, queue["device"]), place.context
 
 
 PRODUCER = Producer(

@@ -1,6 +1,10 @@
 """The `results.json` of AMD's first rocprof. A process is a section of the timeline, and a GPU's thread a stream."""
 
-from zonestore.formats.chrome.producer import (
+import re
+from collections.abc import Sequence
+
+from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.producer import Place, (
     ROCM_APIS,
     FinerTimes,
     LaunchFlows,
@@ -13,16 +17,25 @@ from zonestore.formats.chrome.producer import (
 )
 
 _CALLS = "CPU (?:HIP|HSA|KFD) API"
+_GPU = r"GPU(?P<barriers> Barriers)?(?P<number>\d+)"
+
+
+def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+    if gpu := re.fullmatch(_GPU, thread.process.name):
+        place.context_key = place.context = place.device = f"GPU {gpu['number']}"
+        place.track += " (barriers)" if gpu["barriers"] else ""
+
 
 PRODUCER = Producer(
     "rocprof",
     signs=Signs(opening=[r'"BeginNs"\s*:', r'"DurationNs"\s*:'], metadata=named("process", _CALLS)),
     finer_times=FinerTimes(argument("BeginNs"), argument("EndNs")),
-    devices=[When(process=r"GPU ?(?:Barriers)?\d+|COPY")],
+    devices=[When(process=f"{_GPU}|COPY")],
     roles={"wait": [When(process=r"GPU Barriers\d+"), When(name="<barrier packet>")]},
     activities={"memory": [When(process="COPY")]},
     # rocprof makes up a call for each dispatch, to draw its arrow from.
     calls=[When(process=_CALLS, unless=When(name="hsa_dispatch"))],
     apis=ROCM_APIS,
     links=Links(flows=LaunchFlows(["DataFlow"])),
+    place=_place,
 )

@@ -90,6 +90,12 @@ def sycl() -> Iterator[str]:
     yield timing("SYCL log, 200 MB", large, "at 20 MB", small, within=10, under_mb=500)
 
 
+def xspace() -> Iterator[str]:
+    for device, size_mb in (("GPU", 500), ("TPU", 100)):
+        trace = generated(f"{size_mb}mb-{device}.xplane.pb", "xspace", size_mb, tpu=device == "TPU")
+        yield timing(f"XSpace of a {device}, {size_mb} MB", converted(trace)[1], under_mb=400, under_s=size_mb / 100)
+
+
 def _floor(work: str, trace: Path, ours: Cost) -> str:
     return timing(work, ours, "floor: read and decompress", program("floor", trace))
 
@@ -98,4 +104,4 @@ def _count(zones: Path, *filters: str) -> int:
     return sum(zonestore("info", zones, "--format", "json", *filters, runs=1).answer["zones"].values())
 
 
-BENCHMARKS = (tracy, pytorch, perfetto, small_files, second_question, databases, sycl)
+BENCHMARKS = (tracy, pytorch, perfetto, small_files, second_question, databases, sycl, xspace)

@@ -14,7 +14,17 @@ import pyarrow as pa
 
 import zonestore
 from fuzz.edits import EDIT, edited
-from fuzz.seeds import chrome_seeds, files, heads, packed_args_seeds, rocm_json_seeds, stores, table_seeds, tracy_seeds
+from fuzz.seeds import (
+    chrome_seeds,
+    files,
+    heads,
+    packed_args_seeds,
+    rocm_json_seeds,
+    stores,
+    table_seeds,
+    tracy_seeds,
+    xspace_seeds,
+)
 from zonestore.formats.tracy import layout
 
 Query = Callable[[zonestore.Trace, Path], object]
@@ -105,6 +115,7 @@ IMPORTS = {
     "open-tracy": Import(tracy_seeds, _tracy_file),
     "open-tracy-blocks": Import(lambda: [path.read_bytes() for path in files("tracy/*.tracy")]),
     "open-perfetto": Import(lambda: heads("perfetto/*")),
+    "open-xspace": Import(xspace_seeds),
     "open-ftrace": Import(lambda: heads("ftrace/*.txt")),
     "open-sycl": Import(lambda: heads("sycl/*")),
     "open-table": Import(table_seeds),

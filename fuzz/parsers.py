@@ -42,10 +42,12 @@ from zonestore.formats.tracy import layout
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy._timeline import Walker
 from zonestore.formats.tracy.container import Blocks, write_blocks
+from zonestore.formats.xspace import _events as xspace_events
+from zonestore.formats.xspace import _stats as xspace_stats
 from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.native._json import are_objects
-from zonestore.native._protobuf import fields
+from zonestore.native._protobuf import encoded, end_of_run, field_at, fields
 from zonestore.native.arrays import Runs
 from zonestore.native.ipc import inflated_bytes
 from zonestore.runtime.pool import submit
@@ -116,6 +118,37 @@ def _json_objects(_: int, data: bytes) -> None:
     except RecursionError:
         return
     assert are_objects(_column(data))[0] == bool(isinstance(members, dict) and members and text == text.strip())
+
+
+def _xspace(options: int, data: bytes) -> None:
+    """The same bytes are taken as both tables of a plane, as its stats and as its events."""
+    field_at(data, len(data) * options // 256)
+    assert end_of_run(data, 0, len(data), data[0] if data else 0) <= len(data)
+
+    def parsed(most_bytes: int) -> list[object]:
+        stats: Any = xspace_stats.Stats()
+        events: Any = xspace_events.Events(stats, options & 1, options & 2)  # type: ignore[call-arg]
+        stats.add_names(data)
+        events.add_metadata(data)
+        _require_objects(pa.array([stats.as_json(data)], pa.binary()))
+        rest, rows = memoryview(data), list[Any]()
+        while rest:
+            rest = rest[events.add_events(rest, options << 55, most_bytes) :]
+            for *numbers, args in (events.zones.take(), events.instants.take()):
+                _require_objects(args)
+                rows += zip(*(column.tolist() for column in numbers), args.fill_null(b"").to_pylist(), strict=True)
+        return sorted(rows)
+
+    assert parsed(1) == parsed(1 << 30)
+
+
+def _xspace_samples() -> list[bytes]:
+    planes = [fields(plane) for seed in seeds.xspace_seeds() for plane in fields(seed)[1]]
+    return [
+        b"".join(encoded(4, one) for one in (*plane.get(4, ()), *plane.get(5, ()), *fields(line)[4]))
+        for plane in planes
+        for line in plane.get(3, ())
+    ]
 
 
 def _perfetto(options: int, data: bytes) -> None:
@@ -363,6 +396,7 @@ def _page_samples() -> list[bytes]:
 PARSERS = {
     "chrome": Parser(_chrome, seeds.chrome_seeds),
     "perfetto": Parser(_perfetto, lambda: seeds.heads("perfetto/*")),
+    "xspace": Parser(_xspace, _xspace_samples),
     "ftrace": Parser(_ftrace, lambda: seeds.heads("ftrace/*.txt")),
     "sycl": Parser(_sycl, lambda: seeds.heads("sycl/*")),
     "tracy": Parser(_tracy, _tracy_samples),

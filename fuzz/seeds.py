@@ -10,6 +10,7 @@ from unittest import mock
 import zonestore
 from fuzz.forging import Contents
 from tests.rocm_outputs import TO_HOST, Call, Process, Work, as_json
+from tests.xspaces import Event, Gzipped, Text, plane, xspace
 from zonestore.formats.source import Source
 from zonestore.formats.tracy import container
 from zonestore.ingest import limits
@@ -55,6 +56,28 @@ def rocm_json_seeds() -> list[bytes]:
     calls = [Call("hipFree", 10, 20, 1, args={"ptr": "0x1"}, status=2), Call("step", 5, 50, 2, is_range=True)]
     run = as_json(Process(9, calls, [Work("scan", 30, 40, 1), Work(TO_HOST, 41, 45, 1)]))
     return [json.dumps(run).encode(), json.dumps(run, sort_keys=True, separators=",:").encode()]
+
+
+def xspace_seeds() -> list[bytes]:
+    """Whole files, since a plane's tables come last."""
+    values = {"f": 0.1, "big": 2**64 - 1, "text": Text('"\n'), "zipped": Gzipped("z"), "blob": b"\xff", "_a": 1}
+    host = [
+        Event("train", 0, 9000, {"step_num": 3, "_r": 1}),
+        Event("cuLaunchKernel", 1000, 500, {"correlation_id": 1, "_pt": 12, "_p": 7}),
+        Event("$a.py:1 f", 2000, 100, values | {"_ct": 12, "_c": 7}),
+        Event("MemoryAllocation", 2500, 0, {"allocator_name": "bfc"}),
+    ]
+    stream = [Event("scan", 3000, 1500, {"correlation_id": 1}), Event("sum", None, 10)]
+    loop = Event("while.1", 4000, 900, long_name="%while.1 = ()", shared={"hlo_category": Text("while")})
+    tpu = {
+        "XLA Ops": [loop, Event("copy.2", 4100, 0)],
+        "XLA Modules": [Event("jit_f(1)", 4000, 1000, {"_ct": 12, "_c": 7})],
+        "Steps": [Event("0", 4000, 1000, {"step_name": "train 4"})],
+    }
+    return [
+        xspace(plane("/host:CPU", {"python": host}, process_id=5), plane("/device:GPU:0", {"Stream #7": stream})),
+        xspace(plane("/device:TPU:0", tpu), plane("Task Environment", profile_start_time=10**18), errors=["lost"]),
+    ]
 
 
 def _tracy_body(path: Path) -> bytes:

@@ -9,6 +9,8 @@ A reader's package has:
   `read(source, ingest, *others)` gets all of them.
 - Where its profiler can write one run in several outputs that differ in their zones, `HAS_SEVERAL_OUTPUTS = True`.
   Of such outputs only the fullest is read.
+- Where its profiler writes a lesser copy beside a file, `copies_of(name)`, which gives the names of such files, and
+  `BY_PRODUCTS`, a pattern for the names of its files that are no traces. Neither sort is read beside that file.
 - Where it reads several formats that can be written, `variant_of(source)`, which gives the name in `WRITERS`.
 - Where its format can be written, `conversion_of(source)`. For a file that zonestore wrote, that gives the name in
   `WRITERS` and the stamp (see `model.stamps`), and otherwise None.
@@ -31,6 +33,7 @@ READERS: tuple[str, ...] = (
     "tracy",
     "nsight",
     "rocm",
+    "xspace",
     "perfetto",
     "chrome",
     "table",

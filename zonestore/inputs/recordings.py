@@ -1,8 +1,11 @@
 """Tells each input's format, and joins the files that one reader takes together."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,6 +16,7 @@ from zonestore.inputs.cache.entries import Entry
 from zonestore.inputs.files import File, blaming
 from zonestore.inputs.sources import require_one_trace, source_of
 from zonestore.model.errors import InputError
+from zonestore.runtime.notes import note
 from zonestore.store.directory import PARQUET_MAGIC, find_footer, is_store
 
 OWN_FORMAT = "zones"
@@ -73,6 +77,37 @@ def own_recording(file: File) -> Recording:
     if is_parquet:
         raise InputError("the file is plain Parquet, or a .zones file whose end is damaged")
     raise InputError(f"the file is of the format {recording.format}, and only a .zones file can be verified")
+
+
+def without_by_products(answers: dict[File, Recognised | InputError]) -> dict[File, Recognised | InputError]:
+    """Leaves out what a profiler writes beside a trace that holds all of it, be that readable or not."""
+    # By folder, and there by name: the trace that a file would be a copy of.
+    originals: defaultdict[PurePath, dict[str, File]] = defaultdict(dict)
+    patterns: defaultdict[PurePath, set[str]] = defaultdict(set)
+    for file, answer in answers.items():
+        if isinstance(answer, InputError) or answer.recording.format == OWN_FORMAT:
+            continue
+        if hasattr(reader := formats.reader(answer.recording.format), "copies_of"):
+            path = _path_of(file)
+            originals[path.parent] |= dict.fromkeys(reader.copies_of(path.name), file)
+            patterns[path.parent].add(reader.BY_PRODUCTS)
+    if not originals:
+        return answers
+    kept, copies = {}, []
+    for file, answer in answers.items():
+        path = _path_of(file)
+        if original := originals[path.parent].get(path.name):
+            copies.append(f"{file.name}: passed over, as it holds the same recording as {original.name}")
+        elif not (file.optional and any(re.fullmatch(pattern, path.name) for pattern in patterns[path.parent])):
+            kept[file] = answer
+    for text in copies[:1]:
+        note(text + (f"; likewise {len(copies) - 1:,} more" if copies[1:] else ""))
+    return kept
+
+
+def _path_of(file: File) -> PurePath:
+    """By its name, which also places an object in a bucket and a member of an archive."""
+    return PurePath(os.path.abspath(file.name))  # noqa: PTH100
 
 
 def recordings(recognised: Iterable[Recognised]) -> list[Recording]:

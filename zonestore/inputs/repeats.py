@@ -44,6 +44,11 @@ class _Input:
         return (self.path.with_suffix("") if self.path.suffix in (".gz", ".zst") else self.path).with_suffix("")
 
     @cached_property
+    def is_for_perfetto(self) -> bool:
+        """JAX writes its JSON a second time, under one name whatever the host."""
+        return self.format == "xla" and self.stem.name == "perfetto_trace"
+
+    @cached_property
     def stamp_of_its_conversions(self) -> str:
         places = [identity(file.place) for file in self.recording.files]
         return stamp_of(places, places)
@@ -70,7 +75,9 @@ class _InputContext:
 def repeats(dataset: Dataset, recordings: Sequence[Recording]) -> dict[int, str]:
     """By the number of each part that is to be left out, the name of one that stands for it."""
     inputs = [_Input(number, *one) for number, one in enumerate(zip(dataset.handles, recordings, strict=True))]
-    are_captures = all(one.stamp is None and not one.recording.has_several_outputs for one in inputs)
+    are_captures = not any(
+        one.stamp is not None or one.recording.has_several_outputs or one.is_for_perfetto for one in inputs
+    )
     if are_captures and len({one.stem for one in inputs}) == len(inputs):
         return {}
     contexts = dict(zip(inputs, map(_contexts, inputs, dataset.map(fingerprints.of_contexts)), strict=True))
@@ -105,7 +112,12 @@ def repeats(dataset: Dataset, recordings: Sequence[Recording]) -> dict[int, str]
 
 def _worth(one: _Input) -> tuple[bool, int, bool, int]:
     """Of two that repeat each other, the lesser goes. CSV keeps the least of a zone."""
-    return one.stamp is None, one.handle.metadata.zones, one.path.suffix != ".csv", -one.number
+    return (
+        one.stamp is None,
+        one.handle.metadata.zones,
+        one.path.suffix != ".csv" and not one.is_for_perfetto,
+        -one.number,
+    )
 
 
 def _kept(one: _Input, found: dict[_Input, _Input]) -> _Input:
@@ -142,6 +154,8 @@ def _may_be_one(own: _InputContext, others: _InputContext) -> bool:
     one, other = own.input, others.input
     if (one.stamp is None) != (other.stamp is None):
         return True
+    if one.is_for_perfetto or other.is_for_perfetto:
+        return one.path.parent == other.path.parent
     return one.stem == other.stem if one.stamp is None else one.path.name != other.path.name and _are_tied(own, others)
 
 

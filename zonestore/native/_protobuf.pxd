@@ -112,6 +112,14 @@ cdef inline bint next_long_field(Fields* fields) noexcept nogil:
     return False
 
 
+# The next field that `inside` can enter.
+cdef inline bint next_message(Fields* fields) noexcept nogil:
+    while next_field(fields):
+        if fields.tag & 7 == BYTES:
+            return True
+    return False
+
+
 # The last field with this tag. Its `tag` is 0 if there is none, and it then reads as 0 or as empty.
 cdef inline Fields find(Fields fields, uint64_t tag) noexcept nogil:
     cdef Fields found = fields_of(fields.at, 0, fields.faults)

@@ -1,0 +1,78 @@
+"""Makes labels of a plane's event metadata, as far as events use it."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.formats import xla
+from zonestore.formats.apis import declare_calls
+from zonestore.formats.xspace.batches import Batch
+from zonestore.ingest import Ingest
+from zonestore.ingest.labelling import Labeller
+from zonestore.ingest.roles import roles_of
+from zonestore.model.zone_event import API, TEXT
+from zonestore.native.arrays import Ints, Mask, to_numpy, unique
+
+
+class Labels:
+    def __init__(self, ingest: Ingest, labeller: Labeller) -> None:
+        self._ingest = ingest
+        self._labeller = labeller
+        # A row for each entry of the event metadata.
+        self.names = self._categories = pa.array([], TEXT)
+        # By sort of line, each row's label or -1. One entry may serve both a line of work and a summary.
+        self._ids: defaultdict[xla.Line, Ints] = defaultdict(lambda: np.zeros(0, np.int32))
+
+    def add(self, batch: Batch) -> None:
+        if len(batch.names):
+            unquoted = pc.utf8_slice_codeunits(self._ingest.text(batch.categories), 1, -1)
+            self.names = pa.concat_arrays([self.names, self._ingest.text(batch.names)])
+            self._categories = pa.concat_arrays([self._categories, unquoted])
+
+    def of_zones(self, batch: Batch) -> Ints:
+        held, rows = batch.held, batch.zones.metadata
+        if lacking := len(self.names) - len(self._ids[held]):
+            self._ids[held] = np.append(self._ids[held], np.full(lacking, -1, np.int32))
+        ids = self._ids[held]
+        if (found := ids.take(rows)).min() >= 0:
+            return found
+        new = unique(rows[found < 0])
+        names, categories = self.names.take(new), self._categories.take(new)
+        columns = _of_device(names, categories, held) if held.on_device else self._of_host(names)
+        leaf, gpu = (pa.repeat(flag, len(new)) for flag in (not held.nests, held.on_device))
+        ids[new] = self._labeller.ids({"name": names, "category": categories} | columns, leaf=leaf, gpu=gpu)
+        return ids.take(rows)
+
+    def _of_host(self, names: pa.Array) -> dict[str, pa.Array]:
+        kinds = _first_of({kind: _matches(pattern, names) for kind, pattern in xla.API_CALLS.items()})
+        # A graph's launch is named like `cuGraphLaunch (CudaGraph:4)`.
+        operations = pc.if_else(kinds.is_valid(), pc.replace_substring_regex(names, r" \(.*", ""), None)
+        if kinds.null_count < len(kinds):
+            self._ingest.declare_shared(API, "cpu")
+            declare_calls(self._ingest, kinds, operations)
+        frames = pc.extract_regex(names, xla.PYTHON_FRAME)
+        return {
+            "role": pc.if_else(_matches(xla.OVERHEAD_EVENTS, names), "profiler", roles_of(names)),
+            "api_kind": kinds,
+            "operation": operations,
+            **{name: pc.struct_field(frames, name) for name in ("file", "line", "function")},
+        }
+
+
+def _of_device(names: pa.Array, categories: pa.Array, held: xla.Line) -> dict[str, pa.Array]:
+    if held != xla.OPERATIONS:
+        return {"role": pa.repeat(held.role, len(names))}
+    activities = {name: _matches(pattern, names, categories) for name, pattern in xla.OPERATION_ACTIVITIES.items()}
+    is_control_flow = _matches(xla.CONTROL_FLOW, pc.coalesce(categories, names))
+    return {"role": pc.if_else(is_control_flow, "annotation", held.role), "activity": _first_of(activities)}
+
+
+def _matches(pattern: str, *columns: pa.Array) -> Mask:
+    return np.logical_or.reduce([to_numpy(pc.match_substring_regex(texts, pattern)) for texts in columns])
+
+
+def _first_of(choices: dict[str, Mask]) -> pa.Array:
+    """For each row the first text whose mask has it, or null."""
+    return pa.array([*choices, None], TEXT).take(np.select(list(choices.values()), range(len(choices)), len(choices)))

@@ -1,0 +1,82 @@
+"""Feeds the events of an XSpace to an import, a plane after another."""
+
+from contextlib import closing
+
+from zonestore.formats import xla
+from zonestore.formats.source import Source
+from zonestore.formats.xspace.batches import Batch, Batches
+from zonestore.formats.xspace.labels import Labels
+from zonestore.formats.xspace.links import Links
+from zonestore.formats.xspace.messages import Messages
+from zonestore.formats.xspace.outline import Outline, Plane
+from zonestore.formats.xspace.steps import Steps
+from zonestore.formats.xspace.tracks import Tracks
+from zonestore.ingest import Ingest
+from zonestore.ingest.labelling import Labeller
+from zonestore.model.errors import InputError
+from zonestore.model.layers import MARKS
+from zonestore.model.warnings import Problem
+from zonestore.runtime.pool import prefetched
+
+_BATCHES_AHEAD = 2
+
+
+def read(source: Source, ingest: Ingest) -> None:
+    ingest.producer = xla.PRODUCER
+    with source.local_file() as path, path.open("rb") as file:
+        messages = Messages(file, ingest.report)
+        outline = Outline(messages, ingest)
+        if not outline.planes and (messages.is_cut or ingest.report.has(Problem.FRAMING_DAMAGED)):
+            raise InputError(f"the file is {'cut short' if messages.is_cut else 'damaged'} before its first event")
+        if messages.is_cut:
+            ingest.report.warn(Problem.TRUNCATED, position=f"byte {messages.size}")
+        feeder, done = _Feeder(ingest, outline), 0
+        # Ids count within a process. Most files are of one, and not all of their planes say which.
+        has_several = len({plane.process for plane in outline.planes if not plane.device} - {None}) > 1
+        for plane in sorted(outline.planes, key=lambda plane: plane.device is not None):
+            batches = Batches(outline, plane, has_several * (plane.process or 0), ingest.budget.sort_bytes)
+            labels, links = Labels(ingest, feeder.labeller), Links(ingest)
+            with closing(prefetched(iter(batches), _BATCHES_AHEAD)) as ahead:
+                for batch in ahead:
+                    feeder.add(plane, batch, labels, links)
+                    done += batch.bytes
+                    source.progress = done / messages.size
+            batches.report_to(ingest.report)
+        feeder.finish()
+
+
+class _Feeder:
+    def __init__(self, ingest: Ingest, outline: Outline) -> None:
+        self.labeller = Labeller(ingest)
+        self._ingest = ingest
+        self._tracks = Tracks(ingest, outline)
+        self._steps = Steps()
+        self._mark_label: int | None = None
+
+    def add(self, plane: Plane, batch: Batch, labels: Labels, links: Links) -> None:
+        ingest, zones, instants = self._ingest, batch.zones, batch.instants
+        labels.add(batch)
+        if batch.held.counters:
+            ingest.report.skip("counters", len(zones.metadata))
+            return
+        if not batch.held.known:
+            ingest.report.warn(
+                Problem.UNKNOWN_LINE, len(zones.metadata), example=batch.lines[0].name, position=plane.name
+            )
+        if len(zones.metadata):
+            lanes = self._tracks.lanes_of_zones(plane, batch)
+            columns = links.columns(batch, lanes) | {"args": ingest.text(zones.args)}
+            ingest.add_zones(lanes, labels.of_zones(batch), zones.start_ns, zones.duration_ns, **columns)
+            self._steps.add(plane, batch, labels.names)
+        if len(instants.metadata):
+            marks = ingest.layer(MARKS)
+            if self._mark_label is None:
+                self._mark_label = marks.add_labels("")
+            columns = {"name": labels.names.take(instants.metadata), "args": ingest.text(instants.args)}
+            marks.add_zones(
+                self._tracks.lanes_of_marks(plane, batch), self._mark_label, instants.start_ns, 0, **columns
+            )
+
+    def finish(self) -> None:
+        self._tracks.finish()
+        self._steps.finish(self._ingest)

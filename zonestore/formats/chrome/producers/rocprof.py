@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from zonestore.formats.chrome.metadata import Process, Thread
-from zonestore.formats.chrome.producer import Place, (
+from zonestore.formats.chrome.producer import (
     ROCM_APIS,
     FinerTimes,
     LaunchFlows,
     Links,
+    Place,
     Producer,
     Signs,
     When,

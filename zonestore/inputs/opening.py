@@ -12,7 +12,7 @@ from zonestore.inputs.finding import Input, distinct, files_of, shown
 from zonestore.inputs.importing import attempt
 from zonestore.inputs.loading import Loaded
 from zonestore.inputs.ranks import ranks_in
-from zonestore.inputs.recordings import Recording, recordings
+from zonestore.inputs.recordings import Recording, recordings, without_by_products
 from zonestore.inputs.rejects import MOST_NAMED_IN_NOTES, Rejects
 from zonestore.inputs.sources import ArchiveFoundError, ManifestFoundError
 from zonestore.model.errors import InputError, StorageError, UnknownFormatError
@@ -114,6 +114,7 @@ def _recognise(files: Sequence[File], engine: Engine, rejects: Rejects, resource
 
 
 def _recordings(answers: Answers, rejects: Rejects) -> list[Recording]:
+    answers = without_by_products(answers)
     rejects.sort_out(
         [(file, answer) for file, answer in answers.items() if isinstance(answer, InputError)],
         [file for file, answer in answers.items() if not isinstance(answer, InputError)],

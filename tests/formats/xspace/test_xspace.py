@@ -264,6 +264,28 @@ def as_json(name):
     )
 
 
+def test_a_profile_folder_counts_each_host_once(tmp_path, cli):
+    files = {
+        "a.xplane.pb": xspace(plane(HOST, {"t": [at("in full", 0, 1000)]}), host="a"),
+        "a.trace.json.gz": as_json("copy"),
+        "b.1.xplane.pb": xspace(plane(HOST, {"t": [at("in full", 0, 1000)]}), host="b.1"),
+        "b.1.trace.json.gz": as_json("cut")[:30],
+        "c.trace.json.gz": as_json("alone"),
+        "perfetto_trace.json.gz": as_json("copy"),
+        "a.kernel_stats.pb": b"",
+        "jit_f(1).hlo_proto.pb": sized(1, sized(1, "jit_f"), sized(2, "main")),
+        "a.memory_profile.json.gz": gzip.compress(b"{}"),
+    }
+    (run := tmp_path / "plugins" / "profile" / "2026_01_01").mkdir(parents=True)
+    for name, content in files.items():
+        (run / name).write_bytes(content)
+    (tmp_path / "events.out.tfevents.1.a.profile-empty").write_bytes(b"\x18" + bytes(39))
+    outcome = cli("stats", tmp_path, "--format", "json")
+    assert {row["name"]: row["count"] for row in outcome.json} == {"in full": 2, "alone": 1}
+    assert "a.trace.json.gz: passed over, as it holds the same recording" in outcome.err
+    assert zonestore.open(run / "a.trace.json.gz").search()["name"].to_list() == ["copy"]
+
+
 def test_without_the_xspace_the_json_for_perfetto_adds_nothing(tmp_path):
     for name in ("a.trace.json.gz", "perfetto_trace.json.gz"):
         (tmp_path / name).write_bytes(as_json("step"))

@@ -12,7 +12,7 @@ NUMBER = r"-?\d+"
 _NO_FACTS: Mapping[str, Any] = {}
 
 
-@dataclass
+@dataclass(eq=False)
 class Process:
     pid: str
     # The `args` of its metadata events, merged.
@@ -27,7 +27,11 @@ class Process:
         return self.name or numbered("process", self.pid)
 
 
-@dataclass(slots=True)
+# All of a file. It is hashable, so that what is worked out from it can be cached.
+Processes = frozenset[Process]
+
+
+@dataclass(slots=True, eq=False)
 class Thread:
     process: Process
     tid: str

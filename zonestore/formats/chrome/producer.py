@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from zonestore.formats.chrome.metadata import Process, Thread, fact
+from zonestore.formats.chrome.metadata import Processes, Thread, fact
 from zonestore.model.conventions import STEP_FRAMES
 from zonestore.model.zone_event import Kind
 
@@ -130,7 +130,7 @@ class Steps(NamedTuple):
     kind: Kind = "cpu"
 
 
-@dataclass
+@dataclass(slots=True)
 class Place:
     """The context and the track of a thread's zones of one kind."""
 
@@ -182,6 +182,6 @@ class Producer:
     # By the top-level member that has the Unix time of `ts` 0, its unit in nanoseconds.
     epochs: Mapping[str, int] = field(default_factory=dict)
     # Corrects the usual place of a thread. It is also given all processes.
-    place: Callable[[Place, Thread, Sequence[Process]], None] | None = None
+    place: Callable[[Place, Thread, Processes], None] | None = None
     # A file with exactly so many zones was cut by its producer. The text says what to do.
     caps: Mapping[int, str] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Makes contexts, tracks and lanes of the (`pid`, `tid`) pairs of a file."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any
@@ -53,7 +53,9 @@ class Threads:
     def add(self, producer: Producer, batch: Batch) -> None:
         for key in self._ingest.text(batch.threads).to_pylist():
             pid, _, tid = key.partition("\0")
-            self.all.append(Thread(self._processes.setdefault(pid, Process(pid)), tid))
+            if pid not in self._processes:
+                self._processes[pid] = Process(pid)
+            self.all.append(Thread(self._processes[pid], tid))
         texts = batch.metadata.texts.to_pylist()
         places = batch.metadata.rows[["thread", "order", "time_ns"]].tolist()
         for (number, order, time_ns), name, args in zip(places, texts[::2], texts[1::2], strict=True):
@@ -77,28 +79,27 @@ class Threads:
 
     def place(self, producer: Producer, used: set[int], gpus: set[int], callers: set[int], *, api: str | None) -> None:
         """Gives a track to each lane that is `used`. Those of `callers` hold API calls."""
-        lanes = [
-            (self.all[number], lane)
-            for (number, _), lane in self._lanes.items()
-            if lane.id in used and not lane.restored
-        ]
-        places = self._places(producer, [(thread, lane.id in gpus) for thread, lane in lanes])
-        members: defaultdict[tuple[Kind, object], list[tuple[Thread, Lane, Place]]] = defaultdict(list)
-        for (thread, lane), place in zip(lanes, places, strict=True):
-            members[place.kind, place.context_key].append((thread, lane, place))
-        for key, own_members in sorted(
-            members.items(), key=lambda one: (one[0][0], _sort_index(one[1][0][0].process.facts))
-        ):
-            calls_api = any(lane.id in callers for _, lane, _ in own_members)
-            context = self._contexts[key] = _context(self._ingest, own_members[0][2], calls_api=calls_api, api=api)
-            tracks: dict[tuple[str, str, bool], Track] = {}
-            for thread, lane, place in sorted(own_members, key=lambda member: _sort_index(member[0].facts)):
-                track = thread.process.pid, thread.tid, lane.concurrent
-                if track not in tracks:
-                    name = f"{place.track} (async)" if lane.concurrent else place.track
-                    tracks[track] = self._ingest.track(context, name, thread.tid)
-                lane.track = tracks[track]
-                if len(thread.names) > 1 and place.kind == "cpu" and not lane.concurrent:
+        place_of = self._placing(producer)
+        # By context: the place of its first thread, and each lane with its thread and the name of its track.
+        places: dict[tuple[Kind, object], Place] = {}
+        members: defaultdict[tuple[Kind, object], list[tuple[Thread, Lane, str]]] = defaultdict(list)
+        for (number, _), lane in self._lanes.items():
+            if lane.id in used and not lane.restored:
+                place = place_of(self.all[number], lane.id in gpus)
+                places.setdefault((place.kind, place.context_key), place)
+                members[place.kind, place.context_key].append((self.all[number], lane, place.track))
+        for key in sorted(members, key=lambda key: (key[0], _sort_index(members[key][0][0].process.facts))):
+            calls_api = any(lane.id in callers for _, lane, _ in members[key])
+            context = self._contexts[key] = _context(self._ingest, places[key], calls_api=calls_api, api=api)
+            # By whether they hold async zones, and by thread.
+            tracks: tuple[dict[Thread, Track], ...] = {}, {}
+            for thread, lane, name in sorted(members[key], key=lambda member: _sort_index(member[0].facts)):
+                if thread not in (known := tracks[lane.concurrent]):
+                    known[thread] = self._ingest.track(
+                        context, f"{name} (async)" if lane.concurrent else name, thread.tid
+                    )
+                lane.track = known[thread]
+                if len(thread.names) > 1 and context.kind == "cpu" and not lane.concurrent:
                     lane.heirs = self._heirs(thread, lane, context)
 
     def place_further(self, producer: Producer, layer: FurtherLayer, lanes: dict[int, Lane]) -> None:
@@ -111,7 +112,7 @@ class Threads:
         }
         threads = [self.all[number] for number in lanes]
         on_device = Subjects.of_threads(threads, np.arange(len(threads))).meeting(producer.devices).tolist()
-        places = self._places(producer, list(zip(threads, on_device, strict=True)))
+        places = map(self._placing(producer), threads, on_device)
         for (number, lane), thread, place in zip(lanes.items(), threads, places, strict=True):
             if zones := placed.get((number, Side.THREAD)) or placed.get((number, Side.DEVICE)):
                 layer.place_beside(lane, zones)
@@ -121,20 +122,22 @@ class Threads:
             native_id = text(thread.facts.get("native_id")) if self.restorer else thread.tid
             lane.track = layer.track(contexts[key], place.track, native_id)
 
-    def _places(self, producer: Producer, threads: list[tuple[Thread, bool]]) -> list[Place]:
-        """For threads, each with whether it is a GPU's."""
-        members, processes = self.members, list(self._processes.values())
+    def _placing(self, producer: Producer) -> Callable[[Thread, bool], Place]:
+        """The function that gives the place of a thread's zones on the CPU, or of those on a GPU."""
+        members, processes = self.members, frozenset(self._processes.values())
         epochs = (integer(members.get(path), unit=unit) for path, unit in _EPOCHS.items())
         epoch_ns = 0 if self.latest_ns >= _UNIX_TIME_NS else next((one for one in epochs if one is not None), None)
         facts = text(members.get(_HOST)), rank(members.get(_RANK)), epoch_ns
-        places = []
-        for thread, on_device in threads:
+
+        def place_of(thread: Thread, on_device: bool) -> Place:
             kind: Kind = "gpu" if on_device else "cpu"
             track = thread.name or numbered("stream" if on_device else "thread", thread.tid)
-            places.append(Place(kind, thread.process.pid, _context_name(thread.process, kind), track, *facts))
+            place = Place(kind, thread.process.pid, _context_name(thread.process, kind), track, *facts)
             if producer.place:
-                producer.place(places[-1], thread, processes)
-        return places
+                producer.place(place, thread, processes)
+            return place
+
+        return place_of
 
     def _heirs(self, thread: Thread, last: Lane, context: Context) -> Heirs:
         """Each name has a track of its own, from its time on or, without times, from its place in the file."""

@@ -1,8 +1,9 @@
 """Huawei's msprof, and the `trace_view.json` of torch_npu, which adds PyTorch's operators to it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from functools import lru_cache
 
-from zonestore.formats.chrome.metadata import Process, Thread, fact
+from zonestore.formats.chrome.metadata import Process, Processes, Thread, fact
 from zonestore.formats.chrome.producer import (
     ALL,
     LaunchFlows,
@@ -22,13 +23,20 @@ _COLLECTIVES = When(process="HCCL|Communication", thread=".*Communication")
 _WAITS = r"(?:EVENT|NOTIFY)_(?:WAIT|RECORD)(?:_SQE)?"
 
 
-def _place(place: Place, thread: Thread, processes: Sequence[Process]) -> None:
-    """The processes of one NPU have the same label, and make one context. Old versions give all NPUs the same."""
+@lru_cache(1)
+def _npus(processes: Processes) -> dict[str, Process]:
+    """By label, where only one NPU has it. Old versions give all the same."""
+    labelled = [(fact(one.facts, "labels"), one) for one in processes if one.name == _HARDWARE]
+    uses = Counter(label for label, _ in labelled)
+    return {label: process for label, process in labelled if uses[label] == 1}
+
+
+def _place(place: Place, thread: Thread, processes: Processes) -> None:
+    """The processes that have the label of one NPU make one context."""
     label = fact(thread.process.facts, "labels")
-    npus = [one for one in processes if one.name == _HARDWARE and fact(one.facts, "labels") == label]
-    if place.kind == "gpu" and len(npus) == 1:
-        place.context_key, place.context = npus[0].pid, label or "NPU"
-        if thread.process is not npus[0]:
+    if place.kind == "gpu" and (npu := _npus(processes).get(label)):
+        place.context_key, place.context = npu.pid, label or "NPU"
+        if thread.process is not npu:
             place.track = f"{thread.process.name}: {place.track}"
 
 

@@ -1,15 +1,13 @@
 """`cali2traceevent`, of LLNL's Caliper. A process is a rank, and one row holds the work of all of its streams."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread, rank
+from zonestore.formats.chrome.metadata import Processes, Thread, rank
 from zonestore.formats.chrome.producer import ALL, Place, Producer, Signs, When
 
 # Regions that kernels mark, a row for each block of threads.
 _BLOCKS = When(tid=r"block\.\d+")
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     place.rank = rank(thread.process.pid)
 
 

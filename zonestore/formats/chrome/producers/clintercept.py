@@ -1,16 +1,15 @@
 """Intel's Intercept Layer for OpenCL Applications."""
 
 import re
-from collections.abc import Sequence
 
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import ALL, SYCL_APIS, Links, Move, Place, Producer, Signs, When, argument
 
 # In order or out of order, the queue's address, the numbers of its platform and device, and the device's name and type.
 _QUEUE = r"[IO]OQ \w+\.(?P<device>\d[\d.]*) (?P<name>.+) \(CL_DEVICE_TYPE"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if place.kind == "gpu":
         place.context = "GPU"
         if queue := re.match(_QUEUE, thread.name):

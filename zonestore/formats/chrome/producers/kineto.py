@@ -1,8 +1,6 @@
 """Kineto, the profiler of PyTorch. On a GPU the `pid` is the device, and the `tid` the stream."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import GPU_APIS, SYCL_APIS, Links, Place, Producer, Signs, When, process_fact
 
 _WORK = "kernel|Kernel|mtia_ccp_events"
@@ -14,7 +12,7 @@ _PROFILER = "Trace|overhead"
 _HOST = f"{_OPERATORS}|{_PROFILER}|user_annotation|[a-z0-9]+_(?:runtime|driver)|Runtime"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     # Every device has the name of the program, and every process the label `CPU`.
     place.context = f"GPU {thread.process.pid}" if place.kind == "gpu" else thread.process.title
 

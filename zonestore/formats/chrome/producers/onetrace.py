@@ -1,12 +1,10 @@
 """onetrace, ze_tracer and cl_tracer, of Intel's profiling tools for GPUs."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import NUMBER, Process, Thread, integer
+from zonestore.formats.chrome.metadata import NUMBER, Processes, Thread, integer
 from zonestore.formats.chrome.producer import ALL, SYCL_APIS, Links, Place, Producer, Signs, When, argument
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     place.epoch_ns = integer(thread.process.facts.get("CLOCK_REALTIME"))
     if place.kind == "gpu":
         place.context = "GPU"

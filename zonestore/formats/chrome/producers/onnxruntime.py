@@ -1,14 +1,12 @@
 """ONNX Runtime. A node's `_kernel_time` is time on the host; what a provider adds from its GPU has the ids -1."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import ANY_TEXT, Links, Move, Place, Producer, Signs, When, argument
 
 _DEVICES = [When(category="Kernel"), When(pid="-1", tid="-1")]
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if place.kind == "gpu":
         place.context = "GPU"
         place.track = "queue" if thread.tid == "-1" else f"stream {thread.tid}"

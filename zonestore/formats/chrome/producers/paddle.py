@@ -1,14 +1,12 @@
 """PaddlePaddle's profiler."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import FinerTimes, Links, Place, Producer, Signs, Steps, When, argument
 
 _MICROSECONDS = r"\d{1,15}\.\d{3}"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if place.kind == "gpu":
         place.context = f"GPU {thread.process.pid}"
 

@@ -1,8 +1,6 @@
 """Proton, the profiler of Triton."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import LaunchFlows, Links, Place, Producer, Signs, When, named
 
 _GRAPH_SCOPES = When(thread=r"Graph: Stream \d+")
@@ -10,7 +8,7 @@ _GRAPH_SCOPES = When(thread=r"Graph: Stream \d+")
 _WARP = r"warp \d+ \(line \d+\)"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if place.kind == "gpu" and thread.process.pid == "0":
         place.context = "GPU"
 

@@ -1,9 +1,8 @@
 """The `results.json` of AMD's first rocprof. A process is a section of the timeline, and a GPU's thread a stream."""
 
 import re
-from collections.abc import Sequence
 
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import (
     ROCM_APIS,
     FinerTimes,
@@ -21,7 +20,7 @@ _CALLS = "CPU (?:HIP|HSA|KFD) API"
 _GPU = r"GPU(?P<barriers> Barriers)?(?P<number>\d+)"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if gpu := re.fullmatch(_GPU, thread.process.name):
         place.context_key = place.context = place.device = f"GPU {gpu['number']}"
         place.track += " (barriers)" if gpu["barriers"] else ""

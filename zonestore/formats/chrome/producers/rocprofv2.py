@@ -1,15 +1,13 @@
 """The JSON plugin of AMD's rocprofv2. A process is a section of the timeline, and a GPU is a thread in it."""
 
-from collections.abc import Sequence
-
-from zonestore.formats.chrome.metadata import Process, Thread, integer
+from zonestore.formats.chrome.metadata import Processes, Thread, integer
 from zonestore.formats.chrome.producer import ALL, ROCM_APIS, Links, Place, Producer, Signs, When, argument, named
 
 # By section, the tid of the first GPU. Copies do not say which GPU they are of.
 _FIRST_GPU = {"GPU": 1, "HIPBLITKERNELS": 0}
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     section, tid = thread.process.name, integer(thread.tid)
     if section in _FIRST_GPU and tid is not None:
         place.context_key = place.context = f"GPU {tid - _FIRST_GPU[section]}"

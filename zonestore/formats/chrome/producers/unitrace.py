@@ -1,9 +1,8 @@
 """unitrace, of Intel's profiling tools for GPUs."""
 
 import re
-from collections.abc import Sequence
 
-from zonestore.formats.chrome.metadata import Process, Thread, rank
+from zonestore.formats.chrome.metadata import Processes, Thread, rank
 from zonestore.formats.chrome.producer import (
     ALL,
     SYCL_APIS,
@@ -22,7 +21,7 @@ _PROCESS = r"(?:RANK (?P<rank>\d+) ?)?(?:HOST|DEVICE)<(?P<host>[^>]*)>"
 _DEVICE = r"(?P<domain>[\da-f]+):(?P<bus>[\da-f]+):(?P<slot>[\da-f]+):(?P<function>[\da-f]+) #\d+(?P<tile>\.\d+)?$"
 
 
-def _place(place: Place, thread: Thread, _: Sequence[Process]) -> None:
+def _place(place: Place, thread: Thread, _: Processes) -> None:
     if process := re.search(_PROCESS, thread.process.name):
         place.rank, place.host = rank(process["rank"]), process["host"] or None
     if device := re.search(_DEVICE, thread.process.name):

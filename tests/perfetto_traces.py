@@ -24,8 +24,10 @@ def fixed(number, value):
     return varint(number << 3 | 1) + struct.pack("<d" if isinstance(value, float) else "<Q", value)
 
 
-def packet(*fields, time=None, sequence=1, clock=None, flags=None):
-    return field(1, field(8, time), field(58, clock), field(10, sequence), field(13, flags), *fields)
+def packet(*fields, time=None, sequence=1, clock=None, flags=None, machine=None):
+    return field(
+        1, field(8, time), field(58, clock), field(10, sequence), field(13, flags), field(98, machine), *fields
+    )
 
 
 def event(type, time, name=None, *fields, track=1, **options):
@@ -36,21 +38,33 @@ def slices(name, start, end, *fields, **options):
     return event(BEGIN, start, name, *fields, **options) + event(END, end, **options)
 
 
-def descriptor(uuid, *fields, name=None, parent=None):
-    return packet(field(60, field(1, uuid), field(2, name), field(5, parent), *fields))
+def descriptor(uuid, *fields, name=None, parent=None, **options):
+    return packet(field(60, field(1, uuid), field(2, name), field(5, parent), *fields), **options)
 
 
-def thread(uuid, pid, tid, name=None):
-    return descriptor(uuid, field(4, field(1, pid), field(2, tid), field(5, name)))
+def thread(uuid, pid, tid, name=None, **options):
+    return descriptor(uuid, field(4, field(1, pid), field(2, tid), field(5, name)), **options)
 
 
 def annotation(name, value):
     return field(4, field(10, name), field(4 if isinstance(value, int) else 6, value))
 
 
-def snapshot(readings, *fields, sequence=1):
-    clocks = (field(1, field(1, id), field(2, time)) for id, time in readings.items())
-    return packet(field(6, *clocks, *fields), sequence=sequence)
+def clocks(readings):
+    return b"".join(field(1, field(1, id), field(2, time)) for id, time in readings.items())
+
+
+def snapshot(readings, *fields, **options):
+    return packet(field(6, clocks(readings), *fields), **options)
+
+
+def ftrace(time, tid, *payload):
+    """An event of a bundle."""
+    return field(2, field(1, time), field(2, tid), *payload)
+
+
+def marked(name, start, end, tid):
+    return ftrace(start, tid, field(3, field(2, f"B|{tid}|{name}"))) + ftrace(end, tid, field(3, field(2, "E")))
 
 
 def rows(trace, *columns):

@@ -18,15 +18,6 @@ FILES = sorted([*SAMPLES.glob("perfetto/*.pftrace"), *SAMPLES.glob("ftrace/*.txt
 SOUND = thread(1, 10, 11) + slices("a", 0, 5)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(*pieces):
-        (tmp_path / "trace").write_bytes(b"".join(pieces))
-        return zonestore.open(tmp_path / "trace")
-
-    return read
-
-
 @given(st.data(), st.integers(1, 50), st.booleans())
 def test_a_cut_file_gives_its_whole_zones_and_a_warning(read, data, chunk_bytes, compressed):
     packets = [thread(1, 10, 11), event(BEGIN, 0, "outer")]

@@ -1,7 +1,6 @@
 import json
 import zlib
 from collections import Counter
-from unittest import mock
 
 import pytest
 import zstandard
@@ -26,22 +25,9 @@ from perfetto_traces import (
     warnings_of,
 )
 
-import zonestore
-from zonestore.ingest import limits
-
 MAIN = thread(1, 10, 11, "main")
 KERNEL = field(22, "device_hip")
 TIMES = "name", "start_ns", "duration_ns"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(*packets, budget=limits.DEFAULT, **options):
-        (tmp_path / "trace").write_bytes(b"".join(packets))
-        with mock.patch.object(limits, "DEFAULT", budget):
-            return zonestore.open(tmp_path / "trace", **options)
-
-    return read
 
 
 def legacy(phase, time, name=None, *fields, category="c", **options):
@@ -149,7 +135,7 @@ def test_packets_that_need_lost_state_are_skipped_until_it_is_cleared(read):
         slices("kept again", 6, 7, flags=2),
     )
     assert [name for (name,) in rows(trace, "name")] == ["kept", "free of state", "kept again"]
-    assert warnings_of(trace) == {"packet_without_state": 2}
+    assert warnings_of(trace) == {"events_lost": 1, "packet_without_state": 2}
 
 
 def test_a_begin_and_an_end_take_their_own_snapshots(read):
@@ -262,3 +248,65 @@ def test_a_bundle_without_readings_of_its_clock_takes_those_of_the_last(read):
 def test_a_trace_is_recognised_past_packets_that_any_protobuf_could_hold(read):
     trees = [packet(field(2, field(1, field(1, pid))), sequence=None) for pid in range(1, 100)]
     assert rows(read(*trees, b"\0", slices("draw", 1, 3)), "name", "duration_ns") == [("draw", 2)]
+
+
+named_edges = st.lists(st.tuples(st.integers(0, 12), st.booleans(), st.sampled_from(["a", "b", None])), max_size=16)
+
+
+@settings(max_examples=40)
+@given(named_edges | named_edges.map(lambda edges: sorted(edges, key=lambda edge: edge[0])), budgets)
+def test_an_end_with_a_name_closes_only_a_zone_of_that_name(read, edges, budget):
+    edges = [(time, begins, name or ("c" if begins else None)) for time, begins, name in edges]
+    zones, stack, strays = [], [], 0
+    for time, begins, name in sorted(edges, key=lambda edge: edge[0]):
+        if begins:
+            zones.append([name, time, None])
+            stack.append(zones[-1])
+        elif found := [at for at, zone in enumerate(stack) if name in (None, zone[0])]:
+            zone = stack.pop(found[-1])
+            zone[2] = time - zone[1]
+        else:
+            strays += 1
+    trace = read(MAIN, *(event(BEGIN if begins else END, time, name) for time, begins, name in edges), budget=budget)
+    assert Counter(rows(trace, *TIMES)) == Counter(map(tuple, zones))
+    assert warnings_of(trace).get("end_without_begin", 0) == strays
+
+
+def test_a_loss_is_reported_also_where_the_state_is_cleared(read):
+    start = packet(field(42, 1), flags=1)
+    assert warnings_of(read(start, slices("a", 0, 1), start, slices("b", 2, 3))) == {"events_lost": 1}
+
+
+@pytest.mark.parametrize(
+    "sign", [packet(field(33, b""), sequence=9) + packet(field(42, 1)), packet(field(42, 1), field(87, 1))]
+)
+def test_the_start_of_a_joined_file_is_no_loss(read, sign):
+    assert not read(sign, slices("a", 0, 1), sign, slices("b", 2, 3)).warnings
+
+
+def test_siblings_are_one_track_unless_they_say_otherwise(read):
+    tracks = {
+        1: ("io", 100, b""),
+        2: ("io", 100, b""),
+        3: ("io", 200, b""),
+        4: ("io", 100, field(15, 2)),
+        5: ("x", 100, field(15, 3) + field(17, 0)),
+        6: ("y", 100, field(15, 3) + field(17, 0)),
+        7: ("x", 100, field(15, 3) + field(16, "0")),
+        8: (None, 100, b""),
+        9: (None, 100, b""),
+    }
+    described = (descriptor(uuid, more, name=name, parent=parent) for uuid, (name, parent, more) in tracks.items())
+    trace = read(*described, *(slices("work", uuid, 20 + uuid, track=uuid) for uuid in tracks))
+    assert [(track.name, track.zones) for track in trace.tracks] == [
+        *(("io", 2), ("io", 1), ("io", 1), ("x", 2), ("x", 1), ("work", 2))
+    ]
+    assert set(rows(trace, "duration_ns", "self_ns", "depth")) == {(20, 20, 0)}
+
+
+def test_a_sequence_keeps_all_64_bits_of_its_thread(read):
+    tids = [7, 2**32 + 7, -7]
+    own = (
+        thread(None, 1, tid, sequence=n) + slices("a", n, 9, track=None, sequence=n) for n, tid in enumerate(tids, 1)
+    )
+    assert [track.native_id for track in read(*own).tracks] == list(map(str, tids))

@@ -25,8 +25,8 @@ _MEMORY_BYTES = 16 << 20
 class KernelEvents:
     """Holds the events back until the end of the file, when their clock and their threads' processes are known."""
 
-    def __init__(self, ingest: Ingest, processes: Processes) -> None:
-        self.events: Any = _events.Events()
+    def __init__(self, ingest: Ingest, processes: Processes, events: Any = None) -> None:
+        self.events: Any = events or _events.Events()
         self._ingest = ingest
         self._processes = processes
         self._spill = Spill(_MEMORY_BYTES)

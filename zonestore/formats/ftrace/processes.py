@@ -6,6 +6,9 @@ from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.ingest import Context, Heirs, Ingest, Lane, Track
 from zonestore.model.zone_event import API
 
+# By name, the GPUs of which a machine has only one.
+_SHARED_GPUS: dict[str | None, str] = {"Adreno": "Adreno"}
+
 
 class Processes:
     """Fill in the names first: a context or a track is named when it is first asked for."""
@@ -16,8 +19,7 @@ class Processes:
         self.pids: dict[int, int] = {}
         # For each thread id, the threads that had it in turn: since when, their process and their name.
         self._holders: defaultdict[int, list[tuple[int, int, str]]] = defaultdict(list)
-        # The physical GPU behind a name, where it is the same for all processes. A machine has one Adreno.
-        self.devices: dict[str | None, str] = {"Adreno": "Adreno"}
+        self.host: str | None = None
         self.epoch_ns: int | None = None
         self.call_apis = False
         self._ingest = ingest
@@ -49,7 +51,7 @@ class Processes:
     def context(self, pid: int) -> Context:
         if (pid, None) not in self._contexts:
             self._contexts[pid, None] = self._ingest.context(
-                self.name(pid), "cpu", epoch_ns=self.epoch_ns, extensions=API if self.call_apis else ()
+                self.name(pid), "cpu", host=self.host, epoch_ns=self.epoch_ns, extensions=API if self.call_apis else ()
             )
         return self._contexts[pid, None]
 
@@ -59,7 +61,7 @@ class Processes:
         if key not in self._contexts:
             title = name if name and pid == UNKNOWN_PID else f"{name} ({self.name(pid)})" if name else self.name(pid)
             self._contexts[key] = self._ingest.context(
-                title, "gpu", api=api, device=self.devices.get(name), epoch_ns=self.epoch_ns
+                title, "gpu", api=api, device=_SHARED_GPUS.get(name), host=self.host, epoch_ns=self.epoch_ns
             )
         return self._contexts[key]
 

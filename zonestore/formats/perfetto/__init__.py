@@ -1,7 +1,8 @@
-"""Perfetto's protobuf traces, as Android, Chrome, the ROCm profilers and the Perfetto SDK write them."""
+"""Perfetto's protobuf traces, as Android, Chrome, the ROCm profilers, PyTorch and the Perfetto SDK write them."""
 
 from typing import TYPE_CHECKING
 
+from zonestore.formats.perfetto import devtools
 from zonestore.formats.source import Source
 from zonestore.model.stamps import stamp_in
 
@@ -13,11 +14,13 @@ _STAMP_WITHIN_BYTES = 256
 
 
 def sniff(source: Source) -> bool:
+    if devtools.is_export(source):
+        return True
     if not source.head.startswith(_PACKET_TAG):
         return False
-    from zonestore.formats.perfetto import _packets
+    from zonestore.formats.perfetto import _recognition
 
-    return _packets.are_packets(source.head)
+    return _recognition.are_packets(source.head)
 
 
 def conversion_of(source: Source) -> tuple[str, str] | None:

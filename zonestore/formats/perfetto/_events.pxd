@@ -15,7 +15,7 @@ cdef class EventReader:
     cdef Sequences sequences
     cdef readonly Slices slices
     cdef readonly Annotations annotations
-    cdef PairMap joined, specified
+    cdef PairMap joined
     cdef Buffer scratch
     cdef int32_t category, work
     cdef bint work_is_stated
@@ -24,10 +24,7 @@ cdef class EventReader:
     cdef int track_event(self, const uint8_t* data, int64_t size, int64_t* faults_so_far) except -1 nogil
     cdef int add_category(self, int32_t category) except -1 nogil
     cdef int add_extras(self, Span extras, int64_t* faults) except -1 nogil
+    cdef int add_submissions(self, Fields correlation) except -1 nogil
     cdef int32_t track_of(self, uint64_t uuid) except -1 nogil
     cdef int32_t legacy_track_of(self, uint64_t uuid, Fields legacy) except -1 nogil
     cdef int async_event(self, Fields legacy, int64_t phase, int32_t track, int32_t name, int32_t label) except -1 nogil
-    cdef int render_stage(self, Fields stage) except -1 nogil
-    cdef int specify(self, Fields specifications) except -1 nogil
-    cdef int32_t specification(self, Fields stage, uint64_t iid_tag, uint64_t index_tag) except -1 nogil
-    cdef int add_number(self, const char* name, int64_t value) except -1 nogil

@@ -1,17 +1,15 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
-"""Reads track events and GPU render stages into rows."""
+"""Reads track events into rows."""
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
-from cython.cimports.libc.string import strlen
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._annotations import Annotations
-from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
-from cython.cimports.zonestore.formats.perfetto._slices import Slices
+from cython.cimports.zonestore.formats.perfetto._sequences import Sequences, meaning_of
+from cython.cimports.zonestore.formats.perfetto._slices import BY_CORRELATION, BY_STAGE, Slices
 from cython.cimports.zonestore.formats.perfetto.records import Sequence
 from cython.cimports.zonestore.native._buffers import Buffer
 from cython.cimports.zonestore.native._hashing import mixed
-from cython.cimports.zonestore.native._json import append_string
 from cython.cimports.zonestore.native._maps import PairMap
 from cython.cimports.zonestore.native._protobuf import (
     Fields,
@@ -24,20 +22,17 @@ from cython.cimports.zonestore.native._protobuf import (
 )
 from cython.cimports.zonestore.native.spans import Span
 
-from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, KNOWN_STRINGS, OWN_PREFIX, Owner, RowKind, Work
+from zonestore.formats.perfetto.records import Meaning, Owner, RowKind, Work
 
-FIRST_KERNEL_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(KERNEL_CATEGORIES[0]))
-LAST_KERNEL_CATEGORY = cython.declare(int32_t, FIRST_KERNEL_CATEGORY + len(KERNEL_CATEGORIES) - 1)
-OWN_CPU_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(OWN_PREFIX + "cpu"))
-OWN_GPU_CATEGORY = cython.declare(int32_t, KNOWN_STRINGS.index(OWN_PREFIX + "gpu"))
+KERNEL_CATEGORY = cython.declare(uint8_t, Meaning.KERNEL)
+OWN_CPU_CATEGORY = cython.declare(uint8_t, Meaning.OWN_CPU)
+OWN_GPU_CATEGORY = cython.declare(uint8_t, Meaning.OWN_GPU)
 UUID = cython.declare(int32_t, Owner.UUID)
 THREAD = cython.declare(int32_t, Owner.THREAD)
 SEQUENCE = cython.declare(int32_t, Owner.SEQUENCE)
-QUEUE = cython.declare(int32_t, Owner.QUEUE)
 CPU = cython.declare(int32_t, Work.CPU)
 KERNEL = cython.declare(int32_t, Work.KERNEL)
 OWN_GPU = cython.declare(int32_t, Work.OWN_GPU)
-STAGE = cython.declare(int32_t, Work.STAGE)
 ASYNC = cython.declare(int32_t, Work.ASYNC)
 LOCAL_ASYNC = cython.declare(int32_t, Work.LOCAL_ASYNC)
 ASYNC_BEGIN = cython.declare(int32_t, RowKind.ASYNC_BEGIN)
@@ -50,7 +45,7 @@ class EventReader:
     def __cinit__(self, sequences: Sequences) -> None:
         self.sequences, self.slices = sequences, Slices(sequences)
         self.annotations = Annotations(sequences, self.slices.args.bytes)
-        self.joined, self.specified, self.scratch = PairMap(), PairMap(), Buffer()
+        self.joined, self.scratch = PairMap(), Buffer()
 
     def track_event(
         self, data: cython.p_const_uchar, size: int64_t, faults_so_far: cython.pointer[int64_t]
@@ -125,25 +120,30 @@ class EventReader:
         self.work = CPU if is_async else self.work
         self.add_extras(extras, event.faults)
         place: int32_t = self.track_of(uuid) if legacy.at == legacy.end else self.legacy_track_of(uuid, legacy)
+        if not name and legacy.at != legacy.end:
+            name = self.sequences.interned(wire.EVENT_NAMES, find(legacy, wire.LEGACY_NAME_IID).value)
         if phase == ord("E"):
-            return self.slices.end(place)
-        name = name or self.sequences.interned(wire.EVENT_NAMES, find(legacy, wire.LEGACY_NAME_IID).value)
+            return self.slices.end(place, name)
         label: int32_t = self.slices.label(name, self.category, location, self.work)
         if is_async:
             return self.async_event(legacy, phase, place, name, label)
         if self.work != CPU:
-            place = self.slices.part(place, self.work, self.annotations.device, self.annotations.stream)
+            locators: int32_t = self.sequences.strings.intern(
+                self.annotations.locators.data, self.annotations.locators.size
+            )
+            place = self.slices.part(place, self.work, locators)
         if phase == ord("X"):
             return self.slices.add(COMPLETE, place, label, find(legacy, wire.LEGACY_DURATION_US).value * 1000)
         if self.work == KERNEL:
             return self.slices.begin_kernel(place, label, self.annotations.correlation)
-        return self.slices.begin(place, label)
+        return self.slices.begin(place, label, name)
 
     def add_category(self, category: int32_t) -> cython.int:
         """Joins the event's categories with commas, and notes what kind of work they stand for."""
-        if category == OWN_CPU_CATEGORY or category == OWN_GPU_CATEGORY:
-            self.work, self.work_is_stated = CPU if category == OWN_CPU_CATEGORY else OWN_GPU, True
-        elif FIRST_KERNEL_CATEGORY <= category <= LAST_KERNEL_CATEGORY and not self.work_is_stated:
+        meaning: uint8_t = meaning_of(self.sequences, category)
+        if meaning == OWN_CPU_CATEGORY or meaning == OWN_GPU_CATEGORY:
+            self.work, self.work_is_stated = CPU if meaning == OWN_CPU_CATEGORY else OWN_GPU, True
+        elif meaning == KERNEL_CATEGORY and not self.work_is_stated:
             self.work = KERNEL
         if not self.category:
             self.category = category
@@ -166,6 +166,7 @@ class EventReader:
     def add_extras(self, extras: Span, faults: cython.pointer[int64_t]) -> cython.int:
         event: Fields = fields_of(extras.at, extras.end - extras.at, faults)
         packed = cython.declare(Fields)
+        submits: cython.bint = False
         self.annotations.start()
         while next_field(cython.address(event)):
             if event.tag == wire.EVENT_ANNOTATION:
@@ -180,7 +181,24 @@ class EventReader:
                 packed = inside(cython.address(event))
                 while read_varint(cython.address(packed), cython.address(packed.value)):
                     self.slices.links.bytes.append_int64(packed.value)
+            elif event.tag == wire.EVENT_GPU_CORRELATION:
+                submits = self.add_submissions(inside(cython.address(event))) or submits
+        # The launch of a graph lists only the graph's roots, but all its work has the launch's correlation id.
+        if submits and self.annotations.correlation > 0:
+            self.slices.link(BY_CORRELATION, self.annotations.correlation)
         return self.annotations.end()
+
+    def add_submissions(self, correlation: Fields) -> cython.int:
+        """Links the event to the render stages that it submitted, and returns whether there are any."""
+        before: int64_t = self.slices.links.bytes.size
+        while next_field(cython.address(correlation)):
+            if correlation.tag == wire.SUBMITTED_STAGE:
+                self.slices.link(BY_STAGE, correlation.value)
+            elif correlation.tag == wire.SUBMITTED_STAGES:
+                packed: Fields = inside(cython.address(correlation))
+                while read_varint(cython.address(packed), cython.address(packed.value)):
+                    self.slices.link(BY_STAGE, packed.value)
+        return self.slices.links.bytes.size > before
 
     def legacy_track_of(self, uuid: uint64_t, legacy: Fields) -> int32_t:
         sequence: cython.pointer[Sequence] = self.sequences.current
@@ -188,18 +206,17 @@ class EventReader:
             pid: Fields = find(legacy, wire.LEGACY_PID)
             tid: Fields = find(legacy, wire.LEGACY_TID)
             if pid.tag or tid.tag:
-                thread: uint64_t = (pid.value if pid.tag else sequence.thread >> 32) << 32
-                thread |= cython.cast(uint32_t, tid.value if tid.tag else pid.value)
-                return self.slices.track(THREAD, thread)
+                thread: int64_t = cython.cast(int32_t, tid.value if tid.tag else pid.value)
+                return self.slices.track(THREAD, thread, cython.cast(int32_t, pid.value) if pid.tag else sequence.pid)
         return self.track_of(uuid)
 
     def track_of(self, uuid: uint64_t) -> int32_t:
         sequence: cython.pointer[Sequence] = self.sequences.current
         if not uuid and sequence.has_thread:
-            return self.slices.track(THREAD, sequence.thread)
+            return self.slices.track(THREAD, sequence.tid, sequence.pid)
         if uuid or sequence.default_track:
-            return self.slices.track(UUID, uuid or sequence.default_track)
-        return self.slices.track(SEQUENCE, sequence.id)
+            return self.slices.track(UUID, uuid or sequence.default_track, 0)
+        return self.slices.track(SEQUENCE, sequence.id, 0)
 
     def async_event(self, legacy: Fields, phase: int64_t, track: int32_t, name: int32_t, label: int32_t) -> cython.int:
         work: int32_t = ASYNC
@@ -210,76 +227,7 @@ class EventReader:
                 id, work = legacy.value, LOCAL_ASYNC if legacy.tag == wire.LEGACY_LOCAL_ID else ASYNC
             elif legacy.tag == wire.LEGACY_ID_SCOPE:
                 scope = self.sequences.string(legacy)
-        key: uint64_t = mixed(mixed(self.category, scope), id)
+        key: uint64_t = mixed(mixed(mixed(self.category, scope), self.sequences.current.machine), id)
         key = mixed(key, name + 1 if phase == ord("S") or phase == ord("F") else 0)
         kind: int32_t = ASYNC_BEGIN if phase == ord("b") or phase == ord("S") else ASYNC_END
-        return self.slices.add(kind, self.slices.part(track, work, 0, self.category), label, key)
-
-    def render_stage(self, stage: Fields) -> cython.int:
-        faults: int64_t = stage.faults[0]
-        field: Fields = find(stage, wire.STAGE_SPECIFICATIONS)
-        if stage.faults[0] != faults:
-            return 0
-        self.specify(inside(cython.address(field)))
-        if not find(stage, wire.STAGE_EVENT_ID).tag:
-            return 0
-        category: int32_t = self.specification(stage, wire.STAGE_IID, wire.STAGE_INDEX)
-        name: int32_t = category
-        gpu: uint64_t = 0
-        queue: uint32_t = 0
-        duration: int64_t = 0
-        self.annotations.start()
-        field = stage
-        while next_field(cython.address(field)):
-            if field.tag == wire.STAGE_DURATION:
-                duration = field.value
-            elif field.tag == wire.STAGE_GPU:
-                gpu = field.value
-            elif field.tag == wire.STAGE_QUEUE_IID or field.tag == wire.STAGE_QUEUE_INDEX:
-                queue = field.value
-            elif field.tag == wire.STAGE_NAME:
-                name = self.sequences.string(field) or name
-            elif field.tag == wire.STAGE_NAME_IID:
-                name = self.sequences.interned(wire.EVENT_NAMES, field.value) or name
-            elif field.tag == wire.STAGE_SUBMISSION:
-                self.add_number(b"submission_id", field.value)
-            elif field.tag == wire.STAGE_CONTEXT:
-                self.add_number(b"context", field.value)
-                pid: int32_t = self.sequences.interned(wire.GRAPHICS_CONTEXTS, field.value)
-                if pid:
-                    self.add_number(b"pid", pid)
-            elif field.tag == wire.STAGE_EXTRA:
-                extra: Fields = inside(cython.address(field))
-                value: Fields = find(extra, wire.EXTRA_VALUE)
-                if self.annotations.key(self.sequences.string(find(extra, wire.EXTRA_NAME))):
-                    append_string(self.slices.args.bytes, value.data, value.value)
-        self.annotations.end()
-        queue_name: int32_t = self.specification(stage, wire.STAGE_QUEUE_IID, wire.STAGE_QUEUE_INDEX)
-        place: int32_t = self.slices.part(self.slices.track(QUEUE, gpu << 32 | queue), STAGE, 0, queue_name)
-        return self.slices.add(COMPLETE, place, self.slices.label(name, category, 0, STAGE), duration)
-
-    def specify(self, specifications: Fields) -> cython.int:
-        """Notes the older form of names, which go by position: for this sequence, and for those that have none."""
-        counts = cython.declare(uint64_t[2], [0, 0])
-        while next_field(cython.address(specifications)):
-            if specifications.tag == wire.SPECIFIED_QUEUE or specifications.tag == wire.SPECIFIED_STAGE:
-                is_stage: cython.bint = specifications.tag == wire.SPECIFIED_STAGE
-                table: uint64_t = wire.STAGE_INDEX if is_stage else wire.STAGE_QUEUE_INDEX
-                name: int32_t = self.sequences.string(find(inside(cython.address(specifications)), wire.SPECIFIED_NAME))
-                self.specified.slot(table << 32 | self.sequences.current.id, counts[is_stage])[0] = name
-                self.specified.slot(table, counts[is_stage])[0] = name
-                counts[is_stage] += 1
-        return 0
-
-    def specification(self, stage: Fields, iid_tag: uint64_t, index_tag: uint64_t) -> int32_t:
-        iid: Fields = find(stage, iid_tag)
-        if iid.tag:
-            return self.sequences.interned(wire.GPU_SPECIFICATIONS, iid.value)
-        index: uint64_t = find(stage, index_tag).value
-        name: int64_t = self.specified.slot(index_tag << 32 | self.sequences.current.id, index)[0]
-        return name if name >= 0 else max(self.specified.slot(index_tag, index)[0], 0)
-
-    def add_number(self, name: cython.p_const_char, value: int64_t) -> cython.int:
-        if self.annotations.key(self.sequences.strings.intern(name, strlen(name))):
-            self.slices.args.bytes.append_decimal(value)
-        return 0
+        return self.slices.add(kind, self.slices.part(track, work, self.category), label, key)

@@ -1,23 +1,28 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
 """Walks the packets of a trace, and hands each payload to its reader."""
 
-import re
 from enum import Enum, auto
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.zonestore.formats.ftrace._events import Events
-from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
 from cython.cimports.zonestore.formats.perfetto import wire
+from cython.cimports.zonestore.formats.perfetto._bundles import BundleReader
 from cython.cimports.zonestore.formats.perfetto._events import EventReader
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
+from cython.cimports.zonestore.formats.perfetto._stages import StageReader
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
-from cython.cimports.zonestore.native._protobuf import BYTES, Fields, fields_of, find, inside, next_field, read_varint
+from cython.cimports.zonestore.native._protobuf import (
+    Fields,
+    fields_of,
+    find,
+    inside,
+    next_field,
+    put_bytes,
+    put_number,
+    read_varint,
+)
 
-from zonestore.formats.source import HEAD_BYTES
-
-PACKETS_TO_DETECT = cython.declare(int64_t, 1024)
 MOST_PACKET_BYTES = cython.declare(uint64_t, 128 << 20)
 LONGEST_VARINT = cython.declare(int64_t, 10)
 
@@ -32,114 +37,30 @@ class Stop(Enum):
     ZSTD = auto()
 
 
-def are_packets(head: bytes) -> bool:
-    """Whether a file starts with packets. It has no magic number, and text or another protobuf may start alike."""
-    faults: int64_t = 0
-    data: cython.p_const_uchar = head
-    rest: Fields = fields_of(data, len(head), cython.address(faults))
-    packets: int64_t = 0
-    is_familiar: cython.bint = False
-    while packets < PACKETS_TO_DETECT and rest.at < rest.end and rest.at[0] == wire.PACKET:
-        rest.at += 1
-        if not read_varint(cython.address(rest), cython.address(rest.value)) or rest.value > MOST_PACKET_BYTES:
-            break
-        size: int64_t = min(rest.value, cython.cast(uint64_t, rest.end - rest.at))
-        packet: Fields = fields_of(rest.at, size, rest.faults)
-        if packet.at < packet.end and size < cython.cast(int64_t, rest.value):
-            # Of a packet that outlasts the head, the first fields and the one that is cut can still tell.
-            field: Fields = packet
-            while next_field(cython.address(field)) and not is_perfetto_field(field.tag):
-                packet = field
-            read_varint(cython.address(packet), cython.address(packet.tag))
-            is_familiar |= len(head) >= HEAD_BYTES and is_perfetto_field(packet.tag)
-            break
-        while next_field(cython.address(packet)):
-            is_familiar |= is_perfetto_field(packet.tag)
-        if faults:
-            break
-        rest.at += size
-        rest.at += rest.at < rest.end and not rest.at[0]
-        packets += 1
-    # Text passes for a packet now and then, but has none of the control characters that tags and lengths are.
-    return is_familiar and bool(re.search(rb"[\0-\x08\x0e-\x1a]", head[: min(rest.at - data + 16, 4096)]))
-
-
 @cython.cfunc
-def is_perfetto_field(tag: uint64_t) -> cython.bint:
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_descriptor(tag: uint64_t) -> cython.bint:
     return tag in (
-        wire.SEQUENCE_ID,
-        wire.TRACK_EVENT,
         wire.TRACK_DESCRIPTOR,
-        wire.CLOCK_SNAPSHOT,
-        wire.RENDER_STAGE,
-        wire.FTRACE_EVENTS,
-        wire.ZLIB_PACKETS,
-        wire.ZSTD_PACKETS,
+        wire.THREAD_DESCRIPTOR,
+        wire.PROCESS_DESCRIPTOR,
+        wire.PROCESS_TREE,
+        wire.SYSTEM_INFO,
+        wire.GPU_INFO,
+        wire.EXTENSION_DESCRIPTOR,
+        wire.REMOTE_CLOCK_SYNC,
     )
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(-1)
-def read_bundle(bundle: Fields, events: Events, last_shift_ns: cython.pointer[int64_t]) -> cython.int:
-    """A bundle on another clock than boot time relates the two, or else relies on the last one that did."""
-    shift_ns: int64_t = 0
-    if find(bundle, wire.BUNDLE_CLOCK).value:
-        boot: Fields = find(bundle, wire.BUNDLE_BOOT_NS)
-        if boot.tag:
-            last_shift_ns[0] = boot.value - find(bundle, wire.BUNDLE_FTRACE_NS).value
-        shift_ns = last_shift_ns[0]
-    while next_field(cython.address(bundle)):
-        events.gaps += bundle.tag == wire.BUNDLE_LOST and bundle.value != 0
-        if bundle.tag != wire.BUNDLE_EVENT:
-            continue
-        faults: int64_t = bundle.faults[0]
-        event: Fields = inside(cython.address(bundle))
-        payload: Fields = event
-        time_ns: int64_t = shift_ns
-        tid: int32_t = 0
-        while next_field(cython.address(event)):
-            if event.tag == wire.FTRACE_TIMESTAMP:
-                time_ns = event.value + shift_ns
-            elif event.tag == wire.FTRACE_TID:
-                tid = event.value
-            elif event.tag & 7 == BYTES:
-                payload = event
-        if bundle.faults[0] != faults:
-            continue
-        if payload.tag == wire.FTRACE_PRINT:
-            payload = find(inside(cython.address(payload)), wire.PRINT_TEXT)
-            events.marker(time_ns, tid, payload.data, payload.value)
-        elif wire.FTRACE_QUEUED <= payload.tag <= wire.FTRACE_RETIRED:
-            read_batch_event(payload, time_ns, tid, events.batch_events)
-        else:
-            events.others += 1
-    return 0
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(-1)
-def read_batch_event(payload: Fields, time_ns: int64_t, tid: int32_t, out: Buffer) -> cython.int:
-    batch: Fields = inside(cython.address(payload))
-    event = cython.declare(BatchEvent)
-    memset(cython.address(event), 0, cython.sizeof(BatchEvent))
-    event.time_ns, event.tid, event.step = time_ns, tid, payload.tag >> 3
-    event.context, event.number = find(batch, wire.BATCH_CONTEXT).value, find(batch, wire.BATCH_NUMBER).value
-    if payload.tag == wire.FTRACE_SYNC:
-        event.ticks = find(batch, wire.SYNC_TICKS).value
-    elif payload.tag == wire.FTRACE_SUBMITTED:
-        event.ticks = find(batch, wire.SUBMITTED_TICKS).value
-    elif payload.tag == wire.FTRACE_RETIRED:
-        event.ticks, event.retire = find(batch, wire.RETIRED_START).value, find(batch, wire.RETIRED_END).value
-        event.priority, event.active = find(batch, wire.RETIRED_PRIORITY).value, find(batch, wire.RETIRED_ACTIVE).value
-    return out.append(cython.address(event), cython.sizeof(BatchEvent))
 
 
 @cython.final
 @cython.cclass
 class Parser:
-    """Descriptors are few but often repeated: each distinct one is kept as a field number (one byte) and a message."""
+    """Descriptors are few but often repeated: each distinct one is kept as a packet, with its machine's number as id.
+
+    `bundles` has a reader for each machine with ftrace events, by its number. The host's fills `kernel`.
+    """
 
     sequences = cython.declare(Sequences, visibility="readonly")
     events = cython.declare(EventReader, visibility="readonly")
@@ -148,16 +69,30 @@ class Parser:
     damaged = cython.declare(int64_t, visibility="readonly")
     stateless = cython.declare(int64_t, visibility="readonly")
     others = cython.declare(int64_t, visibility="readonly")
-    kernel: Events
+    losses = cython.declare(int64_t, visibility="readonly")
+    bundles = cython.declare(dict, visibility="readonly")
+    stages: StageReader
+    # That of the last bundle, and its machine.
+    bundle_reader: BundleReader
+    bundle_machine: int32_t
     scratch: Buffer
     batch_bytes: int64_t
-    ftrace_shift_ns: int64_t
+    kernel_bytes: int64_t
+    session: int64_t
     faults: int64_t
     compressed: Fields
+    has_field = cython.declare(uint8_t[256])
 
     def __cinit__(self, kernel: Events, batch_bytes: int64_t) -> None:
         self.sequences, self.descriptors, self.scratch = Sequences(), Interner(), Buffer()
-        self.events, self.kernel, self.batch_bytes = EventReader(self.sequences), kernel, batch_bytes
+        self.events, self.batch_bytes, self.session = EventReader(self.sequences), batch_bytes, 1
+        self.stages = StageReader(self.sequences, self.events.slices, self.events.annotations)
+        self.bundle_reader = BundleReader(kernel)
+        self.bundles = {0: self.bundle_reader}
+
+    def unread_fields(self) -> set[int]:
+        """The numbers of the fields that packets had and that were passed over."""
+        return {number for number in range(1, 256) if self.has_field[number]}
 
     def parse(self, data: bytes, at: int64_t) -> tuple[Stop, int, bytes]:
         """Reads packets from `at`. Returns why it stopped, where to go on, and any compressed packets."""
@@ -185,14 +120,17 @@ class Parser:
         if self.compressed.tag:
             stop = Stop.ZLIB if self.compressed.tag == wire.ZLIB_PACKETS else Stop.ZSTD
             return stop, rest.at - first, self.compressed.data[: self.compressed.value]
-        return Stop.DAMAGED if is_damaged else Stop.FULL if self.is_full() else Stop.NEEDS_DATA, rest.at - first, b""
+        if self.is_full() and not is_damaged:
+            self.kernel_bytes = 0
+            return Stop.FULL, rest.at - first, b""
+        return Stop.DAMAGED if is_damaged else Stop.NEEDS_DATA, rest.at - first, b""
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
     def is_full(self) -> cython.bint:
-        held: int64_t = self.kernel.markers.size + self.kernel.batch_events.size + self.events.slices.rows.size
+        held: int64_t = self.kernel_bytes + self.events.slices.rows.size
         return held + self.events.slices.args.bytes.size + self.events.slices.links.bytes.size >= self.batch_bytes
 
     @cython.cfunc
@@ -207,7 +145,10 @@ class Parser:
         timestamp: uint64_t = 0
         clock: uint32_t = 0
         sequence: uint32_t = 0
+        machine: uint32_t = 0
         flags: uint64_t = 0
+        is_first: cython.bint = False
+        has_snapshot: cython.bint = False
         follows_loss: cython.bint = False
         changes_state: cython.bint = False
         while next_field(cython.address(packet)):
@@ -228,21 +169,27 @@ class Parser:
             elif packet.tag == wire.ZLIB_PACKETS or packet.tag == wire.ZSTD_PACKETS:
                 self.compressed.tag, self.compressed.data, self.compressed.value = packet.tag, packet.data, packet.value
                 return 0
-            elif packet.tag in (
-                wire.INTERNED_DATA,
-                wire.PACKET_DEFAULTS,
-                wire.CLOCK_SNAPSHOT,
-                wire.TRACK_DESCRIPTOR,
-                wire.THREAD_DESCRIPTOR,
-                wire.PROCESS_DESCRIPTOR,
-                wire.PROCESS_TREE,
-            ):
+            elif packet.tag == wire.CLOCK_SNAPSHOT:
+                changes_state = has_snapshot = True
+            elif packet.tag == wire.INTERNED_DATA or packet.tag == wire.PACKET_DEFAULTS or is_descriptor(packet.tag):
                 changes_state = True
+            elif packet.tag == wire.MACHINE_ID:
+                machine = packet.value
+            elif packet.tag == wire.FIRST_ON_SEQUENCE:
+                is_first = packet.value != 0
+            elif packet.tag == wire.TRACE_CONFIG:
+                self.session += 1
+            elif packet.tag >> 3 < 256:
+                self.has_field[packet.tag >> 3] = True
         if self.faults:
             return 0
 
-        if sequence != self.sequences.current.id:
-            self.sequences.select(sequence)
+        if sequence != self.sequences.current.id or machine != self.sequences.current.machine_id:
+            self.sequences.select(machine, sequence)
+        # A sequence's first packet also says that it follows a loss. In joined files, each session has such a first.
+        if follows_loss and not is_first and self.sequences.current.session == self.session:
+            self.losses += 1
+        self.sequences.current.session = self.session
         if flags & wire.FLAG_CLEARED:
             self.sequences.clear()
         elif follows_loss:
@@ -252,15 +199,30 @@ class Parser:
             return 0
         if changes_state:
             self.apply_state(fields_of(data, size, packet.faults))
-        self.sequences.set_time(timestamp, clock or self.sequences.current.default_clock)
+        if payload_tag or not has_snapshot:  # a snapshot's own timestamp moves no incremental clock
+            self.sequences.set_time(timestamp, clock or self.sequences.current.default_clock)
         if payload_tag == wire.TRACK_EVENT:
             return self.events.track_event(payload, payload_size, packet.faults)
         if payload_tag == wire.RENDER_STAGE:
-            return self.events.render_stage(fields_of(payload, payload_size, packet.faults))
+            return self.stages.render_stage(fields_of(payload, payload_size, packet.faults))
         if payload_tag == wire.FTRACE_EVENTS:
-            bundle: Fields = fields_of(payload, payload_size, packet.faults)
-            return read_bundle(bundle, self.kernel, cython.address(self.ftrace_shift_ns))
+            return self.bundle(fields_of(payload, payload_size, packet.faults))
         self.others += not changes_state and not flags & wire.FLAG_CLEARED
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def bundle(self, bundle: Fields) -> cython.int:
+        if self.sequences.current.machine != self.bundle_machine:
+            self.bundle_machine = self.sequences.current.machine
+            with cython.gil:
+                if self.bundle_machine not in self.bundles:
+                    self.bundles[self.bundle_machine] = BundleReader(Events())
+                self.bundle_reader = self.bundles[self.bundle_machine]
+        self.kernel_bytes -= self.bundle_reader.events.markers.size + self.bundle_reader.events.batch_events.size
+        self.bundle_reader.read(bundle)
+        self.kernel_bytes += self.bundle_reader.events.markers.size + self.bundle_reader.events.batch_events.size
         return 0
 
     @cython.cfunc
@@ -281,14 +243,9 @@ class Parser:
                 thread: Fields = find(inside(field), wire.TRACK_THREAD)
                 if thread.tag:
                     self.sequences.set_thread(inside(cython.address(thread)), False)
-            if packet.tag in (
-                wire.TRACK_DESCRIPTOR,
-                wire.THREAD_DESCRIPTOR,
-                wire.PROCESS_DESCRIPTOR,
-                wire.PROCESS_TREE,
-            ):
+            if is_descriptor(packet.tag):
                 self.scratch.size = 0
-                self.scratch.append_byte(packet.tag >> 3)
-                self.scratch.append(packet.data, packet.value)
+                put_number(self.scratch, wire.MACHINE_ID, self.sequences.current.machine)
+                put_bytes(self.scratch, packet.tag, packet.data, packet.value)
                 self.descriptors.intern(self.scratch.data, self.scratch.size)
         return 0

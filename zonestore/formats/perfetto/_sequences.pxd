@@ -10,15 +10,16 @@ from zonestore.native._protobuf cimport Fields
 @cython.final
 cdef class Sequences:
     cdef Sequence* current
-    cdef Buffer sequences
-    cdef PairMap sequence_ids, interned_ids, clock_ids
+    cdef Buffer sequences, meanings
+    cdef PairMap machine_numbers, sequence_ids, interned_ids, clock_ids
     cdef readonly Interner strings, locations
-    cdef readonly Buffer clocks, readings
+    cdef readonly Buffer machine_ids, clocks, readings
     cdef readonly int64_t trace_clock, snapshots, unknown_ids
     cdef int64_t time
     cdef int32_t clock
 
-    cdef int select(self, uint32_t id) except -1 nogil
+    cdef int select(self, uint32_t machine_id, uint32_t id) except -1 nogil
+    cdef int32_t machine_of(self, uint32_t id) except -1 nogil
     cdef void clear(self) noexcept nogil
     cdef void set_defaults(self, Fields defaults) noexcept nogil
     cdef void set_thread(self, Fields thread, bint is_legacy) noexcept nogil
@@ -30,3 +31,7 @@ cdef class Sequences:
     cdef int32_t clock_of(self, uint32_t id, bint anew) except -1 nogil
     cdef int add_snapshot(self, Fields snapshot) except -1 nogil
     cdef int set_time(self, uint64_t timestamp, uint32_t clock_id) except -1 nogil
+
+
+cdef inline uint8_t meaning_of(Sequences sequences, int32_t string) noexcept nogil:
+    return sequences.meanings.data[string] if string < sequences.meanings.size else 0

@@ -11,6 +11,9 @@ from cython.cimports.zonestore.native._maps import PairMap
 from cython.cimports.zonestore.native._protobuf import Fields, fields_of, find, inside, next_field
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS
+from zonestore.model.errors import InputError
+
+MOST_MACHINES = cython.declare(int64_t, 4096)
 
 
 class Sequences:
@@ -18,28 +21,42 @@ class Sequences:
 
     def __cinit__(self) -> None:
         self.sequences, self.clocks, self.readings = Buffer(), Buffer(), Buffer()
+        self.meanings, self.machine_ids, self.machine_numbers = Buffer(), Buffer(), PairMap()
         self.sequence_ids, self.interned_ids, self.clock_ids = PairMap(), PairMap(), PairMap()
         self.strings, self.locations = Interner(), Interner()
-        for known in KNOWN_STRINGS:
+        for known, meaning in KNOWN_STRINGS.items():
             text: bytes = known.encode()
             self.strings.intern(cython.cast(cython.p_char, text), len(text))
+            self.meanings.append_byte(meaning)
         self.location(fields_of(cython.NULL, 0, cython.NULL))
-        self.select(0)
+        self.select(0, 0)
         self.clock_of(0, False)
 
-    def select(self, id: uint32_t) -> cython.int:
-        offset: cython.pointer[int64_t] = self.sequence_ids.slot(0, id)
-        if offset[0] < 0:
-            offset[0] = self.sequences.size
-            memset(self.sequences.extend(cython.sizeof(Sequence)), 0, cython.sizeof(Sequence))
-        self.current = cython.cast(cython.pointer[Sequence], self.sequences.data + offset[0])
-        self.current.id = id
+    def select(self, machine_id: uint32_t, id: uint32_t) -> cython.int:
+        number: cython.pointer[int64_t] = self.sequence_ids.slot(machine_id, id)
+        if number[0] < 0:
+            number[0] = self.sequences.size // cython.sizeof(Sequence)
+            new = cython.cast(cython.pointer[Sequence], self.sequences.extend(cython.sizeof(Sequence)))
+            memset(new, 0, cython.sizeof(Sequence))
+            new.id, new.machine_id, new.machine, new.number = id, machine_id, self.machine_of(machine_id), number[0]
+        self.current = cython.cast(cython.pointer[Sequence], self.sequences.data) + number[0]
         return 0
 
+    def machine_of(self, id: uint32_t) -> int32_t:
+        number: cython.pointer[int64_t] = self.machine_numbers.slot(0, id)
+        if number[0] < 0:
+            number[0] = self.machine_ids.size // 8
+            self.machine_ids.append_int64(id)
+        if number[0] >= MOST_MACHINES:
+            with cython.gil:
+                raise InputError(f"the trace has more than {MOST_MACHINES:,} machines")
+        return number[0]
+
     def clear(self) -> cython.void:
-        old: Sequence = self.current[0]
-        memset(self.current, 0, cython.sizeof(Sequence))
-        self.current.id, self.current.generation, self.current.is_valid = old.id, old.generation + 1, True
+        sequence: cython.pointer[Sequence] = self.current
+        sequence.default_track = sequence.default_clock = sequence.legacy_us = sequence.pid = sequence.tid = 0
+        sequence.has_thread = sequence.has_legacy_time = False
+        sequence.generation, sequence.is_valid = sequence.generation + 1, True
 
     def set_defaults(self, defaults: Fields) -> cython.void:
         for_events: Fields = find(defaults, wire.TRACK_EVENT)
@@ -49,8 +66,11 @@ class Sequences:
     def set_thread(self, thread: Fields, is_legacy: cython.bint) -> cython.void:
         """Of the threads that track descriptors tell of, a sequence describes its own first."""
         if is_legacy or not self.current.has_thread:
-            tid: uint32_t = find(thread, wire.THREAD_TID).value
-            self.current.thread, self.current.has_thread = find(thread, wire.THREAD_PID).value << 32 | tid, True
+            self.current.pid, self.current.tid = (
+                find(thread, wire.THREAD_PID).value,
+                find(thread, wire.THREAD_TID).value,
+            )
+            self.current.has_thread = True
         if is_legacy:
             self.current.legacy_us, self.current.has_legacy_time = find(thread, wire.THREAD_REFERENCE_US).value, True
 
@@ -66,19 +86,21 @@ class Sequences:
                 wire.EVENT_NAMES,
                 wire.ANNOTATION_NAMES,
                 wire.ANNOTATION_STRINGS,
+                wire.TYPE_NAMES,
                 wire.GPU_SPECIFICATIONS,
+                wire.LAUNCH_ARG_NAMES,
             ):
                 value = self.string(find(inside(cython.address(data)), wire.ENTRY_TEXT))
             else:
                 continue
             iid: uint64_t = find(inside(cython.address(data)), wire.ENTRY_IID).value
-            slot: cython.pointer[int64_t] = self.interned_ids.slot(data.tag << 32 | self.current.id, iid)
+            slot: cython.pointer[int64_t] = self.interned_ids.slot(data.tag << 32 | self.current.number, iid)
             slot[0] = cython.cast(int64_t, self.current.generation) << 32 | value
         return 0
 
     def interned(self, table: uint64_t, iid: uint64_t) -> int32_t:
         """What an id stands for in the table with this tag. An unknown one gives 0, the empty string."""
-        entry: int64_t = self.interned_ids.slot(table << 32 | self.current.id, iid)[0]
+        entry: int64_t = self.interned_ids.slot(table << 32 | self.current.number, iid)[0]
         if entry >> 32 == self.current.generation:
             return cython.cast(int32_t, entry)
         self.unknown_ids += iid != 0 and table != wire.GRAPHICS_CONTEXTS
@@ -102,10 +124,20 @@ class Sequences:
 
     def clock_of(self, id: uint32_t, anew: cython.bint) -> int32_t:
         is_private: cython.bint = wire.FIRST_PRIVATE_CLOCK <= id <= wire.LAST_PRIVATE_CLOCK
-        number: cython.pointer[int64_t] = self.clock_ids.slot(id, self.current.id if is_private else 0)
+        number: cython.pointer[int64_t] = self.clock_ids.slot(
+            id, self.current.number if is_private else self.current.machine
+        )
         if number[0] < 0 or (anew and is_private):
             number[0] = self.clocks.size // cython.sizeof(Clock)
-            clock: Clock = Clock(id=id, unit_ns=id == 0, reading=0, total=0, generation=0, is_incremental=False)
+            clock: Clock = Clock(
+                id=id,
+                machine=self.current.machine,
+                unit_ns=id == 0,
+                reading=0,
+                total=0,
+                generation=0,
+                is_incremental=False,
+            )
             self.clocks.append(cython.address(clock), cython.sizeof(Clock))
         return number[0]
 
@@ -119,6 +151,7 @@ class Sequences:
             reading: int64_t = find(entry, wire.CLOCK_READING).value
             stated: Clock = Clock(
                 id=cython.cast(uint32_t, find(entry, wire.CLOCK_ID).value),
+                machine=self.current.machine,
                 unit_ns=find(entry, wire.CLOCK_UNIT_NS).value or 1,
                 reading=reading,
                 total=reading,
@@ -141,7 +174,7 @@ class Sequences:
     def set_time(self, timestamp: uint64_t, clock_id: uint32_t) -> cython.int:
         """Sets `time` and `clock` as a row has them, and moves an incremental clock."""
         self.time, self.clock = timestamp, 0
-        if not clock_id:
+        if not clock_id and not self.current.machine:
             return 0
         self.clock = self.clock_of(clock_id, False)
         clock: cython.pointer[Clock] = cython.cast(cython.pointer[Clock], self.clocks.data) + self.clock

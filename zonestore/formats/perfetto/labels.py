@@ -1,5 +1,7 @@
 """Labels, and the categories of zonestore's own that state what Perfetto has no field for."""
 
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.apis import declare_calls
 from zonestore.formats.manifest import Restorer, facts_of
-from zonestore.formats.perfetto import rocm
+from zonestore.formats.perfetto.producers import PRODUCERS
+from zonestore.formats.perfetto.producers.producer import Producer, Rule
 from zonestore.formats.perfetto.records import KERNEL_CATEGORIES, OWN_PREFIX, Work
 from zonestore.formats.rocm import kinds as rocprofiler
 from zonestore.ingest import Ingest
@@ -20,11 +24,16 @@ FLAGS = tuple(OWN_PREFIX + word for word in (*KINDS, "leaf", *ROLES, *ACTIVITIES
 
 _OWN = "(?:^|,)" + OWN_PREFIX.replace(".", r"\.")
 _CALL = "call"
-_COPY_CATEGORY = r"(?:^|,)(?:rocm_)?memory_copy(?:,|$)"
+_COPIES = tuple(category for producer in PRODUCERS for category in producer.copies)
 
 
 def add_labels(
-    ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], strings: pa.Array, restorer: Restorer | None
+    ingest: Ingest,
+    labels: NDArray[Any],
+    locations: NDArray[Any],
+    strings: pa.Array,
+    producers: Sequence[Producer],
+    restorer: Restorer | None,
 ) -> tuple[int, bool]:
     """Returns the id of the first, and whether any is an API call."""
     nothing = pa.scalar(None, TEXT)
@@ -41,11 +50,18 @@ def add_labels(
         """Which of the words a category of zonestore's own gives, or null."""
         return pc.struct_field(pc.extract_regex(categories, f"{_OWN}(?P<word>{'|'.join(words)})(?:,|$)"), 0)
 
-    roles = pc.coalesce(stated(ROLES), roles_of(names))
+    roles = pc.coalesce(
+        stated(ROLES),
+        _first_met((rule for one in producers for rule in one.roles.items()), names, categories),
+        roles_of(names),
+    )
     is_gpu_work = (work >= Work.KERNEL) & (work <= Work.STAGE) & to_numpy(pc.equal(roles, "work"))
     guessed = _activities(names, categories)
-    api_kinds = rocm.api_kinds(names, categories)
-    calls = {"api_kind": api_kinds, "operation": pc.if_else(api_kinds.is_valid(), names, nothing)}
+    api_kinds = _first_met((rule for one in producers for rule in one.calls.items()), names, categories)
+    # A marked range is named by its message.
+    is_message = pc.and_not(pc.equal(api_kinds, "MARKER_CORE_API"), pc.starts_with(names, "roctx"))
+    calls = {"api_kind": api_kinds, "operation": pc.if_else(is_message, nothing, names)}
+    flat_stages = _has_category(categories, [kind for one in producers for kind in one.flat_stages])
     if restorer:
         numbers = pc.struct_field(pc.extract_regex(categories, rf"{_OWN}{_CALL}(?P<number>\d{{1,9}})(?:,|$)"), 0)
         calls |= restorer.facts(to_numpy(numbers.cast(pa.int32())))
@@ -54,14 +70,14 @@ def add_labels(
         category=optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z0-9]+", "")),
         role=roles,
         activity=pc.if_else(is_gpu_work, pc.coalesce(stated(ACTIVITIES), guessed), nothing),
-        leaf=(work == Work.KERNEL) | to_numpy(stated(("leaf",)).is_valid()),
+        leaf=(work == Work.KERNEL) | ((work == Work.STAGE) & flat_stages) | to_numpy(stated(("leaf",)).is_valid()),
         file=optional(files),
         function=optional(functions),
         line=to_arrow(sources["line"], sources["line"] != 0),
         **calls,
     )
-    if has_calls := api_kinds.null_count < len(api_kinds) and not restorer:
-        ingest.kinds.update({numbering: rocprofiler.built_in(kinds) for numbering, kinds in rocprofiler.ROCM_7.items()})
+    if has_calls := api_kinds.null_count < len(api_kinds):
+        _declare_kinds(ingest, api_kinds, calls["operation"])
     return first, has_calls
 
 
@@ -91,5 +107,34 @@ def flags_of(labels: pa.Table) -> tuple[Ints, Ints]:
     return common | flag("cpu", seems_gpu), common | flag("gpu", True) | activity
 
 
+def _declare_kinds(ingest: Ingest, api_kinds: pa.Array, operations: pa.Array) -> None:
+    declare_calls(ingest, api_kinds, operations)
+    calls = pa.table([api_kinds, operations], ["kind", "operation"]).drop_null()
+    found = calls.group_by("kind", use_threads=False).aggregate([("operation", "distinct")])
+    called = dict(zip(found["kind"].to_pylist(), found["operation_distinct"].to_pylist(), strict=True))
+    if set(api_kinds.unique().to_pylist()).intersection(rocprofiler.ROCM_7["buffer"]):
+        ingest.kinds.update({name: rocprofiler.built_in(kinds, called) for name, kinds in rocprofiler.ROCM_7.items()})
+
+
 def _activities(names: pa.Array, categories: pa.Array) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(categories, _COPY_CATEGORY), "memory", activities_of(names))
+    return pc.if_else(_has_category(categories, _COPIES), "memory", activities_of(names))
+
+
+def _has_category(categories: pa.Array, wanted: Sequence[str]) -> Mask:
+    if not wanted:
+        return np.zeros(len(categories), bool)
+    return to_numpy(pc.match_substring_regex(categories, f"(?:^|,)(?:{'|'.join(map(re.escape, wanted))})(?:,|$)"))
+
+
+def _first_met(rules: Iterable[tuple[str, Rule]], names: pa.Array, categories: pa.Array) -> pa.Array:
+    """For each label, the word of the first rule that it meets, or null."""
+    distinct = categories.dictionary_encode()
+    words: list[str | None] = [None]
+    met = np.zeros(len(names), np.int32)
+    for word, rule in rules:
+        has_category = _has_category(distinct.dictionary, rule.categories)
+        if has_category.any():
+            rows = np.flatnonzero(has_category[to_numpy(distinct.indices)] & (met == 0))
+            met[rows[to_numpy(pc.match_substring_regex(names.take(rows), rule.name))]] = len(words)
+            words.append(word)
+    return pa.array(words, TEXT).take(met)

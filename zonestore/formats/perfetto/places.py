@@ -1,25 +1,31 @@
 """Gives each place of the file its lane, track and context."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.manifest import Restorer
-from zonestore.formats.perfetto import rocm
-from zonestore.formats.perfetto.descriptors import Descriptors, int32
+from zonestore.formats.perfetto import devices
+from zonestore.formats.perfetto.machines import Machine
+from zonestore.formats.perfetto.messages import signed
+from zonestore.formats.perfetto.producers import PRODUCERS
+from zonestore.formats.perfetto.producers.producer import Producer
 from zonestore.formats.perfetto.records import OWN_PREFIX, Owner, Work
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
+from zonestore.native._hashing import hash_rows
+
+_PRODUCER_OF = {category: producer for producer in PRODUCERS for category in producer.gpu_categories}
 
 
 @dataclass(frozen=True)
 class _FileTrack:
-    """A track as the file has it. Those with one `stack` pair their begins and ends together."""
+    """A track as the file has it. Those of a machine with one `stack` pair their begins and ends together."""
 
     stack: Hashable
     # Equal for the lanes of one track.
@@ -34,111 +40,168 @@ class _FileTrack:
     own_lane: int | None = None
 
 
+@dataclass(frozen=True)
+class _Kernels:
+    """Where the kernels of a place go."""
+
+    gpu: Context
+    track_name: str
+    stream: str
+
+
 class Places:
-    """For each place: its `lanes`, `stacks` and `pids`. A stack's number is that of its first place."""
+    """For each place: its `lanes` and `stacks`, a hash of its process, and whether its ends come `in_turn`.
+
+    A stack's number is that of its first place.
+    """
 
     def __init__(
         self,
         ingest: Ingest,
-        processes: Processes,
-        descriptors: Descriptors,
+        machines: Sequence[Machine],
+        producers: Sequence[Producer],
         restorer: Restorer | None,
         places: NDArray[Any],
+        labels: NDArray[Any],
         string: Callable[[int], str],
-        label_name: Callable[[int], str],
     ) -> None:
         self._ingest = ingest
-        self._processes = processes
-        self._descriptors = descriptors
+        self._machines = machines
         self._restorer = restorer
+        self._places = places
+        self._first_labels: list[int] = places["first_label"].tolist()
+        self._labels = {part: labels[part] for part in ("name", "category")}
         self._string = string
-        self._label_name = label_name
+        self._streaming = next((producer for producer in producers if producer.stream_name), None)
         self._tracks: dict[Hashable, Track] = {}
         self._lanes: dict[Hashable, Lane] = {}
-        self._file_tracks = [self._file_track(*owner) for owner in places[["owner_type", "owner"]].tolist()]
-
+        owners = places[["machine", "owner_type", "owner", "pid"]].tolist()
+        self._file_tracks = [
+            self._file_track(id, machines[number], *owner) for id, (number, *owner) in enumerate(owners)
+        ]
         self._parts = Counter(lane for lane, _ in {(track.own_lane, track.stack) for track in self._file_tracks})
-        self._devices: dict[int, rocm.Device] = {}
-        self._certain_devices: defaultdict[int, set[str | None]] = defaultdict(set)
-        for id in np.flatnonzero(places["work"] == Work.KERNEL).tolist():
-            track, place = self._file_tracks[id], places[id]
-            device = rocm.device_of(track.name, label_name(place["first_label"]), string(place["first_args"]))
-            self._devices[id] = device
-            if device.is_certain:
-                self._certain_devices[track.pid].add(device.number)
+        self._kernels = self._locate_kernels()
 
         firsts: dict[Hashable, int] = {}
-        self.stacks = np.array([firsts.setdefault(t.stack, id) for id, t in enumerate(self._file_tracks)], np.int32)
-        self.pids = np.array([track.pid for track in self._file_tracks], np.int64)
+        stacks = ((owner[0], track.stack) for owner, track in zip(owners, self._file_tracks, strict=True))
+        self.stacks = np.array([firsts.setdefault(stack, id) for id, stack in enumerate(stacks)], np.int32)
+        self.processes = hash_rows(np.array([track.pid for track in self._file_tracks], np.int64))
+        may_be_in_turn = any(producer.ends_in_turn for producer in producers)
+        self.in_turn = (places["ends_early"] != 0) & (places["is_interleaved"] == 0) & may_be_in_turn
         self.lanes = np.full(len(places), -1, np.int32)
         for id in np.flatnonzero(places["first_label"] >= 0).tolist():
             self.lanes[id] = self._lane(id, places[id]).id
 
-    def _file_track(self, owner_type: int, owner: int) -> _FileTrack:
-        high, low = int32(owner >> 32), int32(owner)
+    def _first(self, id: int, part: str) -> str:
+        """The name or the category of a place's first zone."""
+        label = self._first_labels[id]
+        return self._string(self._labels[part][label]) if label >= 0 else ""
+
+    def _file_track(self, id: int, machine: Machine, owner_type: int, owner: int, pid: int) -> _FileTrack:
         if owner_type == Owner.THREAD:
-            return self._thread(high or self._processes.pids.get(low, 0), low, "")
+            tid = signed(owner, 64)
+            return _thread(machine, pid or machine.processes.pids.get(tid, 0), tid, "")
         if owner_type != Owner.UUID:
-            name = f"Sequence {owner}" if owner_type == Owner.SEQUENCE else f"Queue {low}"
-            return _FileTrack((owner_type, owner), (owner_type, owner), UNKNOWN_PID, None, name, str(low))
-        track, pid = self._descriptors.tracks[owner], self._descriptors.pid_of(owner)
+            number = signed(owner, 32)
+            name = f"Sequence {owner}" if owner_type == Owner.SEQUENCE else f"Queue {number}"
+            return _FileTrack((owner_type, owner), (owner_type, owner), UNKNOWN_PID, None, name, str(number))
+        track, pid = machine.tracks[owner], machine.pid_of(owner)
         if self._restorer and self._restorer.knows(track.order_rank - 1):
             return _FileTrack(owner, owner, pid, None, track.name, str(owner), own_lane=track.order_rank - 1)
         if track.tid is not None:
-            thread = self._thread(pid, track.tid, track.name)
+            thread = _thread(machine, pid, track.tid, track.name)
             # A thread that has a track and a name of its own is another than the last with its id.
             earlier = _FileTrack(
                 owner, (pid, track.tid, track.thread_name), pid, None, track.thread_name, str(track.tid)
             )
             return thread if track.thread_name in ("", thread.name) else earlier
-        key = (track.parent, track.merge_key) if track.merges_by_key and track.merge_key else owner
+        key = track.siblings(track.name or self._first(id, "name")) or owner
         if not track.merge_key.startswith(OWN_PREFIX):
             return _FileTrack(owner, key, pid, None, track.name, str(owner))
-        if (tid := self._descriptors.tracks[track.parent].tid) is not None:
-            return replace(self._thread(pid, tid, track.name), stack=owner)
+        if (parent_tid := machine.tracks[track.parent].tid) is not None:
+            return replace(_thread(machine, pid, parent_tid, track.name), stack=owner)
         return _FileTrack(owner, key, pid, None, track.name, str(owner), track.description)
 
-    def _thread(self, pid: int, tid: int, track_name: str) -> _FileTrack:
-        name = self._descriptors.thread_names.get((pid, tid), track_name)
-        return _FileTrack((Owner.THREAD, pid, tid), (Owner.THREAD, pid, tid), pid, tid, name, str(tid))
+    def _locate_kernels(self) -> dict[int, _Kernels]:
+        processes: defaultdict[tuple[int, int], dict[int, devices.Site]] = defaultdict(dict)
+        apis = {}
+        for id in np.flatnonzero(self._places["work"] == Work.KERNEL).tolist():
+            own, place = self._file_tracks[id], self._places[id]
+            producer = _producer_of(self._first(id, "category"))
+            name, members = own.name if own.tid is None else "", self._string(place["part"])
+            site = devices.Site.of(producer.locators, own.stack, name, self._first(id, "name"), members)
+            processes[place["machine"], own.pid][id], apis[id] = site, producer.api
+
+        gpus = {process: devices.gpus_of(sites) for process, sites in processes.items()}
+        users = Counter((machine, gpu) for (machine, _), own in gpus.items() for gpu in set(own.values()))
+        kernels = {}
+        for (machine, pid), sites in processes.items():
+            for id, name in devices.stream_names(sites).items():
+                gpu = gpus[machine, pid][id]
+                context = self._machines[machine].processes.gpu(pid, gpu, apis[id])
+                # Joined files do not say whether their processes ran on one host, where a number would be one GPU.
+                context.device = gpu if gpu != "GPU" and users[machine, gpu] == 1 else None
+                kernels[id] = _Kernels(context, name, sites[id].stream)
+        return kernels
 
     def _lane(self, id: int, place: Any) -> Lane:
-        own, work, processes = self._file_tracks[id], place["work"], self._processes
+        own, work, machine = self._file_tracks[id], place["work"], self._machines[place["machine"]]
         if self._restorer and own.own_lane is not None:
             return self._restorer.stated_lane(own.own_lane, own.stack, self._parts[own.own_lane])
-        # Annotations are kept as JSON.
-        device, stream = self._string(place["device"]).strip('"'), self._string(place["stream"]).strip('"')
+        processes, part = machine.processes, self._string(place["part"])
         # As in Perfetto's viewer, a track without a name goes by its first zone.
-        name = own.name or self._label_name(place["first_label"])
+        name = own.name or self._first(id, "name")
         stack: Hashable = own.stack
         nesting = Nesting.STATED
-        if work == Work.CPU and own.tid is not None:
+        if work == Work.CPU and own.tid is not None and name.strip() == (stream := self._stream_in(name)):
+            track, nesting = self._track(self._gpu(machine, own.pid), stream, stream, own.native_id), Nesting.DETACHED
+        elif work == Work.CPU and own.tid is not None:
             track = processes.thread(own.pid, own.tid, own.name)
         elif work == Work.CPU:
             track = self._track(processes.context(own.pid), own.key, name, own.native_id)
         elif work == Work.OWN_GPU:
             track = self._track(processes.gpu(own.pid, None), own.key, name, own.native_id)
         elif work == Work.KERNEL:
-            gpu = processes.gpu(own.pid, rocm.device_name(self._devices[id], self._certain_devices[own.pid]), "HIP")
-            name = rocm.stream_name(own.name if own.tid is None else "", device, stream)
-            track = self._track(gpu, (own.key, device, stream), name, stream or own.native_id)
-            nesting = Nesting.DETACHED
+            kernels, nesting = self._kernels[id], Nesting.DETACHED
+            name = kernels.track_name
+            track = self._track(kernels.gpu, (own.key, name), name, kernels.stream or own.native_id)
         elif work == Work.STAGE:
-            gpu = processes.gpu(UNKNOWN_PID, f"GPU {int(place['owner']) >> 32}")
-            track = self._track(gpu, (own.key, stream), stream or own.name, own.native_id)
+            gpu, stream = self._gpu(machine, int(place["owner"]) >> 32), self._stream_in(part)
+            track = self._track(gpu, stream or (own.key, part), stream or part or own.name, own.native_id)
         else:
-            track = self._track(processes.context(own.pid), stream, f"{stream} (async)".lstrip(), None)
+            track = self._track(processes.context(own.pid), part, f"{part} (async)".lstrip(), None)
             stack = None
 
         if (track.id, stack) not in self._lanes:
             self._lanes[track.id, stack] = self._ingest.lane(track, nesting, own.stream or None)
         lane = self._lanes[track.id, stack]
         lane.concurrent = stack is None
-        if place["has_complete"] and nesting == Nesting.STATED and not lane.concurrent:
+        if (place["has_complete"] or self.in_turn[id]) and nesting == Nesting.STATED and not lane.concurrent:
             lane.nesting = Nesting.CONTAINED
         return lane
+
+    def _stream_in(self, name: str) -> str | None:
+        found = self._streaming and re.search(f"{self._streaming.stream_name}$", name.strip())
+        return found[0] if found else None
+
+    def _gpu(self, machine: Machine, number: int) -> Context:
+        """As render stages number them, for all processes alike."""
+        name = f"GPU {number}"
+        context = machine.processes.gpu(UNKNOWN_PID, name, self._streaming.api if self._streaming else None)
+        context.device = machine.gpus.get(number, name)
+        return context
 
     def _track(self, context: Context, key: Hashable, name: str, native_id: str | None) -> Track:
         if (context.id, key) not in self._tracks:
             self._tracks[context.id, key] = self._ingest.track(context, name, native_id)
         return self._tracks[context.id, key]
+
+
+def _thread(machine: Machine, pid: int, tid: int, track_name: str) -> _FileTrack:
+    name = machine.thread_names.get((pid, tid), track_name)
+    return _FileTrack((Owner.THREAD, pid, tid), (Owner.THREAD, pid, tid), pid, tid, name, str(tid))
+
+
+def _producer_of(categories: str) -> Producer:
+    """Of a kernel, whose categories may have been cut before the one that made it a kernel."""
+    return next(filter(None, map(_PRODUCER_OF.get, categories.split(","))), Producer(""))

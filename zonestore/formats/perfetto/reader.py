@@ -3,22 +3,27 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from zonestore.formats import unpacking
 from zonestore.formats.carried import unpacked
+from zonestore.formats.ftrace._events import Events
 from zonestore.formats.ftrace.kernel import KernelEvents
-from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.manifest import Restorer
-from zonestore.formats.perfetto import _packets, records
+from zonestore.formats.perfetto import _packets, devtools, records
 from zonestore.formats.perfetto._packets import Stop
 from zonestore.formats.perfetto.clocks import Clocks
-from zonestore.formats.perfetto.descriptors import Descriptors
 from zonestore.formats.perfetto.labels import add_labels
+from zonestore.formats.perfetto.machines import MACHINE_ID, Machine
+from zonestore.formats.perfetto.messages import Message
 from zonestore.formats.perfetto.places import Places
+from zonestore.formats.perfetto.producers import recognised
+from zonestore.formats.perfetto.producers.producer import Producer
+from zonestore.formats.perfetto.steps import add_steps
+from zonestore.formats.perfetto.typed_values import EXTENSION_DESCRIPTOR, TypedValues
 from zonestore.formats.perfetto.zones import Zones
 from zonestore.formats.source import Source
 from zonestore.ingest import Ingest
@@ -37,8 +42,12 @@ _MOST_INFLATED_BYTES = 1 << 30
 
 
 def read(source: Source, ingest: Ingest) -> None:
+    is_export = devtools.is_export(source)
+    ingest.producer = devtools.PRODUCER if is_export else None
+    ingest.names_must_match = True
     with closing(_Reader(source, ingest)) as reader, source.open() as stream:
-        with closing(prefetched(iter(partial(stream.read, _CHUNK_BYTES), b""), _CHUNKS_AHEAD)) as chunks:
+        pieces = devtools.trace_in(source, stream) if is_export else iter(partial(stream.read, _CHUNK_BYTES), b"")
+        with closing(prefetched(pieces, _CHUNKS_AHEAD)) as chunks:
             problem, offset = reader.parse(chunks)
         # The importer reports a cut in the compression around the file.
         if problem and not (problem == Problem.TRUNCATED and source.cut_short):
@@ -51,9 +60,9 @@ class _Reader:
         self._source = source
         self._unpacked = 0
         self._ingest = ingest
-        self._processes = Processes(ingest)
-        self._kernel = KernelEvents(ingest, self._processes)
-        self._parser: Any = _packets.Parser(self._kernel.events, 2 * ingest.budget.sort_bytes)  # type: ignore[call-arg]
+        self._parser: Any = _packets.Parser(Events(), 2 * ingest.budget.sort_bytes)  # type: ignore[call-arg]
+        self._machines: list[Machine] = []
+        self._kernels: dict[int, KernelEvents] = {}
         self._zones = Zones(ingest, self._parser.events.slices)
         self._inflated_bytes = 0
 
@@ -78,8 +87,7 @@ class _Reader:
                 if stop == Stop.DAMAGED:
                     return Problem.FRAMING_DAMAGED, offset + at
                 if stop == Stop.FULL:
-                    self._zones.set_aside()
-                    self._kernel.set_aside()
+                    self._set_aside()
                 elif stop != Stop.NEEDS_DATA and not self._parse_compressed(stop, compressed, compressions + 1):
                     self._ingest.report.warn(Problem.PACKET_DAMAGED, example="compressed packets")
             pieces, offset, held = [data[at:]], offset + at, len(data) - at
@@ -91,29 +99,42 @@ class _Reader:
         ingest, parser = self._ingest, self._parser
         sequences, slices = parser.sequences, parser.events.slices
         slices.finish()
-        self._zones.set_aside()
+        self._set_aside()
+        extensions = self._describe_machines()
+        machines = self._machines
         clocks = Clocks(
-            sequences.clocks.copy(records.CLOCK), sequences.readings.copy(records.READING), sequences.trace_clock
+            sequences.clocks.copy(records.CLOCK),
+            sequences.readings.copy(records.READING),
+            sequences.trace_clock,
+            [machine.clock_syncs for machine in machines],
         )
-        self._processes.epoch_ns = clocks.epoch_ns()
         strings = sequences.strings.values()
         labels, facts = slices.labels.copy(records.LABEL), slices.places.copy(records.PLACE)
         locations = np.frombuffer(b"".join(sequences.locations.values().to_pylist()), records.LOCATION)
-        descriptors = Descriptors(parser.descriptors.values().to_pylist(), self._processes)
-        if restorer := Restorer.of(ingest, (track.description for track in descriptors.tracks.values())):
-            ingest.complete = partial(unpacked, columns=restorer.columns)
-        first_label, self._processes.call_apis = add_labels(ingest, labels, locations, strings, restorer)
 
+        @cache
         def string(id: int) -> str:
             return strings[id].as_py().decode(errors="replace")
 
-        places = Places(
-            ingest, self._processes, descriptors, restorer, facts, string, lambda id: string(labels["name"][id])
-        )
-        self._zones.finish(clocks, places, facts, labels["name"].copy(), first_label)
-        self._kernel.finish(clocks.from_boot_time)
+        if restorer := Restorer.of(ingest, (track.description for track in machines[0].tracks.values())):
+            ingest.complete = partial(unpacked, columns=restorer.columns)
+        # What zonestore wrote states all that it means.
+        producers = [] if restorer else self._producers(map(string, np.unique(labels["category"]).tolist()))
+        ingest.producer = ingest.producer or next((producer.name for producer in producers), None)
+        first_label, has_calls = add_labels(ingest, labels, locations, strings, producers, restorer)
+        if any(producer.has_steps for producer in producers):
+            add_steps(ingest, labels, strings, first_label)
+        for number, machine in enumerate(machines):
+            machine.processes.epoch_ns, machine.processes.call_apis = clocks.epoch_ns(number), has_calls
+
+        places = Places(ingest, machines, producers, restorer, facts, labels, string)
+        typed_values = TypedValues(extensions, ingest.report) if parser.events.annotations.messages else None
+        self._zones.finish(clocks, places, facts, labels["name"].copy(), first_label, typed_values)
+        for number, kernel in self._kernels.items():
+            kernel.finish(partial(clocks.from_boot_time, number))
 
         report, events = ingest.report, parser.events
+        report.warn(Problem.EVENTS_LOST, parser.losses)
         report.warn(Problem.STRAY_BYTE, parser.stray_bytes)
         report.warn(Problem.PACKET_DAMAGED, parser.damaged)
         report.warn(Problem.PACKET_WITHOUT_STATE, parser.stateless + events.timeless)
@@ -127,7 +148,36 @@ class _Reader:
 
     def close(self) -> None:
         self._zones.close()
-        self._kernel.close()
+        for kernel in self._kernels.values():
+            kernel.close()
+
+    def _set_aside(self) -> None:
+        self._zones.set_aside()
+        ids = self._parser.sequences.machine_ids.copy(np.int64)[len(self._machines) :]
+        self._machines += [Machine(self._ingest, id) for id in ids.tolist()]
+        for number, bundles in self._parser.bundles.items():
+            if number not in self._kernels:
+                self._kernels[number] = KernelEvents(self._ingest, self._machines[number].processes, bundles.events)
+            self._kernels[number].set_aside()
+
+    def _describe_machines(self) -> list[Message]:
+        """Returns the descriptors of extensions, which are no machine's."""
+        # Any descriptor of a thread knows better than the scheduler, whose names are cut.
+        for number, bundles in self._parser.bundles.items():
+            self._machines[number].processes.thread_names.update(bundles.thread_names())
+        extensions = []
+        for packet in map(Message, self._parser.descriptors.values().to_pylist()):
+            self._machines[packet.number(MACHINE_ID)].add(packet)
+            extensions += packet.messages(EXTENSION_DESCRIPTOR)
+        return extensions
+
+    def _producers(self, categories: Iterable[str]) -> list[Producer]:
+        return recognised(
+            {category for joined in categories for category in joined.split(",")},
+            self._parser.unread_fields(),
+            {field for machine in self._machines for field in machine.track_fields},
+            {field for machine in self._machines for field in machine.system_fields},
+        )
 
     def _parse_compressed(self, codec: Stop, data: bytes, compressions: int) -> bool:
         """Returns whether all of it was sound."""

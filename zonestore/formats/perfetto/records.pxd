@@ -14,20 +14,23 @@ cdef struct Row:
 
 cdef struct Place:
     uint64_t owner
+    int64_t latest_begin
     int32_t owner_type
+    int32_t machine
+    int32_t pid
     int32_t work
     int32_t base
-    int32_t device
-    int32_t stream
+    int32_t part
     int32_t first_label
-    int32_t first_args
     int32_t has_complete
     int32_t has_edges
     int32_t needs_sorting
+    int32_t is_interleaved
+    int32_t ends_early
     int32_t height
     int32_t top
     int32_t waiting
-    int32_t padding
+    int32_t follows_end
 
 
 cdef struct Label:
@@ -51,6 +54,7 @@ cdef struct Reading:
 
 cdef struct Clock:
     int64_t id
+    int64_t machine
     int64_t unit_ns
     int64_t reading
     int64_t total
@@ -60,9 +64,14 @@ cdef struct Clock:
 
 cdef struct Sequence:
     uint64_t default_track
-    uint64_t thread  # pid in the high half, tid in the low
+    int64_t tid
     int64_t legacy_us
+    int64_t session  # in which its last packet came
+    int32_t pid
     uint32_t id
+    uint32_t machine_id
+    int32_t machine  # counted from 0, the host, in the order of appearance
+    int32_t number  # unique across machines, as `id` is not
     uint32_t default_clock
     int32_t generation  # goes up with each clearing, which makes all interned ids stale
     bint is_valid

@@ -11,21 +11,30 @@ cdef enum:
     # TracePacket, and TracePacketDefaults
     FTRACE_EVENTS = 1 << 3 | BYTES
     PROCESS_TREE = 2 << 3 | BYTES
+    TRUSTED_UID = 3 << 3
     CLOCK_SNAPSHOT = 6 << 3 | BYTES
     TIMESTAMP = 8 << 3
     SEQUENCE_ID = 10 << 3
     TRACK_EVENT = 11 << 3 | BYTES
     INTERNED_DATA = 12 << 3 | BYTES
     SEQUENCE_FLAGS = 13 << 3
+    TRACE_CONFIG = 33 << 3 | BYTES
     STATE_CLEARED = 41 << 3
     PREVIOUS_DROPPED = 42 << 3
     PROCESS_DESCRIPTOR = 43 << 3 | BYTES
     THREAD_DESCRIPTOR = 44 << 3 | BYTES
+    SYSTEM_INFO = 45 << 3 | BYTES
     ZLIB_PACKETS = 50 << 3 | BYTES
     RENDER_STAGE = 53 << 3 | BYTES
     TIMESTAMP_CLOCK = 58 << 3
     PACKET_DEFAULTS = 59 << 3 | BYTES
     TRACK_DESCRIPTOR = 60 << 3 | BYTES
+    EXTENSION_DESCRIPTOR = 72 << 3 | BYTES
+    TRUSTED_PID = 79 << 3
+    FIRST_ON_SEQUENCE = 87 << 3
+    MACHINE_ID = 98 << 3
+    REMOTE_CLOCK_SYNC = 107 << 3 | BYTES
+    GPU_INFO = 128 << 3 | BYTES
     ZSTD_PACKETS = 133 << 3 | BYTES
     FLAG_CLEARED = 1
     FLAG_NEEDS_STATE = 2
@@ -52,10 +61,15 @@ cdef enum:
     EVENT_FLOWS = 47 << 3 | BYTES
     EVENT_LAST_FLOW = 48 << 3 | FIXED64
     EVENT_LAST_FLOWS = 48 << 3 | BYTES
+    EVENT_GPU_CORRELATION = 3000 << 3 | BYTES
     TYPE_BEGIN = 1
     TYPE_END = 2
     TYPE_INSTANT = 3
     TYPE_COUNTER = 4
+
+    # GpuCorrelation
+    SUBMITTED_STAGE = 1 << 3
+    SUBMITTED_STAGES = 1 << 3 | BYTES
 
     # LegacyEvent
     LEGACY_NAME_IID = 1 << 3
@@ -82,7 +96,9 @@ cdef enum:
     LOCATIONS = 4 << 3 | BYTES
     GRAPHICS_CONTEXTS = 23 << 3 | BYTES
     GPU_SPECIFICATIONS = 24 << 3 | BYTES
+    TYPE_NAMES = 27 << 3 | BYTES
     ANNOTATION_STRINGS = 29 << 3 | BYTES
+    LAUNCH_ARG_NAMES = 1001 << 3 | BYTES
     ENTRY_IID = 1 << 3
     ENTRY_TEXT = 2 << 3 | BYTES
     ENTRY_PID = 2 << 3
@@ -98,12 +114,27 @@ cdef enum:
     ANNOTATION_DOUBLE = 5 << 3 | FIXED64
     ANNOTATION_STRING = 6 << 3 | BYTES
     ANNOTATION_POINTER = 7 << 3
+    ANNOTATION_NESTED = 8 << 3 | BYTES
     ANNOTATION_JSON = 9 << 3 | BYTES
     ANNOTATION_NAME = 10 << 3 | BYTES
     ANNOTATION_MEMBER = 11 << 3 | BYTES
     ANNOTATION_ELEMENT = 12 << 3 | BYTES
+    ANNOTATION_TYPE_NAME_IID = 13 << 3
+    ANNOTATION_MESSAGE = 14 << 3 | BYTES
     ANNOTATION_TYPE_NAME = 16 << 3 | BYTES
     ANNOTATION_STRING_IID = 17 << 3
+
+    # NestedValue
+    NESTED_TYPE = 1 << 3
+    NESTED_KEY = 2 << 3 | BYTES
+    NESTED_MEMBER = 3 << 3 | BYTES
+    NESTED_ELEMENT = 4 << 3 | BYTES
+    NESTED_INT = 5 << 3
+    NESTED_DOUBLE = 6 << 3 | FIXED64
+    NESTED_BOOL = 7 << 3
+    NESTED_STRING = 8 << 3 | BYTES
+    NESTED_IS_OBJECT = 1
+    NESTED_IS_ARRAY = 2
 
     # ClockSnapshot and its clocks
     SNAPSHOT_CLOCK = 1 << 3 | BYTES
@@ -130,21 +161,37 @@ cdef enum:
     STAGE_IID = 14 << 3
     STAGE_NAME = 17 << 3 | BYTES
     STAGE_NAME_IID = 20 << 3
+    STAGE_LAUNCH = 21 << 3 | BYTES
     SPECIFIED_QUEUE = 2 << 3 | BYTES
     SPECIFIED_STAGE = 3 << 3 | BYTES
     SPECIFIED_NAME = 1 << 3 | BYTES
     EXTRA_NAME = 1 << 3 | BYTES
     EXTRA_VALUE = 2 << 3 | BYTES
 
+    # ComputeKernelLaunch and its arguments
+    LAUNCH_GRID = 1 << 3 | BYTES
+    LAUNCH_BLOCK = 2 << 3 | BYTES
+    LAUNCH_ARG = 3 << 3 | BYTES
+    ARG_NAME_IID = 1 << 3
+    ARG_NAME = 2 << 3 | BYTES
+    ARG_INT = 3 << 3
+    ARG_UINT = 4 << 3
+    ARG_DOUBLE = 5 << 3 | FIXED64
+    ARG_STRING = 6 << 3 | BYTES
+    ARG_STRING_IID = 7 << 3
+
     # FtraceEventBundle, FtraceEvent, and the events that make zones
+    BUNDLE_CPU = 1 << 3
     BUNDLE_EVENT = 2 << 3 | BYTES
     BUNDLE_LOST = 3 << 3
+    BUNDLE_COMPACT = 4 << 3 | BYTES
     BUNDLE_CLOCK = 5 << 3
     BUNDLE_FTRACE_NS = 6 << 3
     BUNDLE_BOOT_NS = 7 << 3
     FTRACE_TIMESTAMP = 1 << 3
     FTRACE_TID = 2 << 3
     FTRACE_PRINT = 3 << 3 | BYTES
+    FTRACE_GENERIC = 327 << 3 | BYTES
     FTRACE_QUEUED = 534 << 3 | BYTES
     FTRACE_SUBMITTED = 535 << 3 | BYTES
     FTRACE_SYNC = 536 << 3 | BYTES
@@ -158,3 +205,31 @@ cdef enum:
     RETIRED_END = 7 << 3
     RETIRED_PRIORITY = 8 << 3
     RETIRED_ACTIVE = 17 << 3
+
+    # GenericFtraceEvent and its fields
+    GENERIC_NAME = 1 << 3 | BYTES
+    GENERIC_FIELD = 2 << 3 | BYTES
+    GENERIC_INT = 4 << 3
+    GENERIC_UINT = 5 << 3
+
+    # The events that name threads, and CompactSched
+    FTRACE_SWITCH = 4 << 3 | BYTES
+    FTRACE_WAKEUP = 17 << 3 | BYTES
+    FTRACE_WAKING = 20 << 3 | BYTES
+    FTRACE_WAKEUP_NEW = 114 << 3 | BYTES
+    FTRACE_NEW_TASK = 235 << 3 | BYTES
+    FTRACE_RENAME = 236 << 3 | BYTES
+    SCHED_NAME = 1 << 3 | BYTES
+    SCHED_TID = 2 << 3
+    SCHED_NEXT_NAME = 5 << 3 | BYTES
+    SCHED_NEXT_TID = 6 << 3
+    TASK_TID = 1 << 3
+    TASK_NAME = 2 << 3 | BYTES
+    TASK_NEW_NAME = 3 << 3 | BYTES
+    COMPACT_SWITCH_TIMES = 1 << 3 | BYTES
+    COMPACT_SWITCH_TIDS = 3 << 3 | BYTES
+    COMPACT_NAME = 5 << 3 | BYTES
+    COMPACT_SWITCH_NAMES = 6 << 3 | BYTES
+    COMPACT_WAKING_TIMES = 7 << 3 | BYTES
+    COMPACT_WAKING_TIDS = 8 << 3 | BYTES
+    COMPACT_WAKING_NAMES = 11 << 3 | BYTES

@@ -15,10 +15,11 @@ from zonestore.formats.perfetto import _timeline, records
 from zonestore.formats.perfetto.clocks import Clocks
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.records import RowKind, Work
+from zonestore.formats.perfetto.typed_values import TypedValues
 from zonestore.ingest import Ingest
 from zonestore.model.times import LOST
 from zonestore.native._hashing import hash_rows
-from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_arrow, to_numpy
 from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.spill import Spill, Spilled
 
@@ -35,6 +36,7 @@ class _Known:
     unpaired: Ints
     label_names: Ints
     first_label: int
+    typed_values: TypedValues | None
 
 
 class _Batch(NamedTuple):
@@ -52,6 +54,8 @@ class Zones:
         self._slices = slices
         self._spill = Spill(_MEMORY_BYTES)
         self._batches: deque[_Batch] = deque()
+        # How many begins and how many ends each place has had, where they come in turn.
+        self._turns = np.zeros(0, np.int64)
 
     def set_aside(self) -> None:
         slices = self._slices
@@ -65,16 +69,26 @@ class Zones:
         first = slices.count - len(rows) // records.ROW.itemsize
         self._batches.append(_Batch(first, self._spill.put(rows), self._spill.put(pa.table(extras))))
 
-    def finish(self, clocks: Clocks, places: Places, facts: NDArray[Any], label_names: Ints, first_label: int) -> None:
+    def finish(
+        self,
+        clocks: Clocks,
+        places: Places,
+        facts: NDArray[Any],
+        label_names: Ints,
+        first_label: int,
+        typed_values: TypedValues | None,
+    ) -> None:
         """`label_names` has each label's name as a number, 0 for the empty one."""
         known = _Known(
             places,
-            in_order=~self._disordered(clocks, places.stacks, facts)[places.stacks],
-            local_keys=np.where(facts["work"] == Work.LOCAL_ASYNC, hash_rows(places.pids), 0),
+            in_order=~(self._disordered(clocks, places.stacks, facts)[places.stacks] | places.in_turn),
+            local_keys=np.where(facts["work"] == Work.LOCAL_ASYNC, places.processes, 0),
             unpaired=np.sort(self._slices.unpaired.copy(np.int64)),
-            label_names=label_names,
+            label_names=np.append(label_names, np.int32(0)),
             first_label=first_label,
+            typed_values=typed_values,
         )
+        self._turns = np.zeros(2 * len(facts), np.int64)
         with closing(ordered_map(partial(self._resolved, clocks, known), _emptying(self._batches))) as resolved:
             for zones, rows, columns in resolved:
                 self._ingest.add_zones(**zones)
@@ -109,6 +123,8 @@ class Zones:
         extras = {name: contiguous(table[name]) for name in table.column_names if name != "row"}
         if "link" in extras:
             extras["link"] = _links(extras["link"], self._slices.most_links)
+        if "args" in extras and known.typed_values:
+            extras["args"] = known.typed_values.resolve(extras["args"])
         extra_of = np.full(len(rows), -1, np.int32)
         extra_of[to_numpy(table["row"]) - batch.first] = np.arange(table.num_rows)
         in_order = known.in_order.view(np.uint8)
@@ -127,6 +143,13 @@ class Zones:
         # A kernel and its end make a stack of their own. Those of other stacks are paired if they are in order.
         stacks = known.places.stacks[place].astype(np.int64)
         is_paired = (kinds == RowKind.END) & known.in_order[place]
+        is_edge = kinds <= RowKind.END
+        if len(in_turn := np.flatnonzero(is_edge & known.places.in_turn[place])):
+            stacks[in_turn] = self._stacks_in_turn(place[in_turn], kinds[in_turn])
+        is_async = (kinds == RowKind.ASYNC_BEGIN) | (kinds == RowKind.ASYNC_END)
+        if self._slices.has_named_ends or is_async.any():
+            names = np.where(labels < 0, ~labels, known.label_names.take(labels, mode="clip"))
+            columns["match"] = to_arrow(names, (names != 0) & (is_async | (is_edge & self._slices.has_named_ends)))
         if kinds.max() > RowKind.END:
             is_kernel, ends_kernel = kinds == RowKind.KERNEL_BEGIN, kinds == RowKind.KERNEL_END
             columns |= _correlations(np.where(is_kernel, details, -1))
@@ -134,10 +157,8 @@ class Zones:
             is_kernel[order.searchsorted(unpaired)] = False
             stacks[is_kernel], stacks[ends_kernel] = ~order[is_kernel], ~details[ends_kernel]
             is_paired |= ends_kernel
-            if (is_async := (kinds == RowKind.ASYNC_BEGIN) | (kinds == RowKind.ASYNC_END)).any():
+            if is_async.any():
                 stacks[is_async] = details[is_async] + known.local_keys[place[is_async]]
-                names = np.where(is_async, known.label_names.take(labels), 0)
-                columns["match"] = to_arrow(names, names != 0)
                 columns["tree_key"] = to_arrow(stacks, is_async)
         ends = np.flatnonzero(is_paired & (details >= order[0]))
         partners = np.full(len(rows), -1)
@@ -154,6 +175,17 @@ class Zones:
             columns, edges = _only(columns, ~is_complete), _only(edges, ~is_complete)
             partners = np.where(partners >= 0, partners - np.cumsum(is_complete)[partners], -1)[~is_complete]
         self._ingest.add_edges(**columns, **edges, end_row=partners)
+
+    def _stacks_in_turn(self, places: Ints, kinds: Ints) -> Ints:
+        """A stack of their own for each begin and the end that has the same position among those of its place."""
+        groups = 2 * places + kinds
+        order = np.argsort(groups, kind="stable")
+        firsts = run_starts(groups[order])
+        positions = np.empty(len(groups), np.int64)
+        positions[order] = np.arange(len(groups)) - np.repeat(firsts, np.diff(firsts, append=len(groups)))
+        positions += self._turns[groups]
+        self._turns += np.bincount(groups, minlength=len(self._turns))
+        return hash_rows(places, positions)
 
     def _add_complete(self, columns: dict[str, Any], durations_ns: Ints) -> None:
         columns = {name: column for name, column in columns.items() if name not in ("match", "tree_key")}

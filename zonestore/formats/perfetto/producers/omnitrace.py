@@ -1,0 +1,19 @@
+"""omnitrace, whose categories rocprofiler-systems kept as long as it was built on roctracer."""
+
+from zonestore.formats.perfetto.producers.producer import Locators, Producer
+from zonestore.formats.perfetto.producers.rocm_calls import calls
+
+PRODUCER = Producer(
+    "omnitrace",
+    categories=("omnitrace", "rocm_hip", "rocm_hsa", "rocm_roctx"),
+    kernels=("device_hip", "device_hsa"),
+    locators=Locators(
+        device=("device",),
+        stream=("stream",),
+        device_in_track=r"\bDevice (\d+)",
+        stream_in_track=r"\bStream (\w+)",
+    ),
+    api="HIP",
+    correlation="corr_id",
+    calls=calls(hip="rocm_hip", hsa="rocm_hsa", roctx="rocm_roctx", rccl="rccl"),
+)

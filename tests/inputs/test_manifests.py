@@ -15,13 +15,13 @@ def chrome(name):
     return json.dumps([{"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": 1, "dur": 1}])
 
 
-def perfetto(name, readings):
+def perfetto(name, readings, machine=0):
     """A slice from 1,000 to 2,000 ns since boot."""
     snapshot = b"".join(encoded(1, encoded(1, id) + encoded(2, time_ns)) for id, time_ns in readings.items())
     events = {1000: encoded(9, 1) + encoded(23, name), 2000: encoded(9, 2)}
     packets = [encoded(6, snapshot), encoded(60, encoded(1, 7) + encoded(2, name))]
     packets += [encoded(8, time_ns) + encoded(11, event + encoded(11, 7)) for time_ns, event in events.items()]
-    return b"".join(encoded(1, packet + encoded(10, 1)) for packet in packets)
+    return b"".join(encoded(1, packet + encoded(10, 1) + encoded(98, machine)) for packet in packets)
 
 
 TRACES = {
@@ -61,6 +61,14 @@ def test_machines_become_hosts_also_in_a_folder_and_in_a_conversion(tmp_path):
         with zonestore.open(tmp_path / given) as trace:
             hosts = dict(trace.search(columns="host").select("name", "host").rows())
         assert hosts == {"phone": "phone", "watch": "watch", "app": None, "server": None}
+
+
+def test_the_machines_of_one_trace_are_named_by_their_ids(tmp_path):
+    (tmp_path / "relay.pftrace").write_bytes(perfetto("outer", {BOOTTIME: 0}) + perfetto("inner", {BOOTTIME: 0}, 7))
+    files = [{"path": "relay.pftrace", "machines": [{"id": 0, "name": "car"}, {"id": 7, "name": "guest"}]}]
+    (tmp_path / "manifest.json").write_text(json.dumps({"perfetto_manifest": {"version": 1, "files": files}}))
+    with zonestore.open(tmp_path) as trace:
+        assert dict(trace.search(columns="host").select("name", "host").rows()) == {"outer": "car", "inner": "guest"}
 
 
 def test_offsets_add_up_along_a_chain_and_follow_one_given_by_hand(tmp_path):

@@ -130,6 +130,7 @@ def _xspace(options: int, data: bytes) -> None:
         events: Any = xspace_events.Events(stats, options & 1, options & 2)  # type: ignore[call-arg]
         stats.add_names(data)
         events.add_metadata(data)
+        _require_objects(events.shared_args.take())
         _require_objects(pa.array([stats.as_json(data)], pa.binary()))
         rest, rows = memoryview(data), list[Any]()
         while rest:

@@ -13,6 +13,7 @@ from zonestore.ingest.layout import Layout
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import Linker
 from zonestore.ingest.report import Report
+from zonestore.ingest.shared_args import SharedArgs
 from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import stored_lanes
 from zonestore.model.times import NO_START, UNTIMED
@@ -64,8 +65,10 @@ class Assembly:
         budget: Budget,
         linking: Linking,
         sparse: SparseColumns,
+        shared_args: SharedArgs,
     ) -> None:
         self._sparse = sparse
+        self._shared_args = shared_args
         self._linking = linking
         self.writer = writer
         self._describe = describe
@@ -81,7 +84,7 @@ class Assembly:
     def add(self, zones: pa.Table) -> None:
         self._pending.append(zones)
         self._pending_rows += zones.num_rows
-        self._pending_bytes += zones.nbytes
+        self._pending_bytes += zones.nbytes + self._shared_args.bytes_of(zones)
         # A batch that nearly fills a row group becomes one without being copied.
         if self._pending_groups() >= _FULL:
             self._flush()
@@ -93,20 +96,6 @@ class Assembly:
         for _, (count, key) in sorted(self._doubts.items()):
             report.warn(Problem.AMBIGUOUS_LAUNCHER, count, example=f"id {key}")
         self._doubts.clear()
-
-    def resolve_flows(self, flows: pa.Table) -> pa.Table:
-        """Binds flow events to the CPU zones that are in the file, and returns the pairs of zones that they join."""
-        keys, lanes, times, is_finish, is_step, binds_to_next = map(to_numpy, flows.columns)
-        zones = self.linker.by_time(lanes, times)
-        zones[binds_to_next] = self.linker.next_to_start(lanes[binds_to_next], times[binds_to_next])
-        starts = np.flatnonzero((~is_finish | is_step) & (zones >= 0))
-        # A step offers its key just after it has looked for it, so that it finds the event before.
-        self.linker.offer(self._next_group, keys[starts], times[starts] + is_step[starts], zones[starts])
-        finishes = np.flatnonzero(is_finish & (zones >= 0))
-        finishes = finishes[np.argsort(zones[finishes], kind="stable")]
-        sources = self.linker.by_key(np.arange(len(finishes)), keys[finishes], times[finishes])
-        joined = (sources >= 0) & ~(is_step[finishes] & (sources == zones[finishes]))
-        return pa.table({"source_id": sources[joined], "target_id": zones[finishes][joined]})
 
     def close(self) -> None:
         self.writer.close()
@@ -175,7 +164,7 @@ class Assembly:
             starts,
             durations,
             layout.is_thread,
-            self._sparse.unpacked(columns),
+            self._shared_args.unpacked(self._sparse.unpacked(columns)),
         )
 
     def _launchers(self, cut: _Cut, lanes: Ints, starts: Ints) -> Ints | None:

@@ -68,7 +68,8 @@ class FurtherLayer(LayerIngest):
     def _start(self) -> Assembly:
         assert self._store
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
-        return Assembly(writer, self._describe, self.budget, Linking(earliest=False, by_process=False), self.sparse)
+        linking = Linking(earliest=False, by_process=False)
+        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self.shared_args)
 
 
 def _follow(first: list[Any], own: list[Any]) -> None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from zonestore.ingest.assembly import Assembly, Linking
 from zonestore.ingest.columns import Column, as_table
+from zonestore.ingest.flows import FLOW_EVENTS, Flows
 from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.idling import IdleWaits
 from zonestore.ingest.layer import LayerIngest
@@ -24,10 +25,6 @@ from zonestore.store.segments import SegmentWriter
 from zonestore.store.writer import StoreWriter
 
 __all__ = ["ANY_LANE", "Ingest"]
-
-_FLOW_EVENTS = {"key": pa.int64(), "lane": pa.int32(), "time_ns": pa.int64()} | dict.fromkeys(
-    ("is_finish", "is_step", "binds_to_next"), pa.bool_()
-)
 
 
 class Ingest(LayerIngest):
@@ -54,7 +51,7 @@ class Ingest(LayerIngest):
         # Needed from the first `stream_zones`, or else from `finish`. Launchers are found by reading it back.
         self.file = file
         self._frames = [tables.FRAMES.empty]
-        self._flow_events: list[pa.Table] = []
+        self._flows = Flows(self.budget)
         self._layers: dict[str, FurtherLayer] = {}
 
     def __enter__(self) -> Self:
@@ -63,6 +60,7 @@ class Ingest(LayerIngest):
     def __exit__(self, *_: object) -> None:
         for layer in self._layers.values():
             layer.close()
+        self._flows.close()
         self.close()
 
     def layer(self, name: str) -> FurtherLayer:
@@ -87,7 +85,7 @@ class Ingest(LayerIngest):
         """
         events = {"key": key, "lane": lane, "time_ns": time_ns, "is_finish": is_finish}
         events |= {"is_step": is_step, "binds_to_next": binds_to_next}
-        self._flow_events.append(as_table(events, _FLOW_EVENTS))
+        self._flows.add(as_table(events, FLOW_EVENTS))
 
     def add_frames(self, set: Column, number: Column, start_ns: Column, end_ns: Column, recording: Column = 0) -> None:
         """Numbered intervals. The first set that is added is the main one."""
@@ -117,7 +115,9 @@ class Ingest(LayerIngest):
             context.producer = context.producer or self.producer
         self._settle_lanes()
         self._nest_cpu_zones()
-        resolved = self._assembly.resolve_flows(pa.concat_tables(self._flow_events)) if self._flow_events else None
+        resolved = (
+            self._flows.resolve(self._assembly.linker, len(self._assembly.writer.groups)) if self._flows else None
+        )
         self._nest(self._describe()[0].gpu)
         self._zones.close()
         for layer in self._layers.values():
@@ -142,7 +142,7 @@ class Ingest(LayerIngest):
     def _start(self) -> Assembly:
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
         linking = Linking(self.earliest_launcher, self.links_by_process)
-        return Assembly(writer, self._describe, self.budget, linking, self.sparse)
+        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self.shared_args)
 
     def _nest_cpu_zones(self) -> None:
         layout, catalogue = self._describe()

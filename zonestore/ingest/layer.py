@@ -14,6 +14,7 @@ from zonestore.ingest.columns import Column, as_table, checked_times, types_of
 from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
+from zonestore.ingest.shared_args import SHARED_ARGS, SharedArgs
 from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
@@ -45,6 +46,7 @@ _BATCH_TYPES = {
     "is_end": pa.bool_(),
     "match": pa.int32(),
     TREE_KEY: pa.int64(),
+    SHARED_ARGS: pa.int32(),
 }
 
 
@@ -59,6 +61,7 @@ class LayerIngest(ABC):
     Each of the three also takes these columns, and any declared extension column:
 
     - `args`: a JSON object with at least one member and no space around it, or null.
+    - `SHARED_ARGS`: further arguments, as a number from `shared_args.add`.
     - `link`: an int64 key, or a list of them. The launcher of a GPU zone is the CPU zone with the same key: of
       several, the latest that starts no later than it, or else the first. `add_zones` takes a second key as `end_link`.
     - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
@@ -79,6 +82,7 @@ class LayerIngest(ABC):
         # Whether an end with a `match` is dropped where no open begin has the same, as in Perfetto.
         self.names_must_match = False
         self.sparse = SparseColumns()
+        self.shared_args = SharedArgs()
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
         self._lanes: list[Lane] = []

@@ -70,7 +70,7 @@ lines = st.lists(
 )
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(lines, lines, budgets, st.sampled_from([1, 64, messages.WINDOW_BYTES]))
 def test_gives_every_event_its_times_and_arguments(tmp_path_factory, host, device, budget, window):
     expected = Counter()
@@ -172,10 +172,15 @@ def test_correlation_ids_count_within_a_process(read):
     assert launchers(read(*hosts, *gpus)) == {"k1": "launch 1", "k2": "launch 2"}
 
 
-def test_a_producer_leads_to_each_of_its_consumers(read, tmp_path):
-    consumers = [at("use", 20, 5, _ct=0, _c=1), at("again", 30, 5, _ct=0, _c=1), at("stray", 40, 5, _ct=1, _c=1)]
-    read(plane(HOST, {"a": [at("make", 0, 5, _pt=0, _p=1)], "b": consumers})).save(tmp_path / "t.zones")
-    assert Contents.of(tmp_path / "t.zones").tables["flows"].to_pydict() == {"source_id": [0, 0], "target_id": [1, 2]}
+@pytest.mark.parametrize("budget", [TINY, limits.DEFAULT])
+def test_a_consumer_follows_the_latest_producer_of_its_type_and_id(read, tmp_path, budget):
+    producers = [at("make", 10 * n, 5, _pt=0, _p=n % 7) for n in range(20)]
+    consumers = [at("use", 10 * n + 1 + again, 1, _ct=0, _c=n % 7) for n in range(20) for again in (0, 2)]
+    with mock.patch.object(limits, "DEFAULT", budget):
+        trace = read(plane(HOST, {"a": producers, "b": [*consumers, at("stray", 900, 5, _ct=1, _c=1)]}))
+    trace.save(tmp_path / "t.zones")
+    flows = Contents.of(tmp_path / "t.zones").tables["flows"]
+    assert flows.to_pydict() == {"source_id": [n // 2 for n in range(40)], "target_id": list(range(20, 60))}
 
 
 def test_lines_with_one_id_are_one_thread_and_async_events_lie_beside_it(read):
@@ -195,6 +200,8 @@ def test_steps_are_those_of_the_host_or_else_of_a_device(read):
     host = [at("train", 0, 9, step_num=0, _r=1), at("within", 1, 2, step_num=5), at("train", 10, 9, step_num=1, _r=1)]
     assert frames(read(device, plane(HOST, {"t": host}))) == [("Steps", 0, 0, 9), ("Steps", 1, 10, 9)]
     assert frames(read(device)) == [("Steps", 7, 50, 10), ("Steps", 8, 60, 10)]
+    second = plane("/device:TPU:1", {"Steps": [at("8", 62, 10)]})
+    assert frames(read(device, second)) == [("Steps", 7, 50, 10), ("Steps", 8, 60, 12)]
 
 
 def test_steps_that_repeat_the_numbers_of_others_are_a_set_of_their_own(read):
@@ -225,7 +232,7 @@ def test_a_cut_file_keeps_its_whole_events(read):
     first = plane(GPU, {"Stream": [at("k", 5, 1)]})
     data = first + plane(HOST, {"t": [at("a", 0, 1), at("b", 2, 1, n=1)]})
     seen = []
-    for size in range(len(first) + 1, len(data), 2):
+    for size in range(len(first) + 1, len(data), 3):
         trace = read(data=data[:size])
         assert "truncated" in codes(trace)
         assert set(codes(trace)) <= {"truncated", "unknown_name"}

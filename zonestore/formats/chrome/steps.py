@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from zonestore.formats.chrome.producer import Producer, Steps
 from zonestore.formats.chrome.rules import Subjects, number_in
+from zonestore.formats.steps import merged_steps
 from zonestore.ingest import Ingest
 from zonestore.model.times import LATEST, LONGEST
-from zonestore.native.arrays import Ints, run_starts
+from zonestore.native.arrays import Ints
 
 
 class Frames:
@@ -51,14 +52,5 @@ class Frames:
             if found := steps in self._rules and self._found[self._rules.index(steps)]:
                 lanes, *columns = np.hstack(found)
                 if (own := np.isin(lanes, gpu_lanes) == (steps.kind == "gpu")).any():
-                    ingest.add_frames(steps.set, *_merged(*(column[own] for column in columns)))
+                    ingest.add_frames(steps.set, *merged_steps(*(column[own] for column in columns)))
                     return
-
-
-def _merged(numbers: Ints, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
-    """In order. A step that several threads or devices mark at once is one frame."""
-    order = np.lexsort((starts, numbers))
-    numbers, starts, ends = numbers[order], starts[order], ends[order]
-    firsts = run_starts(numbers, np.cumsum(np.append(False, starts[1:] > ends[:-1])))
-    order = np.argsort(starts[firsts], kind="stable")
-    return numbers[firsts][order], starts[firsts][order], np.maximum.reduceat(ends, firsts)[order]

@@ -57,17 +57,24 @@ def key_of(process: uint64_t, type: uint64_t, id: uint64_t) -> uint64_t:
 class Rows:
     count = cython.declare(int64_t, visibility="readonly")
     metadata: Buffer
+    shares: Buffer
     starts: Buffer
     durations: Buffer
     args: Texts
 
     def __cinit__(self) -> None:
-        self.metadata, self.starts, self.durations, self.args = Buffer(), Buffer(), Buffer(), Texts()
+        self.metadata, self.shares, self.starts, self.durations = Buffer(), Buffer(), Buffer(), Buffer()
+        self.args = Texts()
 
-    def take(self) -> tuple[Any, Any, Any, Any]:
+    def take(self) -> tuple[Any, ...]:
         """The columns of `batches.Rows`."""
         self.count = 0
-        numbers = self.metadata.take(np.int32), self.starts.take(np.int64), self.durations.take(np.int64)
+        numbers = (
+            self.metadata.take(np.int32),
+            self.shares.take(bool),
+            self.starts.take(np.int64),
+            self.durations.take(np.int64),
+        )
         return *numbers, self.args.take(empty_is_null=True)
 
 
@@ -83,6 +90,7 @@ class Events:
     # A row for each entry of the event metadata.
     names = cython.declare(Texts, visibility="readonly")
     categories = cython.declare(Texts, visibility="readonly")
+    shared_args = cython.declare(Texts, visibility="readonly")
     damaged = cython.declare(int64_t, visibility="readonly")
     unnamed = cython.declare(int64_t, visibility="readonly")
     sums = cython.declare(int64_t, visibility="readonly")
@@ -96,7 +104,8 @@ class Events:
 
     def __cinit__(self, stats: Stats, on_device: bool, process: int) -> None:
         self.stats, self.on_device, self.process = stats, on_device, process
-        self.zones, self.instants, self.names, self.categories = Rows(), Rows(), Texts(), Texts()
+        self.zones, self.instants, self.names = Rows(), Rows(), Texts()
+        self.categories, self.shared_args = Texts(), Texts()
         self.ids, self.entries, self.kept, self.facts = Numbering(), Buffer(), Buffer(), Buffer()
 
     def add_metadata(self, entries: cython.const[uint8_t][::1]) -> None:
@@ -156,6 +165,8 @@ class Events:
         category: cython.pointer[Stat] = self.stats.held_as(_stats.CATEGORY)
         if category and category.tag == wire.STAT_REFERENCE:
             self.stats.write_string(self.categories.bytes, category.value)
+        self.stats.write(self.shared_args.bytes, 0)
+        self.shared_args.end_row()
         self.names.end_row()
         self.categories.end_row()
         number: int32_t = number_of(self.ids, id)
@@ -217,7 +228,7 @@ class Events:
         while at < metadata.end:
             self.stats.hold(cython.cast(cython.pointer[Stat], self.kept.data + at)[0])
             at += cython.sizeof(Stat)
-        event.at = stats
+        event.at, self.stats.replaced = stats, False
         while next_field(cython.address(event)):
             if event.tag == wire.EVENT_STAT:
                 self.stats.add(cython.address(event))
@@ -226,24 +237,28 @@ class Events:
         start_ns: int64_t = offset_ps // 1000 - (offset_ps % 1000 < 0)
         duration_ns: int64_t = duration_ps // 1000 + (duration_ps % 1000 + (offset_ps - start_ns * 1000)) // 1000
         if not duration_ps and not self.on_device:
-            return self.add_row(self.instants, metadata.row, timestamp_ns + start_ns, 0)
+            return self.add_row(self.instants, cython.address(metadata), timestamp_ns + start_ns, 0)
         if self.stats.held.size:
             self.add_facts()
         return self.add_row(
-            self.zones, metadata.row, timestamp_ns + start_ns, NEGATIVE if duration_ps < 0 else duration_ns
+            self.zones, cython.address(metadata), timestamp_ns + start_ns, NEGATIVE if duration_ps < 0 else duration_ns
         )
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(-1)
-    def add_row(self, rows: Rows, metadata: int32_t, start_ns: int64_t, duration_ns: int64_t) -> cython.int:
+    def add_row(
+        self, rows: Rows, metadata: cython.pointer[Metadata], start_ns: int64_t, duration_ns: int64_t
+    ) -> cython.int:
         rows.count += 1
-        cython.cast(cython.pointer[int32_t], extended(rows.metadata, 4))[0] = metadata
+        cython.cast(cython.pointer[int32_t], extended(rows.metadata, 4))[0] = metadata.row
+        shares: cython.bint = rows is self.zones and metadata.end > metadata.first and not self.stats.replaced
+        extended(rows.shares, 1)[0] = shares
         cython.cast(cython.pointer[int64_t], extended(rows.starts, 8))[0] = start_ns
         cython.cast(cython.pointer[int64_t], extended(rows.durations, 8))[0] = duration_ns
         if self.stats.held.size:
-            self.stats.write(rows.args.bytes)
+            self.stats.write(rows.args.bytes, metadata.end - metadata.first if shares else 0)
         cython.cast(cython.pointer[int64_t], extended(rows.args.ends, 8))[0] = rows.args.bytes.size
         return 0
 

@@ -49,6 +49,7 @@ cdef class Stats:
     cdef Buffer string_of_id, quoted
     cdef Buffer held  # the `Stat`s of the current event
     cdef Buffer places  # by string: where in `held` the stat of that name is, if it is there
+    cdef bint replaced  # whether a stat has taken the place of another
     cdef Digits doubles[256]  # some that were written before; finding a double's digits is slow
     cdef readonly int64_t damaged, unnamed, binary, cut
 
@@ -62,7 +63,7 @@ cdef class Stats:
     cdef Stat* held_as(self, int32_t name) noexcept nogil
     cdef bint number(self, int32_t name, uint64_t* value) noexcept nogil
     cdef int keep(self, Buffer kept) except -1 nogil
-    cdef int write(self, Buffer out) except -1 nogil
+    cdef int write(self, Buffer out, int64_t first_byte) except -1 nogil
     cdef inline int write_value(self, Buffer out, const Stat* stat) except -1 nogil
     cdef int write_double(self, Buffer out, uint64_t bits) except -1 nogil
     cdef inline int write_string(self, Buffer out, int32_t string) except -1 nogil

@@ -57,7 +57,7 @@ class Stats:
         self.held.size = 0
         while next_message(cython.address(stat)):
             self.add(cython.address(stat))
-        self.write(out)
+        self.write(out, 0)
         return out.take("u1").tobytes()
 
     def string(self, text: cython.p_const_uchar, size: int64_t) -> int32_t:
@@ -121,7 +121,9 @@ class Stats:
     def hold(self, stat: Stat) -> cython.int:
         """It replaces one of the same name."""
         place: cython.pointer[Stat] = self.held_as(stat.name)
-        if not place:
+        if place:
+            self.replaced = True
+        else:
             cython.cast(cython.pointer[int64_t], self.places.data)[stat.name] = self.held.size
             place = cython.cast(cython.pointer[Stat], extended(self.held, cython.sizeof(Stat)))
         place[0] = stat
@@ -151,12 +153,14 @@ class Stats:
                 stats[row].tag, stats[row].value = wire.STAT_REFERENCE, self.interned()
         return kept.append(stats, self.held.size)
 
-    def write(self, out: Buffer) -> cython.int:
-        """Appends the held stats as a JSON object, unless there are none."""
-        stats: cython.pointer[Stat] = cython.cast(cython.pointer[Stat], self.held.data)
+    def write(self, out: Buffer, first_byte: int64_t) -> cython.int:
+        """Appends the held stats from this byte on as a JSON object, unless there are none."""
+        if first_byte == self.held.size:
+            return 0
+        stats: cython.pointer[Stat] = cython.cast(cython.pointer[Stat], self.held.data + first_byte)
         first: int64_t = out.size
         row: int64_t
-        for row in range(self.held.size // STAT_BYTES):
+        for row in range((self.held.size - first_byte) // STAT_BYTES):
             if out.size - first > MOST_BYTES:
                 self.cut += 1
                 break
@@ -164,7 +168,7 @@ class Stats:
             self.write_string(out, stats[row].name)
             extended(out, 1)[0] = ord(":")
             self.write_value(out, stats + row)
-        return out.append_byte(ord("}")) if self.held.size else 0
+        return out.append_byte(ord("}"))
 
     def write_value(self, out: Buffer, stat: cython.pointer[cython.const[Stat]]) -> cython.int:
         if stat.tag == wire.STAT_REFERENCE:

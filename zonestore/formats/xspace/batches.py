@@ -14,7 +14,7 @@ from zonestore.formats.xspace import _events
 from zonestore.formats.xspace.outline import Line, Outline, Plane
 from zonestore.ingest.report import Report
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints
+from zonestore.native.arrays import Ints, Mask
 
 
 class Rows(NamedTuple):
@@ -22,6 +22,8 @@ class Rows(NamedTuple):
     ends: list[int]
     # Rows of the plane's event metadata.
     metadata: Ints
+    # Whether its `args` leave out those of its metadata. They do for a zone, unless it replaces one of them.
+    shares: Mask
     start_ns: Ints
     duration_ns: Ints
     args: pa.Array
@@ -39,6 +41,7 @@ class Batch(NamedTuple):
     # The rows of the event metadata that no earlier batch had. A category is a JSON string.
     names: pa.Array
     categories: pa.Array
+    shared_args: pa.Array
     # How much of the file it took.
     bytes: int
 
@@ -84,6 +87,7 @@ class Batches:
         events, size = self._events, self._bytes
         lines, zone_ends, instant_ends = map(list, zip(*self._ends, strict=True))
         self._ends, self._bytes = [], 0
-        rows = Rows(zone_ends, *events.zones.take()), Rows(instant_ends, *events.instants.take())
-        texts = events.names.take(), events.categories.take(empty_is_null=True)
-        return Batch(held, lines, *rows, events.facts.take(_events.FACTS), *texts, size)
+        zones, instants = Rows(zone_ends, *events.zones.take()), Rows(instant_ends, *events.instants.take())
+        categories, shared_args = (texts.take(empty_is_null=True) for texts in (events.categories, events.shared_args))
+        facts = events.facts.take(_events.FACTS)
+        return Batch(held, lines, zones, instants, facts, events.names.take(), categories, shared_args, size)

@@ -1,4 +1,4 @@
-"""Makes labels of a plane's event metadata, as far as events use it."""
+"""What a plane's event metadata gives its zones: their labels, and the arguments that they share."""
 
 from collections import defaultdict
 
@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from zonestore.formats import xla
 from zonestore.formats.apis import declare_calls
-from zonestore.formats.xspace.batches import Batch
+from zonestore.formats.xspace.batches import Batch, Rows
 from zonestore.ingest import Ingest
 from zonestore.ingest.labelling import Labeller
 from zonestore.ingest.roles import roles_of
+from zonestore.ingest.shared_args import SHARED_ARGS
 from zonestore.model.zone_event import API, TEXT
 from zonestore.native.arrays import Ints, Mask, to_numpy, unique
 
@@ -22,6 +23,7 @@ class Labels:
         self._labeller = labeller
         # A row for each entry of the event metadata.
         self.names = self._categories = pa.array([], TEXT)
+        self._shared_args: Ints = np.zeros(0, np.int32)
         # By sort of line, each row's label or -1. One entry may serve both a line of work and a summary.
         self._ids: defaultdict[xla.Line, Ints] = defaultdict(lambda: np.zeros(0, np.int32))
 
@@ -30,6 +32,14 @@ class Labels:
             unquoted = pc.utf8_slice_codeunits(self._ingest.text(batch.categories), 1, -1)
             self.names = pa.concat_arrays([self.names, self._ingest.text(batch.names)])
             self._categories = pa.concat_arrays([self._categories, unquoted])
+            numbers = np.zeros(len(batch.names), np.int32)
+            if len(objects := self._ingest.text(batch.shared_args.drop_null())):
+                first = self._ingest.shared_args.add(objects)
+                numbers[to_numpy(batch.shared_args.is_valid())] = first + np.arange(len(objects))
+            self._shared_args = np.append(self._shared_args, numbers)
+
+    def shared_args(self, zones: Rows) -> dict[str, Ints]:
+        return {SHARED_ARGS: self._shared_args[zones.metadata] * zones.shares} if zones.shares.any() else {}
 
     def of_zones(self, batch: Batch) -> Ints:
         held, rows = batch.held, batch.zones.metadata

@@ -40,8 +40,9 @@ class Links:
         return columns | ({"link": to_arrow(keys, keys != 0)} if keys.any() else {})
 
     def _add_flows(self, batch: Batch, lanes: Ints, keys: Ints, *, is_finish: bool) -> None:
-        if len(rows := batch.facts["row"][keys != 0]):
-            self._ingest.add_flows(keys[keys != 0], lanes[rows], batch.zones.start_ns[rows], is_finish)
+        if len(found := np.flatnonzero(keys)):
+            rows = batch.facts["row"][found]
+            self._ingest.add_flows(keys[found], lanes[rows], batch.zones.start_ns[rows], is_finish)
 
     def _keys_of_programs(self, times_ns: Ints) -> Ints:
         starts, ends, keys = self._programs

@@ -65,9 +65,9 @@ class _Feeder:
             )
         if len(zones.metadata):
             lanes = self._tracks.lanes_of_zones(plane, batch)
-            columns = links.columns(batch, lanes) | {"args": ingest.text(zones.args)}
+            columns = links.columns(batch, lanes) | labels.shared_args(zones) | {"args": ingest.text(zones.args)}
             ingest.add_zones(lanes, labels.of_zones(batch), zones.start_ns, zones.duration_ns, **columns)
-            self._steps.add(plane, batch, labels.names)
+            self._steps.add(batch, labels.names)
         if len(instants.metadata):
             marks = ingest.layer(MARKS)
             if self._mark_label is None:

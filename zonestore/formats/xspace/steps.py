@@ -1,68 +1,80 @@
-"""Steps as frames: those that the host marks, or else those of a device's line."""
+"""Steps as frames: those that the host marks, or else those of the devices' lines."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats import xla
-from zonestore.formats.xspace.batches import Batch
-from zonestore.formats.xspace.outline import Plane
+from zonestore.formats.steps import merged_steps
+from zonestore.formats.xspace.batches import Batch, Rows
 from zonestore.ingest import Ingest
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
-from zonestore.native.arrays import Ints, Mask, concat, to_numpy
+from zonestore.native.arrays import Ints, Mask, concat, group_rows, to_numpy, unique
 
 _STEP_NAME = r'[{,]"step_name":"(?P<name>[^"]*)"'
+# Numbers, starts and ends.
+_Frames = tuple[Ints, Ints, Ints]
 
 
 class Steps:
     def __init__(self) -> None:
         self._of_host: list[pa.Table] = []
-        self._of_devices: dict[str, list[pa.Table]] = {}
+        self._of_devices: list[pa.Table] = []
 
-    def add(self, plane: Plane, batch: Batch, names: pa.Array) -> None:
+    def add(self, batch: Batch, names: pa.Array) -> None:
         """`names` are those of the plane's event metadata."""
-        zones, facts = batch.zones, batch.facts[batch.facts["step"] >= 0]
-        if not batch.held.on_device and len(facts):
-            self._of_host.append(_steps(batch, facts["row"], names, facts["step"], facts["is_root"] > 0))
-        for line, start, end in zip(batch.lines, [0, *zones.ends], zones.ends, strict=False):
-            if batch.held.on_device and line.name == xla.STEP_LINE and start < end:
-                rows = np.arange(start, end)
-                args = zones.args[start:end].view(pa.large_binary())
-                stated = pc.struct_field(pc.extract_regex(args, _STEP_NAME), 0)
-                named = pc.coalesce(stated, names.take(zones.metadata[rows]).view(pa.large_binary()))
-                digits = pc.struct_field(pc.extract_regex(named, xla.STEP_LINE_NUMBER), 0)
-                numbers = np.full(len(zones.metadata), -1)
-                numbers[rows] = to_numpy(digits.cast(pa.int64()), -1)
-                numbers[facts["row"]] = facts["step"]
-                steps = _steps(batch, rows, names, numbers[rows], np.ones(len(rows), bool))
-                self._of_devices.setdefault(plane.name, []).append(steps)
+        facts = batch.facts.take(np.flatnonzero(batch.facts["step"] >= 0))
+        if not batch.held.on_device:
+            self._of_host += _steps(batch.zones, facts["row"], names, facts["step"], facts["is_root"] > 0)
+            return
+        on_step_line = np.array([line.name == xla.STEP_LINE for line in batch.lines])
+        if on_step_line.any():
+            rows = np.flatnonzero(np.repeat(on_step_line, np.diff(batch.zones.ends, prepend=0)))
+            numbers = np.full(len(batch.zones.metadata), -1)
+            numbers[rows] = _numbers_in_names(batch.zones, rows, names)
+            numbers[facts["row"]] = facts["step"]
+            self._of_devices += _steps(batch.zones, rows, names, numbers[rows], np.zeros(len(rows), bool))
 
     def finish(self, ingest: Ingest) -> None:
-        if not (tables := self._of_host or next(iter(self._of_devices.values()), [])):
+        if not (tables := self._of_host or self._of_devices):
             return
-        steps = concat(tables).sort_by("start_ns")
+        steps = concat(tables)
         if pc.any(steps["is_root"]).as_py():
             steps = steps.filter(steps["is_root"])
-        numbers = to_numpy(steps["number"])
-        if numbers.min(initial=0) < 0:
-            numbers = np.arange(len(steps))
-        for name, rows in _sets(steps, numbers) if self._of_host else [(xla.STEP_FRAMES, numbers >= 0)]:
-            ingest.add_frames(name, numbers[rows], steps["start_ns"].filter(rows), steps["end_ns"].filter(rows))
+        for name, frames in _sets(steps) if self._of_host else [(xla.STEP_FRAMES, _frames(steps))]:
+            ingest.add_frames(name, *frames)
 
 
-def _steps(batch: Batch, rows: Ints, names: pa.Array, numbers: Ints, is_root: Mask) -> pa.Table:
-    starts, durations = batch.zones.start_ns[rows], batch.zones.duration_ns[rows]
-    steps = {"name": names.take(batch.zones.metadata[rows]), "number": numbers, "is_root": is_root}
-    possible = (starts > EARLIEST) & (starts < LATEST - LONGEST) & (durations >= 0)
-    return pa.table(steps | {"start_ns": starts, "end_ns": starts + durations}).filter(possible)
+def _numbers_in_names(zones: Rows, rows: Ints, names: pa.Array) -> Ints:
+    """From the stat `step_name`, or else from the event's name."""
+    stated = pc.struct_field(pc.extract_regex(zones.args.take(rows), _STEP_NAME), 0)
+    named = pc.coalesce(stated, names.take(zones.metadata[rows]).cast(stated.type))
+    return to_numpy(pc.struct_field(pc.extract_regex(named, xla.STEP_LINE_NUMBER), 0).cast(pa.int64()), -1)
 
 
-def _sets(steps: pa.Table, numbers: Ints) -> list[tuple[str, Mask]]:
+def _steps(zones: Rows, rows: Ints, names: pa.Array, numbers: Ints, is_root: Mask) -> list[pa.Table]:
+    """A table, unless none of them is usable."""
+    starts, durations = zones.start_ns[rows], zones.duration_ns[rows]
+    usable = (numbers >= 0) & (durations >= 0) & (starts > EARLIEST) & (starts < LATEST - LONGEST)
+    if not usable.any():
+        return []
+    steps = {"name": names.take(zones.metadata[rows]), "is_root": is_root, "number": numbers}
+    return [pa.table(steps | {"start_ns": starts, "end_ns": starts + durations}).filter(usable)]
+
+
+def _frames(steps: pa.Table) -> _Frames:
+    return merged_steps(*(to_numpy(steps[name]) for name in ("number", "start_ns", "end_ns")))
+
+
+def _sets(steps: pa.Table) -> list[tuple[str, _Frames]]:
     """One set, unless steps overlap or repeat a number, as `train` and `eval` may. Then the commonest name has it."""
-    starts, ends = to_numpy(steps["start_ns"]), to_numpy(steps["end_ns"])
-    if (starts[1:] >= ends[:-1]).all() and len(set(numbers.tolist())) == len(numbers):
-        return [(xla.STEP_FRAMES, np.ones(len(steps), bool))]
-    names = steps["name"].combine_chunks().dictionary_encode()
-    codes = to_numpy(names.indices)
-    main, *others = np.argsort(-np.bincount(codes), kind="stable").tolist()
-    return [(xla.STEP_FRAMES, codes == main), *((names.dictionary[code].as_py(), codes == code) for code in others)]
+    numbers, starts, ends = frames = _frames(steps)
+    if (starts[1:] >= ends[:-1]).all() and len(unique(numbers)) == len(numbers):
+        return [(xla.STEP_FRAMES, frames)]
+    codes, _ = group_rows([steps["name"]])
+    by_name = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    main, *others = (steps.take(rows) for rows in sorted(by_name, key=len, reverse=True))
+    # Names that never repeat, such as `step 7`, make no series.
+    if len(main) == 1:
+        return [(xla.STEP_FRAMES, frames)]
+    return [(xla.STEP_FRAMES, _frames(main)), *((own["name"][0].as_py(), _frames(own)) for own in others)]

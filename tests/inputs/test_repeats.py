@@ -86,3 +86,17 @@ def test_a_link_to_a_ranks_folder_is_followed_once(tmp_path):
     (tmp_path / "job" / "rank1").symlink_to(tmp_path / "scratch")
     (tmp_path / "job" / "latest").symlink_to(tmp_path / "job" / "rank0")
     assert zonestore.open(tmp_path / "job").stats(by="rank").select("rank", "total_ns").rows() == [(0, 2000), (1, 1000)]
+
+
+def test_a_profilers_table_beside_a_file_with_the_same_kernels_counts_once(tmp_path):
+    (tmp_path / "pmc_perf.csv").write_text("Dispatch_ID,GPU_ID,Kernel_Name,Start_Timestamp,End_Timestamp\n0,2,k,5,9\n")
+    (tmp_path / "timestamps.csv").write_text(
+        "Dispatch_ID,GPU_ID,PID,Kernel_Name,Start_Timestamp,End_Timestamp\n0,2,7,k,5,9\n"
+    )
+    assert zonestore.open(tmp_path).info()["zones"] == {"cpu": 0, "gpu": 1}
+
+
+def test_rocprofs_table_beside_its_timeline_counts_once(tmp_path):
+    for name in ("rocm-v1-results.csv", "rocm-v1-results.json"):
+        shutil.copy(SAMPLES / "cases" / name, tmp_path)
+    assert zonestore.open(tmp_path).info()["zones"] == {"cpu": 2, "gpu": 2}

@@ -35,6 +35,19 @@ class _Input:
         return self.handle.metadata.format
 
     @cached_property
+    def producers(self) -> set[str]:
+        return {context.producer for context in self.handle.contexts if context.producer}
+
+    @property
+    def is_report(self) -> bool:
+        """A profiler's table lists some of what its other files hold."""
+        return self.format == "table" and self.stamp is None and bool(self.producers)
+
+    @property
+    def has_several_outputs(self) -> bool:
+        return self.recording.has_several_outputs or self.is_report
+
+    @cached_property
     def path(self) -> PurePath:
         return PurePath(self.recording.name)
 
@@ -75,9 +88,7 @@ class _InputContext:
 def repeats(dataset: Dataset, recordings: Sequence[Recording]) -> dict[int, str]:
     """By the number of each part that is to be left out, the name of one that stands for it."""
     inputs = [_Input(number, *one) for number, one in enumerate(zip(dataset.handles, recordings, strict=True))]
-    are_captures = not any(
-        one.stamp is not None or one.recording.has_several_outputs or one.is_for_perfetto for one in inputs
-    )
+    are_captures = not any(one.stamp is not None or one.has_several_outputs or one.is_for_perfetto for one in inputs)
     if are_captures and len({one.stem for one in inputs}) == len(inputs):
         return {}
     contexts = dict(zip(inputs, map(_contexts, inputs, dataset.map(fingerprints.of_contexts)), strict=True))
@@ -172,7 +183,7 @@ def _are_tied(own: _InputContext, others: _InputContext) -> bool:
 
 def _other_outputs(inputs: list[_Input], contexts: dict[_Input, list[_InputContext]]) -> dict[_Input, _Input]:
     """A profiler's outputs of one run differ in their names and calls, but not in their process or GPU work."""
-    if not any(one.recording.has_several_outputs for one in inputs):
+    if not any(one.has_several_outputs for one in inputs):
         return {}
     found: dict[_Input, _Input] = {}
     by_clue: defaultdict[object, list[_Input]] = defaultdict(list)
@@ -180,12 +191,12 @@ def _other_outputs(inputs: list[_Input], contexts: dict[_Input, list[_InputConte
         # A context's name has the id of its process, and times count from the machine's boot.
         work = [context.fingerprint.timed_work for context in contexts[one] if context.fingerprint.on_gpu]
         starts = [(context.name, one.handle.metadata.origin_ns) for context in one.handle.contexts]
-        for other in (other for clue in (*work[:1], *starts) for other in by_clue[clue]):
+        for other in (other for clue in (*work[:1], *starts, one.stem) for other in by_clue[clue]):
             if _are_outputs_of_one_run(one, other, same_work=bool(work) and all(other in by_clue[w] for w in work)):
                 found[one] = other
                 break
         else:
-            for clue in (*work, *starts):
+            for clue in (*work, *starts, one.stem):
                 by_clue[clue].append(one)
     return found
 
@@ -195,6 +206,11 @@ def _are_outputs_of_one_run(one: _Input, other: _Input, *, same_work: bool) -> b
     is_beside = one.path.parent == other.path.parent
     if ranks and others_ranks and ranks.isdisjoint(others_ranks):
         return False
+    if one.is_report:
+        # rocprof's JSON has the kernels of its CSV, but may count their times from another zero.
+        is_twin = one.stem == other.stem and one.producers == other.producers and one.format != other.format
+        has_kernels = any(context.device for context in other.handle.contexts)
+        return (is_twin and has_kernels) or (same_work and is_beside)
     if not (one.recording.has_several_outputs or other.recording.has_several_outputs):
         return False
     if one.format != other.format:

@@ -20,6 +20,7 @@ class ContextMetadata(NamedTuple):
     rank: int | None
     epoch_ns: int | None
     device: str | None
+    producer: str | None
 
 
 class PartMetadata(NamedTuple):

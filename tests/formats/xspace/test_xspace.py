@@ -264,6 +264,12 @@ def test_a_compressed_file_under_another_name_reads_the_same(tmp_path):
     assert figures(zonestore.open(tmp_path / "trace.json")) == figures(zonestore.open(CUDA))
 
 
+def test_a_profile_in_a_bucket_reads_the_same(upload):
+    upload("profile/vm.trace.json.gz", as_json("copy"))
+    folder = upload("profile/vm.xplane.pb", CUDA.read_bytes()).removesuffix("vm.xplane.pb")
+    assert figures(zonestore.open(folder)) == figures(zonestore.open(CUDA))
+
+
 def as_json(name):
     process = {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": HOST}}
     return gzip.compress(

@@ -47,11 +47,13 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, outline: Outline, plane: Plane, process: int, batch_bytes: int) -> None:
+    def __init__(self, outline: Outline, plane: Plane, batch_bytes: int) -> None:
         self._outline = outline
         self._plane = plane
         self._batch_bytes = batch_bytes
         self._stats = outline.stat_names(plane)
+        # Ids count within a process. Most files are of one, and not all of their planes say which.
+        process = (plane.process or 0) * outline.has_several_processes
         self._events: Any = _events.Events(self._stats, plane.device is not None, process)  # type: ignore[call-arg]
         for entries in outline.event_metadata(plane):
             self._events.add_metadata(entries)

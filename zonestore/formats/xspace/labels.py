@@ -10,21 +10,21 @@ from zonestore.formats import xla
 from zonestore.formats.apis import declare_calls
 from zonestore.formats.xspace.batches import Batch, Rows
 from zonestore.ingest import Ingest
-from zonestore.ingest.labelling import Labeller
-from zonestore.ingest.roles import roles_of
+from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.ingest.shared_args import SHARED_ARGS
 from zonestore.model.zone_event import API, TEXT
-from zonestore.native.arrays import Ints, Mask, to_numpy, unique
+from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy, unique
 
 
 class Labels:
-    def __init__(self, ingest: Ingest, labeller: Labeller) -> None:
+    def __init__(self, ingest: Ingest) -> None:
         self._ingest = ingest
-        self._labeller = labeller
         # A row for each entry of the event metadata.
         self.names = self._categories = pa.array([], TEXT)
         self._shared_args: Ints = np.zeros(0, np.int32)
-        # By sort of line, each row's label or -1. One entry may serve both a line of work and a summary.
+        # The first row with the same name and category. TensorFlow displays thousands of nodes as `MatMul`.
+        self._first_alike: Ints = np.zeros(0, np.int32)
+        # By sort of line, each such row's label or -1. One entry may serve both a line of work and a summary.
         self._ids: defaultdict[xla.Line, Ints] = defaultdict(lambda: np.zeros(0, np.int32))
 
     def add(self, batch: Batch) -> None:
@@ -32,6 +32,8 @@ class Labels:
             unquoted = pc.utf8_slice_codeunits(self._ingest.text(batch.categories), 1, -1)
             self.names = pa.concat_arrays([self.names, self._ingest.text(batch.names)])
             self._categories = pa.concat_arrays([self._categories, unquoted])
+            groups, firsts = group_rows([self.names, self._categories])
+            self._first_alike = firsts[groups].astype(np.int32)
             numbers = np.zeros(len(batch.names), np.int32)
             if len(objects := self._ingest.text(batch.shared_args.drop_null())):
                 first = self._ingest.shared_args.add(objects)
@@ -42,7 +44,7 @@ class Labels:
         return {SHARED_ARGS: self._shared_args[zones.metadata] * zones.shares} if zones.shares.any() else {}
 
     def of_zones(self, batch: Batch) -> Ints:
-        held, rows = batch.held, batch.zones.metadata
+        held, rows = batch.held, self._first_alike.take(batch.zones.metadata)
         if lacking := len(self.names) - len(self._ids[held]):
             self._ids[held] = np.append(self._ids[held], np.full(lacking, -1, np.int32))
         ids = self._ids[held]
@@ -51,8 +53,8 @@ class Labels:
         new = unique(rows[found < 0])
         names, categories = self.names.take(new), self._categories.take(new)
         columns = _of_device(names, categories, held) if held.on_device else self._of_host(names)
-        leaf, gpu = (pa.repeat(flag, len(new)) for flag in (not held.nests, held.on_device))
-        ids[new] = self._labeller.ids({"name": names, "category": categories} | columns, leaf=leaf, gpu=gpu)
+        first = self._ingest.add_labels(names, category=categories, leaf=not held.nests, **columns)
+        ids[new] = first + np.arange(len(new))
         return ids.take(rows)
 
     def _of_host(self, names: pa.Array) -> dict[str, pa.Array]:
@@ -72,11 +74,14 @@ class Labels:
 
 
 def _of_device(names: pa.Array, categories: pa.Array, held: xla.Line) -> dict[str, pa.Array]:
-    if held != xla.OPERATIONS:
+    if held.role != "work":
         return {"role": pa.repeat(held.role, len(names))}
-    activities = {name: _matches(pattern, names, categories) for name, pattern in xla.OPERATION_ACTIVITIES.items()}
-    is_control_flow = _matches(xla.CONTROL_FLOW, pc.coalesce(categories, names))
-    return {"role": pc.if_else(is_control_flow, "annotation", held.role), "activity": _first_of(activities)}
+    if held != xla.OPERATIONS:
+        return {"activity": activities_of(names)}
+    stated = {name: _matches(pattern, names, categories) for name, pattern in xla.OPERATION_ACTIVITIES.items()}
+    activities = pc.coalesce(_first_of(stated), activities_of(names))
+    is_work = ~_matches(xla.CONTROL_FLOW, pc.coalesce(categories, names))
+    return {"role": pc.if_else(is_work, "work", "annotation"), "activity": pc.if_else(is_work, activities, None)}
 
 
 def _matches(pattern: str, *columns: pa.Array) -> Mask:

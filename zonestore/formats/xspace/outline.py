@@ -74,6 +74,7 @@ class Outline:
                 ingest.report.skip("unknown fields")
         if any(line.timestamp_ns >= _UNIX_TIME_NS for plane in self.planes for line in plane.lines):
             self.epoch_ns = 0
+        self.has_several_processes = len({plane.process for plane in self.planes if not plane.device} - {None}) > 1
 
     def stat_names(self, plane: Plane) -> Any:
         """A new `Stats` for the plane."""

@@ -12,7 +12,6 @@ from zonestore.formats.xspace.outline import Outline, Plane
 from zonestore.formats.xspace.steps import Steps
 from zonestore.formats.xspace.tracks import Tracks
 from zonestore.ingest import Ingest
-from zonestore.ingest.labelling import Labeller
 from zonestore.model.errors import InputError
 from zonestore.model.layers import MARKS
 from zonestore.model.warnings import Problem
@@ -31,11 +30,9 @@ def read(source: Source, ingest: Ingest) -> None:
         if messages.is_cut:
             ingest.report.warn(Problem.TRUNCATED, position=f"byte {messages.size}")
         feeder, done = _Feeder(ingest, outline), 0
-        # Ids count within a process. Most files are of one, and not all of their planes say which.
-        has_several = len({plane.process for plane in outline.planes if not plane.device} - {None}) > 1
         for plane in sorted(outline.planes, key=lambda plane: plane.device is not None):
-            batches = Batches(outline, plane, has_several * (plane.process or 0), ingest.budget.sort_bytes)
-            labels, links = Labels(ingest, feeder.labeller), Links(ingest)
+            batches = Batches(outline, plane, ingest.budget.sort_bytes)
+            labels, links = Labels(ingest), Links(ingest)
             with closing(prefetched(iter(batches), _BATCHES_AHEAD)) as ahead:
                 for batch in ahead:
                     feeder.add(plane, batch, labels, links)
@@ -47,7 +44,6 @@ def read(source: Source, ingest: Ingest) -> None:
 
 class _Feeder:
     def __init__(self, ingest: Ingest, outline: Outline) -> None:
-        self.labeller = Labeller(ingest)
         self._ingest = ingest
         self._tracks = Tracks(ingest, outline)
         self._steps = Steps()

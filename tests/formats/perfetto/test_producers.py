@@ -199,3 +199,10 @@ def test_the_export_of_pytorch_reads_as_its_json_would(read):
     ]
     args = json.loads(rows(trace.filter(name="root"), "args")[0][0])
     assert args == {"correlation": "40", "grid": [8, 1, 1], "registers_per_thread": 32}
+
+
+def test_a_call_of_omnitrace_spells_the_null_stream_as_its_track_does(read):
+    call = slices("hipMemcpyAsync", 0, 1, field(22, "rocm_hip"), annotation("stream", "0"), annotation("size", "0"))
+    trace = read(MAIN, call, work("device_hip", "copy", "HIP Activity Device 0", stream="0x0"))
+    assert rows(trace.filter(kind="cpu"), "args") == [('{"stream":"0x0","size":"0"}',)]
+    assert [track.native_id for track in trace.tracks if track.kind == "gpu"] == ["0x0"]

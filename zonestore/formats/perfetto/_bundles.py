@@ -14,6 +14,7 @@ from cython.cimports.zonestore.native.spans import Span, equals, take
 
 # The name under which a thread was last seen. The kernel keeps 15 bytes of it.
 Thread = cython.struct(time_ns=int64_t, tid=int32_t, size=int32_t, name=uint8_t[32])
+MOST_NAME_BYTES = cython.declare(int64_t, 32)
 
 
 class BundleReader:
@@ -42,16 +43,18 @@ class BundleReader:
             shift_ns = self.last_shift_ns
         while next_field(cython.address(bundle)):
             if bundle.tag == wire.BUNDLE_EVENT:
-                self.event(inside(cython.address(bundle)), shift_ns)
+                self.event(bundle.data, bundle.value, bundle.faults, shift_ns)
             elif bundle.tag == wire.BUNDLE_COMPACT:
                 self.compact(inside(cython.address(bundle)), shift_ns)
             elif bundle.tag == wire.BUNDLE_LOST:
                 self.events.gaps += bundle.value != 0
         return 0
 
-    def event(self, event: Fields, shift_ns: int64_t) -> cython.int:
-        faults: int64_t = event.faults[0]
-        payload: Fields = fields_of(event.at, 0, event.faults)
+    def event(
+        self, data: cython.p_const_uchar, size: int64_t, faults_so_far: cython.pointer[int64_t], shift_ns: int64_t
+    ) -> cython.int:
+        event: Fields = fields_of(data, size, faults_so_far)
+        faults: int64_t = faults_so_far[0]
         tag: uint64_t = 0
         time_ns: int64_t = shift_ns
         tid: int32_t = 0
@@ -61,46 +64,51 @@ class BundleReader:
             elif event.tag == wire.FTRACE_TID:
                 tid = event.value
             elif event.tag & 7 == BYTES:
-                tag, payload = event.tag, inside(cython.address(event))
-        if event.faults[0] != faults:
+                tag, data, size = event.tag, event.data, event.value
+        if faults_so_far[0] != faults:
             return 0
+        # From here on, the payload.
+        event.at, event.end = data, data + size
         if tag == wire.FTRACE_PRINT:
-            payload = find(payload, wire.PRINT_TEXT)
-            return self.events.marker(time_ns, tid, payload.data, payload.value)
+            size = 0
+            while next_field(cython.address(event)):
+                if event.tag == wire.PRINT_TEXT:
+                    data, size = event.data, event.value
+            return self.events.marker(time_ns, tid, data, size)
 
         batch = cython.declare(BatchEvent)
         if wire.FTRACE_QUEUED <= tag <= wire.FTRACE_RETIRED or tag == wire.FTRACE_GENERIC:
-            batch = generic_batch_event(payload) if tag == wire.FTRACE_GENERIC else batch_event(payload, tag)
+            batch = generic_batch_event(event) if tag == wire.FTRACE_GENERIC else batch_event(event, tag)
             batch.time_ns, batch.tid = time_ns, tid
             if batch.step:
                 return self.events.batch_events.append(cython.address(batch), cython.sizeof(BatchEvent))
         elif tag in (wire.FTRACE_SWITCH, wire.FTRACE_WAKING, wire.FTRACE_WAKEUP, wire.FTRACE_WAKEUP_NEW):
-            self.scheduling(payload, time_ns)
+            self.scheduling(cython.address(event), time_ns)
         elif tag == wire.FTRACE_NEW_TASK or tag == wire.FTRACE_RENAME:
-            name: Fields = find(payload, wire.TASK_NAME if tag == wire.FTRACE_NEW_TASK else wire.TASK_NEW_NAME)
+            name: Fields = find(event, wire.TASK_NAME if tag == wire.FTRACE_NEW_TASK else wire.TASK_NEW_NAME)
             # Some kernels leave the id out of a renaming.
-            named: int32_t = find(payload, wire.TASK_TID).value
-            self.name_thread(time_ns, named or (tid if tag == wire.FTRACE_RENAME else 0), cython.address(name))
+            named: int32_t = find(event, wire.TASK_TID).value
+            self.name_thread(time_ns, named or (tid if tag == wire.FTRACE_RENAME else 0), name.data, name.value)
         self.events.others += 1
         return 0
 
-    def scheduling(self, event: Fields, time_ns: int64_t) -> cython.int:
+    def scheduling(self, event: cython.pointer[Fields], time_ns: int64_t) -> cython.int:
         """A switch names the thread that leaves and the next one. A wake-up has the same fields for the first."""
-        name: Fields = fields_of(event.at, 0, event.faults)
-        next_name: Fields = name
+        name: Span = Span(event.at, event.at)
+        next_name: Span = name
         tid: int32_t = 0
         next_tid: int32_t = 0
-        while next_field(cython.address(event)):
+        while next_field(event):
             if event.tag == wire.SCHED_NAME:
-                name.data, name.value = event.data, event.value
+                name = Span(event.data, event.at)
             elif event.tag == wire.SCHED_TID:
                 tid = event.value
             elif event.tag == wire.SCHED_NEXT_NAME:
-                next_name.data, next_name.value = event.data, event.value
+                next_name = Span(event.data, event.at)
             elif event.tag == wire.SCHED_NEXT_TID:
                 next_tid = event.value
-        self.name_thread(time_ns, tid, cython.address(name))
-        return self.name_thread(time_ns, next_tid, cython.address(next_name))
+        self.name_thread(time_ns, tid, name.at, name.end - name.at)
+        return self.name_thread(time_ns, next_tid, next_name.at, next_name.end - next_name.at)
 
     def compact(self, compact: Fields, shift_ns: int64_t) -> cython.int:
         """Switches and wakings as packed columns, with their names in a table."""
@@ -137,12 +145,12 @@ class BundleReader:
             time_ns += times.value
             self.events.others += 1
             if names.value < count:
-                self.name_thread(time_ns, tids.value, table + names.value)
+                self.name_thread(time_ns, tids.value, table[names.value].data, table[names.value].value)
         return 0
 
-    def name_thread(self, time_ns: int64_t, tid: int32_t, name: cython.pointer[cython.const[Fields]]) -> cython.int:
+    def name_thread(self, time_ns: int64_t, tid: int32_t, name: cython.p_const_uchar, size: int64_t) -> cython.int:
         """Bundles are per CPU, so the latest name need not be the last in the file."""
-        if not tid or not name.value:
+        if not tid or not size:
             return 0
         offset: cython.pointer[int64_t] = self.thread_offsets.slot(0, tid)
         is_new: cython.bint = offset[0] < 0
@@ -151,8 +159,8 @@ class BundleReader:
             self.threads.extend(cython.sizeof(Thread))
         thread = cython.cast(cython.pointer[Thread], self.threads.data + offset[0])
         if is_new or time_ns >= thread.time_ns:
-            thread.time_ns, thread.tid, thread.size = time_ns, tid, min(name.value, cython.sizeof(thread.name))
-            memcpy(thread.name, name.data, thread.size)
+            thread.time_ns, thread.tid, thread.size = time_ns, tid, min(size, MOST_NAME_BYTES)
+            memcpy(thread.name, name, thread.size)
         return 0
 
 

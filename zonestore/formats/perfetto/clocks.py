@@ -54,6 +54,11 @@ class Clocks:
         if self._relate_by_realtime():
             self._reach_all()
 
+        # Most times name no clock, and need no step that would leave them as they are.
+        for clock in (self._numbers[machine, _UNNAMED] for machine in range(len(syncs))):
+            if self._targets[clock] == self._roots[clock]:
+                self._targets[clock] = -1
+
         self._units_ns = np.ones(len(self._names), np.int64)
         self._units_ns[: len(clocks)] = np.where(clocks["unit_ns"], clocks["unit_ns"], 1)
         self._used = np.zeros(len(self._names), np.uint8)
@@ -86,7 +91,7 @@ class Clocks:
 
     def unrelated(self) -> int:
         """How many of the clocks that were converted from no snapshot relates to the others."""
-        return max(int(np.count_nonzero(self._used)) - 1, 0)
+        return max(len({self._roots[clock] for clock in np.flatnonzero(self._used).tolist()}) - 1, 0)
 
     def _relate(self, readings: dict[_Name, int]) -> None:
         for name in readings:

@@ -13,6 +13,7 @@ PRODUCER = "Flutter DevTools"
 _OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _SNAPSHOT = re.compile(rb'"devToolsSnapshot"\s*:\s*true')
 _LIST = re.compile(rb'"traceBinary"\s{0,64}:\s{0,64}\[')
+_SNAPSHOT_WITHIN_BYTES = 1 << 14
 _LONGEST_KEY = 256
 _NOT_BYTES = "the export's traceBinary is not a list of bytes"
 
@@ -20,7 +21,7 @@ _NOT_BYTES = "the export's traceBinary is not a list of bytes"
 def is_export(source: Source) -> bool:
     """Older exports hold Chrome's events instead, and those of other screens no trace at all."""
     head = source.head
-    if not (_OBJECT.match(head) and _SNAPSHOT.search(head)):
+    if not (_OBJECT.match(head) and _SNAPSHOT.search(head, 0, _SNAPSHOT_WITHIN_BYTES)):
         return False
     if b'"traceEvents"' in head:
         return bool(_LIST.search(head))

@@ -7,6 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.formats import unpacking
 from zonestore.formats.carried import unpacked
@@ -129,7 +131,9 @@ class _Reader:
 
         places = Places(ingest, machines, producers, restorer, facts, labels, string)
         typed_values = TypedValues(extensions, ingest.report) if parser.events.annotations.messages else None
-        self._zones.finish(clocks, places, facts, labels["name"].copy(), first_label, typed_values)
+        self._zones.finish(
+            clocks, places, facts, labels["name"].copy(), first_label, partial(_final_args, typed_values, producers)
+        )
         for number, kernel in self._kernels.items():
             kernel.finish(partial(clocks.from_boot_time, number))
 
@@ -188,6 +192,13 @@ class _Reader:
             return compressions <= _MOST_COMPRESSIONS and not self.parse(chunks, compressions)[0]
         except _FAULTS:
             return False
+
+
+def _final_args(typed_values: TypedValues | None, producers: list[Producer], args: pa.Array) -> pa.Array:
+    for producer in producers:
+        for written, meant in producer.respellings.items():
+            args = pc.replace_substring(args, written, meant)
+    return typed_values.resolve(args) if typed_values else args
 
 
 def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Holds the rows of slice events until the file is read, and then hands them to the import as zones."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,6 @@ from zonestore.formats.perfetto import _timeline, records
 from zonestore.formats.perfetto.clocks import Clocks
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.records import RowKind, Work
-from zonestore.formats.perfetto.typed_values import TypedValues
 from zonestore.ingest import Ingest
 from zonestore.model.times import LOST
 from zonestore.native._hashing import hash_rows
@@ -36,7 +35,7 @@ class _Known:
     unpaired: Ints
     label_names: Ints
     first_label: int
-    typed_values: TypedValues | None
+    final_args: Callable[[pa.Array], pa.Array]
 
 
 class _Batch(NamedTuple):
@@ -76,7 +75,7 @@ class Zones:
         facts: NDArray[Any],
         label_names: Ints,
         first_label: int,
-        typed_values: TypedValues | None,
+        final_args: Callable[[pa.Array], pa.Array],
     ) -> None:
         """`label_names` has each label's name as a number, 0 for the empty one."""
         known = _Known(
@@ -86,7 +85,7 @@ class Zones:
             unpaired=np.sort(self._slices.unpaired.copy(np.int64)),
             label_names=np.append(label_names, np.int32(0)),
             first_label=first_label,
-            typed_values=typed_values,
+            final_args=final_args,
         )
         self._turns = np.zeros(2 * len(facts), np.int64)
         with closing(ordered_map(partial(self._resolved, clocks, known), _emptying(self._batches))) as resolved:
@@ -123,8 +122,8 @@ class Zones:
         extras = {name: contiguous(table[name]) for name in table.column_names if name != "row"}
         if "link" in extras:
             extras["link"] = _links(extras["link"], self._slices.most_links)
-        if "args" in extras and known.typed_values:
-            extras["args"] = known.typed_values.resolve(extras["args"])
+        if "args" in extras:
+            extras["args"] = known.final_args(extras["args"])
         extra_of = np.full(len(rows), -1, np.int32)
         extra_of[to_numpy(table["row"]) - batch.first] = np.arange(table.num_rows)
         in_order = known.in_order.view(np.uint8)

@@ -16,4 +16,6 @@ PRODUCER = Producer(
     api="HIP",
     correlation="corr_id",
     calls=calls(hip="rocm_hip", hsa="rocm_hsa", roctx="rocm_roctx", rccl="rccl"),
+    # A call prints the null stream as `0`, and a kernel and its track as `0x0`.
+    respellings={f'"{name}":"0"': f'"{name}":"0x0"' for name in ("stream", "hStream")},
 )

@@ -63,6 +63,8 @@ class Producer:
     # By tracing kind and by role. The first rule that a zone meets counts.
     calls: Mapping[str, Rule] = field(default_factory=dict)
     roles: Mapping[str, Rule] = field(default_factory=dict)
+    # Text in the JSON of arguments, and what replaces it.
+    respellings: Mapping[str, str] = field(default_factory=dict)
     # Whether `ProfilerStep#N` marks its frames.
     has_steps: bool = False
     # Whether it writes a track's begins and then their ends in the same order, so that zones nest by time alone.

@@ -130,7 +130,7 @@ class _Reader:
             machine.processes.epoch_ns, machine.processes.call_apis = clocks.epoch_ns(number), has_calls
 
         places = Places(ingest, machines, producers, restorer, facts, labels, string)
-        typed_values = TypedValues(extensions, ingest.report) if parser.events.annotations.messages else None
+        typed_values = TypedValues(extensions) if parser.events.annotations.messages else None
         self._zones.finish(
             clocks, places, facts, labels["name"].copy(), first_label, partial(_final_args, typed_values, producers)
         )
@@ -144,7 +144,7 @@ class _Reader:
         report.warn(Problem.PACKET_WITHOUT_STATE, parser.stateless + events.timeless)
         report.warn(Problem.UNKNOWN_INTERNED_ID, sequences.unknown_ids)
         report.warn(Problem.UNRELATED_CLOCK, clocks.unrelated())
-        report.warn(Problem.ANNOTATION_CUT, events.annotations.cut)
+        report.warn(Problem.ANNOTATION_CUT, events.annotations.cut + (len(typed_values.cut) if typed_values else 0))
         report.skip("counters", events.counters)
         report.skip("instants", events.instants)
         report.skip("other events", events.others)

@@ -17,8 +17,6 @@ import pyarrow.compute as pc
 
 from zonestore.formats.perfetto._annotations import members_of
 from zonestore.formats.perfetto.messages import Message, signed
-from zonestore.ingest.report import Report
-from zonestore.model.warnings import Problem
 from zonestore.native._protobuf import fields
 
 EXTENSION_DESCRIPTOR = 72
@@ -49,9 +47,10 @@ class _Field(NamedTuple):
 class TypedValues:
     """A field that the trace does not describe goes by its number."""
 
-    def __init__(self, extension_descriptors: Iterable[Message], report: Report) -> None:
+    def __init__(self, extension_descriptors: Iterable[Message]) -> None:
         self._sets = [files for descriptor in extension_descriptors for files in descriptor.messages(1)]
-        self._report = report
+        # The hashes of the distinct messages that passed a limit. Several threads may add to it.
+        self.cut: set[int] = set()
         # Chrome repeats the same few frames and sites.
         self._object = lru_cache(_REMEMBERED)(self._decode)
         self._fields_of = lru_cache(_REMEMBERED)(self._read_fields)
@@ -70,7 +69,7 @@ class TypedValues:
 
     def _decode(self, type_name: str, data: bytes, depth: int) -> str:
         if depth >= _MOST_LEVELS:
-            self._report.warn(Problem.ANNOTATION_CUT)
+            self.cut.add(hash(data))
             return "null"
         # By name, as JSON. A message's own annotations are members like its fields, and may repeat one.
         known, members = self._fields_of(type_name), {}
@@ -78,7 +77,8 @@ class TypedValues:
             field = known.get(number) or _Field(str(number), is_list=len(values) > 1)
             if field.type_name == _ANNOTATION:
                 annotations, cut = members_of([value for value in values if isinstance(value, bytes)])
-                self._report.warn(Problem.ANNOTATION_CUT, cut)
+                if cut:
+                    self.cut.add(hash(data))
                 for annotation in annotations:
                     _, name, text = _MEMBER.split(annotation, 1)
                     members[name] = self._resolved(text, depth + _MOST_LEVELS // 2)

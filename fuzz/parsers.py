@@ -30,7 +30,9 @@ from zonestore.formats.csv.numbers import integers, plain_numbers
 from zonestore.formats.csv.reader import CsvReader
 from zonestore.formats.ftrace import _events as ftrace_events
 from zonestore.formats.ftrace import _lines as ftrace_lines
-from zonestore.formats.perfetto import _packets
+from zonestore.formats.perfetto import _packets, _recognition
+from zonestore.formats.perfetto.messages import Message
+from zonestore.formats.perfetto.typed_values import EXTENSION_DESCRIPTOR, TypedValues
 from zonestore.formats.perfetto.writer import _encoder as perfetto_encoder
 from zonestore.formats.rocm.csv_quotes import QuoteRepair
 from zonestore.formats.rocm.json_stream import JsonStream
@@ -44,6 +46,7 @@ from zonestore.formats.tracy._timeline import Walker
 from zonestore.formats.tracy.container import Blocks, write_blocks
 from zonestore.formats.xspace import _events as xspace_events
 from zonestore.formats.xspace import _stats as xspace_stats
+from zonestore.ingest import Ingest
 from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.native._json import are_objects
@@ -153,16 +156,18 @@ def _xspace_samples() -> list[bytes]:
 
 
 def _perfetto(options: int, data: bytes) -> None:
-    _packets.are_packets(data)
+    _recognition.are_packets(data)
     parser = _packets.Parser(ftrace_events.Events(), 1 << 30)
     stop, at = None, 0
     while stop not in (_packets.Stop.NEEDS_DATA, _packets.Stop.DAMAGED):
         stop, at, _ = parser.parse(data, at)
     parser.events.slices.finish()
     if options & 1:
-        _require_objects(parser.events.slices.args.take())
-        for descriptor in parser.descriptors.values().to_pylist():
-            fields(descriptor[1:])
+        descriptors = map(Message, parser.descriptors.values().to_pylist())
+        extensions = [one for packet in descriptors for one in packet.messages(EXTENSION_DESCRIPTOR)]
+        ingest = Ingest(None, "", "perfetto")
+        args = TypedValues(extensions).resolve(ingest.text(parser.events.slices.args.take()))
+        _require_objects(args.cast(pa.large_binary()))
 
 
 def _ftrace(options: int, data: bytes) -> None:

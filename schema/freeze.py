@@ -36,7 +36,7 @@ def add_training(ingest: Ingest) -> None:
     backward, load = ingest.add_labels("backward"), ingest.add_labels("load")
     region = ingest.add_labels("region", role="annotation")
     blur = ingest.add_labels("blur", activity="compute", leaf=True)
-    copy = ingest.add_labels("copy", activity="memory", leaf=True)
+    copy = ingest.add_labels("copy", pa.array(['{"bytes":8}']), activity="memory", leaf=True)
 
     ingest.add_zones(
         lanes[0].id,

@@ -81,9 +81,12 @@ def unpacked(packed, counters):
 
 def zones(rows, tables, own_names=False):
     found, holders, runs = [], {}, {}
+    label_args = {row["label_id"]: row["args"] for row in tables.get("label_args", [])}
     for id, row in enumerate(rows):
         path = tables["paths"][row["path_id"]]
         label, lane = dict(tables["labels"][path["label_id"]]), tables["lanes"][path["lane_id"]]
+        if shared := label_args.get(path["label_id"]):
+            row["args"] = f"{shared[:-1]},{row['args'][1:]}" if row["args"] else shared
         parent = holders[path["depth"] - 1] if path["depth"] else None
         if not label.pop("leaf") and path["ending"] != -2:
             holders[path["depth"]] = id

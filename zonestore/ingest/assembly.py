@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.ingest.label_args import LabelArgs
 from zonestore.ingest.layout import Layout
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import Linker
 from zonestore.ingest.report import Report
-from zonestore.ingest.shared_args import SharedArgs
 from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import stored_lanes
 from zonestore.model.times import NO_START, UNTIMED
@@ -65,10 +65,10 @@ class Assembly:
         budget: Budget,
         linking: Linking,
         sparse: SparseColumns,
-        shared_args: SharedArgs,
+        label_args: LabelArgs,
     ) -> None:
         self._sparse = sparse
-        self._shared_args = shared_args
+        self._label_args = label_args
         self._linking = linking
         self.writer = writer
         self._describe = describe
@@ -84,7 +84,7 @@ class Assembly:
     def add(self, zones: pa.Table) -> None:
         self._pending.append(zones)
         self._pending_rows += zones.num_rows
-        self._pending_bytes += zones.nbytes + self._shared_args.bytes_of(zones)
+        self._pending_bytes += zones.nbytes + self._label_args.bytes_of(zones)
         # A batch that nearly fills a row group becomes one without being copied.
         if self._pending_groups() >= _FULL:
             self._flush()
@@ -164,7 +164,7 @@ class Assembly:
             starts,
             durations,
             layout.is_thread,
-            self._shared_args.unpacked(self._sparse.unpacked(columns)),
+            self._sparse.unpacked(columns),
         )
 
     def _launchers(self, cut: _Cut, lanes: Ints, starts: Ints) -> Ints | None:

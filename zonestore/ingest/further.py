@@ -69,7 +69,7 @@ class FurtherLayer(LayerIngest):
         assert self._store
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
         linking = Linking(earliest=False, by_process=False)
-        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self.shared_args)
+        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self._label_args)
 
 
 def _follow(first: list[Any], own: list[Any]) -> None:

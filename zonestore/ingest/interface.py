@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import IO, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.ingest.assembly import Assembly, Linking
 from zonestore.ingest.columns import Column, as_table
@@ -19,6 +20,7 @@ from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.times import LATEST
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import contiguous
 from zonestore.store import tables
 from zonestore.store.directory import Facts
 from zonestore.store.segments import SegmentWriter
@@ -103,11 +105,13 @@ class Ingest(LayerIngest):
         try:
             return raw.cast(TEXT)
         except pa.ArrowInvalid:
-            values = raw.to_pylist()
-        texts = [None if value is None else value.decode(errors="replace") for value in values]
-        repaired = [text for text, value in zip(texts, values, strict=True) if text and text.encode() != value]
+            raw = contiguous(raw)
+        suspect = pc.match_substring_regex(raw, r"[\x80-\xff]").fill_null(False)
+        values = raw.filter(suspect).to_pylist()
+        texts = [value.decode(errors="replace") for value in values]
+        repaired = [text for text, value in zip(texts, values, strict=True) if text.encode() != value]
         self.report.warn(Problem.INVALID_UTF8, len(repaired), example=repaired[0])
-        return pa.array(texts, TEXT)
+        return pc.replace_with_mask(raw, suspect, pa.array(texts, raw.type)).cast(TEXT)
 
     def finish(self, *, origin_ns: int | None = None, flows: pa.Table | None = None) -> None:
         """Completes the file. A copy of a trace passes that trace's origin and its resolved flows."""
@@ -142,7 +146,7 @@ class Ingest(LayerIngest):
     def _start(self) -> Assembly:
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
         linking = Linking(self.earliest_launcher, self.links_by_process)
-        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self.shared_args)
+        return Assembly(writer, self._describe, self.budget, linking, self.sparse, self._label_args)
 
     def _nest_cpu_zones(self) -> None:
         layout, catalogue = self._describe()

@@ -11,10 +11,10 @@ import pyarrow as pa
 from zonestore.ingest import limits
 from zonestore.ingest.assembly import Assembly
 from zonestore.ingest.columns import Column, as_table, checked_times, types_of
+from zonestore.ingest.label_args import LabelArgs
 from zonestore.ingest.layout import Context, Lane, Layout, Nesting, Track
 from zonestore.ingest.pairing import paired, split_known
 from zonestore.ingest.report import Report
-from zonestore.ingest.shared_args import SHARED_ARGS, SharedArgs
 from zonestore.ingest.sparse import SparseColumns
 from zonestore.ingest.trees import TREE_KEY, Trees, placed_by_tree
 from zonestore.model.errors import InputError
@@ -46,7 +46,6 @@ _BATCH_TYPES = {
     "is_end": pa.bool_(),
     "match": pa.int32(),
     TREE_KEY: pa.int64(),
-    SHARED_ARGS: pa.int32(),
 }
 
 
@@ -61,7 +60,6 @@ class LayerIngest(ABC):
     Each of the three also takes these columns, and any declared extension column:
 
     - `args`: a JSON object with at least one member and no space around it, or null.
-    - `SHARED_ARGS`: further arguments, as a number from `shared_args.add`.
     - `link`: an int64 key, or a list of them. The launcher of a GPU zone is the CPU zone with the same key: of
       several, the latest that starts no later than it, or else the first. `add_zones` takes a second key as `end_link`.
     - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
@@ -82,7 +80,7 @@ class LayerIngest(ABC):
         # Whether an end with a `match` is dropped where no open begin has the same, as in Perfetto.
         self.names_must_match = False
         self.sparse = SparseColumns()
-        self.shared_args = SharedArgs()
+        self._label_args = LabelArgs()
         self._contexts: list[Context] = []
         self._tracks: list[Track] = []
         self._lanes: list[Lane] = []
@@ -158,15 +156,18 @@ class LayerIngest(ABC):
         self._layout = None
         return self._lanes[-1]
 
-    def add_labels(self, name: Column, **columns: Column) -> int:
+    def add_labels(self, name: Column, args: pa.Array | None = None, **columns: Column) -> int:
         """Adds rows to `store.tables.LABELS`, and returns the id of the first. Ids count from 0.
 
         A label is all that many zones have in common. Equal labels are allowed, but each costs index space.
+        A label's `args` come before those of each of its zones, which must have other names.
         """
         given = {"name": name, "role": "work", "leaf": False} | columns
         table = as_table(dict.fromkeys(tables.LABELS.names) | given, tables.LABELS.types)
         self._labels.extend(joined(table.schema, table.to_batches()).to_batches())
         first, self._label_count = self._label_count, self._label_count + table.num_rows
+        if args is not None:
+            self._label_args.add(first, args)
         if self.label_of is None:
             return first
         self.label_of = np.append(self.label_of, np.arange(first, self._label_count, dtype=self.label_of.dtype))
@@ -251,7 +252,12 @@ class LayerIngest(ABC):
         self._zones.close()
         indexes, footer = self._assembly.writer.finish()
         extensions = pa.Table.from_batches([], pa.schema(self._extensions))
-        return {**vars(self._describe()[1]), **indexes, "extensions": extensions}, footer
+        return {
+            **vars(self._describe()[1]),
+            **indexes,
+            "label_args": self._label_args.table(),
+            "extensions": extensions,
+        }, footer
 
     def _describe(self) -> tuple[Layout, Catalogue]:
         self._layout = self._layout or Layout(self._contexts, self._tracks, self._lanes)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import text_ends
+from zonestore.native.arrays import Ints, contiguous, text_ends
 from zonestore.store import _args
 
 _MARK = 1
@@ -19,6 +19,20 @@ def pack_args(args: pa.Array) -> pa.Array:
 
 def unpack_args(packed: pa.Array) -> pa.Array:
     return _recode(packed, TEXT, _args.unpack, lambda data: len(data) + 20 * int(np.count_nonzero(data == _MARK)))
+
+
+def with_label_args(own: pa.Array, labels: Ints, label_args: pa.Table) -> pa.Array:
+    """Zones' whole arguments, from their own and those of their labels."""
+    import pyarrow.compute as pc
+
+    rows = pc.index_in(labels, contiguous(label_args["label_id"]))
+    if rows.null_count == len(rows):
+        return own
+    used = rows.dictionary_encode()
+    openings = pc.binary_replace_slice(contiguous(label_args["args"].take(used.dictionary)), -1, 1 << 62, "")
+    rests = pc.if_else(rows.is_valid(), pc.binary_replace_slice(own, 0, 1, ",").fill_null("}"), own)
+    firsts = pa.concat_arrays([openings, pa.array([""], TEXT)]).take(used.indices.fill_null(len(openings)))
+    return pc.binary_join_element_wise(firsts, rests, pa.scalar("", TEXT))
 
 
 def _recode(

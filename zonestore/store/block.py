@@ -12,7 +12,7 @@ from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, nulls, to_numpy, unique
 from zonestore.store import _tree
-from zonestore.store.args import unpack_args
+from zonestore.store.args import unpack_args, with_label_args
 from zonestore.store.checks import require, within
 from zonestore.store.reader import Store
 
@@ -188,8 +188,13 @@ class Block:
                 column = self._decode("packed_args" if name == "args" else name)
                 type = TEXT if name in ("args", "name") else self._store.extensions.field(name).type
                 if column.null_count == len(column):
-                    return nulls(len(column), type)
-                column = unpack_args(column.cast(pa.large_binary())) if name == "args" else column.cast(type)
+                    column = nulls(len(column), type)
+                else:
+                    column = unpack_args(column.cast(pa.large_binary())) if name == "args" else column.cast(type)
+                if name == "args" and (label_args := self._store.table("label_args")).num_rows:
+                    column = with_label_args(column, self._store.array("paths", "label_id")[self.path], label_args)
+                if column.null_count == len(column):
+                    return column
                 column.validate(full=True)
                 if name == "launcher_id":
                     require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")

@@ -87,6 +87,10 @@ def _contexts(table: pa.Table, store: SideTables) -> None:
     require(listed <= set(store.extensions.names), "it lists an extension that the file lacks")
 
 
+def _label_args(table: pa.Table, _: SideTables) -> None:
+    require((np.diff(to_numpy(table["label_id"])) > 0).all(), "its labels do not ascend")
+
+
 def _paths(table: pa.Table, store: SideTables) -> None:
     labels = store.table("labels")
     for column, ids in (
@@ -145,6 +149,7 @@ def _kinds(table: pa.Table, _: SideTables) -> None:
 _CHECKS: dict[str, Callable[[pa.Table, SideTables], None]] = {
     "extensions": _extensions,
     "contexts": _contexts,
+    "label_args": _label_args,
     "paths": _paths,
     "totals": _totals,
     "groups": _groups,

@@ -79,6 +79,11 @@ LABELS = Table(
     column("leaf", pa.bool_(), "Zones with this label never hold others."),
 )
 
+LABEL_ARGS = Table(
+    column("label_id", _INT32, "A row of `labels`. They ascend.", row_of="labels"),
+    column("args", TEXT, "A JSON object, whose members come first in the arguments of each zone with this label."),
+)
+
 PATHS = Table(
     column("parent_id", _INT32, "An earlier row of `paths`, or -1."),
     column("lane_id", _INT32, "A row of `lanes`.", row_of="lanes"),
@@ -193,6 +198,7 @@ OF_SEGMENT = {
     "tracks": TRACKS,
     "lanes": LANES,
     "labels": LABELS,
+    "label_args": LABEL_ARGS,
     "paths": PATHS,
     "totals": TOTALS,
     "groups": GROUPS,

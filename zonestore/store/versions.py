@@ -52,8 +52,8 @@ class _ToVersion2(Upgrade):
         return (MARKS,)
 
     def table(self, layer: str, name: str) -> pa.Table:
-        if name == "overlaps":
-            return tables.OVERLAPS.empty
+        if name in ("overlaps", "label_args"):
+            return tables.SIDE_TABLES[name].empty
         table = self.older.table(layer, name)
         added = {
             "contexts": dict.fromkeys(("producer", "device"), pa.scalar(None, TEXT)),

@@ -253,7 +253,7 @@ class Events:
     ) -> cython.int:
         rows.count += 1
         cython.cast(cython.pointer[int32_t], extended(rows.metadata, 4))[0] = metadata.row
-        shares: cython.bint = rows is self.zones and metadata.end > metadata.first and not self.stats.replaced
+        shares: cython.bint = self.on_device and metadata.end > metadata.first and not self.stats.replaced
         extended(rows.shares, 1)[0] = shares
         cython.cast(cython.pointer[int64_t], extended(rows.starts, 8))[0] = start_ns
         cython.cast(cython.pointer[int64_t], extended(rows.durations, 8))[0] = duration_ns

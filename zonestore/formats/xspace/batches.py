@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     ends: list[int]
     # Rows of the plane's event metadata.
     metadata: Ints
-    # Whether its `args` leave out those of its metadata. They do for a zone, unless it replaces one of them.
+    # Whether its `args` leave out those of its metadata. They do on a device, unless it replaces one of them.
     shares: Mask
     start_ns: Ints
     duration_ns: Ints

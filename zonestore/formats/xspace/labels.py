@@ -1,4 +1,4 @@
-"""What a plane's event metadata gives its zones: their labels, and the arguments that they share."""
+"""What a plane's event metadata gives its zones: their labels, with the arguments that they share."""
 
 from collections import defaultdict
 
@@ -8,54 +8,47 @@ import pyarrow.compute as pc
 
 from zonestore.formats import xla
 from zonestore.formats.apis import declare_calls
-from zonestore.formats.xspace.batches import Batch, Rows
+from zonestore.formats.xspace.batches import Batch
 from zonestore.ingest import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
-from zonestore.ingest.shared_args import SHARED_ARGS
 from zonestore.model.zone_event import API, TEXT
-from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy, unique
+from zonestore.native.arrays import Ints, Mask, group_rows, to_arrow, to_numpy, unique
 
 
 class Labels:
     def __init__(self, ingest: Ingest) -> None:
         self._ingest = ingest
         # A row for each entry of the event metadata.
-        self.names = self._categories = pa.array([], TEXT)
-        self._shared_args: Ints = np.zeros(0, np.int32)
-        # The first row with the same name and category. TensorFlow displays thousands of nodes as `MatMul`.
-        self._first_alike: Ints = np.zeros(0, np.int32)
-        # By sort of line, each such row's label or -1. One entry may serve both a line of work and a summary.
+        self.names = self._categories = self._args = pa.array([], TEXT)
+        # By sort of line: for each entry its label without arguments, and its label with them, or -1.
         self._ids: defaultdict[xla.Line, Ints] = defaultdict(lambda: np.zeros(0, np.int32))
+        # Of each of those, the first that is the same. TensorFlow displays thousands of nodes as `MatMul`.
+        self._first_alike: Ints = np.zeros(0, np.int32)
 
     def add(self, batch: Batch) -> None:
         if len(batch.names):
             unquoted = pc.utf8_slice_codeunits(self._ingest.text(batch.categories), 1, -1)
             self.names = pa.concat_arrays([self.names, self._ingest.text(batch.names)])
             self._categories = pa.concat_arrays([self._categories, unquoted])
+            self._args = pa.concat_arrays([self._args, self._ingest.text(batch.shared_args)])
             groups, firsts = group_rows([self.names, self._categories])
-            self._first_alike = firsts[groups].astype(np.int32)
-            numbers = np.zeros(len(batch.names), np.int32)
-            if len(objects := self._ingest.text(batch.shared_args.drop_null())):
-                first = self._ingest.shared_args.add(objects)
-                numbers[to_numpy(batch.shared_args.is_valid())] = first + np.arange(len(objects))
-            self._shared_args = np.append(self._shared_args, numbers)
-
-    def shared_args(self, zones: Rows) -> dict[str, Ints]:
-        return {SHARED_ARGS: self._shared_args[zones.metadata] * zones.shares} if zones.shares.any() else {}
+            self._first_alike = np.column_stack([2 * firsts[groups], 2 * np.arange(len(groups)) + 1]).ravel()
 
     def of_zones(self, batch: Batch) -> Ints:
-        held, rows = batch.held, self._first_alike.take(batch.zones.metadata)
-        if lacking := len(self.names) - len(self._ids[held]):
+        held, keys = batch.held, self._first_alike.take(2 * batch.zones.metadata + batch.zones.shares)
+        if lacking := 2 * len(self.names) - len(self._ids[held]):
             self._ids[held] = np.append(self._ids[held], np.full(lacking, -1, np.int32))
         ids = self._ids[held]
-        if (found := ids.take(rows)).min() >= 0:
+        if (found := ids.take(keys)).min() >= 0:
             return found
-        new = unique(rows[found < 0])
-        names, categories = self.names.take(new), self._categories.take(new)
+        new = unique(keys[found < 0])
+        rows, shares = np.divmod(new, 2)
+        names, categories = self.names.take(rows), self._categories.take(rows)
         columns = _of_device(names, categories, held) if held.on_device else self._of_host(names)
-        first = self._ingest.add_labels(names, category=categories, leaf=not held.nests, **columns)
+        args = self._args.take(to_arrow(rows, shares > 0)) if shares.any() else None
+        first = self._ingest.add_labels(names, args, category=categories, leaf=not held.nests, **columns)
         ids[new] = first + np.arange(len(new))
-        return ids.take(rows)
+        return ids.take(keys)
 
     def _of_host(self, names: pa.Array) -> dict[str, pa.Array]:
         kinds = _first_of({kind: _matches(pattern, names) for kind, pattern in xla.API_CALLS.items()})

@@ -61,7 +61,7 @@ class _Feeder:
             )
         if len(zones.metadata):
             lanes = self._tracks.lanes_of_zones(plane, batch)
-            columns = links.columns(batch, lanes) | labels.shared_args(zones) | {"args": ingest.text(zones.args)}
+            columns = links.columns(batch, lanes) | {"args": ingest.text(zones.args)}
             ingest.add_zones(lanes, labels.of_zones(batch), zones.start_ns, zones.duration_ns, **columns)
             self._steps.add(batch, labels.names)
         if len(instants.metadata):

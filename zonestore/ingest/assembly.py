@@ -36,6 +36,8 @@ from zonestore.store.segments import Catalogue, RowGroup, SegmentWriter
 _TREE_COLUMNS = ("lane", "label", "depth", "start_ns", "duration_ns")
 _LINK_COLUMNS = ("link", "end_link", "launch_lane", "launch_ns", "stored lane")
 _FULL = 0.75
+# The arguments of labels take memory only in the few queries that read arguments, and none in the import.
+_LABEL_ARGS_DISCOUNT = 8
 # A reader makes whole columns of the sparse ones.
 _MOST_SPARSE_CELLS = 1 << 24
 
@@ -84,7 +86,7 @@ class Assembly:
     def add(self, zones: pa.Table) -> None:
         self._pending.append(zones)
         self._pending_rows += zones.num_rows
-        self._pending_bytes += zones.nbytes + self._label_args.bytes_of(zones)
+        self._pending_bytes += zones.nbytes + self._label_args.bytes_of(zones) // _LABEL_ARGS_DISCOUNT
         # A batch that nearly fills a row group becomes one without being copied.
         if self._pending_groups() >= _FULL:
             self._flush()

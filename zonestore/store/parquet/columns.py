@@ -174,9 +174,11 @@ def _chunk(
     if plain_bytes > _MOST_PAGE_BYTES:
         raise OverflowError(f"the column {field.name!r} takes more than 2 GiB in one row group")
     codec = ZSTD if plain_bytes >= _LEAST_COMPRESSED_BYTES and not _is_noise(every[0]) else UNCOMPRESSED
+    # Texts that never repeat mostly differ in numbers, which a harder search does not shrink.
+    repeats = dictionary is not None and 2 * dictionary.rows < pages[0].rows
     pieces = []
     for page in every:
-        data = compressed(page.data, is_text=page is dictionary) if codec == ZSTD else page.data
+        data = compressed(page.data, is_text=page is dictionary and repeats) if codec == ZSTD else page.data
         header: Struct = {1: DATA_PAGE, 2: len(page.data), 3: len(data)}
         values = {1: page.rows, 2: page.encoding.value}
         levels = {3: Encoding.RLE.value, 4: Encoding.RLE.value}

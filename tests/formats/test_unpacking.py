@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import random
 import struct
 from unittest import mock
@@ -121,3 +123,12 @@ def test_a_line_break_may_follow_gzip_and_other_text_is_named():
     assert b"".join(unpacking.inflated_chunks(io.BytesIO(packed + b"\r\n"))) == b"trace"
     with pytest.raises(unpacking.ERRORS, match="other bytes follow"):
         list(unpacking.inflated_chunks(io.BytesIO(packed + b"hello\n")))
+
+
+@pytest.mark.parametrize("codec", [lzma, bz2])
+def test_xz_and_bzip2_are_unpacked_and_their_cuts_and_damage_noticed(read, codec):
+    packed = codec.compress(TABLE)
+    assert read(packed + packed) == (TABLE + TABLE, False)
+    assert read(packed + packed[:20]) == (TABLE, True)
+    with pytest.raises(zonestore.InputError, match="damaged"):
+        read(packed[:8] + bytes(len(packed)))

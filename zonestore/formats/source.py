@@ -4,7 +4,7 @@ import io
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,12 @@ MAGIC_BYTES = 4
 ANY_FILE_MAY_UNPACK_TO = 1 << 30
 MOST_EXPANSION = 2000
 SQLITE_MAGIC = b"SQLite format 3\0"
-_CODECS = {unpacking.GZIP_MAGIC: unpacking.inflated_chunks} | dict.fromkeys(
-    unpacking.ZSTD_MAGICS, unpacking.zstd_chunks
-)
+_CODECS = {
+    unpacking.GZIP_MAGIC: unpacking.inflated_chunks,
+    unpacking.XZ_MAGIC: partial(unpacking.standard_chunks, "lzma"),
+    **dict.fromkeys(unpacking.ZSTD_MAGICS, unpacking.zstd_chunks),
+    **dict.fromkeys(unpacking.BZIP2_MAGICS, partial(unpacking.standard_chunks, "bz2")),
+}
 
 
 class Source:

@@ -1,4 +1,4 @@
-"""Unpacks gzip, zlib and zstd in bounded memory, a chunk at a time.
+"""Unpacks gzip, zlib, zstd, xz and bzip2 in bounded memory, a chunk at a time.
 
 After the last bytes before a cut, each function raises `EOFError`. The libraries' own streams either do not notice a
 cut, or lose the bytes before it. An empty chunk follows each frame or member, so that a caller can limit the work
@@ -6,16 +6,24 @@ that a run of empty ones causes.
 """
 
 from collections.abc import Iterator
+from functools import partial
+from importlib import import_module
 from typing import IO
 
 import zstandard
 from isal import isal_zlib
 
+from zonestore.model.errors import InputError
+
 # What damage raises.
 ERRORS: tuple[type[Exception], ...] = (isal_zlib.error, zstandard.ZstdError)  # type: ignore[assignment]
+SUFFIXES = ".gz", ".zst", ".xz", ".bz2"
 GZIP_MAGIC = b"\x1f\x8b"
 # A file starts with a frame of data or, as pzstd writes it, with one of the sixteen kinds of skippable frame.
 ZSTD_MAGICS = (zstandard.FRAME_HEADER, *((0x184D2A50 + kind).to_bytes(4, "little") for kind in range(16)))
+XZ_MAGIC = b"\xfd7zX"
+# The last byte is the size of a block.
+BZIP2_MAGICS = tuple(b"BZh%d" % level for level in range(1, 10))
 _READ_BYTES = 1 << 17
 _CHUNK_BYTES = 1 << 20
 _GZIP_OR_ZLIB = isal_zlib.MAX_WBITS | 32
@@ -39,6 +47,18 @@ def zstd_chunks(file: IO[bytes]) -> Iterator[bytes]:
                     yield b""
     if frame:
         raise EOFError
+
+
+def standard_chunks(module: str, file: IO[bytes]) -> Iterator[bytes]:
+    """For the module `lzma` or `bz2`, which few commands need."""
+    codec = import_module(module)
+    try:
+        with codec.open(file) as content:
+            yield from iter(partial(content.read1, _CHUNK_BYTES), b"")
+    except getattr(codec, "LZMAError", OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(f"the compressed data is damaged: {error}") from error
 
 
 def inflated_chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ OPEN = cython.declare(int64_t, times.OPEN)
 LOST = cython.declare(int64_t, times.LOST)
 DETACHED = cython.declare(int8_t, Nesting.DETACHED)
 CONTAINED = cython.declare(int8_t, Nesting.CONTAINED)
+ROUGHLY = cython.declare(int8_t, Nesting.ROUGHLY)
 
 Open = cython.struct(start=int64_t, end=int64_t, label=int64_t)
 OPEN_ZONE = np.dtype([(name, "i8") for name in ("start_ns", "end_ns", "label")])
@@ -164,6 +165,13 @@ class Nester:
                             by_ns: int64_t = min(start - other.start, other.end - start, end - other.end)
                             crossings[count] = Crossing(row=row, by_ns=by_ns, earlier_label=other.label)
                             count += 1
+                elif nesting[lane] == ROUGHLY:
+                    while height and (
+                        stack[height - 1].end <= start + (end - start) // 2
+                        or stack[height - 1].end - stack[height - 1].start < end - start
+                    ):
+                        height -= 1
+                    depth = height
                 else:
                     depth = min(max(stated[row], 0), height)
                 depths[row] = depth

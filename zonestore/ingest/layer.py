@@ -36,8 +36,6 @@ _BATCH_TYPES = {
     "order": pa.int64(),
     "name": TEXT,
     "args": TEXT,
-    "final_start_ns": pa.int64(),
-    "final_duration_ns": pa.int64(),
     "link": None,
     "end_link": pa.int64(),
     "launch_lane": pa.int32(),
@@ -64,9 +62,6 @@ class LayerIngest(ABC):
       several, the latest that starts no later than it, or else the first. `add_zones` takes a second key as `end_link`.
     - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
     - `order`: the position in the file, which orders equal times. The default is the order of adding.
-
-    Where a format has one pair of times that nest and another that is more exact, `add_zones` takes the latter as
-    `final_start_ns` and `final_duration_ns`. They replace the former once the zones are nested.
     """
 
     def __init__(self, report: Report) -> None:

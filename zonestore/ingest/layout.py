@@ -20,6 +20,7 @@ class Nesting(IntEnum):
     CONTAINED = 1  # by time
     DETACHED = 2  # not at all
     UNKNOWN = 3  # as stated, in the copy of a file that does not say how
+    ROUGHLY = 4  # by times that are a little off: a zone lies in a longer one that holds its middle
 
 
 @dataclass
@@ -78,7 +79,7 @@ class Lane:
     def stored_nesting(self) -> str | None:
         if self.concurrent or self.nesting == Nesting.DETACHED:
             return "concurrent"
-        return {Nesting.STATED: "stated", Nesting.CONTAINED: "contained"}.get(self.nesting)
+        return {Nesting.STATED: "stated", Nesting.CONTAINED: "contained", Nesting.ROUGHLY: "stated"}.get(self.nesting)
 
 
 class Layout:

@@ -18,7 +18,6 @@ from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.runtime.sort import Sorter
 
 TREE_KEY = "tree key"
-_SCAFFOLDING = ("own start", "root order", "depth", "final_start_ns", "final_duration_ns")
 # Bazel writes one zone for many short ones, across whatever lay between them.
 _MERGED_EVENTS = r"^merged \d+ events$"
 
@@ -107,11 +106,7 @@ class Trees:
                 batch = batch.set_column(batch.column_names.index("label"), "label", [labels])
             if len(crossings):
                 self._report_overlaps(batch, crossings["row"], crossed)
-            for name in ("start_ns", "duration_ns") if "final_start_ns" in batch.column_names else ():
-                batch = batch.set_column(
-                    batch.column_names.index(name), name, batch[f"final_{name}"].fill_null(batch[name])
-                )
-            kept = [name for name in batch.column_names if name not in _SCAFFOLDING]
+            kept = [name for name in batch.column_names if name not in ("own start", "root order", "depth")]
             yield batch.select(kept).append_column("depth", pa.array(depths))
 
     def _nest(self, nester: _nesting.Nester, zones: pa.Table, lanes: Ints, nesting: Ints) -> tuple[Ints, Any]:

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from itertools import islice
 from pathlib import PurePath
 
+from zonestore.formats import unpacking
 from zonestore.inputs import fingerprints
 from zonestore.inputs.files import identity
 from zonestore.inputs.fingerprints import Fingerprint
@@ -54,7 +55,7 @@ class _Input:
     @cached_property
     def stem(self) -> PurePath:
         """The path without the suffixes of its format and its compression."""
-        return (self.path.with_suffix("") if self.path.suffix in (".gz", ".zst") else self.path).with_suffix("")
+        return (self.path.with_suffix("") if self.path.suffix in unpacking.SUFFIXES else self.path).with_suffix("")
 
     @cached_property
     def is_for_perfetto(self) -> bool:

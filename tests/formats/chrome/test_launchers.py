@@ -46,7 +46,8 @@ def test_onnx_runtimes_launcher_is_the_last_node_of_its_name_in_the_file(tmp_pat
     piece_sizes,
 )
 def test_protons_graph_kernels_share_the_flow_of_the_first(tmp_path_factory, kernels, piece_bytes):
-    events = [named("thread", "GPU Stream 7", 0, 7), *(zone("scope", 10 * id, 5, "scope", 0) for id in range(3))]
+    events = [named("process", "Trace", 0), named("thread", "GPU Stream 7", 0, 7)]
+    events += [zone("scope", 10 * id, 5, "scope", 0) for id in range(3)]
     work, expected = [], []
     for at, (scope, graph) in enumerate(kernels):
         if scope is not None:

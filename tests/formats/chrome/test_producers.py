@@ -226,7 +226,7 @@ def test_tensorflows_timeline_counts_a_stream_once(read):
     assert [*by_name(trace, "kind", "role").values()] == [("cpu", "work"), ("gpu", "work"), ("gpu", "annotation")]
 
 
-def test_paddles_zones_nest_by_their_arguments_and_keep_their_durations_where_those_have_lost_digits(read):
+def test_paddles_zones_start_by_their_arguments_and_nest_also_where_those_have_lost_digits(read):
     def paddle(name, ts, dur, start, end):
         return zone(
             f"{name}[{dur:.3f} us]",
@@ -243,6 +243,9 @@ def test_paddles_zones_nest_by_their_arguments_and_keep_their_durations_where_th
         paddle("inner", 13, 3.0, 13.0, 16.0),
         # After 27 s a float counts in steps of 2 us.
         paddle("late", 27_004_359, 5.479, 27_004_356, 27_004_364),
+        paddle("short", 27_004_448, 0.361, 27_004_448, 27_004_448),
+        paddle("next", 27_004_448, 5.088, 27_004_448, 27_004_452),
+        paddle("last", 27_004_452, 1.5, 27_004_452, 27_004_452),
     ]
     zones = read({"span_indx": "0", "traceEvents": events}).search()
     assert zones.select("name", zones["start_ns"] - 10**18, "duration_ns", "depth").rows() == [
@@ -250,6 +253,9 @@ def test_paddles_zones_nest_by_their_arguments_and_keep_their_durations_where_th
         ("op", 10_900, 5200, 0),
         ("inner", 13_000, 3000, 1),
         ("late", 27_004_359_000, 5479, 0),
+        ("short", 27_004_448_000, 361, 0),
+        ("next", 27_004_448_000, 5088, 0),
+        ("last", 27_004_452_000, 1500, 1),
     ]
 
 
@@ -343,3 +349,41 @@ def test_protons_scopes_within_a_warp_are_gpu_zones_that_nest(read):
 def test_a_place_in_the_source_is_taken_from_the_arguments(read, category, args):
     trace = read([{"ph": "B", "cat": category, "name": "f", "ts": 1, "args": args}, {"ph": "E", "ts": 2}])
     assert by_name(trace, "file", "line") == {"f": ("C:\\src\\a.txt", 3)}
+
+
+def test_xlas_steps_of_another_name_that_repeat_numbers_make_a_set_of_their_own(read):
+    steps = [("train", 0), ("train", 1), ("eval", 0)]
+    trace = read(xla(*(zone(name, 2 * at, 1, step_num=str(number)) for at, (name, number) in enumerate(steps))))
+    assert trace.frames.select("set", "number").rows() == [("Steps", 0), ("Steps", 1), ("eval", 0)]
+
+
+def test_a_copy_of_rocprof_is_on_the_gpu_that_it_names(read):
+    events = [named("process", name, pid) for pid, name in ((2, "CPU HIP API"), (1, "COPY"))]
+    events += [zone("hipMemcpy", 0, 9, pid=2), flow("s", "DataFlow", 0, 2, 2), flow("t", "DataFlow", 0, 3, 1)]
+    events += [zone("CopyHostToDevice", 3, 1, pid=1, **{"dev-id": "4"}), zone("async-copy", 5, 1, pid=1)]
+    assert by_name(read(events), "context", "activity", "launch_delay_ns", kind="gpu") == {
+        "CopyHostToDevice": ("GPU 4", "memory", 3000),
+        "async-copy": ("COPY", "memory", None),
+    }
+
+
+def test_caliper_without_its_members_shows_by_its_row_of_device_work(read):
+    trace = read([zone("gemm", 0, 9, "KernelExecution", 0, "rocm"), zone("copy", 1, 2, "CopyHostToDevice", 0, "rocm")])
+    assert by_name(trace, "kind", "depth") == {"gemm": ("gpu", 0), "copy": ("gpu", 0)}
+
+
+@pytest.mark.parametrize(
+    "lookalike",
+    [
+        named("thread", "GPU Stream 7", 0, 7),
+        zone("upload", 20, 1, "HostToDevice"),
+        zone("call", 20, 1, "api_op"),
+        {"ph": "M", "name": "process_labels", "pid": 100, "args": {"labels": "RANK 0"}},
+    ],
+)
+def test_a_word_that_another_producer_uses_does_not_change_how_a_file_is_read(read, lookalike):
+    events = [
+        zone("cudaMemcpy", 0, 5, "cuda_runtime", correlation=1),
+        zone("copy", 2, 1, "gpu_memcpy", 0, 7, correlation=1),
+    ]
+    assert stacks(read([*events, zone("job", 0, 1, tid=2), lookalike])) == [["cudaMemcpy", "copy"]]

@@ -46,3 +46,9 @@ def test_other_text_is_counted_as_skipped(tmp_path):
     (tmp_path / "t.json").write_text(json.dumps({"traceEvents": EVENTS, "systemTraceEvents": "ETW"}))
     with zonestore.open(tmp_path / "t.json", strict=True) as trace:
         assert trace.info()["skipped"] == {"system traces that are no ftrace text": 1}
+
+
+def test_it_may_be_all_that_the_file_has(tmp_path):
+    (tmp_path / "t.json").write_text(json.dumps({"systemTraceEvents": BEGIN + END}))
+    with zonestore.open(tmp_path / "t.json", strict=True) as trace:
+        assert by_name(trace, "start_ns", "duration_ns") == {NAME: ZONES[NAME]}

@@ -21,7 +21,9 @@ def places(trace, *columns):
     [
         *(("device", name) for name in ("cuda:0", "GPU 1", "/device:GPU:0", "NVIDIA A100", "H100", "Tesla T4", "mps")),
         *(("Device", name) for name in ("AMD Instinct MI300X", "gfx90a", "Adreno (TM) 740", "DeviceType.CUDA")),
+        *(("device", name) for name in ("RX 7900 XTX", "Arc A770", "GB10", "H20-3e", "Gaudi2")),
         ("gpu_id", "0"),
+        ("gpu,stream", "0,7"),
         ("cudaStream", "0"),
         ("hip_stream", "0x0"),
         ("stream", "CUDA stream 7"),
@@ -62,6 +64,8 @@ def test_other_devices_and_streams_make_no_gpu_work(open_csv, titles, cells):
         *(("device", name) for name in ("0", "A10", "Apple M2", "NVIDIA Jetson Orin", "gpu-node-3")),
         ("stream", "7"),
         ("stream", "7.0"),
+        ("gpu", "85"),
+        ("gpu", "1"),
         ("Stream ID", "7"),
         ("tid,stream", "1,compute"),
         ("device,stream", "0,7"),

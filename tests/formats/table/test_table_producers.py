@@ -167,3 +167,11 @@ def test_tracys_text_has_no_quotes(open_csv, zones, block_bytes, windows):
 def test_tracys_table_may_have_been_saved_with_quotes(open_csv):
     trace = open_csv(TRACY + '"f<int,float>",a.cpp,7,10,5,1,"say ""a,b""\nagain"\n')
     assert rows(trace, "name", "value") == [("f<int,float>", 'say "a,b"\nagain')]
+
+
+def test_a_dispatch_of_rocprofv2_that_starts_at_0_has_no_start(open_csv):
+    trace = open_csv(
+        "Dispatch_ID,GPU_ID,Queue_ID,PID,TID,Kernel_Name,Start_Timestamp,End_Timestamp\n0,4,1,7,7,a,0,900\n1,4,1,7,7,b,950,990\n"
+    )
+    assert (trace.info()["producer"], rows(trace, "name")) == ("rocprofv2", [("b",)])
+    assert [warning.code for warning in trace.warnings] == ["row_without_start"]

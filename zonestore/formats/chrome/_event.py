@@ -134,7 +134,7 @@ def event_field(key: Token) -> cython.int:
         FACTS if same(key, b"facts") else
         LOCATION if same(key, b"loc") else
         FUNCTION if same(key, b"function") else
-        TRACE_EVENTS if same(key, b"traceEvents") else
+        TRACE_EVENTS if same(key, b"traceEvents") or same(key, b"systemTraceEvents") else
         OTHER
     )
     # fmt: on
@@ -163,7 +163,7 @@ class Event:
         self.unescaped_names = unescaped_names
 
     def parse(self, at: cython.p_uchar) -> cython.p_uchar:
-        """Moves past an object, or returns null. It stops early at `traceEvents`, which no event has."""
+        """Moves past an object, or returns null. It stops early at a member that holds events."""
         memset(self.fields, 0, FIELDS * cython.sizeof(Token))
         at = past_space(at + 1)
         while at and at[0] != ord("}"):

@@ -47,7 +47,13 @@ def _moved(batch: Batch, move: Move) -> Batch:
     chosen = np.flatnonzero(Subjects.of_batch(batch, ()).meeting(move.zones)[zones["label"]])
     keys = batch.threads.take(zones["thread"][chosen])
     source = batch.zones.texts.take(chosen) if move.source == "args" else found_in(keys, r"(?s)\x00(?P<tid>.*)")
-    pieces = found_in(keys, r"^(?P<pid>[^\x00]*\x00)"), found_in(source, move.pattern), move.suffix.encode(), b""
+    pieces = (
+        keys if move.splits else found_in(keys, r"^(?P<pid>[^\x00]*)"),
+        b"\0",
+        found_in(source, move.pattern),
+        move.suffix.encode(),
+        b"",
+    )
     moved = pc.binary_join_element_wise(*(pa.scalar(p, _BYTES) if isinstance(p, bytes) else p for p in pieces))
     encoded = pc.coalesce(moved, keys).dictionary_encode()
     zones["thread"][chosen] = len(batch.threads) + encoded.indices.to_numpy()

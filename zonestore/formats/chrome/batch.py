@@ -79,6 +79,10 @@ class LabelTexts(NamedTuple):
     # Positions among those, a row for each combination that occurs.
     codes: NDArray[np.int32]
 
+    def names_of(self, combinations: NDArray[Any]) -> pa.Array:
+        name = LABEL_TEXTS.index("name")
+        return self.distinct[name].take(self.codes[combinations, name])
+
 
 class Renumbering:
     """Gives batches the numbers of the whole file. It takes them in order."""

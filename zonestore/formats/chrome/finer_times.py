@@ -14,8 +14,8 @@ from zonestore.native.arrays import Ints, to_numpy
 
 # How much `ts` may have lost.
 _CUT_NS = 999
-# Up to here, a 32-bit float holds every nanosecond.
-_EXACT_IN_FLOAT = 1 << 24
+# Up to here, a 32-bit float holds every nanosecond; and up to here, a quarter of a microsecond.
+_EXACT_IN_FLOAT, _FINER_IN_FLOAT = 1 << 24, 1 << 32
 
 
 class Refinement:
@@ -34,15 +34,16 @@ class Refinement:
             early = usable & (starts < _EXACT_IN_FLOAT)
             offset_ns = int((ts - starts)[early if early.any() else usable].max())
             self._offset_ns = offset_ns if abs(offset_ns) > _CUT_NS else 0
-        # What takes no time was made up, for a flow to start from at its `ts`.
-        is_timed = usable & ((ends > starts) | times.are_rounded)
-        columns = {
-            "start_ns": np.where(is_timed, starts + self._offset_ns, ts),
-            "duration_ns": np.where(usable, ends - starts, dur),
-        }
         if times.are_rounded:
-            columns |= {"final_start_ns": columns["start_ns"].clip(ts, ts + _CUT_NS), "final_duration_ns": dur}
-        return columns
+            finer = (starts + self._offset_ns).clip(ts, ts + _CUT_NS)
+            return {"start_ns": np.where(usable & (starts < _FINER_IN_FLOAT), finer, ts)}
+        starts, ends = starts + self._offset_ns, ends + self._offset_ns
+        durations = ends - starts
+        # What takes no time was made up, for a flow to start from at its `ts`.
+        return {
+            "start_ns": np.where(usable & (durations > 0), starts, ts),
+            "duration_ns": np.where(usable, durations, dur),
+        }
 
 
 def _nanoseconds(args: pa.Array, pattern: str) -> Ints:

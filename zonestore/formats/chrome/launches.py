@@ -1,7 +1,7 @@
 """Finds launchers by the flows that lead from them to the start of their work.
 
-A GPU zone's key is a hash of its thread and its start. Once all flows are in, each one's start offers the key of the
-place where it arrives. So no zone waits for its flow, which may come much later in the file.
+A GPU zone's key is a hash of its start and its *row*, which is a number for its `pid` and `tid`. Once all flows are in,
+each one's start offers the key of the place where it arrives. So no zone waits for its flow, which may come much later.
 """
 
 from typing import Any
@@ -21,6 +21,7 @@ _FLOW = np.dtype(
         ("id", np.int64),
         ("time_ns", np.int64),
         ("thread", np.int32),
+        ("row", np.int32),
         ("rank", np.int8),
         ("starts", bool),
     ]
@@ -31,26 +32,29 @@ class Launches:
     def __init__(self, flows: LaunchFlows) -> None:
         self._rule = flows
         self._flows = [np.empty(0, _FLOW)]
-        # Of the last zone: its thread, the text that may continue it, and its key.
+        # Of the last zone: its row, the text that may continue it, and its key.
         self._last: tuple[int, str | None, int] = -1, None, 0
 
-    def add_flows(self, rows: NDArray[Any], keys: Ints, rank: int) -> None:
+    def add_flows(self, events: NDArray[Any], rows: Ints, keys: Ints, rank: int) -> None:
         """The rank is the position of the flows' category among those of the rule."""
-        flows = np.empty(len(rows), _FLOW)
-        flows["key"], flows["rank"], flows["starts"] = keys, rank, rows["phase"] == ord("s")
-        flows["id"] = rows["correlation"] if self._rule.id else 0
-        flows["time_ns"], flows["thread"] = rows["time_ns"], rows["thread"]
+        flows = np.empty(len(events), _FLOW)
+        flows["key"], flows["rank"], flows["starts"] = keys, rank, events["phase"] == ord("s")
+        flows["id"] = events["correlation"] if self._rule.id else 0
+        flows["time_ns"], flows["thread"], flows["row"] = events["time_ns"], events["thread"], rows
         self._flows.append(flows)
 
-    def columns(self, rows: NDArray[Any], args: pa.Array) -> dict[str, Any]:
+    def columns(self, rows: Ints, starts_ns: Ints, args: pa.Array) -> dict[str, Any]:
         if self._rule.id:
             ids = number_in(args, self._rule.id)
             stated = to_arrow(ids, ids >= 0)
-            keys = to_arrow(hash_rows(rows["thread"], rows["time_ns"], ids), ids >= 0)
-            return {"link": keys, "end_link": stated, "correlation_id": stated}
-        keys = hash_rows(rows["thread"], rows["time_ns"], np.zeros(len(rows), np.int64))
+            return {
+                "link": to_arrow(hash_rows(rows, starts_ns, ids), ids >= 0),
+                "end_link": stated,
+                "correlation_id": stated,
+            }
+        keys = hash_rows(rows, starts_ns, np.zeros_like(rows))
         if self._rule.continued:
-            keys = self._continued(keys, rows["thread"], found_in(args, self._rule.continued))
+            keys = self._continued(keys, rows, found_in(args, self._rule.continued))
         return {"link": keys}
 
     def offers(self) -> tuple[Ints, Ints, Ints]:
@@ -73,21 +77,21 @@ class Launches:
         known = firsts[starts[["thread", "time_ns"]][firsts] == starts[["thread", "time_ns"]][lasts]]
         return keys[known], starts["thread"][known], starts["time_ns"][known]
 
-    def _continued(self, keys: Ints, threads: Ints, texts: pa.Array) -> Ints:
-        thread, text, key = self._last
+    def _continued(self, keys: Ints, rows: Ints, texts: pa.Array) -> Ints:
+        row, text, key = self._last
         texts = pa.concat_arrays([pa.array([text], texts.type), texts])
-        keys, threads = np.append(key, keys), np.append(thread, threads)
+        keys, rows = np.append(key, keys), np.append(row, rows)
         self._flows = [np.concatenate(self._flows)]
         codes = to_numpy(texts.dictionary_encode().indices, -1)
         is_first = (codes < 0) | np.isin(keys, _places(self._flows[0]))
-        is_first[run_starts(threads, codes)] = True
+        is_first[run_starts(rows, codes)] = True
         keys = keys[np.maximum.accumulate(is_first * np.arange(len(keys)))]
-        self._last = int(threads[-1]), texts[-1].as_py(), int(keys[-1])
+        self._last = int(rows[-1]), texts[-1].as_py(), int(keys[-1])
         return keys[1:]
 
 
 def _places(flows: NDArray[Any]) -> Ints:
-    return hash_rows(flows["thread"], flows["time_ns"], flows["id"])
+    return hash_rows(flows["row"], flows["time_ns"], flows["id"])
 
 
 def _sources(keys: Ints, is_start: Mask) -> Ints:

@@ -1,6 +1,8 @@
 """Gives a GPU zone and its launcher the same key, in the way of the producer, and passes flows on."""
 
 import re
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from zonestore.formats.chrome.batch import BINDS_TO_NEXT, Events
 from zonestore.formats.chrome.launches import Launches
+from zonestore.formats.chrome.metadata import Thread
 from zonestore.formats.chrome.producer import LaunchFlows, Links
 from zonestore.formats.chrome.rules import Subjects, matches, number_in, text_in
 from zonestore.formats.chrome.threads import Side, Threads
@@ -24,14 +27,27 @@ CORRELATION, _EXTERNAL = range(len(_WAYS))
 _SCOPE_SHIFT = 42
 
 
+class _Numbers:
+    """Gives threads with the same key the same number. The key None has 0."""
+
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._by_key: dict[object, int] = {None: 0}
+        self._by_thread = np.zeros(0, np.int64)
+
+    def of(self, threads: Ints, key: Callable[[Thread], object]) -> Ints:
+        keys = map(key, self._threads.all[len(self._by_thread) :])
+        new = [self._by_key.setdefault(own, len(self._by_key)) for own in keys]
+        self._by_thread = np.append(self._by_thread, np.array(new, np.int64))
+        return self._by_thread[threads]
+
+
 class Linking:
     def __init__(self, ingest: Ingest, threads: Threads) -> None:
         self._ingest = ingest
         self._threads = threads
         self._launches: dict[int, Launches] = {}
-        # By thread.
-        self._scopes = np.zeros(0, np.int64)
-        self._scope_numbers: dict[str | None, int] = {None: 0}
+        self._scopes, self._rows = _Numbers(threads), _Numbers(threads)
         self._names = cast(Any, Interner())
         # By the number of a name: the place in the file of the last zone that had it, or -1.
         self._last_named = np.zeros(0, np.int64)
@@ -43,7 +59,7 @@ class Linking:
     def columns(self, links: Links, rows: NDArray[Any], traits: NDArray[Any], args: pa.Array) -> dict[str, Any]:
         """`link` and `correlation_id` for zones or edges. See also `without_device_links`."""
         if links.flows:
-            return self._launches_of(links.flows).columns(rows, args)
+            return self._launches_of(links.flows).columns(self._rows_of(rows["thread"]), rows["time_ns"], args)
         if links.launcher_name:
             return {"link": self._by_name(rows["order"], traits["name"], text_in(args, links.launcher_name))}
         ids = number_in(args, links.correlation) if links.correlation else rows["correlation"]
@@ -76,7 +92,7 @@ class Linking:
         for rank, pattern in enumerate(links.flows.categories if links.flows else ()):
             assert links.flows
             own = category(pattern)
-            self._launches_of(links.flows).add_flows(rows[own], keys[own], rank)
+            self._launches_of(links.flows).add_flows(rows[own], self._rows_of(rows["thread"][own]), keys[own], rank)
             others &= ~own
         rows = rows.compress(others)
         phases = rows["phase"]
@@ -98,11 +114,11 @@ class Linking:
         return self._launches.setdefault(id(flows), Launches(flows))
 
     def _scopes_of(self, pattern: str, threads: Ints) -> Ints:
-        numbers = self._scope_numbers
-        found = (re.search(pattern, thread.process.pid) for thread in self._threads.all[len(self._scopes) :])
-        new = [numbers.setdefault(scope and scope[0], len(numbers)) for scope in found]
-        self._scopes = np.append(self._scopes, np.array(new, np.int64))
-        return self._scopes[threads]
+        return self._scopes.of(threads, lambda thread: (found := re.search(pattern, thread.process.pid)) and found[0])
+
+    def _rows_of(self, threads: Ints) -> Ints:
+        """A flow arrives on a whole thread, whichever part of it holds the work."""
+        return self._rows.of(threads, attrgetter("process", "tid"))
 
     def _by_name(self, orders: Ints, names: Ints, wanted: pa.Array) -> pa.Array:
         """A zone's key is its place in the file or, if it names a launcher, the place of that."""

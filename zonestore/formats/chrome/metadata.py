@@ -35,6 +35,8 @@ Processes = frozenset[Process]
 class Thread:
     process: Process
     tid: str
+    # See `Move.splits`.
+    part: str = ""
     # Most threads have no facts, and there may be hundreds of thousands.
     facts: Mapping[str, Any] = field(default_factory=lambda: _NO_FACTS)
     # Each name that it was given, with the place in the file and the time of that. An id may pass to a later thread.

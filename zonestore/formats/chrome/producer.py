@@ -1,4 +1,7 @@
-"""The terms in which a module of `producers` says what the events of its producer mean."""
+"""The terms in which a module of `producers` says what the events of its producer mean.
+
+A pattern is a regular expression that suits both Python and RE2, so it cannot look ahead or behind.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +20,6 @@ SYCL_APIS = {"PI": "pi(?:ext|cl)?[A-Z]", "UR": "ur[A-Z]", "L0": "ze[a-z]?[A-Z]",
 class When(NamedTuple):
     """The zones for which each pattern that is given matches the whole text. A text that is absent is empty."""
 
-    # This one is in the syntax of RE2, as are all patterns for arguments. The others are Python's.
     name: str | None = None
     category: str | None = None
     # See `Producer.from_arguments`.
@@ -30,7 +32,7 @@ class When(NamedTuple):
     test: Callable[[Thread], object] | None = None
     # Only for roles and activities, which are settled last.
     kind: Kind | None = None
-    unless: "When | None" = None
+    unless: "Rule" = ()
 
 
 # The zones that meet any of these.
@@ -52,18 +54,20 @@ def argument(key: str, value: str = r"\d{1,18}", after: str = "") -> str:
 ANY_TEXT = r'(?:[^"\\]|\\.)+'
 
 
-class Signs(NamedTuple):
-    """Any one of these shows the producer."""
+class Sign(NamedTuple):
+    """It shows the producer if all that is given is found, in the opening or else in one piece of the file."""
 
-    # Patterns that are all found in the first few events.
+    # Patterns for the text of the first few events.
     opening: Sequence[str] = ()
     # Found at the start of a top-level member, `"key":value`.
     member: str | None = None
-    # Found at the start of a metadata event's name and arguments, as in `process_name{"name":"GPU"}`.
-    metadata: str | None = None
-    # These match the whole text of some event.
+    # Each is found at the start of a metadata event's name and arguments, as in `process_name{"name":"GPU"}`.
+    metadata: Sequence[str] = ()
+    # These match a whole text: the category of a zone or of a flow, and the ids of any event.
     category: str | None = None
+    flow: str | None = None
     pid: str | None = None
+    tid: str | None = None
 
 
 def named(what: str, pattern: str) -> str:
@@ -72,13 +76,15 @@ def named(what: str, pattern: str) -> str:
 
 
 class Move(NamedTuple):
-    """Zones whose `tid` is not their track. They get the `tid` that a pattern finds in their `args` or old `tid`."""
+    """Zones whose `tid` is not their track. A pattern finds the right one in their `args` or in their `tid`."""
 
     # By name and category alone.
     zones: Rule
     source: str
     pattern: str
     suffix: str = ""
+    # What is found does not replace the `tid`, but is the `part` of a thread with the same `tid`.
+    splits: bool = False
 
 
 class FinerTimes(NamedTuple):
@@ -86,7 +92,7 @@ class FinerTimes(NamedTuple):
 
     start: str
     end: str
-    # They lose digits as a recording goes on. Then they nest the zones, but `ts` and `dur` bound the times.
+    # They lose digits as a recording goes on. Then they only correct `ts` within its microsecond.
     are_rounded: bool = False
 
 
@@ -152,7 +158,8 @@ class Producer:
     # For `info`.
     name: str | None = None
     format: str = "chrome"
-    signs: Signs = field(default_factory=Signs)
+    # Any one will do. A weak sign turns the GPU work of another producer's file into CPU work.
+    signs: Sequence[Sign] = ()
 
     # These two need a sign in the `opening`, since they change how the text is scanned.
     whole_times_are_ns: bool = False

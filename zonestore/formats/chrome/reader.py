@@ -67,7 +67,7 @@ def read(source: Source, ingest: Ingest) -> None:
 def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
     scanner = scanning.scanner
     problems = [problem for problem in scanner.problems() if problem[1]]
-    if not scanning.numbering.events:
+    if not (scanning.numbering.events or scanner.system_trace_offset):
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
         if scanner.non_events or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
@@ -119,7 +119,7 @@ class _Feeder:
         self._linking.finish(producer.links)
         gpu_lanes = self._labels.finish(producer, label_texts)
         self._marks.finish(producer)
-        self._frames.finish(producer, gpu_lanes, ingest)
+        self._frames.finish(producer, gpu_lanes, label_texts, ingest)
         if restorer:
             ingest.complete = partial(unpacked, columns=restorer.columns)
         else:

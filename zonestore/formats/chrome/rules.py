@@ -79,7 +79,7 @@ class Subjects:
         if when.name and met.any():
             distinct, codes = self.texts("name")
             met &= matches(distinct, f"^(?s:{when.name})$")[codes]
-        return met & ~self._meeting(when.unless) if when.unless and met.any() else met
+        return met & ~self.meeting(when.unless) if when.unless and met.any() else met
 
     @cached_property
     def _used_threads(self) -> tuple[list[Thread], Ints]:

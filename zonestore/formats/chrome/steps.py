@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zonestore.formats.chrome.batch import LabelTexts
 from zonestore.formats.chrome.producer import Producer, Steps
 from zonestore.formats.chrome.rules import Subjects, number_in
-from zonestore.formats.steps import merged_steps
+from zonestore.formats.steps import add_steps
 from zonestore.ingest import Ingest
 from zonestore.model.times import LATEST, LONGEST
 from zonestore.native.arrays import Ints
@@ -19,7 +20,7 @@ class Frames:
     def __init__(self) -> None:
         # Those of each producer that the file has seemed to be of.
         self._rules: list[Steps] = []
-        # By rule: columns of lane, number, start and end.
+        # By rule: columns of lane, the label's texts, number, start and end.
         self._found: defaultdict[int, list[Ints]] = defaultdict(list)
 
     def traits(self, producer: Producer, labels: Subjects) -> dict[str, Ints]:
@@ -44,13 +45,18 @@ class Frames:
                 starts, durations = starts_ns[rows], durations_ns[rows]
                 usable = (numbers >= 0) & (durations >= 0) & (durations < LONGEST) & (abs(starts) < LATEST - LONGEST)
                 self._found[rule].append(
-                    np.array([traits["lane"][rows], numbers, starts, starts + durations])[:, usable]
+                    np.array([traits["lane"][rows], traits["texts"][rows], numbers, starts, starts + durations])[
+                        :, usable
+                    ]
                 )
 
-    def finish(self, producer: Producer, gpu_lanes: Ints, ingest: Ingest) -> None:
+    def finish(self, producer: Producer, gpu_lanes: Ints, known: LabelTexts, ingest: Ingest) -> None:
         for steps in producer.steps:
             if found := steps in self._rules and self._found[self._rules.index(steps)]:
-                lanes, *columns = np.hstack(found)
-                if (own := np.isin(lanes, gpu_lanes) == (steps.kind == "gpu")).any():
-                    ingest.add_frames(steps.set, *merged_steps(*(column[own] for column in columns)))
+                rows = np.hstack(found)
+                _, texts, *times = rows = rows[:, np.isin(rows[0], gpu_lanes) == (steps.kind == "gpu")]
+                if rows.size:
+                    # A name that holds the number tells no series from another.
+                    names = ingest.text(known.names_of(texts)) if steps.source == "args" else None
+                    add_steps(ingest, steps.set, *times, names=names)
                     return

@@ -52,10 +52,10 @@ class Threads:
 
     def add(self, producer: Producer, batch: Batch) -> None:
         for key in self._ingest.text(batch.threads).to_pylist():
-            pid, _, tid = key.partition("\0")
+            pid, *ids = key.split("\0", 2)
             if pid not in self._processes:
                 self._processes[pid] = Process(pid)
-            self.all.append(Thread(self._processes[pid], tid))
+            self.all.append(Thread(self._processes[pid], ids[0], "".join(ids[1:])))
         texts = batch.metadata.texts.to_pylist()
         places = batch.metadata.rows[["thread", "order", "time_ns"]].tolist()
         for (number, order, time_ns), name, args in zip(places, texts[::2], texts[1::2], strict=True):
@@ -79,7 +79,7 @@ class Threads:
 
     def place(self, producer: Producer, used: set[int], gpus: set[int], callers: set[int], *, api: str | None) -> None:
         """Gives a track to each lane that is `used`. Those of `callers` hold API calls."""
-        place_of = self._placing(producer)
+        place_of, are_rough = self._placing(producer), producer.finer_times and producer.finer_times.are_rounded
         # By context: the place of its first thread, and each lane with its thread and the name of its track.
         places: dict[tuple[Kind, object], Place] = {}
         members: defaultdict[tuple[Kind, object], list[tuple[Thread, Lane, str]]] = defaultdict(list)
@@ -99,6 +99,8 @@ class Threads:
                         context, f"{name} (async)" if lane.concurrent else name, thread.tid
                     )
                 lane.track = known[thread]
+                if are_rough and lane.nesting == Nesting.CONTAINED:
+                    lane.nesting = Nesting.ROUGHLY
                 if len(thread.names) > 1 and context.kind == "cpu" and not lane.concurrent:
                     lane.heirs = self._heirs(thread, lane, context)
 

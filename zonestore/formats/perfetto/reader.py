@@ -24,7 +24,7 @@ from zonestore.formats.perfetto.messages import Message
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.producers import recognised
 from zonestore.formats.perfetto.producers.producer import Producer
-from zonestore.formats.perfetto.steps import add_steps
+from zonestore.formats.perfetto.steps import watch_for_steps
 from zonestore.formats.perfetto.typed_values import EXTENSION_DESCRIPTOR, TypedValues
 from zonestore.formats.perfetto.zones import Zones
 from zonestore.formats.source import Source
@@ -125,7 +125,7 @@ class _Reader:
         ingest.producer = ingest.producer or next((producer.name for producer in producers), None)
         first_label, has_calls = add_labels(ingest, labels, locations, strings, producers, restorer)
         if any(producer.has_steps for producer in producers):
-            add_steps(ingest, labels, strings, first_label)
+            watch_for_steps(ingest, labels, strings, first_label)
         for number, machine in enumerate(machines):
             machine.processes.epoch_ns, machine.processes.call_apis = clocks.epoch_ns(number), has_calls
 

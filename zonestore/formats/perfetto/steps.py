@@ -7,12 +7,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.formats.perfetto.records import Work
+from zonestore.formats.steps import add_steps
 from zonestore.ingest import Ingest
 from zonestore.model import conventions
 from zonestore.native.arrays import to_numpy
 
 
-def add_steps(ingest: Ingest, labels: NDArray[Any], strings: pa.Array, first_label: int) -> None:
+def watch_for_steps(ingest: Ingest, labels: NDArray[Any], strings: pa.Array, first_label: int) -> None:
     """A zone's end is known only once the import has paired it, so this looks at each batch on its way to the file."""
     names = strings.take(np.ascontiguousarray(labels["name"]))
     is_step = conventions.steps(pa.table({"name": names})) & (labels["work"] == Work.CPU)
@@ -24,7 +25,7 @@ def add_steps(ingest: Ingest, labels: NDArray[Any], strings: pa.Array, first_lab
         own = numbers.take(to_numpy(zones["label"]), mode="clip")
         starts, durations = to_numpy(zones["start_ns"]), to_numpy(zones["duration_ns"])
         if len(steps := np.flatnonzero((own >= 0) & (durations >= 0))):
-            ingest.add_frames(conventions.STEP_FRAMES, own[steps], starts[steps], starts[steps] + durations[steps])
+            add_steps(ingest, conventions.STEP_FRAMES, own[steps], starts[steps], starts[steps] + durations[steps])
         return zones
 
     ingest.complete = noted

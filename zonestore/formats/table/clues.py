@@ -23,9 +23,10 @@ _MACHINE = re.compile(
 )
 _GPU = re.compile(
     r"(?:^|_)(?:[id]?gpu\d*|cuda\d*|nvidia|ge_?force|quadro|[gr]tx\d*|tesla_[a-z]\d+\w*|radeon|instinct|adreno\d*"
-    r"|mali_[gt]\d+|immortalis|power_?vr|xclipse|ascend_?[39]\d\d\w*|intel_\w*(?:arc|iris|graphics))(?:_|$)"
+    r"|mali_[gt]\d+|immortalis|power_?vr|xclipse|ascend_?[39]\d\d\w*|intel_\w*(?:arc|iris|graphics)|gaudi\d*)(?:_|$)"
     r"|^(?:hip|rocm|xpu|npu|tpu|mps|metal|vulkan|dml|musa|mlu|hpu)_?\d*$|device_tpu_\d+$"
     r"|^(?:amd_)?(?:g?[abhpv][1-8]00|a10g|l40s?|a[2-6]000|mi[1-4]\d\d[ax]?|gfx\d{2,4}[a-f]?|titan_(?:v|xp?))(?:_|$)"
+    r"|^(?:amd_)?(?:rx_?\d{3,4}|arc_(?:pro_)?[ab]\d{2,3}m?|gb10|h20_3e)(?:_|$)"
 )
 # A number or an API's name may be a CPU's or a sensor's, and a short model's name a phone's.
 _ANY_DEVICE = re.compile(r"(?:dev|device|xla|opencl|sycl|accelerator|true|yes|)_?\d{0,2}|[aklpt]\d\d?|h20|apple_m\d\w*")
@@ -72,7 +73,7 @@ class Clues:
         if doubts and not self._has_kind:
             raise InputError(
                 f"rows with {(devices | streams)[doubts[0]][:60]!r} in the column {doubts[0]!r} could be CPU or GPU "
-                "work; a column 'kind' with cpu or gpu in each row settles it"
+                "work; a column 'kind' settles it, with nothing but cpu or gpu in its rows"
             )
         return "cpu"
 
@@ -84,7 +85,9 @@ class Clues:
         if _GPU.search(words):
             return True
         if _GPU_TITLE.match(words_of(title)):
-            return None if words in ("true", "yes") else True
+            # A number under `gpu` alone may be a load or a flag.
+            is_bare = words_of(title) == "gpu" and words.isdigit() and not (self._of_kernels or self._streams)
+            return None if is_bare or words in ("true", "yes") else True
         return (self._of_kernels or None) if _ANY_DEVICE.fullmatch(words) else False
 
     def _stream_is_gpu(self, title: str, cell: str) -> bool | None:

@@ -146,7 +146,7 @@ def relation_of(title: str) -> str | None:
 
 def _producer_of(titles: Sequence[str]) -> Producer:
     present = set() if is_export(titles) else set(_positions(tuple(titles)))
-    return next((one for one in PRODUCERS if present.issuperset(one.marks.replace("_", "").split())), UNKNOWN)
+    return next((one for one in PRODUCERS if present.issuperset(one.signs.replace("_", "").split())), UNKNOWN)
 
 
 @lru_cache(8)

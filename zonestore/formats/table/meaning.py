@@ -11,6 +11,7 @@ from zonestore.formats.table.columns import Columns, positions_of
 from zonestore.formats.table.producer import Rows
 from zonestore.ingest.report import Report
 from zonestore.ingest.roles import roles_of
+from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Mask, group_rows, to_numpy
 
@@ -35,6 +36,11 @@ class Meaning:
         def zones_of(batch: pa.RecordBatch) -> pa.RecordBatch:
             if timeless and "duration" in batch.column_names:
                 batch = kept(batch, _has_value(batch["duration"]), timeless)
+            if (unstarted := self._producer.without_start) and (
+                found := self._matching(unstarted, batch.columns)
+            ).any():
+                report.warn(Problem.ROW_WITHOUT_START, int(found.sum()))
+                batch = batch.filter(~found)
             if repeats and len(batch):
                 cells = (batch[at].cast(TEXT).fill_null("") for at in positions_of(repeats.titles, self._titles))
                 keys = pc.binary_join_element_wise(*cells, pa.scalar("\0", TEXT))

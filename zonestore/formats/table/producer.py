@@ -28,7 +28,7 @@ class Producer:
 
     name: str | None = None
     # The titles that together show the producer.
-    marks: str = ""
+    signs: str = ""
     # How to get a table of zones, for one that lacks their columns.
     advice: str | None = None
 
@@ -64,6 +64,8 @@ class Producer:
     # What a row without a duration is counted as under `skipped`. With None it is an incomplete zone.
     without_duration: str | None = None
     repeats: Repeats | None = None
+    # Rows whose start only stands in for a missing one. They are dropped.
+    without_start: Rows | None = None
 
 
 UNKNOWN = Producer()

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from zonestore.formats.apis import declare_calls
 from zonestore.formats.manifest import KEY
 from zonestore.formats.source import Source
+from zonestore.formats.steps import add_steps
 from zonestore.formats.table.columnar import ColumnarFile, is_columnar
 from zonestore.formats.table.columns import CONTEXT_FACTS
 from zonestore.formats.table.csv_file import CsvFile
@@ -127,9 +128,11 @@ class _Import:
     def _add_steps(self) -> None:
         """PyTorch's steps are frames here too."""
         if self._steps and not self._lanes.restorer:
-            steps = pa.concat_tables(self._steps).sort_by("start_ns")
+            steps = pa.concat_tables(self._steps)
             numbers = pc.utf8_slice_codeunits(steps["name"], len(conventions.STEP_FRAMES) + 1).cast(pa.int64())
-            self._ingest.add_frames(conventions.STEP_FRAMES, numbers, steps["start_ns"], steps["end_ns"])
+            add_steps(
+                self._ingest, conventions.STEP_FRAMES, *map(to_numpy, (numbers, steps["start_ns"], steps["end_ns"]))
+            )
 
     def _note_concurrent(self, lanes: Ints, starts: Ints, durations: Ints, selves: Ints) -> None:
         """In an export, a lane is no one thread if its zones have more self time than they cover."""

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from zonestore.formats import unpacking
 from zonestore.formats.source import Source
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def sniff(source: Source) -> bool:
 def copies_of(name: str) -> list[str]:
     host, is_usual, _ = name.rpartition(".xplane.pb")
     stems = (f"{host}.trace.json", "perfetto_trace.json") if is_usual else ()
-    return [stem + suffix for stem in stems for suffix in ("", ".gz", ".zst")]
+    return [stem + suffix for stem in stems for suffix in ("", *unpacking.SUFFIXES)]
 
 
 def read(source: Source, ingest: "Ingest") -> None:

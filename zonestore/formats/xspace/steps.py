@@ -5,15 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats import xla
-from zonestore.formats.steps import merged_steps
+from zonestore.formats.steps import add_steps
 from zonestore.formats.xspace.batches import Batch, Rows
 from zonestore.ingest import Ingest
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
-from zonestore.native.arrays import Ints, Mask, concat, group_rows, to_numpy, unique
+from zonestore.native.arrays import Ints, Mask, concat, contiguous, to_numpy
 
 _STEP_NAME = r'[{,]"step_name":"(?P<name>[^"]*)"'
-# Numbers, starts and ends.
-_Frames = tuple[Ints, Ints, Ints]
 
 
 class Steps:
@@ -41,8 +39,8 @@ class Steps:
         steps = concat(tables)
         if pc.any(steps["is_root"]).as_py():
             steps = steps.filter(steps["is_root"])
-        for name, frames in _sets(steps) if self._of_host else [(xla.STEP_FRAMES, _frames(steps))]:
-            ingest.add_frames(name, *frames)
+        times = (to_numpy(steps[name]) for name in ("number", "start_ns", "end_ns"))
+        add_steps(ingest, xla.STEP_FRAMES, *times, names=contiguous(steps["name"]) if self._of_host else None)
 
 
 def _numbers_in_names(zones: Rows, rows: Ints, names: pa.Array) -> Ints:
@@ -60,21 +58,3 @@ def _steps(zones: Rows, rows: Ints, names: pa.Array, numbers: Ints, is_root: Mas
         return []
     steps = {"name": names.take(zones.metadata[rows]), "is_root": is_root, "number": numbers}
     return [pa.table(steps | {"start_ns": starts, "end_ns": starts + durations}).filter(usable)]
-
-
-def _frames(steps: pa.Table) -> _Frames:
-    return merged_steps(*(to_numpy(steps[name]) for name in ("number", "start_ns", "end_ns")))
-
-
-def _sets(steps: pa.Table) -> list[tuple[str, _Frames]]:
-    """One set, unless steps overlap or repeat a number, as `train` and `eval` may. Then the commonest name has it."""
-    numbers, starts, ends = frames = _frames(steps)
-    if (starts[1:] >= ends[:-1]).all() and len(unique(numbers)) == len(numbers):
-        return [(xla.STEP_FRAMES, frames)]
-    codes, _ = group_rows([steps["name"]])
-    by_name = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    main, *others = (steps.take(rows) for rows in sorted(by_name, key=len, reverse=True))
-    # Names that never repeat, such as `step 7`, make no series.
-    if len(main) == 1:
-        return [(xla.STEP_FRAMES, frames)]
-    return [(xla.STEP_FRAMES, _frames(main)), *((own["name"][0].as_py(), _frames(own)) for own in others)]

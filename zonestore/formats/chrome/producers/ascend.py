@@ -10,7 +10,7 @@ from zonestore.formats.chrome.producer import (
     Links,
     Place,
     Producer,
-    Signs,
+    Sign,
     When,
     argument,
     named,
@@ -42,7 +42,7 @@ def _place(place: Place, thread: Thread, processes: Processes) -> None:
 
 PRODUCER = Producer(
     "Ascend",
-    signs=Signs(metadata=named("process", _HARDWARE), category="async_npu|async_task_queue|HostToDevice"),
+    signs=[Sign(metadata=[named("process", _HARDWARE)]), Sign(flow="async_npu|async_task_queue|HostToDevice")],
     from_arguments={"detail": argument("Task Type", _WAITS)},
     devices=[
         When(process=f"{_HARDWARE}|Overlap Analysis|HCCL|Communication"),
@@ -50,7 +50,7 @@ PRODUCER = Producer(
     ],
     roles={
         "wait": [When(detail=_WAITS), When(name="AscendCL@aclrtSynchronize.*")],
-        "work": [When(kind="gpu", process=_HARDWARE, thread="(?!Step|Model).*"), _COLLECTIVES],
+        "work": [When(kind="gpu", process=_HARDWARE, unless=[When(thread="(?:Step|Model).*")]), _COLLECTIVES],
         # The other rows repeat the streams' time, or break it down.
         "annotation": [When(kind="gpu")],
     },

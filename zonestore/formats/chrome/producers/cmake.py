@@ -1,9 +1,9 @@
 """CMake's `--profiling-format=google-trace`."""
 
-from zonestore.formats.chrome.producer import ANY_TEXT, Producer, Signs, argument
+from zonestore.formats.chrome.producer import ANY_TEXT, Producer, Sign, argument
 
 PRODUCER = Producer(
     "CMake",
-    signs=Signs(opening=[r'"functionArgs"\s*:'], category="cmake"),
+    signs=[Sign(opening=[r'"functionArgs"\s*:']), Sign(category="cmake")],
     from_arguments={"location": argument("location", ANY_TEXT)},
 )

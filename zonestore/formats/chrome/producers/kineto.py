@@ -1,7 +1,7 @@
 """Kineto, the profiler of PyTorch. On a GPU the `pid` is the device, and the `tid` the stream."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import GPU_APIS, SYCL_APIS, Links, Place, Producer, Signs, When, process_fact
+from zonestore.formats.chrome.producer import GPU_APIS, SYCL_APIS, Links, Place, Producer, Sign, When, process_fact
 
 _WORK = "kernel|Kernel|mtia_ccp_events"
 _COPIES = "gpu_memcpy|gpu_memset|Memcpy|Memset"
@@ -20,14 +20,17 @@ def _place(place: Place, thread: Thread, _: Processes) -> None:
 PRODUCER = Producer(
     "PyTorch",
     "pytorch",
-    Signs(
-        member='"schemaVersion"',
-        category=f"{_WORK}|{_COPIES}|gpu_user_annotation|cuda_sync|python_function|user_annotation|cuda_runtime",
-    ),
+    [
+        Sign(member='"schemaVersion"'),
+        Sign(category=f"{_WORK}|{_COPIES}|gpu_user_annotation|cuda_sync|python_function|user_annotation|cuda_runtime"),
+    ],
     devices=[
         When(category=f"{_WORK}|{_COPIES}|{_WAITS}|{_ANNOTATIONS}"),
         # A category that is newer than this list. A process in a container can have the number of a GPU.
-        When(test=process_fact("labels", r"[A-Z]+ \d+"), thread=r"(?!thread \d).*", unless=When(category=_HOST)),
+        When(
+            test=process_fact("labels", r"(?:[GHNTX]PU|MTIA|MLU|MUSA) \d+"),
+            unless=[When(category=_HOST), When(thread=r"thread \d.*")],
+        ),
     ],
     roles={
         "annotation": [When(category=_ANNOTATIONS)],
@@ -37,7 +40,7 @@ PRODUCER = Producer(
     activities={"memory": [When(category=_COPIES)]},
     apis=GPU_APIS | {layer: SYCL_APIS[layer] for layer in ("PI", "UR", "L0")},
     links=Links(
-        correlated=[When(unless=When(category=f"{_OPERATORS}|{_PROFILER}|xpu_sync"))],
+        correlated=[When(unless=[When(category=f"{_OPERATORS}|{_PROFILER}|xpu_sync")])],
         external=[When(category="(?:gpu_)?user_annotation")],
         repeating_flows="ac2g|async_cpu_to_gpu|async_gpu|async",
     ),

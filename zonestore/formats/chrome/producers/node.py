@@ -1,5 +1,5 @@
 """Node's `--trace-event-categories`."""
 
-from zonestore.formats.chrome.producer import Producer, Signs
+from zonestore.formats.chrome.producer import Producer, Sign
 
-PRODUCER = Producer("Node.js", signs=Signs(metadata='node{"process":', category=r"node,node\..*"))
+PRODUCER = Producer("Node.js", signs=[Sign(metadata=['node{"process":']), Sign(category=r"node,node\..*")])

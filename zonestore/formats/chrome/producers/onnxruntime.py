@@ -1,9 +1,7 @@
 """ONNX Runtime. A node's `_kernel_time` is time on the host; what a provider adds from its GPU has the ids -1."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import ANY_TEXT, Links, Move, Place, Producer, Signs, When, argument
-
-_DEVICES = [When(category="Kernel"), When(pid="-1", tid="-1")]
+from zonestore.formats.chrome.producer import ANY_TEXT, Links, Move, Place, Producer, Sign, When, argument
 
 
 def _place(place: Place, thread: Thread, _: Processes) -> None:
@@ -14,12 +12,14 @@ def _place(place: Place, thread: Thread, _: Processes) -> None:
 
 PRODUCER = Producer(
     "ONNX Runtime",
-    signs=Signs(
-        opening=[
-            r'"cat"\s*:\s*"(?:Session|Node)"',
-            r'(?:_kernel_time|_fence_before|"model_loading_\w+|"session_initialization|"model_run)"',
-        ]
-    ),
+    signs=[
+        Sign(
+            opening=[
+                r'"cat"\s*:\s*"(?:Session|Node)"',
+                r'(?:_kernel_time|_fence_before|"model_loading_\w+|"session_initialization|"model_run)"',
+            ]
+        )
+    ],
     move=Move([When(category="Kernel")], "args", argument("stream", r"\w+")),
     devices=[When(category="Kernel"), When(pid="-1", tid="-1")],
     calls=[When(category="Api")],

@@ -2,7 +2,7 @@
 
 import re
 
-from zonestore.formats.chrome.producer import ALL, Producer, Signs, When, process_fact
+from zonestore.formats.chrome.producer import ALL, Producer, Sign, When, process_fact
 from zonestore.model import stamps
 from zonestore.model.zone_event import ROLES
 
@@ -17,7 +17,7 @@ OPENING = re.compile(_OPENING.encode())
 PRODUCER = Producer(
     "zonestore",
     "chrome (zonestore)",
-    Signs(opening=[_OPENING]),
+    [Sign(opening=[_OPENING])],
     devices=[When(test=process_fact("kind", "gpu"))],
     # What overlaps was put on rows of its own, so the times alone give the tree.
     nesting=ALL,

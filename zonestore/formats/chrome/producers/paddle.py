@@ -1,7 +1,7 @@
 """PaddlePaddle's profiler."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import FinerTimes, Links, Place, Producer, Signs, Steps, When, argument
+from zonestore.formats.chrome.producer import FinerTimes, Links, Place, Producer, Sign, Steps, When, argument
 
 _MICROSECONDS = r"\d{1,15}\.\d{3}"
 
@@ -13,7 +13,7 @@ def _place(place: Place, thread: Thread, _: Processes) -> None:
 
 PRODUCER = Producer(
     "PaddlePaddle",
-    signs=Signs(member='"span_inde?x"'),
+    signs=[Sign(member='"span_inde?x"')],
     # A name ends in its zone's duration.
     trimmed={"name": r"\[\d+\.\d+ [mu]s\]$"},
     # They count from the first event, in a 32-bit float.

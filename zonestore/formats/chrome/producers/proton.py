@@ -1,7 +1,7 @@
 """Proton, the profiler of Triton."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import LaunchFlows, Links, Place, Producer, Signs, When, named
+from zonestore.formats.chrome.producer import LaunchFlows, Links, Place, Producer, Sign, When, named
 
 _GRAPH_SCOPES = When(thread=r"Graph: Stream \d+")
 # Instrumented kernels time scopes within each warp. There a process is a block of threads.
@@ -15,10 +15,10 @@ def _place(place: Place, thread: Thread, _: Processes) -> None:
 
 PRODUCER = Producer(
     "Proton",
-    signs=Signs(
-        opening=[rf'"call_stack"\s*:\s*\[\s*"ROOT"|"tid"\s*:\s*"{_WARP}"'],
-        metadata=named("thread", r"(?:GPU|Graph:) Stream \d+"),
-    ),
+    signs=[
+        Sign(opening=[rf'"call_stack"\s*:\s*\[\s*"ROOT"|"tid"\s*:\s*"{_WARP}"']),
+        Sign(metadata=[named("process", "Trace"), named("thread", r"(?:CPU Thread|GPU Stream) \d+")]),
+    ],
     devices=[When(category="kernel"), When(thread=r"GPU Stream \d+"), _GRAPH_SCOPES, When(tid=_WARP)],
     nesting=[When(tid=_WARP)],
     roles={"annotation": [_GRAPH_SCOPES], "profiler": [When(kind="gpu", name="<metric>")]},

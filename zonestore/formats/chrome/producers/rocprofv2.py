@@ -1,7 +1,7 @@
 """The JSON plugin of AMD's rocprofv2. A process is a section of the timeline, and a GPU is a thread in it."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread, integer
-from zonestore.formats.chrome.producer import ALL, ROCM_APIS, Links, Place, Producer, Signs, When, argument, named
+from zonestore.formats.chrome.producer import ALL, ROCM_APIS, Links, Place, Producer, Sign, When, argument, named
 
 # By section, the tid of the first GPU. Copies do not say which GPU they are of.
 _FIRST_GPU = {"GPU": 1, "HIPBLITKERNELS": 0}
@@ -16,7 +16,7 @@ def _place(place: Place, thread: Thread, _: Processes) -> None:
 
 PRODUCER = Producer(
     "rocprofv2",
-    signs=Signs(metadata=named("process", "HIPBLITKERNELS")),
+    signs=[Sign(metadata=[named("process", "HIPBLITKERNELS")])],
     # Here `cid` is the correlation id, and not the number of an operation.
     trimmed={"operation": ".+"},
     devices=[When(category="GPU|gpu|COPY|HIPBLITKERNELS")],
@@ -25,7 +25,7 @@ PRODUCER = Producer(
     calls=ALL,
     apis=ROCM_APIS,
     links=Links(
-        correlated=[When(unless=When(category="CPU")), When(name="_*(?:hip[A-Z]|hsa_).*")],
+        correlated=[When(unless=[When(category="CPU")]), When(name="_*(?:hip[A-Z]|hsa_).*")],
         correlation=argument("cid"),
         repeating_flows="DataFlow",
     ),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import Place, Signs
+from zonestore.formats.chrome.producer import Place, Sign
 from zonestore.formats.chrome.producers import kineto
 
 _PREFIX = r"\[[TDPE]P\d{1,6}(?:-[DPE]P\d{1,6})*\] "
@@ -34,7 +34,7 @@ def _place(place: Place, thread: Thread, processes: Processes) -> None:
 PRODUCER = replace(
     kineto.PRODUCER,
     name="SGLang",
-    signs=Signs(pid=f"{_PREFIX}.*"),
+    signs=[Sign(pid=f"{_PREFIX}.*")],
     links=kineto.PRODUCER.links._replace(scope=f"^{_PREFIX}"),
     place=_place,
 )

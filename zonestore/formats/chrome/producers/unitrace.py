@@ -10,29 +10,29 @@ from zonestore.formats.chrome.producer import (
     Links,
     Place,
     Producer,
-    Signs,
+    Sign,
     When,
     argument,
     named,
 )
+from zonestore.formats.devices import by_pci_address
 
 _PROCESS = r"(?:RANK (?P<rank>\d+) ?)?(?:HOST|DEVICE)<(?P<host>[^>]*)>"
 # A device's PCI address. Its tiles, `#0.0` and `#0.1`, run side by side.
-_DEVICE = r"(?P<domain>[\da-f]+):(?P<bus>[\da-f]+):(?P<slot>[\da-f]+):(?P<function>[\da-f]+) #\d+(?P<tile>\.\d+)?$"
+_DEVICE = r"(?P<slot>[\da-f]+:[\da-f]+:[\da-f]+):(?P<function>[0-7]) #\d+(?P<tile>\.\d+)?$"
 
 
 def _place(place: Place, thread: Thread, _: Processes) -> None:
     if process := re.search(_PROCESS, thread.process.name):
         place.rank, place.host = rank(process["rank"]), process["host"] or None
     if device := re.search(_DEVICE, thread.process.name):
-        address = "{domain:0>4}:{bus:0>2}:{slot:0>2}.{function}".format_map(device.groupdict())
-        place.device = f"pci:{address}{device['tile'] or ''}"
+        place.device = f"{by_pci_address('{slot}.{function}'.format_map(device.groupdict()))}{device['tile'] or ''}"
 
 
 PRODUCER = Producer(
     "unitrace",
     "unitrace",
-    Signs(metadata=named("process", f".*{_PROCESS}.*"), category="gpu_op"),
+    [Sign(metadata=[named("process", f".*{_PROCESS}.*")]), Sign(category="gpu_op")],
     devices=[When(category="gpu_op")],
     calls=ALL,
     apis=SYCL_APIS,

@@ -1,9 +1,9 @@
 """VizTracer."""
 
-from zonestore.formats.chrome.producer import Producer, Signs
+from zonestore.formats.chrome.producer import Producer, Sign
 
 PRODUCER = Producer(
     "VizTracer",
-    signs=Signs(member='"viztracer_metadata"', category="FEE|fee"),
+    signs=[Sign(member='"viztracer_metadata"')],
     epochs={"viztracer_metadata.baseTimeNanoseconds": 1},
 )

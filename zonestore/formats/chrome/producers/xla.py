@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from zonestore.formats import xla
 from zonestore.formats.chrome.metadata import Thread
-from zonestore.formats.chrome.producer import ALL, ANY_TEXT, Producer, Rule, Signs, Steps, When, argument, named
+from zonestore.formats.chrome.producer import ALL, ANY_TEXT, Producer, Rule, Sign, Steps, When, argument, named
 
 
 def _is_device(thread: Thread) -> bool:
@@ -24,7 +24,7 @@ def _operations(pattern: str) -> Rule:
 PRODUCER = Producer(
     xla.PRODUCER,
     "xla",
-    Signs(metadata=named("process", r'(?:[^"]*[ /])?/?(?:device:[A-Z]+:[^"]*|host:CPU)')),
+    [Sign(metadata=[named("process", r'(?:[^"]*[ /])?/?(?:device:[A-Z]+:[^"]*|host:CPU)')])],
     from_arguments={"detail": argument(xla.OPERATION_CATEGORY, ANY_TEXT)},
     devices=[When(test=_is_device)],
     nesting=[_line(lambda line: line.nests)],
@@ -35,7 +35,7 @@ PRODUCER = Producer(
     activities={activity: _operations(pattern) for activity, pattern in xla.OPERATION_ACTIVITIES.items()},
     calls=ALL,
     steps=[
-        Steps(xla.STEP_FRAMES, "args", argument(xla.STEP_NUMBER), [When(unless=When(test=_is_device))]),
+        Steps(xla.STEP_FRAMES, "args", argument(xla.STEP_NUMBER), [When(unless=[When(test=_is_device)])]),
         Steps(xla.STEP_FRAMES, "name", xla.STEP_LINE_NUMBER, [When(thread=xla.STEP_LINE)], "gpu"),
     ],
     caps={count: f"XLA keeps only the first {count:,} events; read the .xplane.pb" for count in (10**6, 5 * 10**6)},

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from zonestore.formats.chrome.producer import Signs
+from zonestore.formats.chrome.producer import Sign
 from zonestore.formats.chrome.producers import sycl_prof
 
 _CALL_STREAMS = r"ur\.call(?:\.debug)?|sycl\.(?:pi(?:\.debug)?|experimental\.\w+\.(?:call|debug))"
@@ -11,6 +11,9 @@ PRODUCER = replace(
     sycl_prof.PRODUCER,
     name="XPTI",
     format="chrome",
-    signs=Signs(opening=[rf'"cat"\s*:\s*"(?:sycl|ur|{_CALL_STREAMS})"', r'"ts"\s*:\s*"'], category=_CALL_STREAMS),
+    signs=[
+        Sign(opening=[rf'"cat"\s*:\s*"(?:sycl|ur|{_CALL_STREAMS})"', r'"ts"\s*:\s*"']),
+        Sign(category=_CALL_STREAMS),
+    ],
     whole_times_are_ns=False,
 )

@@ -2,7 +2,7 @@
 
 from zonestore.formats.table.producers import ascend, nsys, nvprof, rocprof, rocprof_compute, rocprofv2, tracy
 
-# The first whose marks a table has is its producer.
+# The first whose signs a table has is its producer.
 PRODUCERS = (
     *ascend.TABLES,
     *nsys.TABLES,

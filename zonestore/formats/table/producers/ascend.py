@@ -8,7 +8,7 @@ _COLLECTIVE = r"(?i)^\s*(?:HCCL|COMMUNICATION)"
 
 KERNEL_DETAILS = Producer(
     "Ascend",
-    marks="accelerator_core",
+    signs="accelerator_core",
     kind="gpu",
     device_type="NPU",
     track="stream {}",
@@ -18,7 +18,7 @@ KERNEL_DETAILS = Producer(
 )
 OP_SUMMARY = replace(
     KERNEL_DETAILS,
-    marks="op_name task_type task_start_time",
+    signs="op_name task_type task_start_time",
     titles={"name": "op_name", "start": "task_start_time", "duration": "task_duration"},
     labels={"activity": {"communication": Rows("task_type", _COLLECTIVE)}},
 )

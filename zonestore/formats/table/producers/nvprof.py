@@ -4,7 +4,7 @@ from zonestore.formats.table.producer import Producer, Rows
 
 GPU_TRACE = Producer(
     "nvprof",
-    marks="grid_x grid_y registers_per_thread context stream",
+    signs="grid_x grid_y registers_per_thread context stream",
     # CUDA's, and no process.
     ordinary="context",
     units_below=True,

@@ -4,7 +4,7 @@ from zonestore.formats.table.producer import Producer
 
 RESULTS = Producer(
     "rocprof",
-    marks="kernel_name gpu_id grd wgr index",
+    signs="kernel_name gpu_id grd wgr index",
     advice="record with `rocprof --timestamp on`",
     titles={
         "name": "kernel_name",

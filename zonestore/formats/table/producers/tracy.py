@@ -9,7 +9,7 @@ _SOURCE = {"name": ".*?", "src_file": r"(?:{field}[./\\]{field})?"}
 # With `-u`. `thread` came in 0.10. `value` came in 0.12: a zone's text, which may have several lines.
 CPU_ZONES = Producer(
     _NAME,
-    marks="src_file src_line ns_since_start exec_time_ns",
+    signs="src_file src_line ns_since_start exec_time_ns",
     unquoted=_SOURCE | {"value": ".*"},
     kind="cpu",
     waits_by_name=True,
@@ -19,7 +19,7 @@ CPU_ZONES = Producer(
 # With `-g`. It names no context.
 GPU_ZONES = Producer(
     _NAME,
-    marks="time_from_start_of_program gpu_execution_time",
+    signs="time_from_start_of_program gpu_execution_time",
     titles={"start": "time_from_start_of_program", "duration": "gpu_execution_time"},
     unit="ns",
     unquoted=_SOURCE,
@@ -28,6 +28,6 @@ GPU_ZONES = Producer(
     nests_except=Rows("src_file", r"TracyCUDA\.hpp|^(?:\?\?\?)?$"),
     waits_by_name=True,
 )
-SUMMARY = Producer(_NAME, marks="src_line total_ns total_perc", advice="export with `-u`, or read the capture itself")
+SUMMARY = Producer(_NAME, signs="src_line total_ns total_perc", advice="export with `-u`, or read the capture itself")
 
 TABLES = (CPU_ZONES, GPU_ZONES, SUMMARY)

@@ -103,7 +103,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_example_reader_reads(tmp_path, monkeypatch):
     names = {}
-    exec(dict(blocks(ARCHITECTURE))["python"], names)
+    exec(next(text for _, text in blocks(ARCHITECTURE) if "def sniff" in text), names)
     monkeypatch.setitem(sys.modules, "zonestore.formats.ticks", SimpleNamespace(**names))
     monkeypatch.setattr(formats, "READERS", ("ticks",))
     (tmp_path / "t").write_bytes(b"# ticks 1\nframe 0 10\ndraw 2 3\n")

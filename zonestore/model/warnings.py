@@ -40,6 +40,9 @@ class Problem(Enum):
     PACKET_DAMAGED = "a malformed packet was skipped, in whole or in part"
     PACKET_WITHOUT_STATE = "a packet was skipped because the earlier ones that it depends on were lost"
     STRAY_BYTE = "a zero byte between two packets was skipped"
+    UNKNOWN_DEVICE = (
+        "the file does not say on which of its process's GPUs some work ran; that work has a context of its own"
+    )
     UNKNOWN_INTERNED_ID = "an id that no packet defines was read as an empty string"
     UNRELATED_CLOCK = "no snapshot relates a clock to the others; its times were taken as they are"
 

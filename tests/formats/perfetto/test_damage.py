@@ -117,3 +117,15 @@ def test_a_clock_without_a_snapshot_is_reported(read):
     trace = read(snapshot({3: 0, 6: 100}), slices("a", 0, 5, clock=3), slices("b", 7, 9, clock=200, track=2))
     assert Counter(rows(trace, "start_ns")) == {(100,): 1, (7,): 1}
     assert warnings_of(trace) == {"unrelated_clock": 1}
+
+
+def test_a_malformed_first_packet_does_not_hide_the_trace(read):
+    trace = read(packet(b"\x5a\x7f\x01"), thread(1, 1, 1), slices("a", 0, 9))
+    assert (rows(trace, "name"), warnings_of(trace)) == ([("a",)], {"packet_damaged": 1})
+
+
+def test_a_zone_that_outlasts_one_which_an_end_names_is_not_its_child(read):
+    edges = (BEGIN, 0, "a"), (BEGIN, 1, "b"), (END, 2, "a"), (END, 3, "b")
+    trace = read(thread(1, 1, 1), *(event(*edge) for edge in edges))
+    assert rows(trace, "name", "duration_ns", "depth") == [("a", 2, 0), ("b", 2, 0)]
+    assert warnings_of(trace) == {"partial_overlap": 1}

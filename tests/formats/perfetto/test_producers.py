@@ -7,7 +7,7 @@ import pytest
 from building import budgets
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from perfetto_traces import BEGIN, END, annotation, descriptor, event, field, packet, rows, slices, thread
+from perfetto_traces import BEGIN, END, annotation, descriptor, event, field, packet, rows, slices, thread, warnings_of
 
 MAIN = thread(1, 10, 11, "main")
 SYSTEM = packet(field(45, field(2, "google/coral"), field(4, "Perfetto v25.0")))
@@ -206,3 +206,29 @@ def test_a_call_of_omnitrace_spells_the_null_stream_as_its_track_does(read):
     trace = read(MAIN, call, work("device_hip", "copy", "HIP Activity Device 0", stream="0x0"))
     assert rows(trace.filter(kind="cpu"), "args") == [('{"stream":"0x0","size":"0"}',)]
     assert [track.native_id for track in trace.tracks if track.kind == "gpu"] == ["0x0"]
+
+
+def test_scratch_memory_is_a_wait_and_a_stack_id_is_the_correlation(read):
+    trace = read(
+        MAIN,
+        work("rocm_hip_stream", "SCRATCH_MEMORY_ALLOC", "HIP Activity Stream 1", corr_id=8),
+        work("rocm_hip_stream", "k", "HIP Activity Stream 1", 9, stack_id=8),
+        work("rocm_scratch_memory", "SCRATCH_MEMORY_FREE", "GPU Scratch Memory (S) Events Thread 0", 20, corr_id=9),
+    )
+    assert rows(trace, "kind", "role", "correlation_id") == [("gpu", "wait", 8), ("gpu", "work", 8), ("gpu", "wait", 9)]
+
+
+def test_copies_that_nothing_ties_to_one_of_several_gpus_are_reported(read):
+    kernels = (work("rocm_kernel_dispatch", f"k{gpu}", f"GPU Kernel Dispatch [{gpu}] Queue {gpu}") for gpu in (0, 1))
+    trace = read(MAIN, *kernels, work("rocm_memory_copy", "copy", "GPU Memory Copy to Agent [4] Thread 0"))
+    assert gpus(trace) == {"k0": "GPU 0", "k1": "GPU 1", "copy": "GPU agent 4"}
+    assert warnings_of(trace) == {"unknown_device": 1}
+
+
+def test_omnitraces_track_names_its_device(read):
+    assert rows(read(MAIN, work("device_hip", "k", "Stream 0x0", device=0)), "track") == [("Stream 0x0, Device 0",)]
+
+
+def test_rocprofv2s_ranges_are_calls_and_its_barriers_waits(read):
+    trace = read(MAIN, work("ROCTX_RANGE_PUSH_POP", "fwd", "Ranges"), work("HIP_OPS", "Marker", "HipStream 0", 9))
+    assert rows(trace, "api_kind", "role") == [("MARKER_CORE_API", "work"), (None, "wait")]

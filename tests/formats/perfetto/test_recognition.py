@@ -84,3 +84,9 @@ def test_an_export_with_other_values_than_bytes_is_refused(read, wrong):
 def test_an_export_without_a_trace_is_left_to_other_readers(tmp_path):
     (tmp_path / "file").write_bytes(export(None))
     assert not perfetto.sniff(Source(tmp_path / "file"))
+
+
+@pytest.mark.parametrize("lookalike", [field(10, 1), field(60, field(1, 3))])
+def test_records_with_a_text_where_a_packet_has_a_message_are_no_trace(tmp_path, lookalike):
+    (tmp_path / "t").write_bytes(5 * field(1, field(1, "name"), lookalike))
+    assert not perfetto.sniff(Source(tmp_path / "t"))

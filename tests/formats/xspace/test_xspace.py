@@ -303,3 +303,8 @@ def test_without_the_xspace_the_json_for_perfetto_adds_nothing(tmp_path):
     for name in ("a.trace.json.gz", "perfetto_trace.json.gz"):
         (tmp_path / name).write_bytes(as_json("step"))
     assert [context.source for context in zonestore.open(tmp_path).contexts] == ["a.trace.json.gz"]
+
+
+def test_the_first_plane_may_have_any_name(tmp_path):
+    (tmp_path / "t").write_bytes(xspace(plane("Other", {}), plane(HOST, {"t": [at("a", 0, 1000)]})))
+    assert zonestore.open(tmp_path / "t").search()["name"].to_list() == ["a"]

@@ -12,6 +12,9 @@ from zonestore.formats.source import HEAD_BYTES
 from zonestore.formats.unpacking import ZSTD_MAGICS
 
 _PACKETS_TO_DETECT = 1024
+_DAMAGED_TO_REFUSE = 3
+# These hold bytes that are no message. The first is the marker by which a reader finds packets again.
+_RAW_TAGS = 36 << 3 | BYTES, wire.ZLIB_PACKETS, wire.ZSTD_PACKETS
 # Every other field of a packet is a message or bytes.
 _NUMBER_TAGS = frozenset(
     (
@@ -24,14 +27,14 @@ _BINARY = re.compile(rb"[\0-\x08\x0e-\x1a]")
 
 
 def are_packets(head: bytes) -> bool:
-    """Whether a file starts with sound packets, up to one whose payload only a trace has.
+    """Whether a file starts with packets, up to a sound one whose payload only a trace has.
 
-    Without such a payload, all of the head must be packets, and one must be as a tracing session stamps them.
+    Without such a payload, all of the head must be sound packets, and one must be as a tracing session stamps them.
     """
     data: cython.p_const_uchar = head
     faults: int64_t = 0
     rest: Fields = fields_of(data, len(head), cython.address(faults))
-    is_stamped = False
+    is_stamped, damaged = False, 0
     for _ in range(_PACKETS_TO_DETECT):
         rest.at += rest.at < rest.end and not rest.at[0]
         if rest.at == rest.end:
@@ -46,19 +49,22 @@ def are_packets(head: bytes) -> bool:
         if is_cut and len(head) < HEAD_BYTES:
             break
         packet = _fields(rest.at[:size], is_cut)
-        if packet is None or not all(map(_is_packet_field, packet)):
-            return False
-        if any(_is_payload(tag, value, is_cut) for tag, value in packet.items() if tag & 7 == BYTES):
-            return bool(_BINARY.search(head, 1, 4096))
-        is_stamped |= wire.SEQUENCE_ID in packet and len(packet) > 1
         rest.at += size
-    return is_stamped and bool(_BINARY.search(head, 1, 4096))
+        if packet is None or not all(_is_packet_field(tag, value, is_cut) for tag, value in packet.items()):
+            damaged += 1
+            if damaged > _DAMAGED_TO_REFUSE:
+                return False
+        elif any(_is_payload(tag, value, is_cut) for tag, value in packet.items() if tag & 7 == BYTES):
+            return bool(_BINARY.search(head, 1, 4096))
+        else:
+            is_stamped |= wire.SEQUENCE_ID in packet and len(packet) > 1
+    return is_stamped and not damaged and bool(_BINARY.search(head, 1, 4096))
 
 
-def _is_packet_field(tag: int) -> bool:
-    if tag > wire.ZSTD_PACKETS:  # newer than this reader
+def _is_packet_field(tag: int, value: object, may_be_cut: bool) -> bool:
+    if tag > wire.ZSTD_PACKETS or tag in _NUMBER_TAGS or tag in _RAW_TAGS:  # the first: newer than this reader
         return True
-    return tag in _NUMBER_TAGS or (tag & 7 == BYTES and tag - BYTES not in _NUMBER_TAGS)
+    return isinstance(value, bytes) and tag - BYTES not in _NUMBER_TAGS and _fields(value, may_be_cut) is not None
 
 
 def _is_payload(tag: int, value: bytes, is_cut: bool) -> bool:

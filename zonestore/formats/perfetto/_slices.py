@@ -91,7 +91,7 @@ class Slices:
             time=self.sequences.time, detail=detail, place=place, label=label, clock=self.sequences.clock, kind=kind
         )
         own: cython.pointer[Place] = self.place(place)
-        own.has_complete |= kind == COMPLETE
+        own.nests_by_time |= kind == COMPLETE
         if own.first_label < 0 and label >= 0:
             own.first_label = label
         links: int64_t = (self.links.bytes.size - last_end(self.links)) // 8
@@ -147,7 +147,8 @@ class Slices:
             begin, node.below, self.free, own.top = node.row, self.free, own.top, node.below
             own.height -= 1
             if name and name != node.name:
-                own.needs_sorting = True
+                # It may close an outer zone, which the inner one then outlasts.
+                own.needs_sorting = own.nests_by_time = True
             if own.height and self.sequences.time <= own.latest_begin:
                 own.ends_early = True
         return self.add(END, track, ~name, begin)

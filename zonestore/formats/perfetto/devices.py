@@ -27,6 +27,7 @@ class Site:
     # Whether the track's name already shows them.
     shows_device: bool
     shows_stream: bool
+    names_device: bool
 
     @classmethod
     def of(cls, locators: Locators, track: Hashable, track_name: str, zone_name: str, members: str) -> "Site":
@@ -54,7 +55,8 @@ class Site:
             device == shown(locators.device_in_track),
             stream == shown(locators.stream_in_track),
         )
-        return cls(track, track_name, device, agent, stream, stated(locators.queue), shows_device, shows_stream)
+        queue = stated(locators.queue)
+        return cls(track, track_name, device, agent, stream, queue, shows_device, shows_stream, locators.names_device)
 
     def ties(self) -> Iterator[Hashable]:
         """What it may share with other work, and so with that work's GPU. The surest comes first."""
@@ -74,12 +76,19 @@ def gpus_of(sites: Mapping[int, Site]) -> dict[int, str]:
     if len(set(gpus.values())) <= 1 and len({site.agent for site in sites.values()} - {""}) <= 1:
         return dict.fromkeys(sites, next(iter(gpus.values()), "GPU"))
     # A queue leads to a stream, that to the agent of its copies, and that to further streams.
-    for _ in range(3):
-        gpus |= _by_ties(sites, gpus)
+    while found := _by_ties(sites, gpus):
+        gpus |= found
     gpus |= {id: f"GPU agent {site.agent}" for id, site in sites.items() if site.agent and id not in gpus}
-    for _ in range(2):
-        gpus |= _by_ties(sites, gpus)
+    while found := _by_ties(sites, gpus):
+        gpus |= found
     return {id: gpus.get(id, "GPU") for id in sites}
+
+
+def doubtful(gpus: set[str]) -> list[str]:
+    """Of the names in one process, those that may stand for the same GPU as another."""
+    by_agent = {gpu for gpu in gpus if gpu.startswith("GPU agent ")}
+    has_numbered = bool(gpus - by_agent - {"GPU"})
+    return sorted((by_agent if has_numbered else set()) | (gpus & {"GPU"} if len(gpus) > 1 else set()))
 
 
 def stream_names(sites: Mapping[int, Site]) -> dict[int, str]:
@@ -88,7 +97,11 @@ def stream_names(sites: Mapping[int, Site]) -> dict[int, str]:
     names = {}
     for id, site in sites.items():
         parts = [site.track_name.strip()] if site.track_name else []
-        if site.device and not site.shows_device and (devices[site.track] > 1 or not site.track_name):
+        if (
+            site.device
+            and not site.shows_device
+            and (site.names_device or devices[site.track] > 1 or not site.track_name)
+        ):
             parts.append(f"Device {site.device}")
         if site.stream and not site.shows_stream:
             parts.append(f"Stream {site.stream}")

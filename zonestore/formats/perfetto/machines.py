@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from uuid import UUID
 
+from zonestore.formats.devices import by_pci_address, by_uuid
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.perfetto.messages import Message, signed
@@ -125,10 +126,9 @@ class Machine:
 
     def _add_gpus(self, info: Message) -> None:
         for number, gpu in enumerate(info.messages(1)):
-            if uuids := [uuid for uuid in gpu.fields.get(5, ()) if isinstance(uuid, bytes) and len(uuid) == 16]:
-                self.gpus[number] = f"uuid:{UUID(bytes=uuids[-1])}"
-            elif address := gpu.text(7):
-                self.gpus[number] = f"pci:{address.lower()}"
+            uuids = [str(UUID(bytes=one)) for one in gpu.fields.get(5, ()) if isinstance(one, bytes) and len(one) == 16]
+            if device := by_uuid(uuids[-1] if uuids else None) or by_pci_address(gpu.text(7)):
+                self.gpus[number] = device
 
     def _add_clock_sync(self, sync: Message) -> None:
         self.clock_syncs.append(sync)

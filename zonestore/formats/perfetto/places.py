@@ -18,6 +18,7 @@ from zonestore.formats.perfetto.producers import PRODUCERS
 from zonestore.formats.perfetto.producers.producer import Producer
 from zonestore.formats.perfetto.records import OWN_PREFIX, Owner, Work
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
+from zonestore.model.warnings import Problem
 from zonestore.native._hashing import hash_rows
 
 _PRODUCER_OF = {category: producer for producer in PRODUCERS for category in producer.gpu_categories}
@@ -136,11 +137,13 @@ class Places:
         users = Counter((machine, gpu) for (machine, _), own in gpus.items() for gpu in set(own.values()))
         kernels = {}
         for (machine, pid), sites in processes.items():
+            if doubtful := devices.doubtful(set(gpus[machine, pid].values())):
+                self._ingest.report.warn(Problem.UNKNOWN_DEVICE, len(doubtful), example=doubtful[0])
             for id, name in devices.stream_names(sites).items():
                 gpu = gpus[machine, pid][id]
                 context = self._machines[machine].processes.gpu(pid, gpu, apis[id])
                 # Joined files do not say whether their processes ran on one host, where a number would be one GPU.
-                context.device = gpu if gpu != "GPU" and users[machine, gpu] == 1 else None
+                context.device = gpu if gpu != "GPU" and gpu not in doubtful and users[machine, gpu] == 1 else None
                 kernels[id] = _Kernels(context, name, sites[id].stream)
         return kernels
 
@@ -176,7 +179,7 @@ class Places:
             self._lanes[track.id, stack] = self._ingest.lane(track, nesting, own.stream or None)
         lane = self._lanes[track.id, stack]
         lane.concurrent = stack is None
-        if (place["has_complete"] or self.in_turn[id]) and nesting == Nesting.STATED and not lane.concurrent:
+        if (place["nests_by_time"] or self.in_turn[id]) and nesting == Nesting.STATED and not lane.concurrent:
             lane.nesting = Nesting.CONTAINED
         return lane
 

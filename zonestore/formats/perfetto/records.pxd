@@ -22,7 +22,7 @@ cdef struct Place:
     int32_t base
     int32_t part
     int32_t first_label
-    int32_t has_complete
+    int32_t nests_by_time
     int32_t has_edges
     int32_t needs_sorting
     int32_t is_interleaved

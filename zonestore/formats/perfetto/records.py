@@ -58,7 +58,7 @@ KNOWN_STRINGS = {
     OWN_PREFIX + "gpu": Meaning.OWN_GPU,
     **dict.fromkeys(KERNEL_CATEGORIES, Meaning.KERNEL),
     **{name: Meaning.LOCATOR for one in PRODUCERS for name in one.locators.annotations},
-    **{one.correlation: Meaning.CORRELATION for one in PRODUCERS if one.correlation},
+    **{name: Meaning.CORRELATION for one in PRODUCERS for name in one.correlation},
 }
 
 # `time` is in nanoseconds on `clock`. If no snapshot had stated that clock's unit yet, it is as the file has it, and
@@ -74,7 +74,7 @@ PLACE = np.dtype(
         ("owner", "u8"),
         ("latest_begin", "i8"),
         *((name, "i4") for name in ("owner_type", "machine", "pid", "work", "base", "part", "first_label")),
-        *((name, "i4") for name in ("has_complete", "has_edges", "needs_sorting", "is_interleaved", "ends_early")),
+        *((name, "i4") for name in ("nests_by_time", "has_edges", "needs_sorting", "is_interleaved", "ends_early")),
         ("parser_state", "i4", 4),
     ]
 )

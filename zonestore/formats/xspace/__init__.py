@@ -16,14 +16,15 @@ BY_PRODUCTS = (
 )
 
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_NAME = rb"(?:\x08%b)?\x12[\x01-\x7f]" % _VARINT
 # There is no magic number. The file starts with a plane: its size, perhaps its id, and its name.
-_FIRST_PLANE = (
-    rb"\x0a%b(?:\x08%b)?\x12[\x01-\x7f](?:/(?:host|device|virtualdevice):|Task Environment|Host CPUs|Syscalls|#Chip)"
-) % (_VARINT, _VARINT)
+_PLANE = rb"\x0a%b%b" % (_VARINT, _NAME)
+_KNOWN_PLANE = _PLANE + rb"(?:/(?:host|device|virtualdevice):|Task Environment|Host CPUs|Syscalls|#Chip)"
 
 
 def sniff(source: Source) -> bool:
-    return source.head.startswith(b"\x0a") and re.match(_FIRST_PLANE, source.head) is not None
+    head = source.head
+    return head.startswith(b"\x0a") and bool(re.match(_PLANE + rb"[ -~]", head) and re.search(_KNOWN_PLANE, head))
 
 
 def copies_of(name: str) -> list[str]:

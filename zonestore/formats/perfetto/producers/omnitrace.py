@@ -12,9 +12,10 @@ PRODUCER = Producer(
         stream=("stream",),
         device_in_track=r"\bDevice (\d+)",
         stream_in_track=r"\bStream (\w+)",
+        names_device=True,
     ),
     api="HIP",
-    correlation="corr_id",
+    correlation=("corr_id",),
     calls=calls(hip="rocm_hip", hsa="rocm_hsa", roctx="rocm_roctx", rccl="rccl"),
     # A call prints the null stream as `0`, and a kernel and its track as `0x0`.
     respellings={f'"{name}":"0"': f'"{name}":"0x0"' for name in ("stream", "hStream")},

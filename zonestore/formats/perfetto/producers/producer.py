@@ -30,6 +30,8 @@ class Locators:
     target_in_track: str | None = None
     # Whether a copy's agents are numbered as the devices of kernels are.
     agents_are_devices: bool = False
+    # Whether a track's name gets its device also where no other GPU shares the track.
+    names_device: bool = False
 
     @property
     def annotations(self) -> tuple[str, ...]:
@@ -52,8 +54,8 @@ class Producer:
     copies: tuple[str, ...] = ()
     locators: Locators = Locators()
     api: str | None = None
-    # The annotation with its number for a launch.
-    correlation: str | None = None
+    # The annotations that may have its number for a launch.
+    correlation: tuple[str, ...] = ()
     # The kinds of render stage that never nest.
     flat_stages: tuple[str, ...] = ()
     # A pattern for what names a stream in the name of a hardware queue. A thread of just that name is the stream too,

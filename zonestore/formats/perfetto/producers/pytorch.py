@@ -13,7 +13,7 @@ PRODUCER = Producer(
     "PyTorch",
     categories=("cpu_op", "user_annotation", "python_function", "cuda_runtime", "cuda_driver"),
     api="CUDA",
-    correlation="correlation",
+    correlation=("correlation",),
     flat_stages=("Kernel", "Memcpy", "Memset", "EventRecord", "HostNode"),
     stream_name=r"stream -?\d+",
     calls={"CUDA_RUNTIME_API": Rule(("cuda_runtime",)), "CUDA_DRIVER_API": Rule(("cuda_driver",))},

@@ -25,10 +25,10 @@ _KINDS = {
 }
 
 
-def calls(**categories: str) -> dict[str, Rule]:
-    """The rules for a profiler that gives each library this category."""
+def calls(**categories: str | tuple[str, ...]) -> dict[str, Rule]:
+    """The rules for a profiler that gives each library this category, or these."""
     return {
-        kind: Rule((category,), name)
-        for library, category in categories.items()
+        kind: Rule((own,) if isinstance(own, str) else own, name)
+        for library, own in categories.items()
         for kind, name in _KINDS[library].items()
     }

@@ -3,7 +3,7 @@
 Work of the null stream stays on the track of its queue, as does whatever follows it in the same buffer of records.
 """
 
-from zonestore.formats.perfetto.producers.producer import Locators, Producer
+from zonestore.formats.perfetto.producers.producer import Locators, Producer, Rule
 from zonestore.formats.perfetto.producers.rocm_calls import calls
 
 _CALLS = {
@@ -20,7 +20,7 @@ PRODUCER = Producer(
     "rocprofiler-systems",
     categories=("rocprofsys", *_CALLS.values()),
     kernels=("rocm_kernel_dispatch", "rocm_hip_stream"),
-    copies=("rocm_memory_copy",),
+    copies=("rocm_memory_copy", "rocm_scratch_memory"),
     locators=Locators(
         device=("node_id",),
         stream=("stream_id",),
@@ -33,6 +33,8 @@ PRODUCER = Producer(
         target_in_track=r"^GPU Memory Copy to Agent \[(\d+)",
     ),
     api="HIP",
-    correlation="corr_id",
+    correlation=("corr_id", "stack_id"),
     calls=calls(**_CALLS),
+    # A queue stands still while it gets scratch memory.
+    roles={"wait": Rule(("rocm_hip_stream", "rocm_scratch_memory"), "^SCRATCH_MEMORY_")},
 )

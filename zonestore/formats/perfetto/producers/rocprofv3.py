@@ -30,7 +30,7 @@ PRODUCER = Producer(
         agents_are_devices=True,
     ),
     api="HIP",
-    correlation="corr_id",
+    correlation=("corr_id",),
     # Other programs may call a category `openmp`, so that one shows nothing.
     calls=calls(**_CALLS, ompt="openmp"),
 )

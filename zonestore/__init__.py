@@ -24,6 +24,7 @@ from zonestore.runtime import shutdown as _shutdown  # noqa: F401
 if TYPE_CHECKING:
     from zonestore.analysis.gpu import GpuUsage
     from zonestore.comparison import Comparison, compare
+    from zonestore.histories import History, history
     from zonestore.model.contexts import Context, Track
     from zonestore.model.kinds import Kinds
     from zonestore.model.warnings import TraceWarning
@@ -44,6 +45,7 @@ __all__ = [
     "Filters",
     "FormatVersionError",
     "GpuUsage",
+    "History",
     "InputError",
     "KindNotFoundError",
     "Kinds",
@@ -61,6 +63,7 @@ __all__ = [
     "ZoneEvent",
     "ZonestoreError",
     "compare",
+    "history",
     "open",
 ]
 
@@ -71,6 +74,7 @@ _LAZY = {
     "ContextWriter": "writer.ContextWriter",
     "Filters": "query.filters.Filters",
     "GpuUsage": "analysis.gpu.GpuUsage",
+    "History": "histories.History",
     "Kinds": "model.kinds.Kinds",
     "Picture": "picture.Picture",
     "Trace": "trace.Trace",
@@ -80,6 +84,7 @@ _LAZY = {
     "Writer": "writer.Writer",
     "ZoneEvent": "model.zone_event.ZONE_EVENT",
     "compare": "comparison.compare",
+    "history": "histories.history",
     "open": "trace.open",
 }
 

@@ -1,6 +1,6 @@
 """`zonestore.compare`, and the `Comparison` that it gives."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -10,7 +10,7 @@ import polars as pl
 
 from zonestore import trace
 from zonestore.analysis import compare as analysis
-from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
+from zonestore.analysis.compare.policy import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD, GATES
 from zonestore.inputs.files import PathLike
 from zonestore.inputs.finding import is_table
 from zonestore.query.filters import Filters, select
@@ -33,10 +33,12 @@ def compare(
     *,
     also_base: Input | Iterable[Input] = (),
     also_candidate: Input | Iterable[Input] = (),
+    by: str | Sequence[str] = "name",
     per: str | None = None,
     threshold: float = DEFAULT_THRESHOLD,
     min_share: float = DEFAULT_MIN_SHARE,
     group_names: bool = True,
+    gate_on: str | Iterable[str] = GATES,
     **filters: Unpack[Filters],
 ) -> "Comparison":
     """Says what got slower, beyond noise. The filters apply to both sides; `Trace.filter` narrows one.
@@ -46,15 +48,18 @@ def compare(
         candidate: One run of the new program.
         also_base: Further runs of the old program, from whose spread noise is judged.
         also_candidate: Further runs of the new program.
-        per: Divide each run's figures by its count of this zone, for runs of different length.
+        by: Compare the groups of these columns, as `Trace.stats` has them, in place of names.
+        per: Divide each run's figures by its count of this zone, in place of its steps.
         threshold: The least change that counts, as a fraction of a name's self time.
         min_share: The least change that counts, as a fraction of the self time of all work of its kind.
         group_names: Match names that differ only in a counter or an address.
+        gate_on: What may be a regression: any of `time`, `waits` and `frames`.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
     sides = partial(_opened, _runs(base, also_base), _runs(candidate, also_candidate), selection)
     with sides() as runs:
-        return Comparison(analysis.compare(*runs, thresholds, per=per, group_names=group_names), sides, group_names)
+        result = analysis.compare(*runs, thresholds, by=by, per=per, group_names=group_names, gate_on=gate_on)
+    return Comparison(result, sides, group_names)
 
 
 def _runs(first: Input, more: Input | Iterable[Input]) -> list[Input]:
@@ -89,13 +94,29 @@ class Comparison:
 
     @property
     def regressed(self) -> bool:
-        """Whether a name, or a whole kind, takes more time beyond noise and past the thresholds."""
+        """Whether a name, a whole kind or the frames take more time beyond noise, or there are more waits."""
         return self._result.regressed
 
     @property
     def inconclusive(self) -> str | None:
-        """Why the verdicts cannot be trusted, if nothing was compared or an input was cut short."""
-        return self._result.inconclusive
+        """Why a gate cannot decide: a run is not whole, too little was compared, or another run is needed."""
+        return None if self._result.inconclusive is None else str(self._result.inconclusive)
+
+    @property
+    def per(self) -> str | None:
+        """What the figures are given for each of: `step`, `frame` or a zone. None if they are of whole runs."""
+        return self._result.per
+
+    @property
+    def compared(self) -> dict[str, float] | None:
+        """Where the sides had different inputs, the share of each kind's time that could be compared."""
+        return self._result.compared
+
+    @cached_property
+    def frames(self) -> pl.DataFrame:
+        """One row with both sides' frame times and their `verdict`, or none if frames were not compared."""
+        rows = [asdict(self._result.frames)] if self._result.frames else []
+        return pl.DataFrame(rows, schema=get_type_hints(analysis.FrameChange))
 
     @cached_property
     def rows(self) -> pl.DataFrame:

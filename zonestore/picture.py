@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
+from typing import Protocol
 
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.flame import Layout, Shape, call_tree
 from zonestore.analysis.histogram import Scale, histogram
+from zonestore.analysis.history import History
 from zonestore.analysis.report.pruning import PrunedTree, pruned, pruned_difference
 from zonestore.analysis.suggestions import why_nothing
 from zonestore.inputs.files import PathLike
@@ -14,12 +16,13 @@ from zonestore.inputs.finding import shown
 from zonestore.model.errors import OutputError, QueryError
 from zonestore.model.warnings import TraceWarning
 from zonestore.outputs.saving import protect_inputs
-from zonestore.query.dataset import Dataset
+from zonestore.query.dataset import Dataset, Inputs
 from zonestore.query.disclosure import Disclosure, disclosure
 from zonestore.query.selection import Selection
 from zonestore.render.filters import describe
 from zonestore.render.pages import notebook, single
 from zonestore.render.pages.difference import difference_page
+from zonestore.render.pages.history import history_page
 from zonestore.render.pages.report import report_page
 from zonestore.render.plots.flame import flame_svg
 from zonestore.render.plots.histogram import histogram_svg
@@ -30,10 +33,20 @@ _MOST_NODES = 50_000
 _PAGE_HEIGHT = 900
 
 
+class Shown(Protocol):
+    """What a picture was made from."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def inputs(self) -> Inputs: ...
+
+
 class Picture:
     """A plot or a page. A notebook displays it inline, and it outlasts the trace that it shows."""
 
-    def __init__(self, forms: Mapping[str, Callable[[], str]], inputs: Sequence[Dataset], height: int | None) -> None:
+    def __init__(self, forms: Mapping[str, Callable[[], str]], inputs: Sequence[Shown], height: int | None) -> None:
         self._forms = forms
         self._inputs = inputs
         # Of the frame in which a notebook shows the page. Without one, it shows the SVG.
@@ -83,6 +96,11 @@ def of_report(dataset: Dataset, selection: Selection, *, group_names: bool) -> P
 def of_comparison(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> Picture:
     page = difference_page(base, candidate, result, group_names=group_names)
     return Picture({"html": lambda: page}, [run.dataset for run in (*candidate, *base)], _PAGE_HEIGHT)
+
+
+def of_history(found: History) -> Picture:
+    page = history_page(found)
+    return Picture({"html": lambda: page}, found.runs, _PAGE_HEIGHT)
 
 
 def of_flame(dataset: Dataset, selection: Selection, shape: Shape, layout: Layout, base: Run | None = None) -> Picture:

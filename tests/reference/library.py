@@ -10,8 +10,8 @@ from reference.markdown import code, table
 import zonestore
 
 # In the order of the page.
-_FUNCTIONS = ["open", "compare"]
-_CLASSES = ["Trace", "Comparison", "GpuUsage", "Picture", "Context", "Track", "TraceWarning", "Kinds"]
+_FUNCTIONS = ["open", "compare", "history"]
+_CLASSES = ["Trace", "Comparison", "History", "GpuUsage", "Picture", "Context", "Track", "TraceWarning", "Kinds"]
 _CLASSES += ["Writer", "ContextWriter", "TrackWriter"]
 _MADE_BY_USERS = ["Writer"]
 # With the filters, and with the columns.

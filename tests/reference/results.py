@@ -26,6 +26,7 @@ _ROWS = {
     "stragglers": [_RANKS, "--on", "hipStreamSynchronize"],
     "calls": [_TRACE],
     "kinds": [_TRACE],
+    "history": [_TRACE],
 }
 _OBJECTS = {"info": [_TRACE], "compare": [_TRACE, _TRACE], "gpu": [_TRACE]}
 # What these hold comes from the trace.
@@ -52,7 +53,7 @@ def row_columns():
         found |= _keys(_printed(command, arguments), command)
     found["search"] = [name for name in found["search"] if name not in extensions]
     with zonestore.open(_TRACE) as trace:
-        for name in _ROWS.keys() - {"kinds", "stragglers"}:
+        for name in _ROWS.keys() - {"kinds", "stragglers", "history"}:
             assert getattr(trace, name)().columns == list(_printed(name, _ROWS[name])[0]), name
         added = {
             "stats": ("`--percentiles 99`", trace.stats(percentiles=99), trace.stats()),

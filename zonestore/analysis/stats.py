@@ -51,9 +51,7 @@ def stats(
     columns = ["stem" if group_names and key == "name" else key for key in asked]
     by_name = not {"name", "stem"}.isdisjoint(columns)
     query = Query.of(dataset, selection if by_name or "role" in columns else selection.counted())
-    keys = query.schema_of(dict.fromkeys(["kind", *columns, *(["role", COUNTED] if by_name else [])]))
-    if nested := [key.name for key in keys if pa.types.is_nested(key.type)]:
-        raise QueryError(f"zones cannot be grouped by {nested[0]!r}, whose values are lists or records")
+    keys = query.grouping_schema(dict.fromkeys(["kind", *columns, *(["role", COUNTED] if by_name else [])]))
     found = summary(dataset, query, keys)
     counts, timed, sums = (to_numpy(found.figures[name]) for name in ("count", "timed", "sum_ns"))
     figures = {name: to_numpy(found.figures[name]) for name in _FIGURES if name != "mean_ns"}

@@ -30,6 +30,7 @@ COMMANDS = {
     "histogram": "show how durations are spread",
     "flame": "show the call tree",
     "compare": "say what got slower between two traces, and gate a pull request",
+    "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     "stragglers": "find the ranks that the others wait for, and why",
     "calls": "print API calls in order, with their arguments and results",
@@ -41,7 +42,7 @@ COMMANDS = {
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
-_PATHS = ("traces", "files", "output", "base", "candidate", "also_base", "also_candidate")
+_PATHS = ("traces", "runs", "files", "output", "base", "candidate", "also_base", "also_candidate")
 
 
 class _OneValue(argparse.Action):

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from functools import cache
 
 from zonestore.analysis.compare import Result, Run, Thresholds, compare
-from zonestore.analysis.compare.verdicts import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD
+from zonestore.analysis.compare.policy import DEFAULT_MIN_SHARE, DEFAULT_THRESHOLD, GATES, gates_of
 from zonestore.cli import options, output, until_the_pipe_closes
 from zonestore.model.errors import QueryError, ZonestoreError
 from zonestore.query.dataset import Dataset
@@ -42,27 +42,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gate", action="store_true", help="exit 1 on a regression, and 2 if the traces cannot be compared"
     )
-    parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, for runs of different length")
+    parser.add_argument(
+        "--gate-on", action="append", metavar=",".join(GATES), help="a gate on only these; it implies --gate"
+    )
+    parser.add_argument(
+        "--by", action="append", metavar="KEY,KEY", help="compare these groups, such as op, in place of names"
+    )
+    parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, in place of the steps")
     parser.add_argument(
         "--threshold",
-        type=_percentage,
+        type=options.percentage,
         default=DEFAULT_THRESHOLD,
         metavar="P%",
         help=f"the least change of a name's self time; default {DEFAULT_THRESHOLD:.0%}%",
     )
     parser.add_argument(
         "--min-share",
-        type=_percentage,
+        type=options.percentage,
         default=DEFAULT_MIN_SHARE,
         metavar="P%",
         help=f"the least change as a share of all work of its kind; default {DEFAULT_MIN_SHARE:.1%}%",
     )
-    parser.add_argument(
-        "--group-names",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="match names that differ in a counter or an address; the default",
-    )
+    options.add_grouped_names(parser)
     parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
     options.add_output_options(parser, ("table", "json", "csv", "markdown"))
     options.add_filters(parser)
@@ -76,9 +77,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    gates, is_gate = gates_of(arguments.gate_on or GATES), arguments.gate or arguments.gate_on
     base, candidate = _runs(arguments)
     thresholds = Thresholds(arguments.threshold, arguments.min_share)
-    result = compare(base, candidate, thresholds, per=arguments.per, group_names=arguments.group_names)
+    result = compare(
+        base,
+        candidate,
+        thresholds,
+        by=arguments.by or "name",
+        per=arguments.per,
+        group_names=arguments.group_names,
+        gate_on=gates,
+    )
     if arguments.output:
         from zonestore.picture import of_comparison
 
@@ -88,22 +98,11 @@ def run(arguments: argparse.Namespace) -> int:
         _print(result, arguments)
     if not result.rows.num_rows:
         output.note_nothing(*base[0])
-    if result.inconclusive and arguments.gate:
-        raise ZonestoreError(result.inconclusive)
+    if result.inconclusive and is_gate:
+        raise ZonestoreError(str(result.inconclusive))
     if result.inconclusive and arguments.format != "table":
-        note(result.inconclusive)
-    return EXIT_REGRESSED if arguments.gate and result.regressed else 0
-
-
-def _percentage(text: str) -> float:
-    # A bare 0.5 could mean a half or half a percent.
-    number, sign, rest = text.partition("%")
-    try:
-        if not rest and (sign or float(number) == 0) and 0 <= float(number) < float("inf"):
-            return float(number) / 100
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage: write it with its sign, as in 5%")
+        note(str(result.inconclusive))
+    return EXIT_REGRESSED if is_gate and result.regressed else 0
 
 
 def _runs(arguments: argparse.Namespace) -> tuple[list[Run], list[Run]]:
@@ -133,8 +132,10 @@ def _print(result: Result, arguments: argparse.Namespace) -> None:
     elif arguments.format == "json":
         from zonestore.render.records import json_pieces
 
-        facts = {name: getattr(result, name) for name in ("regressed", "inconclusive", "base", "candidate", "per")}
-        opening = json.dumps(facts | {"shifts": [asdict(shift) for shift in result.shifts]}).removesuffix("}")
+        facts = {"regressed": result.regressed, "inconclusive": result.inconclusive and str(result.inconclusive)}
+        facts |= {name: getattr(result, name) for name in ("base", "candidate", "per", "compared")}
+        wholes = {"shifts": list(map(asdict, result.shifts)), "frames": result.frames and asdict(result.frames)}
+        opening = json.dumps(facts | wholes).removesuffix("}")
         rows = json_pieces(result.rows.slice(0, arguments.limit))
         sys.stdout.buffer.writelines([f'{opening}, "rows": '.encode(), *rows, b"}\n"])
     else:

@@ -41,6 +41,15 @@ def add_group_names(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group-names", action="store_true", help="merge names that differ in a counter or an address")
 
 
+def add_grouped_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--group-names",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="match names that differ in a counter or an address; the default",
+    )
+
+
 def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--columns", action="append", metavar="NAME,NAME", help="add these, such as op,shape,phase")
 
@@ -104,6 +113,17 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
+def percentage(text: str) -> float:
+    # A bare 0.5 could mean a half or half a percent.
+    number, sign, rest = text.partition("%")
+    try:
+        if not rest and (sign or float(number) == 0) and 0 <= float(number) < float("inf"):
+            return float(number) / 100
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage: write it with its sign, as in 5%")
+
+
 def page_file(path: str) -> str:
     return _picture_file(path, "html")
 
@@ -132,7 +152,20 @@ def opened(
     draft: "Draft | None" = None,
     keeps_imports: bool = True,
 ) -> Dataset:
-    """Opens the command's traces, or these, and shows their warnings."""
+    """Opens the command's traces, or these, for as long as the command lasts."""
+    dataset = open_with_warnings(arguments, traces, converting=converting, draft=draft, keeps_imports=keeps_imports)
+    arguments.resources.callback(dataset.close)
+    return dataset
+
+
+def open_with_warnings(
+    arguments: argparse.Namespace,
+    traces: Sequence[str] | None,
+    *,
+    converting: bool = False,
+    draft: "Draft | None" = None,
+    keeps_imports: bool = True,
+) -> Dataset:
     offsets = dict(arguments.offset or ())
     for whose, time in arguments.offset or ():
         if offsets[whose] != time:
@@ -148,7 +181,6 @@ def opened(
     )
     execution = Execution(arguments.jobs, arguments.scheduler, draft, keeps_imports)
     dataset = open_dataset(arguments.traces if traces is None else traces, options, execution.engine)
-    arguments.resources.callback(dataset.close)
     # The skipped files come first, and each of them is named.
     shown = _MOST_WARNINGS_SHOWN + sum(warning.code == Problem.BAD_INPUT.code for warning in dataset.warnings)
     lines = [printable(str(warning)) for warning in dataset.warnings[:shown]]

@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Protocol, TypeGuard, cast
@@ -64,6 +64,27 @@ def files_of(given: Input, resources: ExitStack) -> list[File]:
         if found is None:
             raise InputError("no such file or folder")
         return found
+
+
+def runs_of(given: Sequence[PathLike]) -> list[tuple[str, bool]]:
+    """The runs that some names stand for, in natural order, each with whether it was only found in a folder.
+
+    A file or a folder is a run, and so is each match of a pattern. A folder that is named alone holds the runs.
+    """
+    found: dict[str, bool] = {}
+    for name in map(shown, given):
+        with blaming(name), ExitStack() as resources:
+            if url_of(name):
+                found |= {file.name: file.optional for file in files_of(name, resources)}
+            elif len(given) == 1 and Path(name).is_dir():
+                found |= {str(path): True for path in Path(name).iterdir() if not is_hidden([path.name])}
+            else:
+                found |= dict.fromkeys([name] if Path(name).exists() else _matches(Path(name)) or [name], False)
+    # A link such as `latest` repeats a run.
+    by_place: dict[str, str] = {}
+    for name in sorted(found, key=os.path.islink):
+        by_place.setdefault(name if url_of(name) else os.path.realpath(name), name)
+    return [(name, found[name]) for name in sorted(by_place.values(), key=natural_order)]
 
 
 def distinct(files: Iterable[File]) -> list[File]:

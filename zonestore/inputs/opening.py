@@ -1,14 +1,14 @@
 """Opens inputs of any format as one dataset."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from zonestore.inputs.engine import Answers, Engine
-from zonestore.inputs.files import File, url_of
-from zonestore.inputs.finding import Input, distinct, files_of, shown
+from zonestore.inputs.files import File, PathLike, url_of
+from zonestore.inputs.finding import Input, distinct, files_of, runs_of, shown
 from zonestore.inputs.importing import attempt
 from zonestore.inputs.loading import Loaded
 from zonestore.inputs.ranks import ranks_in
@@ -21,6 +21,10 @@ from zonestore.query.dataset import Dataset, Inputs, PartHandle
 from zonestore.runtime.notes import note
 
 MERGE_STREAMS_VARIABLE = "ZONESTORE_MERGE_STREAMS"
+
+
+class NoTraceError(InputError):
+    """Nothing among the inputs is a trace, not even a bad one."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,9 @@ def open_dataset(
         if not loaded:
             cause = "".join(f" that can be read; {bad.source}: {bad.example}" for bad in rejects.skipped[:1])
             cause += "".join(f"; {cut.source} is cut short" for cut in rejects.cut[:1])
-            raise InputError(f"{', '.join(map(shown, inputs[:MOST_NAMED_IN_NOTES]))}: holds no trace{cause}")
+            raise (InputError if cause else NoTraceError)(
+                f"{', '.join(map(shown, inputs[:MOST_NAMED_IN_NOTES]))}: holds no trace{cause}"
+            )
         loaded, syncs = _with_manifests(loaded, manifests, rejects)
         dataset = _each_once(loaded, merge_streams, engine)
         handles = dataset.handles
@@ -80,6 +86,24 @@ def open_dataset(
         dataset.inputs = _described(inputs, found)
         dataset.resources = resources.pop_all()
     return dataset
+
+
+def each_run(
+    given: Sequence[PathLike], open_run: Callable[[str], Dataset], *, skip_bad: bool = False
+) -> Generator[tuple[str, Dataset], None, None]:
+    """Opens the runs of `runs_of` in turn, each until the next is asked for."""
+    for name, is_optional in runs_of(given):
+        try:
+            dataset = open_run(name)
+        except StorageError:
+            raise
+        except InputError as error:
+            if not (skip_bad or (is_optional and isinstance(error, UnknownFormatError | NoTraceError))):
+                raise
+            note(f"passed over: {error}")
+            continue
+        with closing(dataset):
+            yield name, dataset
 
 
 def _described(inputs: Sequence[Input], found: Sequence[Recording]) -> Inputs:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from zonestore.native._columns import first_appearances, text_codes
 
 Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 # glibc returns large freed blocks to the system, so the arrays of each row group would be paged in afresh. Freeing one
@@ -72,6 +73,11 @@ class Runs(NamedTuple):
     def of(cls, column: Ints) -> "Runs":
         firsts = run_starts(column)
         return cls(column[firsts], np.append(firsts[1:], len(column)) - firsts)
+
+
+def sums_by(groups: Ints, values: NDArray[Any], count: int = 0) -> Floats:
+    """The sum of the values in each of at least `count` groups."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 
 def union_length(starts: Ints, ends: Ints) -> int:

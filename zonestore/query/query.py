@@ -80,3 +80,9 @@ class Query:
 
     def schema_of(self, columns: Iterable[str]) -> pa.Schema:
         return pa.schema(map(self.field, columns))
+
+    def grouping_schema(self, columns: Iterable[str]) -> pa.Schema:
+        keys = self.schema_of(columns)
+        if nested := [key.name for key in keys if pa.types.is_nested(key.type)]:
+            raise QueryError(f"zones cannot be grouped by {nested[0]!r}, whose values are lists or records")
+        return keys

@@ -1,73 +1,105 @@
 """A comparison as text: for a terminal, and as Markdown for a pull request."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.compare import Result, Shift
-from zonestore.model.zone_event import KINDS
+from zonestore.analysis.compare import FrameChange, Result, Shift
+from zonestore.analysis.compare.policy import DEFAULT_THRESHOLD, LARGE
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
 from zonestore.runtime.text import printable
 
 _NAME_CELLS = 80
-# From this much of its own time and of its kind's, a name's growth is mentioned even if it may be noise.
-_STALL_RATIO = 1.5
-_STALL_SHARE = 0.1
+_MOST_RANKS = 8
+_UNCHANGED = ("same", "other_inputs")
 
 
-def headline(result: Result) -> str:
-    if result.inconclusive:
-        return f"Inconclusive: {printable(result.inconclusive)}"
+def headline(result: Result, *, names_inputs: bool = True) -> str:
+    if reason := result.inconclusive:
+        return f"Inconclusive: {printable(str(reason) if names_inputs else reason.unnamed)}"
     if not result.regressed:
         return "No regression"
-    names = pc.sum(result.rows["regressed"]).as_py()
-    causes = [f"{names:,} {'name' if names == 1 else 'names'}"] if names else []
+    failing = result.rows.select(["regressed", "ranks"]).filter(result.rows["regressed"])
+    noun = "name" if result.keys == ["name"] else "group"
+    causes = [f"{len(failing):,} {noun}{'s' * (len(failing) > 1)}"] if len(failing) else []
+    if causes and not failing["ranks"].null_count:
+        causes[0] += f" on {ranks_text(sorted(set(pc.list_flatten(failing['ranks']).to_pylist())))}"
     causes += [f"all {shift.kind.upper()} work" for shift in result.shifts if shift.regressed]
+    if result.frames and result.frames.regressed:
+        causes.append("the slowest frames" if result.frames.verdict == "hitches" else "the frame time")
     return f"Regression in {' and '.join(causes)}"
 
 
-def shift_text(shift: Shift) -> str:
-    text = (
-        f"{shift.kind.upper()} work: {units.duration(shift.base_self_ns)} -> {units.duration(shift.candidate_self_ns)}"
-    )
+def findings(result: Result, show: Callable[[str], str] = str) -> Iterator[str]:
+    """What holds for the runs as a whole. `show` is given any text from a trace."""
+    yield from map(_shift_text, result.shifts)
+    for name, ratio in (stall for shift in result.shifts for stall in _stalls(result, shift)):
+        yield f"{show(name)} took {ratio:.2f} times as long, but that may be noise. More runs would tell."
+    if result.frames:
+        yield _frames_text(result.frames)
+    if result.compared is not None:
+        shares = " and ".join(f"{share:.0%} of the {kind.upper()} time" for kind, share in result.compared.items())
+        yield f"The inputs differ, so only calls of the same operator and size were compared: {shares}"
+
+
+def _stalls(result: Result, shift: Shift) -> Iterator[tuple[str, float]]:
+    """A row that took far longer, but in only one or two calls, which a reader would still want to know."""
+    rows = result.rows
+    large = pc.greater_equal(rows["delta_ns"], round(DEFAULT_THRESHOLD * shift.base_self_ns))
+    large = pc.and_(large, pc.greater_equal(rows["compared_ratio"], LARGE * max(shift.ratio, 1)))
+    for row in rows.filter(large).to_pylist():
+        if (row["kind"], row["role"], row["verdict"]) == (shift.kind, "work", "same"):
+            label = label_of(row, result.keys)
+            yield shorten([label], _NAME_CELLS)[label], row["compared_ratio"]
+
+
+def ranks_text(ranks: Sequence[int]) -> str:
+    more = f" and {len(ranks) - _MOST_RANKS:,} more" if len(ranks) > _MOST_RANKS else ""
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:_MOST_RANKS]))}{more}"
+
+
+def label_of(row: Mapping[str, Any], keys: Sequence[str]) -> str:
+    return ", ".join(_key(row[key]) for key in keys) or row["role"]
+
+
+def _key(value: object) -> str:
+    return units.NO_VALUE if value is None else str(value)
+
+
+def _both(before: int, after: int) -> str:
+    return f"{units.duration(before)} -> {units.duration(after)}"
+
+
+def _shift_text(shift: Shift) -> str:
+    text = f"{shift.kind.upper()} work: {_both(shift.base_self_ns, shift.candidate_self_ns)}"
     if shift.verdict == "same":
         return f"{text}, noise {shift.noise:.0%}"
-    text += f"; as a whole it is {shift.verdict}, at {shift.ratio:.2f} times the time"
-    if shift.verdict == "slower" and shift.ratio < shift.limit and not shift.regressed:
-        text += f" (a regression from {shift.limit:g})"
+    text += f"; as a whole it is {'faster' if shift.ratio < 1 else 'slower'}, at {shift.ratio:.2f} times the time"
+    return text + (", which a rerun can be" if shift.verdict == "slower" and shift.ratio < shift.limit else "")
+
+
+def _frames_text(frames: FrameChange) -> str:
+    text = f"Frames: median {_both(frames.base_median_ns, frames.candidate_median_ns)}"
+    text += f", p99 {_both(frames.base_p99_ns, frames.candidate_p99_ns)}"
+    if frames.slow_ns:
+        text += (
+            f"; {frames.candidate_slow:,} of {frames.candidate_count:,} take {units.duration(frames.slow_ns)} or more"
+        )
+        text += f", against {frames.base_slow:,} of {frames.base_count:,}"
     return text
-
-
-def _caveats(result: Result, show: Callable[[str], str]) -> list[str]:
-    """What the verdicts pass over, and a reader would not want to miss."""
-    # Names can take hundreds of megabytes, and only a few are shown.
-    numbered = result.rows.drop_columns("name").append_column("row", [np.arange(len(result.rows))])
-    rows, lines = numbered.filter(pc.equal(numbered["role"], "work")), []
-    for kind in KINDS:
-        own = rows.filter(pc.equal(rows["kind"], kind))
-        if not result.inconclusive and len(own) and not pc.sum(own["candidate_count"]).as_py():
-            lines.append(f"The candidate has no {kind.upper()} work at all. Was it recorded?")
-    for shift in result.shifts:
-        same = rows.filter(pc.and_(pc.equal(rows["kind"], shift.kind), pc.equal(rows["verdict"], "same")))
-        large = pc.greater_equal(same["delta_ns"], round(_STALL_SHARE * shift.base_self_ns))
-        stalled = same.filter(pc.and_(large, pc.greater_equal(same["ratio"], _STALL_RATIO * max(shift.ratio, 1))))
-        for row in stalled.slice(0, 1).to_pylist():
-            whole = result.rows["name"][row["row"]].as_py()
-            name = show(shorten([whole], _NAME_CELLS)[whole])
-            lines.append(f"{name} took {row['ratio']:.2f} times as long, but that may be noise. More runs would tell.")
-    return lines
 
 
 def compare_lines(result: Result, limit: int | None) -> list[str]:
     rows = result.rows.slice(0, limit).to_pylist()
-    table = [*layout([Column("", ["!" * row["regressed"] for row in rows]), *_columns(rows)]), ""] if rows else []
-    return [*table, *map(shift_text, result.shifts), *_caveats(result, str), f"{headline(result)}{_basis(result)}"]
+    table = (
+        [*layout([Column("", ["!" * row["regressed"] for row in rows]), *_columns(rows, result)]), ""] if rows else []
+    )
+    return [*table, *findings(result), f"{headline(result)}{_basis(result)}"]
 
 
 def markdown_lines(result: Result, limit: int | None) -> list[str]:
@@ -75,12 +107,12 @@ def markdown_lines(result: Result, limit: int | None) -> list[str]:
     title = "Inconclusive" if result.inconclusive else headline(result)
     base, candidate = (", ".join(map(_code, names)) for names in (result.base, result.candidate))
     per = f", per {_code(result.per)}" if result.per else ""
-    lines = [f"### {title}", "", *([_code(result.inconclusive), ""] if result.inconclusive else [])]
+    lines = [f"### {title}", "", *([_code(str(result.inconclusive)), ""] if result.inconclusive else [])]
     lines += [f"{candidate} against {base}{per}.", ""]
-    changed: pa.Table = result.rows.filter(pc.not_equal(result.rows["verdict"], "same"))
+    changed: pa.Table = result.rows.filter(pc.invert(pc.is_in(result.rows["verdict"], pa.array(_UNCHANGED))))
     if rows := changed.slice(0, limit).to_pylist():
-        lines += [*_markdown_table(rows), ""]
-    lines += [f"- {line}" for line in (*map(shift_text, result.shifts), *_caveats(result, _code))]
+        lines += [*_markdown_table(rows, result), ""]
+    lines += [f"- {line}" for line in findings(result, _code)]
     more = f"Changed but not shown: {len(changed) - len(rows):,}. " if len(changed) > len(rows) else ""
     least = f"{result.thresholds.change * 100:g}% of a name and {result.thresholds.share * 100:g}% of its kind"
     return [*lines, f"- {more}Unchanged: {len(result.rows) - len(changed):,}. A regression is at least {least}."]
@@ -93,13 +125,17 @@ def _basis(result: Result) -> str:
     return f" ({', '.join(facts)})" if facts else ""
 
 
-def _columns(rows: Sequence[Mapping[str, Any]]) -> list[Column]:
+def _columns(rows: Sequence[Mapping[str, Any]], result: Result) -> list[Column]:
     kinds = [row["kind"] if row["role"] == "work" else f"{row['kind']} {row['role']}" for row in rows]
     columns = [
         Column("verdict", [row["verdict"] for row in rows], text=True),
         Column("kind", kinds, text=True),
-        Column("name", [row["name"] for row in rows], text=True),
+        *(Column(key, [_key(row[key]) for row in rows], text=True) for key in result.keys),
     ]
+    if any(row["base_name"] is not None for row in rows):
+        columns.append(Column("was", [row["base_name"] or "" for row in rows], text=True))
+    if any(row["ranks"] for row in rows):
+        columns.append(Column("only on", [ranks_text(row["ranks"]) if row["ranks"] else "" for row in rows]))
     if any(row["delta_ns"] is not None for row in rows):
         columns += [
             Column("base self", [units.duration(row["base_self_ns"] if row["base_count"] else None) for row in rows]),
@@ -109,25 +145,35 @@ def _columns(rows: Sequence[Mapping[str, Any]]) -> list[Column]:
             Column("delta", [units.signed_duration(row["delta_ns"]) for row in rows]),
         ]
     calls = [" -> ".join(dict.fromkeys([_count(row["base_count"]), _count(row["candidate_count"])])) for row in rows]
-    return [*columns, Column("change", [units.change(row["ratio"]) for row in rows]), Column("calls", calls)]
+    columns.append(Column("change", [units.change(row["ratio"]) for row in rows]))
+    if result.compared is not None:
+        columns.append(Column("like for like", [units.change(row["compared_ratio"]) for row in rows]))
+    return [*columns, Column("calls", calls)]
 
 
 def _count(count: float) -> str:
     return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
 
 
-def _markdown_table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    verdicts, kinds, names, *figures = columns = _columns(rows)
-    shown = shorten(names.cells, _NAME_CELLS)
+def _markdown_table(rows: Sequence[Mapping[str, Any]], result: Result) -> list[str]:
+    def of_trace(cells: Sequence[str]) -> list[str]:
+        shown = shorten(cells, _NAME_CELLS)
+        # A bar ends a cell even within code.
+        return [_code(shown[cell]).replace("|", "\N{BROKEN BAR}") if cell else "" for cell in cells]
+
+    verdicts, kinds, *others = columns = _columns(rows, result)
     cells = [
         [f"**{cell}**" if row["regressed"] else cell for cell, row in zip(verdicts.cells, rows, strict=True)],
         kinds.cells,
-        # A bar ends a cell even within code.
-        [_code(shown[name]).replace("|", "\N{BROKEN BAR}") for name in names.cells],
-        *(column.cells for column in figures),
+        *(of_trace(column.cells) if column.text else column.cells for column in others),
     ]
-    head = [column.title for column in columns], ["---" if column.text else "--:" for column in columns]
+    head = [_title(column.title) for column in columns], ["---" if column.text else "--:" for column in columns]
     return [f"| {' | '.join(line)} |" for line in (*head, *zip(*cells, strict=True))]
+
+
+def _title(text: str) -> str:
+    """A column can be named by the trace."""
+    return text if re.fullmatch(r"[\w .]+", text) else _code(text).replace("|", "\N{BROKEN BAR}")
 
 
 def _code(text: str) -> str:

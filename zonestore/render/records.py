@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -94,6 +95,10 @@ def _json_values(column: pa.Array) -> pa.Array:
         values = pc.if_else(
             column.is_valid(), pc.binary_join_element_wise(_text("["), items, _text("]"), _text("")), None
         )
+    elif pa.types.is_struct(column.type) and column.type.num_fields:
+        openings = (_text(f"{',' if at else '{'}{json.dumps(field.name)}:") for at, field in enumerate(column.type))
+        members = chain.from_iterable(zip(openings, map(_json_values, column.flatten()), strict=True))
+        values = pc.if_else(column.is_valid(), pc.binary_join_element_wise(*members, _text("}"), _text("")), None)
     elif pa.types.is_struct(column.type):
         values = pa.array(map(_json_value, column.to_pylist()), TEXT)
     elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):

@@ -1,49 +1,66 @@
-"""What changed between the runs of a base and those of a candidate. docs/compare.md explains the method."""
+"""What changed between the runs of a base and those of a candidate. docs/gate.md explains the method."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from zonestore.analysis.compare.calls import first_calls
-from zonestore.analysis.compare.figures import Figures, Run, gather
-from zonestore.analysis.compare.verdicts import NEW, SAME, VERDICTS, Judgement, Shift, Thresholds, judge
-from zonestore.model.warnings import Problem
-from zonestore.model.zone_event import KINDS, ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.analysis.compare import verdicts as words
+from zonestore.analysis.compare.evidence import Evidence
+from zonestore.analysis.compare.flaws import Reason, flaws
+from zonestore.analysis.compare.frames import FrameChange, frame_change
+from zonestore.analysis.compare.matching import matched
+from zonestore.analysis.compare.policy import GATES, LEAST_COMPARED, Thresholds, gates_of
+from zonestore.analysis.compare.ranks import slower_ranks
+from zonestore.analysis.compare.runs import Run
+from zonestore.analysis.compare.table import key_titles, table_of
+from zonestore.analysis.compare.tallies import plan_of
+from zonestore.analysis.compare.workload import Inputs
+from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import Floats, Mask
 
-__all__ = ["Result", "Run", "Shift", "Thresholds", "compare"]
+__all__ = ["FrameChange", "Result", "Run", "Shift", "Thresholds", "compare"]
 
-_NOT_WHOLE = {
-    Problem.TRUNCATED.code: "is cut short",
-    Problem.FRAMING_DAMAGED.code: "is cut short by damage",
-    Problem.BAD_INPUT.code: "was skipped",
-}
+_ANOTHER_RUN = "Give another run of each side, with --also-base and --also-candidate"
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How the work of a whole kind changed."""
+
+    kind: str
+    # The time of the typical name's call in the candidate, as a multiple of that in the base.
+    ratio: float
+    # `slower`, `faster`, `unsure` or `same`.
+    verdict: str
+    regressed: bool
+    # The ratio from which a shift fails the gate.
+    limit: float
+    # The standard deviation of unchanged names around the ratio, as a fraction.
+    noise: float
+    base_self_ns: int
+    candidate_self_ns: int
 
 
 @dataclass(frozen=True)
 class Result:
-    """`rows` has a row for each kind and name, worst regression first.
-
-    Its columns are `kind`, `name`, `verdict`, `regressed`, `delta_ns` and `ratio` (both of self time), `role`, and
-    `count`, `self_ns` and `total_ns` after each of `base_` and `candidate_`. A side's figures are the mean of its
-    runs, for each zone named `per` if that is given.
-    """
-
+    # See `table_of`. `keys` are the columns that tell the rows apart.
     rows: pa.Table
+    keys: list[str]
     # One for each kind that has timed work on both sides.
     shifts: list[Shift]
+    frames: FrameChange | None
+    # Where the sides had different inputs, the share of each kind's time that could be compared.
+    compared: dict[str, float] | None
     regressed: bool
-    # Why a gate can neither pass nor fail, or None.
-    inconclusive: str | None
-    # The same for a page, which names no folder and no input that was filtered out.
-    inconclusive_unnamed: str | None
+    inconclusive: Reason | None
     # The names of the runs.
     base: list[str]
     candidate: list[str]
+    # What the figures are given for each of, and how many of those each run has.
     per: str | None
+    units: Floats
     thresholds: Thresholds
 
 
@@ -52,79 +69,129 @@ def compare(
     candidate: Sequence[Run],
     thresholds: Thresholds,
     *,
+    by: str | Sequence[str] = "name",
     per: str | None = None,
     group_names: bool = True,
+    gate_on: str | Iterable[str] = GATES,
 ) -> Result:
-    key = "stem" if group_names else "name"
-    figures = gather(base, candidate, key, per)
-
-    def read_calls(columns: Ints) -> Iterable[tuple[Ints, Ints]]:
-        return zip(*(first_calls(side[0], key, figures, columns) for side in (base, candidate)), strict=True)
-
-    judgement = judge(figures, thresholds, read_calls)
-    return Result(
-        rows=_rows(figures, judgement),
-        shifts=judgement.shifts,
-        regressed=bool(judgement.regressed.any()) or any(shift.regressed for shift in judgement.shifts),
-        inconclusive=_why_inconclusive([*base, *candidate], figures, str),
-        inconclusive_unnamed=_why_inconclusive([*base, *candidate], figures, lambda _: "an input"),
-        base=[run.dataset.name for run in base],
-        candidate=[run.dataset.name for run in candidate],
-        per=per,
-        thresholds=thresholds,
-    )
+    gates, plan = gates_of(gate_on), plan_of(base[0], by, group_names=group_names)
+    return _Comparison(Evidence(base, candidate, plan, per), thresholds, gates).result()
 
 
-def _why_inconclusive(runs: Sequence[Run], figures: Figures, shown: Callable[[str], str]) -> str | None:
-    for run in runs:
-        for warning in run.dataset.warnings:
-            if warning.code in _NOT_WHOLE:
-                return (
-                    f"{shown(warning.source)} {_NOT_WHOLE[warning.code]}, so the figures are not those of a whole run"
-                )
-    worked = figures.count[:, figures.work] > 0
-    for run, names in zip(runs, worked, strict=True):
-        if not names.any():
-            passing = " that pass the filters" if run.selection else ""
-            return f"nothing was compared: {shown(run.dataset.name)} has no complete zones of work{passing}"
-    if not (worked[figures.base].any(axis=0) & worked[figures.candidate].any(axis=0)).any():
-        return "nothing was compared: the base and the candidate have no name of work in common"
-    return None
+class _Comparison:
+    def __init__(self, evidence: Evidence, thresholds: Thresholds, gates: Sequence[str]) -> None:
+        self._evidence, self._thresholds, self._gates = evidence, thresholds, gates
+        self._rows, renamed, substitutes = matched(evidence, thresholds)
+        rows = self._rows
+        self._measured, self._comparable = evidence.measured(rows), evidence.comparable(rows)
+        self._judgement = evidence.judged(rows, self._comparable, thresholds)
+        self._compared, self._mixed = None, rows.mixed
+        if evidence.inputs is not Inputs.SAME:
+            self._compared, mixed = evidence.workload(rows).compared(evidence.inputs, self._measured.sorts.work)
+            self._mixed = self._mixed | mixed
+        self._ranks = self._judge_ranks()
+        self._few_in_common = self._has_other_kernels(substitutes)
 
+        verdicts, regressed = self._judgement.verdicts, self._judgement.regressed
+        regressed &= ~(substitutes & (verdicts != words.SLOWER)) & ~self._replacements() & ("time" in gates)
+        verdicts[renamed & (verdicts == words.SAME)] = words.RENAMED
+        verdicts[(verdicts == words.SAME) & self._changed_with_the_inputs()] = words.OTHER_INPUTS
+        syncs = words.more_syncs(self._measured, float(evidence.lengths.steps_of(evidence.sides.candidate)))
+        verdicts[syncs] = np.where(self._measured.counts[0][syncs], words.MORE_CALLS, words.NEW)
+        regressed |= syncs & ("waits" in gates)
 
-def _rows(figures: Figures, judgement: Judgement) -> pa.Table:
-    timed, verdicts = figures.has_times, judgement.verdicts
-    whole_counts = len(figures.units) == 2 and (figures.units == 1).all()
-    counts = tuple(figures.count) if whole_counts else figures.side_means(figures.count)
-    selves, totals = _side_times(figures, figures.self_ns), _side_times(figures, figures.total_ns)
-    before, after = np.where(timed, selves, counts)
-    delta = selves[1] - selves[0]
-    columns = {
-        "kind": pa.array(KINDS, TEXT).take(figures.on_gpu.view(np.int8)),
-        "name": figures.names,
-        "verdict": pa.array(VERDICTS, TEXT).take(verdicts),
-        "regressed": judgement.regressed,
-        "delta_ns": to_arrow(delta, timed),
-        "ratio": to_arrow(after / np.where(before > 0, before, 1), before > 0),
-        "role": pa.array(ROLES, TEXT).take(figures.roles),
-    }
-    for position, side in enumerate(("base", "candidate")):
-        known: Mask = timed | (figures.timed[getattr(figures, side)].any(axis=0))
-        columns[f"{side}_count"] = counts[position]
-        columns[f"{side}_self_ns"] = to_arrow(selves[position], known)
-        columns[f"{side}_total_ns"] = to_arrow(totals[position], known)
-    # What fails the gate, what else grew, what shrank, and what stayed; in each the work and the largest change first.
-    # Where a whole kind fails it, the names that carry the shift follow those that fail on their own.
-    shifted = np.isin(figures.on_gpu, [shift.kind == "gpu" for shift in judgement.shifts if shift.regressed])
-    shifted &= figures.work & (after > before)
-    tiers = np.select([judgement.regressed, shifted, verdicts <= NEW, verdicts < SAME], [0, 1, 2, 3], 4)
-    order = np.lexsort((to_numpy(pc.rank(figures.names)), -np.abs(after - before), ~timed, ~figures.work, tiers))
-    return pa.table(columns).take(order)
+    def result(self) -> Result:
+        evidence, judgement = self._evidence, self._judgement
+        table = table_of(evidence, self._rows, self._measured, self._comparable, judgement, self._ranks)
+        shifts, frames = list(self._shifts()), self._frames()
+        regressed = bool(judgement.regressed.any()) or any(one and one.regressed for one in (*shifts, frames))
+        reason = next(flaws(evidence, self._rows, self._measured), None)
+        return Result(
+            rows=table,
+            keys=list(key_titles(evidence.plan.by)),
+            shifts=shifts,
+            frames=frames,
+            compared=self._compared,
+            regressed=regressed,
+            inconclusive=reason or (None if regressed else next(map(Reason, self._doubts(shifts, frames)), None)),
+            base=[run.dataset.name for run in evidence.runs[evidence.sides.base]],
+            candidate=[run.dataset.name for run in evidence.runs[evidence.sides.candidate]],
+            per=evidence.lengths.per,
+            units=evidence.lengths.units,
+            thresholds=self._thresholds,
+        )
 
+    def _judge_ranks(self) -> dict[int, list[int]]:
+        """Adds what fails on single ranks, and returns those. A change that most ranks share is the whole job's."""
+        judgement, measured = self._judgement, self._measured
+        found, count = slower_ranks(self._evidence, self._rows, measured, ~self._mixed, self._thresholds)
+        ranks = {}
+        for row, verdicts in found.items():
+            if 2 * len(verdicts) <= count:
+                ranks[row] = sorted(verdicts)
+                if not judgement.regressed[row]:
+                    judgement.verdicts[row], judgement.regressed[row] = min(verdicts.values()), True
+        return ranks
 
-def _side_times(figures: Figures, times_ns: Ints) -> list[Ints]:
-    """The mean of each side, exact unless it is divided into units."""
-    if (figures.units != 1).any():
-        return [np.rint(side).astype(np.int64) for side in figures.side_means(times_ns)]
-    sides = times_ns[figures.base], times_ns[figures.candidate]
-    return [(side.sum(axis=0) + len(side) // 2) // len(side) for side in sides]
+    def _replacements(self) -> Mask:
+        """Where much of a kind is gone, as after `torch.compile`, the new names are judged by their sum."""
+        figures, verdicts = self._comparable, self._judgement.verdicts
+        found = np.zeros(len(verdicts), bool)
+        for work in (figures.of_kind(kind) & figures.sorts.work & figures.sorts.has_times for kind in KINDS):
+            before, after = np.array(figures.times_ns) * work
+            freed, taken = before[verdicts == words.GONE].sum(), after[verdicts == words.NEW].sum()
+            if freed >= LEAST_COMPARED * before.sum() and self._thresholds.passed(freed, taken, before.sum()) <= 0:
+                found |= work & (verdicts == words.NEW)
+        return found
+
+    def _changed_with_the_inputs(self) -> Mask:
+        """The rows whose figures show a change that their comparable calls do not."""
+        (before, after), (old, new) = self._measured.times_ns, self._comparable.times_ns
+        as_much = Thresholds(self._thresholds.change, 0)
+        differs = as_much.passed(after * old, before * new) | as_much.passed(*self._measured.counts)
+        return self._mixed & ((differs != 0) | ~self._comparable.count.any(axis=0))
+
+    def _has_other_kernels(self, substitutes: Mask) -> bool:
+        """As on the GPUs of two vendors."""
+        figures = self._measured
+        times = figures.times_ns[1] * (figures.sorts.on_gpu & figures.sorts.work)
+        known = times[figures.sides.on_both(figures.calls) | substitutes].sum()
+        return bool(self._evidence.is_by_name and self._compared is None and known < LEAST_COMPARED * times.sum())
+
+    def _shifts(self) -> Iterator[Shift]:
+        figures = self._measured
+        for level in self._judgement.levels:
+            work = figures.of_kind(level.kind) & figures.sorts.work & figures.sorts.has_times
+            level = level._replace(regressed=level.regressed and "time" in self._gates)
+            yield Shift(*level, *(round(float(side[work].sum())) for side in figures.times_ns))
+
+    def _frames(self) -> FrameChange | None:
+        """A frame holds all of a program, so a comparison of some of its zones says nothing of frames."""
+        evidence = self._evidence
+        if not evidence.runs[0].is_whole_program:
+            return None
+        same_inputs = self._compared is None and not self._rows.mixed.any()
+        frames = frame_change(evidence.lengths, evidence.sides, self._thresholds, same_inputs=same_inputs)
+        return frames and replace(frames, regressed=frames.regressed and "frames" in self._gates)
+
+    def _doubts(self, shifts: Sequence[Shift], frames: FrameChange | None) -> Iterator[str]:
+        """Why a gate that has found no regression cannot pass."""
+        if "time" in self._gates:
+            for kind, share in list((self._compared or {}).items())[-1:]:
+                if share < LEAST_COMPARED:
+                    yield (
+                        f"the inputs differ so much that only {share:.0%} of the {kind.upper()} time could be compared."
+                        " Give both sides the same inputs"
+                    )
+            if self._few_in_common:
+                yield "the base and the candidate have few kernels in common. Compare their operators, with --by op"
+            for shift in shifts:
+                if shift.verdict == "unsure":
+                    yield (
+                        f"all {shift.kind.upper()} work takes {shift.ratio:.2f} times as long, which a busy machine may"
+                        f" explain. {_ANOTHER_RUN}"
+                    )
+            if (self._judgement.verdicts == words.UNSURE).any():
+                yield f"a few calls take far longer, which a busy machine may explain. {_ANOTHER_RUN}"
+        if "frames" in self._gates and frames and frames.verdict == "unsure":
+            yield f"the frames take longer, which a busy machine may explain. {_ANOTHER_RUN}"

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from zonestore.analysis.compare.figures import Figures, Run, path_roles
-from zonestore.model.zone_event import ROLES
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.analysis.compare.runs import Run
+from zonestore.analysis.compare.tallies import Plan, path_labels
+from zonestore.native.arrays import Ints, group_rows, positions_in
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
@@ -17,27 +16,28 @@ _MOST_ROW_GROUPS = 2
 _MOST_CALLS_OF_JOB = 1 << 20
 
 
-def first_calls(run: Run, key: str, figures: Figures, columns: Ints) -> list[Ints]:
-    """For each of these columns of the figures, the self times of its first calls, by track and then by start."""
-    wanted = figures.names.take(columns), figures.on_gpu[columns], figures.roles[columns]
+def first_calls(run: Run, plan: Plan, keys: pa.Table, rows_of_keys: Ints, rows: Ints) -> list[Ints]:
+    """For each of some rows, the self times of its first calls, by track and then by start.
+
+    `keys` are those of the run's tally, and `rows` are in order.
+    """
+    wanted = np.flatnonzero(np.isin(rows_of_keys, rows))
+    labels = keys.select(["gpu", "role", "name", "variant"]).take(wanted)
+    distinct = group_rows(labels)[1]
     parts = len(run.dataset.parts)
-    most = max(_MOST_CALLS_OF_JOB // (parts * len(columns)), 1) if parts > 1 else None
-    owners, times = np.concatenate(run.dataset.map(_first_calls, Query.of(*run), key, most, *wanted), axis=1)
+    most = max(_MOST_CALLS_OF_JOB // (parts * len(rows)), 1) if parts > 1 else None
+    asked = plan, most, labels.take(distinct), rows.searchsorted(rows_of_keys[wanted[distinct]])
+    owners, times = np.concatenate(run.dataset.map(_first_calls, plan.query(run), *asked), axis=1)
     order = np.argsort(owners, kind="stable")
-    return np.split(times[order], owners[order].searchsorted(np.arange(1, len(columns))))
+    return np.split(times[order], owners[order].searchsorted(np.arange(1, len(rows))))
 
 
-def _first_calls(
-    part: Part, query: Query, key: str, most: int | None, names: pa.Array, on_gpu: Ints, roles: Ints
-) -> Ints:
-    """Which of the names each call has, and its self time, for at most `most` calls of each."""
-    distinct = names.dictionary_encode()
-    # The last row is for all other names.
-    owners = np.full((len(distinct.dictionary) + 1, 2, len(ROLES)), -1)
-    owners[to_numpy(distinct.indices), on_gpu.view(np.int8), roles] = np.arange(len(names))
-    column = part.path_column(key)
-    codes = to_numpy(pc.index_in(column.values, distinct.dictionary), -1)[column.codes]
-    owner_of_path = owners[codes, part.path_on_gpu.view(np.int8), path_roles(part)]
+def _first_calls(part: Part, query: Query, plan: Plan, most: int | None, labels: pa.Table, owners: Ints) -> Ints:
+    """The owner of each call's label, and its self time, for at most `most` calls of each."""
+    columns = path_labels(part, plan)
+    of_path, examples = group_rows([column.distinct_codes() for column in columns.values()])
+    known = pa.table({title: column.take(examples) for title, column in columns.items()})
+    owner_of_path = np.append(owners, -1)[positions_in(labels, known)][of_path]
     pieces = [np.empty((2, 0), np.int64)]
     for kind in (part.path_on_gpu, ~part.path_on_gpu):
         scan = Scan(part, query)

@@ -1,186 +1,112 @@
-"""The figures that a comparison rests on: a row for each run and a column for each kind, role and name."""
+"""The figures that verdicts rest on: for each run and row, a count, a self time and the error of that time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from zonestore.analysis.overview import overview
-from zonestore.model.conventions import LOCK_CONTENTION
-from zonestore.model.errors import QueryError
-from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, distinct_texts, picked, to_numpy, unique
-from zonestore.query.dataset import Dataset
-from zonestore.query.part import Part
-from zonestore.query.query import Query
-from zonestore.query.scan import Scan
-from zonestore.query.selection import Condition, Selection
-from zonestore.query.totals import path_totals
-
-Floats = NDArray[np.float64]
-
-WORK = ROLES.index("work")
-_SUMS = ("count", "timed", "total_ns", "self_ns", "self_squares")
-# Filters on these columns say which program a run is; the others, which of its zones are of interest.
-_WHICH_PROGRAM = ("context", "rank", "host", "source")
+from zonestore.analysis.compare.cells import Cells
+from zonestore.analysis.compare.policy import PRIOR_WEIGHT
+from zonestore.analysis.compare.runs import Lengths
+from zonestore.analysis.compare.tallies import BUCKET_COUNTS, BUCKET_NS, COUNT, EDGE_COUNT, EDGE_NS, SELF_NS
+from zonestore.native.arrays import Floats, Ints, Mask, sums_by
 
 
-class Run(NamedTuple):
-    """One execution of a program: a trace, or a part of one."""
+class Sorts(NamedTuple):
+    """What each row is."""
 
-    dataset: Dataset
-    selection: Selection
+    on_gpu: Mask
+    # That includes a wait for a lock on a thread that is not idle. Unlike a wait for the GPU, it repeats no other time.
+    work: Mask
+    # Copies, fills and collectives, as opposed to kernels that compute.
+    transfers: Mask
+    # A CPU's waits for a GPU.
+    syncs: Mask
+    # False for the rows that can only be counted, because some run is a log without timestamps.
+    has_times: Mask
+
+
+class Sides(NamedTuple):
+    """Which runs are whose. Those of the base come first."""
+
+    base: slice
+    candidate: slice
+
+    def means(self, figure: Ints | Floats) -> tuple[Floats, Floats]:
+        return figure[self.base].mean(axis=0), figure[self.candidate].mean(axis=0)
+
+    def on_both(self, counts: Ints | Floats | Mask) -> Mask:
+        return np.logical_and(counts[self.base].any(axis=0), counts[self.candidate].any(axis=0))
 
 
 @dataclass(frozen=True)
 class Figures:
-    """Complete zones only. The runs of the base come first."""
+    """Counts and times are brought to one length of run. `calls` are those that were really seen."""
 
-    base_runs: int
-    names: pa.Array
-    on_gpu: Mask
-    roles: Ints  # positions in `ROLES`
-    # Copies, fills and collectives, as opposed to kernels that compute.
-    transfers: Mask
-    # Waits for a lock on a thread that is not idle. Unlike a wait for the GPU, they repeat no other time.
-    stalls: Mask
-    count: Ints
-    timed: Ints
-    total_ns: Ints
-    self_ns: Ints
-    self_squares: Floats
-    # What each run's figures are divided by.
-    units: Floats
+    sides: Sides
+    sorts: Sorts
+    count: Floats
+    self_ns: Floats
+    calls: Floats
+    # Of a call's self time, relative to the square of its mean.
+    variances: Floats
 
     @property
-    def base(self) -> slice:
-        return slice(self.base_runs)
-
-    @property
-    def candidate(self) -> slice:
-        return slice(self.base_runs, None)
+    def runs(self) -> int:
+        return len(self.count)
 
     @cached_property
-    def work(self) -> Mask:
-        return (self.roles == WORK) | self.stalls
+    def counts(self) -> tuple[Floats, Floats]:
+        """The mean of each side."""
+        return self.sides.means(self.count)
 
     @cached_property
-    def has_times(self) -> Mask:
-        """False for the names that can only be counted, because some run is a log without timestamps."""
-        has_times = ((self.timed > 0) == (self.count > 0)).all(axis=0)
-        for kind in (self.on_gpu, ~self.on_gpu):
-            if (self.timed[:, kind].any(axis=1) != self.count[:, kind].any(axis=1)).any():
-                has_times[kind] = False
-        return has_times
+    def times_ns(self) -> tuple[Floats, Floats]:
+        return self.sides.means(self.self_ns)
 
-    @cached_property
-    def _divisors(self) -> Floats:
-        """Setting up happens as often in a short run as in a long one, so its divisor is the same in both."""
-        fixed = (self.count == self.count[0]).all(axis=0) & (self.count[0] < self.units.min())
-        return np.where(fixed, self.units[self.base].mean(), self.units[:, None])
-
-    def per_unit(self, figure: Ints | Floats) -> Floats:
-        return figure / self._divisors
-
-    def side_means(self, figure: Ints | Floats) -> tuple[Floats, Floats]:
-        """A figure for each unit, averaged over the runs of the base and over those of the candidate."""
-        scaled = self.per_unit(figure)
-        return scaled[self.base].mean(axis=0), scaled[self.candidate].mean(axis=0)
+    def of_kind(self, kind: str) -> Mask:
+        return self.sorts.on_gpu == (kind == "gpu")
 
 
-def gather(base: Sequence[Run], candidate: Sequence[Run], key: str, per: str | None) -> Figures:
-    """Lines up the runs by `key`, which is `name` or `stem`. The indexes answer this unless a filter needs zones."""
-    runs = [*base, *candidate]
-    tables = [pa.concat_tables(run.dataset.map(_by_label, Query.of(*run), key)) for run in runs]
-    table = pa.concat_tables(tables)
-    names, numbers = distinct_texts([contiguous(one["name"]) for one in tables])
-    shape = (max(len(names), 1), 2, len(ROLES))
-    rows = np.repeat(np.arange(len(runs)), [len(one) for one in tables])
-    keys = numbers * np.int64(2) + to_numpy(table["gpu"])
-    roles = _agreed_roles(keys, to_numpy(table["role"]), rows >= len(base))
-    distinct, columns = np.unique(keys * len(ROLES) + roles, return_inverse=True)
-    sums = {}
-    for figure in _SUMS:
-        values = to_numpy(table[figure])
-        sums[figure] = np.zeros((len(runs), len(distinct)), values.dtype)
-        np.add.at(sums[figure], (rows, columns), values)
-    codes, on_gpu, roles = np.unravel_index(distinct, shape)
-    transfers, stalls = (np.bincount(columns, to_numpy(table[s]), len(distinct)) > 0 for s in ("transfer", "stall"))
-    units = np.array([1.0 if per is None else _units(run, per) for run in runs])
-    return Figures(len(base), picked(names, codes), on_gpu == 1, roles, transfers, stalls, units=units, **sums)
+def scaled(cells: Cells, lengths: Lengths) -> tuple[Floats, Floats]:
+    """The counts and self times of cells, for each of `lengths.per`."""
+    inner, edge = lengths.inner_factors[:, None], lengths.edge_factors[:, None]
+    counts, times = (
+        (cells[whole] - cells[of_edge]) * inner + cells[of_edge] * edge
+        for whole, of_edge in ((COUNT, EDGE_COUNT), (SELF_NS, EDGE_NS))
+    )
+    return counts.round(12), times
 
 
-def _agreed_roles(keys: Ints, roles: Ints, of_candidate: Mask) -> Ints:
-    """A format that knows no roles calls everything work. Such a name takes the role that the other side gives it."""
-    seen = np.zeros((2, keys.max(initial=0) + 1, len(ROLES)), bool)
-    seen[of_candidate.view(np.int8), keys, roles] = True
-    base, candidate = seen
-    disputed = base.any(axis=1) & candidate.any(axis=1) & ~(base & candidate).any(axis=1)
-    special = (base | candidate) & (np.arange(len(ROLES)) != WORK)
-    return np.where(disputed[keys], special.argmax(axis=1)[keys], roles)
+def figures_of(cells: Cells, sorts: Sorts, sides: Sides, lengths: Lengths, mixed: Mask | None = None) -> Figures:
+    """The cells' owners are the rows.
 
+    How often a `mixed` cell occurs depends on the input. It gets the same count in every run, so that only the time
+    of a call can differ. It is left out unless both sides have it.
+    """
 
-def path_roles(part: Part) -> Ints:
-    roles = part.path_column("role")
-    return to_numpy(pc.index_in(roles.values, pa.array(ROLES, TEXT)))[roles.codes]
+    def of_rows(values: Floats) -> Floats:
+        return np.stack([sums_by(cells.owners, run, len(sorts.work)) for run in values])
 
-
-def _by_label(part: Part, query: Query, key: str) -> pa.Table:
-    scan = Scan(part, query)
-    scan.paths &= part.path_complete
-    examples, row_of_path = part.path_rows([key, "kind", "role"])
-    totals = path_totals(scan, row_of_path)
-    used = unique(row_of_path[totals["count"] > 0])
-    paths = examples[used]
-    columns = {
-        "name": part.path_column(key).take(paths),
-        "gpu": part.path_on_gpu[paths],
-        "role": path_roles(part)[paths],
-    }
-    transfers = part.paths_with("activity", "memory") | part.paths_with("activity", "communication")
-    stalls = part.path_counted & part.cpu_paths_named(LOCK_CONTENTION)
-    for sort, mask in (("transfer", transfers), ("stall", stalls)):
-        columns[sort] = np.bincount(row_of_path, mask, len(examples))[used] > 0
-    for figure, values in totals.columns().items():
-        if figure in _SUMS:
-            sums = np.zeros(len(examples), values.dtype)
-            np.add.at(sums, row_of_path, values)
-            columns[figure] = sums[used]
-    return pa.table(columns)
-
-
-def _units(run: Run, name: str) -> float:
-    """How often a zone occurs in a run, whether or not the filters take it. One cut by a window counts in part."""
-    where = tuple(condition for condition in run.selection.conditions if condition.column in _WHICH_PROGRAM)
-    for conditions in _widening(run.dataset, where):
-        query = Query.of(run.dataset, replace(run.selection, conditions=conditions, expressions=(), under=()))
-        for column, value in (("name", name), ("stem", name), ("stem", f"{name}#N"), ("stem", f"{name} N")):
-            # A GPU annotation repeats a CPU zone, once for each stream, so the CPU's come first.
-            for count, inside_ns, whole_ns in np.sum(
-                run.dataset.map(_occurrences, query.having(column, "in", (value,))), 0
-            ):
-                if count:
-                    return count * (inside_ns / whole_ns if inside_ns else 1.0)
-    raise QueryError(f"{run.dataset.name}: there is no complete zone named {name!r} to divide by")
-
-
-def _occurrences(part: Part, query: Query) -> Any:
-    """For the CPU and then the GPU: the count of the selected zones, their time in the window, and their whole time."""
-    totals = path_totals(Scan(part, query).only(part.path_complete))
-    figures = np.column_stack([totals[name] for name in ("count", "total_ns", "sum_ns")])
-    return np.stack([figures[~part.path_on_gpu].sum(axis=0), figures[part.path_on_gpu].sum(axis=0)])
-
-
-def _widening(dataset: Dataset, where: tuple[Condition, ...]) -> Iterator[tuple[Condition, ...]]:
-    """A GPU's steps are marked in another context, that of its process, which has the same file and rank."""
-    yield where
-    contexts = overview(dataset, Selection(where)).contexts
-    rest = tuple(condition for condition in where if condition.column != "context")
-    known = {column: {getattr(context, column) for context in contexts} for column in ("source", "rank")}
-    yield rest + tuple(Condition(column, "in", tuple(values)) for column, values in known.items() if None not in values)
-    yield rest
+    calls, (counts, times) = cells[COUNT].astype(float), scaled(cells, lengths)
+    means = cells[SELF_NS] / np.maximum(calls, 1)
+    variances = np.maximum(cells.squares - calls * means**2, 0) / np.maximum(calls - 1, 1)
+    shared = sides.on_both(calls)
+    if mixed is not None:
+        for side in sides:
+            means[side] = np.where(calls[side], means[side], cells[SELF_NS][side].sum(0) / calls[side].sum(0).clip(1))
+        counts = np.where(mixed, np.minimum(*sides.means(counts)), counts)
+        times, calls = np.where(mixed, counts * means, times), calls * (shared | ~mixed)
+    errors = of_rows(counts**2 * variances / np.maximum(calls, 1))
+    if cells[BUCKET_NS].size:
+        # A few calls cannot show their own spread. How far they stray from the change of their row stands for it.
+        before, after = (of_rows(side[None] * shared)[0] for side in sides.means(times))
+        usual, (old, new) = (after / np.maximum(before, 1e-9))[cells.owners], sides.means(times)
+        errors += of_rows(shared * (calls <= PRIOR_WEIGHT) * (new - usual * old) ** 2 / 2)
+    if cells[BUCKET_NS].size and mixed is not None:
+        # The calls of one step share its input, even where the trace does not show that.
+        strays = (cells[BUCKET_NS] - cells[BUCKET_COUNTS] * means[..., None]) * (counts / calls.clip(1))[..., None]
+        errors = np.maximum(errors, sum(of_rows(bucket) ** 2 for bucket in np.moveaxis(strays, 2, 0)))
+    counts, times, calls = map(of_rows, (counts, times, calls))
+    return Figures(sides, sorts, counts, times, calls, errors * calls / np.maximum(times, 1e-9) ** 2)

@@ -5,45 +5,18 @@ a name's own drift from that level, and the sampling error of its calls.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from zonestore.analysis.compare.figures import Figures, Floats
-from zonestore.native.arrays import Ints, Mask
+from zonestore.analysis.compare import policy
+from zonestore.analysis.compare.figures import Figures
+from zonestore.analysis.compare.policy import FEW, PRIOR_WEIGHT, SIGNIFICANT, Prior
+from zonestore.native.arrays import Floats, Ints, Mask
 
-# A change counts from this many standard errors.
-SIGNIFICANT = 3.0
-
-
-class Prior(NamedTuple):
-    """What is assumed of a kind where the runs say too little, as relative standard deviations."""
-
-    level: float
-    least_drift: float
-    least_call: float
-    most_call: float
-
-
-CPU = Prior(level=0.10, least_drift=0.03, least_call=0.03, most_call=0.15)
-GPU = Prior(level=0.01, least_drift=0.01, least_call=0.01, most_call=0.05)
-# Annotations and waits measure the gaps between pieces of work, which vary more than the work does.
-_LEAST_DRIFT_OF_GAPS = 0.15
-# Copies and collectives depend on the host, the bus or other ranks.
-_LEAST_DRIFT_OF_TRANSFERS = 0.05
-
-_PRIOR_CALLS = 2
-_PRIOR_RUNS = 2
-_MOST_SAMPLING_ERROR_OF_A_RUN = 0.1
-_REFERENCE_SHARE = 0.001
-_LEAST_REFERENCES = 10
-_MAD_TO_DEVIATION = 1.4826
-# Among many names a few stray further than a normal distribution allows, so a small spread is widened.
-_TAILS = 1.5
-_MOST_FOR_TAILS = 0.07
+# Facts of the normal distribution.
+MAD_TO_DEVIATION = 1.4826
 _ERROR_OF_MEDIAN = 1.2533
 _BATCHES = 16
-_LEAST_BATCHES = 5
 
 
 @dataclass(frozen=True)
@@ -73,21 +46,21 @@ class NameNoise:
 
 def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
     columns = _references(figures, members)
-    runs = len(figures.units)
+    runs = figures.runs
     if not len(columns):
-        return KindNoise(0, np.zeros(runs), 0.0, np.inf, prior.least_drift, prior.least_call, prior)
-    counts = figures.timed[:, columns]
-    logs = np.log(figures.self_ns[:, columns] / counts)
-    logs -= logs[figures.base].mean(axis=0)
+        return KindNoise(0, np.zeros(runs), 0.0, np.inf, prior.least_drift, prior.least_drift, prior)
+    counts = figures.calls[:, columns].clip(1)
+    logs = np.log(figures.self_ns[:, columns] / figures.count[:, columns])
+    logs -= logs[figures.sides.base].mean(axis=0)
     levels = np.array([_cautious_median(run) for run in logs])
-    shift = float(levels[figures.candidate].mean() - levels[figures.base].mean())
-    changes = logs[figures.candidate].mean(axis=0)
-    spread = _MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes)))
-    drift = max(float(np.hypot(spread, min(_TAILS * spread, _MOST_FOR_TAILS))), prior.least_drift)
+    shift = float(levels[figures.sides.candidate].mean() - levels[figures.sides.base].mean())
+    changes = logs[figures.sides.candidate].mean(axis=0)
+    spread = MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes)))
+    drift = max(float(np.hypot(spread, min(policy.TAILS * spread, policy.MOST_FOR_TAILS))), prior.least_drift)
 
-    variances = _call_variances(figures)[:, columns]
-    often = variances[counts > _PRIOR_CALLS]
-    call = float(np.clip(np.sqrt(np.median(often)) if len(often) else 0, prior.least_call, prior.most_call))
+    variances = figures.variances[:, columns]
+    often = variances[counts > PRIOR_WEIGHT]
+    call = float(np.clip(np.sqrt(np.median(often)) if len(often) else 0, prior.least_drift, prior.most_call))
     if runs == 2:
         sampling = np.median((np.minimum(variances, prior.most_call**2) / counts).sum(axis=0))
         error = _ERROR_OF_MEDIAN * np.sqrt((drift**2 + sampling) / len(columns))
@@ -100,13 +73,16 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
 
 def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
     """Scores every name as one of this kind, after taking these levels off. A name that a side lacks scores NaN."""
-    counts = np.where(figures.timed > 0, figures.timed, np.nan)
-    means = np.maximum(figures.self_ns / counts, 1) / np.exp(levels)[:, None]
-    least = np.select([~figures.work, figures.transfers], [_LEAST_DRIFT_OF_GAPS, _LEAST_DRIFT_OF_TRANSFERS], 0.0)
+    counts = np.where(figures.count > 0, figures.calls.clip(1), np.nan)
+    means = (
+        np.maximum(figures.self_ns / np.where(figures.count > 0, figures.count, np.nan), 1) / np.exp(levels)[:, None]
+    )
+    sorts = [~figures.sorts.work, figures.sorts.transfers]
+    least = np.select(sorts, [policy.LEAST_DRIFT_OF_WAITS, policy.LEAST_DRIFT_OF_TRANSFERS], 0.0)
     drifts = np.maximum(kind.drift, least)
     # A few calls can agree by chance, so they are joined by imagined ones that vary as is usual for the kind.
-    seen = _call_variances(figures)
-    moderated = (seen * (counts - 1) + _PRIOR_CALLS * kind.call_deviation**2) / (counts - 1 + _PRIOR_CALLS)
+    seen = figures.variances
+    moderated = (seen * (counts - 1) + PRIOR_WEIGHT * kind.call_deviation**2) / (counts - 1 + PRIOR_WEIGHT)
     sampling = np.maximum(seen, moderated) / counts
     unpaired = np.minimum(_mean(sampling) * of_difference(figures), kind.prior.most_call**2)
     if len(levels) == 2:
@@ -119,13 +95,13 @@ def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
     share = of_difference(figures)
     by_runs = np.maximum(drifts, np.sqrt(between * share))
     # The more runs there are, the less need to guess their spread from their calls.
-    guessed = np.minimum(_mean(sampling), _MOST_SAMPLING_ERROR_OF_A_RUN**2) * _PRIOR_RUNS / (freedom + _PRIOR_RUNS)
+    guessed = np.minimum(_mean(sampling), policy.CPU.level**2) * PRIOR_WEIGHT / (freedom + PRIOR_WEIGHT)
     # Where the calls of one side explain why its runs differ, steadier calls on the other side share none of that.
-    sides = sampling[figures.base], sampling[figures.candidate]
+    sides = sampling[figures.sides.base], sampling[figures.sides.candidate]
     explained = sum(_mean(side) * (len(side) - 1) for side in sides) / (len(sampling) - 2)
     by_calls = sum(_mean(side) / len(side) for side in sides) + np.maximum(drifts**2, (between - explained) * share)
     errors = np.sqrt(np.minimum(by_runs**2 + guessed * share, by_calls))
-    changes = _mean(logs[figures.candidate]) - _mean(logs[figures.base])
+    changes = _mean(logs[figures.sides.candidate]) - _mean(logs[figures.sides.base])
     return NameNoise(changes / errors, by_runs, np.sqrt(by_runs**2 + unpaired))
 
 
@@ -136,7 +112,7 @@ def paired_score(base_ns: Ints, candidate_ns: Ints, shift: float, drift: float) 
     """
     calls = min(len(base_ns), len(candidate_ns))
     batches = min(calls, _BATCHES)
-    if batches < _LEAST_BATCHES:
+    if batches < FEW:
         return 0.0
     starts = np.arange(batches) * calls // batches
     before, after = (np.maximum(np.add.reduceat(times[:calls], starts), 1) for times in (base_ns, candidate_ns))
@@ -148,7 +124,7 @@ def paired_score(base_ns: Ints, candidate_ns: Ints, shift: float, drift: float) 
 
 def between_runs(figures: Figures, values: Floats) -> tuple[Floats, Floats]:
     """The variance of each column among runs of the same side, and its degrees of freedom. NaN is no value."""
-    sides = values[figures.base], values[figures.candidate]
+    sides = values[figures.sides.base], values[figures.sides.candidate]
     squares = sum(np.nansum((side - _mean(side)) ** 2, axis=0) for side in sides)
     freedom = np.sum([np.maximum(np.isfinite(side).sum(axis=0) - 1, 0) for side in sides], axis=0)
     return squares / np.maximum(freedom, 1), freedom
@@ -156,22 +132,16 @@ def between_runs(figures: Figures, values: Floats) -> tuple[Floats, Floats]:
 
 def of_difference(figures: Figures) -> float:
     """The variance of the difference between the sides' means, as a multiple of that of one run."""
-    return 1 / figures.base_runs + 1 / (len(figures.units) - figures.base_runs)
+    return sum(1 / len(figures.count[side]) for side in figures.sides)
 
 
 def _references(figures: Figures, members: Mask) -> Ints:
     """The names that show a kind's level: those with a noticeable time in every run, and transfers only if alone."""
     least_ns = figures.self_ns.min(axis=0) * members
-    if least_ns[~figures.transfers].any():
-        least_ns[figures.transfers] = 0
+    if least_ns[~figures.sorts.transfers].any():
+        least_ns[figures.sorts.transfers] = 0
     largest = np.argsort(-least_ns, kind="stable")[: np.count_nonzero(least_ns)]
-    return largest[: max(np.count_nonzero(least_ns >= _REFERENCE_SHARE * least_ns.sum()), _LEAST_REFERENCES)]
-
-
-def _call_variances(figures: Figures) -> Floats:
-    """The sample variance of a call's self time, relative to the square of its mean."""
-    counts, sums = figures.timed, np.maximum(figures.self_ns, 1.0)
-    return np.maximum(figures.self_squares * counts / sums**2 - 1, 0) * counts / np.maximum(counts - 1, 1)
+    return largest[: max(np.count_nonzero(least_ns >= policy.REFERENCE_SHARE * least_ns.sum()), 2 * FEW)]
 
 
 def _cautious_median(values: Floats) -> float:

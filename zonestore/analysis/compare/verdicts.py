@@ -1,205 +1,198 @@
-"""Decides which differences are real, and which of those fail a gate."""
+"""Decides which differences in time are real, and which of those fail a gate."""
 
-import numbers
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from zonestore.analysis.compare import noise
-from zonestore.analysis.compare.figures import Figures, Floats
-from zonestore.analysis.compare.noise import SIGNIFICANT
-from zonestore.model.errors import QueryError
+from zonestore.analysis.compare import noise, policy
+from zonestore.analysis.compare.figures import Figures
+from zonestore.analysis.compare.policy import ALMOST, ANY_CHANGE, DOUBLE, FEW, LARGE, SIGNIFICANT, SUSPECT, Thresholds
 from zonestore.model.zone_event import KINDS
-from zonestore.native.arrays import Ints, Mask
+from zonestore.native.arrays import Floats, Ints, Mask
 
-VERDICTS = ("slower", "more_calls", "new", "faster", "fewer_calls", "gone", "same")
-SLOWER, MORE_CALLS, NEW, FASTER, FEWER_CALLS, GONE, SAME = range(len(VERDICTS))
+VERDICTS = (
+    *("slower", "more_calls", "new", "faster", "fewer_calls", "gone"),
+    *("renamed", "shifted", "unsure", "other_inputs", "same"),
+)
+SLOWER, MORE_CALLS, NEW, FASTER, FEWER_CALLS, GONE, RENAMED, SHIFTED, UNSURE, OTHER_INPUTS, SAME = range(len(VERDICTS))
 
-DEFAULT_THRESHOLD = 0.10
-DEFAULT_MIN_SHARE = 0.005
-
-_SHIFT_LIMIT = 1.1
-# A busy machine alone makes a CPU 1.25 times slower, and one run a side cannot show that it was busy.
-_SHIFT_LIMIT_OF_ONE_CPU_RUN = 1.5
-# Fewer names that change together are reported as themselves too.
-_NAMES_OF_A_WHOLE_KIND = 5
-_PLAIN_COUNT_RATIO = 1.5
-_NAMES_THAT_TRADE = 4
-# Lets a change of exactly a threshold reach it, despite rounding.
-_ALMOST = 1 - 1e-6
-
-# For some columns of the figures, the self times of their calls in the first run of each side.
+# For some rows, the self times of their calls in the first run of each side.
 CallReader = Callable[[Ints], Iterable[tuple[Ints, Ints]]]
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """The least change that counts, as a fraction of a name's own self time and of all the work of its kind."""
-
-    change: float = DEFAULT_THRESHOLD
-    share: float = DEFAULT_MIN_SHARE
-
-    def __post_init__(self) -> None:
-        for value in (self.change, self.share):
-            if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
-                raise QueryError(f"{value!r} is not a threshold: give a fraction from 0 up, such as 0.1 for 10%")
-
-
-@dataclass(frozen=True)
-class Shift:
-    """How the work of a whole kind changed."""
+class Level(NamedTuple):
+    """How the typical name of a kind changed."""
 
     kind: str
-    # The time of the typical name's call in the candidate, as a multiple of that in the base.
     ratio: float
-    # `slower`, `faster` or `same`.
     verdict: str
     regressed: bool
-    # The ratio from which a shift fails the gate.
     limit: float
-    # The standard deviation of unchanged names around the ratio, as a fraction.
     noise: float
-    base_self_ns: int
-    candidate_self_ns: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judgement:
-    """For each column of the figures, a position in `VERDICTS`, and whether it fails the gate."""
+    """For each row, a position in `VERDICTS`, and whether it fails the gate."""
 
     verdicts: Ints
     regressed: Mask
-    shifts: list[Shift]
+    levels: list[Level] = field(default_factory=list)
+
+    @classmethod
+    def of_no_change(cls, rows: int) -> Self:
+        return cls(np.full(rows, SAME), np.zeros(rows, bool))
 
 
-def judge(figures: Figures, thresholds: Thresholds, read_calls: CallReader) -> Judgement:
-    size = len(figures.names)
-    verdicts, regressed, shifts = np.full(size, SAME), np.zeros(size, bool), []
+def judge(
+    figures: Figures, thresholds: Thresholds, read_calls: CallReader | None = None, significant: float = SIGNIFICANT
+) -> Judgement:
+    sorts = figures.sorts
+    judgement = Judgement.of_no_change(len(sorts.work))
     for kind in KINDS:
-        members = figures.on_gpu == (kind == "gpu")
-        timed, counted = members & figures.has_times, members & ~figures.has_times
+        timed, counted = figures.of_kind(kind) & sorts.has_times, figures.of_kind(kind) & ~sorts.has_times
         if timed.any():
-            common = noise.kind_noise(figures, timed & figures.work, noise.GPU if kind == "gpu" else noise.CPU)
-            shift = _shift(figures, thresholds, kind, timed & figures.work, common)
-            shifts += [shift] if common.names else []
-            improved = shift.verdict == "faster" and shift.ratio * shift.limit * _ALMOST <= 1
-            blamed = (shift.regressed or improved) and common.names < _NAMES_OF_A_WHOLE_KIND
-            levels = np.zeros_like(common.levels) if blamed else common.levels
-            found, large = _by_time(figures, thresholds, timed, common, levels, read_calls)
-            if kind == "gpu":
-                large &= ~_trading_calls(figures, thresholds, timed & figures.work) | (found == SLOWER)
-            verdicts[timed], regressed[timed] = found[timed], large[timed]
+            own = _Kind(figures, thresholds, kind, timed, significant)
+            found, large = own.verdicts(read_calls)
+            judgement.verdicts[timed], judgement.regressed[timed] = found[timed], large[timed]
+            judgement.levels += [own.level] if own.common.names else []
         if counted.any():
             found, large = _by_count(figures, thresholds, counted)
-            verdicts[counted], regressed[counted] = found[counted], large[counted]
-    return Judgement(verdicts, regressed & figures.work & (verdicts <= NEW), shifts)
+            judgement.verdicts[counted], judgement.regressed[counted] = found[counted], large[counted]
+    judgement.regressed &= sorts.work & (judgement.verdicts <= NEW)
+    return judgement
 
 
-def _shift(figures: Figures, thresholds: Thresholds, kind: str, work: Mask, common: noise.KindNoise) -> Shift:
-    before, after = (float(side[work].sum()) for side in figures.side_means(figures.self_ns))
-    ratio = float(np.exp(common.shift))
-    least = max(_SHIFT_LIMIT, 1 + thresholds.change)
-    limit = max(least, _SHIFT_LIMIT_OF_ONE_CPU_RUN) if kind == "cpu" and len(figures.units) == 2 else least
-    real = abs(common.shift) >= max(np.log(least) * _ALMOST, SIGNIFICANT * common.shift_error)
-    verdict = "same" if not real else "slower" if ratio > 1 else "faster"
-    regressed = verdict == "slower" and ratio >= limit * _ALMOST and after - before >= thresholds.share * before
-    return Shift(kind, ratio, verdict, regressed, limit, common.drift, round(before), round(after))
+def more_syncs(figures: Figures, steps: float) -> Mask:
+    """Each synchronisation keeps the CPU from running ahead, however short it is. So these are judged by count.
 
-
-def _by_time(
-    figures: Figures,
-    thresholds: Thresholds,
-    members: Mask,
-    common: noise.KindNoise,
-    levels: Floats,
-    read_calls: CallReader,
-) -> tuple[Ints, Mask]:
-    """The verdicts, and where self time was added past the thresholds."""
-    before, after = figures.side_means(figures.self_ns)
-    levelled = after / np.exp(levels[figures.candidate].mean() - levels[figures.base].mean())
-    # A change must show both as measured and against its kind: a sleep is no slower for a faster machine.
-    after = np.clip(before, np.minimum(after, levelled), np.maximum(after, levelled))
-    whole = before[members & figures.work].sum() or before[members].sum()
-    moved = _past(thresholds, before, after, whole)
-
-    scored = noise.name_noise(figures, common, levels)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        growth = np.log(after / before)
-        more = np.log(np.divide(*figures.side_means(figures.count)[::-1]))
-    per_call = np.nan_to_num(scored.scores) * moved >= SIGNIFICANT
-    with np.errstate(invalid="ignore"):
-        doubts = np.flatnonzero(members & ~per_call & ((growth - more) * moved >= SIGNIFICANT * scored.paired_drifts))
-    if len(doubts):
-        shift = levels[figures.base_runs] - levels[0]
-        for column, calls in zip(doubts, read_calls(doubts), strict=True):
-            score = noise.paired_score(*calls, shift, scored.paired_drifts[column])
-            per_call[column] = score * moved[column] >= SIGNIFICANT
-
-    # Timers and polling loops change a count a little, so a small change needs a time beyond noise to confirm it.
-    recounted = _recounted(figures, thresholds)
-    confirmed = (recounted == moved) & (np.abs(growth) >= SIGNIFICANT * scored.drifts)
-    recounted *= confirmed | _plainly_recounted(figures)
-    mostly_calls = (recounted == moved) & (np.abs(more) >= np.abs(growth) / 2)
-    verdicts = _of_counts(figures, recounted)
-    timing = per_call & ~mostly_calls
-    verdicts[timing] = np.where(moved[timing] > 0, SLOWER, FASTER)
-    return verdicts, (moved > 0) & _in_every_candidate(figures)
-
-
-def _trading_calls(figures: Figures, thresholds: Thresholds, members: Mask) -> Mask:
-    """The kernels of the base whose counts differ, if what some of them gained is what the others lost.
-
-    A library picks a kernel by the shape of its input, so batches of random size pass calls around among its variants.
-    The thresholds apply to the time that changed hands. The kernels' whole time could hide a large regression.
+    A side's `steps` may be 0.
     """
-    (calls_before, calls_after), (before, after) = map(figures.side_means, (figures.count, figures.self_ns))
-    directions = _past(Thresholds(0, 0), calls_before, calls_after, 0) * members
-    pool, gainers, losers = directions != 0, directions > 0, directions < 0
-    lost, gained = (before - after)[losers].sum(), (after - before)[gainers].sum()
-    return (pool & (calls_before > 0)) & (
-        np.count_nonzero(pool & (calls_before > 0) & (calls_after > 0)) >= _NAMES_THAT_TRADE
-        and min(np.count_nonzero(gainers), np.count_nonzero(losers)) >= 2
-        and abs((calls_after - calls_before)[pool].sum()) < thresholds.change * calls_before[pool].sum()
-        and _past(thresholds, lost, gained, before[members].sum()) <= 0
-    )
+    (before, after), work = figures.counts, figures.sorts.work
+    growth = max(after[work].sum() / before[work].sum(), 1) if before[work].any() else 1
+    seen = figures.sides.means(figures.calls)[1]
+    added = seen * (1 - before / np.maximum(after, 1e-12))
+    many = (after >= LARGE * growth * before) & (added >= min(max(steps, 2) if steps else np.inf, 2 * FEW) * ALMOST)
+    found = figures.sorts.syncs & many & (_recounted(figures, ANY_CHANGE) > 0) & _in_every_candidate(figures)
+    # One sort of synchronisation may only have taken the place of another.
+    return found & ((after - before)[figures.sorts.syncs].sum() >= (after - before)[found].sum() / 2)
+
+
+class _Kind:
+    """Judges the timed rows of one kind."""
+
+    def __init__(self, figures: Figures, thresholds: Thresholds, kind: str, members: Mask, significant: float) -> None:
+        self._figures, self._thresholds, self._members, self._significant = figures, thresholds, members, significant
+        self._work = members & figures.sorts.work
+        self._whole = figures.times_ns[0][self._work].sum() or figures.times_ns[0][members].sum()
+        self.common = noise.kind_noise(figures, self._work, policy.GPU if kind == "gpu" else policy.CPU)
+        self.level = level = self._level(kind)
+        # A few names that change together are reported as themselves too.
+        self._improved = level.verdict == "faster" and level.ratio * level.limit * ALMOST <= 1
+        self._levels = self.common.levels * (not (level.regressed or self._improved) or self.common.names >= FEW)
+        self._shift = float(np.subtract(*figures.sides.means(self._levels)[::-1]))
+
+    def verdicts(self, read_calls: CallReader | None) -> tuple[Ints, Mask]:
+        """The verdicts, and where self time was added past the thresholds."""
+        figures, thresholds = self._figures, self._thresholds
+        before, measured = figures.times_ns
+        levelled = measured / np.exp(self._shift)
+        # A change must show both as measured and against its kind: a sleep is no slower for a faster machine.
+        after = np.clip(before, np.minimum(measured, levelled), np.maximum(measured, levelled))
+        moved = thresholds.passed(before, after, self._whole)
+
+        scored = noise.name_noise(figures, self.common, self._levels)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            growth, more = np.log(after / before), np.log(figures.counts[1] / figures.counts[0])
+            per_call = np.nan_to_num(scored.scores) * moved >= self._significant
+            may_pair = (growth - more) * moved >= self._significant * scored.paired_drifts
+        if read_calls and len(doubts := np.flatnonzero(self._members & ~per_call & may_pair)):
+            shift = self._levels[figures.sides.candidate][0] - self._levels[0]
+            for row, calls in zip(doubts, read_calls(doubts), strict=True):
+                score = noise.paired_score(*calls, shift, scored.paired_drifts[row])
+                per_call[row] = score * moved[row] >= self._significant
+
+        # Timers and polling loops change a count a little, so a small change needs a time beyond noise to confirm it.
+        recounted = _recounted(figures, thresholds)
+        confirmed = (recounted == moved) & (np.abs(growth) >= self._significant * scored.drifts)
+        recounted *= confirmed | _plainly_recounted(figures, self._significant)
+        mostly_calls = (recounted == moved) & (np.abs(more) >= np.abs(growth) / 2)
+        verdicts = _of_counts(figures, recounted)
+        timing = per_call & ~mostly_calls
+        verdicts[timing] = np.where(moved[timing] > 0, SLOWER, FASTER)
+
+        large = (moved > 0) & _in_every_candidate(figures)
+        if not (slower := self.level.regressed or self.level.verdict == "unsure"):
+            verdicts[self._stalled(large & (verdicts <= NEW) & self._work, np.nan_to_num(scored.scores))] = UNSURE
+        if slower or self._improved:
+            along = thresholds.passed(before, measured) == (1 if slower else -1)
+            verdicts[(verdicts == SAME) & self._work & along] = SHIFTED
+        return verdicts, large
+
+    def _level(self, kind: str) -> Level:
+        figures, common = self._figures, self.common
+        before, after = (float(side[self._work].sum()) for side in figures.times_ns)
+        ratio = float(np.exp(common.shift))
+        least = 1 + max(policy.DEFAULT_THRESHOLD, self._thresholds.change)
+        # One run a side cannot show that the machine was busy.
+        limit = max(least, LARGE) if kind == "cpu" and figures.runs == 2 else least
+        real = abs(common.shift) >= max(np.log(least) * ALMOST, self._significant * common.shift_error)
+        matters = after - before >= self._thresholds.share * before
+        regressed = bool(real and ratio >= limit * ALMOST and matters)
+        lowest = common.levels[figures.sides.candidate].min() - common.levels[figures.sides.base].max()
+        if matters and not regressed and lowest >= np.log(max(least, SUSPECT)):
+            return Level(kind, ratio, "unsure", False, limit, common.drift)
+        verdict = "same" if not real else "slower" if ratio > 1 else "faster"
+        return Level(kind, ratio, verdict, regressed, limit, common.drift)
+
+    def _stalled(self, failing: Mask, scores: Floats) -> Mask:
+        """The rows with too much added time to pass, in too few calls to be sure of it."""
+        figures = self._figures
+        before, after = figures.self_ns[figures.sides.base].max(0), figures.self_ns[figures.sides.candidate].min(0)
+        before = before * max(np.exp(self._shift), 1)
+        added = (after - before) * (self._members & ~failing)
+        least = max(LARGE, 1 + self._thresholds.change)
+        # Each stalled call is one standard error at most, so half the usual score takes three of them.
+        stalled = self._work & (after >= least * before) & (scores >= self._significant / 2)
+        stalled &= added >= max(policy.DEFAULT_THRESHOLD, self._thresholds.share) * self._whole
+        for rows in (self._work, self._work | (self._members & figures.sorts.syncs)):
+            if (
+                not (stalled.any() or failing.any())
+                and added[rows].sum() >= (max(DOUBLE, least) - 1) * before[rows].sum() > 0
+            ):
+                stalled[np.argmax(added * rows)] = True
+        return stalled
 
 
 def _by_count(figures: Figures, thresholds: Thresholds, members: Mask) -> tuple[Ints, Mask]:
-    """The same for a log without timestamps, with calls in place of time."""
-    before, after = figures.side_means(figures.count)
-    added = _past(thresholds, before, after, before[members & figures.work].sum()) > 0
-    return _of_counts(figures, _recounted(figures, Thresholds(0, 0))), added & _in_every_candidate(figures)
-
-
-def _past(thresholds: Thresholds, before: Floats, after: Floats, whole: float) -> Ints:
-    """1 or -1 where a figure rose or fell by both thresholds, and else 0."""
-    least = np.maximum(thresholds.change * np.minimum(before, after), thresholds.share * whole) * _ALMOST
-    return np.sign(after - before).astype(np.int64) * (
-        (np.abs(after - before) >= least) & ~np.isclose(after, before, 1e-12, 0)
-    )
+    """For a log without timestamps, with calls in place of time."""
+    before, after = figures.counts
+    added = thresholds.passed(before, after, before[members & figures.sorts.work].sum()) > 0
+    return _of_counts(figures, _recounted(figures, ANY_CHANGE)), added & _in_every_candidate(figures)
 
 
 def _recounted(figures: Figures, thresholds: Thresholds) -> Ints:
     """1 or -1 where the count changed by the threshold, and by more than it does between runs of one side."""
-    before, after = figures.side_means(figures.count)
-    between, _ = noise.between_runs(figures, figures.per_unit(figures.count))
+    before, after = figures.counts
+    between, _ = noise.between_runs(figures, figures.count)
     steady = np.abs(after - before) >= SIGNIFICANT * np.sqrt(between * noise.of_difference(figures))
-    return _past(thresholds, before, after, 0) * steady
+    return thresholds.passed(before, after) * steady
 
 
-def _plainly_recounted(figures: Figures) -> Mask:
+def _plainly_recounted(figures: Figures, significant: float) -> Mask:
     """Where the count changed by half, or by more than that of randomly timed calls would."""
-    before, after = figures.side_means(figures.count)
-    by_chance = np.sqrt(np.add(*figures.side_means(figures.per_unit(figures.count))))
-    large = np.maximum(before, after) >= _PLAIN_COUNT_RATIO * np.minimum(before, after)
-    return large | (np.abs(after - before) >= SIGNIFICANT * by_chance)
+    before, after = figures.counts
+    by_chance = np.sqrt(np.add(*figures.sides.means(figures.count**2 / figures.calls.clip(1))))
+    large = np.maximum(before, after) >= LARGE * ALMOST * np.minimum(before, after)
+    return large | (np.abs(after - before) >= significant * by_chance)
 
 
 def _of_counts(figures: Figures, recounted: Ints) -> Ints:
-    absent = [~figures.count[side].any(axis=0) for side in (figures.base, figures.candidate)]
-    return np.select([*absent, recounted > 0, recounted < 0], [NEW, GONE, MORE_CALLS, FEWER_CALLS], SAME)
+    old, new = (side > 0 for side in figures.counts)
+    return np.select([new & ~old, old & ~new, recounted > 0, recounted < 0], [NEW, GONE, MORE_CALLS, FEWER_CALLS], SAME)
 
 
 def _in_every_candidate(figures: Figures) -> Mask:
-    return figures.count[figures.candidate].min(axis=0) > 0
+    return figures.count[figures.sides.candidate].min(axis=0) > 0

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from zonestore.analysis.flame import Layout, arranged, folded
 from zonestore.analysis.flame.inversion import Shown
-from zonestore.native.arrays import Ints, to_arrow
+from zonestore.native.arrays import Ints, picked, to_arrow, unique
+from zonestore.query.naming import moved_functions, renamed
 from zonestore.query.trees import (
     COUNT,
     FIGURES,
@@ -66,6 +67,8 @@ def differences(
 ) -> Iterator[TreeDifference]:
     """As `arranged`, for two top-down trees. `shown` scores a tree whose widths are the movements."""
     timed = all(tree.figures[:, TIMED].any() or not len(tree.parents) for tree in (base, candidate))
+    sides = zip((base, candidate), moved_functions([_used_names(base), _used_names(candidate)]), strict=True)
+    base, candidate = (replace(tree, names=renamed(tree.names, moves)) for tree, moves in sides)
     if not layout.inverted:
         base, candidate = (folded(tree, layout.max_depth) for tree in (base, candidate))
     # Merging and ordering look at the first figures only, and carry along those of each side that follow.
@@ -79,6 +82,10 @@ def differences(
 def split(tree: CallTree, timed: bool = True) -> TreeDifference:
     _, before, after = np.split(tree.figures, 3, axis=1)
     return TreeDifference(replace(tree, figures=before), replace(tree, figures=after), timed, tree.widths)
+
+
+def _used_names(tree: CallTree) -> pa.Array:
+    return picked(tree.names, unique(tree.name_codes))
 
 
 def _carrying(tree: CallTree, side: int) -> CallTree:

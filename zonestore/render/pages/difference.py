@@ -1,13 +1,12 @@
 """The page of a comparison."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.report.difference import MOST_ROWS, difference
 from zonestore.query.disclosure import Disclosure, disclosure
 from zonestore.render import units
-from zonestore.render.compare import headline, shift_text
+from zonestore.render.compare import findings, headline, label_of, ranks_text
 from zonestore.render.filters import describe
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, tree_columns
@@ -19,12 +18,22 @@ def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Resul
     found, names = difference(base, candidate, result, group_names=group_names), NameTable()
 
     def record(row: Json) -> Json:
-        histograms = found.histograms.get((row["kind"], row["name"]))
+        label = label_of(row, result.keys)
+        histograms = found.histograms.get((row["kind"], label))
         bins = histograms and {key: values.tolist() for key, values in histograms._asdict().items()}
-        return row | {"name": names(row["name"]), "change": units.change(row["ratio"]), "histograms": bins}
+        figures = {title: value for title, value in row.items() if title not in result.keys}
+        return figures | {
+            "name": names(label),
+            "base_name": names(row["base_name"]),
+            "ranks": row["ranks"] and ranks_text(row["ranks"]),
+            "change": units.change(row["ratio"]),
+            "like_for_like": result.compared and units.change(row["compared_ratio"]),
+            "histograms": bins,
+        }
 
     data = {
         "rows": [record(row) for row in result.rows.slice(0, MOST_ROWS).to_pylist()],
+        "by_name": result.keys == ["name"],
         "left_out": max(result.rows.num_rows - MOST_ROWS, 0),
         "trees": [
             tree_columns(kind, tree, names) | {"inverted": inverted} for (kind, inverted), tree in found.trees.items()
@@ -40,9 +49,9 @@ def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Resul
         sections=_SECTIONS,
         warnings=list(dict.fromkeys(warning for runs in sides.values() for told in runs for warning in told.warnings)),
         remarks=_remarks(base, candidate, sides, result),
-        headline=headline(replace(result, inconclusive=result.inconclusive_unnamed)),
+        headline=headline(result, names_inputs=False),
         passed=not (result.regressed or result.inconclusive),
-        shifts=map(shift_text, result.shifts),
+        findings=findings(result),
     )
 
 

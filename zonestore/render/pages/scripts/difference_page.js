@@ -3,7 +3,7 @@
 import { checkbox, figures, fill, h, legend, remark, showSection } from "zonestore/dom.js";
 import { histogramChart } from "zonestore/durations.js";
 import { flameView } from "zonestore/flame.js";
-import { start } from "zonestore/page.js";
+import { fullName, start } from "zonestore/page.js";
 import { KIND_AND_NAME, numbers, texts } from "zonestore/table.js";
 import { change, count, counted, duration, NO_VALUE } from "zonestore/units.js";
 import { namesView } from "zonestore/zones.js";
@@ -15,6 +15,10 @@ const VERDICT_STYLES = {
   faster: "better",
   fewer_calls: "better",
   gone: "better",
+  renamed: "plain",
+  shifted: "worse",
+  unsure: "worse",
+  other_inputs: "plain",
   same: "plain",
 };
 
@@ -27,15 +31,22 @@ function timeOn(side, figure) {
   return (row) => (row[`${side}_count`] ? duration(row[`${side}_${figure}`]) : NO_VALUE);
 }
 
-function verdictDetail(row) {
+function verdictDetail(row, byName) {
   const both = (text) => `${text("base")} → ${text("candidate")}`;
+  const particulars = [
+    ["Was", row.base_name !== null && fullName(row.base_name)],
+    ["Only on", row.ranks],
+    ["Like for like", row.like_for_like],
+  ];
   const summary = figures([
     ["Verdict", verdictBadge(row)],
     ["Role", row.role],
+    ...particulars.filter(([, value]) => value),
     ["Calls", both((side) => count(row[`${side}_count`]))],
     ["Self", both((side) => timeOn(side, "self_ns")(row))],
     ["Total", both((side) => timeOn(side, "total_ns")(row))],
   ]);
+  if (!byName) return summary;
   if (!row.histograms) {
     const why = "To keep this page small, only the first names have histograms. --name makes a page for any.";
     return [summary, remark(row.delta_ns === null ? "A log has no times, so calls are compared." : why)];
@@ -51,7 +62,7 @@ function verdictDetail(row) {
   ];
 }
 
-function verdictsView(rows, leftOut, state, redraw) {
+function verdictsView(rows, { left_out: leftOut, by_name: byName }, state, redraw) {
   if (!rows.length) return remark("There are no complete zones to show.");
   const times = [
     { ...numbers("Base self", "base_self_ns"), cell: timeOn("base", "self_ns") },
@@ -70,19 +81,19 @@ function verdictsView(rows, leftOut, state, redraw) {
     redraw();
     document.querySelector("#verdicts .check input").focus();
   });
-  const shown = rows.filter((row) => !state.onlyChanged || row.verdict !== "same");
+  const shown = rows.filter((row) => !state.onlyChanged || !["same", "other_inputs"].includes(row.verdict));
   return [
-    namesView("Verdicts", columns, shown, verdictDetail, { state, controls }),
+    namesView("Verdicts", columns, shown, (row) => verdictDetail(row, byName), { state, controls }),
     leftOut > 0 && remark(`Left out: the last ${counted(leftOut, "name")}. “zonestore compare --format csv” has all.`),
   ];
 }
 
-start(({ rows, left_out, trees }) => {
+start(({ rows, trees, ...facts }) => {
   const states = { verdicts: {}, flame: {} };
   const selector = document.getElementById("kind");
   const showVerdicts = () => {
     const own = rows.filter((row) => !selector.value || row.kind === selector.value);
-    showSection("verdicts", verdictsView(own, left_out, states.verdicts, showVerdicts));
+    showSection("verdicts", verdictsView(own, facts, states.verdicts, showVerdicts));
   };
   const show = () => {
     const own = trees.filter((tree) => !selector.value || tree.of_kind === selector.value);

@@ -1,0 +1,156 @@
+"""Why some runs cannot be compared at all: one is cut short, hangs, or lacks a part that the other side has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from zonestore.analysis.compare.evidence import Evidence, Rows
+from zonestore.analysis.compare.figures import Figures
+from zonestore.analysis.compare.policy import DEFAULT_THRESHOLD, DOUBLE, LONG_SILENCE_NS
+from zonestore.analysis.compare.runs import Run
+from zonestore.analysis.compare.tallies import COUNT
+from zonestore.analysis.summaries import summary
+from zonestore.model.times import LATEST, NO_START, OPEN
+from zonestore.model.warnings import Problem
+from zonestore.model.zone_event import KINDS
+from zonestore.native.arrays import to_numpy
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+
+_NOT_WHOLE = {
+    Problem.TRUNCATED.code: "is cut short",
+    Problem.FRAMING_DAMAGED.code: "is cut short by damage",
+    Problem.BAD_INPUT.code: "was skipped",
+}
+_KERNEL_LAUNCH = r"^(?:cu|cuda|hip)\w*Launch(?:Cooperative)?Kernel"
+_MOST_CHARACTERS = 200
+
+
+class Reason(NamedTuple):
+    """Why a gate can neither pass nor fail. A page must not name the input, so that stands apart."""
+
+    before: str
+    input: str = ""
+    after: str = ""
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+    @property
+    def unnamed(self) -> str:
+        return f"{self.before}{self.input and 'an input'}{self.after}"
+
+
+def flaws(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
+    """The gravest first. `figures` are as measured."""
+    for warning in (warning for run in evidence.runs for warning in run.dataset.warnings):
+        if warning.code in _NOT_WHOLE:
+            yield Reason(
+                "", warning.source, f" {_NOT_WHOLE[warning.code]}, so the figures are not those of a whole run"
+            )
+    worked = (figures.calls > 0) & figures.sorts.work
+    for run, names in zip(evidence.runs, worked, strict=True):
+        if not names.any():
+            passing = " that pass the filters" if run.selection else ""
+            yield Reason("nothing was compared: ", run.dataset.name, f" has no complete zones of work{passing}")
+    yield from _hangs(evidence)
+    if not figures.sides.on_both(worked).any():
+        what = "name" if evidence.is_by_name else "group"
+        yield Reason(f"nothing was compared: the base and the candidate have no {what} of work in common")
+    for kind in KINDS:
+        has_kind = worked[:, figures.of_kind(kind)].any(axis=1)
+        for at in np.flatnonzero(~has_kind & has_kind.any()):
+            yield Reason("", evidence.runs[at].dataset.name, f" has no {kind.upper()} work at all. Was it recorded?")
+    yield from _missing_ranks(evidence)
+    yield from _missing_kernels(evidence, rows, figures)
+
+
+def _missing_ranks(evidence: Evidence) -> Iterator[Reason]:
+    """Runs of different ranks are compared on purpose. A run with only some of the base's has lost the others."""
+    cells = evidence.by_rank
+    places = 2 * to_numpy(cells.keys["rank"], -1) + to_numpy(evidence.labels["gpu"])[cells.owners]
+    of_runs = [set(places[(counts > 0) & (places >= 0)].tolist()) for counts in cells[COUNT]]
+    for run, own in zip(evidence.runs, of_runs, strict=True):
+        if own and own < of_runs[0] and run.selection == evidence.runs[0].selection:
+            rank, on_gpu = divmod(min(of_runs[0] - own), 2)
+            what = f"{KINDS[on_gpu].upper()} work on " if 2 * rank + 1 - on_gpu in own else ""
+            yield Reason("", run.dataset.name, f" has no {what}rank {rank}, which the base has. Was it recorded?")
+
+
+def _missing_kernels(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
+    if evidence.is_by_name and evidence.runs[0].is_whole_program:
+        kernels = figures.calls[:, figures.sorts.on_gpu & figures.sorts.work & ~figures.sorts.transfers].sum(axis=1)
+        launching = to_numpy(pc.match_substring_regex(rows.keys["name"], _KERNEL_LAUNCH)) & ~figures.sorts.on_gpu
+        launches = figures.calls[:, launching].sum(axis=1)
+        recorded = np.minimum(kernels / launches.clip(1), 1) + (launches == 0) * (kernels == 0)
+        for run in np.flatnonzero(recorded * (1 + DEFAULT_THRESHOLD) ** 2 < recorded[0]):
+            counts = f" has {kernels[run]:,.0f} kernels for {launches[run]:,.0f} launches. Were all recorded?"
+            yield Reason("", evidence.runs[run].dataset.name, counts)
+
+
+class _Unfinished(NamedTuple):
+    name: str
+    # Until the recording's last sign of life.
+    open_ns: int
+    is_long: bool
+
+
+def _hangs(evidence: Evidence) -> Iterator[Reason]:
+    """A capture that is stopped leaves zones open too, but not for long, or in the base as well."""
+    base, steps = evidence.runs[0], [min(own.counts, default=0) for own in evidence.lengths.steps]
+    for at in range(len(evidence.runs))[evidence.sides.candidate]:
+        run = evidence.runs[at]
+        if not (unfinished := _unfinished(run)):
+            continue
+        usual, names = _unfinished(base), tuple({zone.name for zone in unfinished})
+        before, after = _finished(base, names), _finished(run, names)
+        for name, open_ns, is_long in sorted(unfinished, key=lambda zone: -zone.open_ns):
+            (calls, longest_ns), own_calls = before.get(name, (0, 0)), after.get(name, (0, 0))[0]
+            stays_open = any(zone.name == name and (zone.is_long or not calls) for zone in usual)
+            ends_early = max(calls / (own_calls or 1e-9), steps[0] / (steps[at] or np.inf)) > 1 + DEFAULT_THRESHOLD
+            if (is_long and open_ns > DOUBLE * longest_ns and not stays_open) or (ends_early and not usual):
+                yield Reason(
+                    "", run.dataset.name, f" hangs or was ended early: {name[:_MOST_CHARACTERS]} never returns"
+                )
+
+
+def _unfinished(run: Run) -> list[_Unfinished]:
+    return [zone for found in run.dataset.each(_unfinished_of, Query.of(*run)) for zone in found]
+
+
+def _unfinished_of(part: Part, query: Query) -> list[_Unfinished]:
+    """For each path, the zone that was open longest."""
+    store = part.store
+    unended = store.array("paths", "ending") == OPEN
+    if not unended.any():
+        return []
+    scan, starts = Scan(part, query), np.full(len(unended), LATEST)
+    scan.paths &= unended & part.path_counted
+    ends = store.array("groups", "end_ns").copy()
+    for group in np.flatnonzero(ends == LATEST).tolist():
+        block = part.blocks[group]
+        ends[group] = (block.start_ns + block.duration_ns.clip(0)).max()
+        rows = scan.rows_in(block)
+        times = rows.pick(block.start_ns)
+        np.minimum.at(starts, rows.paths[times != NO_START], times[times != NO_START])
+    paths, found = np.flatnonzero(starts < LATEST), []
+    recordings = to_numpy(part.contexts["recording"])[part.path_contexts[paths]]
+    for recording in set(recordings.tolist()):
+        groups, own = store.array("groups", "recording") == recording, paths[recordings == recording]
+        frame_ends = store.array("frames", "end_ns")[store.array("frames", "recording") == recording]
+        end = min(int(frame_ends.max(initial=ends[groups].max())), scan.window(recording).until_ns)
+        long_ns = min(DEFAULT_THRESHOLD * (end - int(store.array("groups", "start_ns")[groups].min())), LONG_SILENCE_NS)
+        for name, start in zip(part.path_column("stem").take(own).to_pylist(), starts[own].tolist(), strict=True):
+            found.append(_Unfinished(name, end - start, end - start >= long_ns))
+    return found
+
+
+def _finished(run: Run, names: tuple[str, ...]) -> dict[str, tuple[int, int]]:
+    """The count and the longest duration of each name's complete zones."""
+    query = Query.of(*run).having("stem", "in", names)
+    keys, figures = summary(run.dataset, query, query.schema_of(["stem"]))
+    counts, longest = figures["count"].to_pylist(), figures["max_ns"].to_pylist()
+    return dict(zip(keys["stem"].to_pylist(), zip(counts, longest, strict=True), strict=True))

@@ -1,4 +1,4 @@
-"""`compare`, `gpu` and `report` on 20M zones."""
+"""`compare`, `gpu` and `report` on 20M zones, and `history` on a year of runs."""
 
 import sys
 from collections.abc import Iterator
@@ -13,6 +13,16 @@ def compare() -> Iterator[str]:
     candidate, _ = converted(generated("20m-outer.tracy", "tracy", 20_000_000, outer_zone=True))
     ours, stats = zonestore("compare", base, candidate, runs=11), zonestore("stats", base, runs=11)
     yield timing("`compare` of two files", ours, "`stats` of one", stats, within=2)
+    zones, importing = converted(generated("250mb.json", "pytorch", 250))
+    yield timing(
+        "`compare` of two PyTorch traces of 250 MB", zonestore("compare", zones, zones), "one import", importing
+    )
+
+
+def history() -> Iterator[str]:
+    cost = zonestore("history", generated("nights", "nights", 365), "--format", "json", "--limit", "2")
+    assert [len(row["changes"]) for row in cost.answer] == [1, 0]
+    yield timing("`history` of 365 runs with 1,000 names", cost, under_s=5)
 
 
 def gpu() -> Iterator[str]:
@@ -29,4 +39,4 @@ def report() -> Iterator[str]:
     yield timing("Opening it in Chromium", Cost(float(opening.output.split()[0])), "the limit", Cost(2), within=1)
 
 
-BENCHMARKS = (compare, gpu, report)
+BENCHMARKS = (compare, history, gpu, report)

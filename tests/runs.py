@@ -1,5 +1,7 @@
 """Runs of a made-up program, for the tests of `compare`."""
 
+import json
+from contextlib import contextmanager, nullcontext
 from itertools import count
 
 import numpy as np
@@ -32,3 +34,64 @@ def run(folder, changes=(), *, program=PROGRAM, cpu=1.0, gpu=1.0, seed=None):
 
 def changed(comparison):
     return {row["name"]: row["verdict"] for row in comparison.rows.to_dicts() if row["verdict"] != "same"}
+
+
+STAGES = {"input": 100, "physics": 400, "agents": 300, "cull": 200, "draw": 500, "audio": 150}
+
+
+class Recording:
+    """A PyTorch trace, written a zone after another. Times are microseconds, with 1% of jitter."""
+
+    def __init__(self, seed=0):
+        self.events, self.now, self._rng = [], 0.0, np.random.default_rng(seed)
+
+    def cpu(self, name, time, category="cpu_op", **args):
+        with self.around(name, category, **args):
+            self.now += time * self._rng.uniform(0.99, 1.01)
+
+    @contextmanager
+    def around(self, name, category="cpu_op", **args):
+        start = self.now
+        yield
+        self.events.append(self._event(name, category, 1, start, self.now - start, args))
+        self.now += 0.01
+
+    def step(self, number):
+        return self.around(f"ProfilerStep#{number}", "user_annotation")
+
+    def kernel(self, name, time, op=None, shape=None, grid=None):
+        """The CPU does not wait for it."""
+        with self.around(op, **({"Input Dims": shape} if shape else {})) if op else nullcontext():
+            link = {"correlation": len(self.events) + 1}
+            self.cpu("cudaLaunchKernel", 4, "cuda_runtime", **link)
+            args = link | {"stream": 7, "device": 0} | ({"grid": [grid, 1, 1]} if grid else {})
+            self.events.append(self._event(name, "kernel", 0, self.now, time * self._rng.uniform(0.99, 1.01), args))
+            self.now += 1
+
+    def save(self, folder, rank=None):
+        path = folder / (f"run{next(_numbers)}.json" if rank is None else f"rank-{rank}.json")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        header = {} if rank is None else {"distributedInfo": {"rank": rank}}
+        path.write_text(json.dumps({"schemaVersion": 1, **header, "traceEvents": self.events}))
+        return path
+
+    @staticmethod
+    def _event(name, category, pid, start, time, args):
+        times = {"ts": round(start, 3), "dur": round(start + time, 3) - round(start, 3)}
+        return {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": 1 if pid else 7, **times, "args": args}
+
+
+def loop(steps=40, stages=(), *, level=1, each=None, before=None, seed=0):
+    """`stages` replace or join `STAGES`, and a time may depend on the step. `each` adds to a step."""
+    recording = Recording(seed)
+    if before:
+        before(recording)
+    for number in range(steps):
+        with recording.step(number):
+            for name, time in (STAGES | dict(stages)).items():
+                if time:
+                    recording.cpu(name, level * (time(number) if callable(time) else time))
+            recording.kernel("gemm", 300)
+            if each:
+                each(recording, number)
+    return recording

@@ -1,11 +1,17 @@
 import csv
 import io
 import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from building import Zone, build
 from expected import SAMPLES
-from runs import US, run
+from runs import US, loop, run
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +102,53 @@ def test_a_shift_of_a_kind_puts_the_names_that_carry_it_first(cli, base, tmp_pat
 
 
 @pytest.mark.parametrize("format", ["table", "markdown"])
-def test_what_passes_the_gate_but_looks_wrong_is_mentioned(cli, base, tmp_path, format):
+def test_two_stalled_calls_pass_the_gate_but_are_mentioned(cli, base, tmp_path, format):
     stalled = run(tmp_path, {"k0": (50, [20 * US] * 48 + [1020 * US] * 2)})
-    without_gpu = run(tmp_path, {f"k{n}": None for n in range(8)})
-    outcomes = [cli("compare", base, other, "--gate", "--format", format) for other in (stalled, without_gpu, base)]
-    assert [outcome.status for outcome in outcomes] == [0, 0, 0]
-    assert ["took 3.00 times as long" in outcome.out for outcome in outcomes] == [True, False, False]
-    assert ["has no GPU work" in outcome.out for outcome in outcomes] == [False, True, False]
+    outcomes = [cli("compare", base, other, "--gate", "--format", format) for other in (stalled, base)]
+    assert [outcome.status for outcome in outcomes] == [0, 0]
+    assert ["took 3.00 times as long" in outcome.out for outcome in outcomes] == [True, False]
+
+
+def test_a_narrowed_gate_is_a_gate(cli, base, slow):
+    choices = ("time", "waits,frames", "Frames, TIME", "memory")
+    assert [cli("compare", base, slow, "--gate-on", on).status for on in choices] == [1, 0, 1, 2]
+
+
+def test_groups_are_shown_under_their_keys(cli, base, slow):
+    lines = cli("compare", base, slow, "--by", "context", "--threshold", "5%").out.splitlines()
+    assert lines[0].split()[:3] == ["verdict", "kind", "context"] and lines[1].split()[:4] == [
+        "!",
+        "slower",
+        "gpu",
+        "GPU",
+    ]
+    assert lines[-1] == "Regression in 1 group"
+    assert "there is no column 'opp'" in cli("compare", base, slow, "--by", "opp").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the job is for bash")
+@pytest.mark.parametrize(
+    ("time", "status", "title"),
+    [(200, 0, "No regression"), (300, 1, "Regression in 1 name"), (0, 2, "The comparison failed")],
+)
+def test_the_job_in_the_manual_gates_and_comments(tmp_path, time, status, title):
+    manual = (Path(__file__).parents[2] / "docs/gate.md").read_text(encoding="utf-8")
+    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])["jobs"]["gate"]
+    scripts = {step["name"]: step["run"] for step in job["steps"] if "run" in step}
+    programs = {"bin/gh": 'echo "$@"; cat "$5"', "bin/zonestore": f'exec {sys.executable} -m zonestore "$@"'}
+    for side, own in (("base", 200), ("candidate", time)):
+        programs[f"{side}/benchmark.sh"] = f'cp {loop(stages={"cull": own}).save(tmp_path) if own else __file__} "$1"'
+    for name, script in programs.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "RUNNER_TEMP": str(tmp_path), "PULL_REQUEST": "7"}
+    variables = os.environ | variables | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+    recorded, compared, commented = (
+        subprocess.run(
+            ["bash", "-ec", scripts[name]], cwd=tmp_path, env=variables, capture_output=True, text=True, check=False
+        )
+        for name in ("Record", "Compare", "Comment")
+    )
+    assert (recorded.returncode, compared.returncode) == (0, status)
+    assert commented.stdout.startswith("pr comment 7 ") and f"### {title}" in commented.stdout

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from jobs import write_job
 from playwright.sync_api import expect
+from runs import US, run
 
 import zonestore
 from benchmarks.page_load import chromium, load
@@ -472,6 +473,27 @@ def test_a_comparison_of_several_runs_shows_what_is_new_and_gone(visit, tmp_path
     assert boxes(page)[:2] == ["CPU (900 ns → 900 ns)", "step#N"]
     box(page, old).hover()
     assert tooltip(page) == (old, {"Base": "200 ns", "Candidate": "0 ns", "Change": "-200 ns"})
+
+
+def test_a_comparison_charts_a_renamed_kernel_and_lists_groups(drawn, tmp_path):
+    base, candidate = run(tmp_path), run(tmp_path, {"k0": None, "k0_v2": (50, 40 * US)})
+    page = drawn("compare", base, candidate)
+    assert figures(page.locator("#verdicts .detail"))["Was"] == "k0"
+    bins = marks(page, "Histogram of durations")
+    assert (bins[0][1:], bins[-1][1:]) == (["50", "0"], ["0", "50"])
+    assert [row[1] for row in cells(drawn("compare", base, candidate, "--by", "context"), "Verdicts")] == ["GPU", "CPU"]
+
+
+def test_a_history_has_a_plot_for_each_name(drawn, tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    for night in range(8):
+        run(tmp_path, {HOSTILE[0]: (50, (30 if night < 5 else 60) * US)}).rename(folder / f"12-0{night}.zones")
+    page = drawn("history", folder)
+    expect(page.locator("#changes")).to_contain_text("30.0 us to 60.0 us, from 12-05")
+    assert page.locator("#changes circle").count() == 8 and "private" not in page.content()
+    assert [row[0] for row in cells(page, "Names")][:2] == [HOSTILE[0], "c7"]
+    page.locator('table[aria-label="Names"] tbody tr').nth(1).click()
+    assert marks(page, "c7 over the runs") == [[f"12-0{night}", "27.0 us", "50"] for night in range(8)]
 
 
 def test_a_notebook_shows_a_summary_and_a_working_flame_graph(visit, hostile, tmp_path):

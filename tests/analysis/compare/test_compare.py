@@ -33,9 +33,10 @@ def test_figures_equal_the_plain_ones_and_no_alarm_is_below_the_thresholds(tmp_p
         itself = compare(base, base)
     assert not itself.regressed and not changed(itself)
     before, after = (figures_by(zones, lambda zone: (zone.kind, zone.name)) for zones in (old, new))
-    assert sorted((row["kind"], row["name"]) for row in rows) == sorted({*before, *after})
+    names = [(row["kind"], name) for row in rows for name in (row["name"], row["base_name"]) if name]
+    assert sorted(names) == sorted({*before, *after})
     for row in rows:
-        was, now = before[row["kind"], row["name"]], after[row["kind"], row["name"]]
+        was, now = before[row["kind"], row["base_name"] or row["name"]], after[row["kind"], row["name"]]
         for side, expected in (("base", was), ("candidate", now)):
             assert tuple(row[f"{side}_{figure}"] for figure in ("count", "total_ns", "self_ns")) == expected
         assert row["delta_ns"] == now[2] - was[2]
@@ -99,7 +100,8 @@ def test_both_thresholds_are_options(make):
         ("gpu", 1.05, 1, "same", False),
         ("gpu", 1.1, 1, "slower", True),
         ("gpu", 0.5, 1, "faster", False),
-        ("cpu", 1.45, 1, "slower", False),
+        ("cpu", 1.3, 1, "slower", False),
+        ("cpu", 1.45, 1, "unsure", False),
         ("cpu", 1.5, 1, "slower", True),
         ("cpu", 1.2, 3, "slower", True),
     ],
@@ -109,7 +111,7 @@ def test_a_shift_of_a_whole_kind_is_reported_as_such(make, kind, level, runs, ve
     result = compare(base[0], candidate[0], also_base=base[1:], also_candidate=candidate[1:])
     shift = result.shifts.filter(kind=kind).row(0, named=True)
     assert (shift["ratio"], shift["verdict"], result.regressed) == (pytest.approx(level), verdict, regressed)
-    assert not changed(result)
+    assert set(changed(result).values()) <= {"shifted"} and not result.rows["regressed"].any()
 
 
 def test_further_runs_show_which_names_are_erratic(make):
@@ -127,13 +129,6 @@ def test_a_kernel_that_is_called_with_several_sizes_is_still_judged(make):
     sizes = [US, 3 * US, 100 * US, 8 * US]
     base, candidate = make({"k0": (24, sizes)}, seed=1), make({"k0": (24, [size * 1.25 for size in sizes])}, seed=2)
     assert changed(compare(base, candidate)) == {"k0": "slower"}
-
-
-def test_kernels_that_only_trade_calls_pass_the_gate(make):
-    traded = {"k0": (80, 20 * US), "k1": (20, 21 * US), "k2": (80, 22 * US), "k3": (20, 23 * US)}
-    result = compare(make(), make(traded))
-    assert changed(result)["k0"] == "more_calls" and not result.regressed
-    assert compare(make(), make(traded | {"k4": (100, 24 * US)})).regressed
 
 
 @pytest.mark.parametrize(
@@ -163,8 +158,8 @@ def test_erratic_copies_neither_fail_the_gate_nor_hide_a_slower_kernel(make):
 
 def test_steps_match_despite_their_counters_but_kernels_never_merge(make):
     base, candidate = (make({f"cStep#{n}": (1, 90 * US), f"k #{n}": (1, 90 * US)}) for n in (1, 2))
-    assert changed(compare(base, candidate)) == {"k #2": "new", "k #1": "gone"}
-    assert changed(compare(base, candidate, group_names=False))["cStep#2"] == "new"
+    assert changed(compare(base, candidate)) == {"k #2": "renamed"}
+    assert changed(compare(base, candidate, group_names=False))["cStep#2"] == "renamed"
 
 
 def test_per_compares_runs_of_different_length_with_the_same_setup(make):
@@ -270,7 +265,8 @@ def test_reruns_raise_no_alarm_and_a_planted_change_comes_first(reruns, planted)
         trace.close()
 
 
-def test_the_simulation_finds_its_plants_among_made_up_reruns(make):
-    simulation = runpy.run_path(str(ROOT / "benchmarks" / "compare_noise.py"))
-    reruns = simulation["Reruns"].read([make(cpu=level, seed=seed) for seed, level in enumerate((0.9, 1, 1.1))])
-    assert simulation["rates"](reruns, 50) == (0, 1)
+def test_the_benchmark_of_the_gate_counts_alarms_and_finds(make):
+    score = runpy.run_path(str(ROOT / "benchmarks" / "gate" / "score.py"))
+    usual, slow = ({"planted_kernel": (50, time * US)} for time in (20, 30))
+    pairs = [(make(usual), make(usual)), (make(usual), make(slow)), (make(usual), make(usual, cpu=1.4))]
+    assert (score["alarms"](pairs), score["found"](pairs, "kernel")) == ((2, 3), (1, 3))

@@ -1,0 +1,94 @@
+"""Four programs for a CUDA GPU. Each takes a source of random inputs, and returns its step and how many to record."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+def diffusion(_):
+    """Denoises an image with a small U-Net in half precision. Every step is the same."""
+
+    def block(inputs, outputs, stride=1):
+        return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.GroupNorm(16, outputs), nn.SiLU())
+
+    downs = nn.ModuleList([block(4, 128), block(128, 256, 2), block(256, 512, 2)]).cuda().half()
+    ups = nn.ModuleList([block(512 + 256, 256), block(256 + 128, 128)]).cuda().half()
+    attention = nn.MultiheadAttention(512, 8, batch_first=True).cuda().half()
+    noise_of, image = nn.Conv2d(128, 4, 1).cuda().half(), torch.randn(16, 4, 128, 128).cuda().half()
+
+    @torch.no_grad()
+    def step():
+        levels = [image]
+        for down in downs:
+            levels.append(down(levels[-1]))
+        state = levels.pop()
+        tokens = state.flatten(2).mT
+        state = state + attention(tokens, tokens, tokens, need_weights=False)[0].mT.reshape(state.shape)
+        for up in ups:
+            state = up(torch.cat([functional.interpolate(state, scale_factor=2), levels.pop()], 1))
+        image.lerp_(noise_of(state), 0.01)
+
+    return step, 20
+
+
+def finetune(inputs):
+    """Trains a small BERT on batches that are padded to their longest text."""
+    from transformers import BertConfig, BertForSequenceClassification
+
+    sizes = {"hidden_size": 768, "num_hidden_layers": 3, "num_attention_heads": 12}
+    model = BertForSequenceClassification(BertConfig(**sizes)).cuda().train()
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        tokens = torch.randint(1000, 20_000, (32, 16 * inputs.randint(6, 16))).cuda()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(tokens, labels=tokens[:, 0] % 2).loss
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step, 12
+
+
+def speech(inputs):
+    """Transcribes clips of any length with convolutions, and then spells a fixed number of letters with an LSTM."""
+    encoder = nn.Sequential(nn.Conv1d(80, 512, 5, 2), nn.GELU(), nn.Conv1d(512, 512, 5, 2), nn.GELU()).cuda()
+    cell, letters = nn.LSTMCell(512, 2048).cuda(), nn.Linear(2048, 512).cuda()
+    window = torch.hann_window(400).cuda()
+
+    @torch.no_grad()
+    def step():
+        clips = torch.randn(16, inputs.randint(20_000, 60_000)).cuda()
+        spectra = torch.stft(clips, 400, 160, window=window, return_complex=True).abs()[:, :80].log1p()
+        heard, state = encoder(spectra).mean(2), None
+        for _ in range(12):
+            state = cell(heard, state)
+            heard = letters(state[0]).softmax(1)
+        heard.argmax(1).tolist()
+
+    return step, 16
+
+
+def fluid(_):
+    """Advances a flow by Fourier transforms, many small steps in a row."""
+    curl = torch.fft.rfft2(torch.randn(2048, 2048).cuda())
+    down, across = torch.fft.fftfreq(2048).cuda()[:, None], torch.fft.rfftfreq(2048).cuda()
+    squares = (down**2 + across**2).clamp(1e-6)
+
+    def step():
+        stream = curl / squares
+        slopes = [torch.fft.irfft2(1j * wave * field) for field in (stream, curl) for wave in (down, across)]
+        curl.sub_(1e-6 * torch.fft.rfft2(slopes[0] * slopes[3] - slopes[1] * slopes[2])).mul_(1 - 1e-3 * squares)
+
+    return step, 100
+
+
+# With what each is recorded: the operators' shapes, and marks for its steps.
+PROGRAMS = {
+    "diffusion": (diffusion, False, True),
+    "finetune": (finetune, True, True),
+    "speech": (speech, False, True),
+    "fluid": (fluid, True, False),
+}
+WITH_RANDOM_INPUTS = ("finetune", "speech")

@@ -13,7 +13,7 @@ def compare() -> Iterator[str]:
     candidate, _ = converted(generated("20m-outer.tracy", "tracy", 20_000_000, outer_zone=True))
     ours, stats = zonestore("compare", base, candidate, runs=11), zonestore("stats", base, runs=11)
     yield timing("`compare` of two files", ours, "`stats` of one", stats, within=2)
-    zones, importing = converted(generated("250mb.json", "pytorch", 250))
+    zones, importing = converted(generated("pytorch/250mb.json", "pytorch", 250))
     yield timing(
         "`compare` of two PyTorch traces of 250 MB", zonestore("compare", zones, zones), "one import", importing
     )

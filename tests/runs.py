@@ -89,8 +89,8 @@ def loop(steps=40, stages=(), *, level=1, each=None, before=None, seed=0):
     for number in range(steps):
         with recording.step(number):
             for name, time in (STAGES | dict(stages)).items():
-                if time:
-                    recording.cpu(name, level * (time(number) if callable(time) else time))
+                if own := time(number) if callable(time) else time:
+                    recording.cpu(name, level * own)
             recording.kernel("gemm", 300)
             if each:
                 each(recording, number)

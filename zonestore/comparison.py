@@ -38,6 +38,7 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
     min_share: float = DEFAULT_MIN_SHARE,
     group_names: bool = True,
+    same_inputs: bool = False,
     gate_on: str | Iterable[str] = GATES,
     **filters: Unpack[Filters],
 ) -> "Comparison":
@@ -53,12 +54,15 @@ def compare(
         threshold: The least change that counts, as a fraction of a name's self time.
         min_share: The least change that counts, as a fraction of the self time of all work of its kind.
         group_names: Match names that differ only in a counter or an address.
+        same_inputs: Both sides were given the same inputs, so other sizes are a change of the code.
         gate_on: What may be a regression: any of `time`, `waits` and `frames`.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
     sides = partial(_opened, _runs(base, also_base), _runs(candidate, also_candidate), selection)
     with sides() as runs:
-        result = analysis.compare(*runs, thresholds, by=by, per=per, group_names=group_names, gate_on=gate_on)
+        result = analysis.compare(
+            *runs, thresholds, by=by, per=per, group_names=group_names, same_inputs=same_inputs, gate_on=gate_on
+        )
     return Comparison(result, sides, group_names)
 
 

@@ -46,6 +46,13 @@ def test_noise_and_bad_nights_are_hardly_ever_a_change(runs):
     assert changed <= (6 if runs < 10 else 1)
 
 
+@pytest.mark.parametrize("first", [1, 2, 14, 26, 27])
+def test_two_bad_nights_are_no_change(first):
+    values = noisy(first, 30)
+    values[first : first + 2] += 1
+    assert len(levels(values)) == 1
+
+
 def test_a_drift_far_below_the_noise_of_a_night_is_one_change():
     (only,) = levels(noisy(1, 365, 0.05) + np.linspace(0, 0.2, 365))
     assert only.to_level - only.from_level == pytest.approx(0.2, abs=0.02)

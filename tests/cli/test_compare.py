@@ -102,8 +102,8 @@ def test_a_shift_of_a_kind_puts_the_names_that_carry_it_first(cli, base, tmp_pat
 
 
 @pytest.mark.parametrize("format", ["table", "markdown"])
-def test_two_stalled_calls_pass_the_gate_but_are_mentioned(cli, base, tmp_path, format):
-    stalled = run(tmp_path, {"k0": (50, [20 * US] * 48 + [1020 * US] * 2)})
+def test_one_stalled_call_passes_the_gate_but_is_mentioned(cli, base, tmp_path, format):
+    stalled = run(tmp_path, {"k0": (50, [20 * US] * 49 + [2020 * US])})
     outcomes = [cli("compare", base, other, "--gate", "--format", format) for other in (stalled, base)]
     assert [outcome.status for outcome in outcomes] == [0, 0]
     assert ["took 3.00 times as long" in outcome.out for outcome in outcomes] == [True, False]
@@ -114,15 +114,16 @@ def test_a_narrowed_gate_is_a_gate(cli, base, slow):
     assert [cli("compare", base, slow, "--gate-on", on).status for on in choices] == [1, 0, 1, 2]
 
 
-def test_groups_are_shown_under_their_keys(cli, base, slow):
-    lines = cli("compare", base, slow, "--by", "context", "--threshold", "5%").out.splitlines()
+def test_groups_are_shown_under_their_keys(cli, base, tmp_path):
+    slow = run(tmp_path, {"k0": (50, 60 * US)})
+    lines = cli("compare", base, slow, "--by", "context").out.splitlines()
     assert lines[0].split()[:3] == ["verdict", "kind", "context"] and lines[1].split()[:4] == [
         "!",
         "slower",
         "gpu",
         "GPU",
     ]
-    assert lines[-1] == "Regression in 1 group"
+    assert lines[-1].startswith("Regression in 1 group")
     assert "there is no column 'opp'" in cli("compare", base, slow, "--by", "opp").err
 
 

@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by", action="append", metavar="KEY,KEY", help="compare these groups, such as op, in place of names"
     )
+    parser.add_argument("--same-inputs", action="store_true", help="take other sizes for a change of the code")
     parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, in place of the steps")
     parser.add_argument(
         "--threshold",
@@ -87,6 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         by=arguments.by or "name",
         per=arguments.per,
         group_names=arguments.group_names,
+        same_inputs=arguments.same_inputs,
         gate_on=gates,
     )
     if arguments.output:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.compare import FrameChange, Result, Shift
-from zonestore.analysis.compare.policy import DEFAULT_THRESHOLD, LARGE
+from zonestore.analysis.compare.policy import LARGE, REPLACED, STALLED
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
@@ -28,7 +28,7 @@ def headline(result: Result, *, names_inputs: bool = True) -> str:
     noun = "name" if result.keys == ["name"] else "group"
     causes = [f"{len(failing):,} {noun}{'s' * (len(failing) > 1)}"] if len(failing) else []
     if causes and not failing["ranks"].null_count:
-        causes[0] += f" on {ranks_text(sorted(set(pc.list_flatten(failing['ranks']).to_pylist())))}"
+        causes[0] += f" on {_ranks_text(sorted(set(pc.list_flatten(failing['ranks']).to_pylist())))}"
     causes += [f"all {shift.kind.upper()} work" for shift in result.shifts if shift.regressed]
     if result.frames and result.frames.regressed:
         causes.append("the slowest frames" if result.frames.verdict == "hitches" else "the frame time")
@@ -39,7 +39,9 @@ def findings(result: Result, show: Callable[[str], str] = str) -> Iterator[str]:
     """What holds for the runs as a whole. `show` is given any text from a trace."""
     yield from map(_shift_text, result.shifts)
     for name, ratio in (stall for shift in result.shifts for stall in _stalls(result, shift)):
-        yield f"{show(name)} took {ratio:.2f} times as long, but that may be noise. More runs would tell."
+        yield f"{show(name)} took {ratio:.2f} times as long, but in a single call, which may be noise"
+    if result.keys == ["name"] and _has_many_new_kernels(result):
+        yield "Many kernels are new. --by op compares the operators that launch them"
     if result.frames:
         yield _frames_text(result.frames)
     if result.compared is not None:
@@ -47,10 +49,19 @@ def findings(result: Result, show: Callable[[str], str] = str) -> Iterator[str]:
         yield f"The inputs differ, so only calls of the same operator and size were compared: {shares}"
 
 
+def _has_many_new_kernels(result: Result) -> bool:
+    rows = result.rows.select(["kind", "verdict", "candidate_self_ns"])
+    new = rows.filter(pc.and_(pc.equal(rows["kind"], "gpu"), pc.equal(rows["verdict"], "new")))
+    new_ns = pc.sum(new["candidate_self_ns"]).as_py() or 0
+    return len(new) > 1 and any(
+        one.kind == "gpu" and new_ns >= REPLACED * one.candidate_self_ns for one in result.shifts
+    )
+
+
 def _stalls(result: Result, shift: Shift) -> Iterator[tuple[str, float]]:
-    """A row that took far longer, but in only one or two calls, which a reader would still want to know."""
+    """A row that took far longer, but in a single call, which a reader would still want to know."""
     rows = result.rows
-    large = pc.greater_equal(rows["delta_ns"], round(DEFAULT_THRESHOLD * shift.base_self_ns))
+    large = pc.greater_equal(rows["delta_ns"], round(STALLED * shift.base_self_ns))
     large = pc.and_(large, pc.greater_equal(rows["compared_ratio"], LARGE * max(shift.ratio, 1)))
     for row in rows.filter(large).to_pylist():
         if (row["kind"], row["role"], row["verdict"]) == (shift.kind, "work", "same"):
@@ -58,7 +69,13 @@ def _stalls(result: Result, shift: Shift) -> Iterator[tuple[str, float]]:
             yield shorten([label], _NAME_CELLS)[label], row["compared_ratio"]
 
 
-def ranks_text(ranks: Sequence[int]) -> str:
+def ranks_of(row: Mapping[str, Any]) -> str:
+    """The ranks on which a row fails, with its largest change there."""
+    change = f": {units.change(row['rank_ratio'])}" if row["rank_ratio"] else ""
+    return _ranks_text(row["ranks"]) + change if row["ranks"] else ""
+
+
+def _ranks_text(ranks: Sequence[int]) -> str:
     more = f" and {len(ranks) - _MOST_RANKS:,} more" if len(ranks) > _MOST_RANKS else ""
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:_MOST_RANKS]))}{more}"
 
@@ -79,8 +96,8 @@ def _shift_text(shift: Shift) -> str:
     text = f"{shift.kind.upper()} work: {_both(shift.base_self_ns, shift.candidate_self_ns)}"
     if shift.verdict == "same":
         return f"{text}, noise {shift.noise:.0%}"
-    text += f"; as a whole it is {'faster' if shift.ratio < 1 else 'slower'}, at {shift.ratio:.2f} times the time"
-    return text + (", which a rerun can be" if shift.verdict == "slower" and shift.ratio < shift.limit else "")
+    text += f"; the typical name takes {shift.ratio:.2f} times as long"
+    return text + (", as it can in a rerun" if shift.verdict == "slower" and shift.ratio < shift.limit else "")
 
 
 def _frames_text(frames: FrameChange) -> str:
@@ -135,7 +152,7 @@ def _columns(rows: Sequence[Mapping[str, Any]], result: Result) -> list[Column]:
     if any(row["base_name"] is not None for row in rows):
         columns.append(Column("was", [row["base_name"] or "" for row in rows], text=True))
     if any(row["ranks"] for row in rows):
-        columns.append(Column("only on", [ranks_text(row["ranks"]) if row["ranks"] else "" for row in rows]))
+        columns.append(Column("only on", list(map(ranks_of, rows))))
     if any(row["delta_ns"] is not None for row in rows):
         columns += [
             Column("base self", [units.duration(row["base_self_ns"] if row["base_count"] else None) for row in rows]),

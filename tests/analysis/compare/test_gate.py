@@ -67,6 +67,24 @@ def test_a_zone_around_all_steps_grows_with_them(gate):
     assert [gate(program(20), program(steps))[0] for steps in (10, 60)] == [PASSES, PASSES]
 
 
+@pytest.mark.parametrize(("steps", "other_steps"), [(100, 120), (100, 200), (20, 40), (10, 5), (5, 3)])
+def test_rare_work_does_not_make_another_length_fail(gate, steps, other_steps):
+    def program(steps):
+        stages = {"compile": lambda step: 9000 * (step == 0), "save": lambda step: 3000 * (step % 10 == 9)}
+        recording = loop(steps, stages | {"evaluate": lambda step: 3000 * (step % 50 == 1)})
+        for _ in range(steps):
+            recording.cpu("write row", 100)
+        return recording
+
+    assert gate(program(steps), program(other_steps))[0] == PASSES
+
+
+@pytest.mark.parametrize(("calls", "status"), [(7, PASSES), (14, CANNOT_TELL), (40, FAILS)])
+def test_rare_work_may_be_more_frequent_by_chance(gate, calls, status):
+    base, candidate = (loop(100, {"gc": lambda step, n=n: 2000 * (5 < step <= 5 + n)}) for n in (3, calls))
+    assert gate(base, candidate)[0] == status
+
+
 def test_windows_of_different_lengths_are_compared_by_the_frame(gate):
     with zonestore.open(Path(__file__).parents[3] / "examples" / "cuda-base.tracy") as trace:
         status, result = gate(trace.filter(frame="10..59"), trace.filter(frame="100..299"), kind="gpu")
@@ -75,12 +93,22 @@ def test_windows_of_different_lengths_are_compared_by_the_frame(gate):
 
 @pytest.mark.parametrize(("steps", "watchdog"), [(10, True), (10, False), (40, True)])
 def test_a_hang_never_passes(gate, steps, watchdog):
-    hung = loop(steps)
+    base, hung = loop(), loop(steps)
+    for recording in (base, hung):
+        recording.events.append({"ph": "B", "cat": "cpu_op", "name": "main", "pid": 1, "tid": 1, "ts": -1})
     hung.events.append({"ph": "B", "cat": "cpu_op", "name": "physics", "pid": 1, "tid": 1, "ts": hung.now + 1})
     if watchdog:
         hung.events.append({"ph": "X", "name": "watchdog", "pid": 1, "tid": 2, "ts": hung.now + 60e6, "dur": 1})
-    status, result = gate(loop(), hung, gate_on="waits")
+    status, result = gate(base, hung, gate_on="waits")
     assert status == CANNOT_TELL and result.inconclusive.endswith("physics never returns")
+
+
+def test_a_hang_outside_any_zone_never_passes(gate):
+    hung = loop(10)
+    hung.now += 60e6
+    hung.cpu("watchdog", 1)
+    status, result = gate(loop(), hung)
+    assert status == CANNOT_TELL and "may hang" in result.inconclusive
 
 
 def test_a_capture_that_is_stopped_is_no_hang(gate):
@@ -113,7 +141,9 @@ def test_a_slower_machine_asks_for_another_run_which_settles_it(gate):
 
 def test_a_few_very_long_calls_ask_for_another_run_which_settles_it(gate):
     def stalling(seed):
-        return loop(200, {"input": lambda step: 20_000 if step in (3, 4, 5, 6, 90, 91, 92, 150) else 100}, seed=seed)
+        return loop(
+            200, {"input": lambda step: 20_000 if step in (3, 30, 55, 61, 90, 120, 133, 150) else 100}, seed=seed
+        )
 
     status, result = gate(loop(200), stalling(1))
     assert (status, changed(result)) == (CANNOT_TELL, {"input": "unsure"})
@@ -140,6 +170,7 @@ def test_a_slower_rank_is_named(gate, tmp_path):
     status, result = gate(base, job(tmp_path / "slower", range(16), [11]))
     assert (status, result.rows.filter("regressed").select("name", "ranks").rows()) == (FAILS, [("physics", [11])])
     assert "Regression in 1 name on rank 11" in result.markdown()
+    assert result.rows["rank_ratio"][0] == pytest.approx(2.2, rel=0.02)
     everywhere = gate(base, job(tmp_path / "all", range(16), range(16)))[1]
     assert everywhere.rows.filter("regressed").select("name", "ranks").rows() == [("physics", None)]
     assert gate(base, job(tmp_path / "rerun", range(16)))[0] == PASSES
@@ -148,6 +179,8 @@ def test_a_slower_rank_is_named(gate, tmp_path):
 def test_a_job_that_lost_a_rank_never_passes(gate, tmp_path):
     status, result = gate(job(tmp_path / "base", range(4)), job(tmp_path / "less", [0, 1, 3]))
     assert status == CANNOT_TELL and "has no rank 2" in result.inconclusive
+    loop(4).save(tmp_path / "less", 2)
+    assert "one process has 4 steps, and another 10" in gate(tmp_path / "base", tmp_path / "less")[1].inconclusive
 
 
 def synchronising(times, name="cudaDeviceSynchronize"):
@@ -176,6 +209,7 @@ def hitching(steps, slow):
     [
         (300, [7, 31, 60, 95, 101, 170, 222, 260, 281], FAILS),
         (100, range(10, 100, 20), FAILS),
+        (100, [7, 31, 40, 66, 80, 93], FAILS),
         (300, [7, 31, 170], PASSES),
         (300, range(100, 120), PASSES),
     ],

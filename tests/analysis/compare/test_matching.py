@@ -93,9 +93,9 @@ def test_a_python_function_is_matched_wherever_it_moves(compare, tmp_path, form)
 
 
 def test_functions_that_cannot_be_paired_share_a_row():
-    runs = [[f"a.py({line}): f" for line in lines] for lines in ([1, 5], [2, 6, 9])]
-    assert [set(moves.values()) for moves in moved_functions(list(map(pa.array, runs)))] == [{"a.py(N): f"}] * 2
-    assert moved_functions([pa.array(runs[1][:2]), pa.array(runs[1])]) == [{}, {}]
+    runs = [pa.array([f"a.py({line}): f" for line in lines], pa.large_string()) for lines in ([1, 5], [2, 6, 9])]
+    assert [set(moves.values()) for moves in moved_functions(runs)] == [{"a.py(N): f"}] * 2
+    assert moved_functions([runs[1][:2], runs[1]]) == [{}, {}]
 
 
 BATCHES = {"infer(batch=1)": 100, "infer(batch=64)": 4000}

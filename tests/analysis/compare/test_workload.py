@@ -7,7 +7,7 @@ import pytest
 from expected import CORPUS
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import Recording
+from runs import Recording, loop
 
 import zonestore
 
@@ -15,7 +15,7 @@ GPT = CORPUS.parent / "open" / "gpt"
 STATED = ["shapes", "grids", "shapes without steps", "grids without steps"]
 
 
-def serve(folder, lengths, stated="shapes", *, head=600, attention=1.0, heads=1, repeats=1, head_size=1):
+def serve(folder, lengths, stated="shapes", *, head=600, attention=1.0, heads=1, repeats=1, head_size=1, flash="flash"):
     """Each request runs two kernels whose time follows its length, one of them picked by it, and two that do not."""
     recording = Recording(len(lengths) + sum(lengths))
 
@@ -26,7 +26,7 @@ def serve(folder, lengths, stated="shapes", *, head=600, attention=1.0, heads=1,
         with recording.around("request") if "without" in stated else recording.step(number):
             kernel(f"gemm_tile_{length // 128}", length / 2, "aten::mm", length)
             for _ in range(repeats):
-                kernel("flash", attention * length**2 / 1000, "aten::attention", length)
+                kernel(flash, attention * length**2 / 1000, "aten::attention", length)
             kernel("norm", 100, "aten::norm", 8)
             for _ in range(heads):
                 kernel("head", head * head_size, "aten::head", round(100 * head_size))
@@ -82,9 +82,75 @@ def test_one_operator_with_more_data_is_a_change_of_the_code(tmp_path, lengths):
 
 @pytest.mark.parametrize("stated", STATED)
 def test_another_fixed_length_passes(tmp_path, stated):
-    result = zonestore.compare(serve(tmp_path, [256] * 12, stated), serve(tmp_path, [640] * 12, stated))
+    result = zonestore.compare(serve(tmp_path, [256] * 12, stated), serve(tmp_path, [380] * 12, stated))
     assert not result.regressed and not result.inconclusive
-    assert result.compared["gpu"] == pytest.approx(700 / (700 + 320 + 409.6), abs=0.01)
+    assert result.compared["gpu"] == pytest.approx(700 / (700 + 190 + 144.4), abs=0.01)
+
+
+@pytest.mark.parametrize("stated", ["shapes", "shapes without steps"])
+@pytest.mark.parametrize(("attention", "verdict"), [(1, "renamed"), (1.3, "slower")])
+def test_a_renamed_kernel_is_followed_across_lengths(tmp_path, stated, attention, verdict):
+    base, lengths = (drawn(seed, range(64, 1024, 128), 30) for seed in (1, 2))
+    renamed = serve(tmp_path, lengths, stated, attention=attention, flash="flash_v3")
+    result = zonestore.compare(serve(tmp_path, base, stated), renamed)
+    assert result.rows.select("base_name", "verdict").row(0) == ("flash", verdict)
+    assert result.regressed == (verdict == "slower")
+
+
+def test_sizes_that_did_not_grow_explain_no_added_time(tmp_path):
+    base = serve(tmp_path, [384] * 12)
+    assert ("flash", "slower") in failing(zonestore.compare(base, serve(tmp_path, [383] * 12, attention=3)))
+
+
+@pytest.mark.parametrize(("factor", "regressed"), [(1, False), (3, True)])
+def test_host_work_without_sizes_may_grow_as_the_kernels_do(tmp_path, factor, regressed):
+    def program(length, factor):
+        def each(recording, _):
+            recording.cpu("tokenize", length * factor, "user_annotation")
+            for name in ("embed", "attend"):
+                recording.kernel(name, length / 10, f"aten::{name}", [[length]])
+
+        return loop(each=each).save(tmp_path)
+
+    assert zonestore.compare(program(200, 1), program(400, factor)).regressed == regressed
+
+
+def test_the_user_can_say_that_the_inputs_are_the_same(tmp_path):
+    base, padded = serve(tmp_path, drawn(1)), serve(tmp_path, [1024] * 12)
+    assert [zonestore.compare(base, padded, same_inputs=same).regressed for same in (False, True)] == [False, True]
+
+
+def decoding(folder, seed, *, samples=1, extra=False):
+    """Every token takes the same kernels, and only the number of tokens varies."""
+
+    def each(recording, step):
+        for _ in range(tokens[step]):
+            for name in ("embed", "attend", "project", *["sample"] * samples):
+                recording.kernel(name, 200, f"aten::{name}", [[1, 64]], 1)
+        if extra and step % 2:
+            recording.kernel("sort", 900, "aten::sort", [[tokens[step]]], 1)
+
+    tokens = drawn(seed, range(2, 20), 24)
+    return loop(24, each=each).save(folder)
+
+
+@pytest.mark.parametrize("seed", range(2, 8))
+def test_other_numbers_of_tokens_pass_and_hide_no_further_work(tmp_path, seed):
+    base = decoding(tmp_path, 1)
+    result = zonestore.compare(base, decoding(tmp_path, seed))
+    assert not result.regressed and not result.inconclusive
+    assert failing(zonestore.compare(base, decoding(tmp_path, seed, samples=3))) == [("sample", "more_calls")]
+    assert failing(zonestore.compare(base, decoding(tmp_path, seed, extra=True))) == [("sort", "new")]
+
+
+def test_a_slower_rank_is_named_where_each_rank_has_its_own_inputs(tmp_path):
+    for rank in range(16):
+        for side, seed in (("base", rank), ("rerun", 100 + rank), ("slower", 200 + rank)):
+            lengths, attention = drawn(seed, range(384, 640), 24), 2.2 if (side, rank) == ("slower", 3) else 1
+            path = serve(tmp_path / side, lengths, attention=attention)
+            path.rename(path.with_name(f"rank-{rank}.json"))
+    rerun, slower = (zonestore.compare(tmp_path / "base", tmp_path / side) for side in ("rerun", "slower"))
+    assert not rerun.regressed and slower.rows.filter("regressed").select("name", "ranks").rows() == [("flash", [3])]
 
 
 def test_too_little_in_common_is_no_answer(tmp_path):

@@ -8,17 +8,17 @@ import pyarrow as pa
 
 from zonestore.analysis.compare import verdicts as words
 from zonestore.analysis.compare.evidence import Evidence
-from zonestore.analysis.compare.flaws import Reason, flaws
+from zonestore.analysis.compare.flaws import Reason, flaws, lasts_too_long
 from zonestore.analysis.compare.frames import FrameChange, frame_change
 from zonestore.analysis.compare.matching import matched
-from zonestore.analysis.compare.policy import GATES, LEAST_COMPARED, Thresholds, gates_of
+from zonestore.analysis.compare.policy import GATES, LEAST_COMPARED, REPLACED, Thresholds, gates_of
 from zonestore.analysis.compare.ranks import slower_ranks
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.table import key_titles, table_of
 from zonestore.analysis.compare.tallies import plan_of
 from zonestore.analysis.compare.workload import Inputs
 from zonestore.model.zone_event import KINDS
-from zonestore.native.arrays import Floats, Mask
+from zonestore.native.arrays import Floats, Mask, sums_by
 
 __all__ = ["FrameChange", "Result", "Run", "Shift", "Thresholds", "compare"]
 
@@ -72,10 +72,11 @@ def compare(
     by: str | Sequence[str] = "name",
     per: str | None = None,
     group_names: bool = True,
+    same_inputs: bool = False,
     gate_on: str | Iterable[str] = GATES,
 ) -> Result:
     gates, plan = gates_of(gate_on), plan_of(base[0], by, group_names=group_names)
-    return _Comparison(Evidence(base, candidate, plan, per), thresholds, gates).result()
+    return _Comparison(Evidence(base, candidate, plan, per, same_inputs=same_inputs), thresholds, gates).result()
 
 
 class _Comparison:
@@ -87,12 +88,14 @@ class _Comparison:
         self._judgement = evidence.judged(rows, self._comparable, thresholds)
         self._compared, self._mixed = None, rows.mixed
         if evidence.inputs is not Inputs.SAME:
-            self._compared, mixed = evidence.workload(rows).compared(evidence.inputs, self._measured.sorts.work)
-            self._mixed = self._mixed | mixed
-        self._ranks = self._judge_ranks()
+            self._allow_for_inputs()
+        self._ranks = slower_ranks(evidence, rows, self._measured, self._mixed, thresholds)
         self._few_in_common = self._has_other_kernels(substitutes)
 
         verdicts, regressed = self._judgement.verdicts, self._judgement.regressed
+        for row, ranks in self._ranks.items():
+            if not regressed[row]:
+                verdicts[row], regressed[row] = min(one.verdict for one in ranks), True
         regressed &= ~(substitutes & (verdicts != words.SLOWER)) & ~self._replacements() & ("time" in gates)
         verdicts[renamed & (verdicts == words.SAME)] = words.RENAMED
         verdicts[(verdicts == words.SAME) & self._changed_with_the_inputs()] = words.OTHER_INPUTS
@@ -121,17 +124,15 @@ class _Comparison:
             thresholds=self._thresholds,
         )
 
-    def _judge_ranks(self) -> dict[int, list[int]]:
-        """Adds what fails on single ranks, and returns those. A change that most ranks share is the whole job's."""
-        judgement, measured = self._judgement, self._measured
-        found, count = slower_ranks(self._evidence, self._rows, measured, ~self._mixed, self._thresholds)
-        ranks = {}
-        for row, verdicts in found.items():
-            if 2 * len(verdicts) <= count:
-                ranks[row] = sorted(verdicts)
-                if not judgement.regressed[row]:
-                    judgement.verdicts[row], judgement.regressed[row] = min(verdicts.values()), True
-        return ranks
+    def _allow_for_inputs(self) -> None:
+        workload, judgement, rows = self._evidence.workload(self._rows), self._judgement, len(self._rows)
+        mix = workload.mix(self._evidence.inputs)
+        self._compared = workload.compared(mix, self._measured.sorts.work)
+        self._mixed = self._mixed | (sums_by(workload.cells.owners, mix.cells, rows) > 0)
+        before, after = self._comparable.times_ns
+        explained = self._thresholds.passed(before * workload.may_follow_inputs(mix, rows), after) <= 0
+        explained &= np.isin(judgement.verdicts, (words.SLOWER, words.UNSURE))
+        judgement.verdicts[explained], judgement.regressed[explained] = words.OTHER_INPUTS, False
 
     def _replacements(self) -> Mask:
         """Where much of a kind is gone, as after `torch.compile`, the new names are judged by their sum."""
@@ -140,7 +141,7 @@ class _Comparison:
         for work in (figures.of_kind(kind) & figures.sorts.work & figures.sorts.has_times for kind in KINDS):
             before, after = np.array(figures.times_ns) * work
             freed, taken = before[verdicts == words.GONE].sum(), after[verdicts == words.NEW].sum()
-            if freed >= LEAST_COMPARED * before.sum() and self._thresholds.passed(freed, taken, before.sum()) <= 0:
+            if freed >= REPLACED * before.sum() and self._thresholds.passed(freed, taken, before.sum()) <= 0:
                 found |= work & (verdicts == words.NEW)
         return found
 
@@ -172,16 +173,22 @@ class _Comparison:
             return None
         same_inputs = self._compared is None and not self._rows.mixed.any()
         frames = frame_change(evidence.lengths, evidence.sides, self._thresholds, same_inputs=same_inputs)
+        is_stalled = "time" in self._gates and (self._judgement.verdicts == words.UNSURE).any()
+        if frames and frames.verdict == "hitches" and is_stalled and frames.mean_ratio > 1 + self._thresholds.change:
+            # The same few calls, seen again.
+            frames = replace(frames, verdict="unsure", regressed=False)
         return frames and replace(frames, regressed=frames.regressed and "frames" in self._gates)
 
     def _doubts(self, shifts: Sequence[Shift], frames: FrameChange | None) -> Iterator[str]:
         """Why a gate that has found no regression cannot pass."""
+        if lasts_too_long(self._evidence, self._measured):
+            yield f"the candidate lasts far longer than its work explains, and may hang. {_ANOTHER_RUN}"
         if "time" in self._gates:
             for kind, share in list((self._compared or {}).items())[-1:]:
                 if share < LEAST_COMPARED:
                     yield (
                         f"the inputs differ so much that only {share:.0%} of the {kind.upper()} time could be compared."
-                        " Give both sides the same inputs"
+                        " Give both sides the same inputs or, if they have them, --same-inputs"
                     )
             if self._few_in_common:
                 yield "the base and the candidate have few kernels in common. Compare their operators, with --by op"

@@ -10,10 +10,10 @@ import pyarrow as pa
 from zonestore.analysis.compare import tallies
 from zonestore.analysis.compare.calls import first_calls
 from zonestore.analysis.compare.cells import WORK, Cells, line_up
-from zonestore.analysis.compare.figures import Figures, Sides, Sorts, figures_of
-from zonestore.analysis.compare.policy import Thresholds
+from zonestore.analysis.compare.figures import Figures, Mix, Sides, Sorts, figures_of, scaled
+from zonestore.analysis.compare.policy import FEW, Thresholds
 from zonestore.analysis.compare.runs import Run, lengths_of
-from zonestore.analysis.compare.tallies import COUNT, EDGE_COUNT, EDGE_NS, INPUT_KEYS, SELF_NS, TIMED, Plan, tally
+from zonestore.analysis.compare.tallies import COUNT, INPUT_KEYS, TIMED, Plan, tally
 from zonestore.analysis.compare.verdicts import Judgement, judge
 from zonestore.analysis.compare.workload import Inputs, Workload
 from zonestore.native.arrays import Ints, Mask, group_rows, picked, to_numpy
@@ -39,22 +39,22 @@ class Rows:
 
 
 class Evidence:
-    def __init__(self, base: Sequence[Run], candidate: Sequence[Run], plan: Plan, per: str | None) -> None:
+    def __init__(
+        self, base: Sequence[Run], candidate: Sequence[Run], plan: Plan, per: str | None, *, same_inputs: bool
+    ) -> None:
         self.runs = runs = [*base, *candidate]
         self.sides = Sides(slice(len(base)), slice(len(base), None))
         self.lengths = lengths = lengths_of(runs, len(base), per)
         self.plan, self.is_by_name = plan, plan.by == ("name",)
         plans = [replace(plan, inner=lengths.inner if lengths.per and per is None else None)]
-        if not self.is_by_name or all(map(tallies.states_sizes, runs)):
+        if not self.is_by_name or (not same_inputs and all(map(tallies.states_sizes, runs))):
             plans.append(replace(plan, inner=lengths.inner, by_input=True))
         found = [[tally(run, own) for run in runs] for own in plans]
         self.labels, cells, owners = line_up(found, list(plan.others), len(base))
         self._firsts = [(runs[at], found[0][at].keys, owners[at]) for at in (0, len(base))]
-        if per is not None:
-            self._mark_setup(cells)
         self.by_rank, self._by_input = cells[0], cells[-1]
         self.inputs = Inputs.SAME
-        if len(cells) > 1:
+        if len(cells) > 1 and not same_inputs:
             self.inputs = Workload(cells[1], to_numpy(self.labels["gpu"]), self.sides, lengths).inputs()
 
     def totals(self, rows: Rows) -> Cells:
@@ -63,7 +63,7 @@ class Evidence:
     def measured(self, rows: Rows) -> Figures:
         """Of all calls."""
         totals = self.totals(rows)
-        return figures_of(totals, _sorts(rows, totals), self.sides, self.lengths)
+        return figures_of(totals, self._sorts(rows, totals), self.sides, self.lengths)
 
     def workload(self, rows: Rows) -> Workload:
         return Workload(self._cells_by_input(rows), to_numpy(rows.keys["gpu"]), self.sides, self.lengths)
@@ -72,11 +72,14 @@ class Evidence:
         """Of the calls that can be compared."""
         totals = self.totals(rows)
         if self.is_by_name and self.inputs is Inputs.SAME:
-            cells, mixed = totals, rows.mixed
+            cells, mix = totals, Mix.of(rows.mixed, scaled(totals, self.lengths)[0], self.sides)
         else:
-            cells = self._cells_by_input(rows)
-            mixed = rows.mixed[cells.owners] | self.workload(rows).mixed(self.inputs)
-        return figures_of(cells, _sorts(rows, totals), self.sides, self.lengths, mixed if mixed.any() else None)
+            workload = self.workload(rows)
+            cells, mix = workload.cells, workload.mix(self.inputs)
+            if (traded := rows.mixed[cells.owners] & ~mix.cells).any():
+                even = Mix.of(traded, scaled(cells, self.lengths)[0], self.sides)
+                mix = Mix(mix.cells | traded, np.where(traded, even.counts, mix.counts))
+        return figures_of(cells, self._sorts(rows, totals), self.sides, self.lengths, mix if mix.cells.any() else None)
 
     def judged(self, rows: Rows, figures: Figures, thresholds: Thresholds) -> Judgement:
         """Single calls can be paired only where both sides made the same ones."""
@@ -88,27 +91,23 @@ class Evidence:
         return judge(figures, thresholds, read_calls if self.is_by_name and self.inputs is Inputs.SAME else None)
 
     def _cells_by_input(self, rows: Rows) -> Cells:
-        """A row that is a name stands for it, under whichever name a side has it."""
+        """Where rows are names, a cell takes its row for its name, which both sides of a renamed one share."""
         if not self.is_by_name:
             return self._by_input.regrouped(rows.of_label, INPUT_KEYS)
         cells = self._by_input.regrouped(rows.of_label, [key for key in INPUT_KEYS if key != "zone"])
         return replace(cells, keys=cells.keys | {"zone": pa.array(cells.owners)})
 
-    def _mark_setup(self, all_cells: Sequence[Cells]) -> None:
-        """Where a zone gives the length, the edge is what happens as often in a short run as in a long one."""
-        counts = all_cells[0].one_each(np.arange(len(self.labels)), len(self.labels))[COUNT]
-        setup = (counts == counts[0]).all(axis=0) & (counts[0] < self.lengths.units.min())
-        for cells in all_cells:
-            cells.sums[:, :, [EDGE_COUNT, EDGE_NS]] = cells.sums[:, :, [COUNT, SELF_NS]] * setup[cells.owners, None]
-
-
-def _sorts(rows: Rows, totals: Cells) -> Sorts:
-    on_gpu, timed, counts = to_numpy(rows.keys["gpu"]), totals[TIMED], totals[COUNT]
-    has_times = ((timed > 0) == (counts > 0)).all(axis=0)
-    for kind in (on_gpu, ~on_gpu):
-        if (timed[:, kind].any(axis=1) != counts[:, kind].any(axis=1)).any():
-            has_times[kind] = False
-    transfers, stalls, syncs = (
-        totals[sort].sum(axis=0) > 0 for sort in (tallies.TRANSFERS, tallies.STALLS, tallies.SYNCS)
-    )
-    return Sorts(on_gpu, (to_numpy(rows.keys["role"]) == WORK) | stalls, transfers, syncs & ~stalls, has_times)
+    def _sorts(self, rows: Rows, totals: Cells) -> Sorts:
+        on_gpu, timed, counts = to_numpy(rows.keys["gpu"]), totals[TIMED], totals[COUNT]
+        has_times = ((timed > 0) == (counts > 0)).all(axis=0)
+        for kind in (on_gpu, ~on_gpu):
+            if (timed[:, kind].any(axis=1) != counts[:, kind].any(axis=1)).any():
+                has_times[kind] = False
+        transfers, stalls, syncs = (
+            totals[sort].sum(axis=0) > 0 for sort in (tallies.TRANSFERS, tallies.STALLS, tallies.SYNCS)
+        )
+        steps = np.array([sum(own.counts) for own in self.lengths.steps])[:, None]
+        sporadic = (2 * counts < steps).all(axis=0) & (counts[0] > 1) & (steps.min() >= 2 * FEW)
+        return Sorts(
+            on_gpu, (to_numpy(rows.keys["role"]) == WORK) | stalls, transfers, syncs & ~stalls, sporadic, has_times
+        )

@@ -23,6 +23,8 @@ class Sorts(NamedTuple):
     transfers: Mask
     # A CPU's waits for a GPU.
     syncs: Mask
+    # Those that occur more than once, but in under half of many steps. Chance may decide how often.
+    sporadic: Mask
     # False for the rows that can only be counted, because some run is a log without timestamps.
     has_times: Mask
 
@@ -70,21 +72,42 @@ class Figures:
 
 
 def scaled(cells: Cells, lengths: Lengths) -> tuple[Floats, Floats]:
-    """The counts and self times of cells, for each of `lengths.per`."""
-    inner, edge = lengths.inner_factors[:, None], lengths.edge_factors[:, None]
+    """The counts and self times of cells, for each of `lengths.per`.
+
+    Mostly the edge does not grow with a run. But some work there does, and some rare work within the steps does not.
+    So each cell takes the reading under which its counts agree best.
+    """
+    if lengths.per is None:
+        return cells[COUNT].astype(float), cells[SELF_NS].astype(float)
+    inner, edge, plain = lengths.inner_factors[:, None], lengths.edge_factors[:, None], 1 / lengths.units[:, None]
     counts, times = (
-        (cells[whole] - cells[of_edge]) * inner + cells[of_edge] * edge
+        np.stack(
+            [(cells[whole] - cells[of_edge]) * inner + cells[of_edge] * edge, cells[whole] * plain, cells[whole] * edge]
+        )
         for whole, of_edge in ((COUNT, EDGE_COUNT), (SELF_NS, EDGE_NS))
     )
-    return counts.round(12), times
+    is_setup = (cells[COUNT] == cells[COUNT][0]).all(axis=0) & (cells[COUNT][0] < lengths.units.min())
+    of_counts = np.where(is_setup, 2, np.ptp(counts[:2], axis=1).round(9).argmin(axis=0) * cells[COUNT].all(axis=0))
+    # One zone around all steps, such as `main`, takes longer in a long run.
+    of_times = np.where(is_setup & ~cells[EDGE_COUNT].any(axis=0), np.ptp(times, axis=1).argmin(axis=0), of_counts)
+    every = np.arange(len(is_setup))
+    return counts[of_counts, :, every].T.round(12), times[of_times, :, every].T
 
 
-def figures_of(cells: Cells, sorts: Sorts, sides: Sides, lengths: Lengths, mixed: Mask | None = None) -> Figures:
-    """The cells' owners are the rows.
+class Mix(NamedTuple):
+    """The cells whose counts depend on the input, and the counts by run that they get in place of their own."""
 
-    How often a `mixed` cell occurs depends on the input. It gets the same count in every run, so that only the time
-    of a call can differ. It is left out unless both sides have it.
-    """
+    cells: Mask
+    counts: Floats
+
+    @classmethod
+    def of(cls, cells: Mask, counts: Floats, sides: Sides) -> "Mix":
+        """With one count in every run, only the time of a call can differ. A cell that a side lacks is left out."""
+        return cls(cells, np.tile(np.minimum(*sides.means(counts)), (len(counts), 1)))
+
+
+def figures_of(cells: Cells, sorts: Sorts, sides: Sides, lengths: Lengths, mix: Mix | None = None) -> Figures:
+    """The cells' owners are the rows."""
 
     def of_rows(values: Floats) -> Floats:
         return np.stack([sums_by(cells.owners, run, len(sorts.work)) for run in values])
@@ -93,18 +116,18 @@ def figures_of(cells: Cells, sorts: Sorts, sides: Sides, lengths: Lengths, mixed
     means = cells[SELF_NS] / np.maximum(calls, 1)
     variances = np.maximum(cells.squares - calls * means**2, 0) / np.maximum(calls - 1, 1)
     shared = sides.on_both(calls)
-    if mixed is not None:
+    if mix:
         for side in sides:
             means[side] = np.where(calls[side], means[side], cells[SELF_NS][side].sum(0) / calls[side].sum(0).clip(1))
-        counts = np.where(mixed, np.minimum(*sides.means(counts)), counts)
-        times, calls = np.where(mixed, counts * means, times), calls * (shared | ~mixed)
+        counts = np.where(mix.cells, mix.counts, counts)
+        times, calls = np.where(mix.cells, counts * means, times), calls * (counts > 0)
     errors = of_rows(counts**2 * variances / np.maximum(calls, 1))
     if cells[BUCKET_NS].size:
         # A few calls cannot show their own spread. How far they stray from the change of their row stands for it.
         before, after = (of_rows(side[None] * shared)[0] for side in sides.means(times))
         usual, (old, new) = (after / np.maximum(before, 1e-9))[cells.owners], sides.means(times)
         errors += of_rows(shared * (calls <= PRIOR_WEIGHT) * (new - usual * old) ** 2 / 2)
-    if cells[BUCKET_NS].size and mixed is not None:
+    if cells[BUCKET_NS].size and mix:
         # The calls of one step share its input, even where the trace does not show that.
         strays = (cells[BUCKET_NS] - cells[BUCKET_COUNTS] * means[..., None]) * (counts / calls.clip(1))[..., None]
         errors = np.maximum(errors, sum(of_rows(bucket) ** 2 for bucket in np.moveaxis(strays, 2, 0)))

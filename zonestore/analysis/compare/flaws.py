@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare.evidence import Evidence, Rows
 from zonestore.analysis.compare.figures import Figures
-from zonestore.analysis.compare.policy import DEFAULT_THRESHOLD, DOUBLE, LONG_SILENCE_NS
+from zonestore.analysis.compare.policy import DOUBLE, LONG_SILENCE_NS, MISSING
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.tallies import COUNT
 from zonestore.analysis.summaries import summary
 from zonestore.model.times import LATEST, NO_START, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import KINDS
-from zonestore.native.arrays import to_numpy
+from zonestore.native.arrays import to_numpy, unique
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
@@ -66,6 +66,35 @@ def flaws(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
             yield Reason("", evidence.runs[at].dataset.name, f" has no {kind.upper()} work at all. Was it recorded?")
     yield from _missing_ranks(evidence)
     yield from _missing_kernels(evidence, rows, figures)
+    counts = [steps.counts for steps in evidence.lengths.steps]
+    uneven = [bool(own) and min(own) + 1 < (1 - MISSING) * max(own) for own in counts]
+    for at in np.flatnonzero(np.array(uneven) & (not uneven[0])):
+        steps = f" hangs or was ended early: one process has {min(counts[at]):,} steps, and another {max(counts[at]):,}"
+        yield Reason("", evidence.runs[at].dataset.name, steps)
+
+
+def lasts_too_long(evidence: Evidence, figures: Figures) -> bool:
+    """Whether the candidate takes far longer than its work explains, as one does that hangs outside any zone."""
+    if not all(run.is_whole_program and not run.selection.windowed for run in evidence.runs):
+        return False
+    spans = np.array([max(run.dataset.each(_span_ns)) for run in evidence.runs], float)
+    scale = evidence.lengths.units if evidence.lengths.per else np.ones(len(spans))
+    growth = 1.0
+    for kind in KINDS:
+        work = figures.self_ns[:, figures.of_kind(kind) & figures.sorts.work].sum(axis=1) * scale
+        before, after = figures.sides.means(work)
+        growth = max(growth, float(after / before) if before else 1)
+    explained = spans[figures.sides.base].max() * growth
+    return bool(spans[figures.sides.candidate].min() >= max(DOUBLE * explained, explained + LONG_SILENCE_NS))
+
+
+def _span_ns(part: Part) -> int:
+    """Of the longest recording."""
+    recordings, starts, ends = (part.store.array("groups", name) for name in ("recording", "start_ns", "end_ns"))
+    ends = np.where(ends == LATEST, part.store.array("groups", "last_issue_ns"), ends)
+    known = (starts < LATEST) & (ends < LATEST)
+    owns = (known & (recordings == number) for number in unique(recordings[known]))
+    return max((int(ends[own].max()) - int(starts[own].min()) for own in owns), default=0)
 
 
 def _missing_ranks(evidence: Evidence) -> Iterator[Reason]:
@@ -86,7 +115,7 @@ def _missing_kernels(evidence: Evidence, rows: Rows, figures: Figures) -> Iterat
         launching = to_numpy(pc.match_substring_regex(rows.keys["name"], _KERNEL_LAUNCH)) & ~figures.sorts.on_gpu
         launches = figures.calls[:, launching].sum(axis=1)
         recorded = np.minimum(kernels / launches.clip(1), 1) + (launches == 0) * (kernels == 0)
-        for run in np.flatnonzero(recorded * (1 + DEFAULT_THRESHOLD) ** 2 < recorded[0]):
+        for run in np.flatnonzero(recorded < (1 - MISSING) * recorded[0]):
             counts = f" has {kernels[run]:,.0f} kernels for {launches[run]:,.0f} launches. Were all recorded?"
             yield Reason("", evidence.runs[run].dataset.name, counts)
 
@@ -105,13 +134,14 @@ def _hangs(evidence: Evidence) -> Iterator[Reason]:
         run = evidence.runs[at]
         if not (unfinished := _unfinished(run)):
             continue
-        usual, names = _unfinished(base), tuple({zone.name for zone in unfinished})
-        before, after = _finished(base, names), _finished(run, names)
+        usual = _unfinished(base)
+        before, after = (_finished(own, tuple({zone.name for zone in (*unfinished, *usual)})) for own in (base, run))
+        was_stopped = any(zone.name in before and not zone.is_long for zone in usual)
         for name, open_ns, is_long in sorted(unfinished, key=lambda zone: -zone.open_ns):
             (calls, longest_ns), own_calls = before.get(name, (0, 0)), after.get(name, (0, 0))[0]
             stays_open = any(zone.name == name and (zone.is_long or not calls) for zone in usual)
-            ends_early = max(calls / (own_calls or 1e-9), steps[0] / (steps[at] or np.inf)) > 1 + DEFAULT_THRESHOLD
-            if (is_long and open_ns > DOUBLE * longest_ns and not stays_open) or (ends_early and not usual):
+            ends_early = own_calls < (1 - MISSING) * calls or steps[at] < (1 - MISSING) * steps[0]
+            if not stays_open and ((is_long and open_ns > DOUBLE * longest_ns) or (ends_early and not was_stopped)):
                 yield Reason(
                     "", run.dataset.name, f" hangs or was ended early: {name[:_MOST_CHARACTERS]} never returns"
                 )
@@ -142,7 +172,7 @@ def _unfinished_of(part: Part, query: Query) -> list[_Unfinished]:
         groups, own = store.array("groups", "recording") == recording, paths[recordings == recording]
         frame_ends = store.array("frames", "end_ns")[store.array("frames", "recording") == recording]
         end = min(int(frame_ends.max(initial=ends[groups].max())), scan.window(recording).until_ns)
-        long_ns = min(DEFAULT_THRESHOLD * (end - int(store.array("groups", "start_ns")[groups].min())), LONG_SILENCE_NS)
+        long_ns = min(MISSING * (end - int(store.array("groups", "start_ns")[groups].min())), LONG_SILENCE_NS)
         for name, start in zip(part.path_column("stem").take(own).to_pylist(), starts[own].tolist(), strict=True):
             found.append(_Unfinished(name, end - start, end - start >= long_ns))
     return found

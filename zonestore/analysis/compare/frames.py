@@ -24,6 +24,7 @@ class FrameChange:
     candidate_median_ns: int
     base_p99_ns: int
     candidate_p99_ns: int
+    mean_ratio: float
     # For `hitches`: how many frames of each side take this long or longer.
     slow_ns: int | None = None
     base_slow: int | None = None
@@ -31,14 +32,14 @@ class FrameChange:
 
 
 def frame_change(lengths: Lengths, sides: Sides, thresholds: Thresholds, *, same_inputs: bool) -> FrameChange | None:
-    """Frames on other inputs are described, and not judged."""
+    """Frames on other inputs, or very few, are described, and not judged."""
     runs = [steps.durations_ns[lengths.inner].clip(1) for steps in lengths.steps]
     if min(map(len, runs)) < 2:
         return None
     base, candidate = (np.sort(np.concatenate(runs[side])) for side in sides)
     (old, old_tail), (new, new_tail) = ([_percentile(side, rank) for rank in (50, 99)] for side in (base, candidate))
-    facts = len(base), len(candidate), old, new, old_tail, new_tail
-    if not same_inputs:
+    facts = len(base), len(candidate), old, new, old_tail, new_tail, float(candidate.mean() / base.mean())
+    if not same_inputs or min(map(len, runs)) < FEW:
         return FrameChange("same", False, *facts)
     medians, means = (np.array([figure(run) for run in runs]) for figure in (np.median, np.mean))
     typical, mean = (own[sides.candidate].min() / own[sides.base].max() for own in (medians, means))
@@ -66,16 +67,19 @@ def _hitches(allowed_ns: Ints, runs: Sequence[Ints], thresholds: Thresholds) -> 
 def _worst_cut(allowed_ns: Ints, frames: Ints, thresholds: Thresholds) -> int:
     """A busy machine slows many frames in a row, so those count as one hitch."""
     cuts = unique(frames[frames > np.median(allowed_ns)])
-    ordered, after_slow = np.sort(frames), np.sort(np.minimum(frames[1:], frames[:-1]))
+    ordered, after_slow = np.sort(frames), np.sort(np.minimum(frames[1:], frames[:-1] * SUSPECT))
     slow, continued, usual = (len(own) - own.searchsorted(cuts) for own in (ordered, after_slow, allowed_ns))
     hitches, share = slow - continued, len(frames) / (len(frames) + len(allowed_ns))
     # The likelihood ratio of two rates against one, as a square of standard errors.
-    both = hitches + usual
-    squares = 2 * (hitches * np.log(hitches / (both * share)) + usual * np.log(usual.clip(1) / (both * (1 - share))))
+    both = (hitches + usual).clip(1)
+    squares = 2 * (
+        hitches * np.log(hitches.clip(1) / (both * share)) + usual * np.log(usual.clip(1) / (both * (1 - share)))
+    )
     squares *= (hitches * (1 - share) >= DOUBLE * usual * share) & (slow >= thresholds.share * len(frames))
     if not squares.any():
         return 0
     best = int(squares.argmax())
     gaps = np.diff(np.flatnonzero(frames >= cuts[best]))
-    is_periodic = len(gaps) >= FEW - 1 and gaps.min() == gaps.max() > 1 and not usual[best]
-    return int(cuts[best]) if is_periodic or squares[best] >= SIGNIFICANT**2 else 0
+    # Where the base has none at all, a few are enough.
+    is_plain = not usual[best] and hitches[best] >= FEW + (len(unique(gaps)) > 1)
+    return int(cuts[best]) if is_plain or squares[best] >= SIGNIFICANT**2 else 0

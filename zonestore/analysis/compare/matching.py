@@ -15,7 +15,7 @@ from zonestore.analysis.compare.policy import ANY_CHANGE, SIMILAR, Thresholds
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.tallies import COUNT, Plan
 from zonestore.analysis.compare.verdicts import FASTER, SLOWER
-from zonestore.analysis.compare.workload import Inputs
+from zonestore.analysis.compare.workload import OPERATOR_MARK, Inputs
 from zonestore.analysis.summaries import summary
 from zonestore.native.arrays import Floats, Ints, Mask, contiguous, to_numpy
 from zonestore.query.naming import stems
@@ -37,8 +37,10 @@ def matched(evidence: Evidence, thresholds: Thresholds) -> Matched:
     rows = _with_recurring_numbers(evidence, thresholds)
     if not evidence.is_by_name:
         return Matched(rows, *np.zeros((2, len(rows)), bool))
-    figures = evidence.measured(rows)
+    figures = evidence.comparable(rows)
     recounted = ANY_CHANGE.passed(*figures.counts) * (figures.sorts.has_times & figures.sorts.work)
+    if not (recounted > 0).any() or not (recounted < 0).any():
+        return Matched(rows, *np.zeros((2, len(rows)), bool))
     uses = _uses(evidence, rows, figures, recounted)
     substitutes = _substitutes(uses, figures, thresholds)
     targets = _successors(evidence, rows, figures, uses, thresholds)
@@ -102,11 +104,16 @@ class _Use(NamedTuple):
 
 
 def _uses(evidence: Evidence, rows: Rows, figures: Figures, recounted: Ints) -> list[_Use]:
-    """The operators of the kernels whose counts have changed, in the first run of each side."""
-    recounted = recounted * figures.sorts.on_gpu
-    if evidence.inputs is Inputs.SAME and recounted.min(initial=0) * recounted.max(initial=0) == 0:
-        return []
-    chosen = _largest(figures, recounted != 0)
+    """The operators of the kernels whose counts have changed."""
+    chosen = _largest(figures, (recounted != 0) & figures.sorts.on_gpu)
+    if evidence.inputs is not Inputs.SAME:
+        workload = evidence.workload(rows)
+        cells, (before, after) = workload.cells, workload.judged_times(workload.mix(evidence.inputs))
+        own = np.flatnonzero(np.isin(cells.owners, chosen))
+        places = list(zip(cells.owners[own].tolist(), cells.keys["op"].take(own).to_pylist(), strict=True))
+        return [
+            _Use(*place, ns) for times in (-before, after) for place, ns in zip(places, times[own], strict=True) if ns
+        ]
     row_of = dict(zip(rows.keys["name"].take(chosen).to_pylist(), chosen.tolist(), strict=True))
     uses = []
     for sign, side in zip((-1, 1), evidence.sides, strict=True):
@@ -135,7 +142,9 @@ def _substitutes(uses: list[_Use], figures: Figures, thresholds: Thresholds) -> 
     before, after = np.reshape(list(times.values()), (-1, 2)).T
     grown = thresholds.passed(before, after, whole) > 0
     unchanged = {
-        op for op, old, grew in zip(times, before, grown, strict=True) if op and "::" in op and old and not grew
+        op
+        for op, old, grew in zip(times, before, grown, strict=True)
+        if op and OPERATOR_MARK in op and old and not grew
     }
     substitutes = np.zeros(len(figures.sorts.work), bool)
     substitutes[[use.row for use in uses]] = True
@@ -151,8 +160,7 @@ def _successors(evidence: Evidence, rows: Rows, figures: Figures, uses: list[_Us
     targets, sorts = np.arange(len(rows)), figures.sorts
     (old_calls, new_calls), (old_ns, new_ns) = figures.counts, figures.times_ns
     possible = sorts.has_times & sorts.work & ~rows.mixed
-    if evidence.inputs is not Inputs.SAME:
-        possible &= evidence.workload(rows).steady_owners(len(rows))
+    possible &= ~evidence.sides.on_both(evidence.totals(rows)[COUNT]) & (old_calls != new_calls)
     gone, new = _largest(figures, possible & (new_calls == 0)), _largest(figures, possible & (old_calls == 0))
     if not (len(gone) and len(new)):
         return targets
@@ -170,7 +178,7 @@ def _successors(evidence: Evidence, rows: Rows, figures: Figures, uses: list[_Us
         rivals = new[(places[len(gone) :] == place) & (as_much.passed(old_calls[row], new_calls[new]) == 0)]
         rivals = rivals[np.argsort(np.abs(new_ns[rivals] - old_ns[row]), kind="stable")[:_MOST_RIVALS]]
         for rival, changed in zip(rivals, as_much.passed(old_ns[row], new_ns[rivals]), strict=True):
-            likeness = SequenceMatcher(None, names[row], names[rival]).ratio()
+            likeness = _likeness(names[row], names[rival])
             if likeness >= SIMILAR or (not changed and old_ns[row] > thresholds.share * wholes[int(sorts.on_gpu[row])]):
                 pairs.append((-likeness - (not changed), row, rival))
     taken: set[int] = set()
@@ -178,6 +186,11 @@ def _successors(evidence: Evidence, rows: Rows, figures: Figures, uses: list[_Us
         if taken.isdisjoint((row, rival)):
             targets[row], taken = rival, taken | {row, rival}
     return targets
+
+
+def _likeness(one: str, other: str) -> float:
+    """A name is similar to one that only adds to it, however much."""
+    return max(SequenceMatcher(None, one, other).ratio(), SIMILAR * (one in other or other in one))
 
 
 def _largest(figures: Figures, members: Mask) -> Ints:

@@ -1,4 +1,4 @@
-"""Every number by which `compare` decides. docs/gate.md lists them, and says how they were checked."""
+"""The thresholds and assumptions by which `compare` decides. docs/gate.md says how they were checked."""
 
 import numbers
 from collections.abc import Iterable
@@ -24,11 +24,17 @@ DOUBLE = 2.0
 # The inputs differ if this share of the operators saw other sizes. Then this share of the time must be comparable.
 OTHER_INPUTS = 1 / 3
 LEAST_COMPARED = 0.25
+# Where this share of a kind's time is gone, its new names are judged by their sum.
+REPLACED = 0.25
+# Stalled calls that add this share to their kind ask for another run.
+STALLED = 0.1
+# A run that lacks this share of its steps, calls or kernels is not whole.
+MISSING = 0.1
+# A zone that never ends hangs if it is open for this long, or for `MISSING` of the recording.
+LONG_SILENCE_NS = 10**9
 
 # Fewer names, calls or frames than this say too little about their spread.
 FEW = 5
-# A zone that never ends hangs if it is open for a tenth of the recording, or for this long.
-LONG_SILENCE_NS = 10**9
 # How alike two names must be, by `difflib`, to be one that was renamed even though its time changed.
 SIMILAR = 0.6
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.compare import verdicts as words
 from zonestore.analysis.compare.evidence import Evidence, Rows
 from zonestore.analysis.compare.figures import Figures
+from zonestore.analysis.compare.ranks import OnRank
 from zonestore.analysis.compare.tallies import COUNT, SELF_NS, TIMED, TOTAL_NS
 from zonestore.analysis.compare.verdicts import VERDICTS, Judgement
 from zonestore.model.zone_event import KINDS, ROLES, TEXT
@@ -22,7 +23,7 @@ _TIERS = (
     (words.OTHER_INPUTS,),
     (words.SAME,),
 )
-_TITLES = ("verdict", "regressed", "delta_ns", "ratio", "compared_ratio", "ranks", "base_name")
+_TITLES = ("verdict", "regressed", "delta_ns", "ratio", "compared_ratio", "ranks", "rank_ratio", "base_name")
 
 
 def key_titles(by: Sequence[str]) -> dict[str, str]:
@@ -37,7 +38,7 @@ def table_of(
     measured: Figures,
     compared: Figures,
     judgement: Judgement,
-    ranks: Mapping[int, Sequence[int]],
+    ranks: Mapping[int, Sequence[OnRank]],
 ) -> pa.Table:
     sorts, totals, sides = measured.sorts, evidence.totals(rows), measured.sides
     if evidence.lengths.per is None:
@@ -67,10 +68,12 @@ def table_of(
         columns[f"{title}_count"] = counts[position]
         columns[f"{title}_self_ns"] = to_arrow(selves[position], known)
         columns[f"{title}_total_ns"] = to_arrow(wholes[position], known)
-    listed = pa.array(ranks.values(), pa.list_(pa.int32()))
+    places = pc.index_in(np.arange(len(rows)), pa.array(ranks, pa.int64()))
+    worst = np.array([max(one.ratio for one in own) for own in ranks.values()], float)
     columns |= {
         "compared_ratio": _ratios(old, new),
-        "ranks": listed.take(pc.index_in(np.arange(len(rows)), pa.array(ranks, pa.int64()))),
+        "ranks": pa.array([[one.rank for one in own] for own in ranks.values()], pa.list_(pa.int32())).take(places),
+        "rank_ratio": to_arrow(worst, np.isfinite(worst)).take(places),
         "base_name": rows.keys["base_name"],
     }
     sorted_as = np.where((judgement.verdicts == words.SHIFTED) & (new < old), words.FASTER, judgement.verdicts)

@@ -117,7 +117,8 @@ class _Kind:
         # Timers and polling loops change a count a little, so a small change needs a time beyond noise to confirm it.
         recounted = _recounted(figures, thresholds)
         confirmed = (recounted == moved) & (np.abs(growth) >= self._significant * scored.drifts)
-        recounted *= confirmed | _plainly_recounted(figures, self._significant)
+        beyond_chance, by_half = _plainly_recounted(figures, self._significant)
+        recounted *= beyond_chance | ((confirmed | by_half) & ~figures.sorts.sporadic)
         mostly_calls = (recounted == moved) & (np.abs(more) >= np.abs(growth) / 2)
         verdicts = _of_counts(figures, recounted)
         timing = per_call & ~mostly_calls
@@ -154,15 +155,12 @@ class _Kind:
         before = before * max(np.exp(self._shift), 1)
         added = (after - before) * (self._members & ~failing)
         least = max(LARGE, 1 + self._thresholds.change)
-        # Each stalled call is one standard error at most, so half the usual score takes three of them.
-        stalled = self._work & (after >= least * before) & (scores >= self._significant / 2)
-        stalled &= added >= max(policy.DEFAULT_THRESHOLD, self._thresholds.share) * self._whole
-        for rows in (self._work, self._work | (self._members & figures.sorts.syncs)):
-            if (
-                not (stalled.any() or failing.any())
-                and added[rows].sum() >= (max(DOUBLE, least) - 1) * before[rows].sum() > 0
-            ):
-                stalled[np.argmax(added * rows)] = True
+        # One stalled call is one standard error at most.
+        stalled = self._work & (after >= least * before) & ((scores > SUSPECT) | figures.sorts.sporadic)
+        stalled &= added >= max(policy.STALLED, self._thresholds.share) * self._whole
+        doubles = added[self._work].sum() >= (max(DOUBLE, least) - 1) * before[self._work].sum() > 0
+        if doubles and not (stalled.any() or failing.any()):
+            stalled[np.argmax(added * self._work)] = True
         return stalled
 
 
@@ -181,12 +179,12 @@ def _recounted(figures: Figures, thresholds: Thresholds) -> Ints:
     return thresholds.passed(before, after) * steady
 
 
-def _plainly_recounted(figures: Figures, significant: float) -> Mask:
-    """Where the count changed by half, or by more than that of randomly timed calls would."""
+def _plainly_recounted(figures: Figures, significant: float) -> tuple[Mask, Mask]:
+    """Where the count changed by more than that of randomly timed calls would, and where by half."""
     before, after = figures.counts
     by_chance = np.sqrt(np.add(*figures.sides.means(figures.count**2 / figures.calls.clip(1))))
     large = np.maximum(before, after) >= LARGE * ALMOST * np.minimum(before, after)
-    return large | (np.abs(after - before) >= significant * by_chance)
+    return np.abs(after - before) >= significant * by_chance, large
 
 
 def _of_counts(figures: Figures, recounted: Ints) -> Ints:

@@ -47,11 +47,11 @@ def stretches(values: Floats, noise: float) -> list[Stretch]:
 
 
 def _usual(values: Floats) -> Floats:
-    """The median of each run and its neighbours."""
+    """The median of each run and its neighbours. The first two and the last two need only agree with each other."""
+    reach = min(_BAD_RUNS, (len(values) - 1) // 2)
     usual = np.empty(len(values))
-    for reach in range(1, min(_BAD_RUNS, (len(values) - 1) // 2) + 1):
-        usual[reach:-reach] = np.sort(sliding_window_view(values, 2 * reach + 1))[:, reach]
-    usual[0], usual[-1] = np.sort([values[:3], values[-3:]])[:, 1]
+    usual[reach:-reach] = np.sort(sliding_window_view(values, 2 * reach + 1))[:, reach]
+    usual[:reach], usual[-reach:] = sorted([*values[:2], usual[reach]])[1], sorted([*values[-2:], usual[-reach - 1]])[1]
     return usual
 
 

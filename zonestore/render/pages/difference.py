@@ -6,7 +6,7 @@ from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.report.difference import MOST_ROWS, difference
 from zonestore.query.disclosure import Disclosure, disclosure
 from zonestore.render import units
-from zonestore.render.compare import findings, headline, label_of, ranks_text
+from zonestore.render.compare import findings, headline, label_of, ranks_of
 from zonestore.render.filters import describe
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, tree_columns
@@ -25,7 +25,7 @@ def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Resul
         return figures | {
             "name": names(label),
             "base_name": names(row["base_name"]),
-            "ranks": row["ranks"] and ranks_text(row["ranks"]),
+            "ranks": ranks_of(row),
             "change": units.change(row["ratio"]),
             "like_for_like": result.compared and units.change(row["compared_ratio"]),
             "histograms": bins,

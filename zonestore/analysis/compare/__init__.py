@@ -86,9 +86,13 @@ class _Comparison:
         rows = self._rows
         self._measured, self._comparable = evidence.measured(rows), evidence.comparable(rows)
         self._judgement = evidence.judged(rows, self._comparable, thresholds)
-        self._compared, self._mixed = None, rows.mixed
+        self._compared: dict[str, float] | None = None
+        self._mixed = rows.mixed
         if evidence.inputs is not Inputs.SAME:
-            self._allow_for_inputs()
+            workload = evidence.workload(rows)
+            mix = workload.mix(evidence.inputs)
+            self._compared = workload.compared(mix, self._measured.sorts.work)
+            self._mixed = rows.mixed | (sums_by(workload.cells.owners, mix.cells, len(rows)) > 0)
         self._ranks = slower_ranks(evidence, rows, self._measured, self._mixed, thresholds)
         self._few_in_common = self._has_other_kernels(substitutes)
 
@@ -123,16 +127,6 @@ class _Comparison:
             units=evidence.lengths.units,
             thresholds=self._thresholds,
         )
-
-    def _allow_for_inputs(self) -> None:
-        workload, judgement, rows = self._evidence.workload(self._rows), self._judgement, len(self._rows)
-        mix = workload.mix(self._evidence.inputs)
-        self._compared = workload.compared(mix, self._measured.sorts.work)
-        self._mixed = self._mixed | (sums_by(workload.cells.owners, mix.cells, rows) > 0)
-        before, after = self._comparable.times_ns
-        explained = self._thresholds.passed(before * workload.may_follow_inputs(mix, rows), after) <= 0
-        explained &= np.isin(judgement.verdicts, (words.SLOWER, words.UNSURE))
-        judgement.verdicts[explained], judgement.regressed[explained] = words.OTHER_INPUTS, False
 
     def _replacements(self) -> Mask:
         """Where much of a kind is gone, as after `torch.compile`, the new names are judged by their sum."""

@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare.cells import Cells
 from zonestore.analysis.compare.figures import Mix, Sides, scaled
-from zonestore.analysis.compare.policy import ANY_CHANGE, FEW, LARGE, LEAST_COMPARED, OTHER_INPUTS, SIGNIFICANT
+from zonestore.analysis.compare.policy import (
+    ANY_CHANGE,
+    FEW,
+    LARGE,
+    LEAST_COMPARED,
+    OTHER_INPUTS,
+    SIGNIFICANT,
+    Thresholds,
+)
 from zonestore.analysis.compare.runs import Lengths
 from zonestore.analysis.compare.tallies import BUCKET_COUNTS, BUCKETS, COUNT, SELF_NS
 from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, sums_by, to_numpy
@@ -90,8 +98,8 @@ class Workload:
         # A library's grid says too little of the size of its work.
         sizes_tell = self._shaped | ~to_numpy(self.cells.keys["from_library"])
         mixed &= ~(self._slower_than_sizes_explain[self._users] & sizes_tell & self._does_work) & ~self._new_work()
-        counts = Mix.of(mixed, self._counts, self._sides).counts
-        return Mix(mixed, counts + self._swapped(sizes_tell))
+        counts, unknown = Mix.of(mixed, self._counts, self._sides).counts, self._following(mixed)
+        return Mix(mixed | unknown, (counts + self._swapped(sizes_tell)) * ~unknown)
 
     def compared(self, mix: Mix, work: Mask) -> dict[str, float]:
         """For each kind, the share of its time that is judged, on the side where that is less."""
@@ -101,12 +109,6 @@ class Workload:
             if all(times.any() for times in sides):
                 shares[kind] = min(float(times[judged].sum() / times.sum()) for times in sides)
         return shares
-
-    def may_follow_inputs(self, mix: Mix, owners: int) -> Floats:
-        """By owner, how much slower the inputs may make it. Without sizes, that is as much as they made the others."""
-        before, after = (times[mix.cells & self._does_work].sum() for times in self._sides.means(self._times))
-        is_sized = sums_by(self.cells.owners, self._sized, owners) > 0
-        return np.where(is_sized | (before == 0), 0, after / max(before, 1e-9))
 
     def judged_times(self, mix: Mix) -> tuple[Floats, Floats]:
         """Of each cell, on each side."""
@@ -131,6 +133,15 @@ class Workload:
         sizes = self._sides.means(_sums(users, calls * np.exp(squares - largest[users])) / count)
         before, after = self._sides.means(_sums(users, self._times * (calls > 0)) / count)
         return (before > 0) & (after * sizes[0] > LARGE * before * np.maximum(*sizes))
+
+    def _following(self, mixed: Mask) -> Mask:
+        """The cells of owners without any size whose calls got slower, but no more than the inputs made the rest."""
+        owners, usual = self.cells.owners, Thresholds()
+        before, after = (times[mixed & self._does_work].sum() for times in self._sides.means(self._times))
+        times, counts = (self._sides.means(_sums(owners, figure)) for figure in (self._times, self._counts))
+        old, new = times[0] * counts[1], times[1] * counts[0]
+        slower = (usual.passed(old, new) > 0) & (usual.passed(times[0] * after, times[1] * before) <= 0)
+        return (slower & ~_any(owners, self._sized) & (usual.passed(before, after) > 0))[owners]
 
     def _share_of(self, cells: Mask) -> float:
         times = self._sides.means(self._times)[0] * self._does_work

@@ -1,4 +1,4 @@
-"""Four programs for a CUDA GPU. Each takes a source of random inputs, and returns its step and how many to record."""
+"""Programs for a CUDA GPU. Each takes a source of random inputs, and returns its step and how many to record."""
 
 import torch
 from torch import nn
@@ -84,11 +84,66 @@ def fluid(_):
     return step, 100
 
 
+def citations(inputs):
+    """Trains a graph network on sampled subgraphs, whose numbers of edges vary."""
+    layers = nn.ModuleList(nn.Linear(1024, 512) for _ in range(3)).cuda()
+    optimizer, features = torch.optim.RMSprop(layers.parameters()), torch.randn(20_000, 512).cuda()
+
+    def step():
+        sources, targets = torch.randint(20_000, (2, 10_000 * inputs.randint(6, 14)), device="cuda")
+        state = features
+        for layer in layers:
+            gathered = torch.zeros_like(state).index_add(0, targets, state[sources])
+            state = functional.normalize(layer(torch.cat([state, gathered], 1)).relu())
+        optimizer.zero_grad()
+        state.square().mean().backward()
+        optimizer.step()
+
+    return step, 16
+
+
+def replay(_):
+    """Serves a vision transformer from a CUDA graph, with each batch copied from pinned memory."""
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True, norm_first=True)
+    model = nn.TransformerEncoder(layer, 4, enable_nested_tensor=False).cuda().bfloat16().eval()
+    patches = torch.randn(32, 196, 768).bfloat16().pin_memory()
+    batch, graph = patches.cuda(), torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        model(batch)
+        with torch.cuda.graph(graph):
+            scores = model(batch).mean(1)
+
+    def step():
+        batch.copy_(patches, non_blocking=True)
+        graph.replay()
+        scores.float().softmax(1).topk(5).indices.tolist()
+
+    return step, 60
+
+
+def clusters(_):
+    """Runs k-means, and checks after each round how far the centres have moved."""
+    points = torch.randn(200_000, 128).cuda()
+    centres = points[:256].clone()
+
+    def step():
+        nearest = torch.cdist(points, centres).argmin(1)
+        sums = torch.zeros_like(centres).index_add_(0, nearest, points)
+        moved = sums / torch.bincount(nearest, minlength=256).clamp(1)[:, None]
+        (moved - centres).norm().item()
+        centres.copy_(moved)
+
+    return step, 50
+
+
 # With what each is recorded: the operators' shapes, and marks for its steps.
 PROGRAMS = {
     "diffusion": (diffusion, False, True),
     "finetune": (finetune, True, True),
     "speech": (speech, False, True),
     "fluid": (fluid, True, False),
+    "citations": (citations, True, True),
+    "replay": (replay, False, True),
+    "clusters": (clusters, False, False),
 }
-WITH_RANDOM_INPUTS = ("finetune", "speech")
+WITH_RANDOM_INPUTS = ("finetune", "speech", "citations")

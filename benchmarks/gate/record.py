@@ -1,8 +1,9 @@
 """Records the programs on a CUDA GPU: reruns, runs on other inputs, and runs with a planted change.
 
-Usage: python -m benchmarks.gate.record FOLDER [RERUNS] [RUNS_OF_EACH_PLANT] [PROGRAM...]
+Usage: python -m benchmarks.gate.record FOLDER PROCESSES PROGRAM...
 
 It needs torch, triton and transformers. Each run is a process of its own, and gives FOLDER/PROGRAM-PLANT-N.json.gz.
+Runs take turns on the GPU. With several processes, others start and end meanwhile, as they do on a shared machine.
 """
 
 import multiprocessing
@@ -19,6 +20,7 @@ from benchmarks.gate.programs import PROGRAMS, WITH_RANDOM_INPUTS
 
 # `kernel` and `host` make a name take 1.2 times as long, `calls` calls the kernel twice, and `sync` waits for it.
 PLANTS = ("kernel", "host", "calls", "sync")
+RERUNS, RUNS_OF_A_PLANT = 10, 3
 SHARE = 0.05
 WARM_UP = 3
 
@@ -81,23 +83,22 @@ def calibrated(program):
 
 
 def record(folder, program, plant, number, sizes, gpu):
-    # Other runs start and end meanwhile, as they would on a shared machine.
     torch.zeros(1).cuda()
     with gpu:
         profiler = run(program, plant, 1 + number if plant.startswith("inputs") else 0, *sizes)
     profiler.export_chrome_trace(str(folder / f"{program}-{plant}-{number}.json.gz"))
 
 
-def main(folder, reruns=12, planted=3, *programs):
+def main(folder, processes, *programs):
     Path(folder).mkdir(parents=True, exist_ok=True)
     server = multiprocessing.get_context("forkserver")
     server.set_forkserver_preload(["torch", "triton", "transformers.models.bert.modeling_bert"])
-    with server.Manager() as manager, server.Pool(3, maxtasksperchild=1) as pool:
+    with server.Manager() as manager, server.Pool(int(processes), maxtasksperchild=1) as pool:
         jobs, gpu = [], manager.Lock()
-        for program in programs or PROGRAMS:
-            runs = [("same", int(reruns)), *((plant, int(planted)) for plant in PLANTS)]
-            runs += [("longer", int(planted))] * PROGRAMS[program][2]
-            runs += [("inputs", int(planted)), ("inputs_kernel", int(planted))] * (program in WITH_RANDOM_INPUTS)
+        for program in programs:
+            runs = [("same", RERUNS), *((plant, RUNS_OF_A_PLANT) for plant in PLANTS)]
+            runs += [("longer", RUNS_OF_A_PLANT)] * PROGRAMS[program][2]
+            runs += [("inputs", RUNS_OF_A_PLANT), ("inputs_kernel", RUNS_OF_A_PLANT)] * (program in WITH_RANDOM_INPUTS)
             sizes = pool.apply(calibrated, [program])
             jobs += [(Path(folder), program, plant, n, sizes, gpu) for plant, count in runs for n in range(count)]
         random.Random(0).shuffle(jobs)

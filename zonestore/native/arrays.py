@@ -80,6 +80,13 @@ def sums_by(groups: Ints, values: NDArray[Any], count: int = 0) -> Floats:
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 
+def least_by(groups: Ints, values: Floats, count: int) -> Floats:
+    """The least value in each of `count` groups, or infinity."""
+    least = np.full(count, np.inf)
+    np.minimum.at(least, groups, values)
+    return least
+
+
 def union_length(starts: Ints, ends: Ints) -> int:
     """The length that some intervals cover together. They must be sorted by start."""
     reach = np.maximum.accumulate(ends)

@@ -97,7 +97,11 @@ def _shift_text(shift: Shift) -> str:
     if shift.verdict == "same":
         return f"{text}, noise {shift.noise:.0%}"
     text += f"; the typical name takes {shift.ratio:.2f} times as long"
-    return text + (", as it can in a rerun" if shift.verdict == "slower" and shift.ratio < shift.limit else "")
+    return text + (
+        ", as it can in a rerun"
+        if shift.verdict == "slower" and shift.ratio < shift.limit * shift.interference and not shift.regressed
+        else ""
+    )
 
 
 def _frames_text(frames: FrameChange) -> str:

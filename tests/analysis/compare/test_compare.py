@@ -156,6 +156,12 @@ def test_erratic_copies_neither_fail_the_gate_nor_hide_a_slower_kernel(make):
     assert changed(compare(make(program=program), candidate)) == {"k0": "slower"}
 
 
+@pytest.mark.parametrize(("memory", "regressed"), [("Pageable", False), ("Pinned", True)])
+def test_a_copy_that_the_host_stages_may_vary_more(make, memory, regressed):
+    base, candidate = (make({f"Memcpy HtoD ({memory} -> Device)": (50, time * US)}) for time in (20, 30))
+    assert compare(base, candidate).regressed == regressed
+
+
 def test_steps_match_despite_their_counters_but_kernels_never_merge(make):
     base, candidate = (make({f"cStep#{n}": (1, 90 * US), f"k #{n}": (1, 90 * US)}) for n in (1, 2))
     assert changed(compare(base, candidate)) == {"k #2": "renamed"}

@@ -139,6 +139,12 @@ def test_a_slower_machine_asks_for_another_run_which_settles_it(gate):
     assert gate([loop(), loop(seed=1)], [loop(level=1.4), loop()])[0] == PASSES
 
 
+def test_a_machine_that_is_busy_for_most_of_a_run_passes(gate):
+    busy = {name: lambda step, time=time: time * (1 if step > 32 else 1.9) for name, time in STAGES.items()}
+    status, result = gate(loop(), loop(stages=busy))
+    assert status == PASSES and result.shifts["interference"][0] == pytest.approx(1.74, abs=0.02)
+
+
 def test_a_few_very_long_calls_ask_for_another_run_which_settles_it(gate):
     def stalling(seed):
         return loop(

@@ -39,6 +39,8 @@ class Shift:
     limit: float
     # The standard deviation of unchanged names around the ratio, as a fraction.
     noise: float
+    # The part of `ratio` that the names' shortest calls do not share, which is put down to a busy machine.
+    interference: float
     base_self_ns: int
     candidate_self_ns: int
 
@@ -166,7 +168,8 @@ class _Comparison:
         if not evidence.runs[0].is_whole_program:
             return None
         same_inputs = self._compared is None and not self._rows.mixed.any()
-        frames = frame_change(evidence.lengths, evidence.sides, self._thresholds, same_inputs=same_inputs)
+        interference = max((level.interference for level in self._judgement.levels), default=1)
+        frames = frame_change(evidence.lengths, evidence.sides, self._thresholds, interference, same_inputs=same_inputs)
         is_stalled = "time" in self._gates and (self._judgement.verdicts == words.UNSURE).any()
         if frames and frames.verdict == "hitches" and is_stalled and frames.mean_ratio > 1 + self._thresholds.change:
             # The same few calls, seen again.

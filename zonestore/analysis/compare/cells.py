@@ -1,17 +1,16 @@
 """The tallies of several runs, lined up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.compare.tallies import Tally
+from zonestore.analysis.compare.tallies import Tally, figures_by
 from zonestore.model.zone_event import ROLES, TEXT
 from zonestore.native.arrays import Floats, Ints, Mask, contiguous, distinct_texts, group_rows, picked, to_numpy
 from zonestore.query.naming import moved_functions, renamed
-from zonestore.query.trees import added_up
 
 WORK = ROLES.index("work")
 
@@ -25,30 +24,33 @@ class Cells:
     # By run and cell; and the sums by the figures of a `Tally`.
     sums: Ints
     squares: Floats
+    shortest_ns: Floats
 
     def __getitem__(self, figure: int | slice) -> Ints:
         return self.sums[:, :, figure]
 
     def take(self, cells: Ints) -> Self:
         keys = {name: values.take(cells) for name, values in self.keys.items()}
-        return type(self)(self.owners[cells], keys, self.sums[:, cells], self.squares[:, cells])
+        return type(self)(
+            self.owners[cells], keys, self.sums[:, cells], self.squares[:, cells], self.shortest_ns[:, cells]
+        )
 
     def regrouped(self, new_owners: Ints, keys: Sequence[str]) -> Self:
         """Takes the new owner of each present one, and the keys to keep."""
         owners = new_owners[self.owners]
         cells, firsts = group_rows([owners, *(self.keys[name] for name in keys)])
-        sums, squares = self._added_up(cells, len(firsts))
-        return type(self)(owners[firsts], {name: self.keys[name].take(firsts) for name in keys}, sums, squares)
+        kept = {name: self.keys[name].take(firsts) for name in keys}
+        return type(self)(owners[firsts], kept, *self._added_up(cells, len(firsts)))
 
     def one_each(self, new_owners: Ints, count: int) -> Self:
         """A cell for each of so many new owners, in their order."""
         return type(self)(np.arange(count), {}, *self._added_up(new_owners[self.owners], count))
 
-    def _added_up(self, cells: Ints, count: int) -> tuple[Ints, Floats]:
+    def _added_up(self, cells: Ints, count: int) -> tuple[Ints, Floats, Floats]:
         if np.array_equal(cells, np.arange(count)):
-            return self.sums, self.squares
-        sums = np.stack([added_up(cells, count, run) for run in self.sums])
-        return sums, np.stack([np.bincount(cells, run, count) for run in self.squares])
+            return self.sums, self.squares, self.shortest_ns
+        runs = zip(self.sums, self.squares, self.shortest_ns, strict=True)
+        return _stacked(figures_by(cells, count, *run) for run in runs)
 
 
 class Lineup(NamedTuple):
@@ -94,12 +96,14 @@ def _cells(tallies: Sequence[Tally], owners: Sequence[Ints], of_labels: Sequence
     further = [name for name in tallies[0].keys.column_names if name not in of_labels]
     keys, all_owners = pa.concat_tables(one.keys.select(further) for one in tallies), np.concatenate(owners)
     cells, firsts = group_rows([all_owners, *keys.columns])
-    sums = np.zeros((len(tallies), len(firsts), tallies[0].sums.shape[1]), np.int64)
-    squares = np.zeros(sums.shape[:2])
-    for run, own in enumerate(np.split(cells, np.cumsum([len(own) for own in owners])[:-1])):
-        sums[run] = added_up(own, len(firsts), tallies[run].sums)
-        squares[run] = np.bincount(own, tallies[run].squares, len(firsts))
-    return Cells(all_owners[firsts], {name: contiguous(keys[name].take(firsts)) for name in further}, sums, squares)
+    of_runs = zip(np.split(cells, np.cumsum([len(own) for own in owners])[:-1]), tallies, strict=True)
+    figures = _stacked(figures_by(own, len(firsts), *one[1:]) for own, one in of_runs)
+    return Cells(all_owners[firsts], {name: contiguous(keys[name].take(firsts)) for name in further}, *figures)
+
+
+def _stacked(runs: Iterable[tuple[Ints, Floats, Floats]]) -> tuple[Ints, Floats, Floats]:
+    sums, squares, shortest_ns = zip(*runs, strict=True)
+    return np.stack(sums), np.stack(squares), np.stack(shortest_ns)
 
 
 def _agreed_roles(keys: Ints, roles: Ints, of_candidate: Mask) -> Ints:

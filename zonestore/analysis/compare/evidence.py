@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.analysis.compare import tallies
 from zonestore.analysis.compare.calls import first_calls
@@ -108,6 +109,13 @@ class Evidence:
         )
         steps = np.array([sum(own.counts) for own in self.lengths.steps])[:, None]
         sporadic = (2 * counts < steps).all(axis=0) & (counts[0] > 1) & (steps.min() >= 2 * FEW)
+        staged = transfers & to_numpy(pc.match_substring(rows.keys["name"], "Pageable"))
         return Sorts(
-            on_gpu, (to_numpy(rows.keys["role"]) == WORK) | stalls, transfers, syncs & ~stalls, sporadic, has_times
+            on_gpu,
+            (to_numpy(rows.keys["role"]) == WORK) | stalls,
+            transfers,
+            staged,
+            syncs & ~stalls,
+            sporadic,
+            has_times,
         )

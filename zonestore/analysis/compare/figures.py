@@ -10,7 +10,7 @@ from zonestore.analysis.compare.cells import Cells
 from zonestore.analysis.compare.policy import PRIOR_WEIGHT
 from zonestore.analysis.compare.runs import Lengths
 from zonestore.analysis.compare.tallies import BUCKET_COUNTS, BUCKET_NS, COUNT, EDGE_COUNT, EDGE_NS, SELF_NS
-from zonestore.native.arrays import Floats, Ints, Mask, sums_by
+from zonestore.native.arrays import Floats, Ints, Mask, least_by, sums_by
 
 
 class Sorts(NamedTuple):
@@ -21,6 +21,8 @@ class Sorts(NamedTuple):
     work: Mask
     # Copies, fills and collectives, as opposed to kernels that compute.
     transfers: Mask
+    # The copies among them that the host must stage, because its memory is not pinned.
+    staged: Mask
     # A CPU's waits for a GPU.
     syncs: Mask
     # Those that occur more than once, but in under half of many steps. Chance may decide how often.
@@ -53,6 +55,7 @@ class Figures:
     calls: Floats
     # Of a call's self time, relative to the square of its mean.
     variances: Floats
+    shortest_ns: Floats
 
     @property
     def runs(self) -> int:
@@ -132,4 +135,5 @@ def figures_of(cells: Cells, sorts: Sorts, sides: Sides, lengths: Lengths, mix: 
         strays = (cells[BUCKET_NS] - cells[BUCKET_COUNTS] * means[..., None]) * (counts / calls.clip(1))[..., None]
         errors = np.maximum(errors, sum(of_rows(bucket) ** 2 for bucket in np.moveaxis(strays, 2, 0)))
     counts, times, calls = map(of_rows, (counts, times, calls))
-    return Figures(sides, sorts, counts, times, calls, errors * calls / np.maximum(times, 1e-9) ** 2)
+    shortest = np.stack([least_by(cells.owners, run, len(sorts.work)) for run in cells.shortest_ns])
+    return Figures(sides, sorts, counts, times, calls, errors * calls / np.maximum(times, 1e-9) ** 2, shortest)

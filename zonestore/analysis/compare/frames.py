@@ -31,8 +31,10 @@ class FrameChange:
     candidate_slow: int | None = None
 
 
-def frame_change(lengths: Lengths, sides: Sides, thresholds: Thresholds, *, same_inputs: bool) -> FrameChange | None:
-    """Frames on other inputs, or very few, are described, and not judged."""
+def frame_change(
+    lengths: Lengths, sides: Sides, thresholds: Thresholds, interference: float, *, same_inputs: bool
+) -> FrameChange | None:
+    """Frames on other inputs, or very few, are described and not judged. `interference` is a busy machine's factor."""
     runs = [steps.durations_ns[lengths.inner].clip(1) for steps in lengths.steps]
     if min(map(len, runs)) < 2:
         return None
@@ -42,7 +44,7 @@ def frame_change(lengths: Lengths, sides: Sides, thresholds: Thresholds, *, same
     if not same_inputs or min(map(len, runs)) < FEW:
         return FrameChange("same", False, *facts)
     medians, means = (np.array([figure(run) for run in runs]) for figure in (np.median, np.mean))
-    typical, mean = (own[sides.candidate].min() / own[sides.base].max() for own in (medians, means))
+    typical, mean = (own[sides.candidate].min() / own[sides.base].max() / interference for own in (medians, means))
     least = 1 + thresholds.change
     if typical >= max(SUSPECT if len(runs) > 2 else LARGE, least):
         return FrameChange("slower", True, *facts)

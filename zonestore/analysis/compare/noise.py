@@ -28,6 +28,8 @@ class KindNoise:
     # For each run, how much slower the typical name is than in the base.
     levels: Floats
     shift: float
+    # The part of a rise that the names' shortest calls do not share. A busy machine leaves some calls alone.
+    interference: float
     shift_error: float
     drift: float
     call_deviation: float
@@ -48,7 +50,7 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
     columns = _references(figures, members)
     runs = figures.runs
     if not len(columns):
-        return KindNoise(0, np.zeros(runs), 0.0, np.inf, prior.least_drift, prior.least_drift, prior)
+        return KindNoise(0, np.zeros(runs), 0.0, 0.0, np.inf, prior.least_drift, prior.least_drift, prior)
     counts = figures.calls[:, columns].clip(1)
     logs = np.log(figures.self_ns[:, columns] / figures.count[:, columns])
     logs -= logs[figures.sides.base].mean(axis=0)
@@ -68,7 +70,9 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
         between, freedom = between_runs(figures, levels[:, None])
         moderated = (between[0] * freedom[0] + prior.level**2) / (freedom[0] + 1)
         error = np.sqrt(max(between[0], moderated) * of_difference(figures))
-    return KindNoise(len(columns), levels, shift, float(error), drift, call, prior)
+    before, after = figures.sides.means(np.log(figures.shortest_ns[:, columns].clip(1)))
+    interference = max(shift - max(float(np.median(after - before)), 0), 0)
+    return KindNoise(len(columns), levels, shift, interference, float(error), drift, call, prior)
 
 
 def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
@@ -77,8 +81,9 @@ def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
     means = (
         np.maximum(figures.self_ns / np.where(figures.count > 0, figures.count, np.nan), 1) / np.exp(levels)[:, None]
     )
-    sorts = [~figures.sorts.work, figures.sorts.transfers]
-    least = np.select(sorts, [policy.LEAST_DRIFT_OF_WAITS, policy.LEAST_DRIFT_OF_TRANSFERS], 0.0)
+    sorts = [figures.sorts.staged, ~figures.sorts.work, figures.sorts.transfers]
+    floors = [policy.LEAST_DRIFT_OF_STAGED_COPIES, policy.LEAST_DRIFT_OF_WAITS, policy.LEAST_DRIFT_OF_TRANSFERS]
+    least = np.select(sorts, floors, 0.0)
     drifts = np.maximum(kind.drift, least)
     # A few calls can agree by chance, so they are joined by imagined ones that vary as is usual for the kind.
     seen = figures.variances

@@ -52,6 +52,7 @@ GPU = Prior(level=0.01, least_drift=0.01, most_call=0.05)
 # Copies and collectives depend on the host, the bus or other ranks, and waits on everything else.
 LEAST_DRIFT_OF_TRANSFERS = 0.05
 LEAST_DRIFT_OF_WAITS = 0.15
+LEAST_DRIFT_OF_STAGED_COPIES = 0.2
 # An assumption weighs as much as this many calls or runs.
 PRIOR_WEIGHT = 2
 # Among many names a few stray further than a normal distribution allows, so a small spread is widened.

@@ -17,7 +17,7 @@ from zonestore.model.conventions import LOCK_CONTENTION
 from zonestore.model.errors import QueryError
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import ROLES, TEXT
-from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, picked, sums_by, to_numpy
+from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, least_by, picked, sums_by, to_numpy
 from zonestore.query.autograd import Autograd
 from zonestore.query.lookup import groups_with
 from zonestore.query.naming import stems
@@ -93,9 +93,22 @@ class Tally(NamedTuple):
     sums: Ints
     # Of self times.
     squares: Floats
+    # The least duration, or infinity.
+    shortest_ns: Floats
+
+    @classmethod
+    def of_sums(cls, keys: pa.Table, sums: Ints) -> "Tally":
+        return cls(keys, sums, np.zeros(len(sums)), np.full(len(sums), np.inf))
 
     def without(self, key: str) -> "Tally":
         return _distinct(self._replace(keys=self.keys.drop_columns(key)))
+
+
+def figures_by(
+    groups: Ints, count: int, sums: Ints, squares: Floats, shortest_ns: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """The figures of a `Tally` for groups of its rows."""
+    return added_up(groups, count, sums), sums_by(groups, squares, count), least_by(groups, shortest_ns, count)
 
 
 def tally(run: Run, plan: Plan) -> Tally:
@@ -210,7 +223,8 @@ class _Reader:
         for figure, paths in self._sorts.items():
             np.add.at(sums[figure], self._cell_of_path[paths], totals["count"][paths])
         used, squares = np.flatnonzero(sums[COUNT]), sums_by(self._cell_of_path, totals["self_squares"], cells)
-        return Tally(self._keys(self._examples[used], {}), sums.T[used], squares[used])
+        shortest = least_by(self._cell_of_path, np.where(totals["timed"], totals["min_ns"], np.inf), cells)
+        return Tally(self._keys(self._examples[used], {}), sums.T[used], squares[used], shortest[used])
 
     def _edges(self) -> Iterator[Tally]:
         """Reads only the row groups that reach beyond the inner steps."""
@@ -221,9 +235,9 @@ class _Reader:
             starts, ends = self._inner_steps(int(recordings[group]))
             if len(starts) and (firsts[group] < starts[0] or lasts[group] >= ends[-1]):
                 rows = self._scan.rows(group)
-                keys, sums, squares = self._of_rows(rows.where(self._buckets(rows) == _EDGE))
+                keys, sums, *_ = self._of_rows(rows.where(self._buckets(rows) == _EDGE))
                 sums[:, :EDGE_COUNT] = 0
-                yield Tally(keys, sums, 0 * squares)
+                yield Tally.of_sums(keys, sums)
 
     def _totals(self, schema: pa.Schema) -> Iterator[Tally]:
         """Total times, in which a zone under another of its row adds nothing, need a pass of their own."""
@@ -235,13 +249,13 @@ class _Reader:
             table = pa.table([keys.get(f.name, pa.nulls(len(distinct), f.type)) for f in schema], schema=schema)
             sums = np.zeros((len(table), self._width), np.int64)
             sums[:, TOTAL_NS] = totals["total_ns"]
-            yield Tally(self._without_counters(table), sums, np.zeros(len(table)))
+            yield Tally.of_sums(self._without_counters(table), sums)
 
     def _of_rows(self, rows: Rows | None) -> Tally:
         fields = self._of_zones | ({"size": pa.field("size", TEXT)} if self._plan.by_input else {})
         if not rows:
             keys = self._keys(np.zeros(0, np.int64), {title: pa.nulls(0, f.type) for title, f in fields.items()})
-            return Tally(keys, np.zeros((0, self._width), np.int64), np.zeros(0))
+            return Tally.of_sums(keys, np.zeros((0, self._width), np.int64))
         of_zones = {title: rows.column(field) for title, field in self._of_zones.items()}
         if self._plan.by_input:
             of_zones["size"] = (
@@ -260,7 +274,8 @@ class _Reader:
             np.add.at(sums[BUCKET_COUNTS], (buckets[inner], cells[inner]), 1)
             np.add.at(sums[BUCKET_NS], (buckets[inner], cells[inner]), selves[inner])
         keys = self._keys(paths[firsts], {title: column.take(firsts) for title, column in of_zones.items()})
-        return Tally(keys, sums.T, sums_by(cells, np.square(selves, dtype=float), len(firsts)))
+        shortest = least_by(cells, np.where(rows.durations_ns >= 0, rows.durations_ns, np.inf), len(firsts))
+        return Tally(keys, sums.T, sums_by(cells, np.square(selves, dtype=float), len(firsts)), shortest)
 
     def _inner_steps(self, recording: int) -> tuple[Ints, Ints]:
         starts, ends = self._spans(recording)
@@ -283,12 +298,10 @@ class _Reader:
 def _merged(pieces: Sequence[Tally]) -> Tally:
     if len(pieces) == 1:
         return pieces[0]
-    keys, sums, squares = zip(*pieces, strict=True)
-    return _distinct(Tally(pa.concat_tables(keys).combine_chunks(), np.concatenate(sums), np.concatenate(squares)))
+    keys, *figures = zip(*pieces, strict=True)
+    return _distinct(Tally(pa.concat_tables(keys).combine_chunks(), *map(np.concatenate, figures)))
 
 
 def _distinct(found: Tally) -> Tally:
     cells, firsts = group_rows(found.keys)
-    return Tally(
-        picked(found.keys, firsts), added_up(cells, len(firsts), found.sums), sums_by(cells, found.squares, len(firsts))
-    )
+    return Tally(picked(found.keys, firsts), *figures_by(cells, len(firsts), *found[1:]))

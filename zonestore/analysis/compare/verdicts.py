@@ -31,6 +31,8 @@ class Level(NamedTuple):
     regressed: bool
     limit: float
     noise: float
+    # The factor by which a busy machine seems to have slowed the candidate.
+    interference: float
 
 
 @dataclass
@@ -141,12 +143,14 @@ class _Kind:
         limit = max(least, LARGE) if kind == "cpu" and figures.runs == 2 else least
         real = abs(common.shift) >= max(np.log(least) * ALMOST, self._significant * common.shift_error)
         matters = after - before >= self._thresholds.share * before
-        regressed = bool(real and ratio >= limit * ALMOST and matters)
+        interference = float(np.exp(common.interference)) if kind == "cpu" else 1.0
+        own = ratio / interference if figures.runs == 2 else ratio
+        regressed = bool(real and own >= limit * ALMOST and matters)
         lowest = common.levels[figures.sides.candidate].min() - common.levels[figures.sides.base].max()
-        if matters and not regressed and lowest >= np.log(max(least, SUSPECT)):
-            return Level(kind, ratio, "unsure", False, limit, common.drift)
         verdict = "same" if not real else "slower" if ratio > 1 else "faster"
-        return Level(kind, ratio, verdict, regressed, limit, common.drift)
+        if matters and not regressed and np.exp(lowest) / interference >= max(least, SUSPECT):
+            verdict = "unsure"
+        return Level(kind, ratio, verdict, regressed, limit, common.drift, interference)
 
     def _stalled(self, failing: Mask, scores: Floats) -> Mask:
         """The rows with too much added time to pass, in too few calls to be sure of it."""

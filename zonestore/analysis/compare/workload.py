@@ -24,7 +24,7 @@ from zonestore.analysis.compare.policy import (
 )
 from zonestore.analysis.compare.runs import Lengths
 from zonestore.analysis.compare.tallies import BUCKET_COUNTS, BUCKETS, COUNT, SELF_NS
-from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, sums_by, to_numpy
+from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, least_by, sums_by, to_numpy
 
 # What is in the name of a framework's operator, such as `aten::mm`, and not in that of a marked range.
 OPERATOR_MARK = "::"
@@ -199,9 +199,7 @@ class Workload:
         own = np.array(self._sides.means(self._counts)) * (
             self._sized & sizes_tell & ~self._sides.on_both(self._counts)
         )
-        calls = np.full((2, inputs.max(initial=-1) + 1), np.inf)
-        for least, counts in zip(calls, own, strict=True):
-            np.minimum.at(least, inputs[counts > 0], counts[counts > 0])
+        calls = np.stack([least_by(inputs, np.where(side, side, np.inf), len(inputs)) for side in own])
         common = np.where(np.isfinite(calls).all(axis=0), calls.min(axis=0), 0)
         return np.repeat(own * (common / calls)[:, inputs], [len(self._counts[side]) for side in self._sides], axis=0)
 

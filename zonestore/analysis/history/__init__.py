@@ -129,7 +129,7 @@ def history(runs: Iterable[tuple[str, Run]], threshold: float, *, group_names: b
     plan, read, tallies, steps = Plan(group_names=group_names), [], [], []
     for source, run in runs:
         read.append(ReadRun(source, run.dataset.inputs, disclosure(*run).warnings if run.dataset.warnings else []))
-        keys, sums, _ = tally(run._replace(selection=run.selection.counted()), plan).without("rank")
+        keys, sums, *_ = tally(run._replace(selection=run.selection.counted()), plan).without("rank")
         tallies.append((keys, sums[:, [COUNT, TIMED, SELF_NS]]))
         steps.append(sum(steps_of(run).counts))
     if not read:

@@ -136,6 +136,52 @@ def clusters(_):
     return step, 50
 
 
+def experts(_):
+    """Trains a mixture of experts. The router decides how many tokens each one gets."""
+    router = nn.Linear(1024, 6).cuda()
+    layers = nn.ModuleList(nn.Sequential(nn.Linear(1024, 2048), nn.SiLU(), nn.Linear(2048, 1024)) for _ in range(6))
+    optimizer = torch.optim.Adagrad([*router.parameters(), *layers.cuda().parameters()], 1e-4)
+    tokens = torch.randn(8192, 1024).cuda()
+
+    def step():
+        weights, chosen = router(tokens).softmax(1).max(1)
+        order = chosen.argsort()
+        shares = tokens[order].split(torch.bincount(chosen, minlength=len(layers)).tolist())
+        mixed = torch.cat([layer(own) for layer, own in zip(layers, shares, strict=True)]) * weights[order, None]
+        optimizer.zero_grad()
+        functional.smooth_l1_loss(mixed, tokens[order]).backward()
+        optimizer.step()
+
+    return step, 14
+
+
+def retrieval(inputs):
+    """Finds the nearest documents for batches of queries, which come in a few sizes."""
+    documents = functional.normalize(torch.randn(400_000, 256, device="cuda")).half()
+    encoder = nn.Sequential(nn.Linear(768, 768), nn.Tanh(), nn.LayerNorm(768), nn.Linear(768, 256)).cuda().half()
+
+    @torch.no_grad()
+    def step():
+        queries = encoder(torch.randn(2 ** inputs.randint(5, 9), 768, device="cuda", dtype=torch.half))
+        scores, found = (queries @ documents.T).topk(50)
+        (documents[found] * queries[:, None]).sum(2).add(scores).argsort(1).cpu()
+
+    return step, 40
+
+
+def volume(_):
+    """Renders views of a voxel grid by marching rays through it."""
+    voxels, depths = torch.rand(1, 4, 192, 192, 192, device="cuda"), torch.linspace(0, 1, 96).cuda()[:, None]
+    rays = functional.normalize(torch.randn(1, 256, 256, 1, 3, device="cuda"), dim=4)
+
+    def step():
+        samples = functional.grid_sample(voxels, rays * depths, align_corners=False)[0]
+        opacity = samples[3].mul(0.05).neg().exp()
+        (samples[:3] * (1 - opacity) * opacity.cumprod(2)).sum(3).clamp(0, 1).pow(1 / 2.2)
+
+    return step, 60
+
+
 # With what each is recorded: the operators' shapes, and marks for its steps.
 PROGRAMS = {
     "diffusion": (diffusion, False, True),
@@ -145,5 +191,8 @@ PROGRAMS = {
     "citations": (citations, True, True),
     "replay": (replay, False, True),
     "clusters": (clusters, False, False),
+    "experts": (experts, False, True),
+    "retrieval": (retrieval, True, True),
+    "volume": (volume, True, False),
 }
-WITH_RANDOM_INPUTS = ("finetune", "speech", "citations")
+WITH_RANDOM_INPUTS = ("finetune", "speech", "citations", "retrieval")

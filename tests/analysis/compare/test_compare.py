@@ -162,6 +162,11 @@ def test_a_copy_that_the_host_stages_may_vary_more(make, memory, regressed):
     assert compare(base, candidate).regressed == regressed
 
 
+def test_a_faster_cpu_may_wait_longer_for_its_copies(make):
+    base, candidate = make({"cudaMemcpyAsync": (50, 20 * US)}), make({"cudaMemcpyAsync": (50, 40 * US)}, cpu=0.6)
+    assert not compare(base, candidate).regressed
+
+
 def test_steps_match_despite_their_counters_but_kernels_never_merge(make):
     base, candidate = (make({f"cStep#{n}": (1, 90 * US), f"k #{n}": (1, 90 * US)}) for n in (1, 2))
     assert changed(compare(base, candidate)) == {"k #2": "renamed"}

@@ -115,6 +115,18 @@ def test_host_work_without_sizes_may_grow_as_the_kernels_do(tmp_path, factor, re
     assert zonestore.compare(program(200, 1), program(400, factor)).regressed == regressed
 
 
+def test_an_operator_whose_shape_hides_its_size_is_compared_by_its_grid(tmp_path):
+    def program(lengths):
+        def each(recording, step):
+            recording.kernel("gather", lengths[step], "aten::index", [[20_000, 512], []], lengths[step])
+            recording.kernel("norm", lengths[step] / 10, "aten::norm", [[lengths[step]]])
+
+        return loop(len(lengths), each=each).save(tmp_path)
+
+    result = zonestore.compare(program([100, 100, 200, 900] * 5), program([100, 300, 800, 900] * 5), kind="gpu")
+    assert not result.regressed and result.rows.filter(name="gather")["compared_ratio"][0] == pytest.approx(1, abs=0.02)
+
+
 def test_the_user_can_say_that_the_inputs_are_the_same(tmp_path):
     base, padded = serve(tmp_path, drawn(1)), serve(tmp_path, [1024] * 12)
     assert [zonestore.compare(base, padded, same_inputs=same).regressed for same in (False, True)] == [False, True]

@@ -19,6 +19,8 @@ from zonestore.analysis.compare.verdicts import Judgement, judge
 from zonestore.analysis.compare.workload import Inputs, Workload
 from zonestore.native.arrays import Ints, Mask, group_rows, picked, to_numpy
 
+_STAGED = r"^Memcpy .*Pageable|^(?:cu|cuda|hip)Memcpy"
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -109,7 +111,7 @@ class Evidence:
         )
         steps = np.array([sum(own.counts) for own in self.lengths.steps])[:, None]
         sporadic = (2 * counts < steps).all(axis=0) & (counts[0] > 1) & (steps.min() >= 2 * FEW)
-        staged = transfers & to_numpy(pc.match_substring(rows.keys["name"], "Pageable"))
+        staged = to_numpy(pc.match_substring_regex(rows.keys["name"], _STAGED))
         return Sorts(
             on_gpu,
             (to_numpy(rows.keys["role"]) == WORK) | stalls,

@@ -21,7 +21,7 @@ class Sorts(NamedTuple):
     work: Mask
     # Copies, fills and collectives, as opposed to kernels that compute.
     transfers: Mask
-    # The copies among them that the host must stage, because its memory is not pinned.
+    # Copies that the host must stage because its memory is not pinned, and the calls that may wait for a copy.
     staged: Mask
     # A CPU's waits for a GPU.
     syncs: Mask

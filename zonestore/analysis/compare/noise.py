@@ -78,9 +78,10 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
 def name_noise(figures: Figures, kind: KindNoise, levels: Floats) -> NameNoise:
     """Scores every name as one of this kind, after taking these levels off. A name that a side lacks scores NaN."""
     counts = np.where(figures.count > 0, figures.calls.clip(1), np.nan)
-    means = (
-        np.maximum(figures.self_ns / np.where(figures.count > 0, figures.count, np.nan), 1) / np.exp(levels)[:, None]
-    )
+    means = np.maximum(figures.self_ns / np.where(figures.count > 0, figures.count, np.nan), 1)
+    # A faster CPU only waits longer for its copies.
+    is_faster = np.subtract(*figures.sides.means(levels)) > 0
+    means /= np.exp(levels[:, None] * ~(figures.sorts.staged & is_faster))
     sorts = [figures.sorts.staged, ~figures.sorts.work, figures.sorts.transfers]
     floors = [policy.LEAST_DRIFT_OF_STAGED_COPIES, policy.LEAST_DRIFT_OF_WAITS, policy.LEAST_DRIFT_OF_TRANSFERS]
     least = np.select(sorts, floors, 0.0)

@@ -126,7 +126,7 @@ class Workload:
     def _slower_than_sizes_explain(self) -> Mask:
         """By user. A call may take longer by as much as the square of the product of its sizes has grown."""
         users, calls = self._users, self._counts * (self._does_work & self._sized)
-        squares = 2 * _log_products(self._sizes)
+        squares = 2 * (_log_products(self.cells.keys["shape"]) + _log_products(self.cells.keys["size"]))
         largest = np.zeros(users.max(initial=-1) + 1)
         np.maximum.at(largest, users, squares)
         count = _sums(users, calls).clip(1e-300)
@@ -194,11 +194,11 @@ class Workload:
         return ((before == 0) & (after >= FEW))[jobs]
 
     def _swapped(self, sizes_tell: Mask) -> Floats:
-        """The counts of the cells that took each other's place on one input, for equally many calls with that input."""
+        """The counts of the kernels that took each other's place on one input, for equally many calls with that input."""
         inputs = group_rows([self._on_gpu.view(np.int8), self.cells.keys["op"], self._sizes])[0]
-        own = np.array(self._sides.means(self._counts)) * (
-            self._sized & sizes_tell & ~self._sides.on_both(self._counts)
-        )
+        kernels = group_rows([inputs, self.cells.keys["zone"]])[0]
+        on_both = self._sides.on_both(_sums(kernels, self._counts))[kernels]
+        own = np.array(self._sides.means(self._counts)) * (self._sized & sizes_tell & ~on_both)
         calls = np.stack([least_by(inputs, np.where(side, side, np.inf), len(inputs)) for side in own])
         common = np.where(np.isfinite(calls).all(axis=0), calls.min(axis=0), 0)
         return np.repeat(own * (common / calls)[:, inputs], [len(self._counts[side]) for side in self._sides], axis=0)

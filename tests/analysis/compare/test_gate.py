@@ -182,6 +182,10 @@ def test_a_slower_rank_is_named(gate, tmp_path):
     assert gate(base, job(tmp_path / "rerun", range(16)))[0] == PASSES
 
 
+def test_a_job_with_more_ranks_is_compared_by_the_rank(gate, tmp_path):
+    assert gate(job(tmp_path / "base", range(2)), job(tmp_path / "larger", range(4)))[0] == PASSES
+
+
 def test_a_job_that_lost_a_rank_never_passes(gate, tmp_path):
     status, result = gate(job(tmp_path / "base", range(4)), job(tmp_path / "less", [0, 1, 3]))
     assert status == CANNOT_TELL and "has no rank 2" in result.inconclusive

@@ -105,7 +105,7 @@ class _Comparison:
         regressed &= ~(substitutes & (verdicts != words.SLOWER)) & ~self._replacements() & ("time" in gates)
         verdicts[renamed & (verdicts == words.SAME)] = words.RENAMED
         verdicts[(verdicts == words.SAME) & self._changed_with_the_inputs()] = words.OTHER_INPUTS
-        syncs = words.more_syncs(self._measured, float(evidence.lengths.steps_of(evidence.sides.candidate)))
+        syncs = words.more_syncs(self._measured, evidence.lengths.steps_of(evidence.sides.candidate))
         verdicts[syncs] = np.where(self._measured.counts[0][syncs], words.MORE_CALLS, words.NEW)
         regressed |= syncs & ("waits" in gates)
 

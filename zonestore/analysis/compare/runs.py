@@ -47,6 +47,13 @@ class Steps(NamedTuple):
     # In order. Of several recordings, the slowest stands for all.
     durations_ns: Ints
     set: str | None
+    # Those of its zones.
+    ranks: frozenset[int] = frozenset()
+
+    @property
+    def length(self) -> float:
+        """Not every process of a job need mark its steps."""
+        return sum(self.counts) / max(len(self.counts), 1)
 
 
 @dataclass(frozen=True)
@@ -82,12 +89,19 @@ def lengths_of(runs: Sequence[Run], base_runs: int, per: str | None) -> Lengths:
         return replace(
             lengths, per=per, units=units, inner_factors=1 / units, edge_factors=ones / units[:base_runs].mean()
         )
-    units = np.array([sum(own.counts) for own in steps], float)
+    ranks = ranks_of(steps)
+    units = np.array([own.length for own in steps]) * ranks
     if not units.all() or (units == units[0]).all():
         return lengths
-    inner, recordings = (np.array(list(map(figure, lengths.inner_counts)), float) for figure in (sum, len))
-    factors = (own[:base_runs].mean() / own / units[:base_runs].mean() for own in (inner, recordings))
+    inner = np.array([np.mean(counts) for counts in lengths.inner_counts]) * ranks
+    factors = (own[:base_runs].mean() / own / units[:base_runs].mean() for own in (inner, ranks))
     return Lengths(steps, lengths.inner, "frame" if steps[0].set == "Frames" else "step", units, *factors)
+
+
+def ranks_of(steps: Sequence[Steps]) -> Floats:
+    """A job with more ranks does more work in a step. That is allowed for if all runs state theirs."""
+    counts = np.array([len(own.ranks) for own in steps], float)
+    return counts if counts.all() else np.ones(len(steps))
 
 
 def steps_of(run: Run) -> Steps:
@@ -103,10 +117,11 @@ def step_spans(scan: Scan, recording: int) -> tuple[Ints, Ints]:
 
 
 def _steps(part: Part, query: Query) -> Steps:
-    found: list[Steps] = []
+    scan = Scan(part, query)
+    contexts = part.contexts.take(np.flatnonzero(np.bincount(part.path_contexts[scan.paths])))
+    found = [Steps([], np.zeros(0, np.int64), None, frozenset(contexts["rank"].drop_null().to_pylist()))]
     if part.store.table("frames").num_rows:
-        scan = Scan(part, query)
-        for recording in unique(to_numpy(part.contexts["recording"])[part.path_contexts[scan.paths]]).tolist():
+        for recording in unique(to_numpy(contexts["recording"])).tolist():
             starts, ends = step_spans(scan, recording)
             if len(starts):
                 first = int(np.argmax(part.store.array("frames", "recording") == recording))
@@ -116,10 +131,11 @@ def _steps(part: Part, query: Query) -> Steps:
 
 def _merged(pieces: Sequence[Steps]) -> Steps:
     longest = np.zeros(max((len(piece.durations_ns) for piece in pieces), default=0), np.int64)
-    for _, durations, _ in pieces:
+    for _, durations, *_ in pieces:
         np.maximum(longest[: len(durations)], durations, out=longest[: len(durations)])
     counts = [count for piece in pieces for count in piece.counts]
-    return Steps(counts, longest, next((piece.set for piece in pieces if piece.counts), None))
+    ranks = frozenset[int]().union(*(piece.ranks for piece in pieces))
+    return Steps(counts, longest, next((piece.set for piece in pieces if piece.counts), None), ranks)
 
 
 def _units(run: Run, name: str) -> float:

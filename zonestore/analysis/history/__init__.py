@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.compare.cells import labels_of
 from zonestore.analysis.compare.matching import plain_numbers
 from zonestore.analysis.compare.policy import ALMOST, FEW, Thresholds
-from zonestore.analysis.compare.runs import Run, steps_of
+from zonestore.analysis.compare.runs import Run, ranks_of, steps_of
 from zonestore.analysis.compare.tallies import COUNT, SELF_NS, TIMED, Plan, tally
 from zonestore.analysis.history.levels import Stretch, noise_of, stretches
 from zonestore.model.errors import QueryError
@@ -131,7 +131,7 @@ def history(runs: Iterable[tuple[str, Run]], threshold: float, *, group_names: b
         read.append(ReadRun(source, run.dataset.inputs, disclosure(*run).warnings if run.dataset.warnings else []))
         keys, sums, *_ = tally(run._replace(selection=run.selection.counted()), plan).without("rank")
         tallies.append((keys, sums[:, [COUNT, TIMED, SELF_NS]]))
-        steps.append(sum(steps_of(run).counts))
+        steps.append(steps_of(run))
     if not read:
         raise QueryError("there is no run to read")
     labels, owners = labels_of([keys for keys, _ in tallies], len(read), 1)
@@ -141,7 +141,8 @@ def history(runs: Iterable[tuple[str, Run]], threshold: float, *, group_names: b
 
     places, cells = np.unique(row_of_label[of_value] * np.int64(len(read)) + run_of, return_inverse=True)
     (rows, run_of), (counts, timed, times) = np.divmod(places, len(read)), added_up(cells, len(places), sums).T
-    lengths = np.array(steps, float) if all(steps) else _typical_counts(rows, run_of, counts, len(read))
+    lengths = np.array([own.length for own in steps]) * ranks_of(steps)
+    lengths = lengths if lengths.all() else _typical_counts(rows, run_of, counts, len(read))
     factors = np.median(lengths) / lengths
     bounds = list(pairwise([*run_starts(rows).tolist(), len(rows)]))
     series = [_series(run_of[a:b], counts[a:b], times[a:b], bool(timed[a:b].all()), factors) for a, b in bounds]

@@ -68,6 +68,7 @@ start(({ rows, runs, left_out }) => {
     rows.length
       ? namesView("Names", columns, rows, (row) => [changesOf(row), plotOf(row, labels, 280)])
       : remark("There are no complete zones to show."),
-    left_out > 0 && remark(`Left out: the last ${counted(left_out, "name")}. “zonestore history --format csv” has all.`),
+    left_out > 0 &&
+      remark(`Left out: the last ${counted(left_out, "name")}. “zonestore history --format csv” has all.`),
   ]);
 });

@@ -1,4 +1,4 @@
-"""Puts what `record.py` wrote through the gate, and prints the tables of docs/gate.md.
+"""Puts what `record.py` wrote through the gate, and prints the table of docs/gate.md.
 
 Usage: python -m benchmarks.gate.score FOLDER
 """
@@ -19,12 +19,12 @@ CULPRITS = {
     "calls": "planted_kernel",
     "sync": "cudaStreamSynchronize",
 }
-DRAWS = 20
+DRAWS = 100
 
 
-def alarms(pairs):
+def alarms(pairs, **filters):
     """Exit 2 counts too."""
-    results = [_compared(*pair) for pair in pairs]
+    results = [_compared(*pair, **filters) for pair in pairs]
     return sum(bool(result.regressed or result.inconclusive) for result in results), len(results)
 
 
@@ -42,6 +42,8 @@ def scores(runs):
     both_ways = {plant: [*product(same, runs[plant]), *product(runs[plant], same)] for plant in ("longer", "inputs")}
     return {
         "Reruns": alarms(permutations(same, 2)),
+        "Reruns, with `--kind gpu`": alarms(permutations(same, 2), kind="gpu"),
+        "Reruns, two a side": alarms((draw[:2], draw[2:4]) for draw in draws),
         "Reruns, three a side": alarms((draw[:3], draw[3:6]) for draw in draws),
         "A quarter more steps, or fewer": alarms(both_ways["longer"]),
         "Other inputs": alarms(both_ways["inputs"]),
@@ -54,9 +56,9 @@ def scores(runs):
     }
 
 
-def _compared(base, candidate):
+def _compared(base, candidate, **filters):
     base, candidate = (side if isinstance(side, list) else [side] for side in (base, candidate))
-    return zonestore.compare(base[0], candidate[0], also_base=base[1:], also_candidate=candidate[1:])
+    return zonestore.compare(base[0], candidate[0], also_base=base[1:], also_candidate=candidate[1:], **filters)
 
 
 def main(folder):

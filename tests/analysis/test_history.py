@@ -121,6 +121,13 @@ def test_steps_give_the_length_and_names_are_matched(tmp_path):
     assert "8 runs" in repr(found) and "a.py(17): f" in found.rows["name"]
 
 
+def test_a_slow_first_step_makes_no_change_when_the_runs_get_longer(tmp_path):
+    for night in range(8):
+        stages = {"draw": lambda step: 500 if step else 10_000, "cull": 200 if night < 4 else 260}
+        loop(10 if night < 4 else 30, stages, seed=night).save(tmp_path).rename(tmp_path / f"{night}.json")
+    assert zonestore.history(tmp_path).changes["name"].to_list() == ["cull"]
+
+
 def test_a_bad_run_is_an_error_unless_it_may_be_skipped(cli, nightly, tmp_path):
     (cut := tmp_path / "cut.zones").write_bytes((nightly / "night-1" / "run.zones").read_bytes()[:300])
     outcomes = [cli("history", nightly / "*", cut, *more) for more in ([], ["--skip-bad"])]

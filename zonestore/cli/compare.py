@@ -50,13 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--same-inputs", action="store_true", help="take other sizes for a change of the code")
     parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, in place of the steps")
-    parser.add_argument(
-        "--threshold",
-        type=options.percentage,
-        default=DEFAULT_THRESHOLD,
-        metavar="P%",
-        help=f"the least change of a name's self time; default {DEFAULT_THRESHOLD:.0%}%",
-    )
+    options.add_threshold(parser, DEFAULT_THRESHOLD)
     parser.add_argument(
         "--min-share",
         type=options.percentage,

@@ -25,13 +25,7 @@ _ROWS = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a file or a folder for each run, or one folder of runs")
-    parser.add_argument(
-        "--threshold",
-        type=options.percentage,
-        default=DEFAULT_THRESHOLD,
-        metavar="P%",
-        help=f"the least change of a name's self time; default {DEFAULT_THRESHOLD:.0%}%",
-    )
+    options.add_threshold(parser, DEFAULT_THRESHOLD)
     options.add_grouped_names(parser)
     parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
     options.add_output_options(parser)

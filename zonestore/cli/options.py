@@ -50,6 +50,11 @@ def add_grouped_names(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_threshold(parser: argparse.ArgumentParser, default: float) -> None:
+    meaning = f"the least change of a name's self time; default {default:.0%}%"
+    parser.add_argument("--threshold", type=percentage, default=default, metavar="P%", help=meaning)
+
+
 def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--columns", action="append", metavar="NAME,NAME", help="add these, such as op,shape,phase")
 

@@ -136,7 +136,9 @@ def markdown_lines(result: Result, limit: int | None) -> list[str]:
     lines += [f"- {line}" for line in findings(result, _code)]
     more = f"Changed but not shown: {len(changed) - len(rows):,}. " if len(changed) > len(rows) else ""
     least = f"{result.thresholds.change * 100:g}% of a name and {result.thresholds.share * 100:g}% of its kind"
-    return [*lines, f"- {more}Unchanged: {len(result.rows) - len(changed):,}. A regression is at least {least}."]
+    same = pc.sum(pc.equal(result.rows["verdict"], "same")).as_py() or 0
+    more += f"Changed with the inputs: {mixed:,}. " if (mixed := len(result.rows) - len(changed) - same) else ""
+    return [*lines, f"- {more}Unchanged: {same:,}. A regression is at least {least}."]
 
 
 def _basis(result: Result) -> str:

@@ -194,7 +194,7 @@ class Workload:
         return ((before == 0) & (after >= FEW))[jobs]
 
     def _swapped(self, sizes_tell: Mask) -> Floats:
-        """The counts of the kernels that took each other's place on one input, for equally many calls with that input."""
+        """The counts of the kernels that took each other's place on an input, for equally many calls with it."""
         inputs = group_rows([self._on_gpu.view(np.int8), self.cells.keys["op"], self._sizes])[0]
         kernels = group_rows([inputs, self.cells.keys["zone"]])[0]
         on_both = self._sides.on_both(_sums(kernels, self._counts))[kernels]

@@ -68,6 +68,8 @@ class Series(NamedTuple):
     runs: Ints
     counts: Ints
     self_ns: Ints
+    # The most that a single call can have added to that, beyond the usual.
+    strays_ns: Ints
     is_timed: bool
     # What brings each to the usual length of run.
     factors: Floats
@@ -129,8 +131,9 @@ def history(runs: Iterable[tuple[str, Run]], threshold: float, *, group_names: b
     plan, read, tallies, steps = Plan(group_names=group_names), [], [], []
     for source, run in runs:
         read.append(ReadRun(source, run.dataset.inputs, disclosure(*run).warnings if run.dataset.warnings else []))
-        keys, sums, *_ = tally(run._replace(selection=run.selection.counted()), plan).without("rank")
-        tallies.append((keys, sums[:, [COUNT, TIMED, SELF_NS]]))
+        keys, sums, squares, _ = tally(run._replace(selection=run.selection.counted()), plan).without("rank")
+        strays = np.sqrt((squares - sums[:, SELF_NS].astype(float) ** 2 / sums[:, COUNT].clip(1)).clip(0))
+        tallies.append((keys, np.column_stack([sums[:, [COUNT, TIMED, SELF_NS]], strays.astype(np.int64)])))
         steps.append(steps_of(run))
     if not read:
         raise QueryError("there is no run to read")
@@ -140,12 +143,14 @@ def history(runs: Iterable[tuple[str, Run]], threshold: float, *, group_names: b
     names, row_of_label = _rows(labels, np.bincount(of_value, sums[:, 0], len(labels)) / len(read))
 
     places, cells = np.unique(row_of_label[of_value] * np.int64(len(read)) + run_of, return_inverse=True)
-    (rows, run_of), (counts, timed, times) = np.divmod(places, len(read)), added_up(cells, len(places), sums).T
+    (rows, run_of), (counts, timed, times, strays) = np.divmod(places, len(read)), added_up(cells, len(places), sums).T
     lengths = np.array([own.length for own in steps]) * ranks_of(steps)
     lengths = lengths if lengths.all() else _typical_counts(rows, run_of, counts, len(read))
     factors = np.median(lengths) / lengths
     bounds = list(pairwise([*run_starts(rows).tolist(), len(rows)]))
-    series = [_series(run_of[a:b], counts[a:b], times[a:b], bool(timed[a:b].all()), factors) for a, b in bounds]
+    series = [
+        _series(run_of[a:b], counts[a:b], times[a:b], strays[a:b], bool(timed[a:b].all()), factors) for a, b in bounds
+    ]
     for on_gpu in (False, True):
         own = np.flatnonzero(to_numpy(names["gpu"]) == on_gpu)
         _find_changes([series[row] for row in own], len(read), least)
@@ -175,12 +180,12 @@ def _typical_counts(rows: Ints, runs: Ints, counts: Ints, run_count: int) -> Flo
     return np.exp(np.clip(0, ratios[(len(table) - 1) // 2], ratios[len(table) // 2]))
 
 
-def _series(runs: Ints, counts: Ints, times: Ints, is_timed: bool, factors: Floats) -> Series:
+def _series(runs: Ints, counts: Ints, times: Ints, strays: Ints, is_timed: bool, factors: Floats) -> Series:
     """Setting up happens as often in a long run as in a short one, so it is not scaled."""
     own = factors[runs]
     if np.ptp(own) and np.abs(np.diff(np.log(counts))).sum() < np.abs(np.diff(np.log(counts * own))).sum() / 2:
         own = np.ones(len(runs))
-    return Series(runs, counts, times, is_timed, own, [], [])
+    return Series(runs, counts, times, strays, is_timed, own, [], [])
 
 
 def _find_changes(of_kind: list[Series], run_count: int, least: float) -> None:
@@ -210,6 +215,14 @@ def _changes(own: Series, run_count: int, least: float) -> Iterator[Change]:
     def change(run: int, until: int | None, before: tuple[float, float], after: tuple[float, float]) -> Change:
         return Change(int(run), until, before[0], after[0], before[1], after[1])
 
+    def is_real(earlier: Stretch, later: Stretch) -> bool:
+        """A slow first call weighs less in a longer run. Half of a change must remain if that is not scaled."""
+        rise = later.from_level - earlier.to_level
+        times = np.log(((own.self_ns - own.strays_ns) * own.factors + own.strays_ns).clip(1))
+        others = times - np.log(own.self_ns.clip(1) * own.factors)
+        before, after = (np.median(others[one.first : one.last + 1]) for one in (earlier, later))
+        return abs(rise) >= least and 2 * (rise + after - before) * rise >= rise**2
+
     # A name that only comes and goes is neither new nor gone.
     first, last = own.runs[0], own.runs[-1]
     is_regular = len(own.runs) > 1 and (1 - len(own.runs) / (last + 1 - first)) < 1 / FEW
@@ -217,7 +230,7 @@ def _changes(own: Series, run_count: int, least: float) -> Iterator[Change]:
         yield change(first, None, (0, 0), level(own.levels[0], at_end=False))
     for earlier, stretch in pairwise([None, *own.levels]):
         assert stretch
-        if earlier and abs(stretch.from_level - earlier.to_level) >= least:
+        if earlier and is_real(earlier, stretch):
             yield change(own.runs[stretch.first], None, level(earlier, at_end=True), level(stretch, at_end=False))
         if abs(rise := stretch.to_level - stretch.from_level) >= max(least, 1e-12):
             noticed = stretch.first + int(np.ceil((stretch.last - stretch.first) * least / abs(rise)))

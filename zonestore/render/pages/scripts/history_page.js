@@ -21,7 +21,7 @@ function plotOf(row, labels, height) {
     const x = linearScale([-0.5, labels.length - 0.5], [0, plot.width]);
     const y = linearScale([0, ceiling], [plot.height, 0]);
     leftAxis(plot, y, linearTicks(0, ceiling, 4));
-    const ticks = linearTicks(0, labels.length - 1, Math.max(ticksAcross(plot) - 1, 1));
+    const ticks = linearTicks(0, labels.length - 1, ticksAcross(plot));
     bottomAxis(plot, x, ticks, (run) => labels[run]);
     for (const { run } of row.changes) {
       shape(plot.area, "line.marker", { x1: x(run - 0.5), x2: x(run - 0.5), y2: plot.height });

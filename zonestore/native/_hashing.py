@@ -14,7 +14,8 @@ def hash_rows(*columns: Any) -> Any:
     hashes: int64_t[::1] = np.zeros(len(columns[0]), np.int64)
     row: int64_t
     for column in columns:
-        values: cython.const[int64_t][:] = np.asarray(column, np.int64)
+        # A field of a packed record may lie at any address.
+        values: cython.const[int64_t][:] = np.require(column, np.int64, ["ALIGNED"])
         with cython.nogil:
             for row in range(hashes.shape[0]):
                 hashes[row] = mixed(hashes[row], values[row])

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from zonestore.analysis.percentiles import percentile_columns
 from zonestore.analysis.summaries import ranking, summary
-from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, slices_of, text_sizes, to_arrow, to_numpy
 from zonestore.query.dataset import Dataset
@@ -45,9 +44,7 @@ def stats(
 ) -> Ranked:
     """A row for each kind and keys, largest total first. By name, the zones that are not counted follow."""
     dataset = dataset.of_layer(selection.layer)
-    asked = dataset.columns_named(by, "by")
-    if not asked:
-        raise QueryError("there is nothing to group by: name a column")
+    asked = dataset.grouping_columns(by)
     columns = ["stem" if group_names and key == "name" else key for key in asked]
     by_name = not {"name", "stem"}.isdisjoint(columns)
     query = Query.of(dataset, selection if by_name or "role" in columns else selection.counted())

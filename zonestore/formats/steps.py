@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.ingest import Ingest
-from zonestore.native.arrays import Ints, group_rows, unique
+from zonestore.native.arrays import Ints, group_rows, split_by, unique
 
 
 def add_steps(
@@ -17,9 +17,7 @@ def add_steps(
     frames = _merged(numbers, starts, ends)
     is_one_series = (frames[1][1:] >= frames[2][:-1]).all() and len(unique(frames[0])) == len(frames[0])
     if names is not None and not is_one_series:
-        codes, _ = group_rows([names])
-        by_name = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        main, *others = sorted(by_name, key=len, reverse=True)
+        main, *others = sorted(split_by(group_rows([names])[0]), key=len, reverse=True)
         # Names that never repeat, such as `step 7`, make no series.
         if len(main) > 1:
             for name, rows in [(set, main), *((names[rows[0]].as_py(), rows) for rows in others)]:

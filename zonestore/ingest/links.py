@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from zonestore.ingest import _links
 from zonestore.model.times import EARLIEST, LATEST, LOST, NO_START, OPEN
-from zonestore.native.arrays import Ints, Mask, Runs, run_starts, to_numpy
+from zonestore.native.arrays import Ints, Mask, Runs, split_by, to_numpy
 from zonestore.runtime.order import sorting
 from zonestore.runtime.spill import Spill, Spilled
 from zonestore.store.segments import SegmentWriter
@@ -119,9 +119,7 @@ class Linker:
     def next_to_start(self, lanes: Ints, at: Ints) -> Ints:
         """For each lane and time, the first zone that starts then or later, or -1."""
         ids = np.full(len(at), -1, np.int64)
-        order = np.argsort(lanes, kind="stable")
-        groups = np.split(order, run_starts(lanes[order])[1:]) if len(order) else []
-        queries = {int(lanes[rows[0]]): rows for rows in groups}
+        queries = {int(lanes[rows[0]]): rows for rows in split_by(lanes)}
         for _, timeline in sorted(self._timelines.items()):
             runs = [run for run in timeline.lanes if run[0] in queries]
             starts = self._times(timeline)[0] if runs else at

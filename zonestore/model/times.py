@@ -12,6 +12,8 @@ EARLIEST = -(2**62)
 LATEST = 2**62
 # 36 years: longer than any run, shorter than an end that was measured from 1970.
 LONGEST = 2**60
+# A clock that reads this much, September 2001, counts from 1970 rather than from a boot or a launch.
+UNIX_TIME_NS = 10**18
 
 NO_START = -(2**63)
 

@@ -57,6 +57,12 @@ def run_starts(*keys: NDArray[Any]) -> Ints:
     return np.flatnonzero(changed)
 
 
+def split_by(keys: Ints, values: Ints | None = None) -> list[Ints]:
+    """For each distinct key, lowest first, the values of its rows in their order. Without values, those rows."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order if values is None else values[order], run_starts(keys[order])[1:]) if len(keys) else []
+
+
 def unique(values: NDArray[Any]) -> NDArray[Any]:
     """The distinct values in order. `np.unique` is slower on many, and first spends 15 ms on importing `numpy.ma`."""
     ordered = np.sort(values)

@@ -223,6 +223,11 @@ class Dataset:
             names += [text] if text in self.extensions.names else [name.strip() for name in text.split(",")]
         return tuple(dict.fromkeys(names))
 
+    def grouping_columns(self, by: str | Iterable[str]) -> tuple[str, ...]:
+        if not (columns := self.columns_named(by, "by")):
+            raise QueryError("there is nothing to group by: name a column")
+        return columns
+
     def holders(self, ids: Ints) -> list[int]:
         """The numbers of the parts that hold these zones."""
         ends = np.cumsum([part.metadata.zones for part in self.handles])

@@ -80,6 +80,10 @@ def _ranks_text(ranks: Sequence[int]) -> str:
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:_MOST_RANKS]))}{more}"
 
 
+def kind_of(row: Mapping[str, Any]) -> str:
+    return row["kind"] if row["role"] == "work" else f"{row['kind']} {row['role']}"
+
+
 def label_of(row: Mapping[str, Any], keys: Sequence[str]) -> str:
     return ", ".join(_key(row[key]) for key in keys) or row["role"]
 
@@ -149,7 +153,7 @@ def _basis(result: Result) -> str:
 
 
 def _columns(rows: Sequence[Mapping[str, Any]], result: Result) -> list[Column]:
-    kinds = [row["kind"] if row["role"] == "work" else f"{row['kind']} {row['role']}" for row in rows]
+    kinds = [kind_of(row) for row in rows]
     columns = [
         Column("verdict", [row["verdict"] for row in rows], text=True),
         Column("kind", kinds, text=True),
@@ -181,8 +185,7 @@ def _count(count: float) -> str:
 def _markdown_table(rows: Sequence[Mapping[str, Any]], result: Result) -> list[str]:
     def of_trace(cells: Sequence[str]) -> list[str]:
         shown = shorten(cells, _NAME_CELLS)
-        # A bar ends a cell even within code.
-        return [_code(shown[cell]).replace("|", "\N{BROKEN BAR}") if cell else "" for cell in cells]
+        return [_code_in_cell(shown[cell]) if cell else "" for cell in cells]
 
     verdicts, kinds, *others = columns = _columns(rows, result)
     cells = [
@@ -196,7 +199,12 @@ def _markdown_table(rows: Sequence[Mapping[str, Any]], result: Result) -> list[s
 
 def _title(text: str) -> str:
     """A column can be named by the trace."""
-    return text if re.fullmatch(r"[\w .]+", text) else _code(text).replace("|", "\N{BROKEN BAR}")
+    return text if re.fullmatch(r"[\w .]+", text) else _code_in_cell(text)
+
+
+def _code_in_cell(text: str) -> str:
+    """A bar ends a cell even within code."""
+    return _code(text).replace("|", "\N{BROKEN BAR}")
 
 
 def _code(text: str) -> str:

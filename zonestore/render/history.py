@@ -9,6 +9,7 @@ import numpy as np
 from zonestore.analysis.compare.policy import Thresholds
 from zonestore.analysis.history import LEAST_RUNS, Change, History, Series
 from zonestore.render import units
+from zonestore.render.compare import kind_of
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
 from zonestore.runtime.text import printable
@@ -56,7 +57,7 @@ def headline(found: History) -> str:
 def history_lines(found: History, limit: int | None) -> Iterator[str]:
     series, rows, labels = found.series[:limit], found.names.slice(0, limit).to_pylist(), run_labels(found.sources)
     if rows:
-        kinds = [row["kind"] if row["role"] == "work" else f"{row['kind']} {row['role']}" for row in rows]
+        kinds = [kind_of(row) for row in rows]
         ends = [[_call_time(own, at) for own in series] for at in (0, -1)]
         yield from layout(
             [

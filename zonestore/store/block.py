@@ -154,6 +154,11 @@ class Block:
         return self._once("duration_ns", read)
 
     @property
+    def reach_ns(self) -> int:
+        """The last known start or end. The index does not show it if one of the zones never ended."""
+        return int((self.start_ns + np.maximum(self.duration_ns, 0)).max())
+
+    @property
     def launcher_id(self) -> Ints:
         """-1 for a zone without a launcher."""
 

@@ -16,6 +16,7 @@ from zonestore.analysis.compare.ranks import slower_ranks
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.table import key_titles, table_of
 from zonestore.analysis.compare.tallies import plan_of
+from zonestore.analysis.compare.verdicts import Shift
 from zonestore.analysis.compare.workload import Inputs
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Floats, Mask, sums_by
@@ -23,26 +24,6 @@ from zonestore.native.arrays import Floats, Mask, sums_by
 __all__ = ["FrameChange", "Result", "Run", "Shift", "Thresholds", "compare"]
 
 _ANOTHER_RUN = "Give another run of each side, with --also-base and --also-candidate"
-
-
-@dataclass(frozen=True)
-class Shift:
-    """How the work of a whole kind changed."""
-
-    kind: str
-    # The time of the typical name's call in the candidate, as a multiple of that in the base.
-    ratio: float
-    # `slower`, `faster`, `unsure` or `same`.
-    verdict: str
-    regressed: bool
-    # The ratio from which a shift fails the gate.
-    limit: float
-    # The standard deviation of unchanged names around the ratio, as a fraction.
-    noise: float
-    # The part of `ratio` that the names' shortest calls do not share, which is put down to a busy machine.
-    interference: float
-    base_self_ns: int
-    candidate_self_ns: int
 
 
 @dataclass(frozen=True)
@@ -86,16 +67,14 @@ class _Comparison:
         self._evidence, self._thresholds, self._gates = evidence, thresholds, gates
         self._rows, renamed, substitutes = matched(evidence, thresholds)
         rows = self._rows
-        self._measured, self._comparable = evidence.measured(rows), evidence.comparable(rows)
-        self._judgement = evidence.judged(rows, self._comparable, thresholds)
+        self._measured, self._comparable = rows.measured, rows.comparable
+        self._judgement = rows.judged(thresholds)
         self._compared: dict[str, float] | None = None
         self._mixed = rows.mixed
         if evidence.inputs is not Inputs.SAME:
-            workload = evidence.workload(rows)
-            mix = workload.mix(evidence.inputs)
-            self._compared = workload.compared(mix, self._measured.sorts.work)
-            self._mixed = rows.mixed | (sums_by(workload.cells.owners, mix.cells, len(rows)) > 0)
-        self._ranks = slower_ranks(evidence, rows, self._measured, self._mixed, thresholds)
+            self._compared = rows.workload.compared(rows.mix, self._measured.sorts.work)
+            self._mixed = rows.mixed | (sums_by(rows.workload.cells.owners, rows.mix.cells, len(rows)) > 0)
+        self._ranks = slower_ranks(rows, self._mixed, thresholds)
         self._few_in_common = self._has_other_kernels(substitutes)
 
         verdicts, regressed = self._judgement.verdicts, self._judgement.regressed
@@ -111,10 +90,10 @@ class _Comparison:
 
     def result(self) -> Result:
         evidence, judgement = self._evidence, self._judgement
-        table = table_of(evidence, self._rows, self._measured, self._comparable, judgement, self._ranks)
-        shifts, frames = list(self._shifts()), self._frames()
+        table = table_of(self._rows, judgement, self._ranks)
+        shifts, frames = self._shifts(), self._frames()
         regressed = bool(judgement.regressed.any()) or any(one and one.regressed for one in (*shifts, frames))
-        reason = next(flaws(evidence, self._rows, self._measured), None)
+        reason = next(flaws(self._rows), None)
         return Result(
             rows=table,
             keys=list(key_titles(evidence.plan.by)),
@@ -155,12 +134,15 @@ class _Comparison:
         known = times[figures.sides.on_both(figures.calls) | substitutes].sum()
         return bool(self._evidence.is_by_name and self._compared is None and known < LEAST_COMPARED * times.sum())
 
-    def _shifts(self) -> Iterator[Shift]:
-        figures = self._measured
-        for level in self._judgement.levels:
-            work = figures.of_kind(level.kind) & figures.sorts.work & figures.sorts.has_times
-            level = level._replace(regressed=level.regressed and "time" in self._gates)
-            yield Shift(*level, *(round(float(side[work].sum())) for side in figures.times_ns))
+    def _shifts(self) -> list[Shift]:
+        """With the times of all calls, also of those that could not be compared."""
+        figures, shifts = self._measured, []
+        for shift in self._judgement.shifts:
+            work = figures.of_kind(shift.kind) & figures.sorts.work & figures.sorts.has_times
+            before, after = (round(float(side[work].sum())) for side in figures.times_ns)
+            regressed = shift.regressed and "time" in self._gates
+            shifts.append(replace(shift, regressed=regressed, base_self_ns=before, candidate_self_ns=after))
+        return shifts
 
     def _frames(self) -> FrameChange | None:
         """A frame holds all of a program, so a comparison of some of its zones says nothing of frames."""
@@ -168,7 +150,7 @@ class _Comparison:
         if not evidence.runs[0].is_whole_program:
             return None
         same_inputs = self._compared is None and not self._rows.mixed.any()
-        interference = max((level.interference for level in self._judgement.levels), default=1)
+        interference = max((shift.interference for shift in self._judgement.shifts), default=1)
         frames = frame_change(evidence.lengths, evidence.sides, self._thresholds, interference, same_inputs=same_inputs)
         is_stalled = "time" in self._gates and (self._judgement.verdicts == words.UNSURE).any()
         if frames and frames.verdict == "hitches" and is_stalled and frames.mean_ratio > 1 + self._thresholds.change:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from zonestore.analysis.compare.evidence import Evidence, Rows
+from zonestore.analysis.compare.evidence import Evidence
 from zonestore.analysis.compare.figures import Figures
 from zonestore.analysis.compare.policy import DOUBLE, LONG_SILENCE_NS, MISSING
+from zonestore.analysis.compare.rows import Rows
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.tallies import COUNT
 from zonestore.analysis.summaries import summary
+from zonestore.model.conventions import matching
 from zonestore.model.times import LATEST, NO_START, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import KINDS
@@ -44,8 +45,9 @@ class Reason(NamedTuple):
         return f"{self.before}{self.input and 'an input'}{self.after}"
 
 
-def flaws(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
-    """The gravest first. `figures` are as measured."""
+def flaws(rows: Rows) -> Iterator[Reason]:
+    """The gravest first."""
+    evidence, figures = rows.evidence, rows.measured
     for warning in (warning for run in evidence.runs for warning in run.dataset.warnings):
         if warning.code in _NOT_WHOLE:
             yield Reason(
@@ -65,7 +67,7 @@ def flaws(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
         for at in np.flatnonzero(~has_kind & has_kind.any()):
             yield Reason("", evidence.runs[at].dataset.name, f" has no {kind.upper()} work at all. Was it recorded?")
     yield from _missing_ranks(evidence)
-    yield from _missing_kernels(evidence, rows, figures)
+    yield from _missing_kernels(rows)
     counts = [steps.counts for steps in evidence.lengths.steps]
     uneven = [bool(own) and min(own) + 1 < (1 - MISSING) * max(own) for own in counts]
     for at in np.flatnonzero(np.array(uneven) & (not uneven[0])):
@@ -109,10 +111,11 @@ def _missing_ranks(evidence: Evidence) -> Iterator[Reason]:
             yield Reason("", run.dataset.name, f" has no {what}rank {rank}, which the base has. Was it recorded?")
 
 
-def _missing_kernels(evidence: Evidence, rows: Rows, figures: Figures) -> Iterator[Reason]:
+def _missing_kernels(rows: Rows) -> Iterator[Reason]:
+    evidence, figures = rows.evidence, rows.measured
     if evidence.is_by_name and evidence.runs[0].is_whole_program:
         kernels = figures.calls[:, figures.sorts.on_gpu & figures.sorts.work & ~figures.sorts.transfers].sum(axis=1)
-        launching = to_numpy(pc.match_substring_regex(rows.keys["name"], _KERNEL_LAUNCH)) & ~figures.sorts.on_gpu
+        launching = matching(rows.keys, "name", _KERNEL_LAUNCH) & ~figures.sorts.on_gpu
         launches = figures.calls[:, launching].sum(axis=1)
         recorded = np.minimum(kernels / launches.clip(1), 1) + (launches == 0) * (kernels == 0)
         for run in np.flatnonzero(recorded < (1 - MISSING) * recorded[0]):
@@ -162,7 +165,7 @@ def _unfinished_of(part: Part, query: Query) -> list[_Unfinished]:
     ends = store.array("groups", "end_ns").copy()
     for group in np.flatnonzero(ends == LATEST).tolist():
         block = part.blocks[group]
-        ends[group] = (block.start_ns + block.duration_ns.clip(0)).max()
+        ends[group] = block.reach_ns
         rows = scan.rows_in(block)
         times = rows.pick(block.start_ns)
         np.minimum.at(starts, rows.paths[times != NO_START], times[times != NO_START])

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.compare.evidence import Evidence, Rows
+from zonestore.analysis.compare.evidence import Evidence
 from zonestore.analysis.compare.figures import Figures
 from zonestore.analysis.compare.policy import ANY_CHANGE, SIMILAR, Thresholds
+from zonestore.analysis.compare.rows import Rows
 from zonestore.analysis.compare.runs import Run
 from zonestore.analysis.compare.tallies import COUNT, Plan
 from zonestore.analysis.compare.verdicts import FASTER, SLOWER
@@ -37,13 +38,13 @@ def matched(evidence: Evidence, thresholds: Thresholds) -> Matched:
     rows = _with_recurring_numbers(evidence, thresholds)
     if not evidence.is_by_name:
         return Matched(rows, *np.zeros((2, len(rows)), bool))
-    figures = evidence.comparable(rows)
+    figures = rows.comparable
     recounted = ANY_CHANGE.passed(*figures.counts) * (figures.sorts.has_times & figures.sorts.work)
     if not (recounted > 0).any() or not (recounted < 0).any():
         return Matched(rows, *np.zeros((2, len(rows)), bool))
-    uses = _uses(evidence, rows, figures, recounted)
+    uses = _uses(rows, recounted)
     substitutes = _substitutes(uses, figures, thresholds)
-    targets = _successors(evidence, rows, figures, uses, thresholds)
+    targets = _successors(rows, uses, thresholds)
     gone = np.flatnonzero(targets != np.arange(len(rows)))
     if not len(gone):
         return Matched(rows, np.zeros(len(rows), bool), substitutes)
@@ -53,7 +54,7 @@ def matched(evidence: Evidence, thresholds: Thresholds) -> Matched:
     former = rows.keys["name"].take(pa.array(origins[kept], mask=~renamed))
     keys = rows.keys.take(kept)
     keys = keys.drop_columns("base_name").append_column("base_name", pc.coalesce(former, keys["base_name"]))
-    joined = Rows(kept.searchsorted(targets)[rows.of_label], keys, rows.mixed[kept])
+    joined = Rows(evidence, kept.searchsorted(targets)[rows.of_label], keys, rows.mixed[kept])
     return Matched(joined, renamed, substitutes[kept] & ~renamed)
 
 
@@ -66,7 +67,7 @@ def plain_numbers(stem_of_label: Ints, is_variant: Mask, mean_counts: Floats) ->
 def _with_recurring_numbers(evidence: Evidence, thresholds: Thresholds) -> Rows:
     """`infer(batch=1)` must not hide beside `infer(batch=64)`, nor a slower loop among its `Batch 1`, `Batch 2`, ..."""
     labels = evidence.labels
-    by_stem = Rows.of(labels, labels.drop_columns(["variant", "base_name"]).columns)
+    by_stem = Rows.of(evidence, labels, labels.drop_columns(["variant", "base_name"]).columns)
     stem_of, is_variant = by_stem.of_label, to_numpy(labels["variant"].is_valid())
     if not is_variant.any():
         return by_stem
@@ -74,7 +75,7 @@ def _with_recurring_numbers(evidence: Evidence, thresholds: Thresholds) -> Rows:
     def apart(chosen: Mask) -> Rows:
         names = pc.if_else(chosen, labels["variant"], labels["name"])
         table = labels.set_column(labels.column_names.index("name"), "name", names)
-        return Rows.of(table, [stem_of, names])
+        return Rows.of(evidence, table, [stem_of, names])
 
     def any_label(members: Mask) -> Mask:
         return np.bincount(stem_of, members) > 0
@@ -82,14 +83,14 @@ def _with_recurring_numbers(evidence: Evidence, thresholds: Thresholds) -> Rows:
     counts = evidence.by_rank.one_each(np.arange(len(labels)), len(labels))[COUNT]
     recurring = is_variant & evidence.sides.on_both(counts)
     trial = apart(recurring)
-    pooled, single = (evidence.judged(rows, evidence.comparable(rows), thresholds) for rows in (by_stem, trial))
+    pooled, single = (rows.judged(thresholds) for rows in (by_stem, trial))
     retimed = any_label(recurring & np.isin(single.verdicts[trial.of_label], (SLOWER, FASTER)))
     calls = counts.sum(axis=0)
     plain = plain_numbers(stem_of, is_variant, counts.mean(axis=0)) & (
         2 * np.bincount(stem_of, calls * recurring) > np.bincount(stem_of, calls)
     )
     every = apart(is_variant)
-    recounted = ANY_CHANGE.passed(*evidence.measured(every).counts)[every.of_label]
+    recounted = ANY_CHANGE.passed(*every.measured.counts)[every.of_label]
     traded = plain & any_label(recounted > 0) & any_label(recounted < 0)
     only_together = pooled.regressed & ~any_label(recurring & single.regressed[trial.of_label]) & ~traded
     rows = apart((is_variant & (plain & ~only_together)[stem_of]) | (recurring & (retimed & ~only_together)[stem_of]))
@@ -103,12 +104,12 @@ class _Use(NamedTuple):
     self_ns: float
 
 
-def _uses(evidence: Evidence, rows: Rows, figures: Figures, recounted: Ints) -> list[_Use]:
+def _uses(rows: Rows, recounted: Ints) -> list[_Use]:
     """The operators of the kernels whose counts have changed."""
+    evidence, figures = rows.evidence, rows.comparable
     chosen = _largest(figures, (recounted != 0) & figures.sorts.on_gpu)
     if evidence.inputs is not Inputs.SAME:
-        workload = evidence.workload(rows)
-        cells, (before, after) = workload.cells, workload.judged_times(workload.mix(evidence.inputs))
+        cells, (before, after) = rows.workload.cells, rows.workload.judged_times(rows.mix)
         own = np.flatnonzero(np.isin(cells.owners, chosen))
         places = list(zip(cells.owners[own].tolist(), cells.keys["op"].take(own).to_pylist(), strict=True))
         return [
@@ -152,15 +153,16 @@ def _substitutes(uses: list[_Use], figures: Figures, thresholds: Thresholds) -> 
     return substitutes
 
 
-def _successors(evidence: Evidence, rows: Rows, figures: Figures, uses: list[_Use], thresholds: Thresholds) -> Ints:
+def _successors(rows: Rows, uses: list[_Use], thresholds: Thresholds) -> Ints:
     """For each row, itself or the new one that replaced it.
 
     That is one with as many calls, from the same operators, which has a similar name or takes as long.
     """
+    figures = rows.comparable
     targets, sorts = np.arange(len(rows)), figures.sorts
     (old_calls, new_calls), (old_ns, new_ns) = figures.counts, figures.times_ns
     possible = sorts.has_times & sorts.work & ~rows.mixed
-    possible &= ~evidence.sides.on_both(evidence.totals(rows)[COUNT]) & (old_calls != new_calls)
+    possible &= ~figures.sides.on_both(rows.totals[COUNT]) & (old_calls != new_calls)
     gone, new = _largest(figures, possible & (new_calls == 0)), _largest(figures, possible & (old_calls == 0))
     if not (len(gone) and len(new)):
         return targets

@@ -54,10 +54,10 @@ def kind_noise(figures: Figures, members: Mask, prior: Prior) -> KindNoise:
     counts = figures.calls[:, columns].clip(1)
     logs = np.log(figures.self_ns[:, columns] / figures.count[:, columns])
     logs -= logs[figures.sides.base].mean(axis=0)
-    levels = np.array([_cautious_median(run) for run in logs])
+    levels = np.array([cautious_median(run) for run in logs])
     shift = float(levels[figures.sides.candidate].mean() - levels[figures.sides.base].mean())
     changes = logs[figures.sides.candidate].mean(axis=0)
-    spread = MAD_TO_DEVIATION * _cautious_median(np.abs(changes - _cautious_median(changes)))
+    spread = MAD_TO_DEVIATION * cautious_median(np.abs(changes - cautious_median(changes)))
     drift = max(float(np.hypot(spread, min(policy.TAILS * spread, policy.MOST_FOR_TAILS))), prior.least_drift)
 
     variances = figures.variances[:, columns]
@@ -150,7 +150,7 @@ def _references(figures: Figures, members: Mask) -> Ints:
     return largest[: max(np.count_nonzero(least_ns >= policy.REFERENCE_SHARE * least_ns.sum()), 2 * FEW)]
 
 
-def _cautious_median(values: Floats) -> float:
+def cautious_median(values: Floats) -> float:
     """The value nearest to 0 between the two middle ones, so that one changed name of two moves nothing."""
     ordered = np.sort(values)
     return float(np.clip(0, ordered[(len(values) - 1) // 2], ordered[len(values) // 2]))

@@ -5,20 +5,19 @@ the ranks that wait.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from zonestore.analysis.compare.cells import Cells
-from zonestore.analysis.compare.evidence import Evidence, Rows
 from zonestore.analysis.compare.figures import Figures, Sorts, figures_of, scaled
 from zonestore.analysis.compare.noise import MAD_TO_DEVIATION
 from zonestore.analysis.compare.policy import DOUBLE, FEW, LARGE, SIGNIFICANT, Thresholds
+from zonestore.analysis.compare.rows import Rows
 from zonestore.analysis.compare.runs import Lengths
 from zonestore.analysis.compare.verdicts import MORE_CALLS, NEW, SHIFTED, SLOWER, judge
-from zonestore.native.arrays import Floats, Ints, Mask, run_starts, to_numpy
+from zonestore.native.arrays import Floats, Ints, Mask, split_by, to_numpy
 
 
 class OnRank(NamedTuple):
@@ -30,10 +29,9 @@ class OnRank(NamedTuple):
     ratio: float
 
 
-def slower_ranks(
-    evidence: Evidence, rows: Rows, whole: Figures, mixed: Mask, thresholds: Thresholds
-) -> dict[int, list[OnRank]]:
+def slower_ranks(rows: Rows, mixed: Mask, thresholds: Thresholds) -> dict[int, list[OnRank]]:
     """By row. A change that most ranks share is the whole job's, and is left out."""
+    evidence, whole = rows.evidence, rows.measured
     if (count := len(evidence.by_rank.keys["rank"].drop_null().unique())) < 2:
         return {}
     cells = evidence.by_rank.regrouped(rows.of_label, ["rank"])
@@ -43,15 +41,16 @@ def slower_ranks(
     significant = float(np.sqrt(SIGNIFICANT**2 + 2 * np.log(count)))
     before, after = whole.sides.means(scaled(cells, evidence.lengths)[1])
     failing: dict[int, int] = {}
-    for own in _split(np.flatnonzero(judged & ~mixed[cells.owners]), ranks):
+    steady = np.flatnonzero(judged & ~mixed[cells.owners])
+    for own in split_by(ranks[steady], steady):
         found, verdicts = _of_rank(cells.take(own), whole, evidence.lengths, stricter, significant)
         failing |= dict(zip(own[found].tolist(), verdicts[found].tolist(), strict=True))
     varying = np.flatnonzero(judged & mixed[cells.owners] & (before > 0) & (after > 0))
     changes = np.log(after.clip(1) / before.clip(1))
-    for own in _split(varying, 2 * ranks + whole.sorts.on_gpu[cells.owners]):
+    for own in split_by((2 * ranks + whole.sorts.on_gpu[cells.owners])[varying], varying):
         # A rank that drew larger inputs is slower in all these names.
         changes[own] -= np.median(changes[own]) * (len(own) > 2)
-    for own in _split(varying, cells.owners):
+    for own in split_by(cells.owners[varying], varying):
         kind = whole.sorts.work & (whole.sorts.on_gpu == whole.sorts.on_gpu[cells.owners[own[0]]])
         matters = stricter.passed(before[own], after[own], whole.times_ns[0][kind].sum() / count) > 0
         failing |= dict.fromkeys(own[matters & _outliers(changes[own], significant)].tolist(), SLOWER)
@@ -60,11 +59,6 @@ def slower_ranks(
         ratio = float(after[cell] / before[cell]) if before[cell] else np.inf
         by_row[int(cells.owners[cell])].append(OnRank(int(ranks[cell]), verdict, ratio))
     return {row: sorted(own) for row, own in by_row.items() if 2 * len(own) <= count}
-
-
-def _split(cells: Ints, keys: Ints) -> Iterator[Ints]:
-    cells = cells[np.argsort(keys[cells], kind="stable")]
-    return iter(np.split(cells, run_starts(keys[cells])[1:]) if len(cells) else [])
 
 
 def _of_rank(
@@ -77,8 +71,8 @@ def _of_rank(
     # Work that has only moved here from another rank is no regression.
     added = 2 * np.subtract(*whole.counts[::-1])[cells.owners] >= np.subtract(*figures.counts[::-1])
     failing &= added | ~np.isin(verdicts, (MORE_CALLS, NEW))
-    for level in judgement.levels:
-        failing |= level.regressed & figures.of_kind(level.kind) & (verdicts == SHIFTED)
+    for shift in judgement.shifts:
+        failing |= shift.regressed & figures.of_kind(shift.kind) & (verdicts == SHIFTED)
     return failing & figures.count.any(axis=1).all(), np.where(verdicts == SHIFTED, SLOWER, verdicts)
 
 

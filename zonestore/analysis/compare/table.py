@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.compare import verdicts as words
-from zonestore.analysis.compare.evidence import Evidence, Rows
-from zonestore.analysis.compare.figures import Figures
 from zonestore.analysis.compare.ranks import OnRank
+from zonestore.analysis.compare.rows import Rows
 from zonestore.analysis.compare.tallies import COUNT, SELF_NS, TIMED, TOTAL_NS
 from zonestore.analysis.compare.verdicts import VERDICTS, Judgement
 from zonestore.model.zone_event import KINDS, ROLES, TEXT
@@ -32,15 +31,9 @@ def key_titles(by: Sequence[str]) -> dict[str, str]:
     return {f"by_{key}" if key in _TITLES else key: key if key == "name" else f"by {key}" for key in keys}
 
 
-def table_of(
-    evidence: Evidence,
-    rows: Rows,
-    measured: Figures,
-    compared: Figures,
-    judgement: Judgement,
-    ranks: Mapping[int, Sequence[OnRank]],
-) -> pa.Table:
-    sorts, totals, sides = measured.sorts, evidence.totals(rows), measured.sides
+def table_of(rows: Rows, judgement: Judgement, ranks: Mapping[int, Sequence[OnRank]]) -> pa.Table:
+    evidence, totals, measured, compared = rows.evidence, rows.totals, rows.measured, rows.comparable
+    sorts, sides = measured.sorts, measured.sides
     if evidence.lengths.per is None:
         counts = tuple(totals[COUNT]) if measured.runs == 2 else measured.counts
         selves, wholes = ([_exact_mean(totals[figure][side]) for side in sides] for figure in (SELF_NS, TOTAL_NS))

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare.runs import Run, step_spans
 from zonestore.model.conventions import LOCK_CONTENTION
-from zonestore.model.errors import QueryError
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import ROLES, TEXT
 from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, least_by, picked, sums_by, to_numpy
@@ -78,8 +77,7 @@ class Plan:
 
 
 def plan_of(run: Run, by: str | Sequence[str], *, group_names: bool) -> Plan:
-    if not (columns := run.dataset.columns_named(by, "by")):
-        raise QueryError("there is nothing to group by: name a column")
+    columns = run.dataset.grouping_columns(by)
     return Plan(("name",) if {*columns} - {"kind", "role"} == {"name"} else columns, group_names)
 
 

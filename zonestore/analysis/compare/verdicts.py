@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,17 +21,24 @@ SLOWER, MORE_CALLS, NEW, FASTER, FEWER_CALLS, GONE, RENAMED, SHIFTED, UNSURE, OT
 CallReader = Callable[[Ints], Iterable[tuple[Ints, Ints]]]
 
 
-class Level(NamedTuple):
-    """How the typical name of a kind changed."""
+@dataclass(frozen=True)
+class Shift:
+    """How the work of a whole kind changed."""
 
     kind: str
+    # The time of the typical name's call in the candidate, as a multiple of that in the base.
     ratio: float
+    # `slower`, `faster`, `unsure` or `same`.
     verdict: str
     regressed: bool
+    # The ratio from which a shift fails the gate.
     limit: float
+    # The standard deviation of unchanged names around the ratio, as a fraction.
     noise: float
-    # The factor by which a busy machine seems to have slowed the candidate.
+    # The part of `ratio` that the names' shortest calls do not share, which is put down to a busy machine.
     interference: float
+    base_self_ns: int
+    candidate_self_ns: int
 
 
 @dataclass
@@ -41,25 +47,21 @@ class Judgement:
 
     verdicts: Ints
     regressed: Mask
-    levels: list[Level] = field(default_factory=list)
-
-    @classmethod
-    def of_no_change(cls, rows: int) -> Self:
-        return cls(np.full(rows, SAME), np.zeros(rows, bool))
+    shifts: list[Shift] = field(default_factory=list)
 
 
 def judge(
     figures: Figures, thresholds: Thresholds, read_calls: CallReader | None = None, significant: float = SIGNIFICANT
 ) -> Judgement:
     sorts = figures.sorts
-    judgement = Judgement.of_no_change(len(sorts.work))
+    judgement = Judgement(np.full(len(sorts.work), SAME), np.zeros(len(sorts.work), bool))
     for kind in KINDS:
         timed, counted = figures.of_kind(kind) & sorts.has_times, figures.of_kind(kind) & ~sorts.has_times
         if timed.any():
             own = _Kind(figures, thresholds, kind, timed, significant)
             found, large = own.verdicts(read_calls)
             judgement.verdicts[timed], judgement.regressed[timed] = found[timed], large[timed]
-            judgement.levels += [own.level] if own.common.names else []
+            judgement.shifts += [own.level] if own.common.names else []
         if counted.any():
             found, large = _by_count(figures, thresholds, counted)
             judgement.verdicts[counted], judgement.regressed[counted] = found[counted], large[counted]
@@ -134,7 +136,7 @@ class _Kind:
             verdicts[(verdicts == SAME) & self._work & along] = SHIFTED
         return verdicts, large
 
-    def _level(self, kind: str) -> Level:
+    def _level(self, kind: str) -> Shift:
         figures, common = self._figures, self.common
         before, after = (float(side[self._work].sum()) for side in figures.times_ns)
         ratio = float(np.exp(common.shift))
@@ -150,7 +152,7 @@ class _Kind:
         verdict = "same" if not real else "slower" if ratio > 1 else "faster"
         if matters and not regressed and np.exp(lowest) / interference >= max(least, SUSPECT):
             verdict = "unsure"
-        return Level(kind, ratio, verdict, regressed, limit, common.drift, interference)
+        return Shift(kind, ratio, verdict, regressed, limit, common.drift, interference, round(before), round(after))
 
     def _stalled(self, failing: Mask, scores: Floats) -> Mask:
         """The rows with too much added time to pass, in too few calls to be sure of it."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from zonestore.analysis.gpu.gaps import IdleTime
 from zonestore.analysis.gpu.sharing import SharedDevice
 from zonestore.analysis.gpu.work import HELD_BYTES, Bounds, SortedWork, Work, WorkSorter, clipped, work_paths
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, run_starts, unique
+from zonestore.native.arrays import Ints, split_by
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
@@ -63,9 +62,8 @@ def of_shared(device: SharedDevice, part_of: Callable[[int], Part], query: Query
 def _by_context(work: Work, parts: list[Part]) -> Iterator[tuple[int, int, Ints]]:
     """The position of its part in this list, the id of a context, and its rows of the pooled work."""
     holders = np.searchsorted([part.placement.first_id for part in parts], work.id, "right") - 1
-    for holder in unique(holders).tolist():
-        rows = np.flatnonzero(holders == holder)
+    for rows in split_by(holders):
+        holder = int(holders[rows[0]])
         contexts = parts[holder].path_contexts[work.path[rows]]
-        order = np.argsort(contexts, kind="stable")
-        for first, end in pairwise([*run_starts(contexts[order]), len(order)]):
-            yield holder, int(contexts[order[first]]), rows[order[first:end]]
+        for own in split_by(contexts):
+            yield holder, int(contexts[own[0]]), rows[own]

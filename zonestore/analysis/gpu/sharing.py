@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from zonestore.analysis.gpu.work import work_paths
+from zonestore.model.devices import holds_across_recordings, is_uuid
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.metadata import ContextMetadata
 from zonestore.query.part import Part
 from zonestore.store.block import Window
-
-# The first is unique anywhere, and the second on its host. Any other name holds only within its recording.
-_UUID, _PCI = "uuid:", "pci:"
 
 
 class SharedDevice(NamedTuple):
@@ -62,9 +60,9 @@ def _gpu_key(users: Iterable[_User], related: set[tuple[int, int]]) -> Callable[
 
     def key(user: _User) -> Hashable:
         device, host = str(user.context.device), user.context.host
-        if device.startswith(_UUID) and len(hosts[device]) == 1:
+        if is_uuid(device) and len(hosts[device]) == 1:
             (host,) = hosts[device]
-        holds_across = device.startswith(_UUID) or (device.startswith(_PCI) and host)
+        holds_across = holds_across_recordings(device, host or None)
         return device, host, None if holds_across and user.recording in related else user.recording
 
     return key
@@ -101,10 +99,9 @@ def _spans(part: Part) -> dict[int, Window]:
     """For each context with work, from when to when its recording ran, on the trace's clock."""
     firsts, lasts = (times.copy() for times in part.group_spans_ns)
     recordings = part.store.array("groups", "recording")
-    # The index does not show how far a row group reaches if one of its zones never ended.
     for group in np.flatnonzero(part.store.array("groups", "end_ns") == LATEST).tolist():
         block = part.blocks[group]
-        lasts[group] = (block.start_ns + np.maximum(block.duration_ns, 0)).max() + part.shift_ns(block.recording)
+        lasts[group] = block.reach_ns + part.shift_ns(block.recording)
     spans = {}
     for id in unique(part.path_contexts[work_paths(part)]).tolist():
         own = recordings == part.store.array("contexts", "recording")[id]

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare.cells import labels_of
 from zonestore.analysis.compare.matching import plain_numbers
+from zonestore.analysis.compare.noise import cautious_median
 from zonestore.analysis.compare.policy import ALMOST, FEW, Thresholds
 from zonestore.analysis.compare.runs import Run, ranks_of, steps_of
 from zonestore.analysis.compare.tallies import COUNT, SELF_NS, TIMED, Plan, tally
@@ -176,8 +177,8 @@ def _typical_counts(rows: Ints, runs: Ints, counts: Ints, run_count: int) -> Flo
     if not always.any():
         return np.ones(run_count)
     table = counts[always].reshape(-1, run_count)
-    ratios = np.sort(np.log(table / np.median(table, axis=1, keepdims=True)), axis=0)
-    return np.exp(np.clip(0, ratios[(len(table) - 1) // 2], ratios[len(table) // 2]))
+    ratios = np.log(table / np.median(table, axis=1, keepdims=True))
+    return np.exp([cautious_median(run) for run in ratios.T])
 
 
 def _series(runs: Ints, counts: Ints, times: Ints, strays: Ints, is_timed: bool, factors: Floats) -> Series:

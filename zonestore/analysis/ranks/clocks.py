@@ -5,11 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from zonestore.model.times import UNIX_TIME_NS
 from zonestore.model.zone_event import TEXT
 from zonestore.query.metadata import ContextMetadata
-
-# No machine has been up for the 31 years that it takes to count this far.
-_UNIX_TIME_NS = 10**18
 
 CLOCKS = pa.schema(
     {
@@ -47,7 +45,7 @@ class Clock:
     @property
     def epoch_ns(self) -> int | None:
         stated = (context.epoch_ns for context in self.contexts if context.epoch_ns is not None)
-        return next(stated, 0 if self.start_ns >= _UNIX_TIME_NS else None)
+        return next(stated, 0 if self.start_ns >= UNIX_TIME_NS else None)
 
     @property
     def shift_ns(self) -> int:

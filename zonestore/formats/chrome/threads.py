@@ -19,15 +19,13 @@ from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.layout import Context, Heirs, Lane, Nesting, Track
-from zonestore.model.times import NO_START
+from zonestore.model.times import NO_START, UNIX_TIME_NS
 from zonestore.model.zone_event import API, Kind
 from zonestore.native.arrays import Ints
 
 # A file can be merged from those of several producers, so any of their members counts.
 _EPOCHS = {path: unit for producer in PRODUCERS for path, unit in producer.epochs.items()}
 _RANK, _HOST = "distributedInfo.rank", "host_name"
-# A clock that reads this much, September 2001, counts from 1970 rather than from a boot or a launch.
-_UNIX_TIME_NS = 10**18
 
 
 class Side(IntEnum):
@@ -128,7 +126,7 @@ class Threads:
         """The function that gives the place of a thread's zones on the CPU, or of those on a GPU."""
         members, processes = self.members, frozenset(self._processes.values())
         epochs = (integer(members.get(path), unit=unit) for path, unit in _EPOCHS.items())
-        epoch_ns = 0 if self.latest_ns >= _UNIX_TIME_NS else next((one for one in epochs if one is not None), None)
+        epoch_ns = 0 if self.latest_ns >= UNIX_TIME_NS else next((one for one in epochs if one is not None), None)
         facts = text(members.get(_HOST)), rank(members.get(_RANK)), epoch_ns
 
         def place_of(thread: Thread, on_device: bool) -> Place:

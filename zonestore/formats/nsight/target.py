@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from zonestore.formats.devices import by_pci_address, by_uuid
 from zonestore.formats.sqlite import Database, literal
+from zonestore.model.devices import by_pci_address, by_uuid
 from zonestore.model.times import LATEST
 
 # A GPU as one process sees it: the process id, and CUDA's number of the device there.

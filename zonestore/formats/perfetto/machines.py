@@ -5,11 +5,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from uuid import UUID
 
-from zonestore.formats.devices import by_pci_address, by_uuid
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.perfetto.messages import Message, signed
 from zonestore.ingest import Ingest
+from zonestore.model.devices import by_pci_address, by_uuid
 
 # Fields of TracePacket
 MACHINE_ID = 98

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_columns, blank_as_null
-from zonestore.formats.devices import by_pci_address
 from zonestore.formats.records import Distinct, Labels, Numbers, links_of, nulls_last, times_of, where
 from zonestore.formats.rocm import kinds
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Lane, Nesting
 from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.devices import by_pci_address
 from zonestore.model.zone_event import API, TEXT
 from zonestore.native.arrays import Ints, to_numpy
 

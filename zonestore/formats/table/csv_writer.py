@@ -11,8 +11,8 @@ from zonestore.formats.csv.writer import Fields, escaped, pieces
 from zonestore.formats.export import Export
 from zonestore.formats.omissions import side_tables
 from zonestore.formats.table.columns import CONTEXT_FACTS
-from zonestore.formats.table.devices import holds_across_recordings
 from zonestore.formats.table.writers import flat_schema
+from zonestore.model.devices import holds_across_recordings
 from zonestore.model.zone_event import EXTENSIONS, TEXT, ZONE_EVENT
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from zonestore.formats.devices import by_uuid
+from zonestore.model.devices import by_uuid
 
 # -1 is the stream and the device of CPU work in many tools.
 _NOTHING = re.compile(r"(?i)|nan?|#?n/a|null|none|<na>|-|-1")
@@ -32,7 +32,3 @@ def described(cells: Sequence[str | None], type: str) -> tuple[str, str | None]:
     uuids = map(by_uuid, filter(_UUID.fullmatch, texts))
     numbers = (f"{type} {match[1]}" for match in map(_NUMBER.fullmatch, texts) if match)
     return name if name.upper().startswith(type) else f"{type} {name}".strip(), next(uuids, next(numbers, None))
-
-
-def holds_across_recordings(device: str, host: str | None) -> bool:
-    return device.startswith("uuid:") or (device.startswith("pci:") and host is not None)

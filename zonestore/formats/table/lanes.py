@@ -11,9 +11,10 @@ from zonestore.formats.manifest import Restorer
 from zonestore.formats.records import Distinct
 from zonestore.formats.table.clues import Clues, is_stream
 from zonestore.formats.table.columns import CONTEXT_FACTS, identity_of
-from zonestore.formats.table.devices import described, holds_across_recordings, stated
+from zonestore.formats.table.devices import described, stated
 from zonestore.formats.table.frame import Frame
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
+from zonestore.model.devices import holds_across_recordings
 from zonestore.model.errors import InputError
 from zonestore.model.zone_event import KINDS, TEXT, Kind
 from zonestore.native.arrays import Ints, to_numpy

@@ -25,7 +25,7 @@ from zonestore.model import conventions, stamps
 from zonestore.model.errors import InputError
 from zonestore.model.times import LATEST, LONGEST, LOST, NO_START, OPEN
 from zonestore.model.zone_event import API, ZONE_EVENT
-from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_numpy, union_length, unique
+from zonestore.native.arrays import Ints, Mask, contiguous, split_by, to_numpy, union_length, unique
 
 _GPU_COLUMNS = ("correlation_id", "cpu_start_ns", "cpu_end_ns", "query_id")
 
@@ -137,8 +137,8 @@ class _Import:
     def _note_concurrent(self, lanes: Ints, starts: Ints, durations: Ints, selves: Ints) -> None:
         """In an export, a lane is no one thread if its zones have more self time than they cover."""
         timed = np.flatnonzero((durations >= 0) & (starts != NO_START))
-        order = timed[np.lexsort((starts[timed], lanes[timed]))]
-        for rows in np.split(order, run_starts(lanes[order])[1:]) if len(order) else ():
+        order = timed[np.argsort(starts[timed], kind="stable")]
+        for rows in split_by(lanes[order], order):
             covered = union_length(starts[rows], starts[rows] + durations[rows])
             lane = self._lanes.all[lanes[rows[0]]]
             lane.concurrent |= bool(selves[rows].sum() > covered and lane.track and lane.track.context.kind == "cpu")

@@ -11,7 +11,7 @@ from zonestore.formats import xla
 from zonestore.formats.xspace import _stats
 from zonestore.formats.xspace.messages import WHOLE_FILE, Messages, Span, tag_of
 from zonestore.ingest import Ingest
-from zonestore.model.times import EARLIEST, LATEST
+from zonestore.model.times import EARLIEST, LATEST, UNIX_TIME_NS
 from zonestore.model.warnings import Problem
 
 _PLANE, _ERROR, _WARNING, _HOST = map(tag_of, (1, 2, 3, 4))
@@ -20,8 +20,6 @@ _LINE_NAME, _EVENT, _DISPLAY_NAME = map(tag_of, (2, 4, 11))
 _ID, _TIMESTAMP, _DURATION, _DISPLAY_ID = (tag_of(number, is_bytes=False) for number in (1, 3, 9, 10))
 _TABLES = (_EVENT_METADATA, _STAT_METADATA, _PLANE_STAT)
 _ENVIRONMENT = "Task Environment"
-# A clock that reads this much, September 2001, counts from 1970.
-_UNIX_TIME_NS = 10**18
 
 
 @dataclass(slots=True)
@@ -72,7 +70,7 @@ class Outline:
                 self.host = self.host or (value.end <= messages.size and self._text(value)) or None
             else:
                 ingest.report.skip("unknown fields")
-        if any(line.timestamp_ns >= _UNIX_TIME_NS for plane in self.planes for line in plane.lines):
+        if any(line.timestamp_ns >= UNIX_TIME_NS for plane in self.planes for line in plane.lines):
             self.epoch_ns = 0
         self.has_several_processes = len({plane.process for plane in self.planes if not plane.device} - {None}) > 1
 

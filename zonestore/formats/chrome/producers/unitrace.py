@@ -15,7 +15,7 @@ from zonestore.formats.chrome.producer import (
     argument,
     named,
 )
-from zonestore.formats.devices import by_pci_address
+from zonestore.model.devices import by_pci_address
 
 _PROCESS = r"(?:RANK (?P<rank>\d+) ?)?(?:HOST|DEVICE)<(?P<host>[^>]*)>"
 # A device's PCI address. Its tiles, `#0.0` and `#0.1`, run side by side.

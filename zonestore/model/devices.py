@@ -16,3 +16,12 @@ def by_pci_address(address: str | None) -> str | None:
     """From `DOMAIN:BUS:DEVICE.FUNCTION` in hexadecimal digits."""
     match = _PCI_ADDRESS.fullmatch(address or "")
     return match and "pci:{:04x}:{:02x}:{:02x}.{}".format(*(int(part or "0", 16) for part in match.groups()))
+
+
+def is_uuid(device: str) -> bool:
+    return device.startswith("uuid:")
+
+
+def holds_across_recordings(device: str, host: str | None) -> bool:
+    """A UUID is unique anywhere, and a PCI address on its host. Any other name holds only within its recording."""
+    return is_uuid(device) or (device.startswith("pci:") and host is not None)

@@ -1,8 +1,10 @@
 """Zip and tar archives open as the folder would."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import shutil
 import sqlite3
 import sys
@@ -113,13 +115,23 @@ def test_a_bug_report_of_android_gives_its_trace(saved):
     assert names(saved(zipped(members))) == ["upload"]
 
 
-def test_a_database_is_read_with_its_log(saved, tmp_path):
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [
+        ("", bytes),
+        (".gz", gzip.compress),
+        (".xz", lzma.compress),
+        (".bz2", bz2.compress),
+        (".zstd", zstandard.compress),
+    ],
+)
+def test_a_database_is_read_with_its_log(saved, tmp_path, suffix, compress):
     shutil.copy(SAMPLES / "rocm/pipeline_results.db", path := tmp_path / "run.db")
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode=WAL")
         (table,) = database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'rocpd_string_%'").fetchone()
         database.execute(f"UPDATE {table} SET string = 'logged' WHERE string = 'hipLaunchKernel'")
-        members = {name: (tmp_path / name).read_bytes() for name in ("run.db", "run.db-wal")}
+        members = {name + suffix: compress((tmp_path / name).read_bytes()) for name in ("run.db", "run.db-wal")}
     assert "logged" in names(saved(zipped(members)))
 
 

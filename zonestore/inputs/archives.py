@@ -2,16 +2,16 @@
 
 import io
 import os
+import posixpath
 import stat
 import struct
 import tarfile
 import zipfile
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import count, islice, takewhile
+from itertools import count, islice
 from pathlib import Path, PurePosixPath
 from threading import Lock
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -224,11 +224,12 @@ def _members(
         )
         for path, entry in entries.items()
     }
-    paths = sorted(members)
+    by_stem = defaultdict[str, dict[str, Member]](dict)
+    for path, member in members.items():
+        by_stem[path.rpartition("-")[0]][PurePosixPath(path).name] = member
 
-    def companions(path: str) -> dict[str, Member]:
-        stem = path.removesuffix(".gz").removesuffix(".zst") + "-"
-        later = map(paths.__getitem__, range(bisect_right(paths, stem), len(paths)))
-        return {PurePosixPath(one).name: members[one] for one in takewhile(lambda one: one.startswith(stem), later)}
+    def companions(path: str) -> Mapping[str, Member]:
+        """`run.db` has `run.db-wal`, and `run.db.xz` has `run.db-wal.xz`."""
+        return ChainMap(*(by_stem[stem] for stem in (path, posixpath.splitext(path)[0]) if stem in by_stem))
 
     return {path: replace(member, companions=companions(path)) for path, member in members.items()}

@@ -17,6 +17,7 @@ T = 2**60
 
 def add_training(ingest: Ingest) -> None:
     facts = {"host": "node1", "rank": 3, "epoch_ns": 1000, "producer": "rocprofv3"}
+    facts |= {"world_size": 4, "process_groups": '{"0":[0,1,2,3]}'}
     process = ingest.context("trainer", "cpu", extensions=API, **facts)
     gpu = ingest.context(
         "GPU 0", "gpu", api="HIP", device="pci:0000:03:00.0", extensions=[pa.field("occupancy", pa.float32())], **facts

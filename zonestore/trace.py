@@ -54,6 +54,7 @@ def open(
     inputs: Input | pl.LazyFrame | Iterable[Input],
     *,
     merge_streams: bool | None = None,
+    communication: str | Iterable[str] | None = None,
     strict: bool = False,
     time_unit: str | None = None,
     skip_bad: bool = False,
@@ -72,6 +73,7 @@ def open(
             Arrow table with a zone a row.
         merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
             taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
+        communication: Regular expressions for the names of further kernels or zones that are communication.
         strict: Raise `InputError` if the import dropped or repaired anything.
         time_unit: `"ns"`, `"us"`, `"ms"` or `"s"`, for the time columns of a table that state no unit.
         skip_bad: Go on without the files that cannot be read. `Trace.warnings` lists them.
@@ -84,6 +86,7 @@ def open(
         raise QueryError(f"offset maps ranks, files or hosts to times, as in {{3: '-250us'}}; {offset!r} does not")
     options = OpenOptions(
         merge_streams=merge_streams,
+        communication=listed(communication),
         strict=strict,
         time_unit=time_unit,
         skip_bad=skip_bad,
@@ -308,14 +311,28 @@ class Trace:
     def stragglers(self, *, on: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         """A row for each rank, with how long the others waited for it, longest first.
 
-        A `straggler` also has the `steps` in which it was late, and its `zones` that took longer than the others'.
+        A `straggler` also has the `steps` in which it was late, its `zones` that took longer than the others', and
+        how much of the lateness those explain. `straggler` is null where the trace cannot tell.
 
         Args:
-            on: The zones in which ranks wait for each other. The default is `align_on`, or collectives and barriers.
+            on: The zones in which ranks wait for each other. The default is the collectives, sends and receives, and
+                the zones of `align_on`.
         """
         from zonestore.analysis.ranks.stragglers import stragglers
 
-        return data_frame(stragglers(self._dataset, self._selected(filters), on))
+        found = stragglers(self._dataset, self._selected(filters), on)
+        for doubt in found.doubts:
+            note(doubt)
+        return data_frame(found.table)
+
+    def collectives(self, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """For each collective, group and size: the transfer, the waiting, what no compute hides, and the bandwidth.
+
+        The filters choose the calls that are reported. Each is measured against all ranks of its collective.
+        """
+        from zonestore.analysis.ranks.collectives import collectives
+
+        return data_frame(collectives(self._dataset, self._selected(filters)))
 
     def report(self, *, group_names: bool = True, **filters: Unpack[Filters]) -> "Picture":
         """The page that `zonestore report` writes.

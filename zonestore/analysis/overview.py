@@ -89,7 +89,7 @@ def _overview(part: Part, query: Query) -> Overview:
     complete = np.zeros(part.tracks.num_rows, np.int64)
     np.add.at(complete, part.path_tracks, counts * part.path_complete)
 
-    rows = part.contexts.drop_columns("recording").to_pylist()
+    rows = part.contexts.drop_columns(["recording", "world_size", "process_groups"]).to_pylist()
     tracks: dict[int, list[Track]] = {}
     used = unique(part.path_tracks[counts > 0])
     columns = (part.tracks[name].take(used).to_pylist() for name in ("context_id", "name", "native_id"))

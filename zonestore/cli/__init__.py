@@ -33,6 +33,7 @@ COMMANDS = {
     "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     "stragglers": "find the ranks that the others wait for, and why",
+    "collectives": "show each collective's transfer, waiting and bandwidth",
     "calls": "print API calls in order, with their arguments and results",
     "kinds": "list tracing kinds and operations with their counts",
     "report": "write one HTML page with every view of a trace",

@@ -94,6 +94,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help=f"one track for each GPU; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
     )
+    group.add_argument(
+        "--communication", action="append", metavar="REGEX", help="further kernels or zones that are communication"
+    )
     group.add_argument("--time-unit", metavar="ns|us|ms|s", help="for the time columns of a table that state no unit")
     group.add_argument("--strict", action="store_true", help="fail if the import drops or repairs anything")
     group.add_argument("--skip-bad", action="store_true", help="go on without the files that cannot be read")
@@ -177,6 +180,7 @@ def open_with_warnings(
             raise QueryError(f"--offset gives {whose} both {time} and {offsets[whose]}; give it once")
     options = OpenOptions(
         merge_streams=arguments.merge_streams,
+        communication=arguments.communication or (),
         strict=arguments.strict,
         time_unit=arguments.time_unit,
         skip_bad=arguments.skip_bad,

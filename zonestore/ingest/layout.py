@@ -39,6 +39,8 @@ class Context:
     producer: str | None = None
     # Equal for contexts that share a physical GPU. See `store.tables.CONTEXTS`.
     device: str | None = None
+    world_size: int | None = None
+    process_groups: str | None = None
     extensions: list[str] = field(default_factory=list)
     # What else names its process, such as a table's `pid`. It is not stored.
     process: tuple[object, ...] = ()

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.model.communication import communicates
 from zonestore.model.conventions import LOCK_CONTENTION
 from zonestore.model.zone_event import TEXT
 
@@ -11,7 +12,6 @@ _WAITS = (
     r"|(?:pi|ur)QueueFinish|piEventsWait|urEventWait|clFinish|clWaitForEvents|CUDA::(?:Context|Stream|Event)::sync)$"
     f"|{LOCK_CONTENTION}"
 )
-_COMMUNICATION = r"(?i)^(?:void )?(?:[nr]ccl|msccl)\w*kernel"
 _MEMORY = (
     r"(?i)^(?:\[CUDA |CUDA::|hip|zeCommandListAppend|clEnqueue|__amd_rocclr_)?"
     r"(?:mem(?:ory)?_?(?:cpy|copy|set|fill)|copy(?:host|device|buffer)|(?:fill|read|write)Buffer)"
@@ -26,4 +26,4 @@ def roles_of(names: pa.Array) -> pa.Array:
 def activities_of(names: pa.Array) -> pa.Array:
     """For GPU work: `communication` for collectives, `memory` for copies and fills, otherwise `compute`."""
     local = pc.if_else(pc.match_substring_regex(names, _MEMORY), "memory", "compute")
-    return pc.if_else(pc.match_substring_regex(names, _COMMUNICATION), "communication", local).cast(TEXT)
+    return pc.if_else(communicates(names), "communication", local).cast(TEXT)

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 from zonestore.inputs.engine import Answers, Engine
 from zonestore.inputs.files import File, PathLike, url_of
 from zonestore.inputs.finding import Input, distinct, files_of, runs_of, shown
@@ -15,9 +17,12 @@ from zonestore.inputs.ranks import ranks_in
 from zonestore.inputs.recordings import Recording, recordings, without_by_products
 from zonestore.inputs.rejects import MOST_NAMED_IN_NOTES, Rejects
 from zonestore.inputs.sources import ArchiveFoundError, ManifestFoundError
-from zonestore.model.errors import InputError, StorageError, UnknownFormatError
+from zonestore.model.errors import InputError, QueryError, StorageError, UnknownFormatError
 from zonestore.model.times import Time, parse_time, parse_unit
+from zonestore.model.zone_event import TEXT
 from zonestore.query.dataset import Dataset, Inputs, PartHandle
+from zonestore.query.part import Reading
+from zonestore.query.selection import Condition
 from zonestore.runtime.notes import note
 
 MERGE_STREAMS_VARIABLE = "ZONESTORE_MERGE_STREAMS"
@@ -31,6 +36,8 @@ class NoTraceError(InputError):
 class OpenOptions:
     # None leaves it to the environment.
     merge_streams: bool | None = None
+    # Regular expressions.
+    communication: Sequence[str] = ()
     strict: bool = False
     time_unit: str | None = None
     skip_bad: bool = False
@@ -50,9 +57,7 @@ def open_dataset(
         raise InputError("no trace was given")
     offsets_ns = {str(whose): parse_time(time) for whose, time in options.offsets.items()}
     unit_ns = None if options.time_unit is None else parse_unit(options.time_unit)
-    merge_streams = options.merge_streams
-    if merge_streams is None:
-        merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
+    reading = _reading(options)
     with ExitStack() as resources:
         rejects = Rejects(options.skip_bad)
         files = _list(inputs, rejects, resources)
@@ -72,7 +77,7 @@ def open_dataset(
                 f"{', '.join(map(shown, inputs[:MOST_NAMED_IN_NOTES]))}: holds no trace{cause}"
             )
         loaded, syncs = _with_manifests(loaded, manifests, rejects)
-        dataset = _each_once(loaded, merge_streams, engine)
+        dataset = _each_once(loaded, reading, engine)
         handles = dataset.handles
         if len(inputs) == 1 and all(file.optional for file in answers):
             dataset.name = shown(inputs[0]) if files[0].optional or len(files) > 1 else files[0].name
@@ -104,6 +109,18 @@ def each_run(
             continue
         with closing(dataset):
             yield name, dataset
+
+
+def _reading(options: OpenOptions) -> Reading:
+    merge_streams = options.merge_streams
+    if merge_streams is None:
+        merge_streams = os.environ.get(MERGE_STREAMS_VARIABLE, "").lower() in ("1", "true", "yes", "on")
+    for pattern in options.communication:
+        from zonestore.query.conditions import holds
+
+        if not isinstance(pattern, str) or holds(Condition("name", "~", pattern), pa.array([""], TEXT)).any():
+            raise QueryError(f"communication takes a regular expression that only some names match, not {pattern!r}")
+    return Reading(merge_streams, "|".join(f"(?:{pattern})" for pattern in options.communication) or None)
 
 
 def _described(inputs: Sequence[Input], found: Sequence[Recording]) -> Inputs:
@@ -186,10 +203,10 @@ def _with_ranks(handles: Sequence[PartHandle]) -> list[PartHandle]:
     ]
 
 
-def _each_once(loaded: Sequence[tuple[Recording, PartHandle]], merge_streams: bool, engine: Engine) -> Dataset:
+def _each_once(loaded: Sequence[tuple[Recording, PartHandle]], reading: Reading, engine: Engine) -> Dataset:
     recordings, handles = (list(column) for column in zip(*loaded, strict=True))
     workers = engine.workers(len(handles))
-    dataset = Dataset(_with_ranks(handles), merge_streams=merge_streams, workers=workers)
+    dataset = Dataset(_with_ranks(handles), reading=reading, workers=workers)
     if len(handles) == 1:
         return dataset
     from zonestore.inputs.repeats import repeats
@@ -200,4 +217,4 @@ def _each_once(loaded: Sequence[tuple[Recording, PartHandle]], merge_streams: bo
     if len(found) > MOST_NAMED_IN_NOTES:
         note(f"passed over as well, as they repeat another input: {len(found) - MOST_NAMED_IN_NOTES:,} more")
     kept = [part for number, part in enumerate(handles) if number not in found]
-    return Dataset(_with_ranks(kept), merge_streams=merge_streams, workers=workers) if found else dataset
+    return Dataset(_with_ranks(kept), reading=reading, workers=workers) if found else dataset

@@ -134,7 +134,7 @@ class _PartCopy:
 
         of_path = part.store.array("paths", "label_id")
         used = unique(of_path[self._scan.paths])
-        labels = part.store.table("labels").take(used)
+        labels = part.labels.take(used)
         calls = labels.group_by(["api_kind", "operation"], use_threads=False).aggregate([]).to_pydict()
         self.operations = set(zip(*calls.values(), strict=True))
         first_label = ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
@@ -208,7 +208,7 @@ class _PartCopy:
             row["extensions"] = [*map(part.store.extensions.field, row["extensions"]), *self._added]
             row["recording"] += self._first_recording
             contexts[id] = ingest.context(**row)
-        if self._zones and part.placement.merge_streams:
+        if self._zones and part.placement.reading.merge_streams:
             # The merged tracks follow each layer's own, so there the same id may mean another track.
             tracks = {id: track for id, track in tracks.items() if id < part.zones.store.table("tracks").num_rows}
         for id, row in used(part.tracks, part.path_tracks, tracks):

@@ -46,12 +46,14 @@ class _Targets(NamedTuple):
 
 def save_each(dataset: Dataset, query: Query, folder: PathLike, format: str, *, force: bool) -> None:
     layers = Selection(layers=query.selection.layers)
-    is_shifted = any(clock["offset_ns"] for clock in dataset.clocks)
-    changed = replace(query.selection, layers=()) or query.added or dataset.merge_streams or is_shifted
+    # Hosts that were aligned by default are aligned again when the folder is opened.
+    asked = (clock for clock in dataset.clocks if dataset.aligned_on or clock["aligned_by"] == "offset")
+    is_shifted = any(clock["offset_ns"] for clock in asked)
+    changed = replace(query.selection, layers=()) or query.added or any(dataset.reading) or is_shifted
     if changed or format != OWN_FORMAT:
         raise OutputError(
             f"{shown(folder)}: a folder takes each input as it is, as a .zones file; "
-            "for filters, columns, offsets, merged streams or another format, name one file"
+            "for filters, columns, offsets, merged streams, --communication or another format, name one file"
         )
     names = [part.metadata.name for part in dataset.handles]
     targets = _Targets(Url.parse(folder) or Path(folder).absolute(), shared_folders(names), str(Path.cwd()))

@@ -12,7 +12,7 @@ def is_one_file(dataset: Dataset, query: Query) -> bool:
     if len(dataset.parts) > 1:
         return False
     part = dataset.parts[0]
-    changed = query.selection or query.added or part.placement.merge_streams or any(part.placement.shifts_ns.values())
+    changed = query.selection or query.added or any(part.placement.reading) or any(part.placement.shifts_ns.values())
     is_renamed = part.placement.rank is not None or part.placement.hosts
     complete = not is_renamed and dataset.warnings == dataset.handles[0].metadata.warnings
     return complete and not changed

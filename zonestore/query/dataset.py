@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
@@ -19,7 +19,7 @@ from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.warnings import TraceWarning
 from zonestore.native.arrays import Ints
 from zonestore.query.metadata import ContextMetadata, PartMetadata
-from zonestore.query.part import Part, Placement
+from zonestore.query.part import AS_STORED, Part, Placement, Reading
 from zonestore.query.selection import listed
 from zonestore.store.reader import Store
 
@@ -90,7 +90,7 @@ class Parts:
 
 class Dataset:
     def __init__(
-        self, handles: Sequence[PartHandle], *, merge_streams: bool = False, workers: Workers | None = None
+        self, handles: Sequence[PartHandle], *, reading: Reading = AS_STORED, workers: Workers | None = None
     ) -> None:
         self.handles = handles
         self.name = name_of([part.metadata.name for part in handles])
@@ -103,10 +103,14 @@ class Dataset:
         self.unrelated_clocks = 0
         # The parts and recordings whose times are known to be on one clock.
         self.related_recordings: set[tuple[int, int]] = set()
+        # By part and recording: something equal for those that collectives relate, or None for one set by hand.
+        self.set_against: dict[tuple[int, int], Hashable] = {}
+        # The sets of clocks across which a window has been allowed.
+        self.checked_clocks: set[frozenset[object]] = set()
         self.inputs = Inputs()
         # What must be released with the files.
         self.resources = ExitStack()
-        self.merge_streams = merge_streams
+        self.reading = reading
         self.layer = ZONES
         self._zones: Self | None = None
         self._layers: dict[str, Self] = {}
@@ -132,7 +136,7 @@ class Dataset:
         ):
             moved = {recording: shift for recording, shift in shifts.items() if shift}
             placement = Placement(
-                self.origin_ns, *first, moved, names, sources, self.merge_streams, part.rank, part.hosts, len(placed)
+                self.origin_ns, *first, moved, names, sources, self.reading, part.rank, part.hosts, len(placed)
             )
             placed.append((part.open, placement))
             first = first[0] + part.metadata.zones, first[1] + part.metadata.lanes, first[2] + part.metadata.paths
@@ -153,7 +157,7 @@ class Dataset:
     def _with_rows_of(self, layer: str) -> Self:
         described = self.each(_metadata_of, layer, among=range(len(self.handles)))
         handles = [part._replace(metadata=own) for part, own in zip(self.handles, described, strict=True)]
-        other = type(self)(handles, merge_streams=self.merge_streams, workers=self._workers)
+        other = type(self)(handles, reading=self.reading, workers=self._workers)
         placed = []
         for (opener, own), (_, zones) in zip(other._parts.placed, self._parts.placed, strict=True):
             # A layer's contexts begin with those of the zones, and share their names.

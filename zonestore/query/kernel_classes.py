@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model.communication import communicates
 from zonestore.model.conventions import matching
 from zonestore.native.arrays import Ints
 
 # The first pattern that matches decides. Attention and convolutions are built of matrix products, and so come first.
 _PATTERNS = (
-    ("collective", r"cross_device_reduce|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|deep_ep::"),
     # Inductor lists the operators that it fused after a prefix which says what the kernel is.
     ("attention", r"^triton_tem_.*attention"),
     ("convolution", r"^triton_tem_.*convolution"),
@@ -30,5 +30,7 @@ CLASSES = (*(name for name, _ in (*_BY_ACTIVITY, *_PATTERNS)), "other")
 def kernel_classes(labels: pa.Table) -> Ints:
     """For each label, a position in `CLASSES`."""
     found = [matching(labels, "activity", pattern) for _, pattern in _BY_ACTIVITY]
+    # A file of an earlier release may hold a collective as compute.
+    found[0] = found[0] | communicates(labels["name"])
     found += [matching(labels, "name", f"(?i){pattern}") for _, pattern in _PATTERNS]
     return np.select(found, range(len(found)), len(found))

@@ -54,6 +54,17 @@ class Coded(NamedTuple):
         return group_rows([self.values])[0].astype(np.int32)[self.codes]
 
 
+class Reading(NamedTuple):
+    """How the user wants every part of a trace to be read."""
+
+    merge_streams: bool = False
+    # A regular expression for further zones that are communication.
+    communication: str | None = None
+
+
+AS_STORED = Reading()
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where a part lies in its trace. The parts of a trace number their zones, lanes and paths one after another."""
@@ -68,7 +79,7 @@ class Placement:
     context_names: tuple[str, ...] | None = None
     # The same for the files that they came from.
     sources: tuple[str, ...] | None = None
-    merge_streams: bool = False
+    reading: Reading = AS_STORED
     # For a file that states none.
     rank: int | None = None
     # In place of the hosts that it states.
@@ -120,6 +131,17 @@ class Part:
         return self._shifted(table, -1, "epoch_ns")
 
     @cached_property
+    def labels(self) -> pa.Table:
+        table = self.store.table("labels")
+        if (pattern := self.placement.reading.communication) is None:
+            return table
+        import pyarrow.compute as pc
+
+        added = pc.and_(pc.match_substring_regex(table["name"], pattern), table["activity"].is_valid())
+        activities = pc.if_else(added.fill_null(False), pa.scalar("communication", TEXT), table["activity"])
+        return _replaced(table, "activity", activities)
+
+    @cached_property
     def frames(self) -> pa.Table:
         return self._shifted(self.store.table("frames"), 1, "start_ns", "end_ns")
 
@@ -127,7 +149,7 @@ class Part:
     def tracks(self) -> pa.Table:
         """With merged streams, one further track follows for each context, and the lanes of GPUs move to it."""
         table = self.store.table("tracks")
-        if not self.placement.merge_streams:
+        if not self.placement.reading.merge_streams:
             return table
         merged = [{"context_id": id, "name": MERGED_TRACK} for id in range(self.contexts.num_rows)]
         return pa.concat_tables([table, pa.Table.from_pylist(merged, table.schema)])
@@ -135,7 +157,7 @@ class Part:
     @cached_property
     def lanes(self) -> pa.Table:
         table = self.store.table("lanes")
-        if not self.placement.merge_streams:
+        if not self.placement.reading.merge_streams:
             return table
         import pyarrow.compute as pc
 
@@ -225,7 +247,7 @@ class Part:
 
     def cpu_paths(self, test: Callable[[pa.Table], Mask]) -> Mask:
         """The paths of CPU zones whose label passes a test, such as those of `model.conventions`."""
-        return test(self.store.table("labels"))[self.store.array("paths", "label_id")] & ~self.path_on_gpu
+        return test(self.labels)[self.store.array("paths", "label_id")] & ~self.path_on_gpu
 
     def cpu_paths_named(self, pattern: str) -> Mask:
         from zonestore.model.conventions import matching
@@ -252,7 +274,7 @@ class Part:
     def _path_column(self, name: str) -> tuple[Ints, pa.Array]:
         labels, lanes = self.store.array("paths", "label_id"), self.store.array("paths", "lane_id")
         if name in _OF_LABEL:
-            return labels, self.store.table("labels")[name]
+            return labels, self.labels[name]
         if name in _OF_CONTEXT:
             return self.path_contexts, self.contexts[_OF_CONTEXT[name]]
         if name in _OF_TRACK:
@@ -266,12 +288,12 @@ class Part:
                 gpu_work = self.path_on_gpu & self.paths_with("role", "work")
                 used, of_path = np.unique(labels[gpu_work], return_inverse=True)
                 classes = np.full(len(labels), len(CLASSES))
-                classes[gpu_work] = kernel_classes(self.store.table("labels").take(used))[of_path]
+                classes[gpu_work] = kernel_classes(self.labels.take(used))[of_path]
                 return classes, pa.array([*CLASSES, None], TEXT)
             case "stem":
                 return self._stems(labels)
             case "location":
-                return labels, _locations(self.store.table("labels"))
+                return labels, _locations(self.labels)
             case "stream":
                 return lanes, self.lanes["stream"]
             case "complete":
@@ -289,7 +311,7 @@ class Part:
 
         from zonestore.query.naming import stems
 
-        names, roles = (contiguous(self.store.table("labels")[column]) for column in ("name", "role"))
+        names, roles = (contiguous(self.labels[column]) for column in ("name", "role"))
         gpu_work = self.path_on_gpu & to_numpy(pc.equal(roles, "work"))[labels]
         of_cpu = stems(names)
         # A name that is its own stem on a CPU is so on a GPU too.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
-from zonestore.model.layers import LAYERS
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import TEXT
 from zonestore.query import arguments
 from zonestore.query.dataset import Dataset
@@ -48,6 +48,10 @@ class Query:
             expressions.check(expression, query.schema_of(expressions.columns_of(expression)))
         for frames in selection.frames:
             check_frames(dataset, frames)
+        if selection.since_ns or selection.until_ns:
+            from zonestore.query.hosts import check_window
+
+            check_window(dataset.of_layer(ZONES), selection)
         return query
 
     def on(self, other: Dataset) -> Self:

@@ -1,37 +1,63 @@
-"""The stragglers of a job in a terminal."""
+"""The verdict on a job's stragglers in words, and in a terminal."""
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from zonestore.analysis.ranks.stragglers import PIPELINE
 from zonestore.render import units
 from zonestore.render.terminal import columns_of, layout
 from zonestore.runtime.text import printable
 
 _MOST_EXPLAINED = 5
-_MOST_RUNS_OF_STEPS = 12
+_MOST_RUNS = 12
 
 
-def straggler_lines(table: pa.Table) -> list[str]:
-    """What is known of each straggler, and then all ranks."""
+class Finding(NamedTuple):
+    sentences: list[str]
+    # The zones that the last sentence leads up to.
+    zones: Sequence[dict[str, Any]] = ()
+
+
+def findings(table: pa.Table) -> list[Finding]:
+    """The verdict, as the command and the report give it. `table` has all ranks."""
+    rows = table.to_pylist()
+    named, unknown = ([row for row in rows if row["straggler"] is answer] for answer in (True, None))
+    found = list(map(_finding, named[:_MOST_EXPLAINED]))
+    if more := named[_MOST_EXPLAINED:]:
+        found.append(Finding([f"The others also wait for {_several(more)}."]))
+    if unknown:
+        whom = "any rank" if len(unknown) == len(rows) else _several(unknown)
+        found.append(Finding([f"It cannot be told whether the others wait for {whom}."]))
+    return found or [_without_stragglers(rows)]
+
+
+def straggler_lines(whole: pa.Table, shown: pa.Table) -> list[str]:
+    """The verdict, and then the ranks that are shown."""
     lines = []
-    for row in table.filter(table["straggler"]).to_pylist()[:_MOST_EXPLAINED]:
-        steps = f", in {'step' if len(row['steps']) == 1 else 'steps'} {_runs(row['steps'])}" if row["steps"] else ""
-        lines.append(printable(f"The others waited {units.duration(row['late_ns'])} for {_who(row)}{steps}."))
-        if row["zones"]:
-            lines += [
-                "Its zones that took longer than theirs:",
-                *layout(columns_of(pa.Table.from_pylist(row["zones"]))),
-            ]
-        lines.append("")
-    unranked = table["rank"].null_count > 0
-    hidden = ["steps", "zones", "worst_step", "worst_step_ns", *(() if unranked else ["context"])]
-    hidden += [name for name in ("rank", "host") if table[name].null_count == table.num_rows]
-    marks = pa.array(["yes" if straggler else "" for straggler in table["straggler"].to_pylist()])
-    ranks = table.set_column(table.column_names.index("straggler"), "straggler", marks).drop_columns(hidden)
-    return [*(lines or _without_stragglers(table)), *layout(columns_of(ranks))]
+    for sentences, zones in findings(whole):
+        lines += [*map(printable, sentences), *(layout(columns_of(pa.Table.from_pylist(zones))) if zones else ()), ""]
+    hidden = ["steps", "zones", "worst_step", "worst_step_ns", "explained_ns", "late_in"]
+    hidden += [] if shown["rank"].null_count else ["context"]
+    hidden += [name for name in ("rank", "host") if shown[name].null_count == shown.num_rows]
+    marks = pa.array([{True: "yes", False: "", None: "unknown"}[answer] for answer in shown["straggler"].to_pylist()])
+    ranks = shown.set_column(shown.column_names.index("straggler"), "straggler", marks).drop_columns(hidden)
+    return [*lines, *layout(columns_of(ranks))]
+
+
+def _finding(row: dict[str, Any]) -> Finding:
+    late, who = units.duration(row["late_ns"]), _who(row)
+    steps = f", in {'step' if len(row['steps']) == 1 else 'steps'} {_runs(row['steps'])}" if row["steps"] else ""
+    if row["late_in"] == PIPELINE:
+        verdict = f"The pipeline waits for {who}, which worked {late} longer than the median stage{steps}."
+    else:
+        verdict = f"The others waited {late} for {who}{steps}."
+    if not row["zones"]:
+        return Finding([verdict, "No zone explains that: none takes notably longer there than on the others."])
+    share = f"{units.duration(row['explained_ns'])} of that ({row['explained_ns'] / row['late_ns']:.0%})"
+    return Finding([verdict, f"These zones take longer there, and explain {share}:"], row["zones"])
 
 
 def _who(row: dict[str, Any]) -> str:
@@ -39,19 +65,26 @@ def _who(row: dict[str, Any]) -> str:
     return f"{who} on {row['host']}" if row["host"] else who
 
 
-def _without_stragglers(table: pa.Table) -> list[str]:
+def _several(rows: Sequence[dict[str, Any]]) -> str:
+    if len(rows) == 1 or any(row["rank"] is None for row in rows):
+        return _who(rows[0]) + (f" and {len(rows) - 1:,} more" if rows[1:] else "")
+    return f"ranks {_runs(sorted(row['rank'] for row in rows))}"
+
+
+def _without_stragglers(rows: Sequence[dict[str, Any]]) -> Finding:
     """Ranks may still take turns at being late."""
-    lines = ["No rank is much later than the others."]
-    for row in table.sort_by([("worst_step_ns", "descending")]).slice(0, 1).to_pylist():
-        if waited_ns := row["worst_step_ns"]:
-            waited = f"{units.duration(waited_ns)} for {_who(row)}, in step {row['worst_step']}"
-            lines.append(printable(f"The longest wait was {waited}."))
-    return [*lines, ""]
+    sentences = ["No rank is much later than the others."]
+    row = max(rows, key=lambda row: row["worst_step_ns"])
+    if waited_ns := row["worst_step_ns"]:
+        sentences.append(
+            f"The longest wait was {units.duration(waited_ns)} for {_who(row)}, in step {row['worst_step']}."
+        )
+    return Finding(sentences)
 
 
-def _runs(steps: Sequence[int]) -> str:
+def _runs(numbers: Sequence[int]) -> str:
     """`3, 7..9`, as `--frame` takes them."""
-    runs = [[step for _, step in run] for _, run in groupby(enumerate(steps), lambda pair: pair[1] - pair[0])]
-    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs[:_MOST_RUNS_OF_STEPS])
-    more = sum(map(len, runs[_MOST_RUNS_OF_STEPS:]))
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs[:_MOST_RUNS])
+    more = sum(map(len, runs[_MOST_RUNS:]))
     return f"{shown} and {more:,} more" if more else shown

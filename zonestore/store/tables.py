@@ -50,6 +50,8 @@ CONTEXTS = Table(
         "The physical GPU. `uuid:...` and `pci:...` hold on one host, any other name within one recording there.",
         optional=True,
     ),
+    column("world_size", _INT32, "How many ranks its job has.", optional=True),
+    column("process_groups", TEXT, "A JSON object with the ranks of each group of its job, by name.", optional=True),
 )
 
 TRACKS = Table(

@@ -46,6 +46,9 @@ class Upgrade:
         return self.older.table(layer, name)
 
 
+_NEW_FACTS = ("producer", "device", "world_size", "process_groups")
+
+
 class _ToVersion2(Upgrade):
     @property
     def never_kept(self) -> Sequence[str]:
@@ -56,7 +59,7 @@ class _ToVersion2(Upgrade):
             return tables.SIDE_TABLES[name].empty
         table = self.older.table(layer, name)
         added = {
-            "contexts": dict.fromkeys(("producer", "device"), pa.scalar(None, TEXT)),
+            "contexts": {name: pa.scalar(None, tables.CONTEXTS.schema.field(name).type) for name in _NEW_FACTS},
             "lanes": {"nesting": pa.scalar(None, TEXT)},
             "groups": {"first_issue_ns": pa.scalar(EARLIEST), "last_issue_ns": pa.scalar(LATEST)},
         }

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from zonestore.analysis.ranks.clocks import Clock
-from zonestore.analysis.ranks.estimation import estimate_offsets
 from zonestore.model.errors import QueryError
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.query.dataset import Dataset
@@ -15,8 +14,9 @@ from zonestore.runtime.notes import note
 def align(
     dataset: Dataset, on: str | None, offsets_ns: Mapping[str, int], syncs: Mapping[str, tuple[str, int]]
 ) -> None:
-    """By epoch first. Then each clock is corrected by hand or by a manifest, or else by the zones named `on`.
+    """By epoch first. Then each clock is corrected by hand or by a manifest, or else by collectives.
 
+    Those are the zones named `on`, or without a name, the collectives that are known to span hosts.
     `syncs` gives for a file another one, and how far that one's clock is ahead. No file comes before its reference.
     """
     clocks = [
@@ -28,12 +28,19 @@ def align(
     several_files = len({clock.part for clock in clocks}) > 1
     if several_files:
         _by_epoch(clocks)
-    for whose, offset_ns in offsets_ns.items():
-        for clock in _chosen(clocks, whose):
-            clock.aligned_by, clock.offset_ns = "offset", offset_ns
+    by_hand_ns = {id(clock): ns for whose, ns in offsets_ns.items() for clock in _chosen(clocks, whose)}
+    if on is not None or (several_files and len({clock.host for clock in clocks} - {None}) > 1):
+        from zonestore.analysis.ranks import estimation
+
+        _place(dataset, clocks)
+        if on is None:
+            estimation.align_hosts(dataset, [c for c in clocks if id(c) not in by_hand_ns and c.file not in syncs])
+        else:
+            estimation.align_on(dataset, clocks, on, lambda clock: by_hand_ns.get(id(clock)))
+    for clock in clocks:
+        if id(clock) in by_hand_ns:
+            clock.set_by_hand(by_hand_ns[id(clock)])
     _by_syncs(clocks, syncs)
-    if on is not None:
-        estimate_offsets(dataset, clocks, on)
     unrelated = _unrelated(clocks) if several_files else []
     if unrelated and on is None:
         more = f" and {len(unrelated) - 1:,} more" if len(unrelated) > 1 else ""
@@ -41,16 +48,22 @@ def align(
             f"{unrelated[0].file}{more}: no epoch is stated, so the clocks cannot be related and the times stay as "
             "they are; unless they share a clock, use --align-on or --offset"
         )
+    _place(dataset, clocks)
+    dataset.clocks = [clock.row() for clock in clocks]
+    dataset.aligned_on, dataset.unrelated_clocks = on, len(unrelated)
+    dataset.related_recordings = {(clock.part, clock.recording) for clock in _related(clocks)}
+    dataset.set_against = {(c.part, c.recording): c.set_against for c in clocks if c.aligned_by in ("zones", "offset")}
+
+
+def _place(dataset: Dataset, clocks: Sequence[Clock]) -> None:
     shifts_ns: list[dict[int, int]] = [{} for _ in dataset.handles]
     for clock in clocks:
         if clock.shift_ns and not EARLIEST // 2 < clock.start_ns + clock.shift_ns < LATEST // 2:
             raise QueryError(f"{clock.file}: a shift of {clock.shift_ns} ns leaves the times that a trace can hold")
-        shifts_ns[clock.part][clock.recording] = clock.shift_ns
-    if any(clock.shift_ns for clock in clocks):
+        if clock.shift_ns:
+            shifts_ns[clock.part][clock.recording] = clock.shift_ns
+    if shifts_ns != [placement.shifts_ns for _, placement in dataset.parts.placed]:
         dataset.place(shifts_ns)
-    dataset.clocks = [clock.row() for clock in clocks]
-    dataset.aligned_on, dataset.unrelated_clocks = on, len(unrelated)
-    dataset.related_recordings = {(clock.part, clock.recording) for clock in _related(clocks)}
 
 
 def _by_epoch(clocks: Sequence[Clock]) -> None:
@@ -73,8 +86,8 @@ def _by_syncs(clocks: Sequence[Clock], syncs: Mapping[str, tuple[str, int]]) -> 
     shifts_ns = defaultdict(int, {clock.file: clock.shift_ns for clock in reversed(clocks)})
     for file, (reference, ahead_ns) in syncs.items():
         for clock in of_file[file]:
-            clock.aligned_by = "offset"
-            clock.offset_ns += shifts_ns[reference] + ahead_ns - clock.by_epoch_ns
+            given_ns = clock.offset_ns if clock.aligned_by == "offset" else 0
+            clock.set_by_hand(given_ns + shifts_ns[reference] + ahead_ns - clock.by_epoch_ns)
         shifts_ns[file] = of_file[file][0].shift_ns if of_file[file] else shifts_ns[reference] + ahead_ns
 
 

@@ -1,5 +1,6 @@
 """The clock of each recording, and how far it is moved."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,8 @@ class Clock:
     by_epoch_ns: int = 0
     # What an estimate or the user adds to that.
     offset_ns: int = 0
+    # Equal for the clocks that an estimate has set against each other.
+    set_against: Hashable = None
     matches: int | None = None
     error_ns: int | None = None
     max_error_ns: int | None = None
@@ -41,6 +44,12 @@ class Clock:
     @property
     def rank(self) -> int | None:
         return min((context.rank for context in self.contexts if context.rank is not None), default=None)
+
+    @property
+    def host(self) -> str | None:
+        """None also where its contexts are of several."""
+        hosts = {context.host for context in self.contexts}
+        return hosts.pop() if len(hosts) == 1 else None
 
     @property
     def epoch_ns(self) -> int | None:
@@ -54,6 +63,15 @@ class Clock:
     @property
     def name(self) -> str:
         return self.file if self.rank is None else f"rank {self.rank}"
+
+    def set_by_hand(self, offset_ns: int) -> None:
+        """That counts in place of any estimate."""
+        self.aligned_by, self.offset_ns = "offset", offset_ns
+        self.set_against = self.matches = self.error_ns = self.max_error_ns = None
+
+    def order(self) -> tuple[bool, int | None]:
+        """By rank."""
+        return self.rank is None, self.rank
 
     def row(self) -> dict[str, Any]:
         facts = {"source": self.contexts[0].source, "host": self.contexts[0].host}

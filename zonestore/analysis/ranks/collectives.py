@@ -1,115 +1,145 @@
-"""Zones that end together on all ranks, such as collectives and barriers, and which of them belong together."""
+"""For each collective, group and size: the transfer, the waiting, what no compute hides, and the bandwidth."""
 
-from dataclasses import dataclass
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from zonestore.analysis.suggestions import why_nothing
-from zonestore.model.errors import QueryError
+from zonestore.analysis.ranks.calls import Member, Request, Sort, spans_text
+from zonestore.analysis.ranks.job import Job
+from zonestore.analysis.ranks.matching import Matching
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
+from zonestore.native.arrays import Ints, group_rows, split_by
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import frame_of
-from zonestore.query.part import Part
 from zonestore.query.query import Query
-from zonestore.query.rows import Rows
-from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
+from zonestore.runtime.notes import note
 
-NO_STEP = -1
-# The calls in which all ranks wait for the last. A broadcast, a send or a call that does not block is none.
-_COLLECTIVE = r"(?i)(?:^|[^a-z]|[nr]ccl)(?:barrier|all[-_ ]?(?:reduce|gather|to[-_ ]?all)|reduce[-_ ]?scatter)"
-# What makes two zones on different ranks the same collective: the nth of a name in a step.
-KEY = np.dtype([("name", ">u4"), ("step", ">i8"), ("nth", ">u4")])
-# The same as plain bytes, which numpy sorts and searches much faster than records.
-PACKED_KEY = np.dtype(f"S{KEY.itemsize}")
+SCHEMA = pa.schema(
+    {"collective": TEXT, "group": TEXT}
+    | dict.fromkeys(("bytes", "calls", "transfer_ns", "waiting_ns", "exposed_ns"), pa.int64())
+    | dict.fromkeys(("algorithm_gb_per_s", "bus_gb_per_s"), pa.float64())
+    | {"ranks": TEXT, "group_size": pa.int32(), "total_ns": pa.int64()}
+)
 
+# As nccl-tests define the bus bandwidth: how often all but a rank's own share of the data passes its link.
+_PASSES = {"allreduce": 2} | dict.fromkeys(("allgather", "reduce_scatter", "all_to_all", "gather", "scatter"), 1)
+_WHOLE_BUFFER = ("broadcast", "reduce", "sendrecv")
+# Ranks that meet this many times more seldom than a larger set around them are what a recording has left of that set.
+_TIMES_RARER = 4
 
-@dataclass(frozen=True)
-class Collectives:
-    names: tuple[str, ...]
-    on_gpu: bool
-
-    def named(self, part: Part) -> Ints:
-        """For each path, the position of its name here, or -1."""
-        column = part.path_column("name")
-        return to_numpy(pc.index_in(column.values, pa.array(self.names, TEXT)), -1)[column.codes]
-
-    def paths(self, part: Part) -> Mask:
-        return (self.named(part) >= 0) & (part.path_on_gpu == self.on_gpu) & part.path_timed
+_Ranks = frozenset[int | str]
 
 
-@dataclass(frozen=True)
-class Occurrences:
-    """The collectives of one rank. Times are on the file's own clock."""
-
-    keys: np.ndarray
-    starts_ns: Ints
-    durations_ns: Ints
-    paths: Ints
-    # The time that decides their step.
-    issued_ns: Ints
-
-    @property
-    def ends_ns(self) -> Ints:
-        return self.starts_ns + self.durations_ns
-
-    def where(self, mask: Mask) -> "Occurrences":
-        return Occurrences(*(column[mask] for column in vars(self).values()))
+class _Group(NamedTuple):
+    name: str | None
+    ranks: str | None
+    size: int | None
+    # Whether all ranks of the collective are here, so that one of them arrived last.
+    is_whole: bool
 
 
-def find(dataset: Dataset, name: str | None) -> Collectives:
-    """The zones of this name, or else those with it in their name. Without a name, the usual collectives.
-
-    Those on a GPU come first, because the call that launches one returns at once.
-    """
-    if name == "":
-        raise QueryError("the name of the zones that end together is empty")
-    found = dataset.reduce(lambda sets: set(chain(*sets)), _candidates, name)
-    if not found and name is None:
-        raise QueryError(f"{dataset.name}: has no collective or barrier; name the zone that ranks wait in with --on")
-    if not found:
-        reason = why_nothing(dataset, Selection().having("name", "in", (name,))).removeprefix("no zone matches: ")
-        raise QueryError(f"{dataset.name}: no zone with a duration has {name!r} in its name: {reason}")
-    best = max((exact, on_gpu) for exact, on_gpu, _ in found)
-    return Collectives(tuple(sorted(candidate[2] for candidate in found if candidate[:2] == best)), best[1])
-
-
-def _candidates(part: Part, name: str | None) -> set[tuple[bool, bool, str]]:
-    """Whether each is surely meant, whether it is on a GPU, and its name."""
-    names, activities = part.path_column("name"), part.path_column("activity")
-    if name is None:
-        sure = to_numpy(pc.equal(activities.values, "communication"), False)[activities.codes]
-        possible = to_numpy(pc.match_substring_regex(names.values, _COLLECTIVE), False)[names.codes]
-    else:
-        sure = to_numpy(pc.equal(names.values, name), False)[names.codes]
-        possible = to_numpy(pc.match_substring(names.values, name), False)[names.codes]
-    paths = np.flatnonzero((sure | possible) & part.path_timed)
-    return set(zip(sure[paths].tolist(), part.path_on_gpu[paths].tolist(), names.take(paths).to_pylist(), strict=True))
-
-
-def occurrences(part: Part, collectives: Collectives, owners: Ints) -> dict[int, Occurrences]:
-    """The collectives of each owner. `owners` has a number for each context."""
-    scan = Scan(part, Query(Selection(), part.store.extensions))
-    scan.paths &= collectives.paths(part)
-    found = np.concatenate([np.zeros((5, 0), np.int64), *scan.map(_with_steps, ["frame"])], axis=1)
-    owner, names = owners[part.path_contexts[found[0]]], collectives.named(part)[found[0]]
-    # All ranks launch in the same order, but kernels on different streams may start in another.
-    order = np.lexsort((found[1], found[4], found[3], names, owner))
-    (paths, starts, durations, steps, issued), owner, names = found[:, order], owner[order], names[order]
-    firsts = run_starts(owner, names, steps)
-    keys = np.empty(len(order), KEY)
-    keys["name"], keys["step"] = names, steps
-    keys["nth"] = np.arange(len(order)) - np.repeat(firsts, np.diff(firsts, append=len(order)))
-    every = Occurrences(keys.view(PACKED_KEY), starts, durations, paths, issued)
-    return {int(number): every.where(owner == number) for number in unique(owner)}
+def collectives(dataset: Dataset, selection: Selection) -> pa.Table:
+    """The filters choose the calls that are reported. Each is measured against all ranks of its collective."""
+    job = Job.read(dataset, Request(Query.of(dataset, selection), own_time=True))
+    if not job.chosen.any():
+        return SCHEMA.empty_table()
+    matching = Matching(job, np.ones(len(job), bool))
+    transfer_ns, sizes = matching.least(job.duration_ns), -matching.least(-job.bytes)
+    # One row of each collective that has a chosen call stands for it.
+    rows = np.flatnonzero((matching.collective == np.arange(len(job))) & (matching.sums(job.chosen.astype("i8")) > 0))
+    sorts, groups = _sorts_and_groups(job, matching, rows)
+    is_whole = np.array([group.is_whole for _, group in groups])[sorts]
+    times_ns = {"total_ns": job.duration_ns, "exposed_ns": job.own("exposed_ns")}
+    times_ns["waiting_ns"] = job.duration_ns - transfer_ns
+    figures = {name: matching.sums(ns * job.chosen)[rows] for name, ns in times_ns.items()}
+    figures |= {"calls": np.ones(len(rows), np.int64), "transfer_ns": transfer_ns[rows]}
+    numbers: dict[tuple[str, _Group], int] = {}
+    keys = np.array([numbers.setdefault(key, len(numbers)) for key in groups])[sorts]
+    of_row, examples = group_rows([keys, pa.array(sizes[rows])])
+    sums = np.zeros((len(examples), len(figures)), np.int64)
+    np.add.at(sums, of_row, np.stack(list(figures.values()), axis=1))
+    if not is_whole.all():
+        note(
+            f"transfer and waiting are unknown for {np.count_nonzero(~is_whole):,} of {len(rows):,} calls: "
+            "they take the trace of every rank of a call's group"
+        )
+    found = zip(sorts[examples].tolist(), sizes[rows[examples]].tolist(), sums.tolist(), strict=True)
+    table = [
+        _row(groups[sort][0], groups[sort][1], size, dict(zip(figures, own, strict=True))) for sort, size, own in found
+    ]
+    order = [("total_ns", "descending"), ("collective", "ascending"), ("group", "ascending"), ("bytes", "ascending")]
+    return pa.Table.from_pylist(table, SCHEMA).sort_by(order)
 
 
-def _with_steps(rows: Rows) -> Ints:
-    """A kernel belongs to the step that launched it, however late it runs."""
-    issued = rows.issued_ns
-    steps = to_numpy(frame_of(rows.part, rows.block.recording, issued), NO_STEP)
-    return np.stack([rows.paths, rows.pick(rows.block.start_ns), rows.durations_ns, steps, issued])
+def _row(collective: str, group: _Group, size: int, figures: dict[str, int]) -> dict[str, Any]:
+    row: dict[str, Any] = {"collective": collective, "group": group.name, "ranks": group.ranks, **figures}
+    row |= {"group_size": group.size, "bytes": size if size >= 0 and collective != "barrier" else None}
+    if not group.is_whole:
+        return row | {"transfer_ns": None, "waiting_ns": None}
+    if row["bytes"] is not None and figures["transfer_ns"] and group.size:
+        # Bytes a nanosecond are gigabytes a second.
+        row["algorithm_gb_per_s"] = speed = size * figures["calls"] / figures["transfer_ns"]
+        if collective in _PASSES:
+            row["bus_gb_per_s"] = speed * _PASSES[collective] * (group.size - 1) / group.size
+        elif collective in _WHOLE_BUFFER:
+            row["bus_gb_per_s"] = speed
+    return row
+
+
+def _sorts_and_groups(job: Job, matching: Matching, rows: Ints) -> tuple[Ints, list[tuple[str, _Group]]]:
+    """A number for each of these collectives, and for each number the name of the collective and its group."""
+    # The sum of a random number for each member tells sets of members apart.
+    tokens = np.random.default_rng(0).integers(0, 2**63 // len(job.members), len(job.members))
+    numbers, examples = group_rows([job.sort[rows], pa.array(matching.sums(tokens[job.member])[rows])])
+    taken = np.flatnonzero(np.isin(matching.collective, rows[examples]))
+    calls = {int(matching.collective[own[0]]): own for own in split_by(matching.collective[taken], taken)}
+    present = [frozenset(job.members[at].who for at in job.member[calls[row]].tolist()) for row in rows[examples]]
+    families = job.family[rows[examples]].tolist()
+    counts: Counter[tuple[int, _Ranks]] = Counter()
+    for key, count in zip(zip(families, present, strict=True), np.bincount(numbers).tolist(), strict=True):
+        counts[key] += count
+    usual = dict(_usual_sets(counts))
+    is_whole_job = len({member.who for member in job.members}) >= max(one.world_size or 0 for one in job.members)
+    groups = []
+    for row, family, ranks in zip(rows[examples].tolist(), families, present, strict=True):
+        sort, member = job.sorts[job.sort[row]], job.members[job.member[row]]
+        name = "sendrecv" if sort.is_point_to_point else sort.collective or sort.name
+        groups.append((name, _group(sort, member, ranks, usual[family, ranks], is_whole_job=is_whole_job)))
+    return numbers, groups
+
+
+def _usual_sets(
+    counts: Counter[tuple[int, _Ranks]],
+) -> Iterator[tuple[tuple[int, _Ranks], _Ranks]]:
+    """For each family and set of ranks, the set that it is a remnant of, or itself."""
+    larger = defaultdict[tuple[int, int | str], list[tuple[_Ranks, int]]](list)
+    for (family, ranks), count in counts.most_common():
+        around = (
+            other
+            for other, often in larger[family, min(ranks, key=str)]
+            if often >= _TIMES_RARER * count and ranks < other
+        )
+        yield (family, ranks), next(around, ranks)
+        for rank in ranks if count >= _TIMES_RARER else ():
+            larger[family, rank].append((ranks, count))
+
+
+def _group(sort: Sort, member: Member, present: _Ranks, usual: _Ranks, *, is_whole_job: bool) -> _Group:
+    numbers = sorted(rank for rank in usual if isinstance(rank, int))
+    ranks = spans_text(numbers) if len(numbers) == len(usual) else ", ".join(sorted(map(str, usual)))
+    if sort.is_point_to_point:
+        is_whole = len(present) > 1
+        return _Group(sort.group or (ranks if is_whole else None), ranks, len(usual) if is_whole else None, is_whole)
+    if sort.group is not None or sort.ranks is not None:
+        size = sort.size or (len(usual) if len(usual) > 1 and is_whole_job else None)
+        if len(usual) != size:
+            ranks = (sort.ranks or "").strip("[]")
+        return _Group(sort.group or ranks, ranks or None, size, size is not None and len(present) >= size)
+    if len(usual) == 1:
+        return _Group(None, None, sort.size, is_whole=False)
+    names = [name for name, own in member.groups.items() if own == numbers]
+    size = sort.size or (len(usual) if is_whole_job or names else None)
+    return _Group(names[0] if len(names) == 1 else ranks, ranks, size, size is not None and len(present) >= size)

@@ -1,105 +1,139 @@
-"""Estimates the offsets between clocks from zones that end together."""
+"""Estimates the offsets between clocks from collectives, which end together on all ranks of a group."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from zonestore.analysis.ranks.calls import Member, Request
 from zonestore.analysis.ranks.clocks import Clock
-from zonestore.analysis.ranks.collectives import KEY, NO_STEP, PACKED_KEY, Collectives, Occurrences, find, occurrences
+from zonestore.analysis.ranks.job import Job
+from zonestore.analysis.ranks.matching import Link, Matching
+from zonestore.analysis.ranks.pairing import by_order
+from zonestore.analysis.ranks.waits import find_named
 from zonestore.model.errors import QueryError
-from zonestore.native.arrays import Ints, unique
 from zonestore.query.dataset import Dataset
-from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.selection import Selection
 from zonestore.runtime.notes import note
 
-# How many collectives a recording without steps may have missed at its start.
-_MOST_MISSED = 64
-_FEWEST_TO_COMPARE = 4
+# Hosts are aligned whenever a job is opened, so that takes only this many calls of each sort.
+_CALLS_FOR_HOSTS = 512
 
 
-class _Fit(NamedTuple):
-    """How far the reference's clock is ahead of a recording's, and how far the ends lie apart after that."""
+class _Place(NamedTuple):
+    """Where a clock stands against the first of those that it is linked with."""
 
+    first: Hashable
     ahead_ns: int
-    matches: int
-    error_ns: int
-    max_error_ns: int
+    # The last link that leads to it.
+    link: Link | None
 
 
-def estimate_offsets(dataset: Dataset, clocks: Sequence[Clock], name: str) -> None:
-    """Sets each clock against that of the lowest rank, except those that were set by hand."""
-    collectives = find(dataset, name)
-    having = dataset.map(_recordings_with, collectives)
-    able = [clock for clock in clocks if clock.recording in having[clock.part]]
-    if len(able) < 2:
-        raise QueryError(f"{dataset.name}: only one recording has {name!r}, so there is no other clock to align by it")
-    reference = min(able, key=lambda clock: (clock.rank is None, clock.rank))
-    marks = next(dataset.each(_by_recording, collectives, among=[reference.part]))[reference.recording]
-    fits = dataset.map(_fits, collectives, marks)
-    left = []
+def align_hosts(dataset: Dataset, clocks: Sequence[Clock]) -> None:
+    """Sets hosts against each other by the collectives that are known to span them. A host moves as a whole."""
+    of_host = defaultdict[Hashable, list[Clock]](list)
     for clock in clocks:
-        if clock.aligned_by == "offset":
-            continue
-        if fit := fits[clock.part].get(clock.recording):
-            clock.offset_ns = reference.shift_ns + fit.ahead_ns - clock.by_epoch_ns
-            clock.aligned_by, clock.matches, clock.error_ns, clock.max_error_ns = "zones", *fit[1:]
-        else:
-            left.append(clock)
-    if moved := [clock for clock in clocks if clock.aligned_by == "zones" and clock is not reference]:
-        note(f"aligned {len(moved):,} to the clock of {reference.name} on {name!r}; {_remaining_error(moved)}")
-    if left:
+        if clock.host is not None:
+            of_host[clock.host].append(clock)
+    if len(of_host) < 2:
+        return
+    request = Request(Query.of(dataset, Selection()), most_calls=_CALLS_FOR_HOSTS)
+    # The lowest ranks of all hosts are mostly in one group, which spares reading the others.
+    firsts = {min(own, key=Clock.order).part for own in of_host.values()}
+    members: list[Member] = []
+    for parts in (firsts, {clock.part for own in of_host.values() for clock in own} - firsts):
+        members += Job.read(dataset, request, sorted(parts)).members
+        job = Job(member for member in members if member.host in of_host)
+        links = [link for link in Matching(job, np.ones(len(job), bool)).links if link.is_certain]
+        places = _places(job, links, lambda member: member.host)
+        if len(places) == len(of_host) and len({place.first for place in places.values()}) == 1:
+            break
+    for host, place in places.items():
+        for clock in of_host[host]:
+            _move(clock, place)
+    if moved := {host for host, place in places.items() if place.ahead_ns}:
+        own = [of_host[host][0] for host in moved]
+        most = max(own, key=lambda clock: (abs(clock.offset_ns), clock.host))
+        note(
+            f"set the clocks of {len(moved):,} of {len(of_host):,} hosts by the collectives that span them, "
+            f"{most.host} by {most.offset_ns:+,} ns; {_remaining_error(own)}"
+        )
+
+
+def align_on(dataset: Dataset, clocks: Sequence[Clock], name: str, by_hand_ns: Callable[[Clock], int | None]) -> None:
+    """Sets each recording against the lowest rank that it shares a group with, directly or through others."""
+    job = Job.read(dataset, Request(Query.of(dataset, Selection()), find_named(dataset, name), usual=False))
+    of_recording: dict[Hashable, Clock] = {(clock.part, clock.recording): clock for clock in clocks}
+
+    def recording(member: Member) -> tuple[int, int]:
+        return member.part, member.recording
+
+    if len(set(map(recording, job.members))) < 2:
+        raise QueryError(f"{dataset.name}: only one recording has {name!r}, so there is no other clock to align by it")
+    links = Matching(job, np.ones(len(job), bool)).links
+    linked = {recording(job.members[end]) for link in links for end in link[:2]}
+    # Another profiler may give the zone a longer name or another stream, or have recorded the same rank.
+    for number, member in enumerate(job.members[1:], 1):
+        if recording(member) not in linked and not _have_other_groups(job.members[0], member):
+            rows = (np.arange(*job.bounds[one : one + 2]) for one in (0, number))
+            links += [Link.of(pairs, is_certain=False) for pairs in [by_order(job, *rows, across_steps=True)] if pairs]
+    places = _places(job, links, recording)
+    for key, place in places.items():
+        _move(of_recording[key], place)
+        # The others follow a rank that was moved by hand.
+        of_recording[key].offset_ns += by_hand_ns(of_recording[place.first]) or 0
+    firsts = [of_recording[key] for key, place in places.items() if place.first == key]
+    if moved := [one for one in clocks if one.aligned_by == "zones" and one not in firsts and by_hand_ns(one) is None]:
+        target = (
+            f"the clock of {firsts[0].name}" if len(firsts) == 1 else f"the first of {len(firsts):,} separate groups"
+        )
+        note(f"aligned {len(moved):,} to {target} on {name!r}; {_remaining_error(moved)}")
+    if left := [clock for clock in clocks if clock.aligned_by != "zones" and by_hand_ns(clock) is None]:
         more = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
-        note(f"{left[0].name}{more}: not aligned on {name!r}, as no such zone matches one of {reference.name}")
+        note(f"{left[0].name}{more}: not aligned on {name!r}, as no such zone matches one of another recording")
+
+
+def _have_other_groups(first: Member, second: Member) -> bool:
+    groups = [{(sort.group, sort.ranks) for sort in member.sorts} - {(None, None)} for member in (first, second)]
+    return all(groups) and groups[0].isdisjoint(groups[1])
+
+
+def _places(job: Job, links: Iterable[Link], clock_of: Callable[[Member], Hashable]) -> dict[Hashable, _Place]:
+    """For each clock that is linked with another. Where several links would do, the most exact counts."""
+    clocks = list(map(clock_of, job.members))
+    together: dict[Hashable, list[Hashable]] = {clock: [clock] for clock in clocks}
+    neighbours = defaultdict(list)
+    for link in sorted(links, key=lambda link: (link.matches == 1, link.error_ns)):
+        first, second = clocks[link.first], clocks[link.second]
+        if together[first] is not together[second]:
+            fewer, more = sorted((together[first], together[second]), key=len)
+            more += fewer
+            together |= dict.fromkeys(fewer, more)
+            neighbours[first].append((second, link.ahead_ns, link))
+            neighbours[second].append((first, -link.ahead_ns, link))
+    places: dict[Hashable, _Place] = {}
+    for first in (clock for clock in clocks if clock in neighbours and clock not in places):
+        places[first], reached = _Place(first, 0, None), [first]
+        for clock in reached:
+            for other, ahead_ns, link in neighbours[clock]:
+                if other not in places:
+                    places[other] = _Place(first, places[clock].ahead_ns + ahead_ns, link)
+                    reached.append(other)
+        places[first] = _Place(first, 0, neighbours[first][0][2]._replace(error_ns=0, max_error_ns=0))
+    return places
+
+
+def _move(clock: Clock, place: _Place) -> None:
+    assert place.link
+    clock.aligned_by, clock.offset_ns, clock.set_against = "zones", -place.ahead_ns, place.first
+    clock.matches, clock.error_ns, clock.max_error_ns = place.link.matches, place.link.error_ns, place.link.max_error_ns
 
 
 def _remaining_error(clocks: Sequence[Clock]) -> str:
     if all(clock.matches == 1 for clock in clocks):
         return "one zone on each gives no measure of the remaining error"
     typical = max(clock.error_ns or 0 for clock in clocks)
-    worst = max(clocks, key=lambda clock: clock.max_error_ns or 0)
+    worst = max(clocks, key=lambda clock: (clock.max_error_ns or 0, clock.name))
     return f"the remaining error is typically {typical:,} ns, and at most {worst.max_error_ns:,} ns ({worst.name})"
-
-
-def _recordings_with(part: Part, collectives: Collectives) -> list[int]:
-    return unique(part.store.array("contexts", "recording")[part.path_contexts[collectives.paths(part)]]).tolist()
-
-
-def _by_recording(part: Part, collectives: Collectives) -> dict[int, Occurrences]:
-    """Where several processes or GPUs share a clock, the first speaks for it."""
-    recordings = part.store.array("contexts", "recording")
-    of_context = occurrences(part, collectives, np.arange(len(recordings)))
-    return {int(recordings[context]): found for context, found in reversed(of_context.items())}
-
-
-def _fits(part: Part, collectives: Collectives, marks: Occurrences) -> dict[int, _Fit | None]:
-    return {recording: _best_fit(own, marks) for recording, own in _by_recording(part, collectives).items()}
-
-
-def _best_fit(own: Occurrences, marks: Occurrences) -> _Fit | None:
-    """Without steps, a recording with fewer zones may have started later or stopped earlier. The spread tells."""
-    best = _fit(own, marks, 0)
-    missing = len(marks.keys) - len(own.keys)
-    keys = np.concatenate([own.keys, marks.keys]).view(KEY)
-    if best and best.matches >= _FEWEST_TO_COMPARE and (keys["step"] == NO_STEP).all() and not keys["name"].any():
-        for missed in range(1, min(abs(missing), _MOST_MISSED) + 1):
-            fit = _fit(own, marks, missed if missing > 0 else -missed)
-            if fit and 2 * fit.error_ns < best.error_ns:
-                best = fit
-    return best
-
-
-def _fit(own: Occurrences, marks: Occurrences, missed: int) -> _Fit | None:
-    keys = own.keys.view(KEY).copy()
-    keys["nth"] = (keys["nth"].astype(np.int64) + missed).astype(np.uint32)
-    _, here, there = np.intersect1d(keys.view(PACKED_KEY), marks.keys, assume_unique=True, return_indices=True)
-    if not len(here):
-        return None
-    ahead = marks.ends_ns[there] - own.ends_ns[here]
-    errors = np.abs(ahead - _median(ahead))
-    return _Fit(_median(ahead), len(here), _median(errors), int(errors.max()))
-
-
-def _median(times_ns: Ints) -> int:
-    """One of the values, since a mean of two would pass through a float."""
-    return int(np.sort(times_ns)[len(times_ns) // 2])

@@ -96,3 +96,12 @@ def integer(value: Any, *, unit: int = 1, limit: int = LATEST) -> int | None:
 
 def rank(value: Any) -> int | None:
     return integer(value, limit=2**31)
+
+
+def process_groups(config: Any) -> str | None:
+    """PyTorch's `pg_config`, as `store.tables.CONTEXTS` holds it."""
+    groups = {}
+    for group in config if isinstance(config, list) else ():
+        if isinstance(group, dict) and (name := text(group.get("pg_name"))) and isinstance(group.get("ranks"), list):
+            groups[name] = [number for number in map(rank, group["ranks"]) if number is not None]
+    return json.dumps(groups, separators=(",", ":")) if groups else None

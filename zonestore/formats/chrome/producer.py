@@ -148,6 +148,8 @@ class Place:
     host: str | None
     rank: int | None
     epoch_ns: int | None
+    world_size: int | None
+    process_groups: str | None
     device: str | None = None
 
 

@@ -10,7 +10,17 @@ import numpy as np
 
 from zonestore.formats import manifest
 from zonestore.formats.chrome.batch import Batch
-from zonestore.formats.chrome.metadata import Members, Process, Thread, integer, loads, numbered, rank, text
+from zonestore.formats.chrome.metadata import (
+    Members,
+    Process,
+    Thread,
+    integer,
+    loads,
+    numbered,
+    process_groups,
+    rank,
+    text,
+)
 from zonestore.formats.chrome.producer import Place, Producer
 from zonestore.formats.chrome.producers import PRODUCERS, own
 from zonestore.formats.chrome.rules import Subjects
@@ -26,6 +36,7 @@ from zonestore.native.arrays import Ints
 # A file can be merged from those of several producers, so any of their members counts.
 _EPOCHS = {path: unit for producer in PRODUCERS for path, unit in producer.epochs.items()}
 _RANK, _HOST = "distributedInfo.rank", "host_name"
+_WORLD_SIZE, _GROUPS = "distributedInfo.world_size", "distributedInfo.pg_config"
 
 
 class Side(IntEnum):
@@ -127,7 +138,8 @@ class Threads:
         members, processes = self.members, frozenset(self._processes.values())
         epochs = (integer(members.get(path), unit=unit) for path, unit in _EPOCHS.items())
         epoch_ns = 0 if self.latest_ns >= UNIX_TIME_NS else next((one for one in epochs if one is not None), None)
-        facts = text(members.get(_HOST)), rank(members.get(_RANK)), epoch_ns
+        job = rank(members.get(_WORLD_SIZE)), process_groups(members.get(_GROUPS))
+        facts = text(members.get(_HOST)), rank(members.get(_RANK)), epoch_ns, *job
 
         def place_of(thread: Thread, on_device: bool) -> Place:
             kind: Kind = "gpu" if on_device else "cpu"
@@ -165,7 +177,7 @@ class Threads:
 
 
 def _context(layer: LayerIngest, place: Place, *, calls_api: bool, api: str | None) -> Context:
-    facts: dict[str, Any] = {"host": place.host, "rank": place.rank, "epoch_ns": place.epoch_ns}
+    facts = {name: getattr(place, name) for name in ("host", "rank", "epoch_ns", "world_size", "process_groups")}
     if place.kind == "gpu":
         return layer.context(place.context, "gpu", api=api, device=place.device, **facts)
     return layer.context(place.context, "cpu", extensions=API if calls_api else (), **facts)

@@ -1,0 +1,71 @@
+"""The stages of a pipeline whose own work is long.
+
+Each stage waits for its neighbours by design, so its arrivals say little. The stage with the most own time sets the
+pace of all.
+"""
+
+import numpy as np
+
+from zonestore.analysis.ranks.calls import NO_STEP
+from zonestore.analysis.ranks.job import Job
+from zonestore.analysis.ranks.lateness import Lateness
+from zonestore.analysis.ranks.matching import Matching
+from zonestore.analysis.ranks.pairing import median
+from zonestore.native.arrays import Ints, run_starts, split_by, sums_by, unique
+
+# Stages differ a little by design. A long one passes the median stage by this share of its own time.
+_PARTS_OF_OWN_TIME = 20
+
+
+class Stages:
+    """The ranks that send or receive."""
+
+    def __init__(self, job: Job, matching: Matching, late_ns: Ints, rank_of_call: Ints) -> None:
+        """`late_ns` is how late each call was."""
+        count = int(rank_of_call.max()) + 1
+        rank, step, own_ns, idle_ns = _periods(job, rank_of_call[job.bounds[:-1]])
+        self.ranks = unique(rank)
+        # The least excess that counts.
+        self.least_ns = int(np.median(sums_by(rank, own_ns)[self.ranks])) // _PARTS_OF_OWN_TIME if len(rank) else 0
+        own, busy = (Lateness(count, rank, step, _above_median(step, ns)) for ns in (own_ns, own_ns - idle_ns))
+        # Where all stages take equally long, one with more zones only has more of its work recorded.
+        sums_ns = sums_by(rank, own.ns)[self.ranks]
+        busy = busy.where(busy.total_ns <= 2 * (np.ptp(sums_ns) if len(rank) else 0))
+        # Time in no zone is a pause for want of input, unless another rank waited through it.
+        held_ns = sums_by(rank_of_call, _idle_while_awaited_ns(job, matching, late_ns) * job.chosen, count)
+        self.excess = busy.replaced((own.total_ns > busy.total_ns) & (2 * held_ns >= own.total_ns), own)
+
+
+def _periods(job: Job, rank_of_member: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The rank, step, own time and idle time of each period that several stages have."""
+    found = [np.zeros((6, 0), np.int64)]
+    for rank, member in zip(rank_of_member, job.members, strict=True):
+        if member.own_time and (periods := member.own_time.periods):
+            turn_ns = member.calls["duration_ns"].max() + np.diff(member.own_time.before_ns).max(initial=0)
+            steps = NO_STEP if periods.numbers is None else periods.numbers
+            found.append(np.stack(np.broadcast_arrays(rank, steps, turn_ns, *periods[1:])))
+    columns = np.hstack(found)
+    _, of_step, counts = np.unique(columns[1], return_inverse=True, return_counts=True)
+    ranks, steps, turns_ns, lengths_ns, *times_ns = columns[:, counts[of_step] > 1]
+    if (whole := steps == NO_STEP).any():
+        # A later stage may end a turn later. A recording that is longer than that counts in proportion.
+        shares = np.where(whole, np.minimum((median(lengths_ns[whole]) + turns_ns) / lengths_ns, 1), 1)
+        times_ns = [(ns * shares).astype(np.int64) for ns in times_ns]
+    return ranks, steps, times_ns[0], times_ns[1]
+
+
+def _above_median(steps: Ints, times_ns: Ints) -> Ints:
+    order = np.lexsort((times_ns, steps))
+    firsts = run_starts(steps[order])
+    medians_ns = times_ns[order][firsts + (np.diff(firsts, append=len(order)) - 1) // 2]
+    return times_ns - medians_ns[steps[order][firsts].searchsorted(steps)]
+
+
+def _idle_while_awaited_ns(job: Job, matching: Matching, late_ns: Ints) -> Ints:
+    """For each call. A rank that has idled too waits for no more than the other's work."""
+    idle_ns, own_ns = job.own("idle_ns"), job.own("before_ns")
+    busy_ns = np.empty(len(job), np.int64)
+    for rows in split_by(job.member):
+        rows = rows[np.argsort(own_ns[rows], kind="stable")]
+        busy_ns[rows] = (np.diff(own_ns[rows], prepend=0) - idle_ns[rows]).clip(0)
+    return (np.minimum(idle_ns, late_ns) - np.minimum(matching.others(idle_ns), busy_ns)).clip(0)

@@ -89,6 +89,7 @@ class ParallelJob:
             if 0 <= target < self.size:
                 yield Call("send", "pipeline", tuple(sorted((target, rank))), (step, name, batch))
         if self.data > 1:
+            yield "scale gradients", FORWARD_NS // 2
             yield Call("allreduce", "data", replicas, (step,))
         yield "optimizer", FORWARD_NS // 4
 

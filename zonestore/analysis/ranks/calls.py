@@ -1,7 +1,7 @@
 """Each rank's calls to other ranks: its collectives, sends and receives. Only a few numbers a call leave a part."""
 
 import json
-from collections import defaultdict
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ UNKNOWN = -1
 CALL = np.dtype(
     [("sort", "i4"), ("chosen", "?"), *((name, "i8") for name in ("step", "start_ns", "duration_ns", "bytes"))]
 )
-_SORT = ("name", "collective", "group", "ranks", "size", "stream", "is_named")
+_SORT = ("name", "collective", "group", "ranks", "size", "peer", "stream", "is_named")
 
 
 class Sort(NamedTuple):
@@ -44,9 +44,17 @@ class Sort(NamedTuple):
     group: str | None
     ranks: str | None
     size: int | None
+    # The other end of a send or a receive.
+    peer: int | None
     # The lane of a GPU's call.
     stream: int | None
     is_named: bool
+    # The ranks that a message goes from and to.
+    route: tuple[int, int] | None = None
+
+    @property
+    def has_group(self) -> bool:
+        return self.group is not None or self.ranks is not None
 
     @property
     def is_point_to_point(self) -> bool:
@@ -161,7 +169,7 @@ def _member(part: Part, context: int, table: pa.Table, most_calls: int) -> Membe
     groups = _groups(facts["process_groups"])
     of_call, examples = group_rows(table.select(_SORT))
     sorts = [Sort(**row) for row in table.select(_SORT).take(examples).to_pylist()]
-    sorts = [_with_group(sort, groups, facts["world_size"]) for sort in sorts]
+    sorts = [_with_route(_with_group(sort, groups, facts["world_size"]), facts["rank"]) for sort in sorts]
     calls = np.zeros(len(table), CALL)
     for name in ("chosen", "step", "start_ns", "duration_ns", "bytes"):
         calls[name] = to_numpy(table[name])
@@ -192,21 +200,29 @@ def places(keys: Ints) -> Ints:
 
 
 def _groups(text: str | None) -> dict[str, list[int]]:
-    groups: dict[str, list[int]] = defaultdict(list)
     # A file can hold any text.
     with suppress(ValueError, TypeError, AttributeError, RecursionError, OverflowError):
-        groups |= {name: sorted(map(int, ranks)) for name, ranks in json.loads(text or "{}").items()}
-    return dict(groups)
+        return {name: sorted(map(int, ranks)) for name, ranks in json.loads(text or "{}").items()}
+    return {}
 
 
 def _with_group(sort: Sort, groups: dict[str, list[int]], world_size: int | None) -> Sort:
     """A rank that has only one group makes all its collectives there."""
-    if sort.group is None and sort.ranks is None and len(groups) == 1 and not sort.is_point_to_point:
+    if not sort.has_group and len(groups) == 1 and not sort.is_point_to_point:
         sort = sort._replace(group=next(iter(groups)), size=world_size)
     if ranks := groups.get(sort.group or ""):
         # The arguments leave out the middle of a long list.
         sort = sort._replace(ranks=spans_text(ranks), size=len(ranks))
     return sort
+
+
+def _with_route(sort: Sort, rank: int | None) -> Sort:
+    """Some versions of PyTorch number the peer within its group, so the other rank of a pair counts first."""
+    if rank is None or sort.collective not in ("send", "recv") or sort.is_named:
+        return sort
+    ends = {int(number) for number in re.findall(r"\d{1,9}", sort.ranks or "")} if sort.size == 2 else set()
+    peer = (ends - {rank}).pop() if rank in ends and len(ends) == 2 else sort.peer
+    return sort if peer is None else sort._replace(route=(rank, peer) if sort.collective == "send" else (peer, rank))
 
 
 def spans_text(numbers: list[int]) -> str:

@@ -102,7 +102,7 @@ def _sorts_and_groups(job: Job, matching: Matching, rows: Ints) -> tuple[Ints, l
     for key, count in zip(zip(families, present, strict=True), np.bincount(numbers).tolist(), strict=True):
         counts[key] += count
     usual = dict(_usual_sets(counts))
-    is_whole_job = len({member.who for member in job.members}) >= max(one.world_size or 0 for one in job.members)
+    is_whole_job = len(job.ranks) >= job.world_size
     groups = []
     for row, family, ranks in zip(rows[examples].tolist(), families, present, strict=True):
         sort, member = job.sorts[job.sort[row]], job.members[job.member[row]]
@@ -131,9 +131,10 @@ def _group(sort: Sort, member: Member, present: _Ranks, usual: _Ranks, *, is_who
     numbers = sorted(rank for rank in usual if isinstance(rank, int))
     ranks = spans_text(numbers) if len(numbers) == len(usual) else ", ".join(sorted(map(str, usual)))
     if sort.is_point_to_point:
-        is_whole = len(present) > 1
-        return _Group(sort.group or (ranks if is_whole else None), ranks, len(usual) if is_whole else None, is_whole)
-    if sort.group is not None or sort.ranks is not None:
+        if len(present) == 1:
+            return _Group(sort.group, None, None, is_whole=False)
+        return _Group(sort.group or ranks, ranks, len(usual), is_whole=True)
+    if sort.has_group:
         size = sort.size or (len(usual) if len(usual) > 1 and is_whole_job else None)
         if len(usual) != size:
             ranks = (sort.ranks or "").strip("[]")

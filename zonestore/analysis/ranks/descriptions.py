@@ -30,6 +30,7 @@ _STATED = {
     "group": r'"Process Group (?:Name|ID)":"?(?P<value>[^",}]+)',
     "ranks": r'"Process Group Ranks":"?(?P<value>\[[^\]]+\])',
     "size": r'"Group size":"?(?P<value>\d{1,9})\b',
+    "peer": r'"(?:Src|Dst) Rank":"?(?P<value>\d{1,9})\b',
     "in": rf'"In msg nelems":"?{_COUNT}',
     "out": rf'"Out msg nelems":"?{_COUNT}',
     "dtype": r'"dtype":"(?P<value>[^"]+)"',
@@ -52,7 +53,7 @@ class Descriptions:
         self._part = part
 
     def of(self, rows: Rows) -> pa.Table:
-        """`collective`, `group`, `ranks` and `size`, which may be null, and `bytes` and `input_bytes`, or -1."""
+        """`collective`, `group`, `ranks`, `size` and `peer`, or null; `bytes` and `input_bytes`, or -1."""
         names, args = collectives_of(rows.column(_NAME)), rows.column(_ARGS)
         if rows.on_gpu and pc.match_substring(args, '"Collective name"').true_count < len(rows):
             (ranges, range_args), (_, operator_args) = (one.around(rows) for one in self._ancestors)
@@ -66,7 +67,7 @@ class Descriptions:
             {
                 "collective": pc.coalesce(collectives_of(found["collective"]), names),
                 **{key: found[key] for key in ("group", "ranks")},
-                "size": found["size"].cast(pa.int32()),
+                **{key: found[key].cast(pa.int32()) for key in ("size", "peer")},
                 "bytes": _bytes(elements, found["dtype"]),
                 "input_bytes": _bytes(_products(found["input"]), found["input_type"]),
             }

@@ -1,7 +1,7 @@
 """The calls of all ranks of a job, side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
@@ -28,10 +28,6 @@ class Family(NamedTuple):
             return cls(None, None, sort.group, sort.ranks)
         return cls(sort.name, sort.collective, sort.group, sort.ranks)
 
-    @property
-    def is_stated(self) -> bool:
-        return self.group is not None or self.ranks is not None
-
 
 class Job:
     """Each array has a row for each call: a member's after another's, and each member's in the order of launch."""
@@ -43,6 +39,13 @@ class Job:
         counts = [len(member.calls) for member in self.members]
         self.bounds = np.cumsum([0, *counts])
         self.member = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        by_rank: dict[int | str, list[Member]] = {}
+        for member in self.members:
+            by_rank.setdefault(member.who, []).append(member)
+        # One rank may have left several files, one after another. `rank` is a position in this list.
+        self.ranks, places_of = list(by_rank.values()), {who: place for place, who in enumerate(by_rank)}
+        self.rank = np.array([places_of[member.who] for member in self.members], np.int32)[self.member]
+        self.world_size = max((member.world_size or 0 for member in self.members), default=0)
         calls = np.concatenate([np.zeros(0, CALL), *(member.calls for member in self.members)])
         self.chosen, self.step, self.duration_ns, self.bytes = (
             calls[name].copy() for name in ("chosen", "step", "duration_ns", "bytes")
@@ -67,6 +70,12 @@ class Job:
     def having(self, flag: str) -> Mask:
         """The calls whose `Sort` has this flag."""
         return np.array([getattr(sort, flag) for sort in self.sorts], bool)[self.sort]
+
+    def by_rank(self, values: Ints | Mask) -> Ints:
+        """The sum for each rank."""
+        sums = np.zeros(len(self.ranks), np.int64)
+        np.add.at(sums, self.rank, values.astype(np.int64, copy=False))
+        return sums
 
     def own(self, column: str) -> Ints:
         """A column of `OwnTime`, with 0 where a member has none."""
@@ -106,18 +115,21 @@ class Job:
         return list(found.values())
 
     @cached_property
-    def _series(self) -> tuple[Ints, list[tuple[Family, int, int]]]:
-        """The series of each sort. For each series: its family, and the how-manieth stream and file of its rank."""
-        of_sort, kinds, files = [], list[tuple[Family, int, int]](), Counter[int | str]()
+    def _series(self) -> tuple[Ints, list[Hashable]]:
+        """The series of each sort, and for each series what its peers have in common with it.
+
+        That is the family, the route of a message, and the place among its rank's streams and files.
+        """
+        of_sort, kinds, files = [], list[Hashable](), Counter[int | str]()
         for member in self.members:
-            numbers: dict[tuple[Family, int | None], int] = {}
-            streams: Counter[Family] = Counter()
+            numbers: dict[Hashable, int] = {}
+            streams: Counter[Hashable] = Counter()
             for sort in member.sorts:
                 family = Family.of(sort)
-                if (key := (family, None if family.is_stated else sort.stream)) not in numbers:
+                if (key := (family, sort.route, None if sort.has_group or sort.route else sort.stream)) not in numbers:
                     numbers[key] = len(kinds)
-                    kinds.append((family, streams[family], files[member.who]))
-                    streams[family] += 1
+                    kinds.append((key[:2], streams[key[:2]], files[member.who]))
+                    streams[key[:2]] += 1
                 of_sort.append(numbers[key])
             files[member.who] += 1
         return np.array(of_sort, np.int32), kinds

@@ -58,10 +58,6 @@ class Lateness:
         late_ns, step = max(((ns, step) for step, ns in self.by_step(rank).items()), default=(0, NO_STEP))
         return (late_ns, step) if late_ns > 0 else (0, None)
 
-    def where(self, ranks: Mask) -> "Lateness":
-        """With 0 for all other ranks."""
-        return Lateness(self.ranks, self.rank, self.step, self.ns * ranks[self.rank])
-
     def replaced(self, ranks: Mask, other: "Lateness") -> "Lateness":
         """With another's pieces for these ranks."""
         own, taken = ~ranks[self.rank], ranks[other.rank]
@@ -99,37 +95,46 @@ class Arrivals:
     the own time by which it has passed those others.
     """
 
-    def __init__(self, job: Job, matching: Matching, compared: Mask, rank_of_call: Ints) -> None:
+    def __init__(self, job: Job, matching: Matching, compared: Mask) -> None:
         """`compared` are the calls in which all ranks wait for the last."""
-        self._job, self._matching, self._rank_of_call = job, matching, rank_of_call
+        self._job, self._matching = job, matching
         self._rows = np.flatnonzero(compared)
         # For each call.
         self.late_ns = (matching.others(job.duration_ns) - job.duration_ns).clip(0)
         # Where no steps are marked, the nth collective of a group makes step n.
         has_steps = np.bincount(job.member, compared & (job.step != NO_STEP))[job.member] > 0
         self._steps = np.where(has_steps, job.step, places(job.series))
-        own_ns = job.own("before_ns")
-        recent, gathered = (self.late_ns.clip(0, one(own_ns)).clip(0) for one in (self._recent_ns, self._gathered_ns))
-        takes_recent = self._pieces(recent).total_ns >= self._pieces(gathered).total_ns
-        self._blamed_ns = np.where(takes_recent[rank_of_call], recent, gathered)
+        self._blamed_ns = self._blame(job.own("before_ns"))
         self.blamed = self._pieces(self._blamed_ns)
+        # Of any cause.
+        self.all = self._pieces(self.late_ns)
 
-    def unblamed(self) -> Lateness:
-        """Lateness of any cause, but for each rank's largest, which may be that of the recording's start."""
-        late_ns = self.late_ns.copy()
-        for rows in split_by(self._rank_of_call[self._rows], self._rows):
-            late_ns[rows[late_ns[rows].argmax()]] = 0
-        return self._pieces(late_ns)
+    def blamed_with(self, before_ns: Ints | int = 0, within_ns: Ints | int = 0) -> Lateness:
+        """The same if a rank's own time had this much more before each call, and within it."""
+        job = self._job
+        more_ns = np.broadcast_to(before_ns + within_ns, len(job))
+        sums_ns = np.append(0, np.cumsum(more_ns))
+        return self._pieces(
+            self._blame(job.own("before_ns") + sums_ns[1:] - within_ns - sums_ns[job.bounds[job.member]])
+        )
 
     def peers(self, rank: int) -> Ints:
         """The ranks of the collective at which this one is blamed most."""
-        rows = self._rows[self._rank_of_call[self._rows] == rank]
+        rows = self._rows[self._job.rank[self._rows] == rank]
         worst = rows[(self._blamed_ns[rows] * self._job.chosen[rows]).argmax()]
-        return self._rank_of_call[self._matching.collective == self._matching.collective[worst]]
+        return self._job.rank[self._matching.collective == self._matching.collective[worst]]
+
+    def _blame(self, own_ns: Ints) -> Ints:
+        """Both measures see the same delays, so for each rank one counts."""
+        recent, gathered = (
+            np.minimum(self.late_ns, one(own_ns)).clip(0) for one in (self._recent_ns, self._gathered_ns)
+        )
+        takes_recent = self._pieces(recent).total_ns >= self._pieces(gathered).total_ns
+        return np.where(takes_recent[self._job.rank], recent, gathered)
 
     def _pieces(self, late_ns: Ints) -> Lateness:
         rows = self._rows[self._job.chosen[self._rows]]
-        return Lateness(int(self._rank_of_call.max()) + 1, self._rank_of_call[rows], self._steps[rows], late_ns[rows])
+        return Lateness(len(self._job.ranks), self._job.rank[rows], self._steps[rows], late_ns[rows])
 
     def _recent_ns(self, own_ns: Ints) -> Ints:
         """How much more own time than the others a rank has had since its last collective of any group."""

@@ -6,15 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from zonestore.analysis.ranks import groups
+from zonestore.analysis.ranks.calls import Sort
 from zonestore.analysis.ranks.job import Job
-from zonestore.analysis.ranks.pairing import SLACK_NS, Pairs, by_order, median
+from zonestore.analysis.ranks.pairing import Pairs, by_order, median
 from zonestore.model.communication import SYMMETRIC
-from zonestore.native.arrays import Ints, Mask, split_by
+from zonestore.native.arrays import Ints, Mask, split_by, unique
 
 # How many ranks of a stated group are tried as the one that the others are paired with.
 _MOST_ATTEMPTS = 4
-# In a group that was worked out, a call surely belongs to it if its end is off by at most this many times the usual.
-_TIMES_THE_USUAL = 8
+_MOST_GROUPS_A_STREAM = 3
 
 
 class Link(NamedTuple):
@@ -42,30 +42,28 @@ class Matching:
 
     def __init__(self, job: Job, calls: Mask) -> None:
         self._job = job
-        # For each call, the row of one of the calls that make up its collective. That is its own if it has no match.
-        self.collective = np.arange(len(job))
         self.links: list[Link] = []
-        self._is_settled = ~calls
-        # For each series, the first of its group, and how far its clock is ahead of that one's.
-        self._first = np.arange(job.series.max(initial=0) + 1)
-        self._ahead_ns = np.zeros(len(self._first), np.int64)
+        # For each call: a number for its collective and one for its group, and how far its clock is ahead there.
+        self._number, self._group = np.arange(len(job)), job.series.astype(np.int64)
+        self._ahead_ns = np.zeros(len(job), np.int64)
+        self._is_settled, self._has_stages = ~calls, any(sort.is_point_to_point for sort in job.sorts)
         for series in job.peers(calls):
-            sort, family = job.sorts[job.sort[series[0][0]]], job.families[job.family[series[0][0]]]
+            sort = job.sorts[job.sort[series[0][0]]]
+            if len(series) < 2:
+                continue
             if sort.is_point_to_point:
-                if family.is_stated and len(series) == 2 and sort.size in (2, None):
+                if len(series) == 2 and (sort.route or (sort.has_group and sort.size in (2, None))):
                     self._match_stated(series)
-            elif family.is_stated:
+            elif sort.has_group:
                 self._match_stated(series)
-            elif len(series) > 1:
+            else:
                 self._match_unstated(series, vouched=sort.is_named)
-        rest, ends_ns = np.flatnonzero(~self._is_settled), job.end_ns - self._ahead_ns[job.series]
+        rest, ends_ns = np.flatnonzero(~self._is_settled), job.end_ns - self._ahead_ns
         for rows in split_by(job.family[rest], rest):
             self._match_single_calls(rows, ends_ns)
-        examples = np.empty(2 * len(job), np.int64)
-        examples[self.collective] = np.arange(len(job))
-        self.collective = examples[self.collective]
-        # How many ranks have each call's collective.
-        self.present = np.bincount(self.collective, minlength=len(job))[self.collective]
+        _, firsts, numbers, counts = np.unique(self._number, return_index=True, return_inverse=True, return_counts=True)
+        # For each call: the row of the first call of its collective, and how many ranks have that collective.
+        self.collective, self.present = firsts[numbers], counts[numbers]
 
     def sums(self, values: Ints) -> Ints:
         """For each call, the sum over its collective."""
@@ -90,69 +88,76 @@ class Matching:
             first, left = series[0], []
             for rows in series[1:]:
                 pairs = by_order(job, first, rows, across_steps=sort.is_named)
-                if pairs and (sort.is_named or pairs.mostly_fits):
-                    self._join(pairs, is_certain=sort.collective in SYMMETRIC or _one_waits(pairs))
-                    self._settle(pairs.where(pairs.fitting))
-                else:
+                # A message can be sent long before it is received, so there only the order tells.
+                if not (pairs and (sort.is_named or sort.route or pairs.mostly_fits)):
                     left.append(rows)
+                    continue
+                link = _link_of_stated(pairs, job.sorts[job.sort[first[0]]])
+                self.links.append(link)
+                self._group[rows], self._ahead_ns[rows] = self._group[first[0]], link.ahead_ns
+                is_whole = np.isin(job.step[pairs.first], _steps_of_equal_calls(job, first, rows)) & pairs.are_in_order
+                pairs = pairs.where(pairs.fitting | (is_whole & (not sort.is_named)))
+                self._number[pairs.second] = pairs.first
+                self._is_settled[pairs.first] = self._is_settled[pairs.second] = True
             if not (series := left):
                 break
 
     def _match_unstated(self, series: Sequence[Ints], *, vouched: bool) -> None:
-        job, firsts, sizes = self._job, [], []
-        for first, partners in groups.on_one_clock(job, series):
-            firsts.append(first)
-            sizes.append(1 + len(partners))
-            usual_ns = max((median(np.abs(pairs.differences_ns)) for pairs in partners), default=0)
-            for pairs in partners:
-                self._join(pairs, is_certain=pairs.is_proven)
-                # A rank may use one kernel and one stream for several groups. Its other groups' calls end apart.
-                lengths = np.minimum(job.duration_ns[pairs.first], job.duration_ns[pairs.second])
-                reach_ns = _TIMES_THE_USUAL * usual_ns * np.maximum(lengths / max(median(lengths), 1), 1)
-                self._settle(pairs.where(np.abs(pairs.differences_ns) <= reach_ns))
-        if len(firsts) == 1:
-            return
-        rows = np.concatenate(series)
-        shortest_ns = job.duration_ns.copy()
-        np.minimum.at(shortest_ns, self.collective[rows], job.duration_ns[rows])
-        for pairs in groups.across_clocks(job, firsts, np.array(sizes), shortest_ns, vouched=vouched):
-            self._join(pairs, is_certain=pairs.is_proven)
-            self._settle(pairs.where(pairs.fitting))
-        # The ranks of a group that was joined to another follow its first rank.
-        self.collective[rows] = self.collective[self.collective[rows]]
-        numbers = job.series[[own[0] for own in series]]
-        self._ahead_ns[numbers] += np.where(self._first[numbers] == numbers, 0, self._ahead_ns[self._first[numbers]])
-        self._first[numbers] = self._first[self._first[numbers]]
+        """A rank may use one kernel and one stream for several groups.
 
-    def _join(self, pairs: Pairs, *, is_certain: bool) -> None:
-        self.links.append(link := Link.of(pairs, is_certain=is_certain))
-        first, second = self._job.series[[pairs.first[0], pairs.second[0]]]
-        self._first[second], self._ahead_ns[second] = first, link.ahead_ns
-        fitting = pairs.where(pairs.fitting)
-        self.collective[fitting.second] = fitting.first
-
-    def _settle(self, pairs: Pairs) -> None:
-        self._is_settled[pairs.first] = self._is_settled[pairs.second] = True
+        So each turn takes up the calls that were unlike the rest of their group, and moves those that end together
+        with calls outside it.
+        """
+        job, reach_ns = self._job, None
+        for turn in range(_MOST_GROUPS_A_STREAM):
+            found = groups.Grouping(job, series, reach_ns, vouched=vouched)
+            reach_ns = found.reach_ns if reach_ns is None else reach_ns
+            rows = np.concatenate(series)
+            rows = rows[found.is_matched[rows]]
+            mixed = rows[self._group[rows] != self._group[found.number[rows]]]
+            rows = rows[np.isin(found.group[rows], found.group[mixed])]
+            if not len(rows):
+                return
+            taken = set(found.group[rows].tolist())
+            joined = (pairs for pairs in found.pairs if found.group[pairs.first[0]] in taken)
+            # The stages of a pipeline are held up by the same ranks, so their groups end in step too, but apart.
+            self.links += [Link.of(pairs, is_certain=pairs.is_proven and not self._has_stages) for pairs in joined]
+            for own, column in ((self._number, found.number), (self._group, found.group)):
+                own[rows] = column[rows] + (turn + 1) * len(job)
+            self._ahead_ns[rows], self._is_settled[rows] = found.ahead_ns[rows], found.is_sure[rows]
+            series = [unlike for own in series if len(unlike := own[found.are_unlike(own)]) > 1]
+            if len(series) < 2:
+                return
 
     def _match_single_calls(self, rows: Ints, ends_ns: Ints) -> None:
         """Sends and receives, and the calls that order could not place, as in a recording that lacks some."""
         job = self._job
-        is_stated = job.families[job.family[rows[0]]].is_stated
-        rows, runs = groups.at_one_time(job, rows, ends_ns, is_stated=is_stated)
+        sort = job.sorts[job.sort[rows[0]]]
+        rows, runs = groups.at_one_time(job, rows, ends_ns, sort)
         if not len(rows):
             return
-        # A run has one call a rank, and must say more than that the ranks of one group ended a little apart.
-        sizes, firsts = np.bincount(runs), self._first[job.series[rows]]
-        distinct = np.bincount(np.unique(runs.astype(np.int64) << 32 | job.member[rows]) >> 32)
-        leaders = rows[np.cumsum(sizes) - sizes][runs]
-        is_new = (firsts != self._first[job.series[leaders]]) | (self.collective[rows] == rows) & is_stated
-        taken = ((sizes == distinct) & (np.bincount(runs, is_new) > 0))[runs]
-        # A number that no other collective has, since calls that stay behind may have had the leader's.
-        self.collective[rows[taken]] = leaders[taken] + len(job)
+        sizes = np.bincount(runs)
+        firsts = rows[np.cumsum(sizes) - sizes][runs]
+        has_one_a_rank = sizes == np.bincount(unique(runs << 32 | job.member[rows]) >> 32)
+        # That the ranks of one group ended a little apart is no news.
+        is_news = self._group[rows] != self._group[firsts] if not sort.has_group else rows != firsts
+        taken = (has_one_a_rank & (np.bincount(runs, is_news) > 0))[runs]
+        self._number[rows[taken]] = -1 - firsts[taken]
 
 
-def _one_waits(pairs: Pairs) -> bool:
-    """A send or a broadcast may be over before it is received, but a rank that waits for another ends with it."""
-    durations_ns = pairs.job.duration_ns[pairs.first], pairs.job.duration_ns[pairs.second]
-    shorter_ns, longer_ns = median(np.minimum(*durations_ns)), median(np.maximum(*durations_ns))
-    return longer_ns > 2 * shorter_ns and median(pairs.errors_ns) <= shorter_ns // 2 + SLACK_NS
+def _steps_of_equal_calls(job: Job, first: Ints, second: Ints) -> Ints:
+    """The steps in which neither rank's recording lacks a call that the other has."""
+    (steps, counts), (others, other_counts) = (
+        np.unique(job.step[rows], return_counts=True) for rows in (first, second)
+    )
+    shared, here, there = np.intersect1d(steps, others, assume_unique=True, return_indices=True)
+    return shared[counts[here] == other_counts[there]]
+
+
+def _link_of_stated(pairs: Pairs, sort: Sort) -> Link:
+    """A send or a broadcast may be over before it is received. Only a receive that had to wait ends with its send."""
+    if not sort.route:
+        return Link.of(pairs, is_certain=sort.collective in SYMMETRIC or pairs.is_proven)
+    sends, receives = (pairs.first, pairs.second) if sort.collective == "send" else (pairs.second, pairs.first)
+    waited = pairs.job.duration_ns[receives] > 2 * pairs.job.duration_ns[sends]
+    return Link.of(pairs.where(waited), is_certain=True) if waited.any() else Link.of(pairs, is_certain=pairs.is_proven)

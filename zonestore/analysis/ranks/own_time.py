@@ -16,7 +16,7 @@ from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 
 # A rank idles where it is in no zone for this share of the time between two calls. Shorter gaps are part of its work.
-_PARTS_OF_INTERVAL = 4
+_PARTS_OF_INTERVAL = 20
 
 
 class Steps(NamedTuple):

@@ -19,7 +19,7 @@ _FEWEST_COMPARED = 4
 # Another pairing is taken only if its ends agree this many times better.
 _TIMES_BETTER = 4
 # Ends that agree this many times better than the durations are no coincidence, over at least so many calls.
-_TIMES_STEADIER = 4
+_TIMES_STEADIER = 10
 _FEWEST_AS_PROOF = 8
 
 
@@ -66,6 +66,11 @@ class Pairs(NamedTuple):
         return self.errors_ns <= longer_ns // 2 + drift_ns + SLACK_NS
 
     @property
+    def are_in_order(self) -> Mask:
+        """The pairs of calls with the same place in the same step."""
+        return self.job.key[self.first] == self.job.key[self.second]
+
+    @property
     def mostly_fits(self) -> bool:
         return 2 * int(self.fitting.sum()) > len(self.first)
 
@@ -86,20 +91,25 @@ def by_order(job: Job, first: Ints, second: Ints, *, across_steps: bool = False)
     """
     have_steps = all((job.step[rows] != NO_STEP).any() for rows in (first, second))
     _, here, there = np.intersect1d(job.key[first], job.key[second], assume_unique=True, return_indices=True)
-    if have_steps and len(here):
+    if len(here):
         best = Pairs(job, first[here], second[there])
-    elif have_steps and not across_steps:
-        return None
+    elif across_steps:
+        best = _shifted(job, first, second, 0)
     else:
+        return None
+    if not have_steps and len(first) != len(second):
         # The shorter one has stopped earlier or started later. In a regular program only the clocks tell which.
-        both = _shifted(job, first, second, 0), _shifted(job, first, second, len(first) - len(second))
-        best, other = sorted(both, key=lambda pairs: abs(pairs.ahead_ns))
+        late = _shifted(job, first, second, len(first) - len(second))
+        best, other = sorted((best, late), key=lambda pairs: abs(pairs.ahead_ns))
         best = other if _error_ns(other) * _TIMES_BETTER < _error_ns(best) else best
     if (error_ns := _error_ns(best)) * _TIMES_BETTER <= SLACK_NS:
         return best
     fewest = max(_FEWEST_COMPARED, min(len(first), len(second)) // 2)
     missed = range(max(fewest - len(second), -_MOST_MISSED), min(len(first) - fewest, _MOST_MISSED) + 1)
-    others = (pairs for count in missed if len((pairs := _shifted(job, first, second, count)).first) >= fewest)
+    others = [pairs for count in missed if len((pairs := _shifted(job, first, second, count)).first) >= fewest]
+    if have_steps and not across_steps:
+        # Each rank counts steps from the start of its own profiler, but all have the same calls within one.
+        others = [pairs for pairs in others if _place(job, pairs.first[-1]) == _place(job, pairs.second[-1])]
     other = min(others, key=_error_ns, default=best)
     return other if _error_ns(other) * _TIMES_BETTER < error_ns else best
 
@@ -108,6 +118,11 @@ def _shifted(job: Job, first: Ints, second: Ints, missed: int) -> Pairs:
     """`missed` is how many calls the second lacks at its start, or the first if it is negative."""
     first, second = first[max(missed, 0) :], second[max(-missed, 0) :]
     return Pairs(job, first[: len(second)], second[: len(first)])
+
+
+def _place(job: Job, row: int) -> int:
+    """Of a call within its step."""
+    return int(job.key[row]) % (1 << 32)
 
 
 def _error_ns(pairs: Pairs) -> int:

@@ -8,38 +8,46 @@ import numpy as np
 
 from zonestore.analysis.ranks.calls import NO_STEP
 from zonestore.analysis.ranks.job import Job
-from zonestore.analysis.ranks.lateness import Lateness
+from zonestore.analysis.ranks.lateness import Lateness, Scale
 from zonestore.analysis.ranks.matching import Matching
 from zonestore.analysis.ranks.pairing import median
-from zonestore.native.arrays import Ints, run_starts, split_by, sums_by, unique
+from zonestore.native.arrays import Ints, Mask, run_starts, split_by, sums_by, unique
 
-# Stages differ a little by design. A long one passes the median stage by this share of its own time.
+# Stages differ a little by design. A long one passes the median stage by these shares of its work and of all time.
 _PARTS_OF_OWN_TIME = 20
+_PARTS_OF_SPAN = 50
 
 
 class Stages:
     """The ranks that send or receive."""
 
-    def __init__(self, job: Job, matching: Matching, late_ns: Ints, rank_of_call: Ints) -> None:
+    def __init__(self, job: Job, matching: Matching, late_ns: Ints) -> None:
         """`late_ns` is how late each call was."""
-        count = int(rank_of_call.max()) + 1
-        rank, step, own_ns, idle_ns = _periods(job, rank_of_call[job.bounds[:-1]])
+        count = len(job.ranks)
+        rank, step, own_ns, idle_ns = _periods(job)
         self.ranks = unique(rank)
-        # The least excess that counts.
-        self.least_ns = int(np.median(sums_by(rank, own_ns)[self.ranks])) // _PARTS_OF_OWN_TIME if len(rank) else 0
+        self._own_ns = int(np.median(sums_by(rank, own_ns - idle_ns)[self.ranks])) if len(rank) else 0
         own, busy = (Lateness(count, rank, step, _above_median(step, ns)) for ns in (own_ns, own_ns - idle_ns))
-        # Where all stages take equally long, one with more zones only has more of its work recorded.
-        sums_ns = sums_by(rank, own.ns)[self.ranks]
-        busy = busy.where(busy.total_ns <= 2 * (np.ptp(sums_ns) if len(rank) else 0))
         # Time in no zone is a pause for want of input, unless another rank waited through it.
-        held_ns = sums_by(rank_of_call, _idle_while_awaited_ns(job, matching, late_ns) * job.chosen, count)
-        self.excess = busy.replaced((own.total_ns > busy.total_ns) & (2 * held_ns >= own.total_ns), own)
+        held_ns = job.by_rank(_idle_while_awaited_ns(job, matching, late_ns) * job.chosen)
+        awaited_ns = job.by_rank(late_ns * job.chosen)
+        # Where that is the rule, the program marks little of its work, and its zones are no measure.
+        is_rule = 2 * np.count_nonzero((2 * held_ns > awaited_ns)[self.ranks]) >= len(self.ranks)
+        is_held = (own.total_ns > busy.total_ns) & (2 * held_ns >= own.total_ns)
+        self.excess = own if is_rule else busy.replaced(is_held, own)
+        # The part of it that zones show.
+        self.in_zones_ns = busy.total_ns
+
+    def are_long(self, scale: Scale) -> Mask:
+        """A stage that is far shorter than the longest holds nothing up."""
+        least_ns = max(self._own_ns // _PARTS_OF_OWN_TIME, scale.span_ns // _PARTS_OF_SPAN)
+        return self.excess.stands_out(scale, least_ns) & (2 * self.excess.total_ns >= self.excess.total_ns.max())
 
 
-def _periods(job: Job, rank_of_member: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+def _periods(job: Job) -> tuple[Ints, Ints, Ints, Ints]:
     """The rank, step, own time and idle time of each period that several stages have."""
     found = [np.zeros((6, 0), np.int64)]
-    for rank, member in zip(rank_of_member, job.members, strict=True):
+    for rank, member in zip(job.rank[job.bounds[:-1]], job.members, strict=True):
         if member.own_time and (periods := member.own_time.periods):
             turn_ns = member.calls["duration_ns"].max() + np.diff(member.own_time.before_ns).max(initial=0)
             steps = NO_STEP if periods.numbers is None else periods.numbers

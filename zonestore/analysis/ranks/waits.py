@@ -118,12 +118,16 @@ class Waits:
         return self._below(paths) > 0
 
     def compute(self) -> Mask:
-        """The work that can hide communication: kernels, or without any, PyTorch's operators."""
-        part = self._part
-        kernels = part.paths_with("activity", "compute") & part.path_on_gpu & ~self.kernels
-        if not kernels.any():
-            kernels = part.cpu_paths_named("^aten::") & ~self.around(self.named_alike)
-        return kernels & part.path_timed
+        """The work that can hide communication.
+
+        That is kernels, or else PyTorch's operators, or else any work where the calls have threads of their own.
+        """
+        part, work = self._part, self._part.path_counted & self._part.path_timed & ~self.around(self.named_alike)
+        for paths in (part.paths_with("activity", "compute") & part.path_on_gpu, part.cpu_paths_named("^aten::")):
+            if (paths := paths & work & ~self.kernels).any():
+                return paths
+        have_threads = self.named_alike.any() and self._listening()[self.named_alike].all()
+        return work & have_threads & ~part.cpu_paths(conventions.python_frames) & (self._below(work) == 1)
 
     def _below(self, paths: Mask) -> Ints:
         return _trees.sum_below(self._part.path_parents, paths)

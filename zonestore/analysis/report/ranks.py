@@ -1,4 +1,4 @@
-"""The self time of the largest names in each rank of a job."""
+"""The stragglers of a job, and the self time of the largest names in each of its ranks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.ranks.members import members
+from zonestore.analysis.ranks.stragglers import Stragglers, TooFewRanksError, stragglers
 from zonestore.model.contexts import Context
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints, Mask, to_numpy, unique
@@ -41,6 +42,8 @@ class Ranks:
     ranks: list[int | str]
     left_out: int
     rows: list[Row]
+    # None where the ranks have no collective, send or receive.
+    stragglers: Stragglers | None
 
 
 def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context], key: str) -> Ranks | None:
@@ -65,7 +68,14 @@ def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context], k
     # Processes without ranks must also run the same program.
     if not numbered and 2 * sum(sum(ns is not None for ns in row.self_ns) > 1 for row in rows) <= len(rows):
         return None
-    return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows)
+    return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows, _stragglers(dataset, selection))
+
+
+def _stragglers(dataset: Dataset, selection: Selection) -> Stragglers | None:
+    try:
+        return stragglers(dataset, selection)
+    except TooFewRanksError:
+        return None
 
 
 def _self_times(part: Part, query: Query, key: str, numbered: bool) -> pa.Table:

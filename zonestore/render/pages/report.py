@@ -22,6 +22,7 @@ from zonestore.render import units
 from zonestore.render.filters import describe
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
+from zonestore.render.stragglers import findings
 from zonestore.render.views import skipped_text
 
 _SECTIONS = {
@@ -77,7 +78,7 @@ def _clock_remarks(dataset: Dataset) -> Iterator[str]:
     if ways["zones"]:
         errors = [clock["max_error_ns"] for clock in dataset.clocks if (clock["matches"] or 0) > 1]
         apart = f", whose ends still lie up to {units.duration(max(errors))} apart" if errors else ""
-        yield f"Clocks are aligned on {dataset.aligned_on}{apart}."
+        yield f"Clocks are aligned on {dataset.aligned_on or 'the collectives that span hosts'}{apart}."
     elif ways["epoch"] > 1:
         yield "Clocks are aligned by the wall time that each file states, so hosts differ by the error of their clocks."
     if ways["offset"]:
@@ -185,5 +186,10 @@ def _ranks(ranks: Ranks, names: NameTable) -> Json:
         "numbered": isinstance(ranks.ranks[0], int),
         "ranks": list(map(whose, ranks.ranks)),
         "left_out": ranks.left_out,
+        "findings": [
+            {"sentences": sentences, "zones": [zone | {"name": names(zone["name"])} for zone in zones]}
+            for sentences, zones in (findings(ranks.stragglers.table) if ranks.stragglers else ())
+        ],
+        "doubts": ranks.stragglers.doubts if ranks.stragglers else [],
         "rows": [row._asdict() | {"name": names(row.name), "most_in": whose(row.most_in)} for row in ranks.rows],
     }

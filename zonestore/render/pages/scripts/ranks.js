@@ -21,7 +21,7 @@ export function ranksView(ranks, scope) {
     titles.length <= MOST_COLUMNS
       ? titles.map((heading, at) => rankColumn(heading, at, at === own))
       : [
-          ...["Least", "Median", "Most"].map((label) => numbers(label, `${label.toLowerCase()}_ns`, duration)),
+          ...["Least", "Median", "Most"].map(timeColumn),
           texts("Most in", (row) => (row.most_ns > row.median_ns ? title(row.most_in) : NO_VALUE)),
           {
             title: `${titles[0]} to ${titles.at(-1)}`,
@@ -34,11 +34,29 @@ export function ranksView(ranks, scope) {
   const table = new Table("Ranks", [KIND_AND_NAME, ...columns], rows).element;
   table.classList.add("ranks");
   return [
+    verdictView(ranks),
     h("div.toolbar", {}, h("span.status", {}, "Self time in each rank, for the names that have the most in all")),
     table,
     ranks.left_out > 0 && remark(`The bars leave out the last ${counted(ranks.left_out, "rank")}.`),
-    remark("A slow rank spends the least time in collectives. “zonestore stragglers” says whom the others wait for."),
   ];
+}
+
+// The words are those of `zonestore stragglers`.
+function verdictView({ findings, doubts }) {
+  const columns = [KIND_AND_NAME, ...["Self", "Others", "Excess"].map(timeColumn)];
+  return h(
+    "div.verdict",
+    {},
+    findings.map(({ sentences: [verdict, ...more], zones }) => [
+      h("p", {}, h("b", {}, verdict), more.map((sentence) => ` ${sentence}`)),
+      zones.length > 0 && new Table("Zones that take longer", columns, zones).element,
+    ]),
+    doubts.map((doubt) => remark(`Note: ${doubt}.`)),
+  );
+}
+
+function timeColumn(label) {
+  return numbers(label, `${label.toLowerCase()}_ns`, duration);
 }
 
 function rankColumn(title, at, marked) {

@@ -62,6 +62,7 @@ def answers(trace):
         "search": trace.search(sort="duration", limit=9, stack=True, frame=1),
         "flame": trace.flame(under_launch=True),
         "stragglers": trace.stragglers(),
+        "collectives": trace.collectives(),
         "clocks": trace.clocks,
         **{f"gpu {name}": table for name, table in vars(gpu).items()},
     }
@@ -73,3 +74,33 @@ def closed_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         return unused.getsockname()[1]
+
+
+def write_mpi(folder, rank, work_ns, ends_ns, ahead_ns=0):
+    """Work, and then a barrier, before each of these ends. There are no steps, no epoch and no stated rank."""
+    events = []
+    for start, work, end in zip([ends_ns[0] - 10**6, *ends_ns], work_ns, ends_ns, strict=False):
+        events += [
+            event("solve", start + ahead_ns, work),
+            event("MPI_Barrier", start + work + ahead_ns, end - start - work),
+        ]
+    write_trace(folder / f"rank{rank}.json", events)
+
+
+def write_pairs(folder, transfers_ns, slow, *, states_groups=False, kernel=COLLECTIVE, ahead_ns=None, **args):
+    """Pairs of ranks that reduce among themselves and then pause. One rank computes 1 ms longer in each of 10 steps."""
+    for rank in range(2 * len(transfers_ns)):
+        events, pair = [], [rank & ~1, rank | 1]
+        group = {"Process Group Name": str(rank // 2), "Process Group Ranks": str(pair), "Group size": 2}
+        for step in range(10):
+            start = 10**9 + step * 30 * STEP_NS + (ahead_ns[rank] if ahead_ns else 0)
+            arrival, last = (start + (5 + is_slow) * STEP_NS for is_slow in (rank == slow, slow in pair))
+            events += [
+                event(f"ProfilerStep#{step}", start, 30 * STEP_NS, "user_annotation"),
+                event("gemm", start, arrival - start, "kernel"),
+                event(kernel, arrival, last + transfers_ns[rank // 2] - arrival, "kernel"),
+            ]
+            events[-1]["args"] = args | (group if states_groups else {})
+        facts = {"distributedInfo": {"rank": rank}, "baseTimeNanoseconds": EPOCH_NS}
+        write_trace(folder / f"trace-{rank}.json", events, schemaVersion=1, **facts)
+    return folder

@@ -12,6 +12,7 @@ import threading
 import distributed
 import pytest
 from jobs import answers, closed_port, write_job
+from parallel_jobs import ParallelJob
 
 import zonestore
 from zonestore.execution import dask
@@ -46,6 +47,19 @@ def test_every_query_equals_the_local_one_and_no_zones_come_back(client, job, tm
         there.save(f"{tmp_path}/")
     with zonestore.open(tmp_path, scheduler=client) as converted:
         assert converted.flame(under_launch=True).to_dicts() == expected["flame"]
+
+
+def test_a_parallel_job_on_skewed_hosts_is_judged_by_the_workers(client, tmp_path, monkeypatch):
+    ParallelJob(2, 3, 2, slow={7: 1.5}, jitter=0.01, skew_ns=50_000_000).write(tmp_path)
+
+    def verdicts(trace):
+        return [table.to_dicts() for table in (trace.stragglers(since="1ms"), trace.collectives(), trace.clocks)]
+
+    with zonestore.open(tmp_path) as here:
+        expected = verdicts(here)
+    monkeypatch.setattr("zonestore.store.reader.Store.__init__", lambda *_: pytest.fail("a part was opened here"))
+    with zonestore.open(tmp_path, scheduler=client) as there:
+        assert (verdicts(there), expected[0][0]["rank"]) == (expected, 7)
 
 
 def test_a_comparison_equals_the_local_one(client, job, tmp_path, cli):

@@ -40,7 +40,8 @@ def write_processes(path, chosen):
     with zonestore.Writer(path) as out:
         for place, (rank, cpu, gpu) in enumerate(chosen):
             for kind, listed in (("cpu", cpu), ("gpu", gpu)):
-                track = out.context(f"{kind} of rank {rank}", kind, rank=rank, host=f"node{rank % 2}").track("main")
+                facts = {"rank": rank, "host": f"node{rank % 2}", "epoch_ns": 0}
+                track = out.context(f"{kind} of rank {rank}", kind, **facts).track("main")
                 for name, start, duration, id in listed:
                     track.add(name, start_ns=start, duration_ns=duration, correlation_id=id and id + 10 * place)
     return path

@@ -10,6 +10,7 @@ from reference.markdown import code, table
 
 import zonestore
 from zonestore.analysis.compare.verdicts import VERDICTS
+from zonestore.analysis.ranks.stragglers import COLLECTIVES, PIPELINE
 from zonestore.cli import main
 from zonestore.model.zone_event import ACTIVITIES, DERIVED, EXTENSIONS, KINDS, ROLES
 from zonestore.query.kernel_classes import CLASSES
@@ -24,6 +25,7 @@ _ROWS = {
     "histogram": [_TRACE],
     "flame": [_TRACE],
     "stragglers": [_RANKS, "--on", "hipStreamSynchronize"],
+    "collectives": [_RANKS, "--communication", "hipStreamSynchronize"],
     "calls": [_TRACE],
     "kinds": [_TRACE],
     "history": [_TRACE],
@@ -53,7 +55,7 @@ def row_columns():
         found |= _keys(_printed(command, arguments), command)
     found["search"] = [name for name in found["search"] if name not in extensions]
     with zonestore.open(_TRACE) as trace:
-        for name in _ROWS.keys() - {"kinds", "stragglers", "history"}:
+        for name in _ROWS.keys() - {"kinds", "stragglers", "collectives", "history"}:
             assert getattr(trace, name)().columns == list(_printed(name, _ROWS[name])[0]), name
         added = {
             "stats": ("`--percentiles 99`", trace.stats(percentiles=99), trace.stats()),
@@ -82,6 +84,7 @@ def object_keys():
 def values():
     choices = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES, "kernel_class": CLASSES, "verdict": VERDICTS}
     choices |= {"direction": ("forward", "backward"), "aligned_by": ("epoch", "zones", "offset")}
+    choices |= {"late_in": (COLLECTIVES, PIPELINE)}
     yield table(["Column", "Values"], ((f"`{name}`", code(dict.fromkeys(known))) for name, known in choices.items()))
 
 

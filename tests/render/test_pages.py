@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from jobs import write_job
+from parallel_jobs import ParallelJob
 from playwright.sync_api import expect
 from runs import US, run
 
@@ -286,6 +287,15 @@ def test_a_job_shows_its_slow_rank_its_clocks_and_the_figures_of_all_its_gpus(dr
         rows = sorted(asked("stats", job, "--frame", 1, "--group-names", *filters), key=lambda row: -row["self_ns"])
         expected = [[row["name"], count(row["count"]), duration(row["self_ns"])] for row in rows]
         assert [shown[:3] for shown in cells(page, "What took the frame's time")] == expected
+
+
+def test_the_ranks_view_gives_the_verdict_of_the_command(drawn, cli, tmp_path):
+    ParallelJob(2, 2, 2, slow={5: 1.5}).write(tmp_path / "job")
+    verdict, explanation = cli("stragglers", tmp_path / "job").out.splitlines()[:2]
+    page = drawn("report", tmp_path / "job")
+    assert "for rank 5 on node0" in verdict
+    expect(page.locator("#ranks .findings p")).to_have_text(f"{verdict} {explanation}")
+    assert cells(page, "Zones that take longer")[0] == ["backward", "72.0 ms", "48.0 ms", "24.0 ms"]
 
 
 def test_processes_with_gpus_stand_side_by_side_without_ranks(drawn, asked):

@@ -1,6 +1,5 @@
-"""Clocks and stragglers, in jobs where the offsets and the slow rank are planted."""
+"""Clocks, in jobs where their offsets are planted."""
 
-import csv
 import tempfile
 from pathlib import Path
 
@@ -8,24 +7,14 @@ import pytest
 from building import Zone, build
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jobs import EPOCH_NS, event, write_job, write_trace
+from jobs import EPOCH_NS, event, write_job, write_mpi, write_pairs, write_trace
+from parallel_jobs import ParallelJob
 
 import zonestore
 
 
 def starts(trace, **filters):
     return trace.search(**filters)["offset_ns"].to_list()
-
-
-def write_mpi(folder, rank, work_ns, ends_ns, ahead_ns=0):
-    """Work, and then a barrier, before each of these ends. There are no steps, no epoch and no stated rank."""
-    events = []
-    for start, work, end in zip([ends_ns[0] - 10**6, *ends_ns], work_ns, ends_ns, strict=False):
-        events += [
-            event("solve", start + ahead_ns, work),
-            event("MPI_Barrier", start + work + ahead_ns, end - start - work),
-        ]
-    write_trace(folder / f"rank{rank}.json", events)
 
 
 @settings(max_examples=8)
@@ -99,49 +88,6 @@ def test_a_rank_that_began_to_record_late_is_aligned(tmp_path):
         assert trace.clocks["shift_ns"].to_list() == [0, -123_456]
 
 
-@settings(max_examples=8)
-@given(st.data(), st.integers(2, 5), st.sets(st.integers(0, 5), min_size=1), st.integers(100_000, 5_000_000))
-def test_a_planted_slow_rank_is_named_with_its_steps_and_its_zone(data, ranks, steps, delay_ns):
-    slow = data.draw(st.integers(0, ranks - 1))
-    ahead_ns = data.draw(st.lists(st.integers(0, 10**10), min_size=ranks, max_size=ranks))
-    with tempfile.TemporaryDirectory() as folder:
-        delays = {(slow, step): delay_ns for step in steps}
-        with zonestore.open(write_job(Path(folder), ranks, 6, slow=delays, ahead_ns=ahead_ns, jitter_ns=500)) as trace:
-            first, *others = trace.stragglers().to_dicts()
-    assert (first["rank"], first["straggler"], first["steps"]) == (slow, True, sorted(steps))
-    assert first["zones"][0]["name"] == "load"
-    assert first["late_ns"] == pytest.approx(delay_ns * len(steps), abs=10_000)
-    assert first["zones"][0]["excess_ns"] == pytest.approx(delay_ns * len(steps), abs=10_000)
-    assert all(not row["straggler"] and row["collective_ns"] > first["collective_ns"] for row in others)
-
-
-def test_jitter_makes_no_straggler(tmp_path, cli):
-    assert cli("stragglers", write_job(tmp_path, 4, jitter_ns=900)).out.startswith("No rank")
-
-
-def test_one_hitch_in_a_long_run_is_named(tmp_path):
-    with zonestore.open(write_job(tmp_path, 3, 150, slow={(1, 77): 900_000})) as trace:
-        assert trace.stragglers().filter("straggler")["rank", "steps"].rows() == [(1, [77])]
-
-
-def test_ranks_that_take_turns_each_have_their_worst_step(tmp_path, cli):
-    job = write_job(tmp_path, 2, 6, slow={(0, 1): 400_000, (1, 3): 500_000})
-    rows = cli("stragglers", job, "--format", "json").json
-    assert [(row["worst_step"], round(row["worst_step_ns"], -4)) for row in rows] == [(3, 500_000), (1, 400_000)]
-    outcome = cli("stragglers", job)
-    assert ("for rank 1 on node0, in step 3." in outcome.out, outcome.err) == (True, "")
-
-
-def test_collectives_that_do_not_belong_together_and_a_rank_without_any_are_noted(tmp_path, cli):
-    ends = [10**7 * n * n for n in range(1, 9)]
-    for rank, own in enumerate([ends, ends[:5] + ends[6:]]):
-        write_trace(tmp_path / f"rank{rank}.json", [event("MPI_Barrier", end - 5000, 5000) for end in own])
-    write_trace(tmp_path / "rank2.json", [event("solve", 0, 5000)])
-    notes = cli("stragglers", tmp_path).err
-    assert "2 of 7 collectives do not end with their counterpart" in notes
-    assert "rank 2: left out" in notes
-
-
 def test_collectives_are_matched_in_order_of_their_launch(tmp_path):
     """Rank 1 starts its second one first, on another stream."""
     for rank, first_start_ns in enumerate([1000, 8000]):
@@ -154,32 +100,107 @@ def test_collectives_are_matched_in_order_of_their_launch(tmp_path):
         assert trace.clocks["shift_ns", "max_error_ns"].rows() == [(0, 0), (0, 0)]
 
 
-def test_names_with_a_counter_are_compared_across_ranks(tmp_path):
-    for rank, work_ns in enumerate([1000, 9000]):
-        events = [event(f"aten::mm, op_id = {rank}", 0, work_ns), event("barrier", work_ns, 10_000 - work_ns)]
-        write_trace(tmp_path / f"rank{rank}.json", events)
+def shifts(trace):
+    return trace.clocks.sort("rank")["shift_ns"].to_list()
+
+
+@pytest.mark.parametrize("layout", [(8, 3, 1), (2, 4, 3), (8, 1, 3)], ids=str)
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_hosts_are_aligned_on_the_groups_that_span_them(tmp_path, layout, interleaved):
+    job = ParallelJob(*layout, steps=2, jitter=0.02, interleaved=interleaved, skew_ns=50_000_000)
+    job.write(tmp_path)
     with zonestore.open(tmp_path) as trace:
-        (zone,) = trace.stragglers()["zones"][0]
-    assert (zone["name"], zone["excess_ns"]) == ("aten::mm", 8000)
+        assert shifts(trace) == [-job.ahead_ns(rank) for rank in range(24)]
+        assert set(trace.search(until="1us", name="ProfilerStep#0", columns="rank")["rank"]) == set(range(24))
 
 
-def test_filters_choose_the_ranks_and_steps_to_compare(tmp_path):
-    with zonestore.open(write_job(tmp_path, 4, slow={(1, 0): 300_000, (3, 2): 500_000})) as trace:
-
-        def named(**filters):
-            return trace.stragglers(**filters).filter("straggler")["rank"].to_list()
-
-        assert (named(), named(host="node0"), named(frame=2), named(frame=3)) == ([3, 1], [1], [3], [])
-        with pytest.raises(zonestore.QueryError, match="two ranks or more"):
-            trace.stragglers(rank=1)
+def test_hosts_are_aligned_on_unstated_groups_whose_ends_prove_them(tmp_path):
+    job = ParallelJob(data=16, steps=12, microbatches=1, jitter=0.05, states_groups=False, skew_ns=50_000_000)
+    job.write(tmp_path)
+    with zonestore.open(tmp_path) as trace:
+        assert shifts(trace) == [-job.ahead_ns(rank) for rank in range(16)]
 
 
-def test_barriers_on_a_cpu_show_a_straggler_in_every_format(tmp_path, cli):
-    ends = [10**7 + 10**6 * n for n in range(4)]
-    for rank in range(3):
-        write_mpi(tmp_path, rank, [1000, 1000, 801_000 if rank == 2 else 1000, 1000], ends, ahead_ns=rank * 10**9)
-    assert cli("stragglers", tmp_path).out.startswith("The others waited 800 us for rank 2, in step 2.")
-    zone = {"kind": "cpu", "name": "solve", "self_ns": 804_000, "others_ns": 4000, "excess_ns": 800_000}
-    assert cli("stragglers", tmp_path, "--format", "json").json[0]["zones"] == [zone]
-    first = next(csv.DictReader(cli("stragglers", tmp_path, "--format", "csv").out.splitlines()))
-    assert (first["rank"], first["late_ns"], "solve" in first["zones"]) == ("2", "800000", True)
+def test_the_only_group_of_a_job_spans_its_hosts(tmp_path):
+    for rank in range(2):
+        events = [event("gloo:all_reduce", 10**6 * n + rank * 7_000_000, 1000) for n in range(3)]
+        job = {"rank": rank, "world_size": 2, "pg_config": [{"pg_name": "0", "pg_size": 2, "ranks": [0, 1]}]}
+        write_trace(tmp_path / f"{rank}.json", events, distributedInfo=job, host_name=f"node{rank}")
+    with zonestore.open(tmp_path) as trace:
+        assert shifts(trace) == [0, -7_000_000]
+
+
+def test_recordings_that_name_no_hosts_keep_their_times(tmp_path):
+    ParallelJob(data=16, steps=2, states_hosts=False, skew_ns=50_000_000).write(tmp_path)
+    with zonestore.open(tmp_path) as trace:
+        assert shifts(trace) == [0] * 16
+
+
+def test_an_offset_counts_in_place_of_the_default_and_stays_in_a_merged_file(tmp_path):
+    job = ParallelJob(data=24, steps=2, microbatches=1, skew_ns=50_000_000)
+    job.write(tmp_path / "job")
+    with zonestore.open(tmp_path / "job", offset={"node1": 5}) as trace:
+        assert shifts(trace)[::8] == [0, 5, -job.ahead_ns(16)]
+        trace.save(tmp_path / "job.zones")
+        expected = starts(trace, name="ProfilerStep#0")
+    with zonestore.open(tmp_path / "job.zones") as trace:
+        assert starts(trace, name="ProfilerStep#0") == expected
+
+
+def test_a_folder_of_conversions_is_aligned_like_its_inputs(tmp_path, cli):
+    job = ParallelJob(data=16, steps=2, microbatches=1, skew_ns=50_000_000)
+    job.write(tmp_path / "job")
+    assert cli("convert", tmp_path / "job", f"{tmp_path}/zones/").status == 0
+    with zonestore.open(tmp_path / "zones") as trace:
+        assert shifts(trace)[::8] == [0, -job.ahead_ns(8)]
+
+
+def write_hosts(folder, ahead_ns, **facts):
+    """Two hosts that run the same steps and do not communicate."""
+    for rank in range(2):
+        events = [
+            event(f"ProfilerStep#{n}", 10**7 * n + rank * ahead_ns, 9_000_000, "user_annotation") for n in range(8)
+        ]
+        write_trace(folder / f"rank{rank}.json", events, schemaVersion=1, host_name=f"node{rank}", **facts)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("ahead_ns", "facts", "cause"),
+    [(50_000_000, {"baseTimeNanoseconds": EPOCH_NS}, "their steps lie 50,000,000 ns apart"), (0, {}, "no wall time")],
+)
+def test_a_window_across_hosts_whose_clocks_cannot_be_related_is_refused(tmp_path, cli, ahead_ns, facts, cause):
+    command = "stats", write_hosts(tmp_path, ahead_ns, **facts), "--by", "rank", "--format", "json"
+    outcome = cli(*command, "--until", "5ms")
+    assert (outcome.status, cause in outcome.err) == (2, True)
+    ways_out = [("--frame", 0), ("--until", "5ms", "--offset", f"node1=-{ahead_ns}ns")]
+    assert all([row["count"] for row in cli(*command, *way).json] == [1, 1] for way in ways_out)
+    assert [row["rank"] for row in cli(*command, "--until", "5ms", "--host", "node0").json] == [0]
+
+
+def test_a_window_across_hosts_whose_wall_clocks_agree_takes_both(tmp_path, cli):
+    outcome = cli("stats", write_hosts(tmp_path, 0, baseTimeNanoseconds=EPOCH_NS), "--until", "5ms", "--format", "json")
+    assert (outcome.json[0]["count"], "only their wall clocks relate the hosts" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("states_groups", [False, True])
+def test_aligning_on_a_name_keeps_groups_apart(tmp_path, states_groups):
+    ahead_ns = [0, 3000, 0, -4000]
+    write_pairs(tmp_path, [10_000_000, 2_000_000], 0, states_groups=states_groups, ahead_ns=ahead_ns)
+    with zonestore.open(tmp_path, align_on="AllReduce") as trace:
+        assert shifts(trace) == [-ns for ns in ahead_ns]
+
+
+def test_a_tracy_capture_is_aligned_on_a_name_that_pytorch_has_on_both_kinds(tmp_path):
+    ends_ns = [10**7 + 10**6 * n + 7000 * n * n for n in range(5)]
+    events = [event(f"ProfilerStep#{n + 7}", end - 9000, 10_000, "user_annotation") for n, end in enumerate(ends_ns)]
+    for end_ns in ends_ns:
+        events += [event("load_batch", end_ns - 5000, 5000, "user_annotation")]
+        events += [event("load_batch", end_ns + 100, 50, "gpu_user_annotation") | {"pid": 0, "tid": 7}]
+    write_trace(tmp_path / "train.json", events, schemaVersion=1)
+    loads = [Zone("load_batch", end_ns - 4000 + 123_456, 4000) for end_ns in ends_ns]
+    with build(tmp_path / "engine.zones", loads) as engine:
+        engine.save(tmp_path / "engine.tracy")
+    with zonestore.open([tmp_path / "train.json", tmp_path / "engine.tracy"], align_on="load_batch") as trace:
+        found = trace.search(name="load_batch", kind="cpu", columns="end_ns")
+    assert sorted(found["end_ns"]) == sorted(ends_ns * 2)

@@ -48,7 +48,8 @@ def align_hosts(dataset: Dataset, clocks: Sequence[Clock]) -> None:
         job = Job(member for member in members if member.host in of_host)
         links = [link for link in Matching(job, np.ones(len(job), bool)).links if link.is_certain]
         places = _places(job, links, lambda member: member.host)
-        if len(places) == len(of_host) and len({place.first for place in places.values()}) == 1:
+        are_all_linked = len(places) == len(of_host) and len({place.first for place in places.values()}) == 1
+        if are_all_linked or not (links or any(sort.has_group for sort in job.sorts)):
             break
     for host, place in places.items():
         for clock in of_host[host]:

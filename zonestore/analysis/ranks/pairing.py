@@ -102,7 +102,9 @@ def by_order(job: Job, first: Ints, second: Ints, *, across_steps: bool = False)
         late = _shifted(job, first, second, len(first) - len(second))
         best, other = sorted((best, late), key=lambda pairs: abs(pairs.ahead_ns))
         best = other if _error_ns(other) * _TIMES_BETTER < _error_ns(best) else best
-    if (error_ns := _error_ns(best)) * _TIMES_BETTER <= SLACK_NS:
+    # The ends of a message need not agree, so they cannot overrule an equal number of sends and receives.
+    are_messages = job.sorts[job.sort[first[0]]].route and len(first) == len(second)
+    if are_messages or (error_ns := _error_ns(best)) * _TIMES_BETTER <= SLACK_NS:
         return best
     fewest = max(_FEWEST_COMPARED, min(len(first), len(second)) // 2)
     missed = range(max(fewest - len(second), -_MOST_MISSED), min(len(first) - fewest, _MOST_MISSED) + 1)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from zonestore.analysis.suggestions import why_nothing
 from zonestore.model import conventions
 from zonestore.model.communication import POINT_TO_POINT, SYMMETRIC, named_like
+from zonestore.model.conventions import matching
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy
@@ -89,16 +90,17 @@ class Waits:
         part, alike = self._part, self.named_alike
         if not alike.any():
             return alike
-        starting = part.cpu_paths_named(_STARTING) | part.cpu_paths(conventions.python_frames)
+        frames, starting = part.cpu_paths(conventions.python_frames), part.cpu_paths_named(_STARTING)
         blocking = alike & (part.cpu_paths_named(_BLOCKING) & ~starting | self._added)
         launching = np.isin(np.arange(len(alike)), launchers)
         others = alike & (self._below(alike) == 1) & ~self.within(blocking)
-        if self.kernels.any() or blocking.any():
+        if (real := self.kernels | blocking).any():
             # Beside real collectives, a zone such as `AllReduceBackward` belongs to the code around them.
-            plain = part.cpu_paths_named(f"{named_like(*POINT_TO_POINT)}|{_NOTHING_BUT_THE_NAME}")
-            others &= plain & ~starting & ~self._listening()
-        elif (others & ~starting).any():
-            others &= ~starting
+            passing = matching(part.labels, "name", named_like(*POINT_TO_POINT))[part.store.array("paths", "label_id")]
+            plain = part.cpu_paths_named(_NOTHING_BUT_THE_NAME) | (passing & ~(starting & (real & passing).any()))
+            others &= plain & ~frames & ~self._listening()
+        elif (others & ~frames).any():
+            others &= ~frames
         # Gloo's sends can outlast their callers, so a zone within one is a call of its own.
         holding = blocking & ~part.cpu_paths_named("^gloo:")
         outermost = blocking & (_trees.sum_above(part.path_parents, holding) == holding)

@@ -68,14 +68,17 @@ def ranks(dataset: Dataset, selection: Selection, contexts: Sequence[Context], k
     # Processes without ranks must also run the same program.
     if not numbered and 2 * sum(sum(ns is not None for ns in row.self_ns) > 1 for row in rows) <= len(rows):
         return None
-    return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows, _stragglers(dataset, selection))
+    return Ranks(every[:_MOST_RANKS], len(every[_MOST_RANKS:]), rows, _stragglers(dataset, selection, every))
 
 
-def _stragglers(dataset: Dataset, selection: Selection) -> Stragglers | None:
+def _stragglers(dataset: Dataset, selection: Selection, shown: Sequence[int | str]) -> Stragglers | None:
     try:
-        return stragglers(dataset, selection)
+        found = stragglers(dataset, selection)
     except TooFewRanksError:
         return None
+    # A filtered page names no rank whose zones it leaves out.
+    ranks = found.table["rank" if isinstance(shown[0], int) else "context"].to_pylist()
+    return found if not selection or set(ranks) <= set(shown) else None
 
 
 def _self_times(part: Part, query: Query, key: str, numbered: bool) -> pa.Table:

@@ -45,7 +45,7 @@ export function ranksView(ranks, scope) {
 function verdictView({ findings, doubts }) {
   const columns = [KIND_AND_NAME, ...["Self", "Others", "Excess"].map(timeColumn)];
   return h(
-    "div.verdict",
+    "div.findings",
     {},
     findings.map(({ sentences: [verdict, ...more], zones }) => [
       h("p", {}, h("b", {}, verdict), more.map((sentence) => ` ${sentence}`)),

@@ -90,6 +90,7 @@ def uses(command, ranks):
         "flame": [[fast, "--under-launch"], [slow, "--base", fast], [fast, "-o", f"{out}.svg"]],
         "compare": [[fast, slow], [fast, slow, "--per", bad("step")], [fast, slow, "--per", bad("none")]],
         "stragglers": [[*ranks, "--on", bad("wait"), "--jobs", "1"]],
+        "collectives": [[*ranks, "--communication", "^(wait|run)", "--jobs", "1"]],
         "calls": [[fast], [fast, "--verbose"], [fast, "--layer", "none"]],
         "kinds": [[fast, "--all"]],
         "report": [[fast, "-o", f"{out}.html"]],

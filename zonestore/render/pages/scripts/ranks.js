@@ -48,7 +48,12 @@ function verdictView({ findings, doubts }) {
     "div.findings",
     {},
     findings.map(({ sentences: [verdict, ...more], zones }) => [
-      h("p", {}, h("b", {}, verdict), more.map((sentence) => ` ${sentence}`)),
+      h(
+        "p",
+        {},
+        h("b", {}, verdict),
+        more.map((sentence) => ` ${sentence}`),
+      ),
       zones.length > 0 && new Table("Zones that take longer", columns, zones).element,
     ]),
     doubts.map((doubt) => remark(`Note: ${doubt}.`)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measuring import Cost, measure, our_job, program, zonestore
+from benchmarks.measuring import Cost, Job, in_turns, measure, our_job, program, zonestore
 from benchmarks.programs import questions
 from benchmarks.rows import same, timing
 from benchmarks.traces import FOLDER, capture, converted, generated
@@ -43,7 +43,20 @@ def engines() -> Iterator[str]:
             same(f"{name}, {question}", questions.digest(question, ours.answer), theirs.answer)
             yield timing(title, ours, name, theirs, faster=1)
             yield timing(f"{title}, file open", ours_open, name, _when_open(engine, question, plain), faster=1)
+    for column in ("duration_ns", "self_ns"):
+        query = f"SELECT name, sum({column}) AS ns FROM zones GROUP BY name ORDER BY name"
+        ours, theirs = in_turns(our_job("sql", zones, query, "--format", "json"), _sql_job(plain, query), runs=11)
+        same(f"DuckDB, sum of {column}", [list(row.values()) for row in ours.answer], theirs.answer)
+        yield timing(f"`sql`: `sum({column})` by name", ours, "DuckDB", theirs, within=2)
+        ours, theirs = (
+            Cost(measure(*_sql_job(file, query, "--repeat").command, runs=1).answer) for file in (zones, plain)
+        )
+        yield timing(f"`sql`: `sum({column})` by name, file open", ours, "DuckDB", theirs, within=2)
     plain.unlink()
+
+
+def _sql_job(file: Path, *arguments: str) -> Job:
+    return Job((sys.executable, Path(__file__).with_name("programs") / "one_query.py", file, *arguments))
 
 
 def _when_open(engine: str, question: str, file: Path) -> Cost:

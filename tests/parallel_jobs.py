@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jobs import EPOCH_NS, event, write_trace
 
+START_NS = 10**9
 FORWARD_NS = 2_000_000
 RANKS_A_HOST = 8
 ELEMENTS = {"tensor": 1 << 18, "data": 1 << 22, "pipeline": 1 << 16}
@@ -48,6 +49,8 @@ class ParallelJob:
     # The most that a host's clock is off.
     skew_ns: int = 0
     seed: int = 0
+    # The CPU launches all steps at once, and never waits for its GPU.
+    runs_ahead: bool = False
 
     @property
     def size(self):
@@ -97,12 +100,12 @@ class ParallelJob:
 class _Run:
     def __init__(self, job):
         self.job, self.random = job, random.Random(job.seed)
-        self.events, self.now_ns = [[] for _ in range(job.size)], [10**9] * job.size
+        self.events, self.now_ns = [[] for _ in range(job.size)], [START_NS] * job.size
         self.ahead_ns = [job.ahead_ns(rank) for rank in range(job.size)]
         self.durations_ns, self.launches = defaultdict(dict), Counter()
 
     def step(self, step):
-        job, starts_ns = self.job, list(self.now_ns)
+        job, starts_ns = self.job, list(map(self._cpu_ns, range(self.job.size)))
         programs = [deque(job.program(rank, step)) for rank in range(job.size)]
         arrivals_ns = defaultdict(dict)
         while any(programs):
@@ -112,7 +115,7 @@ class _Run:
         if job.paced:
             self.now_ns = [max(self.now_ns) + FORWARD_NS] * job.size
         for rank in range(job.size if job.marks_steps else 0):
-            length_ns = self.now_ns[rank] - starts_ns[rank]
+            length_ns = self._cpu_ns(rank) - starts_ns[rank]
             self._add(rank, f"ProfilerStep#{step}", starts_ns[rank], length_ns, "user_annotation")
 
     def _advance(self, rank, piece, arrivals_ns):
@@ -146,16 +149,19 @@ class _Run:
         return True
 
     def _work(self, rank, name, length_ns, stream, args):
-        start_ns = self.now_ns[rank]
+        start_ns, launch_ns = self.now_ns[rank], self._cpu_ns(rank)
         self.now_ns[rank] += length_ns
         if not self.job.on_gpu:
             self._add(rank, name, start_ns, length_ns, "cpu_op")["args"] |= args
             return
         self.launches[rank] += 1
-        self._add(rank, "cudaLaunchKernel", start_ns, 3000, "cuda_runtime", self.launches[rank])
+        self._add(rank, "cudaLaunchKernel", launch_ns, 3000, "cuda_runtime", self.launches[rank])
         kernel = self._add(rank, name, start_ns, length_ns, "kernel", self.launches[rank])
         kernel["tid"] = stream
         kernel["args"] |= args
+
+    def _cpu_ns(self, rank):
+        return START_NS + 4000 * self.launches[rank] if self.job.runs_ahead and self.job.on_gpu else self.now_ns[rank]
 
     def _add(self, rank, name, start_ns, length_ns, *more):
         self.events[rank].append(event(name, start_ns + self.ahead_ns[rank], length_ns, *more))

@@ -4,21 +4,17 @@ import doctest
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-import zonestore
-from zonestore import formats
 from zonestore.cli import COMMANDS, command_parser
 from zonestore.model.warnings import Problem
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "schema/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# Its Python is a reader, which has a test of its own.
-ARCHITECTURE = ROOT / "docs/architecture.md"
+# Their Python is a reader or a producer, and no session.
+READERS, ARCHITECTURE = ROOT / "docs/readers.md", ROOT / "docs/architecture.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
@@ -33,6 +29,7 @@ def run_session(text, cli):
         assert program == "zonestore"
         outcome = cli(*arguments)
         assert outcome.status in ((0, 1) if "--gate" in arguments else (0,)), outcome.err
+        assert "no zone matches" not in outcome.err or shown, f"{command} finds nothing"
         assert starts_as_shown(outcome.out + outcome.err, shown), f"{command} prints:\n{outcome.out}{outcome.err}"
 
 
@@ -69,11 +66,11 @@ def test_commands_and_examples_answer_as_shown(page, cli, in_a_clone):
         elif language == "pycon":
             run_examples(text, names)
         elif language == "python":
-            assert page == ARCHITECTURE, "an example is a `pycon` block, and shows what it answers"
+            assert page in (READERS, ARCHITECTURE), "an example is a `pycon` block, and shows what it answers"
             exec(text, names)
         elif language == "sh":
             for command, arguments in re.findall(r"^zonestore (\w+)([^|>\n]*)", text.replace("\\\n", ""), re.MULTILINE):
-                command_parser(command).parse_intermixed_args(shlex.split(arguments, comments=True))
+                command_parser(command).parse_command(shlex.split(arguments, comments=True))
 
 
 @pytest.mark.parametrize("order", [(0, 2, 1), (0, 2), (1, 2), (0, 1, 1)], ids=str)
@@ -101,14 +98,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_the_example_reader_reads(tmp_path, monkeypatch):
-    names = {}
-    exec(next(text for _, text in blocks(ARCHITECTURE) if "def sniff" in text), names)
-    monkeypatch.setitem(sys.modules, "zonestore.formats.ticks", SimpleNamespace(**names))
-    monkeypatch.setattr(formats, "READERS", ("ticks",))
-    (tmp_path / "t").write_bytes(b"# ticks 1\nframe 0 10\ndraw 2 3\n")
-    with zonestore.open(tmp_path / "t") as trace:
-        assert trace.stats().select("name", "self_ns").rows() == [("frame", 7), ("draw", 3)]
+def test_the_reader_in_the_manual_is_the_example_package():
+    shown = next(text for _, text in blocks(READERS) if "def sniff" in text)
+    assert (ROOT / "examples/ticks-reader/ticks_reader.py").read_text("utf-8").endswith(shown)
 
 
 def test_every_warning_code_is_listed_with_its_message():
@@ -124,4 +116,4 @@ def test_the_example_in_each_help_is_a_valid_command(command):
     for example in examples:
         program, name, *arguments = shlex.split(example)
         assert (program, name) == ("zonestore", command)
-        parser.parse_intermixed_args(arguments)
+        parser.parse_command(arguments)

@@ -85,8 +85,10 @@ def uses(command, ranks):
     out = fast.parent / f"out{IN_FILE_NAME}"
     return {
         "convert": [[fast, f"{out}.folded"], [fast, f"{out}.zones", "--name", bad("none")]],
-        "stats": [[fast, "--by", by] for by in ("name", "track", bad("column"), f"args.{bad('key')}", "location")],
-        "search": [[fast, "--stack"], [fast, "--name", "stop"], [fast, "--frame", "1", "--frame-set", "none"]],
+        "stats": [[fast], *([fast, "--by", by] for by in ("track", bad("column"), f"args.{bad('key')}", "location"))],
+        "frames": [[fast], [fast, "--frame-set", bad("step")], [fast, "--frame-set", bad("none")]],
+        "sql": [[fast, "FROM zones"], [fast, "--schema"], [fast, "SELECT name::INT FROM zones"]],
+        "search": [[fast], [fast, "--stack"], [fast, "--name", "stop"], [fast, "--frame", "1", "--frame-set", "none"]],
         "flame": [[fast, "--under-launch"], [slow, "--base", fast], [fast, "-o", f"{out}.svg"]],
         "compare": [[fast, slow], [fast, slow, "--per", bad("step")], [fast, slow, "--per", bad("none")]],
         "stragglers": [[*ranks, "--on", bad("wait"), "--jobs", "1"]],

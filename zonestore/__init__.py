@@ -22,7 +22,6 @@ from zonestore.runtime import dataframes as _dataframes  # noqa: F401
 from zonestore.runtime import shutdown as _shutdown  # noqa: F401
 
 if TYPE_CHECKING:
-    from zonestore.analysis.gpu import GpuUsage
     from zonestore.comparison import Comparison, compare
     from zonestore.histories import History, history
     from zonestore.model.contexts import Context, Track
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
-    from zonestore.trace import Trace, open
+    from zonestore.trace import GpuUsage, Trace, open
     from zonestore.writer import ContextWriter, TrackWriter, Writer
 
 __version__ = "0.1.0"
@@ -73,7 +72,7 @@ _LAZY = {
     "Context": "model.contexts.Context",
     "ContextWriter": "writer.ContextWriter",
     "Filters": "query.filters.Filters",
-    "GpuUsage": "analysis.gpu.GpuUsage",
+    "GpuUsage": "trace.GpuUsage",
     "History": "histories.History",
     "Kinds": "model.kinds.Kinds",
     "Picture": "picture.Picture",

@@ -4,9 +4,11 @@ import io
 import numbers
 import os
 import pickle
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import IO, TYPE_CHECKING, Any, Literal, NoReturn, Self, Union, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -16,14 +18,14 @@ from polars.io.plugins import register_io_source
 from zonestore.analysis import calls, flame, histogram, overview, search, stats
 from zonestore.analysis.flame import DEFAULT_MAX_DEPTH
 from zonestore.analysis.flame.difference import differences
-from zonestore.analysis.gpu import GpuUsage, gpu_usage
+from zonestore.analysis.gpu import GpuTables, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.listing import whole
 from zonestore.analysis.ranks.clocks import CLOCKS
 from zonestore.analysis.suggestions import hints
 from zonestore.execution import Execution
 from zonestore.inputs.files import PathLike
-from zonestore.inputs.finding import Input, is_table
+from zonestore.inputs.finding import Input, Table, Unsaved, is_table, name_of_file
 from zonestore.inputs.opening import OpenOptions, open_dataset
 from zonestore.model.contexts import Context, Track
 from zonestore.model.errors import InputError, OutputError, QueryError, ZonestoreError
@@ -31,9 +33,9 @@ from zonestore.model.kinds import Kinds, kinds_from_rows
 from zonestore.model.layers import ZONES
 from zonestore.model.times import Time
 from zonestore.model.warnings import TraceWarning
-from zonestore.model.zone_event import DERIVED
 from zonestore.native.arrays import Ints
 from zonestore.outputs import saving
+from zonestore.outputs.own_format import write_own
 from zonestore.query import frames, zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.expressions import selection_of
@@ -49,9 +51,11 @@ if TYPE_CHECKING:
 
     from zonestore.picture import Picture
 
+Openable = Union[PathLike, Table, pl.LazyFrame, IO[bytes], io.BufferedIOBase, io.RawIOBase, "Trace"]
+
 
 def open(
-    inputs: Input | pl.LazyFrame | Iterable[Input],
+    inputs: "Openable | Iterable[Openable]",
     *,
     merge_streams: bool | None = None,
     communication: str | Iterable[str] | None = None,
@@ -69,8 +73,8 @@ def open(
     opening the file again is quick.
 
     Args:
-        inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`; or a DataFrame or
-            Arrow table with a zone a row.
+        inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`; binary file objects;
+            other traces; or a DataFrame, an Arrow table or a DuckDB relation with a zone a row.
         merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
             taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
         communication: Regular expressions for the names of further kernels or zones that are communication.
@@ -100,13 +104,39 @@ def _rows_of(pieces: Iterable[Any]) -> pa.Table:
     return pa.concat_tables(table for piece in pieces for table in piece.tables())
 
 
-def _inputs(given: Any) -> list[Any]:
-    is_one = is_table(given) or isinstance(given, bytes | io.IOBase)
-    inputs = [given] if is_one else list(listed(given))
-    for one in inputs:
-        if not (isinstance(one, str | os.PathLike) or is_table(one)):
-            raise InputError(f"a trace is opened from a path or a table, not from {type(one).__name__}")
-    return inputs
+def _inputs(given: Any) -> list[Input]:
+    is_one = is_table(given) or isinstance(given, bytes) or hasattr(given, "read")
+    return list(map(_input, [given] if is_one else listed(given)))
+
+
+def _input(given: Any) -> Input:
+    if isinstance(given, Trace):
+        return Unsaved(given._dataset.name, partial(write_own, given._rows({}), given._query({}), None))
+    if isinstance(given, str | os.PathLike) or is_table(given):
+        return given
+    if not hasattr(given, "read"):
+        raise InputError(f"a trace is opened from a path, a binary file or a table, not from {type(given).__name__}")
+    try:
+        is_binary = isinstance(given.read(0), bytes)
+    except (OSError, ValueError):
+        is_binary = False
+    if not is_binary:
+        raise InputError(f"{name_of_file(given)}: it must be open with the mode 'rb'")
+    return Unsaved(name_of_file(given), partial(shutil.copyfileobj, given))
+
+
+@dataclass(frozen=True)
+class GpuUsage(GpuTables[pl.DataFrame]):
+    """The six tables of `Trace.gpu`, each with its largest row first.
+
+    Attributes:
+        devices: Span, busy and idle time of each physical GPU.
+        contexts: The same for each GPU context, with its launches.
+        tracks: The same for each stream.
+        launchers: GPU time by the names on the stacks that launched it.
+        gaps: Idle time by the zone that the host was in.
+        suspects: Work with times that cannot be right.
+    """
 
 
 class _UnpicklableError(ZonestoreError, pickle.PicklingError, TypeError):
@@ -170,7 +200,7 @@ class Trace:
     @property
     def frames(self) -> pl.DataFrame:
         """Tracy's frames and PyTorch's steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
-        return data_frame(frames.all_frames(self._dataset))
+        return data_frame(frames.all_frames(self._dataset, self._selection.frame_set))
 
     @property
     def clocks(self) -> pl.DataFrame:
@@ -206,6 +236,7 @@ class Trace:
         by: str | Sequence[str] = "name",
         percentiles: float | Sequence[float] = (),
         group_names: bool = False,
+        sort: str = "total",
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """Count and times for each kind and name, largest total first.
@@ -214,10 +245,24 @@ class Trace:
             by: One or more columns, such as `["op", "shape"]` or `"args.KEY"`, to group by in place of `name`.
             percentiles: Adds exact nearest-rank percentiles, as in `p99_ns` for 99.
             group_names: One row for names that differ only in a counter or an address, as `compare` has.
+            sort: A figure such as `"self"`, `"count"`, `"std"` or `"p99"` for the largest first, or a column of `by`.
         """
         selection = self._selected(filters)
-        table = stats.stats(self._dataset, selection, by, listed(percentiles), group_names=group_names).first()
-        return self._answer(table, selection)
+        found = stats.stats(self._dataset, selection, by, listed(percentiles), group_names=group_names, sort=sort)
+        return self._answer(found.first(), selection)
+
+    def frame_times(self, *, sort: str = "frame", limit: int | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """A row for each frame: its `ratio` to the median frame, its time in no zone, its GPU time, and its `cause`.
+
+        Windows and `longer_than` choose the frames. The other filters choose the zones that count in them.
+
+        Args:
+            sort: `"frame"`, or `"duration"`, `"gpu"` or `"outside"` for the largest first.
+            limit: The most frames to return.
+        """
+        from zonestore.analysis.frames.times import frame_times
+
+        return data_frame(frame_times(self._dataset, self._selected(filters), sort, limit).rows)
 
     def search(
         self,
@@ -297,7 +342,7 @@ class Trace:
             return self._answer(_rows_of(flame.arranged(tree, layout)), selection)
         return data_frame(_rows_of(differences(flame.flame(*_base(base, filters), shape, layout), tree, layout)))
 
-    def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage[pl.DataFrame]:
+    def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage:
         """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
 
         The filters choose the GPU zones that are reported. Idle time, overlap and launchers are of the whole trace.
@@ -376,13 +421,13 @@ class Trace:
         )
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
-        """The columns of `schema`, and then `op`, `phase` and the other derived ones.
+        """The columns of `schema`, and then all others that a filter can name, such as `frame`, `rank` and `op`.
 
         Only the columns and row groups that the query needs are read or worked out.
         """
         dataset = self._rows(filters)
-        query = Query.of(dataset, self._selected(filters), DERIVED)
-        schema = zones.zone_schema(dataset, query)
+        query = self._query(filters)
+        schema = zones.full_schema(query, zones.extension_columns(dataset, query))
 
         def read(columns: list[str] | None, test: pl.Expr | None, most: int | None, _: Any) -> Iterator[pl.DataFrame]:
             if test is not None and most is not None:
@@ -400,6 +445,20 @@ class Trace:
 
         return register_io_source(source, schema=data_frame(schema.empty_table()).schema)
 
+    def sql(
+        self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """Runs a query in DuckDB, on the tables that `zonestore sql --schema` lists. It can read nothing else.
+
+        Args:
+            query: One statement, or several, of which the last gives the result.
+            parameters: The values for each `?`, or for each `$name`.
+        """
+        from zonestore.query.sql.database import results, with_plain_numbers
+
+        pieces = results(self._dataset, self._selected(filters), query, parameters)
+        return data_frame(with_plain_numbers(pa.concat_tables(pieces)))
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """The zones as a stream of `ZoneEvent` batches, for pyarrow, DuckDB and others."""
         schema = self.schema
@@ -408,15 +467,42 @@ class Trace:
         )
         return stream.__arrow_c_stream__(requested_schema)
 
-    def save(self, path: PathLike, *, format: str | None = None, columns: Names = None) -> None:
-        """Writes the selected zones as a new trace, in the format that the suffix or `format` names.
+    def with_columns(self, *expressions: pl.Expr | str | Iterable[pl.Expr | str], **named: object) -> Self:
+        """A new trace with further columns, or with another `name`, `category`, `args`, `file`, `line` or `function`.
 
-        The file appears whole or not at all. A further suffix `.gz` or `.zst` compresses it. A name that ends in
-        `/` is a folder, which gets a `.zones` file for each input. `columns` such as `"op"` are stored too.
+        It takes polars expressions that work zone by zone, as `DataFrame.with_columns` does. All else is kept. The
+        result lies in a temporary file until it is closed.
         """
-        if not isinstance(path, str | os.PathLike):
-            raise OutputError(f"a trace is saved under a path, not to {type(path).__name__}")
-        saving.save(self._dataset, Query.of(self._rows({}), self._selection, columns), path, format, force=True)
+        from zonestore.outputs.new_columns import with_columns
+        from zonestore.query.expressions import by_name
+
+        return type(self)(*with_columns(self._dataset, self._selection, by_name(expressions, named)))
+
+    def save(
+        self,
+        path: PathLike | IO[bytes] | io.BufferedIOBase,
+        *,
+        format: str | None = None,
+        columns: Names = None,
+        redact: bool | Literal["names"] = False,
+    ) -> None:
+        """Writes the selected zones as a new trace. The file appears whole or not at all.
+
+        Args:
+            path: A further suffix `.gz` or `.zst` compresses the file. A name that ends in `/` is a folder, which
+                gets a `.zones` file for each input. It may also be a binary file object.
+            format: In place of the one that the suffix names. For a file object without one it is `"zones"`.
+            columns: Further ones to store, such as `"op"`.
+            redact: Leave out arguments, messages, paths and hosts. `"names"` also hashes the names of your own zones.
+        """
+        query = Query.of(self._rows({}), self._selection, columns)
+        level = saving.REDACTIONS[0] if redact is True else redact or None
+        if isinstance(path, str | os.PathLike):
+            saving.save(self._dataset, query, path, format, force=True, redact=level)
+        elif hasattr(path, "write"):
+            saving.save_to_file(self._dataset, query, cast(IO[bytes], path), format, level)
+        else:
+            raise OutputError(f"a trace is saved under a path or to a binary file, not to {type(path).__name__}")
 
     @cached_property
     def _overview(self) -> overview.Overview:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,6 @@ from zonestore import formats, ingest
 from zonestore.ingest import values
 from zonestore.ingest.feeding import CPU_TYPES, GPU_TYPES, Feeder, Lane
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS
-from zonestore.inputs.finding import shown
 from zonestore.model.errors import InputError, OutputError, ZonestoreError
 from zonestore.model.kinds import Kinds
 from zonestore.model.stamps import WRITER_FORMAT
@@ -26,9 +26,9 @@ from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import ACTIVITIES, KINDS, ROLES, TEXT, Kind
 from zonestore.native.arrays import to_numpy
-from zonestore.outputs.recording import RecordingOutput
 from zonestore.runtime.notes import note
 from zonestore.runtime.pool import Strand, Task, drive
+from zonestore.runtime.recording import RecordingOutput
 from zonestore.runtime.scratch import nameless_file
 from zonestore.runtime.shutdown import at_exit, ends_in_error, not_at_exit
 
@@ -61,11 +61,14 @@ class Writer:
     # all that changes the recording happens on the pool.
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._name = shown(path)
+        self._output = RecordingOutput(path)
+        self._begin(ingest.Ingest(None, self._output.file_name, WRITER_FORMAT), self._output.name)
         if self._name.lower().endswith(_OTHER_SUFFIXES):
             raise self._error("a Writer makes a .zones file; for another format, open that file and save it")
-        self._output = RecordingOutput(path)
-        self._ingest = ingest.Ingest(None, self._output.file_name, WRITER_FORMAT)
+        at_exit(self._salvage)
+
+    def _begin(self, fed: ingest.Ingest, name: str) -> None:
+        self._ingest, self._name = fed, name
         self._ingest.links_by_process = True
         self._ingest.kinds.default_factory = lambda: _CheckedKinds(self)
         self._feeder = Feeder(self._ingest)
@@ -80,7 +83,8 @@ class Writer:
         self._told_of_fork = False
         self._closing: Task[tuple[IO[bytes] | None, bool]] | None = None
         self._saving: Task[None] | None = None
-        at_exit(self._salvage)
+        # For each set: the number, the start and the end of each frame, in turn.
+        self._frames: dict[str, array[int]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -135,6 +139,26 @@ class Writer:
             self._size_of = _size_of
         return ContextWriter(self, context, fields)
 
+    def frame(self, start_ns: int, duration_ns: int, *, number: int | None = None, set: str = "Frames") -> None:
+        """Marks a frame or a step. Its `number` is by default one more than the last of its set, from 0.
+
+        `--frame` counts in the set that is used first.
+        """
+        self._require_open()
+        name, times = self._fit("set", set, TEXT), {"start_ns": start_ns, "duration_ns": duration_ns}
+        for column, value in times.items():
+            with self._refusing(column, value):
+                times[column] = values.integer_check(*_RANGES[column])(value)
+        earlier = self._frames.get(name)
+        number = self._fit("number", (earlier[-3] + 1 if earlier else 0) if number is None else number, pa.int64())
+        self._frames.setdefault(name, array("q")).extend([number, times["start_ns"], sum(times.values())])
+
+    def dropped(self, example: str, count: int = 1) -> None:
+        """Counts records that could not be used, in the warning `unreadable_row`. The first example is kept."""
+        self._require_open()
+        count = self._fit("count", count, pa.int64())
+        self._ingest.report.warn(Problem.UNREADABLE_ROW, count, example=self._fit("example", example, TEXT))
+
     def close(self) -> None:
         """Completes the file. A zone that was begun and not ended is kept as incomplete.
 
@@ -167,10 +191,7 @@ class Writer:
         """The complete file, as yet without a name, or None if there is nothing to keep."""
         with self._ingest, ExitStack() as on_failure:
             on_failure.callback(not_at_exit, self._salvage)
-            self._held.extend(zone for track in self._tracks for zone in track._begun)
-            self._batches.submit(self._write_held, len(self._held))
-            self._batches.wait()
-            self._feeder.forget_labels()
+            self._hand_over()
             if not whole:
                 if not self._ingest.has_zones:
                     return None, whole
@@ -179,6 +200,15 @@ class Writer:
             self._ingest.finish()
             on_failure.pop_all()
         return self._ingest.file, whole
+
+    def _hand_over(self) -> None:
+        """Gives the import all that still waits."""
+        self._held.extend(zone for track in self._tracks for zone in track._begun)
+        self._batches.submit(self._write_held, len(self._held))
+        self._batches.wait()
+        self._feeder.forget_labels()
+        for name, frames in self._frames.items():
+            self._ingest.add_frames(name, *np.array(frames).reshape(-1, 3).T.copy())
 
     def _save(self, finished: IO[bytes] | None, whole: bool) -> None:
         if finished:
@@ -258,6 +288,25 @@ class Writer:
         zones = (self._held.popleft() for _ in range(min(count, len(self._held))))
         # A zone whose `end` was interrupted may be in the queue twice.
         self._feeder.add_zones([(zone, lane) for zone in zones if (lane := zone.pop("lane", None))])
+
+
+class ImportWriter(Writer):
+    """What a reader from another package is given. The importer owns the file, and keeps nothing of a failure."""
+
+    def __init__(self, fed: ingest.Ingest, name: str) -> None:
+        self._begin(fed, name)
+
+    def __exit__(
+        self, type: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None:
+            self.close()
+        self._batches.close()
+
+    def _close(self, *, whole: bool) -> None:
+        if not self._closing:
+            self._closing = Task(lambda: (None, whole))
+            self._hand_over()
 
 
 def _with_duration(row: dict[str, Any]) -> dict[str, Any]:

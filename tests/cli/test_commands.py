@@ -24,7 +24,7 @@ def path(tmp_path_factory):
 
 def test_json_has_exact_figures_and_arguments_as_an_object(cli, path):
     assert cli("stats", path, "--kind", "gpu", "--percentiles", "99.9", "--format", "json").json == [
-        {"kind": "gpu", "name": "blur", "count": 1, "role": "work", "counted": True}
+        {"kind": "gpu", "name": "blur", "count": 1, "std_ns": None, "role": "work", "counted": True}
         | dict.fromkeys(["total_ns", "self_ns", "min_ns", "mean_ns", "max_ns", "sum_ns", "p99.9_ns"], 1500)
     ]
     frame, blur = cli("search", path, "--limit", "2", "--stack", "--format", "json").json
@@ -73,7 +73,7 @@ def test_a_repeated_filter_is_never_dropped(cli, path):
 @pytest.mark.parametrize(
     ("command", "option", "values"),
     [
-        ("stats", "--frame", ("1", "7")),
+        ("stats", "--frame-set", ("frame", "blur")),
         ("stats", "--since", ("1us", "2us")),
         ("search", "--sort", ("self", "start")),
         ("search", "--limit", ("1", "2")),

@@ -104,7 +104,7 @@ def test_a_log_has_counts_and_order_but_no_times(tmp_path):
         trace.filter(name="call").save(tmp_path / "copy.zones")
     for name in ("t.zones", "copy.zones"):
         with zonestore.open(tmp_path / name) as trace:
-            assert trace.stats(percentiles=50).rows() == [("cpu", "call", 2, *[None] * 6, "work", True, None)]
+            assert trace.stats(percentiles=50).rows() == [("cpu", "call", 2, *[None] * 7, "work", True, None)]
             found = trace.search().select("sequence", "depth", "complete", "start_ns").rows()
             assert found == [(1, 0, True, None), (2, 1, True, None), (9, 0, False, None)]
 

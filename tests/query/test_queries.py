@@ -2,6 +2,7 @@
 
 import json
 import math
+import statistics
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zonestore
+from zonestore.query.selection import listed
 
 FRAMES = [(7, 0, 10), (8, 10, 25), (9, 30, 50)]
 
@@ -27,8 +29,11 @@ filters = st.one_of(
     ),
     st.fixed_dictionaries({}, optional={"since": st.integers(0, 20), "until": st.integers(20, 50)}),
     st.fixed_dictionaries({"frame": st.sampled_from([7, 8, 9])}, optional={"match": st.just("[ab]")}),
+    st.fixed_dictionaries({"frame": st.just([7, 9])}, optional={"not_under": st.just("a")}),
+    st.fixed_dictionaries({"during": st.just("a")}, optional={"since": st.integers(0, 20)}),
+    st.fixed_dictionaries({}, optional={"under_match": st.just("[bc]"), "not_under": st.sampled_from("ab")}),
     st.fixed_dictionaries({"since": st.integers(0, 40), "name": st.sampled_from("ab")}),
-    st.fixed_dictionaries({"where": st.sampled_from(["args.n>=1", "self_ns>3", "depth=1"])}),
+    st.fixed_dictionaries({"where": st.sampled_from(["args.n>=1", "self_ns>3", "depth=1", "parent~[ab]"])}),
     st.fixed_dictionaries({"track": st.just("main"), "shorter_than": st.integers(0, 20)}),
 )
 
@@ -37,31 +42,42 @@ def frame_of(zone):
     return next((number for number, start, end in FRAMES if start <= zone.issued < end), None)
 
 
-def window_of(zones, chosen, kind):
+def windows_of(zones, chosen, kind):
+    """Spans that do not overlap."""
     origin = min((zone.start for zone in zones), default=0)
     if "frame" in chosen and kind == "cpu":
-        return next((start, end) for number, start, end in FRAMES if number == chosen["frame"])
-    return origin + chosen.get("since", -(10**9)), origin + chosen.get("until", 10**9)
+        return [(start, end) for number, start, end in FRAMES if number in listed(chosen["frame"])]
+    since, until = origin + chosen.get("since", -(10**9)), origin + chosen.get("until", 10**9)
+    if "during" not in chosen:
+        return [(since, until)]
+    named = [zone for zone in zones if zone.name == chosen["during"]]
+    named = [zone for zone in named if zone.kind == "cpu"] or named
+    moments = {ns for zone in named for ns in range(max(zone.start, since), min(zone.end, 200))}
+    firsts, lasts = ([ns for ns in sorted(moments) if ns + step not in moments] for step in (-1, 1))
+    return [(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
 
 
 def selected(zones, chosen):
     def in_window(zone):
-        since, until = window_of(zones, chosen, zone.kind)
-        return since <= zone.start < until or zone.start < since < zone.end
+        windows = windows_of(zones, chosen, zone.kind)
+        return any(since <= zone.start < until or zone.start < since < zone.end for since, until in windows)
 
     tests = {
-        "frame": lambda zone, frame: zone.kind == "cpu" or frame_of(zone) == frame,
+        "frame": lambda zone, frame: zone.kind == "cpu" or frame_of(zone) in listed(frame),
         "kind": lambda zone, kind: zone.kind == kind,
         "track": lambda zone, track: zone.track == track,
         "name": lambda zone, name: zone.name == name,
         "match": lambda zone, _: zone.name in "ab",
         "under": lambda zone, name: name in zone.stack[:-1],
+        "under_match": lambda zone, _: not {"b", "c"}.isdisjoint(zone.stack[:-1]),
+        "not_under": lambda zone, name: name not in zone.stack[:-1],
         "longer_than": lambda zone, ns: zone.complete and zone.duration > ns,
         "shorter_than": lambda zone, ns: zone.complete and zone.duration < ns,
         "where": lambda zone, text: {
             "args.n>=1": zone.args and zone.args["n"] >= 1,
             "self_ns>3": zone.complete and zone.clipped()[1] > 3,
             "depth=1": len(zone.path) == 2,
+            "parent~[ab]": zone.parent and zone.parent.name in "ab",
         }[text],
     }
     return [
@@ -81,8 +97,9 @@ def grouped(zones, key):
 
 
 def sums(group, zones, chosen):
-    window = window_of(zones, chosen, group[0].kind)
-    return len(group), total_of(group, *window), sum(zone.clipped(*window)[1] for zone in group)
+    windows = windows_of(zones, chosen, group[0].kind)
+    own = sum(zone.clipped(*window)[1] for zone in group for window in windows)
+    return len(group), sum(total_of(group, *window) for window in windows), own
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +111,7 @@ def folder(tmp_path_factory):
     zone_lists(),
     budgets,
     filters,
-    st.lists(st.sampled_from(["name", "track", "args.n", "frame"]), min_size=1, max_size=2, unique=True),
+    st.lists(st.sampled_from(["name", "track", "args.n", "frame", "parent"]), min_size=1, max_size=2, unique=True),
 )
 def test_stats_equal_plain_sums(folder, zones, budget, chosen, by):
     keys = {
@@ -102,13 +119,16 @@ def test_stats_equal_plain_sums(folder, zones, budget, chosen, by):
         "track": lambda zone: zone.track,
         "args.n": lambda zone: zone.args and str(zone.args["n"]),
         "frame": frame_of,
+        "parent": lambda zone: zone.parent and zone.parent.name,
     }
     expected = {}
     for row, group in grouped(selected(zones, chosen), lambda z: (z.kind, *(keys[key](z) for key in by))).items():
         durations = sorted(zone.duration for zone in group)
         ranks = [durations[math.ceil(len(group) * share / 100) - 1] for share in (50, 90)]
         mean = (2 * sum(durations) + len(group)) // (2 * len(group))
-        expected[row] = (*sums(group, zones, chosen), durations[0], mean, durations[-1], sum(durations), *ranks)
+        deviation = pytest.approx(statistics.stdev(durations), abs=0.501) if durations[1:] else None
+        spread = durations[0], mean, durations[-1], sum(durations), deviation
+        expected[row] = (*sums(group, zones, chosen), *spread, *ranks)
     with build(folder / "t.zones", zones, budget, frames=FRAMES) as trace:
         found = trace.stats(by=by, percentiles=[50, 90], **chosen)
     rows = found.drop("role", "counted", strict=False).rows()
@@ -203,7 +223,7 @@ def test_a_gpu_zone_is_linked_to_the_latest_call_with_its_key(folder, zones, bud
 @given(zone_lists(), budgets, filters)
 def test_marking_a_context_gpu_changes_no_answer(folder, zones, budget, chosen):
     """Unless zones overlap in part, which only a GPU's may, or a frame clips them."""
-    chosen = {key: value for key, value in chosen.items() if key not in ("kind", "frame")}
+    chosen = {key: value for key, value in chosen.items() if key not in ("kind", "frame", "during")}
     threads = nest([replace(zone, kind="cpu") for zone in zones])
     zones = [zone for zone in threads if not any(other.start < zone.end for other in zone.later)]
     answers = []
@@ -241,7 +261,8 @@ def test_a_saved_selection_hangs_each_zone_under_its_nearest_kept_ancestor(folde
 
 @given(zone_lists(), budgets, filters)
 def test_a_trace_split_over_files_gives_the_same_answers(folder, zones, budget, chosen):
-    # No link leads from one file into another.
+    # No link leads from one file into another, and each has its own zones to make a window of.
+    chosen = {key: value for key, value in chosen.items() if key != "during"}
     zones = [replace(zone, link=None) for zone in zones]
     halves = [nest([zone for zone in zones if zone.track == track]) for track in ("main", "other")]
     for number, half in enumerate(halves):

@@ -24,6 +24,7 @@ _ROWS = {
     "search": [_TRACE],
     "histogram": [_TRACE],
     "flame": [_TRACE],
+    "frames": [_TRACE],
     "stragglers": [_RANKS, "--on", "hipStreamSynchronize"],
     "collectives": [_RANKS, "--communication", "hipStreamSynchronize"],
     "calls": [_TRACE],
@@ -56,7 +57,8 @@ def row_columns():
     found["search"] = [name for name in found["search"] if name not in extensions]
     with zonestore.open(_TRACE) as trace:
         for name in _ROWS.keys() - {"kinds", "stragglers", "collectives", "history"}:
-            assert getattr(trace, name)().columns == list(_printed(name, _ROWS[name])[0]), name
+            method = getattr(trace, "frame_times" if name == "frames" else name)
+            assert method().columns == list(_printed(name, _ROWS[name])[0]), name
         added = {
             "stats": ("`--percentiles 99`", trace.stats(percentiles=99), trace.stats()),
             "search": ("`--stack`", trace.search(stack=True), trace.search()),
@@ -84,7 +86,7 @@ def object_keys():
 def values():
     choices = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES, "kernel_class": CLASSES, "verdict": VERDICTS}
     choices |= {"direction": ("forward", "backward"), "aligned_by": ("epoch", "zones", "offset")}
-    choices |= {"late_in": (COLLECTIVES, PIPELINE)}
+    choices |= {"late_in": (COLLECTIVES, PIPELINE), "step_kind": ("prefill", "decode", "mixed")}
     yield table(["Column", "Values"], ((f"`{name}`", code(dict.fromkeys(known))) for name, known in choices.items()))
 
 

@@ -58,7 +58,7 @@ def test_a_forked_worker_answers_after_its_parent_has_asked(folder):
         def counts(_):
             return [one.stats(since=1, match="^(a|gemm)$").filter(kind=kind)["count"].item() for one, kind in traces]
 
-        traces = [(zonestore.open("long.zones"), "cpu"), (zonestore.open("job", jobs=2), "gpu")]
+        traces = [(zonestore.open("long.zones"), "cpu"), (zonestore.open("job", jobs=2, offset={"node1": 0}), "gpu")]
         traces.append((zonestore.open("job/trace-0.json"), "gpu"))
         [trace.stats(since=1) for trace, _ in traces]
         with multiprocessing.get_context("fork").Pool(2) as workers:

@@ -40,15 +40,20 @@ def search(
     *,
     stack: bool = False,
     columns: str | Iterable[str] | None = None,
-    with_args: bool = True,
+    late_args: bool = False,
 ) -> pa.Table:
-    """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last."""
+    """Zones in order of start, or longest first. Equal ones are in order of id, and unknown times come last.
+
+    For few zones it is quicker to fetch their arguments once it is known which are listed.
+    """
     dataset = dataset.of_layer(selection.layer)
     query = Query.of(dataset, selection, columns)
     schema = search_schema(dataset, query)
-    if not (with_args or "args" in query.added):
-        schema = schema.remove(schema.get_field_index("args"))
-    return _with_stacks(dataset, first_zones(dataset, query, sort, limit, schema), stack)
+    at = schema.get_field_index("args")
+    zones = first_zones(dataset, query, sort, limit, schema.remove(at) if late_args else schema)
+    if late_args:
+        zones = zones.add_column(at, schema[at], fetch(dataset, to_numpy(zones["id"]), pa.schema([schema[at]]))[0])
+    return _with_stacks(dataset, zones, stack)
 
 
 def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:

@@ -78,7 +78,14 @@ def _misses(dataset: Dataset, selection: Selection) -> Iterator[str]:
 
 def _missing_names(dataset: Dataset, selection: Selection, *, of_several: bool) -> Iterator[str]:
     """The filters on a path's columns that take nothing; or the single names that do so in a list."""
-    holders = [(dataset.of_layer(ZONES), Condition("name", "in", names)) for names in selection.under]
+    zones, called = dataset.of_layer(ZONES), [*(caller.names for caller in selection.under), *selection.during]
+    holders = [(zones, Condition("name", "~", one.pattern)) for one in selection.under if one.pattern is not None]
+    for names in called:
+        # A name may stand for a stem.
+        missing = tuple(name for name in names[:_MOST_CHECKED] if not any(zones.each(_has_called, name)))
+        if missing and (of_several or missing == names):
+            values = zones.reduce(lambda found: pa.chunked_array(found).unique(), _values, "name").drop_null()
+            yield _miss(Condition("name", "in", missing), values)
     for rows, condition in (*((dataset, condition) for condition in selection.conditions), *holders):
         listed = condition.operator in ("in", "has")
         if not (listed and len(condition.value) > 1 if of_several else listed or condition.operator in ("~", "=")):
@@ -134,6 +141,10 @@ def _offered(names: list[str]) -> str:
 def _has_uncounted(part: Part, query: Query) -> bool:
     scan = Scan(part, query)
     return not query.selection.asks_for_uncounted and any(scan.only(~part.path_counted & part.path_complete).map(len))
+
+
+def _has_called(part: Part, name: str) -> bool:
+    return bool(part.paths_called([name]).any())
 
 
 def _has_times(part: Part) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.native.arrays import Ints, group_rows, picked, to_numpy
+from zonestore.native.arrays import Floats, Ints, group_rows, picked, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED, Part
 from zonestore.query.query import Query
@@ -31,13 +31,13 @@ class Summary(NamedTuple):
         return Summary(self.keys.take(rows), self.figures.take(rows))
 
 
-def summary(dataset: Dataset, query: Query, keys: pa.Schema) -> Summary:
-    """In no particular order."""
+def summary(dataset: Dataset, query: Query, keys: pa.Schema, *, with_spread: bool = False) -> Summary:
+    """In no particular order. `excess_squares` holds only `with_spread`, for which a version 1 file must be read."""
 
     def merge(parts: list[Summary]) -> Summary:
         return merge_summaries(parts) if parts[1:] else parts[0]
 
-    return dataset.reduce(merge, _summarise, query, keys)
+    return dataset.reduce(merge, _summarise, query, keys, with_spread)
 
 
 def ranking(found: Summary) -> Ints:
@@ -49,6 +49,15 @@ def ranking(found: Summary) -> Ints:
     columns = {str(at): column for at, column in enumerate([*falling, *found.keys.columns])}
     order = [(name, "descending" if at < len(falling) else "ascending") for at, name in enumerate(columns)]
     return to_numpy(pc.sort_indices(pa.table(columns), order))
+
+
+def deviations(figures: pa.Table, means_ns: Floats | None = None) -> Floats:
+    """The sample standard deviation of each row's durations, about their mean or about these. 0 for a single zone."""
+    counts, shortest_ns = to_numpy(figures["timed"]), to_numpy(figures["min_ns"])
+    excess_ns = (to_numpy(figures["sum_ns"]) - counts * shortest_ns).astype(np.float64)
+    centres_ns = excess_ns / np.maximum(counts, 1) if means_ns is None else means_ns - shortest_ns
+    squares = to_numpy(figures["excess_squares"]) + centres_ns * (counts * centres_ns - 2 * excess_ns)
+    return np.sqrt(np.maximum(squares, 0) / np.maximum(counts - 1, 1))
 
 
 def merge_summaries(pieces: Sequence[Summary]) -> Summary:
@@ -65,11 +74,18 @@ def _added_up(groups: Ints, count: int, figures: Mapping[str, NDArray[Any]]) -> 
     timed = figures["timed"] > 0
     sums["min_ns"] = sums["max_ns"].copy()
     np.minimum.at(sums["min_ns"], groups[timed], figures["min_ns"][timed])
+    # Each piece's squares count from its own shortest duration.
+    rows = np.flatnonzero(timed & (figures["min_ns"] > sums["min_ns"][groups]))
+    counts, shortest_ns = figures["timed"][rows], figures["min_ns"][rows]
+    lower_ns = (shortest_ns - sums["min_ns"][groups[rows]]).astype(np.float64)
+    gains = lower_ns * (counts * lower_ns + 2.0 * (figures["sum_ns"][rows] - counts * shortest_ns))
+    np.add.at(sums["excess_squares"], groups[rows], gains)
     return pa.table(sums)
 
 
-def _summarise(part: Part, query: Query, keys: pa.Schema) -> Summary:
+def _summarise(part: Part, query: Query, keys: pa.Schema, with_spread: bool) -> Summary:
     scan = Scan(part, query)
+    scan.undecided |= with_spread and bool(part.store.table("totals")["excess_squares"].null_count)
     scan.paths &= part.path_complete
     across_names = any(condition.column == COUNTED for condition in query.selection.conditions)
     if not (across_names and part.path_idles.any()):

@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import zonestore
@@ -29,6 +30,8 @@ COMMANDS = {
     "search": "list single zones",
     "histogram": "show how durations are spread",
     "flame": "show the call tree",
+    "frames": "list frames or steps, and say what made the slow ones slow",
+    "sql": "ask anything in SQL",
     "compare": "say what got slower between two traces, and gate a pull request",
     "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
@@ -60,6 +63,15 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(*arguments, **options)
         self.given: dict[str, object] = {}
         self.register("action", None, _OneValue)
+
+    def parse_command(self, words: Sequence[str]) -> argparse.Namespace:
+        """An option whose value may be left out takes the next word only if that is one of its choices."""
+        words, optional = list(words), (action for action in self._actions if action.nargs == "?" and action.choices)
+        for action in optional:
+            for at, (word, following) in enumerate(pairwise(words)):
+                if word in action.option_strings and following.lower() not in (action.choices or ()):
+                    words[at] = f"{word}={action.const}"
+        return self.parse_intermixed_args(words)
 
     def error(self, message: str) -> NoReturn:
         raise ZonestoreError(f"{message}; see '{self.prog} --help'")
@@ -100,7 +112,7 @@ def run_as_process() -> NoReturn:
             signal.signal(number, _end_tidily)
     # Dask would warn that its workers have a package which the caller lacks.
     if not any(word.startswith("--scheduler") for word in sys.argv):
-        refuse_unused_imports()
+        refuse_unused_imports(runs_sql=sys.argv[1:2] == ["sql"])
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -162,7 +174,7 @@ def until_the_pipe_closes() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def command_parser(name: str) -> argparse.ArgumentParser:
+def command_parser(name: str) -> _Parser:
     command = import_module(f"{__name__}.{name}")
     parser = _Parser(
         f"zonestore {name}",
@@ -179,7 +191,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 def _run(argv: list[str]) -> int | None:
     if argv and argv[0] in COMMANDS:
-        arguments = command_parser(argv[0]).parse_intermixed_args(argv[1:])
+        arguments = command_parser(argv[0]).parse_command(argv[1:])
         _check_texts(arguments)
         # Workers and temporary files last as long as the command.
         with ExitStack() as arguments.resources:

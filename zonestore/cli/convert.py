@@ -22,6 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", help="its suffix picks the format; a further .gz or .zst compresses")
     parser.add_argument("--to", choices=saving.OUTPUT_FORMATS, type=str.lower, help="the format, whatever the suffix")
     parser.add_argument("--force", action="store_true", help="replace OUT even if it may be a capture")
+    parser.add_argument(
+        "--redact",
+        nargs="?",
+        const=saving.REDACTIONS[0],
+        choices=saving.REDACTIONS,
+        type=str.lower,
+        metavar="names",
+        help="leave out arguments, messages, paths and hosts; with `names`, also hash the names of your own zones",
+    )
     options.add_columns(parser)
     options.add_filters(parser)
     options.add_input_options(parser)
@@ -31,12 +40,13 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     format = saving.output_format(arguments.output, arguments.to)
     saving.check_output(arguments.traces, arguments.output, force=arguments.force)
-    draft = None if selection or arguments.columns else saving.draft_of(arguments.output, format, arguments.resources)
-    is_whole_copy = format == OWN_FORMAT and not selection
+    is_changed = selection or arguments.columns or arguments.redact
+    draft = None if is_changed else saving.draft_of(arguments.output, format, arguments.resources)
+    is_whole_copy = format == OWN_FORMAT and not (selection or arguments.redact)
     dataset = options.opened(arguments, converting=True, draft=draft, keeps_imports=not is_whole_copy)
     rows = dataset.of_layer(selection.layer)
     query = Query.of(rows, selection, arguments.columns)
-    saving.save(dataset, query, arguments.output, format, draft, force=arguments.force)
+    saving.save(dataset, query, arguments.output, format, draft, force=arguments.force, redact=arguments.redact)
     if selection and not any(rows.each(selects_any, query)):
         if layers := further_layers(rows, query):
             note(f"no zone matches the filters, but {' and '.join(layers)} do")

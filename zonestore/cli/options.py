@@ -21,18 +21,20 @@ from zonestore.runtime.text import printable
 if TYPE_CHECKING:
     from zonestore.runtime.atomic import Draft
 
+FORMATS, TRACY_CSV = ("table", "json", "csv"), "tracy-csv"
+
 _MOST_WARNINGS_SHOWN = 20
 
 
-def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
+def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS, traces: str = "+") -> None:
     """All that a command takes which asks one question of one trace."""
-    parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
+    parser.add_argument("traces", nargs=traces, metavar="TRACE", help="files, folders or patterns; - is standard input")
     add_output_options(parser, formats)
     add_filters(parser)
     add_input_options(parser)
 
 
-def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json", "csv")) -> None:
+def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
     parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower, help="how to print the result")
     parser.add_argument("--limit", type=whole_number, metavar="N", help="at most N rows; only a table has a default")
 
@@ -76,15 +78,22 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--rank", action="append", type=whole_number, metavar="N")
     group.add_argument("--host", action="append", metavar="NAME")
     group.add_argument(
-        "--under", action="append", metavar="NAME", help="zones within, or launched within, a zone of this name"
+        "--under", action="append", metavar="NAME", help="zones within, or launched within, a zone of this name or stem"
     )
+    group.add_argument("--under-match", action="append", metavar="REGEX", help="the same for a pattern")
+    group.add_argument("--not-under", action="append", metavar="NAME", help="all zones but those")
     group.add_argument("--longer-than", metavar="TIME")
     group.add_argument("--shorter-than", metavar="TIME")
     group.add_argument("--since", metavar="TIME", help="a window from this time after the earliest start")
     group.add_argument("--until", metavar="TIME", help="a window up to this time")
-    group.add_argument("--frame", metavar="N[..M]", help="frames or steps, with the GPU work that they launched")
-    group.add_argument("--frame-set", metavar="NAME", help="for --frame, a set other than the main one")
-    group.add_argument("--where", action="append", metavar="'COLUMN>VALUE'", help="also = != < <= >=, and args.KEY")
+    group.add_argument("--during", action="append", metavar="NAME", help="a window: while a zone of this name runs")
+    group.add_argument(
+        "--frame", action="append", metavar="N,N..M", help="frames or steps, with the GPU work that they launched"
+    )
+    group.add_argument("--frame-set", metavar="NAME", help="count frames in another set, or take these zones for them")
+    group.add_argument(
+        "--where", action="append", metavar="'COLUMN>VALUE'", help="also = != < <= >=, ~ for a pattern, and args.KEY"
+    )
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -106,6 +115,12 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--jobs", type=whole_number, metavar="N", help="processes for many files; default: all cores")
     group.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+
+
+def refuse_with_format(arguments: argparse.Namespace, *names: str) -> None:
+    """For options that would change the columns of a format that has fixed ones."""
+    for name in (name for name in names if getattr(arguments, name)):
+        raise QueryError(f"--format {arguments.format} has fixed columns, so it takes no --{name.replace('_', '-')}")
 
 
 def _offset(text: str) -> tuple[str, str]:

@@ -35,8 +35,11 @@ def print_table(
     _print_batches(shown.column_names, shown.to_batches(), arguments.format)
 
 
-def print_tables(tables: Iterator[pa.Table], arguments: argparse.Namespace) -> int:
-    """Prints the first rows of one or more tables as JSON or as CSV while they come, and returns how many."""
+def print_tables(tables: Iterator[pa.Table], arguments: argparse.Namespace, *, holds_json: bool = True) -> int:
+    """Prints the first rows of one or more tables as JSON or as CSV while they come, and returns how many.
+
+    With `holds_json`, a column `args` is known to hold JSON objects.
+    """
     head, count = [next(tables)], 0
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -48,16 +51,18 @@ def print_tables(tables: Iterator[pa.Table], arguments: argparse.Namespace) -> i
             if count == arguments.limit:
                 return
 
-    _print_batches(head[0].column_names, batches(), arguments.format)
+    _print_batches(head[0].column_names, batches(), arguments.format, holds_json=holds_json)
     return count
 
 
-def _print_batches(names: list[str], batches: Iterable[pa.RecordBatch], format: str) -> None:
+def _print_batches(
+    names: list[str], batches: Iterable[pa.RecordBatch], format: str, *, holds_json: bool = True
+) -> None:
     from zonestore.render import records
 
     batches = (piece for batch in batches for piece in in_pieces(batch))
     if format == "json":
-        sys.stdout.buffer.writelines(records.json_pieces(batches))
+        sys.stdout.buffer.writelines(records.json_pieces(batches, ["args"] * holds_json))
         return
     from zonestore.formats.csv import writer
 

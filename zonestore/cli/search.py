@@ -21,13 +21,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sort", choices=SORTS, default="start", help="duration and self put the longest first")
     parser.add_argument("--stack", action="store_true", help="add the path to each zone, through its launcher")
     options.add_columns(parser)
-    options.add_query_options(parser)
+    options.add_query_options(parser, (*options.FORMATS, options.TRACY_CSV))
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     limit = output.row_limit(arguments)
+    if arguments.format == options.TRACY_CSV:
+        from zonestore.analysis import tracy_csv
+
+        options.refuse_with_format(arguments, "stack", "columns")
+        output.print_tables(tracy_csv.zones(dataset, selection, arguments.sort, limit), arguments)
+        return
     wanted = {"stack": arguments.stack, "columns": arguments.columns}
     if limit is None or (limit > _HELD_ROWS and arguments.format != "table"):
         from zonestore.analysis.listing import listing
@@ -36,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         output.note_misses(dataset, selection, pa.table({"zones": [count][:count]}))
         return
     # One more than is shown tells whether there are more.
-    table = search(dataset, selection, arguments.sort, limit + 1, **wanted, with_args=arguments.format != "table")
+    table = search(dataset, selection, arguments.sort, limit + 1, **wanted, late_args=arguments.format == "table")
     added = dataset.columns_named(arguments.columns, "columns")
     output.print_table(
         table.slice(0, limit), arguments, partial(mark_lines if selection.layer == MARKS else search_lines, added=added)

@@ -12,18 +12,32 @@ EXAMPLE = "zonestore stats run.zones --kind gpu --percentiles 50,99"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--by", action="append", metavar="KEY,KEY", help="track, frame, phase, op, shape, args.KEY or any other column"
+        "--by",
+        action="append",
+        metavar="KEY,KEY",
+        help="track, frame, parent, phase, op, shape, args.KEY or any other column",
     )
     parser.add_argument("--percentiles", metavar="P,P", help="add exact nearest-rank percentiles, such as 50,99")
+    parser.add_argument(
+        "--sort", default="total", metavar="COLUMN", help="total, self, count, mean, max, std, p99 or a key of --by"
+    )
     options.add_group_names(parser)
-    options.add_query_options(parser)
+    options.add_query_options(parser, (*options.FORMATS, options.TRACY_CSV))
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
+    if arguments.format == options.TRACY_CSV:
+        from zonestore.analysis import tracy_csv
+
+        options.refuse_with_format(arguments, "by", "percentiles", "group_names")
+        output.print_tables(iter([tracy_csv.statistics(dataset, selection, arguments.sort)]), arguments)
+        return
     percentiles = arguments.percentiles.split(",") if arguments.percentiles else ()
-    found = stats(dataset, selection, arguments.by or "name", percentiles, group_names=arguments.group_names)
+    found = stats(
+        dataset, selection, arguments.by or "name", percentiles, group_names=arguments.group_names, sort=arguments.sort
+    )
     if arguments.format == "table":
         output.print_table(found.first(output.row_limit(arguments)), arguments, stats_lines)
         output.note_more(arguments, len(found.order) - output.TABLE_ROWS)

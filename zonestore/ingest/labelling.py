@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.roles import activities_of
 from zonestore.model.zone_event import API, GPU, TEXT, ZONE_EVENT, undocumented
 from zonestore.native.arrays import Ints, contiguous, group_rows
@@ -37,7 +37,7 @@ _KEY = pa.schema([*LABEL_COLUMNS, pa.field("leaf", pa.bool_()), pa.field("gpu", 
 class Labeller:
     """Adds each distinct label to an import once."""
 
-    def __init__(self, ingest: Ingest) -> None:
+    def __init__(self, ingest: LayerIngest) -> None:
         self._ingest = ingest
         self._ids: dict[tuple[object, ...], int] = {}
 

@@ -4,10 +4,12 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeGuard, cast
+from typing import IO, Protocol, TypeGuard, cast
 
 from zonestore.inputs.files import (
     FAULTS_OF_A_FILE,
@@ -31,18 +33,33 @@ class Table(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
-Input = PathLike | Table
+@dataclass(frozen=True)
+class Unsaved:
+    """An input without a path, which can write itself into a file."""
+
+    name: str
+    write: Callable[[IO[bytes]], object]
+
+
+Input = PathLike | Table | Unsaved
 STANDARD_INPUT = "-"
 
 
 def is_table(given: object) -> TypeGuard[Table]:
     """A single column, which has a type, is no table: it may list file names."""
     sort = type(given)
-    is_column = hasattr(sort, "dtype") or hasattr(sort, "type")
+    is_column = (hasattr(sort, "dtype") or hasattr(sort, "type")) and not hasattr(sort, "columns")
     return (hasattr(sort, "__arrow_c_stream__") or hasattr(sort, "collect_schema")) and not is_column
 
 
+def name_of_file(file: object) -> str:
+    name = getattr(file, "name", None)
+    return printable_name(name) if isinstance(name, str) and name else type(file).__name__
+
+
 def shown(given: Input) -> str:
+    if isinstance(given, Unsaved):
+        return given.name
     if is_table(given):
         return type(given).__name__
     path = cast(PathLike, given)
@@ -53,7 +70,11 @@ def files_of(given: Input, resources: ExitStack) -> list[File]:
     """Expands a folder or a pattern. `resources` keeps copies of pipes and of tables in memory."""
     with blaming(shown(given)):
         if is_table(given):
-            return [_copy_of_table(given, resources)]
+            from zonestore.formats.table.columnar import spool
+
+            given = Unsaved(shown(given), partial(spool, given))
+        if isinstance(given, Unsaved):
+            return [_copy_of(given, resources)]
         given = cast(PathLike, given)
         if url := url_of(given):
             from zonestore.inputs.objects import objects
@@ -102,8 +123,9 @@ def _local_files(name: str, resources: ExitStack) -> list[File] | None:
     if name != STANDARD_INPUT and path.is_file():
         return [_local_file(name)]
     if name == STANDARD_INPUT or (name and path.exists()):
-        copy = _copy_of_pipe(name, resources)
-        return [File("standard input" if name == STANDARD_INPUT else name, copy, copy.stat().st_size, piped=True)]
+        with nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else path.open("rb") as pipe:
+            own = "standard input" if name == STANDARD_INPUT else name
+            return [_copy_of(Unsaved(own, partial(shutil.copyfileobj, pipe)), resources)]
     matches = sorted(filter(os.path.exists, _matches(path)), key=natural_order) if name else []
     # `**` matches a folder as well as what lies in it.
     found: dict[object, File] = {}
@@ -142,20 +164,8 @@ def _local_file(name: str, *, optional: bool = False) -> File:
     return File(printable_name(name), Path(name).absolute(), Path(name).stat().st_size, optional)
 
 
-def _copy_of_pipe(name: str, resources: ExitStack) -> Path:
-    copy = resources.enter_context(scratch_folder()) / "input"
-    with (
-        nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as pipe,
-        ScratchFile(copy) as out,
-    ):
-        shutil.copyfileobj(pipe, out)
-    return copy
-
-
-def _copy_of_table(table: Table, resources: ExitStack) -> File:
-    from zonestore.formats.table.columnar import spool
-
+def _copy_of(given: Unsaved, resources: ExitStack) -> File:
     copy = resources.enter_context(scratch_folder()) / "input"
     with ScratchFile(copy) as out:
-        spool(table, out)
-    return File(shown(table), copy, copy.stat().st_size, piped=True)
+        given.write(out)
+    return File(given.name, copy, copy.stat().st_size, piped=True)

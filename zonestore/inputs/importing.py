@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import IO, Any, NamedTuple, TypeVar
 
-from zonestore import formats
+from zonestore.inputs import readers
 from zonestore.inputs.changes import unchanged_during
 from zonestore.inputs.recordings import OWN_FORMAT, Recording
 from zonestore.model.errors import InputError, StorageError
@@ -57,7 +57,7 @@ def _import_foreign(recording: Recording, file: IO[bytes]) -> Imported:
     began, (first, *others) = time.perf_counter(), recording.sources
     with Ingest(file, os.path.basename(first.name), recording.format) as ingest:  # noqa: PTH119
         with unchanged_during(recording.files):
-            formats.reader(recording.format).read(first, ingest, *others)
+            readers.reader(recording.format).read(first, ingest, *others)
         if any(source.cut_short for source in recording.sources) and not ingest.report.has(Problem.TRUNCATED):
             ingest.report.warn(Problem.TRUNCATED, position="the end of the data")
         ingest.finish()

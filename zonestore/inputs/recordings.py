@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from zonestore import formats
 from zonestore.formats.source import Source
+from zonestore.inputs import readers
 from zonestore.inputs.cache.entries import Entry
 from zonestore.inputs.files import File, blaming
 from zonestore.inputs.sources import require_one_trace, source_of
@@ -42,7 +43,7 @@ class Recording:
     @property
     def has_several_outputs(self) -> bool:
         """Whether its profiler may have written the same run to another file too, with other names and calls."""
-        return self.format != OWN_FORMAT and getattr(formats.reader(self.format), "HAS_SEVERAL_OUTPUTS", False)
+        return self.format != OWN_FORMAT and getattr(readers.reader(self.format), "HAS_SEVERAL_OUTPUTS", False)
 
 
 class Recognised(NamedTuple):
@@ -56,9 +57,10 @@ def recognise(file: File) -> Recognised:
         file, source = source_of(file)
         if source is None:
             return Recognised(Recording(OWN_FORMAT, [file]))
-        require_one_trace(source)
-        format = OWN_FORMAT if _unpacks_to_own(source) else formats.detect(source)
-        reader = None if format == OWN_FORMAT else formats.reader(format)
+        if (format := OWN_FORMAT if _unpacks_to_own(source) else readers.added_format(source)) is None:
+            require_one_trace(source)
+            format = formats.detect(source)
+        reader = None if format == OWN_FORMAT else readers.reader(format)
         key, variant = (getattr(reader, name, lambda _: None)(source) for name in ("recording_of", "variant_of"))
         source.forget_head()
         source.progress = 0.0
@@ -87,7 +89,7 @@ def without_by_products(answers: dict[File, Recognised | InputError]) -> dict[Fi
     for file, answer in answers.items():
         if isinstance(answer, InputError) or answer.recording.format == OWN_FORMAT:
             continue
-        if hasattr(reader := formats.reader(answer.recording.format), "copies_of"):
+        if hasattr(reader := readers.reader(answer.recording.format), "copies_of"):
             path = _path_of(file)
             originals[path.parent] |= dict.fromkeys(reader.copies_of(path.name), file)
             patterns[path.parent].add(reader.BY_PRODUCTS)

@@ -24,9 +24,9 @@ SYMMETRIC = {
 # Between two ranks. A kernel that does both is also how NCCL runs an all-to-all.
 POINT_TO_POINT = {
     "sendrecv": _word("send.*(?:recv|receive)|batch_isend_irecv"),
-    "send": _word("[ibrs]?send(?:[^a-z]|$)"),
-    "recv": _word("i?(?:recv|receive)(?:anysource|[^a-z]|$)"),
-    "wait": r"^P?MPI_(?:Wait|M?Probe)",
+    "send": _word("[ibrs]?send(?:[^a-z]|$)") + "|(?-i:(?:^send|Send)(?:[A-Z]|$))",
+    "recv": _word("i?(?:recv|receive)(?:anysource|[^a-z]|$)") + "|(?-i:(?:^re|Re)(?:cv|ceive)(?:[A-Z]|$))",
+    "wait": _word("wait|m?probe"),
 }
 # One rank gives or takes, and may be done before the others have come.
 ROOTED = {"broadcast": _word("i?(?:bcast|broadcast)")} | {

@@ -1,5 +1,6 @@
 """Times as exact integer nanoseconds: how they are typed, and how arrays mark the unknown ones."""
 
+import math
 import numbers
 import re
 from datetime import timedelta
@@ -22,7 +23,7 @@ OPEN = -1  # began and never ended: holds what follows it
 LOST = -2  # its end is unknown: holds nothing
 UNTIMED = -3  # complete, in a log without timestamps
 
-Time = int | str | timedelta
+Time = int | float | str | timedelta
 
 UNITS_NS = {
     "ns": 1,
@@ -45,11 +46,13 @@ def parse_unit(unit: str) -> int:
 
 
 def parse_time(time: Time) -> int:
-    """Nanoseconds from `"250us"`, `"1.5 ms"`, a `timedelta` or integer nanoseconds."""
+    """Nanoseconds from `"250us"`, `"1.5 ms"`, a `timedelta` or a number of nanoseconds, which is rounded."""
     if isinstance(time, timedelta):
         ns = time // timedelta(microseconds=1) * 1000
     elif isinstance(time, numbers.Integral):
         ns = int(time)
+    elif isinstance(time, numbers.Real) and math.isfinite(time):
+        ns = round(float(time))
     else:
         typed = _TYPED.fullmatch(time.lower()) if isinstance(time, str) else None
         if not typed or not (typed[2] in UNITS_NS or (not typed[2] and Fraction(typed[1]) == 0)):

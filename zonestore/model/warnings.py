@@ -15,6 +15,7 @@ class Problem(Enum):
     PARTIAL_OVERLAP = "a zone outlasts one that it starts in; it keeps its times and is not that zone's child"
     NEGATIVE_DURATION = "a zone that ends before it starts was kept as incomplete"
     IMPOSSIBLE_TIME = "a zone with a start or a duration that no clock gives was kept as incomplete"
+    UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
     AMBIGUOUS_LAUNCHER = (
         "several processes made a call with a GPU zone's correlation id; without a rank it has no launcher"
     )
@@ -48,7 +49,6 @@ class Problem(Enum):
 
     # ROCm and Nsight Systems
     UNKNOWN_NAME = "a record refers to a name that the file's tables lack; its zone was kept under a substitute"
-    UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
     UNREAD_TABLE = "the intervals in a table that zonestore does not read were left out"
 
     # XSpace

@@ -11,6 +11,8 @@ ACTIVITIES = ("compute", "communication", "memory")
 NESTINGS = ("stated", "contained", "concurrent")
 
 TEXT = pa.large_string()
+# In place of a name, for time that no zone covers.
+NO_ZONE = "(no zone)"
 
 
 def column(name: str, type: pa.DataType, doc: str, *, nullable: bool = True) -> pa.Field:
@@ -70,7 +72,43 @@ API = pa.schema(
 
 LOG = pa.schema([column("sequence", pa.int64(), "The zone's place in a log without timestamps.")])
 
+SERVING = pa.schema(
+    [
+        column("step_kind", TEXT, "Of an inference server's step: `prefill`, `decode` or `mixed`."),
+        column("batch_size", pa.int64(), "The requests in that step."),
+        column("tokens", pa.int64(), "The tokens that it computes."),
+    ]
+)
+
+_OF_CODE = pa.schema(
+    [
+        column("op", TEXT, "The operator or zone at or around the launcher that is no API call and no Python frame."),
+        column("shape", TEXT, "That operator's input sizes, as JSON."),
+        column("module", TEXT, "The innermost `nn.Module`, or XLA's scope."),
+        column("source_line", TEXT, "The innermost frame of the user's own code, as `file:line`."),
+        column("phase", TEXT, "The outermost marked range on the stack."),
+        column("direction", TEXT, "`forward` or `backward`."),
+        column("kernel_class", TEXT, "What a kernel does, by its name: `gemm`, `attention`, `collective` and others."),
+    ]
+)
+DERIVED = tuple(_OF_CODE.names)
+
 # Worked out by queries, and never stored unless a user asks for that.
-DERIVED = ("op", "shape", "module", "source_line", "phase", "direction", "kernel_class")
+WORKED_OUT = pa.schema(
+    [
+        *_OF_CODE,
+        column("end_ns", pa.int64(), "The end, on the clock of `start_ns`."),
+        column("frame", pa.int64(), "The frame in which the zone starts, or in which it was launched."),
+        column("launch_delay_ns", pa.int64(), "The start less that of the launcher."),
+        column("parent", TEXT, "The name of the zone that directly holds this one."),
+        column("stem", TEXT, "The name without a counter or an address."),
+        column("location", TEXT, "`file:line`."),
+        column("rank", pa.int32(), "The process's rank in its job."),
+        column("host", TEXT, "The machine."),
+        column("source", TEXT, "The name of the file that it came from."),
+        column("native_id", TEXT, "The profiler's own id of the thread or stream."),
+        *SERVING,
+    ]
+)
 
 EXTENSIONS = {"gpu": GPU, "api": API, "log": LOG}

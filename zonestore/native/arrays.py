@@ -1,6 +1,6 @@
 """Operations on whole columns, in numpy and Arrow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
@@ -61,6 +61,19 @@ def split_by(keys: Ints, values: Ints | None = None) -> list[Ints]:
     """For each distinct key, lowest first, the values of its rows in their order. Without values, those rows."""
     order = np.argsort(keys, kind="stable")
     return np.split(order if values is None else values[order], run_starts(keys[order])[1:]) if len(keys) else []
+
+
+def places(keys: Ints) -> Ints:
+    """For each row, how many before it have its key."""
+    order = np.argsort(keys, kind="stable")
+    firsts, found = run_starts(keys[order]), np.empty(len(keys), np.int64)
+    found[order] = np.arange(len(keys)) - np.repeat(firsts, np.diff(firsts, append=len(keys)))
+    return found
+
+
+def median(values: Ints) -> int:
+    """The lower one, since a mean of two would pass through a float."""
+    return int(np.partition(values, middle := (len(values) - 1) // 2)[middle])
 
 
 def unique(values: NDArray[Any]) -> NDArray[Any]:
@@ -159,6 +172,12 @@ def distinct_texts(columns: Sequence[pa.Array]) -> tuple[pa.Array, Ints]:
 def picked(values: Any, rows: Ints) -> Any:
     """`take`, without a copy if that is all rows in order."""
     return values if len(rows) == len(values) and np.array_equal(rows, np.arange(len(rows))) else values.take(rows)
+
+
+def each_text(column: pa.Array | pa.ChunkedArray, text_of: Callable[[Any], str | None]) -> pa.Array:
+    """A text for each value that is not null, worked out once for each distinct one."""
+    coded = contiguous(column).dictionary_encode()
+    return pa.array(map(text_of, coded.dictionary.to_pylist()), pa.large_string()).take(coded.indices)
 
 
 def text_sizes(texts: pa.Array | pa.ChunkedArray) -> Ints:

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from zonestore import formats
 from zonestore.formats.source import HEAD_BYTES
+from zonestore.inputs import readers
 from zonestore.inputs.files import File, blaming
 from zonestore.inputs.importing import import_recording
 from zonestore.inputs.loading import load_open
@@ -74,7 +74,7 @@ def _conversion(recording: Recording) -> tuple[str, str] | None:
             stamp = load_open(recording, resources).handle.metadata.stamp
         return None if stamp is None else (OWN_FORMAT, stamp)
     source = recording.sources[0]
-    if found := getattr(formats.reader(recording.format), "conversion_of", lambda _: None)(source):
+    if found := getattr(readers.reader(recording.format), "conversion_of", lambda _: None)(source):
         return found
     if recording.format == "chrome" and len(source.head) < HEAD_BYTES:
         # Any JSON is taken for a trace at first sight. This raises `UnknownFormatError` if it is none.

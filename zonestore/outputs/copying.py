@@ -12,17 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.ingest import Context, Ingest, Nesting, Track
-from zonestore.ingest.labelling import RESERVED_COLUMNS
+from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
 from zonestore.ingest.layer import LayerIngest
 from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
 from zonestore.model.layers import ZONES
 from zonestore.model.times import UNTIMED
-from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy, unique
+from zonestore.model.zone_event import ZONE_EVENT
+from zonestore.native.arrays import Ints, Mask, contiguous, each_text, to_arrow, to_numpy, unique
+from zonestore.outputs.edits import UNCHANGED, Edit
 from zonestore.query.dataset import Dataset
 from zonestore.query.depths import KeptDepths
 from zonestore.query.disclosure import disclosure, selected_paths
-from zonestore.query.frames import frame_of
+from zonestore.query.frames import frame_of, frame_sets, shifted_frames
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
@@ -37,13 +39,13 @@ _NESTINGS = {
 }
 
 
-def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> None:
+def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes], edit: Edit = UNCHANGED) -> None:
     """A zone's parent in the copy is its nearest selected ancestor. A link to a zone that is left out is dropped.
 
     Under a filter, the copy has only the names, tracks, contexts, columns and tracing kinds of its own rows.
     """
-    told = disclosure(dataset, query.selection)
-    further = [dataset.of_layer(layer) for layer in query.selection.layers or dataset.layers if layer != ZONES]
+    told, layers = edit.disclosure(disclosure(dataset, query.selection)), query.selection.layers or dataset.layers
+    further = [dataset.of_layer(layer) for layer in layers if layer != ZONES and edit.keeps_layers]
     if dataset.layer != ZONES:
         of_further, dataset = [query], dataset.of_layer(ZONES)
         # It takes no zone, but still has the window that chooses the frames.
@@ -57,7 +59,7 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> N
         copies: deque[list[_PartCopy]] = deque()
         recordings = 0
         for number, part in enumerate(dataset.parts):
-            copies.append([zones := _PartCopy(part, query, ingest, recordings)])
+            copies.append([zones := _PartCopy(part, query, ingest, recordings, edit=edit)])
             for other, own in zip(further, of_further, strict=True):
                 copies[-1].append(_PartCopy(other.parts[number], own, ingest.layer(other.layer), recordings, zones))
             zones.add_frames(
@@ -68,7 +70,7 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> N
         if query.selection:
             kinds = _called(kinds, set().union(*(zones.operations for zones, *_ in copies)))
         else:
-            ingest.declare(dataset.extensions)
+            ingest.declare(pa.schema(_extensions(dataset.extensions, edit)))
         ingest.order_columns(dataset.extensions.names)
         flows, next_id = [], 0
         while copies:
@@ -82,13 +84,19 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> N
             ingest.report.add(warning)
         for type, count in told.skipped.items():
             ingest.report.skip(type, count)
-        ingest.kinds.update(kinds_from_rows(kinds))
+        ingest.kinds.update(kinds_from_rows(edit.kinds(kinds)))
         ingest.finish(origin_ns=dataset.origin_ns, flows=pa.concat_tables(flows))
 
 
 def _added_columns(query: Query) -> list[pa.Field]:
     """Those that were asked for and that a trace does not have anyway. They become extension columns."""
     return [query.field(name) for name in query.added if name not in (*RESERVED_COLUMNS, *query.extensions.names)]
+
+
+def _extensions(stored: Iterable[pa.Field], edit: Edit) -> list[pa.Field]:
+    """Those that the copy has in place of these."""
+    kept = [field for field in stored if edit.keeps(field.name) and field.name not in edit.changed.names]
+    return [*kept, *(field for field in edit.changed if field.name not in ZONE_EVENT.names)]
 
 
 def _called(kinds: list[dict[str, Any]], operations: set[tuple[str, str]]) -> list[dict[str, Any]]:
@@ -112,9 +120,16 @@ class _PartCopy:
     """Copies one layer of a part. Any other than the zones comes with the copy of those."""
 
     def __init__(
-        self, part: Part, query: Query, ingest: LayerIngest, first_recording: int, zones: "_PartCopy | None" = None
+        self,
+        part: Part,
+        query: Query,
+        ingest: LayerIngest,
+        first_recording: int,
+        zones: "_PartCopy | None" = None,
+        edit: Edit = UNCHANGED,
     ) -> None:
         self._part = part
+        self._edit = edit
         self._zones = zones
         self._first_recording = first_recording
         self._ingest = ingest
@@ -128,7 +143,8 @@ class _PartCopy:
         self.recordings = part.store.array("contexts", "recording")[unique(part.path_contexts[self._scan.paths])]
         own = ["args"] if part.by_path("name") else ["name", "args"]
         stored = (field for field in part.store.extensions if part.stores(field.name) and field.name != "launcher_id")
-        self._columns = pa.schema(dict.fromkeys([*map(query.field, own), *stored, *self._added]))
+        read = dict.fromkeys([*map(query.field, own), *stored, *self._added])
+        self._columns = pa.schema(one for one in read if edit.keeps(one.name) and one.name not in edit.changed.names)
         # For each row group that was copied: the new id of its first copied zone, and a bit for each of its zones.
         self._copied: dict[int, tuple[int, np.ndarray]] = {}
 
@@ -137,13 +153,21 @@ class _PartCopy:
         labels = part.labels.take(used)
         calls = labels.group_by(["api_kind", "operation"], use_threads=False).aggregate([]).to_pydict()
         self.operations = set(zip(*calls.values(), strict=True))
-        first_label = ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
-        self._labels = (first_label + used.searchsorted(of_path)).astype(np.int32)
+        labels, self._labels = edit.labels(labels), used.searchsorted(of_path).astype(np.int32)
+        # Labels that an edit replaces must not reach the file.
+        self._old_labels = labels if {*edit.changed.names} & {*LABEL_COLUMNS.names} else None
+        self._labeller = Labeller(ingest)
+        if self._old_labels is None:
+            self._labels += ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
 
     def stream(self, next_id: int) -> int:
         """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
+
+        def read(rows: Rows) -> tuple[Rows, dict[str, pa.Array]]:
+            return rows, {field.name: rows.column(field) for field in self._columns} | self._edit.values(rows)
+
         depths = KeptDepths(self._part)
-        for rows, columns in self._scan.map(lambda rows: (rows, rows.table(self._columns)), self._columns.names):
+        for rows, columns in self._scan.map(read, [*self._columns.names, *self._edit.needed]):
             kept = np.zeros(len(rows.block), bool)
             kept[rows.ids - rows.block.first_id] = True
             self._copied[rows.block.group] = next_id, np.packbits(kept)
@@ -155,8 +179,11 @@ class _PartCopy:
         ends = {name: self._new_ids(self._part.store.array("flows", name)) for name in ("source_id", "target_id")}
         return pa.table(ends).filter((ends["source_id"] >= 0) & (ends["target_id"] >= 0))
 
-    def _write(self, rows: Rows, depths: Ints, table: pa.Table) -> None:
-        columns = {name: table[name] for name in table.column_names if table[name].null_count < len(rows)}
+    def _write(self, rows: Rows, depths: Ints, read: dict[str, pa.Array]) -> None:
+        labels = self._label_ids(
+            rows, {name: read.pop(name) for name in self._edit.changed.names if name in LABEL_COLUMNS.names}
+        )
+        columns = {name: column for name, column in read.items() if column.null_count < len(rows)}
         if (launchers := self._new_ids(rows.launchers)).max() >= 0:
             columns["launcher_id"] = to_arrow(launchers, launchers >= 0)
         if (moved := self._moved_to_another_frame(rows, launchers)).any():
@@ -171,7 +198,15 @@ class _PartCopy:
             holders = self._zones._new_ids(rows.zone_ids)
             columns["zone_id"] = to_arrow(holders, holders >= 0)
         add = self._ingest.add_zones if self._zones else self._ingest.stream_zones
-        add(lanes, self._labels[rows.paths], starts, durations, depth=depths, **columns)
+        add(lanes, labels, starts, durations, depth=depths, **columns)
+
+    def _label_ids(self, rows: Rows, changed: dict[str, pa.Array]) -> Ints:
+        ids, old = self._labels[rows.paths], self._old_labels
+        if old is None:
+            return ids
+        kept = {name: pa.DictionaryArray.from_arrays(ids, contiguous(old[name])) for name in LABEL_COLUMNS.names}
+        leaf, gpu = contiguous(old["leaf"]).take(ids), pa.repeat(rows.on_gpu, len(rows))
+        return self._labeller.ids(kept | changed, leaf=leaf, gpu=gpu)
 
     def _moved_to_another_frame(self, rows: Rows, launchers: Ints) -> Mask:
         """The zones that lose their launcher and ran in a later frame. They keep the time of their launch."""
@@ -197,7 +232,7 @@ class _PartCopy:
 
     def _declare_lanes(self) -> Ints:
         """Declares the contexts, tracks and lanes that have selected zones, and returns the lanes' new ids."""
-        part, ingest, chosen = self._part, self._ingest, self._scan.paths
+        part, ingest, edit, chosen = self._part, self._ingest, self._edit, self._scan.paths
 
         def used(table: pa.Table, of_path: Ints, known: Iterable[int] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
             ids = np.setdiff1d(of_path[chosen], list(known))
@@ -205,25 +240,29 @@ class _PartCopy:
 
         contexts, tracks = self._contexts, self._tracks
         for id, row in used(part.contexts, part.path_contexts, contexts):
-            row["extensions"] = [*map(part.store.extensions.field, row["extensions"]), *self._added]
+            row["extensions"] = [*_extensions(map(part.store.extensions.field, row["extensions"]), edit), *self._added]
             row["recording"] += self._first_recording
-            contexts[id] = ingest.context(**row)
+            contexts[id] = ingest.context(**edit.context(row))
         if self._zones and part.placement.reading.merge_streams:
             # The merged tracks follow each layer's own, so there the same id may mean another track.
             tracks = {id: track for id, track in tracks.items() if id < part.zones.store.table("tracks").num_rows}
         for id, row in used(part.tracks, part.path_tracks, tracks):
+            row = edit.track(row)
             tracks[id] = ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
         lanes = np.full(part.lanes.num_rows, -1, np.int32)
         for id, row in used(part.lanes, part.store.array("paths", "lane_id")):
-            lane = ingest.lane(tracks[row["track_id"]], _NESTINGS[row["nesting"]], row["stream"])
+            lane = ingest.lane(
+                tracks[row["track_id"]], _NESTINGS[row["nesting"]], row["stream"] and edit.name(row["stream"])
+            )
             lanes[id], lane.concurrent = lane.id, row["nesting"] == "concurrent"
         return lanes
 
     def add_frames(self, ingest: Ingest, selected: Ints | None) -> None:
         """The frames that reach into the selection's window, of the selected recordings or of all."""
-        recordings, starts, ends = (self._part.store.array("frames", n) for n in ("recording", "start_ns", "end_ns"))
+        own, shifted = frame_sets(self._part).table, shifted_frames(self._part)
+        recordings, starts, ends = (to_numpy(own[name]) for name in ("recording", "start_ns", "end_ns"))
         for recording in np.intersect1d(recordings, recordings if selected is None else selected).tolist():
-            window = self._scan.window(recording)
-            frames = self._part.frames.filter((recordings == recording) & (starts < window[1]) & (ends > window[0]))
-            columns = {name: frames[name] for name in ("set", "number", "start_ns", "end_ns")}
+            frames = shifted.filter((recordings == recording) & self._scan.window(recording).takes(starts, ends))
+            columns = {name: frames[name] for name in ("number", "start_ns", "end_ns")}
+            columns["set"] = each_text(frames["set"], self._edit.name)
             ingest.add_frames(**columns, recording=self._first_recording + recording)

@@ -22,7 +22,7 @@ def is_one_current_file(dataset: Dataset, query: Query) -> bool:
     return is_one_file(dataset, query) and dataset.parts[0].store.version == versions.FORMAT_VERSION
 
 
-def write_own(dataset: Dataset, query: Query, stamp: str, file: IO[bytes]) -> None:
+def write_own(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes]) -> None:
     if is_one_current_file(dataset, query):
         dataset.parts[0].store.copy_to(file, stamp)
     else:

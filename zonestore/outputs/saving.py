@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,7 +16,7 @@ import zstandard
 from zonestore import formats
 from zonestore.formats.export import Export
 from zonestore.inputs.files import PathLike, identity
-from zonestore.inputs.finding import STANDARD_INPUT, shown
+from zonestore.inputs.finding import STANDARD_INPUT, name_of_file, shown
 from zonestore.inputs.importing import temporary_store
 from zonestore.inputs.recordings import OWN_FORMAT
 from zonestore.model.errors import OutputError
@@ -28,15 +29,20 @@ from zonestore.outputs.own_format import is_one_current_file, is_one_file, write
 from zonestore.query import zones
 from zonestore.query.dataset import Dataset
 from zonestore.query.disclosure import disclosure
+from zonestore.query.frames import frame_sets
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan, further_layers
 from zonestore.query.selection import Selection
 from zonestore.runtime.atomic import Draft, is_replaceable, replacing
 from zonestore.runtime.notes import note
 from zonestore.runtime.remote import Url
+from zonestore.runtime.scratch import nameless_file
 
 FOLDED = "folded"
+# The second includes the first.
+REDACTIONS = ("details", "names")
 OUTPUT_FORMATS = (OWN_FORMAT, *formats.WRITERS)
+_SUFFIXES = {".zones": OWN_FORMAT} | {s: to for to, output in formats.WRITERS.items() for s in output.suffixes}
 _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 4, file, mtime=0),
     # The buffer adds `writelines`, which zstandard's writer lacks.
@@ -50,18 +56,19 @@ def output_format(path: PathLike, format: str | None = None) -> str:
         raise OutputError("- stands only for standard input; name a file, or /dev/stdout for a pipe")
     if format is None and _is_folder(path):
         return OWN_FORMAT
-    if format is None:
-        name = Path(shown(path)).name.lower()
-        name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
-        suffixes = {".zones": OWN_FORMAT} | {s: to for to, output in formats.WRITERS.items() for s in output.suffixes}
-        if not (known := [suffix for suffix in suffixes if name.endswith(suffix)]):
-            raise OutputError(
-                f"{shown(path)}: the suffix names no format; use one of {', '.join(suffixes)}, or name the format"
-            )
-        return suffixes[max(known, key=len)]
+    if format is None and (format := _format_by_suffix(shown(path))) is None:
+        raise OutputError(
+            f"{shown(path)}: the suffix names no format; use one of {', '.join(_SUFFIXES)}, or name the format"
+        )
     if format not in OUTPUT_FORMATS:
         raise OutputError(f"{format!r} is not a format that can be written; choose from {', '.join(OUTPUT_FORMATS)}")
     return format
+
+
+def _format_by_suffix(path: str) -> str | None:
+    name = Path(path).name.lower()
+    name = name.removesuffix(Path(name).suffix) if Path(name).suffix in _COMPRESSORS else name
+    return _SUFFIXES.get(max(filter(name.endswith, _SUFFIXES), key=len, default=""))
 
 
 def place_of(path: PathLike) -> Path | Url:
@@ -101,17 +108,20 @@ def save(
     draft: Draft | None = None,
     *,
     force: bool,
+    redact: str | None = None,
 ) -> None:
     """Without `force`, it replaces a trace only if that is a conversion which can be made again."""
     format, dataset = output_format(path, format), dataset.of_layer(query.selection.layer)
     if _is_folder(path):
         from zonestore.outputs.folders import save_each
 
+        if redact:
+            raise OutputError(f"{shown(path)}: a folder's files are named like the inputs; redact into one file")
         save_each(dataset, query, path, format, force=force)
         return
     inputs = dataset.inputs
     protect_inputs(inputs.files, path)
-    stamp = stamp_of(inputs.given, (file if isinstance(file, str) else identity(file) for file in inputs.files))
+    stamp = _stamp(dataset, redact)
     if not force and (earlier := conversion_at(place_of(path))):
         earlier.require_replaceable(inputs.formats, stamp)
     if draft and draft.raw.size() and is_one_current_file(dataset, query):
@@ -124,26 +134,77 @@ def save(
     with replacing(path) as file, ExitStack() as resources:
         if compressor := _COMPRESSORS.get(Path(shown(path)).suffix.lower()):
             file = resources.enter_context(compressor(file))
+        left_out = _write(dataset, query, format, redact, file, shown(path))
+    _note_left_out(left_out, format, shown(path))
+
+
+def save_to_file(dataset: Dataset, query: Query, out: IO[bytes], format: str | None, redact: str | None) -> None:
+    """It gets nothing until all is ready. It is not compressed, since a file named `.gz` may do that itself."""
+    name = name_of_file(out)
+    format = output_format(name, format or _format_by_suffix(name) or OWN_FORMAT)
+    with nameless_file() as file:
+        left_out = _write(dataset.of_layer(query.selection.layer), query, format, redact, file, name)
+        file.seek(0)
+        try:
+            shutil.copyfileobj(file, out)
+        except (OSError, ValueError, TypeError) as error:
+            raise OutputError(f"{name}: cannot be written: {error}; it must be open with the mode 'wb'") from error
+    _note_left_out(left_out, format, name)
+
+
+def _stamp(dataset: Dataset, redact: str | None) -> str:
+    """That of a redacted trace must not confirm a guess at its inputs' paths."""
+    inputs = dataset.inputs
+    files = (file if isinstance(file, str) else identity(file) for file in inputs.files)
+    if not redact:
+        return stamp_of(inputs.given, files)
+    from zonestore.outputs.redaction import key
+
+    return stamp_of([key(), *inputs.given], [key(), *files])
+
+
+def _write(dataset: Dataset, query: Query, format: str, redact: str | None, file: IO[bytes], name: str) -> list[str]:
+    """Returns what the format could not hold."""
+    stamp = _stamp(dataset, redact)
+    with ExitStack() as resources:
+        if redact:
+            dataset = _redacted(dataset, query, redact, resources)
+            query = Query.of(dataset, Selection())
         if format == OWN_FORMAT:
             write_own(dataset, query, stamp, file)
-            return
+            return []
         output, layer = formats.WRITERS[format], dataset.layer
         if layer != ZONES and not (output.flat or output.marks):
-            raise OutputError(f"{shown(path)}: {format} cannot hold {layer}")
+            raise OutputError(f"{name}: {format} cannot hold {layer}")
         left_out = [] if output.marks else further_layers(dataset, query)
         if layer != ZONES and not output.flat:
-            left_out += [f"the column {name}" for name in query.added]
+            left_out += [f"the column {column}" for column in query.added]
         try:
             if format == FOLDED:
                 _write_folded(dataset, query.selection, file)
-            else:
-                left_out += _write_foreign(_exported(dataset, query, output, stamp, resources), format, file)
+                return left_out
+            return left_out + _write_foreign(_exported(dataset, query, output, stamp, resources), format, file)
         except OutputError as error:
-            if str(error).startswith(f"{shown(path)}: "):
+            if str(error).startswith(f"{name}: "):
                 raise
-            raise OutputError(f"{shown(path)}: {error}") from error
+            raise OutputError(f"{name}: {error}") from error
+
+
+def _redacted(dataset: Dataset, query: Query, level: str, resources: ExitStack) -> Dataset:
+    from zonestore.outputs.copying import copy_trace
+    from zonestore.outputs.redaction import SOURCE, Redaction
+
+    if level not in REDACTIONS:
+        raise OutputError(f"redact is True or 'names', not {level!r}")
+    if query.added or dataset.layer != ZONES:
+        raise OutputError("a redacted trace has only zones, with their built-in columns")
+    write = partial(copy_trace, dataset, query, None, edit=Redaction(dataset, hides_names=level == "names"))
+    return Dataset.of(temporary_store(SOURCE, write, resources))
+
+
+def _note_left_out(left_out: Sequence[str], format: str, name: str) -> None:
     if left_out:
-        note(f"{shown(path)}: left out, as {format} cannot hold them: {', '.join(left_out)}")
+        note(f"{name}: left out, as {format} cannot hold them: {', '.join(left_out)}")
 
 
 def _write_folded(dataset: Dataset, selection: Selection, file: IO[bytes]) -> None:
@@ -216,5 +277,6 @@ def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:
         schema=zones.zone_schema(dataset, query),
         batches=batches,
         names_by_row=LAYERS[dataset.layer].names_by_row,
-        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "frames", "flows")},
+        frames=frame_sets(dataset.parts[0]).table,
+        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "flows")},
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import INT32_MAX, int32_t, int64_t, uint8_t
+from cython.cimports.zonestore.store.open_zones import squares_gained
 
 # `timed` counts the zones with a duration. `sum_ns` is the plain sum of their durations, which no window clips.
 Sums = cython.struct(
@@ -17,10 +18,11 @@ Sums = cython.struct(
     max_ns=int64_t,
     sum_ns=int64_t,
     self_squares=cython.double,
+    excess_squares=cython.double,
 )
 SUMS = np.dtype(
     [(name, "i8") for name in ("count", "timed", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns")]
-    + [("self_squares", "f8")]
+    + [("self_squares", "f8"), ("excess_squares", "f8")]
 )
 
 
@@ -44,6 +46,7 @@ def add_up(
             group: cython.pointer[Sums] = cython.address(sums[groups[zone]])
             duration: int64_t = durations[zone]
             if duration >= 0:
+                group.excess_squares += squares_gained(group.timed, group.sum_ns, group.min_ns, duration)
                 group.min_ns = min(group.min_ns, duration) if group.timed else duration
                 group.max_ns = max(group.max_ns, duration)
                 group.sum_ns += duration

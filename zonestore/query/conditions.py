@@ -26,7 +26,7 @@ def holds(condition: Condition, values: pa.Array) -> Mask:
     try:
         return to_numpy(_evaluate(condition, values), False)
     except (pa.ArrowException, OverflowError) as error:
-        if condition.operator == "~":
+        if condition.operator in ("~", "!~"):
             raise QueryError(f"{condition.value!r}: {error}") from error
         raise QueryError(
             f"{condition.column} holds {values.type}, and cannot be compared with {condition.value!r}"
@@ -52,9 +52,10 @@ def _evaluate(condition: Condition, values: pa.Array) -> pa.Array:
         hits = pc.is_in(pc.utf8_trim_whitespace(lists.flatten()), pa.array(value, TEXT))
         found[to_numpy(pc.list_parent_indices(lists).filter(hits))] = True
         return pa.array(found)
-    if operator == "~":
+    if operator in ("~", "!~"):
         # RE2 takes time linear in the text, so no pattern can hang a query.
-        return pc.match_substring_regex(values, value)
+        found = pc.match_substring_regex(values.cast(TEXT), value)
+        return found if operator == "~" else pc.invert(found)
     number = number_in(condition)
     if pa.types.is_integer(values.type) and number is not None:
         return _compare_integers(operator, values, number)

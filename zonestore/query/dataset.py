@@ -120,8 +120,8 @@ class Dataset:
         self.place([{} for _ in handles])
 
     @classmethod
-    def of(cls, store: Store, hosts: Mapping[str | None, str] | None = None) -> Self:
-        return cls([PartHandle(PartMetadata.of(store), lambda: store, hosts=hosts)])
+    def of(cls, store: Store, hosts: Mapping[str | None, str] | None = None, reading: Reading = AS_STORED) -> Self:
+        return cls([PartHandle(PartMetadata.of(store), lambda: store, hosts=hosts)], reading=reading)
 
     def place(self, shifts_ns: Sequence[dict[int, int]]) -> None:
         """Lays the parts out one after another, each with these shifts of its recordings' clocks."""

@@ -1,7 +1,9 @@
 """Filters given as polars expressions."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
 import polars as pl
@@ -10,12 +12,14 @@ from polars.io.plugins import register_io_source
 
 from zonestore.model.errors import QueryError
 from zonestore.native.arrays import Mask, to_numpy
-from zonestore.query.selection import Selection
+from zonestore.query import arguments
+from zonestore.query.selection import BOUNDED, Selection, listed
 from zonestore.runtime.dataframes import require_polars
 
 _COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-# A row group's index bounds these, so a comparison with a number can rule the group out.
-_BOUNDED = ("id", "start_ns", "offset_ns", "duration_ns", "self_ns")
+_RESULT = "(result)"
+# Each mix of texts and numbers among them is tried.
+_MOST_UNTYPED = 8
 
 
 def selection_of(expression: Any) -> Selection:
@@ -28,11 +32,34 @@ def selection_of(expression: Any) -> Selection:
         right, left = operands
         if expression.meta.eq(left & right):
             return selection_of(left) & selection_of(right)
-        if left.meta.is_column() and left.meta.output_name() in _BOUNDED and right.meta.is_literal():
+        if left.meta.is_column() and left.meta.output_name() in BOUNDED and right.meta.is_literal():
             for symbol, compare in _COMPARISONS.items():
                 if expression.meta.eq(compare(left, right)) and isinstance(value := pl.select(right).item(), int):
                     return Selection().having(left.meta.output_name(), symbol, value)
     return Selection(expressions=(expression,))
+
+
+def by_name(expressions: Iterable[object], named: Mapping[str, object]) -> dict[str, pl.Expr]:
+    """The arguments of `with_columns`. As in polars, a text stands for a column, and any other value for itself."""
+    require_polars()
+    found: dict[str, pl.Expr] = {}
+    unnamed = (
+        (None, one) for given in expressions for one in ([given] if isinstance(given, pl.Expr) else listed(given))
+    )
+    for name, value in [*unnamed, *named.items()]:
+        try:
+            expression = (
+                value if isinstance(value, pl.Expr) else pl.col(value) if isinstance(value, str) else pl.lit(value)
+            )
+            if expression.meta.has_multiple_outputs():
+                raise TypeError("it stands for several columns; name each")
+            name = expression.meta.output_name() if name is None else name
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise QueryError(f"{value!s:.80} is not an expression for one column: {error}") from None
+        if name in found:
+            raise QueryError(f"the column {name!r} is given twice")
+        found[name] = expression
+    return found
 
 
 def columns_of(expression: pl.Expr) -> list[str]:
@@ -40,27 +67,63 @@ def columns_of(expression: pl.Expr) -> list[str]:
 
 
 def check(expression: pl.Expr, schema: pa.Schema) -> None:
-    """Refuses an expression that looks across zones, such as one with a mean: zones are tested a group at a time."""
-    require_polars()
+    """Refuses a filter that gives no truth values, or that looks across zones."""
+    holds(expression, schema.empty_table())
+    require_row_wise(expression, schema)
+
+
+def require_row_wise(expression: pl.Expr, schema: pa.Schema) -> None:
+    """Zones are read a group at a time, so a mean or a shift would be that of the group."""
     pushed = []
 
     def source(_columns: Any, predicate: pl.Expr | None, *_: Any) -> Iterator[pl.DataFrame]:
         pushed.append(predicate is not None)
         yield from ()
 
-    empty = pl.DataFrame(schema.empty_table())
-    holds(expression, schema.empty_table())
     # polars hands a predicate to its source only if it can be decided row by row.
-    register_io_source(source, schema=empty.schema).filter(expression).collect()
-    if expression.meta.root_names() and not all(pushed):
+    empty = _typed(expression, schema.empty_table())
+    register_io_source(source, schema=empty.schema).filter(expression.is_null() ^ pl.first().is_null()).collect()
+    if not all(pushed):
         raise QueryError(f"{expression} compares zones with each other; apply it to the result of scan() instead")
 
 
-def holds(expression: pl.Expr, table: pa.Table) -> Mask:
+def evaluate(expression: pl.Expr, table: pa.Table, *, exact: bool = False) -> pl.Series:
+    """A value for each row. An argument that is used as a number is a float, unless `exact` lets it be whole."""
+    require_polars()
     try:
-        result = pl.DataFrame(table).with_columns(expression.alias("holds"))["holds"]
+        return _typed(expression, table, exact=exact).with_columns(expression.alias(_RESULT))[_RESULT]
     except pl.exceptions.PolarsError as error:
         raise QueryError(f"{expression}: {str(error).splitlines()[0]}") from error
-    if result.dtype != pl.Boolean:
+
+
+def holds(expression: pl.Expr, table: pa.Table) -> Mask:
+    if (result := evaluate(expression, table, exact=True)).dtype != pl.Boolean:
         raise QueryError(f"{expression} gives {result.dtype}, not true or false")
     return to_numpy(result.to_arrow(), False)
+
+
+def _typed(expression: pl.Expr, table: pa.Table, *, exact: bool = False) -> pl.DataFrame:
+    """An argument has no type of its own. It is text, unless the expression needs a number."""
+    rows = pl.DataFrame(table)
+    untyped = [name for name in rows.columns if name.startswith(arguments.PREFIX)][:_MOST_UNTYPED]
+    if _orders_two_columns(expression):
+        return rows.with_columns(_numbers(rows[name], exact) for name in untyped)
+    for names in (names for count in range(len(untyped) + 1) for names in combinations(untyped, count) if untyped):
+        with suppress(pl.exceptions.PolarsError):
+            rows.clear(1).cast(dict.fromkeys(names, pl.Float64)).select(expression)
+            return rows.with_columns(_numbers(rows[name], exact) for name in names)
+    return rows
+
+
+def _orders_two_columns(expression: pl.Expr) -> bool:
+    """polars would order two arguments as texts, of which 9 comes after 10."""
+    operands = expression.meta.pop()
+    if len(operands) != 2 or not all(operand.meta.is_column() for operand in operands):
+        return False
+    return any(expression.meta.eq(_COMPARISONS[symbol](*operands[::-1])) for symbol in ("<", "<=", ">", ">="))
+
+
+def _numbers(texts: pl.Series, exact: bool) -> pl.Series:
+    """Null for a text that is no number."""
+    whole, any_number = (texts.cast(type, strict=False) for type in (pl.Int128, pl.Float64))
+    return whole if exact and whole.null_count() == any_number.null_count() else any_number

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from zonestore.model.errors import QueryError
 from zonestore.model.layers import LAYERS
-from zonestore.model.times import Time, parse_time
+from zonestore.model.times import LATEST, Time, parse_time
 from zonestore.model.zone_event import KINDS, ROLES
-from zonestore.query.selection import Condition, Frames, Selection, listed
+from zonestore.query.selection import Caller, Condition, Frames, Selection, listed
 from zonestore.runtime.text import is_unicode
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Filters(TypedDict, total=False):
     """`zonestore.Filters` types the keywords that every query takes. All filters must hold.
 
     Several names, patterns or ranks mean any of them. A time is a text with a unit, such as `250us`; the library also
-    takes integer nanoseconds or a `timedelta`.
+    takes a number of nanoseconds or a `timedelta`.
 
     Attributes:
         of: The rows of this layer: `zones`, or `marks` for messages and instants.
@@ -36,15 +36,19 @@ class Filters(TypedDict, total=False):
         role: Zones with this role.
         rank: Zones of this rank.
         host: Zones of this machine.
-        under: Zones within a zone of this name, and the GPU work launched there.
+        under: Zones within a zone of this name or stem, and the GPU work launched there.
+        under_match: The same for zones with this pattern in their name.
+        not_under: All zones but those that `under` would take.
         longer_than: Zones that last longer than this.
         shorter_than: Zones that are shorter than this.
         since: A window from this time after the earliest start.
         until: A window up to this time.
-        frame: These frames or steps, with the GPU work that they launched. The library also takes `(N, M)` or a range.
-        frame_set: The set of frames that `frame` counts in, if not the main one.
-        where: Zones that pass this test, with `=`, `!=`, `<`, `<=`, `>` or `>=`. The library also takes polars
-            expressions. Of several tests, all must hold.
+        during: The times in which a zone of this name or stem runs, as a window.
+        frame: These frames or steps, with the GPU work that they launched. The library also takes a list, a range, or
+            the first and the last as `(N, M)`.
+        frame_set: The set that frames are counted in, if not the main one; or the name of zones to take for frames.
+        where: Zones that pass this test, with `=`, `!=`, `<`, `<=`, `>` or `>=`, or with `~` or `!~` and a pattern. The
+            library also takes polars expressions. Of several tests, all must hold.
     """
 
     of: str | None
@@ -58,17 +62,20 @@ class Filters(TypedDict, total=False):
     rank: int | Iterable[int] | None
     host: Names
     under: Names
+    under_match: Names
+    not_under: Names
     longer_than: Time | None
     shorter_than: Time | None
     since: Time | None
     until: Time | None
-    frame: int | str | range | tuple[int, int] | list[int] | None
+    during: Names
+    frame: int | str | Iterable[int | str] | None
     frame_set: str | None
     where: "str | pl.Expr | Iterable[str | pl.Expr] | None"
 
 
-_WHERE = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
-_FURTHER_TEST = re.compile(r"(?i)(?:\s(?:and|or)\s|&&|\|\|)[\w. ]{1,80}(?:[<>=]|!=)")
+_WHERE = re.compile(r"(.+?)(<=|>=|!=|!~|==|=|<|>|~)(.*)", re.DOTALL)
+_FURTHER_TEST = re.compile(r"(?i)(?:\s(?:and|or)\s|&&|\|\|)[\w. ]{1,80}(?:[<>=~]|![=~])")
 _FRAMES = re.compile(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?")
 _CHOICES = {"kind": KINDS, "role": ROLES, "layer": tuple(LAYERS)}
 
@@ -90,22 +97,24 @@ def select(**filters: Unpack[Filters]) -> Selection:
         conditions.append(_matching(_texts("match", given["match"])))
     for name, operator in (("longer_than", ">"), ("shorter_than", "<")):
         if name in given:
-            conditions.append(Condition("duration_ns", operator, parse_time(given[name])))
+            ns = parse_time(given[name])
+            # Longer than 1.5 ns is 2 ns too, so a float is not rounded.
+            conditions.append(Condition("duration_ns", operator, given[name] if isinstance(given[name], float) else ns))
     tests = listed(given.get("where", ()))
     conditions += [_condition(test) for test in tests if isinstance(test, str)]
     since, until = ((parse_time(given[name]),) if name in given else () for name in ("since", "until"))
     if since and until and since > until:
         raise QueryError(f"the window ends ({given['until']}) before it starts ({given['since']})")
-    if "frame_set" in given and "frame" not in given:
-        raise QueryError("a frame set selects nothing by itself: give the frame too")
     if not isinstance(given.get("frame_set", ""), str):
         raise QueryError(f"frame_set takes the name of a set, not {given['frame_set']!r}")
     selection = Selection(
         tuple(conditions),
-        under=(_texts("under", given["under"]),) if "under" in given else (),
+        under=tuple(_caller(name, given[name]) for name in ("under", "under_match", "not_under") if name in given),
         since_ns=since,
         until_ns=until,
-        frames=(Frames(*_frame_range(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
+        frames=(Frames(_frame_ranges(given["frame"]), given.get("frame_set")),) if "frame" in given else (),
+        during=(_texts("during", given["during"]),) if "during" in given else (),
+        frame_sets=listed(given.get("frame_set")),
         layers=_choices("layer", given.get("of")),
     )
     for test in tests:
@@ -129,6 +138,13 @@ def _matching(patterns: tuple[str, ...]) -> Condition:
     return Condition("name", "~", "|".join(f"(?:{one})" for one in patterns) if len(patterns) > 1 else patterns[0])
 
 
+def _caller(filter: str, value: Any) -> Caller:
+    texts = _texts(filter, value)
+    if filter == "under_match" and texts:
+        return Caller(pattern=_matching(texts).value)
+    return Caller(texts, is_excluded=filter == "not_under")
+
+
 def _choices(column: str, value: Any) -> tuple[Any, ...]:
     values = listed(value) if column == "rank" else _texts(column, value)
     if column not in _CHOICES:
@@ -141,7 +157,7 @@ def _choices(column: str, value: Any) -> tuple[Any, ...]:
 
 def _condition(text: str) -> Condition:
     if not (parts := _WHERE.fullmatch(text.strip())):
-        raise QueryError(f"{text!r} is not a condition: write COLUMN>VALUE, with one of = != < <= > >=")
+        raise QueryError(f"{text!r} is not a condition: write COLUMN>VALUE, with one of = != < <= > >= ~ !~")
     column, operator, value = map(str.strip, parts.groups())
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
@@ -150,25 +166,37 @@ def _condition(text: str) -> Condition:
     return Condition(column, "=" if operator == "==" else operator, value)
 
 
-def _frame_range(frame: Any) -> tuple[int, int]:
+def _frame_ranges(frame: Any) -> tuple[tuple[int, int], ...]:
     match frame:
-        case numbers.Integral():
-            first = last = int(frame)
         case tuple((numbers.Integral(), numbers.Integral())):
-            first, last = map(int, frame)
+            given = [_frame_range(int(frame[0]), int(frame[1]))]
         case range(step=1):
-            first, last = frame.start, frame.stop - 1
-        case range() | list() | set() if all(isinstance(number, numbers.Integral) for number in frame) and frame:
-            first, last = int(min(frame)), int(max(frame))
-            if len(set(frame)) <= last - first:
-                raise QueryError(
-                    f"the frames {reprlib.repr(frame)} have gaps between them: ask for each by itself, "
-                    f"or for all with '{first}..{last}'"
-                )
-        case str() if typed := _FRAMES.fullmatch(frame):
-            first, last = int(typed[1]), int(typed[2] or typed[1])
+            given = [_frame_range(frame.start, frame.stop - 1)]
         case _:
-            raise QueryError(f"{frame!r} is not a frame: give a number or a range, as in 412 or 400..420")
+            items = (one for item in listed(frame) for one in (item.split(",") if isinstance(item, str) else [item]))
+            given = list(map(_typed_range, items))
+    if not given:
+        raise QueryError("the list of frames is empty")
+    ranges = [min(given)]
+    for first, last in sorted(given):
+        if first <= ranges[-1][1] + 1:
+            ranges[-1] = ranges[-1][0], max(ranges[-1][1], last)
+        else:
+            ranges.append((first, last))
+    return tuple(ranges)
+
+
+def _typed_range(item: Any) -> tuple[int, int]:
+    if isinstance(item, numbers.Integral):
+        return _frame_range(int(item), int(item))
+    if isinstance(item, str) and (typed := _FRAMES.fullmatch(item)):
+        return _frame_range(int(typed[1]), int(typed[2] or typed[1]))
+    raise QueryError(f"{reprlib.repr(item)} is not a frame: give numbers or ranges, as in 412 or 88,400..420")
+
+
+def _frame_range(first: int, last: int) -> tuple[int, int]:
     if last < first:
         raise QueryError(f"the frames {first}..{last} end before they start")
+    if max(-first, last) >= LATEST:
+        raise QueryError(f"there is no frame {max(first, last, key=abs)}")
     return first, last

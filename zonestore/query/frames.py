@@ -1,77 +1,254 @@
-"""Frames as time windows, and the frame in which a zone starts."""
+"""Frames and named zones as time windows, and the frame in which a zone starts."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
-from zonestore.model.times import EARLIEST, LATEST
-from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, to_arrow, to_numpy, unique
+from zonestore.model.times import LATEST, NO_START, OPEN
+from zonestore.model.zone_event import TEXT, WORKED_OUT, column, undocumented
+from zonestore.native.arrays import Ints, Mask, split_by, to_arrow, to_numpy, unique
+from zonestore.native.covers import Cover
+from zonestore.query import _trees, serving
 from zonestore.query.dataset import Dataset
+from zonestore.query.lookup import groups_with
 from zonestore.query.part import Part
 from zonestore.query.selection import Frames
-from zonestore.store.block import Window
+from zonestore.runtime.pool import ordered_map
+from zonestore.store import tables
+from zonestore.store.window import Window
 
-NEVER = Window(LATEST, EARLIEST)
+FRAMES = pa.schema(
+    [
+        column("set", TEXT, "The frame set. A zone's `frame` counts in the first set of its file."),
+        column("number", pa.int64(), "The number that the profiler shows."),
+        column("start_ns", pa.int64(), "The frame's start."),
+        column("offset_ns", pa.int64(), "The start, counted from the trace's origin."),
+        column("duration_ns", pa.int64(), "Its length."),
+        column("end_ns", pa.int64(), "Its end."),
+        *map(WORKED_OUT.field, ("source", "rank")),
+    ]
+)
 
 
-def frame_set(part: Part, recording: int, name: str | None = None) -> tuple[Ints, Ints, Ints]:
-    """The numbers, starts and ends of one set, by default the main one, in order and on the file's own clock."""
-    store = part.store
-    rows = np.flatnonzero(store.array("frames", "recording") == recording)
-    if len(rows):
-        import pyarrow.compute as pc
+class FrameSet(NamedTuple):
+    """The frames of one set of one recording, in order and on the file's own clock."""
 
-        sets = store.table("frames")["set"].take(rows)
-        rows = rows[to_numpy(pc.equal(sets, sets[0] if name is None else pa.scalar(name, TEXT)))]
-    rows = rows[np.argsort(store.array("frames", "start_ns")[rows], kind="stable")]
-    numbers, starts, ends = (store.array("frames", column)[rows] for column in ("number", "start_ns", "end_ns"))
-    return numbers, starts, ends
+    numbers: Ints
+    starts_ns: Ints
+    ends_ns: Ints
+
+    def around(self, times_ns: Ints) -> Ints:
+        """The position of the frame in which each time lies, or -1."""
+        at = self.starts_ns.searchsorted(times_ns, "right") - 1
+        return np.where(times_ns < np.append(self.ends_ns, NO_START)[at], at, -1)
+
+
+class _Zones(NamedTuple):
+    """Of one recording, in order of start. One that never ended does so at `LATEST`."""
+
+    paths: Ints
+    starts_ns: Ints
+    ends_ns: Ints
+
+
+_NO_ZONES = _Zones(*np.zeros((3, 0), np.int64))
+
+
+class FrameSets:
+    """Those that a file stores, and those that its zones make. Get it with `part.zones.shared(FrameSets)`."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._sets: dict[tuple[int, str | None], FrameSet] = {}
+        self._named: dict[tuple[str, ...], dict[int, _Zones]] = {}
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """As `store.tables.FRAMES`. A server's steps follow the stored sets, unless a conversion has stored them."""
+        stored = self._part.store.table("frames")
+        pieces = [stored]
+        for recording, (_, starts_ns, ends_ns) in self._serving_steps.items():
+            if not len(self._rows(stored, recording, serving.FRAME_SET)):
+                steps = FrameSet(np.arange(len(starts_ns)), starts_ns, ends_ns)
+                pieces.append(_as_table(recording, serving.FRAME_SET, steps))
+        return pa.concat_tables(pieces) if pieces[1:] else stored
+
+    def main_name(self, recording: int) -> str | None:
+        rows = self._rows(self.table, recording, None)
+        return self.table["set"][rows[0]].as_py() if len(rows) else None
+
+    def of(self, recording: int, name: str | None = None) -> FrameSet:
+        """By default the main set. Where no set has this name, the zones that have it are the frames, from 0."""
+        if (recording, name) not in self._sets:
+            rows = self._rows(self.table, recording, name)
+            if len(rows) or name is None:
+                columns = [to_numpy(self.table[column])[rows] for column in ("number", "start_ns", "end_ns")]
+                found = FrameSet(*(column[np.argsort(columns[1], kind="stable")] for column in columns))
+            else:
+                _, starts_ns, ends_ns = zones = self.zones_named((name,), recording)
+                ended = zones.ends_ns < LATEST
+                found = FrameSet(np.flatnonzero(ended), starts_ns[ended], ends_ns[ended])
+            self._sets[recording, name] = found
+        return self._sets[recording, name]
+
+    def zones_named(self, names: tuple[str, ...], recording: int) -> _Zones:
+        """The outermost ones."""
+        if names not in self._named:
+            paths = self._part.paths_called(names)
+            self._named[names] = dict(self._zones(paths & (_trees.sum_above(self._part.path_parents, paths) == 1)))
+        return self._named[names].get(recording, _NO_ZONES)
+
+    def serving_columns(self, recording: int, times_ns: Ints) -> pa.Table:
+        """Those of the server's step in which each time lies."""
+        steps = self._serving_steps.get(recording, _NO_ZONES)
+        return self._columns_of(steps.paths, FrameSet(*steps).around(times_ns))
+
+    def serving_steps_in(self, recording: int, starts_ns: Ints, ends_ns: Ints) -> pa.Table:
+        """The same for intervals in which exactly one step starts."""
+        steps = self._serving_steps.get(recording, _NO_ZONES)
+        firsts, ends = steps.starts_ns.searchsorted(starts_ns), steps.starts_ns.searchsorted(ends_ns)
+        return self._columns_of(steps.paths, np.where(ends - firsts == 1, firsts, -1))
+
+    def _columns_of(self, paths: Ints, at: Ints) -> pa.Table:
+        used, of_time = np.unique(paths[at[at >= 0]], return_inverse=True)
+        rows = np.zeros(len(at), np.int64)
+        rows[at >= 0] = of_time
+        return serving.columns_of(self._part.path_column("name").take(used)).take(to_arrow(rows, at >= 0))
+
+    @cached_property
+    def _serving_steps(self) -> dict[int, _Zones]:
+        """Where one such range holds another, the inner is the step."""
+        part = self._part
+        paths = part.cpu_paths_named(serving.STEP_NAMES) & part.path_timed
+        steps = {}
+        for recording, zones in self._zones(paths):
+            holds_next = np.append(zones.ends_ns[1:] <= zones.ends_ns[:-1], False)
+            steps[recording] = _Zones(*(column[~holds_next] for column in zones))
+        return steps
+
+    def _zones(self, paths: Mask) -> Iterator[tuple[int, _Zones]]:
+        """A GPU's annotation repeats a CPU zone, so a recording's GPU zones count only if it has no others."""
+        part = self._part
+        if not paths.any():
+            return
+        recordings = part.store.array("contexts", "recording")[part.path_contexts]
+        paths = paths & ~(part.path_on_gpu & np.isin(recordings, recordings[paths & ~part.path_on_gpu]))
+
+        def read(group: int) -> Ints:
+            block = part.blocks[group]
+            rows = paths[block.path] & (block.start_ns != NO_START) & (block.duration_ns >= OPEN)
+            starts_ns, durations_ns = block.start_ns[rows], block.duration_ns[rows]
+            return np.stack([block.path[rows], starts_ns, np.where(durations_ns < 0, LATEST, starts_ns + durations_ns)])
+
+        found = np.hstack(list(ordered_map(read, groups_with(part, paths))))
+        order = np.lexsort((-found[2], found[1]))
+        for rows in split_by(recordings[found[0, order]], order):
+            yield int(recordings[found[0, rows[0]]]), _Zones(*found[:, rows])
+
+    @staticmethod
+    def _rows(frames: pa.Table, recording: int, name: str | None) -> Ints:
+        rows = np.flatnonzero(to_numpy(frames["recording"]) == recording)
+        if len(rows):
+            import pyarrow.compute as pc
+
+            sets = frames["set"].take(rows)
+            rows = rows[to_numpy(pc.equal(sets, sets[0] if name is None else pa.scalar(name, TEXT)))]
+        return rows
+
+
+def frame_sets(part: Part) -> FrameSets:
+    return part.zones.shared(FrameSets)
+
+
+def frame_set(part: Part, recording: int, name: str | None = None) -> FrameSet:
+    return frame_sets(part).of(recording, name)
+
+
+def recordings_of(part: Part) -> list[int]:
+    """Those with a context or a frame."""
+    return unique(np.append(*(part.store.array(table, "recording") for table in ("contexts", "frames")))).tolist()
 
 
 def window_of(part: Part, recording: int, frames: Frames) -> Window:
-    numbers, starts, ends = frame_set(part, recording, frames.set)
-    chosen = (numbers >= frames.first) & (numbers <= frames.last)
-    return Window(int(starts[chosen].min()), int(ends[chosen].max())) if chosen.any() else NEVER
+    """A range of frames runs from the start of its first to the end of its last."""
+    numbers, starts_ns, ends_ns = frame_set(part, recording, frames.set)
+    ranges = _ranges_of(numbers, frames)
+    spans = [(starts_ns[own].min(), ends_ns[own].max()) for own in split_by(ranges) if ranges[own[0]] >= 0]
+    return Window.of(Cover.of(*np.array(spans, np.int64).reshape(-1, 2).T))
 
 
-def frame_of(part: Part, recording: int, starts_ns: Ints) -> pa.Array:
-    """The frame of the main set in which each time lies."""
-    numbers, starts, ends = frame_set(part, recording)
-    if not len(numbers):
-        return pa.nulls(len(starts_ns), pa.int64())
-    at = starts.searchsorted(starts_ns, "right") - 1
-    return to_arrow(numbers[at], (at >= 0) & (starts_ns < ends[at]))
+def window_during(part: Part, recording: int, names: tuple[str, ...]) -> Window:
+    return Window.of(Cover.of(*frame_sets(part).zones_named(names, recording)[1:]))
 
 
-def check_frames(dataset: Dataset, frames: Frames) -> None:
-    """Refuses frames that no recording has, and says which there are."""
-    known = dataset.reduce(lambda found: unique(np.concatenate(found)), _numbers, frames.set)
+def are_chosen(numbers: Ints, frames: Frames) -> Mask:
+    return _ranges_of(numbers, frames) >= 0
+
+
+def frame_of(part: Part, recording: int, starts_ns: Ints, name: str | None = None) -> pa.Array:
+    """The frame in which each time lies, by default of the main set."""
+    frames = frame_set(part, recording, name)
+    at = frames.around(starts_ns)
+    return to_arrow(np.append(frames.numbers, 0)[at], at >= 0)
+
+
+def check_frames(dataset: Dataset, name: str | None, asked: Sequence[Frames] = ()) -> None:
+    """Refuses a set, or frames of it, that no recording has, and says which there are."""
+    known = dataset.reduce(lambda found: unique(np.concatenate(found)), _numbers, name)
     if not len(known):
-        if not (sets := ", ".join(all_frames(dataset)["set"].unique().to_pylist())):
-            raise QueryError(f"{dataset.name}: the trace marks no frames")
-        raise QueryError(f"{dataset.name}: there is no frame set {frames.set!r}; the sets are {sets}")
-    if not ((known >= frames.first) & (known <= frames.last)).any():
-        asked = frames.first if frames.first == frames.last else f"in {frames.first}..{frames.last}"
-        raise QueryError(f"{dataset.name}: there is no frame {asked}; the frames are {known.min()}..{known.max()}")
+        sets = ", ".join(all_frames(dataset)["set"].unique().to_pylist())
+        if name is None:
+            raise QueryError(f"{dataset.name}: the trace marks no frames; --frame-set NAME takes any zone for them")
+        others = f"the sets are {sets}" if sets else "the trace marks no frames"
+        raise QueryError(f"{dataset.name}: there is no frame set {name!r}, and no zone of that name; {others}")
+    for frames in asked:
+        for first, last in (
+            frames.ranges[at] for at in sorted({*range(len(frames.ranges))} - {*_ranges_of(known, frames)})
+        ):
+            missing = first if first == last else f"in {first}..{last}"
+            raise QueryError(f"{dataset.name}: there is no frame {missing}; the frames are {known[0]}..{known[-1]}")
 
 
-def all_frames(dataset: Dataset) -> pa.Table:
-    """The frames of every recording, with the file and the rank that marked them."""
-    return pa.concat_tables(dataset.map(_frames))
+def all_frames(dataset: Dataset, name: str | None = None) -> pa.Table:
+    """The `FRAMES` of every set and recording or, given its name, of one set."""
+    return pa.concat_tables(dataset.map(_frames, name))
+
+
+def shifted_frames(part: Part, name: str | None = None) -> pa.Table:
+    """`FrameSets.table`, or the same for one set, on the trace's clock."""
+    table = frame_sets(part).table
+    if name is not None:
+        sets = (_as_table(one, name, frame_set(part, one, name)) for one in recordings_of(part))
+        table = pa.concat_tables([tables.FRAMES.empty, *sets])
+    return part.shifted(table, 1, "start_ns", "end_ns")
+
+
+def _as_table(recording: int, name: str, frames: FrameSet) -> pa.Table:
+    count = len(frames.numbers)
+    return pa.table([np.full(count, recording), pa.repeat(name, count), *frames], schema=tables.FRAMES.schema)
+
+
+def _ranges_of(numbers: Ints, frames: Frames) -> Ints:
+    """For each number, the position of its range, or -1."""
+    firsts, lasts = np.array(frames.ranges, np.int64).T
+    at = firsts.searchsorted(numbers, "right") - 1
+    return np.where(numbers <= lasts[at], at, -1)
 
 
 def _numbers(part: Part, name: str | None) -> Ints:
-    recordings = unique(part.store.array("frames", "recording"))
-    return np.concatenate([np.zeros(0, np.int64), *(frame_set(part, number, name)[0] for number in recordings)])
+    return np.concatenate([np.zeros(0, np.int64), *(frame_set(part, one, name).numbers for one in recordings_of(part))])
 
 
-def _frames(part: Part) -> pa.Table:
-    frames = part.frames
+def _frames(part: Part, name: str | None) -> pa.Table:
+    frames = shifted_frames(part, name)
     starts, ends = to_numpy(frames["start_ns"]), to_numpy(frames["end_ns"])
     owners = dict(zip(part.contexts["recording"].to_pylist(), range(part.contexts.num_rows), strict=True))
     recordings, of_frame = np.unique(to_numpy(frames["recording"]), return_inverse=True)
     contexts = part.contexts.take(pa.array([owners.get(number) for number in recordings], pa.int32()).take(of_frame))
-    columns = {name: frames[name] for name in ("set", "number", "start_ns")}
-    times = {"offset_ns": starts - part.placement.origin_ns, "duration_ns": ends - starts, "end_ns": ends}
-    return pa.table(columns | times | {"source": contexts["source"], "rank": contexts["rank"]})
+    times = [starts, starts - part.placement.origin_ns, ends - starts, ends]
+    owner = [contexts["source"], contexts["rank"]]
+    return pa.table([frames["set"], frames["number"], *times, *owner], schema=undocumented(FRAMES))

@@ -11,7 +11,7 @@ from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints
 from zonestore.query.conditions import holds
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import frame_set
+from zonestore.query.frames import frame_set, recordings_of
 from zonestore.query.metadata import ContextMetadata
 from zonestore.query.part import Part
 from zonestore.query.selection import Selection
@@ -91,7 +91,7 @@ def _without_wall_time(dataset: Dataset, recording: _Recording) -> str | None:
 
 def _steps(part: Part) -> dict[int, Ints]:
     """For each recording, rows of the numbers, starts and ends of its steps."""
-    recordings = set(part.store.array("frames", "recording").tolist())
+    recordings = recordings_of(part)
     shifts_ns = {one: np.array([[0], [part.shift_ns(one)], [part.shift_ns(one)]]) for one in recordings}
     return {one: np.stack(frame_set(part, one)) + shifts_ns[one] for one in recordings}
 

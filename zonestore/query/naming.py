@@ -44,6 +44,11 @@ def stems(names: pa.Array, *, gpu_work: bool = False) -> pa.Array:
     return pc.replace_with_mask(names, affected, changed)
 
 
+def without_counter(stems: pa.Array) -> pa.Array:
+    """A user may leave out the number at the end, and write `ProfilerStep` for `ProfilerStep#3`."""
+    return pc.replace_substring_regex(stems, r"(?:[ _]?#?\d+|[ _]?#N|[ _]N)$", "")
+
+
 def moved_functions(runs: Sequence[pa.Array]) -> list[dict[str, str]]:
     """Takes the names of some runs. For each, gives the Python functions that have another line in the last run.
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -30,9 +31,9 @@ _IDLE_SHARE = 0.9
 # Columns that are the same for all zones of a call path, so that the indexes alone can filter and group by them.
 PATH_COLUMNS = frozenset(
     (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "stem", "location", "stream", "complete", "depth", "lane_id", "path_id")
-) | {"kernel_class", COUNTED}
+) | {"kernel_class", "parent", COUNTED}
 
-_OF_NAME = frozenset(("name", "stem"))
+_OF_NAME = frozenset(("name", "stem", "parent"))
 MERGED_TRACK = "all streams"
 
 
@@ -128,7 +129,7 @@ class Part:
             table = _replaced(table, "rank", pa.array([self.placement.rank] * table.num_rows, pa.int32()))
         if hosts := self.placement.hosts:
             table = _replaced(table, "host", pa.array([hosts.get(own, own) for own in table["host"].to_pylist()], TEXT))
-        return self._shifted(table, -1, "epoch_ns")
+        return self.shifted(table, -1, "epoch_ns")
 
     @cached_property
     def labels(self) -> pa.Table:
@@ -140,10 +141,6 @@ class Part:
         added = pc.and_(pc.match_substring_regex(table["name"], pattern), table["activity"].is_valid())
         activities = pc.if_else(added.fill_null(False), pa.scalar("communication", TEXT), table["activity"])
         return _replaced(table, "activity", activities)
-
-    @cached_property
-    def frames(self) -> pa.Table:
-        return self._shifted(self.store.table("frames"), 1, "start_ns", "end_ns")
 
     @cached_property
     def tracks(self) -> pa.Table:
@@ -245,6 +242,23 @@ class Part:
         coded = self.path_column(column)
         return to_numpy(pc.equal(coded.values, value), False)[coded.codes]
 
+    def paths_called(self, names: Iterable[str]) -> Mask:
+        """Those with one of these names or, for a name that none has, with that stem."""
+        import pyarrow.compute as pc
+
+        from zonestore.query.naming import without_counter
+
+        def among(coded: Coded, values: Iterable[str]) -> Mask:
+            return to_numpy(pc.is_in(coded.values, pa.array(values, TEXT)))[coded.codes]
+
+        own = self.path_column("name")
+        paths = among(own, names := set(names))
+        if not (names := names - set(own.take(np.flatnonzero(paths)).unique().to_pylist())):
+            return paths
+        stems = self.path_column("stem")
+        bare = (Coded(one.codes, without_counter(one.values)) for one in (own, stems))
+        return reduce(or_, (among(one, names) for one in (stems, *bare)), paths)
+
     def cpu_paths(self, test: Callable[[pa.Table], Mask]) -> Mask:
         """The paths of CPU zones whose label passes a test, such as those of `model.conventions`."""
         return test(self.labels)[self.store.array("paths", "label_id")] & ~self.path_on_gpu
@@ -292,6 +306,9 @@ class Part:
                 return classes, pa.array([*CLASSES, None], TEXT)
             case "stem":
                 return self._stems(labels)
+            case "parent":
+                names = pa.concat_arrays([contiguous(self.labels["name"]), pa.nulls(1, TEXT)])
+                return np.append(labels, len(names) - 1)[self.path_parents], names
             case "location":
                 return labels, _locations(self.labels)
             case "stream":
@@ -319,7 +336,8 @@ class Part:
             return labels, of_cpu
         return labels + gpu_work * len(names), pa.concat_arrays([of_cpu, stems(names, gpu_work=True)])
 
-    def _shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
+    def shifted(self, table: pa.Table, sign: int, *columns: str) -> pa.Table:
+        """With the shift of each row's recording added to these columns, or taken from them."""
         if not self.placement.shifts_ns:
             return table
         import pyarrow.compute as pc

@@ -15,7 +15,7 @@ from zonestore.query.dataset import Dataset
 from zonestore.query.frames import check_frames
 from zonestore.query.part import COUNTED
 from zonestore.query.rows import COLUMNS
-from zonestore.query.selection import Selection
+from zonestore.query.selection import Condition, Selection
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,12 @@ class Query:
             from zonestore.query import expressions
 
             expressions.check(expression, query.schema_of(expressions.columns_of(expression)))
-        for frames in selection.frames:
-            check_frames(dataset, frames)
+        for pattern in (caller.pattern for caller in selection.under if caller.pattern is not None):
+            from zonestore.query.conditions import holds
+
+            holds(Condition("name", "~", pattern), pa.nulls(1, TEXT))
+        for name in dict.fromkeys([*(frames.set for frames in selection.frames), *selection.frame_sets]):
+            check_frames(dataset, name, [frames for frames in selection.frames if frames.set == name])
         if selection.since_ns or selection.until_ns:
             from zonestore.query.hosts import check_window
 

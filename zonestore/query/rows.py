@@ -8,35 +8,33 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zonestore.model.times import NO_START
-from zonestore.model.zone_event import API, DERIVED, GPU, TEXT, ZONE_EVENT, undocumented
-from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
+from zonestore.model.zone_event import API, DERIVED, GPU, SERVING, TEXT, WORKED_OUT, ZONE_EVENT, undocumented
+from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.query import arguments
-from zonestore.query.frames import frame_of
+from zonestore.query.frames import frame_of, frame_sets
 from zonestore.query.launches import Launches
 from zonestore.query.lookup import gather
 from zonestore.query.part import Part
-from zonestore.store.block import ALL, ALWAYS, Block, Window
+from zonestore.store.block import ALL, Block
+from zonestore.store.window import ALWAYS, Window
 
 # Queries can name these in any trace, beside its own extension columns and `args.KEY`.
-COLUMNS = pa.schema(
-    [
-        *undocumented(pa.schema([*ZONE_EVENT, *GPU, *API])),
-        *((name, pa.int64()) for name in ("end_ns", "frame", "launch_delay_ns")),
-        *((name, TEXT) for name in ("stem", "location", "host", "source", "native_id", *DERIVED)),
-        ("rank", pa.int32()),
-    ]
-)
+COLUMNS = undocumented(pa.schema([*ZONE_EVENT, *GPU, *API, *WORKED_OUT]))
 # A GPU zone has these from its launcher.
-LAUNCH_COLUMNS = frozenset(("frame", "launch_delay_ns", *DERIVED)) - {"kernel_class"}
+LAUNCH_COLUMNS = frozenset(("frame", "launch_delay_ns", *DERIVED, *SERVING.names)) - {"kernel_class"}
 
 
 class Rows:
-    def __init__(self, part: Part, block: Block, index: Ints | None = None, window: Window = ALWAYS) -> None:
+    def __init__(
+        self, part: Part, block: Block, index: Ints | None = None, window: Window = ALWAYS, frame_set: str | None = None
+    ) -> None:
         self.part = part
         self.block = block
         # Rows of the block; None for all of them.
         self.index = index
         self.window = window
+        # The one that the column `frame` counts in, if not the main one.
+        self.frame_set = frame_set
         self._rows = ALL if index is None else index
 
     def __len__(self) -> int:
@@ -48,7 +46,8 @@ class Rows:
         return self.take(np.flatnonzero(mask))
 
     def take(self, positions: Ints) -> "Rows":
-        return Rows(self.part, self.block, positions if self.index is None else self.index[positions], self.window)
+        index = positions if self.index is None else self.index[positions]
+        return Rows(self.part, self.block, index, self.window, self.frame_set)
 
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
         """These rows of an array that has one value for each zone of the block."""
@@ -123,6 +122,8 @@ class Rows:
             return arguments.argument(self._stored("args"), name.removeprefix(arguments.PREFIX))
         if name in DERIVED and field.type == TEXT:
             return self._derived(name)
+        if name in SERVING.names and field.type == SERVING.field(name).type:
+            return contiguous(frame_sets(self.part).serving_columns(self.block.recording, self.issued_ns)[name])
         match name:
             case "id":
                 return pa.array(self.ids + placement.first_id)
@@ -142,10 +143,13 @@ class Rows:
                 times = self._stored(name)
                 return to_arrow(to_numpy(times) + self.part.shift_ns(self.block.recording), to_numpy(times.is_valid()))
             case "frame":
-                return frame_of(self.part, self.block.recording, self.issued_ns)
+                return frame_of(self.part, self.block.recording, self.issued_ns, self.frame_set)
             case "launch_delay_ns" if self.on_gpu:
                 launchers = self.part.shared(Launches).own(self.block)
                 return launch_delays(*map(self.pick, (launchers.id, launchers.start_ns, self.block.start_ns)))
+            case "parent" if placement.zones and field.type == TEXT:
+                names, paths = self.part.zones.path_column("name"), self.holders()[1]
+                return names.values.take(to_arrow(np.append(names.codes, 0)[paths], paths >= 0))
             case "stem":
                 from zonestore.query.naming import stems
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from math import ceil, floor
+from operator import and_
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.model.layers import ZONES
-from zonestore.model.times import EARLIEST, LATEST, NO_START, OPEN
-from zonestore.native.arrays import Ints, Mask, group_rows
+from zonestore.model.times import LATEST, NO_START, OPEN
+from zonestore.native.arrays import Ints, Mask, split_by
 from zonestore.query import frames
 from zonestore.query.dataset import Dataset
 from zonestore.query.launches import Launches
@@ -20,9 +21,10 @@ from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
-from zonestore.query.selection import Condition
+from zonestore.query.selection import BOUNDED, Caller, Condition
 from zonestore.runtime.pool import ordered_map
-from zonestore.store.block import ALWAYS, Block, Window
+from zonestore.store.block import Block
+from zonestore.store.window import ALWAYS, Window
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ class Scan:
         self.part = part
         self._query = query
         self._frame_windows: dict[int, Window] = {}
+        self._windows: dict[tuple[int, bool], Window] = {}
         self._zone_tests: list[_Test] = []
         self._stack_tests: list[Callable[[Rows], Mask]] = []
         self.paths = np.ones(part.store.table("paths").num_rows, bool)
@@ -53,15 +56,8 @@ class Scan:
             self._plan(_Test(schema, partial(expressions.holds, expression)))
         # The paths, in whole lanes, of which the selection may take only some zones or only some of their time.
         self.undecided = np.full(len(self.paths), bool(self._zone_tests) or selection.windowed)
-        for names in selection.under:
-            from zonestore.query.stacks import HeldBy, Under
-
-            under = (HeldBy if part.placement.zones else Under)(
-                part, _path_mask(part.zones, Condition("name", "in", names))
-            )
-            self.paths &= under.possible
-            self.undecided |= under.undecided
-            self._stack_tests += [under.holds] if under.undecided.any() else []
+        for caller in selection.under:
+            self._plan_caller(caller)
         if query.of_holders:
             self.undecided[:] = True
             self._stack_tests.append(partial(_in_taken_zones, Scan(part.zones, query.of_holders)))
@@ -80,18 +76,25 @@ class Scan:
 
     def window(self, recording: int, *, on_gpu: bool = False) -> Window:
         """What zones are clipped to. Frames clip no GPU zone, which belongs to its frame however late it runs."""
-        selection = self._query.selection
-        zero = self.part.placement.origin_ns - self.part.shift_ns(recording)
-        frame = ALWAYS if on_gpu else self.frame_window(recording)
-        since = max([frame.since_ns, *(zero + time for time in selection.since_ns)])
-        until = min([frame.until_ns, *(zero + time for time in selection.until_ns)])
-        return Window(since, until) if since <= until else frames.NEVER
+        if (recording, on_gpu) not in self._windows:
+            selection = self._query.selection
+            zero = self.part.placement.origin_ns - self.part.shift_ns(recording)
+            windows = [ALWAYS if on_gpu else self.frame_window(recording)]
+            windows += [Window(since_ns=zero + time) for time in selection.since_ns]
+            windows += [Window(until_ns=zero + time) for time in selection.until_ns]
+            windows += [frames.window_during(self.part, recording, names) for names in selection.during]
+            self._windows.setdefault((recording, on_gpu), reduce(and_, windows))
+        return self._windows[recording, on_gpu]
 
     def frame_window(self, recording: int) -> Window:
         if recording not in self._frame_windows:
-            spans = [ALWAYS, *(frames.window_of(self.part, recording, one) for one in self._query.selection.frames)]
-            self._frame_windows[recording] = Window(max(span[0] for span in spans), min(span[1] for span in spans))
+            windows = (frames.window_of(self.part, recording, one) for one in self._query.selection.frames)
+            self._frame_windows.setdefault(recording, reduce(and_, windows, ALWAYS))
         return self._frame_windows[recording]
+
+    def frame_set(self, recording: int) -> frames.FrameSet:
+        """All frames of the set that the query counts in."""
+        return frames.frame_set(self.part, recording, self._query.selection.frame_set)
 
     @cached_property
     def longest_ns(self) -> Ints:
@@ -109,18 +112,15 @@ class Scan:
         if self._query.selection.windowed:
             on_gpu = self.part.group_on_gpu
             firsts, lasts = (store.array("groups", name) for name in ("first_issue_ns", "last_issue_ns"))
-            of_group, examples = group_rows([recordings, on_gpu.view(np.int8)])
-            edges = [
-                [*self.window(int(recordings[at]), on_gpu=on_gpu[at]), *self.frame_window(int(recordings[at]))]
-                for at in examples
-            ]
-            since, until, frame_since, frame_until = np.array(edges, np.int64).reshape(-1, 4)[of_group].T
-            if self._query.selection.frames:
-                possible &= ~on_gpu | ((firsts < frame_until) & (lasts >= frame_since))
-            possible &= ((starts < until) & (ends >= since)) | ((since == EARLIEST) & (until == LATEST))
+            for groups in split_by(2 * recordings + on_gpu):
+                recording, is_gpu = int(recordings[groups[0]]), bool(on_gpu[groups[0]])
+                if self._query.selection.frames and is_gpu:
+                    possible[groups] &= self.frame_window(recording).takes(firsts[groups], lasts[groups] + 1)
+                if (window := self.window(recording, on_gpu=is_gpu)) != ALWAYS:
+                    possible[groups] &= window.takes(starts[groups], ends[groups] + 1)
         for condition in self._query.selection.conditions:
-            if condition.operator in ("=", "<", "<=", ">", ">=") and (bounds := self._bounds(condition.column)):
-                possible &= _may_hold(condition, *bounds)
+            if condition.operator in ("=", "<", "<=", ">", ">=") and self.has_bounds(condition.column):
+                possible &= _may_hold(condition, *self.bounds(condition.column))
         return np.flatnonzero(possible)
 
     def rows(self, group: int) -> Rows:
@@ -131,7 +131,7 @@ class Scan:
         """The same for a row group that several scans share."""
         on_gpu = bool(self.part.group_on_gpu[block.group])
         window = self.window(block.recording, on_gpu=on_gpu)
-        rows = Rows(self.part, block, None, window)
+        rows = Rows(self.part, block, None, window, self._query.selection.frame_set)
         if not self._takes_all_paths(block.group):
             rows = rows.where(self.paths.take(block.path))
         if window != ALWAYS:
@@ -165,11 +165,39 @@ class Scan:
         for results in ordered_map(run, groups):
             yield from results
 
+    def has_bounds(self, column: str) -> bool:
+        return column in BOUNDED and not self.part.stores(column)
+
+    def bounds(self, column: str) -> tuple[Ints | int, Ints]:
+        """For each row group, what the column's values are at least and at most."""
+        store, placement = self.part.store, self.part.placement
+        if column in ("duration_ns", "self_ns"):
+            return 0, self.longest_ns
+        if column == "id":
+            return store.first_ids[:-1] + placement.first_id, store.first_ids[1:] + placement.first_id - 1
+        zero = placement.origin_ns if column == "offset_ns" else 0
+        return self.part.group_spans_ns[0] - zero, self.part.group_spans_ns[1] - zero
+
     def _takes_all_paths(self, group: int) -> bool:
         if self.paths.all():
             return True
         first, end = self.part.store.group_bounds("paths")[group : group + 2]
         return bool(self.paths[self.part.store.array("presence", "path_id")[first:end]].all())
+
+    def _plan_caller(self, caller: Caller) -> None:
+        from zonestore.query.stacks import HeldBy, Under
+
+        zones = self.part.zones
+        named = (
+            zones.paths_called(caller.names)
+            if caller.pattern is None
+            else _path_mask(zones, Condition("name", "~", caller.pattern))
+        )
+        under = (HeldBy if self.part.placement.zones else Under)(self.part, named)
+        self.paths &= (~under.possible | under.undecided) if caller.is_excluded else under.possible
+        self.undecided |= under.undecided
+        if under.undecided.any():
+            self._stack_tests.append(lambda rows: under.holds(rows) != caller.is_excluded)
 
     def _plan_condition(self, condition: Condition) -> None:
         from zonestore.query.conditions import holds
@@ -187,18 +215,6 @@ class Scan:
             self.paths[paths] = test.holds(self.part.path_table(test.schema, paths))
         else:
             self._zone_tests.append(test)
-
-    def _bounds(self, column: str) -> tuple[Ints | int, Ints] | None:
-        """For each row group, what the column's values are at least and at most."""
-        store, placement = self.part.store, self.part.placement
-        if column in ("duration_ns", "self_ns"):
-            return 0, self.longest_ns
-        if column == "id":
-            return store.first_ids[:-1] + placement.first_id, store.first_ids[1:] + placement.first_id - 1
-        if column in ("start_ns", "offset_ns", "end_ns"):
-            zero = placement.origin_ns if column == "offset_ns" else 0
-            return self.part.group_spans_ns[0] - zero, self.part.group_spans_ns[1] - zero
-        return None
 
 
 def selects_any(part: Part, query: Query) -> bool:

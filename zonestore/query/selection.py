@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _LENGTHS = ("duration_ns", "self_ns")
+# A row group's index bounds these, so a comparison with a number can rule the group out.
+BOUNDED = ("id", "start_ns", "offset_ns", "end_ns", *_LENGTHS)
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Condition:
     """A test of one column.
 
     The operator is a comparison, `in` (the value is a tuple), `has` (one of a tuple is in a comma-separated list)
-    or `~` (a regular expression).
+    or `~` and `!~` (a regular expression).
     """
 
     column: str
@@ -30,9 +32,18 @@ class Condition:
 
 @dataclass(frozen=True)
 class Frames:
-    first: int
-    last: int
+    # The first and the last number of each range. They ascend, and do not touch.
+    ranges: tuple[tuple[int, int], ...]
     set: str | None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A zone that must be on the stack, or must not. It is called by one of some names, or matches a pattern."""
+
+    names: tuple[str, ...] = ()
+    pattern: str | None = None
+    is_excluded: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,17 +52,26 @@ class Selection:
 
     conditions: tuple[Condition, ...] = ()
     expressions: tuple["pl.Expr", ...] = ()
-    under: tuple[tuple[str, ...], ...] = ()
+    under: tuple[Caller, ...] = ()
     since_ns: tuple[int, ...] = ()
     until_ns: tuple[int, ...] = ()
     frames: tuple[Frames, ...] = ()
+    during: tuple[tuple[str, ...], ...] = ()
     layers: tuple[str, ...] = ()
+    # They select nothing. The last is the one that frames are counted in.
+    frame_sets: tuple[str, ...] = ()
 
     def __and__(self, other: Self) -> Self:
+        frames = (replace(one, set=self.frame_set) if one.set is None else one for one in other.frames)
+        other = replace(other, frames=tuple(frames))
         return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
     def __bool__(self) -> bool:
-        return any(getattr(self, f.name) for f in fields(self))
+        return any(getattr(self, f.name) for f in fields(self) if f.name != "frame_sets")
+
+    @property
+    def frame_set(self) -> str | None:
+        return self.frame_sets[-1] if self.frame_sets else None
 
     @property
     def layer(self) -> str:
@@ -65,16 +85,16 @@ class Selection:
     @property
     def exclusions(self) -> Self:
         """The filters that leave zones out without asking for anything that a mark has."""
-        conditions = (one for one in self.conditions if one.operator == "!=" or one.column in _LENGTHS)
+        conditions = (one for one in self.conditions if one.operator in ("!=", "!~") or one.column in _LENGTHS)
         return type(self)(tuple(conditions), self.expressions)
 
     @property
     def windowed(self) -> bool:
-        return bool(self.since_ns or self.until_ns or self.frames)
+        return bool(self.since_ns or self.until_ns or self.frames or self.during)
 
     @property
     def without_window(self) -> Self:
-        return replace(self, since_ns=(), until_ns=(), frames=())
+        return replace(self, since_ns=(), until_ns=(), frames=(), during=())
 
     @property
     def asks_for_uncounted(self) -> bool:

@@ -17,7 +17,7 @@ from zonestore.query.part import Part
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 
-_INDEXED = ("count", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns", "self_squares")
+_INDEXED = ("count", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns", "self_squares", "excess_squares")
 
 
 class Totals:
@@ -131,7 +131,7 @@ def _overlapping(rows: Rows, counted: Mask | np.bool_) -> tuple[Ints, Ints]:
     positions = np.flatnonzero(np.isin(rows.ids, ids) & counted) if len(ids) else ids
     some = rows.take(positions)
     starts = some.pick(some.block.start_ns)
-    return positions, np.stack([some.paths, *np.clip([starts, starts + some.durations_ns], *rows.window)])
+    return positions, np.stack([some.paths, *rows.window.folded(np.stack([starts, starts + some.durations_ns]))])
 
 
 def _shared_ns(part: Part, rows: Ints, paths: Ints, starts: Ints, ends: Ints) -> Ints:

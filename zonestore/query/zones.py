@@ -1,6 +1,6 @@
 """Zones as `ZoneEvent` rows: all that a selection takes, or those with given ids, and their relatives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from zonestore.query.dataset import Dataset
 from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
-from zonestore.query.rows import Rows, in_order
+from zonestore.query.rows import COLUMNS, Rows, in_order
 from zonestore.query.scan import Scan
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.block import Block
@@ -29,6 +29,11 @@ def extension_columns(dataset: Dataset, query: Query) -> list[str]:
 
 def zone_schema(dataset: Dataset, query: Query) -> pa.Schema:
     return query.schema_of(dict.fromkeys([*ZONE_EVENT.names, *extension_columns(dataset, query), *query.added]))
+
+
+def full_schema(query: Query, extensions: Iterable[str]) -> pa.Schema:
+    """Every column that a query can name, except single arguments."""
+    return query.schema_of(dict.fromkeys([*ZONE_EVENT.names, *extensions, *COLUMNS.names]))
 
 
 def batches(dataset: Dataset, query: Query, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

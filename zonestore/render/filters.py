@@ -1,11 +1,11 @@
 """A selection in words, so that a picture says which zones it is of. It never spells out what was left out."""
 
-from zonestore.query.selection import Condition, Selection
+from zonestore.query.selection import Caller, Condition, Selection
 from zonestore.render import units
 
 _OPERATORS = {"in": "=", "has": "=", "~": "matching"}
 # The value beside these operators may be that of a zone which was left out.
-_EXCLUDING = ("!=", "<", ">")
+_EXCLUDING = ("!=", "!~", "<", ">")
 _OWN_WORDS = ("kind", "role", "activity", "depth", "rank", "frame", "complete")
 
 
@@ -14,14 +14,22 @@ def describe(selection: Selection) -> str:
     words = [
         *map(_condition, selection.conditions),
         *(f"a condition on {', '.join(dict.fromkeys(one.meta.root_names()))}" for one in selection.expressions),
-        *(f"a caller {' or '.join(names)}" for names in selection.under),
+        *map(_caller, selection.under),
+        *(f"time during {' or '.join(names)}" for names in selection.during),
         *(f"time from {units.offset(ns)}" for ns in selection.since_ns),
         *(f"time until {units.offset(ns)}" for ns in selection.until_ns),
     ]
     for frames in selection.frames:
-        numbers = f"frame {frames.first}" if frames.first == frames.last else f"frames {frames.first}..{frames.last}"
+        numbers = ", ".join(str(first) if first == last else f"{first}..{last}" for first, last in frames.ranges)
+        numbers = f"frame {numbers}" if numbers.isdecimal() else f"frames {numbers}"
         words.append(f"time in {numbers} of {frames.set}" if frames.set else f"time in {numbers}")
     return ", ".join(words)
+
+
+def _caller(caller: Caller) -> str:
+    if caller.is_excluded:
+        return "a condition on their callers"
+    return f"a caller {' or '.join(caller.names)}" if caller.pattern is None else f"a caller matching {caller.pattern}"
 
 
 def _condition(condition: Condition) -> str:

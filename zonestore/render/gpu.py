@@ -4,13 +4,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from zonestore.analysis.gpu import GpuUsage, has_shared_device
+from zonestore.analysis.gpu import GpuTables, has_shared_device
 from zonestore.render.terminal import Column, columns_of, layout
 from zonestore.render.units import count, duration
 from zonestore.runtime.text import printable
 
 
-def gpu_lines(usage: GpuUsage[pa.Table], limit: int | None) -> list[str]:
+def gpu_lines(usage: GpuTables[pa.Table], limit: int | None) -> list[str]:
     lines = [*_device_lines(usage.devices.slice(0, limit)), ""] if has_shared_device(usage) else []
     lines += [line for context in usage.contexts.slice(0, limit).to_pylist() for line in _context_lines(context)]
     tracks = usage.tracks.slice(0, limit).rename_columns({"name": "track"})

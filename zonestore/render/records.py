@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import contiguous
+from zonestore.native.arrays import each_text
 from zonestore.runtime.pool import ordered_map
 from zonestore.runtime.text import printable
 
@@ -76,11 +76,6 @@ def _joined(rows: pa.Array, separator: str) -> bytes:
     )
 
 
-def _each_distinct(column: pa.Array, convert: Any) -> pa.Array:
-    coded = contiguous(column).dictionary_encode()
-    return pa.array(map(convert, coded.dictionary.to_pylist()), TEXT).take(coded.indices)
-
-
 def _json_value(value: Any) -> str:
     return "null" if isinstance(value, float) and not math.isfinite(value) else json.dumps(value, default=str)
 
@@ -101,10 +96,10 @@ def _json_values(column: pa.Array) -> pa.Array:
         values = pc.if_else(column.is_valid(), pc.binary_join_element_wise(*members, _text("}"), _text("")), None)
     elif pa.types.is_struct(column.type):
         values = pa.array(map(_json_value, column.to_pylist()), TEXT)
-    elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+    elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type) or column.type == pa.decimal128(38):
         values = column.cast(TEXT)
     else:
-        values = _each_distinct(column, _json_value)
+        values = each_text(column, _json_value)
     return values.fill_null("null")
 
 
@@ -114,7 +109,7 @@ def _embedded(column: pa.Array) -> pa.Array:
         return re.sub(_NOT_PLAIN_ASCII, lambda odd: " " if odd[0] < " " else json.dumps(odd[0])[1:-1], text)
 
     odd = pc.match_substring_regex(column, _NOT_PLAIN_ASCII)
-    return pc.coalesce(_each_distinct(pc.if_else(odd, column, None), escaped), column, _text("{}"))
+    return pc.coalesce(each_text(pc.if_else(odd, column, None), escaped), column, _text("{}"))
 
 
 def _csv_values(column: pa.Array, for_terminal: bool) -> pa.Array:
@@ -123,4 +118,4 @@ def _csv_values(column: pa.Array, for_terminal: bool) -> pa.Array:
     if for_terminal and pa.types.is_dictionary(column.type):
         return _csv_values(column.dictionary_decode(), for_terminal)
     is_text = pa.types.is_large_string(column.type) or pa.types.is_string(column.type)
-    return _each_distinct(column, printable) if for_terminal and is_text else column
+    return each_text(column, printable) if for_terminal and is_text else column

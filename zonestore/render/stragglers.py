@@ -1,7 +1,6 @@
 """The verdict on a job's stragglers in words, and in a terminal."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,10 +8,10 @@ import pyarrow as pa
 from zonestore.analysis.ranks.stragglers import PIPELINE
 from zonestore.render import units
 from zonestore.render.terminal import columns_of, layout
-from zonestore.runtime.text import printable
+from zonestore.runtime.text import printable, ranges_text
 
 _MOST_EXPLAINED = 5
-_MOST_RUNS = 12
+_MOST_RANGES = 12
 
 
 class Finding(NamedTuple):
@@ -30,7 +29,7 @@ def findings(table: pa.Table) -> list[Finding]:
         found.append(Finding([f"The others also wait for {_several(more)}."]))
     if unknown:
         whom = "any rank" if len(unknown) == len(rows) else _several(unknown)
-        found.append(Finding([f"It cannot be told whether the others wait for {whom}."]))
+        found.append(Finding([f"The trace does not show whether the others wait for {whom}."]))
     return found or [_without_stragglers(rows)]
 
 
@@ -49,13 +48,17 @@ def straggler_lines(whole: pa.Table, shown: pa.Table) -> list[str]:
 
 def _finding(row: dict[str, Any]) -> Finding:
     late, who = units.duration(row["late_ns"]), _who(row)
-    steps = f", in {'step' if len(row['steps']) == 1 else 'steps'} {_runs(row['steps'])}" if row["steps"] else ""
+    steps = (
+        f", in {'step' if len(row['steps']) == 1 else 'steps'} {ranges_text(row['steps'], _MOST_RANGES)}"
+        if row["steps"]
+        else ""
+    )
     if row["late_in"] == PIPELINE:
-        verdict = f"The pipeline waits for {who}, which worked {late} longer than the median stage{steps}."
+        verdict = f"In the pipeline, {who} worked {late} longer than the median stage{steps}."
     else:
         verdict = f"The others waited {late} for {who}{steps}."
     if not row["zones"]:
-        return Finding([verdict, "No zone explains that: none takes notably longer there than on the others."])
+        return Finding([verdict, "No zone explains that: of those compared, none takes notably longer there."])
     share = f"{units.duration(row['explained_ns'])} of that ({row['explained_ns'] / row['late_ns']:.0%})"
     return Finding([verdict, f"These zones take longer there, and explain {share}:"], row["zones"])
 
@@ -68,7 +71,7 @@ def _who(row: dict[str, Any]) -> str:
 def _several(rows: Sequence[dict[str, Any]]) -> str:
     if len(rows) == 1 or any(row["rank"] is None for row in rows):
         return _who(rows[0]) + (f" and {len(rows) - 1:,} more" if rows[1:] else "")
-    return f"ranks {_runs(sorted(row['rank'] for row in rows))}"
+    return f"ranks {ranges_text(sorted(row['rank'] for row in rows), _MOST_RANGES)}"
 
 
 def _without_stragglers(rows: Sequence[dict[str, Any]]) -> Finding:
@@ -80,11 +83,3 @@ def _without_stragglers(rows: Sequence[dict[str, Any]]) -> Finding:
             f"The longest wait was {units.duration(waited_ns)} for {_who(row)}, in step {row['worst_step']}."
         )
     return Finding(sentences)
-
-
-def _runs(numbers: Sequence[int]) -> str:
-    """`3, 7..9`, as `--frame` takes them."""
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs[:_MOST_RUNS])
-    more = sum(map(len, runs[_MOST_RUNS:]))
-    return f"{shown} and {more:,} more" if more else shown

@@ -10,6 +10,7 @@ from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints
 from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS, CallTree
 from zonestore.render import units
+from zonestore.render.details import telling_arguments
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, bar, columns_of, layout, width
 from zonestore.runtime.text import printable
@@ -18,8 +19,9 @@ _DEEPEST_INDENT = 20
 
 
 def stats_lines(table: pa.Table) -> list[str]:
-    """The plain sum and the role appear only where they tell something."""
+    """The plain sum, the deviation and the role appear only where they tell something."""
     hidden = ["sum_ns"] if table["sum_ns"].equals(table["total_ns"]) else []
+    hidden += ["std_ns"] * (table["std_ns"].null_count == table.num_rows)
     if table.column_names.count("counted") and table.column_names.index("counted") > table.column_names.index("count"):
         roles = zip(table["role"].to_pylist(), table["counted"].to_pylist(), strict=True)
         told = [role if counted or role != "wait" else "wait (not counted)" for role, counted in roles]
@@ -29,7 +31,7 @@ def stats_lines(table: pa.Table) -> list[str]:
 
 
 def search_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
-    """The context and the launch delay appear only where they tell something."""
+    """The context, the launch delay and an argument appear only where they tell something."""
     names = ["id", "kind", "context", "track", "name", "offset_ns", "duration_ns", "self_ns", "depth"]
     if len(table["context"].unique()) == 1:
         names.remove("context")
@@ -39,6 +41,8 @@ def search_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
     durations = columns[names.index("duration_ns")]
     complete = zip(durations.cells, table["complete"].to_pylist(), strict=True)
     columns[names.index("duration_ns")] = Column("duration", [cell if ok else "incomplete" for cell, ok in complete])
+    if "args" not in added and any(details := telling_arguments(table["name"].to_pylist(), table["args"].to_pylist())):
+        columns.append(Column("detail", details, text=True))
     return _with_stacks(table, layout(columns))
 
 

@@ -5,6 +5,7 @@ import gc
 import os
 import platform
 import sys
+from typing import NamedTuple
 
 from zonestore.runtime.pool import threads
 
@@ -12,15 +13,17 @@ _M_ARENA_MAX = -8
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
-class _ImportRefuser:
+class _ImportRefuser(NamedTuple):
+    names: tuple[str, ...]
+
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("pandas", "pyarrow.dataset"):
+        if name in self.names:
             raise ModuleNotFoundError(name=name)
 
 
-def refuse_unused_imports() -> None:
-    """pyarrow imports pandas and its own `dataset` if it can. We use neither, and they double a command's time."""
-    sys.meta_path.insert(0, _ImportRefuser())
+def refuse_unused_imports(*, runs_sql: bool = False) -> None:
+    """pyarrow imports pandas and its own `dataset` if it can. They double a command's time, and only SQL needs one."""
+    sys.meta_path.insert(0, _ImportRefuser(("pandas",) if runs_sql else ("pandas", "pyarrow.dataset")))
 
 
 def collect_seldom() -> None:

@@ -27,6 +27,7 @@ class Stream(Generic[T]):
     def __init__(self, items: Iterator[T]) -> None:
         self._items = items
         self.busy = False
+        self._reading = threading.Lock()
         # When a thread other than the main one last took an item, or might be about to take the first.
         self.read_s = time.monotonic()
         _open.add(self)  # type: ignore[arg-type]
@@ -37,14 +38,23 @@ class Stream(Generic[T]):
     def __next__(self) -> T:
         if threading.current_thread() is threading.main_thread():
             self.read_s = -_QUIET_S
-            return next(self._items)
+            return self._next()
         self.busy = True
         try:
             if _ending.is_set():
                 raise EngineError("the program ended while this stream was being read")
-            return next(self._items)
+            return self._next()
         finally:
             self.read_s, self.busy = time.monotonic(), False
+
+    def close(self) -> None:
+        """Ends it for a reader that is still at work, once that has the item which it asked for."""
+        with self._reading:
+            self._items = iter(())
+
+    def _next(self) -> T:
+        with self._reading:
+            return next(self._items)
 
 
 def _end_all() -> None:

@@ -1,6 +1,8 @@
 """Keeps text from a trace from acting on the terminal or the spreadsheet that shows it."""
 
 import re
+from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,3 +29,11 @@ def spreadsheet_safe(texts: "pa.Array") -> "pa.Array":
     import pyarrow.compute as pc
 
     return pc.replace_substring_regex(texts, f"^{FORMULA_START}", r"'\0")
+
+
+def ranges_text(numbers: Sequence[int], most: int | None = None) -> str:
+    """Ascending numbers as in `3, 7..9`. Those past the `most` ranges are only counted."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs[:most])
+    more = len(numbers) - sum(map(len, runs[:most]))
+    return f"{shown} and {more:,} more" if more else shown

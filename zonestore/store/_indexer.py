@@ -12,7 +12,7 @@ from cython.cimports.libc.stdint import INT32_MAX, int8_t, int32_t, int64_t, uin
 from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.native._buffers import Buffer
 from cython.cimports.zonestore.native._maps import Numbering, bucket_of, number_of
-from cython.cimports.zonestore.store.open_zones import Carried, Open, cover, push
+from cython.cimports.zonestore.store.open_zones import Carried, Open, cover, push, squares_gained
 
 from zonestore.model import times
 from zonestore.store import tables
@@ -37,6 +37,7 @@ Path = cython.struct(
     shortest=int64_t,
     longest=int64_t,
     self_squares=cython.double,
+    excess_squares=cython.double,
     above=int32_t,
     step=int32_t,
     slot=int32_t,
@@ -44,7 +45,8 @@ Path = cython.struct(
     earlier_sibling=int32_t,
     depth=int32_t,
 )
-_FIGURES = [*((name, "i8") for name in ("count", "total_ns", "self_ns", "min_ns", "max_ns")), ("self_squares", "f8")]
+_FIGURES = [(name, "i8") for name in ("count", "total_ns", "self_ns", "min_ns", "max_ns")]
+_FIGURES += [("self_squares", "f8"), ("excess_squares", "f8")]
 _PATH = np.dtype(
     _FIGURES + [(name, "i4") for name in ("above", "step", "slot", "last_child", "earlier_sibling", "depth")]
 )
@@ -268,6 +270,7 @@ class Indexer:
                 path.slot, path.longest = rows.present_count, 0
                 rows.present_count += 1
             rows.slots[row] = path.slot
+            path.excess_squares += squares_gained(path.count, path.total, path.shortest, duration)
             path.shortest, path.longest = min(path.shortest, duration), max(path.longest, duration)
             path.count += 1
             path.total += duration

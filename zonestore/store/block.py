@@ -2,35 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.model.layers import ZONES
-from zonestore.model.times import EARLIEST, LATEST, LONGEST, LOST, NO_START
+from zonestore.model.times import LATEST, LONGEST, LOST, NO_START
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, nulls, to_numpy, unique
+from zonestore.native.arrays import Ints, nulls, to_numpy, unique
 from zonestore.store import _tree
 from zonestore.store.args import unpack_args, with_label_args
 from zonestore.store.checks import require, within
 from zonestore.store.reader import Store
+from zonestore.store.window import ALWAYS, Window
 
 T = TypeVar("T")
 
 
-class Window(NamedTuple):
-    """A stretch of the file's own clock."""
-
-    since_ns: int = EARLIEST
-    until_ns: int = LATEST
-
-    def takes(self, starts_ns: Ints, ends_ns: Ints) -> Mask:
-        """It is half-open: something of no length is in it at its start, and not at its end."""
-        return (starts_ns < self.until_ns) & ((ends_ns > self.since_ns) | (starts_ns >= self.since_ns))
-
-
-ALWAYS = Window()
 # A report takes several frames in one pass.
 _WINDOWS_KEPT = 16
 
@@ -90,7 +79,7 @@ class Blocks:
         firsts, lasts = (self.store.array("groups", name)[groups] for name in ("start_ns", "end_ns"))
         firsts, lasts = np.maximum(firsts, starts), np.minimum(lasts, ends)
         covered[(firsts >= window.until_ns) | (lasts <= window.since_ns)] = 0
-        cut = (covered > 0) & ((firsts < window.since_ns) | (lasts > window.until_ns))
+        cut = (covered > 0) & ~window.holds(firsts, lasts)
         for group in unique(groups[cut]):
             block = self[group]
             covered[bounds[group] : bounds[group + 1]] = block.walk(window, 0, len(block)).carried_covered_ns
@@ -177,7 +166,7 @@ class Block:
         durations = np.maximum(self.duration_ns[rows], 0)
         if window == ALWAYS:
             return durations
-        return np.clip(self.start_ns[rows] + durations, *window) - np.clip(self.start_ns[rows], *window)
+        return window.lengths_ns(self.start_ns[rows], self.start_ns[rows] + durations)
 
     def self_ns(self, window: Window = ALWAYS, rows: Positions = ALL) -> Ints:
         """The part of each zone's self time that lies in the window; 0 where it has none."""
@@ -220,23 +209,28 @@ class Block:
             np.add.at(covered, ids[first:end] - self.first_id, later[first:end])
             ids, since, until = (self._store.array("overlaps", n) for n in ("id", "ceded_start_ns", "ceded_end_ns"))
             own = slice(*ids.searchsorted([self.first_id, self.first_id + len(self)]))
-            covered[ids[own] - self.first_id] += np.clip(until[own], *window) - np.clip(since[own], *window)
+            covered[ids[own] - self.first_id] += window.lengths_ns(since[own], until[own])
             return parents, covered
 
         return self._once((window, span), compute)
 
     def walk(self, window: Window, first: int, end: int) -> _tree.Walked:
         carried, bounds = self._blocks.carried
+        carried, times = carried[bounds[self.group] : bounds[self.group + 1]], (self.start_ns, self.duration_ns)
+        if window.pauses:
+            carried, times = carried.copy(), (window.folded(self.start_ns), self.total_ns(window))
+            for name in ("start_ns", "end_ns", "run_start_ns", "run_end_ns"):
+                carried[name] = window.folded(carried[name])
         return _tree.derive(
             self.first_id,
             self.path,
-            self.start_ns,
-            self.duration_ns,
+            *times,
             self._store.array("paths", "depth"),
             self._blocks.holds.view(np.int8),
             self._blocks.levels,
-            carried[bounds[self.group] : bounds[self.group + 1]],
-            *window,
+            carried,
+            window.since_ns,
+            window.until_ns,
             first,
             end,
         )

@@ -46,3 +46,12 @@ cdef inline int64_t cover(Open* parent, int64_t start, int64_t end) noexcept nog
         return end - start
     parent.run_start, parent.run_end = min(start, parent.run_start), max(end, parent.run_end)
     return end - start - shared
+
+
+# What a further duration adds to the sum of the squares of each one's excess over the shortest. Squares of the
+# durations themselves would lose the spread of long zones that hardly differ.
+cdef inline double squares_gained(int64_t count, int64_t total, int64_t shortest, int64_t duration) noexcept nogil:
+    if not count:
+        return 0
+    cdef double excess = duration - shortest
+    return excess * excess if excess >= 0 else excess * (count * excess - 2.0 * (total - count * shortest))

@@ -103,7 +103,7 @@ class Store:
 
         return decode
 
-    def copy_to(self, file: IO[bytes], stamp: str) -> None:
+    def copy_to(self, file: IO[bytes], stamp: str | None) -> None:
         """Writes a file of the current version again, as a conversion with this stamp."""
         self.verify()
         pieces = sorted(extent for layer in self.layers for extent, _ in self.of(layer)._pieces())[:-1]
@@ -115,7 +115,7 @@ class Store:
         file.writelines(self._read(piece, "a piece") for piece in pieces)
         file.write(self.stamped_tail(stamp)[1])
 
-    def stamped_tail(self, stamp: str) -> tuple[int, bytes]:
+    def stamped_tail(self, stamp: str | None) -> tuple[int, bytes]:
         """From where the file must be written again to give it this stamp, and with what."""
         offset, directory, _, _, footer = self.file.tail
         stamped = directory._replace(facts=directory.facts._replace(converted_from=stamp))

@@ -104,6 +104,13 @@ TOTALS = Table(
     column("min_ns", _INT64, "The shortest duration.", between=_DURATIONS),
     column("max_ns", _INT64, "The longest duration.", between=_DURATIONS),
     column("self_squares", pa.float64(), "The sum of their squared self times.", between=(0, 2**127)),
+    column(
+        "excess_squares",
+        pa.float64(),
+        "The sum of the squares of each duration less `min_ns`. Null if the file is of version 1.",
+        optional=True,
+        between=(0, 2**127),
+    ),
 )
 
 GROUPS = Table(

@@ -60,6 +60,7 @@ class _ToVersion2(Upgrade):
         table = self.older.table(layer, name)
         added = {
             "contexts": {name: pa.scalar(None, tables.CONTEXTS.schema.field(name).type) for name in _NEW_FACTS},
+            "totals": {"excess_squares": pa.scalar(None, pa.float64())},
             "lanes": {"nesting": pa.scalar(None, TEXT)},
             "groups": {"first_issue_ns": pa.scalar(EARLIEST), "last_issue_ns": pa.scalar(LATEST)},
         }

@@ -155,6 +155,13 @@ def test_a_folder_of_conversions_is_aligned_like_its_inputs(tmp_path, cli):
         assert shifts(trace)[::8] == [0, -job.ahead_ns(8)]
 
 
+def test_other_hosts_follow_a_first_one_that_is_set_by_hand(tmp_path):
+    job = ParallelJob(data=16, steps=2, microbatches=1, skew_ns=50_000_000)
+    job.write(tmp_path)
+    with zonestore.open(tmp_path, offset={"node0": 700}) as trace:
+        assert shifts(trace)[::8] == [700, 700 - job.ahead_ns(8)]
+
+
 def write_hosts(folder, ahead_ns, **facts):
     """Two hosts that run the same steps and do not communicate."""
     for rank in range(2):

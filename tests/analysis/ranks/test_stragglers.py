@@ -73,7 +73,7 @@ def test_a_lost_collective_puts_no_other_out_of_step_and_what_is_left_out_is_not
     write_trace(tmp_path / "rank2.json", [event("solve", 0, 5000)])
     outcome = cli("stragglers", tmp_path, "--format", "json")
     assert [(row["collectives"], row["straggler"]) for row in outcome.json] == [(7, False)] * 2
-    assert "1 of 15 collectives end together with none on another rank" in outcome.err
+    assert "1 of 15 collectives have no match on another rank" in outcome.err
     assert "rank 2: left out" in outcome.err
 
 
@@ -160,6 +160,32 @@ def test_a_short_transfer_in_another_group_is_no_lateness(tmp_path, states_group
     assert rows == [(slow, True, 10 * MS, 10 * MS), *((rank, False, 0, None) for rank in range(6) if rank != slow)]
 
 
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("slow", [[], [0], [2]])
+def test_a_stage_is_judged_by_its_gpu_however_far_its_cpu_runs_ahead(tmp_path, interleaved, slow):
+    job = ParallelJob(pipeline=4, slow=dict.fromkeys(slow, 1.5), jitter=0.01, interleaved=interleaved, runs_ahead=True)
+    job.write(tmp_path)
+    assert verdict(tmp_path) == [slow, []]
+
+
+def test_the_partners_of_a_slow_rank_that_was_not_recorded_are_not_blamed(tmp_path):
+    ParallelJob(tensor=2, data=3, slow={1: 1.5}, jitter=0.01).write(tmp_path)
+    (tmp_path / "trace-1.json").unlink()
+    named, unknown = verdict(tmp_path)
+    assert (named, 0 in unknown) == ([], True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_jitter_of_a_single_step_names_nobody(tmp_path, seed):
+    ParallelJob(data=8, steps=1, jitter=0.04, seed=seed).write(tmp_path)
+    assert verdict(tmp_path)[0] == []
+
+
+def test_a_slow_majority_is_named(tmp_path):
+    ParallelJob(data=5, slow=dict.fromkeys(range(3), 2), jitter=0.01).write(tmp_path)
+    assert verdict(tmp_path) == [[0, 1, 2], []]
+
+
 def test_a_kernel_of_the_users_own_can_be_declared_communication(tmp_path, cli):
     write_pairs(tmp_path, [200_000], 1, kernel="ring_exchange")
     assert "has no collective" in cli("stragglers", tmp_path).err
@@ -182,7 +208,7 @@ def write_chain(folder, work_ms, *, receive="recv"):
 
 
 @pytest.mark.parametrize("slow", range(4))
-@pytest.mark.parametrize("receive", ["recv", "MPI_Recv", "gloo:recv", "c10d::recv_", "recv_forward"])
+@pytest.mark.parametrize("receive", ["recv", "RecvActivations", "MPI_Recv", "gloo:recv", "c10d::recv_", "recv_forward"])
 def test_the_stage_whose_own_work_is_long_is_named_without_gpu_groups_or_steps(tmp_path, slow, receive):
     write_chain(tmp_path, [2 + 2 * (rank == slow) for rank in range(4)], receive=receive)
     row = first_row(tmp_path)
@@ -259,6 +285,24 @@ def test_a_verdict_says_how_little_its_zones_explain(tmp_path, cli):
     assert "explain 1.00 ms of that (20%)" in cli("stragglers", tmp_path).out
 
 
+def test_slight_lateness_that_no_zone_confirms_is_unknown(tmp_path):
+    def events_of(rank):
+        for start in range(0, 200 * MS, 10 * MS):
+            yield event("solve", start, 5 * MS)
+            yield event("MPI_Barrier", start + 9 * MS + 200_000 * (rank == 1), MS - 200_000 * (rank == 1))
+
+    assert verdict(write_ranks(tmp_path, events_of, 3)) == [[], [1]]
+
+
+def test_a_job_that_hung_points_to_the_rank_that_never_came(tmp_path, cli):
+    def events_of(rank):
+        yield from (event("MPI_Barrier", start, MS) for start in range(0, 40 * MS, 10 * MS))
+        yield from [event("MPI_Barrier", 40 * MS, 0) | {"ph": "B"}] * (rank != 1)
+
+    assert verdict(write_ranks(tmp_path, events_of, 3)) == [[], [1]]
+    assert "if the job hung" in cli("stragglers", tmp_path).err
+
+
 def test_a_slow_link_blames_no_rank(tmp_path, cli):
     """The first pair's transfer takes 3 ms longer, so it comes late to the barrier of all."""
 
@@ -271,14 +315,14 @@ def test_a_slow_link_blames_no_rank(tmp_path, cli):
 
     assert verdict(write_ranks(tmp_path, events_of, 4)) == [[], [0, 1]]
     outcome = cli("stragglers", tmp_path)
-    assert outcome.out.startswith("It cannot be told whether the others wait for ranks 0..1.")
+    assert outcome.out.startswith("The trace does not show whether the others wait for ranks 0..1.")
     assert "a link is slow" in outcome.err
 
 
 def test_ranks_of_different_groups_cannot_be_compared(tmp_path, cli):
     write_pairs(tmp_path, [10 * MS, 2 * MS], 0)
     outcome = cli("stragglers", tmp_path, "--rank", 0, "--rank", 2)
-    assert outcome.out.startswith("It cannot be told whether the others wait for any rank.")
+    assert outcome.out.startswith("The trace does not show whether the others wait for any rank.")
 
 
 def test_ranks_that_are_missing_from_a_job_are_noted(tmp_path, cli):

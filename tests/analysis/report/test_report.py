@@ -7,6 +7,7 @@ from building import budgets, build, zone_lists
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from zonestore.analysis.axis import Axis
 from zonestore.analysis.report import report, timeline
 from zonestore.query.filters import select
 from zonestore.query.query import Query
@@ -54,7 +55,7 @@ def test_activity_is_the_union_of_a_tracks_zones_in_the_window(tmp_path_factory,
 @given(zones=zone_lists(), most=st.integers(1, 3))
 def test_a_first_pass_over_many_threads_finds_the_same_most_active(tmp_path_factory, zones, most):
     def activity():
-        tracks, left_out = timeline.activity(dataset, query, timeline.Axis(0, 120, 7), most)
+        tracks, left_out = timeline.activity(dataset, query, Axis(0, 120, 7), most)
         return [(one.context, one.track, one.working_ns.tolist()) for one in tracks], left_out
 
     with build(tmp_path_factory.mktemp("report") / "t.zones", zones) as trace:

@@ -249,7 +249,13 @@ def test_extensions_and_tracks_of_one_name_read_back(folder, written, suffix):
 
 def test_a_sorted_export_is_nested_again_by_time(written):
     back = zonestore.open(written.scan().sort("duration_ns", "id"))
-    assert_frame_equal(everything(back), everything(written))
+    assert_frame_equal(everything(back).drop("op", "kernel_class", "host"), everything(written))
+
+
+def test_a_changed_scan_keeps_the_new_values_and_none_that_they_outdate(written):
+    changed = written.scan().with_columns(name=pl.lit("x"), phase=pl.lit("mine"), duration_ns=pl.lit(1))
+    found = zonestore.open(changed).scan().select("stem", "phase", pl.col("end_ns") - pl.col("start_ns")).unique()
+    assert found.collect().rows() == [("x", "mine", 1)]
 
 
 def test_a_name_like_a_formula_stays_text_for_any_csv_reader(folder, written):

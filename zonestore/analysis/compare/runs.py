@@ -11,7 +11,7 @@ from zonestore.analysis.overview import overview
 from zonestore.model.errors import QueryError
 from zonestore.native.arrays import Floats, Ints, to_numpy, unique
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import frame_set
+from zonestore.query.frames import frame_sets
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.scan import Scan
@@ -110,9 +110,8 @@ def steps_of(run: Run) -> Steps:
 
 def step_spans(scan: Scan, recording: int) -> tuple[Ints, Ints]:
     """The starts and ends of a recording's steps, on the file's own clock."""
-    _, starts, ends = frame_set(scan.part, recording)
-    window = scan.window(recording)
-    inside = (starts >= window.since_ns) & (ends <= window.until_ns)
+    _, starts, ends = scan.frame_set(recording)
+    inside = scan.window(recording).holds(starts, ends)
     return starts[inside], ends[inside]
 
 
@@ -120,12 +119,11 @@ def _steps(part: Part, query: Query) -> Steps:
     scan = Scan(part, query)
     contexts = part.contexts.take(np.flatnonzero(np.bincount(part.path_contexts[scan.paths])))
     found = [Steps([], np.zeros(0, np.int64), None, frozenset(contexts["rank"].drop_null().to_pylist()))]
-    if part.store.table("frames").num_rows:
-        for recording in unique(to_numpy(contexts["recording"])).tolist():
-            starts, ends = step_spans(scan, recording)
-            if len(starts):
-                first = int(np.argmax(part.store.array("frames", "recording") == recording))
-                found.append(Steps([len(starts)], ends - starts, part.store.table("frames")["set"][first].as_py()))
+    for recording in unique(to_numpy(contexts["recording"])).tolist():
+        starts, ends = step_spans(scan, recording)
+        if len(starts):
+            name = query.selection.frame_set or frame_sets(part).main_name(recording)
+            found.append(Steps([len(starts)], ends - starts, name))
     return _merged(found)
 
 
@@ -143,7 +141,8 @@ def _units(run: Run, name: str) -> float:
     where = tuple(condition for condition in run.selection.conditions if condition.column in _WHICH_PROGRAM)
     for conditions in _widening(run.dataset, where):
         query = Query.of(run.dataset, replace(run.selection, conditions=conditions, expressions=(), under=()))
-        for column, value in (("name", name), ("stem", name), ("stem", f"{name}#N"), ("stem", f"{name} N")):
+        stems = name, *(f"{name}{joint}N" for joint in ("#", " #", " ", "_", ""))
+        for column, value in (("name", name), *(("stem", stem) for stem in stems)):
             # A GPU annotation repeats a CPU zone, once for each stream, so the CPU's come first.
             for count, inside_ns, whole_ns in np.sum(
                 run.dataset.map(_occurrences, query.having(column, "in", (value,))), 0

@@ -22,17 +22,8 @@ Table = TypeVar("Table")
 
 
 @dataclass(frozen=True)
-class GpuUsage(Generic[Table]):
-    """The six tables of `Trace.gpu`, each with its largest row first.
-
-    Attributes:
-        devices: Span, busy and idle time of each physical GPU.
-        contexts: The same for each GPU context, with its launches.
-        tracks: The same for each stream.
-        launchers: GPU time by the names on the stacks that launched it.
-        gaps: Idle time by the zone that the host was in.
-        suspects: Work with times that cannot be right.
-    """
+class GpuTables(Generic[Table]):
+    """Those of `GpuUsage`, in Arrow or in polars."""
 
     devices: Table
     contexts: Table
@@ -42,18 +33,18 @@ class GpuUsage(Generic[Table]):
     suspects: Table
 
 
-def has_shared_device(usage: GpuUsage[pa.Table]) -> bool:
+def has_shared_device(usage: GpuTables[pa.Table]) -> bool:
     """Otherwise the table `devices` only repeats `contexts`."""
     return any(count > 1 for count in usage.devices["contexts"].to_pylist())
 
 
-def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuUsage[pa.Table]:
+def gpu_usage(dataset: Dataset, selection: Selection, *, group_names: bool = False) -> GpuTables[pa.Table]:
     return in_order(sums(dataset, selection, shared_devices(dataset), group_names=group_names))
 
 
 def sums(
     dataset: Dataset, selection: Selection, shared: list[SharedDevice], *, group_names: bool = False
-) -> GpuUsage[pa.Table]:
+) -> GpuTables[pa.Table]:
     """The usage in a form that can be `merged` with that of other devices."""
     query = Query.of(dataset, selection)
     whole = dataset.reduce(merged, _part_usage, query, shared, "stem" if group_names else "name")
@@ -66,8 +57,8 @@ def sums(
     return whole
 
 
-def in_order(whole: GpuUsage[pa.Table]) -> GpuUsage[pa.Table]:
-    return GpuUsage(
+def in_order(whole: GpuTables[pa.Table]) -> GpuTables[pa.Table]:
+    return GpuTables(
         whole.devices.sort_by([("busy_ns", "descending"), ("name", "ascending")]),
         whole.contexts.sort_by([("busy_ns", "descending")]),
         whole.tracks.sort_by([("busy_ns", "descending")]),
@@ -77,26 +68,26 @@ def in_order(whole: GpuUsage[pa.Table]) -> GpuUsage[pa.Table]:
     )
 
 
-def merged(parts: list[GpuUsage[pa.Table]]) -> GpuUsage[pa.Table]:
-    whole = GpuUsage(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
+def merged(parts: list[GpuTables[pa.Table]]) -> GpuTables[pa.Table]:
+    whole = GpuTables(**{name: pa.concat_tables(vars(part)[name] for part in parts) for name in vars(parts[0])})
     return replace(whole, launchers=launchers.merge(whole.launchers), gaps=gaps.merge(whole.gaps))
 
 
-def _part_usage(part: Part, query: Query, shared: list[SharedDevice], key: str) -> GpuUsage[pa.Table]:
+def _part_usage(part: Part, query: Query, shared: list[SharedDevice], key: str) -> GpuTables[pa.Table]:
     number = part.placement.number
     names = {id: device.name for device in shared for id in device.contexts.get(number, ())}
     with closing(SortedWork(part, query)) as batches, closing(Spill(HELD_BYTES)) as spill:
         contexts, tracks = activity.ContextActivity(part, spill), activity.TrackActivity(part)
         stacks, idle = launchers.Stacks(), gaps.IdleTime(part, spill)
-        for work in batches:
+        for work, window in batches:
             pauses = contexts.add(work)
             if work.context[0] not in names:
-                idle.add(work, *pauses)
-            tracks.add(work)
+                idle.add(work, *pauses, window)
+            tracks.add(work, window)
             stacks.add(work)
         ids, table = contexts.reported(), contexts.table(names)
         alone = ~np.isin(ids, list(names))
-        usage = GpuUsage(
+        usage = GpuTables(
             devices.of_own(table.filter(alone), part.contexts["host"].take(ids[alone])),
             table,
             tracks.table(),
@@ -110,8 +101,8 @@ def _part_usage(part: Part, query: Query, shared: list[SharedDevice], key: str) 
 
 
 def _with_shared(
-    usage: GpuUsage[pa.Table], shared: Iterable[SharedDevice], part_of: Callable[[int], Part], query: Query
-) -> GpuUsage[pa.Table]:
+    usage: GpuTables[pa.Table], shared: Iterable[SharedDevice], part_of: Callable[[int], Part], query: Query
+) -> GpuTables[pa.Table]:
     rows, idle = [usage.devices], [usage.gaps]
     for device in shared:
         row, own = devices.of_shared(device, part_of, query)

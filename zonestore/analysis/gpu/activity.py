@@ -14,6 +14,7 @@ from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, to_arrow, to_numpy
 from zonestore.query.part import Part
 from zonestore.runtime.spill import Spill, Spilled
+from zonestore.store.window import Window
 
 # Between two queued kernels a stream pauses for some microseconds. A longer pause has another cause.
 _BACK_TO_BACK_NS = 30_000
@@ -115,11 +116,11 @@ class TrackActivity:
         self._waits_ns = np.zeros((3, part.tracks.num_rows), np.int64)
         self._has_launch = np.zeros(part.tracks.num_rows, bool)
 
-    def add(self, work: Work) -> None:
+    def add(self, work: Work, window: Window) -> None:
         tracks = self._part.path_tracks[work.path]
         after, since = self._busy.add(tracks, work)
         lengths = work.start_ns[after] - since
-        launched_late = (work.launch_path[after] >= 0) & (work.launch_start_ns[after] > since)
+        launched_late = (work.launch_path[after] >= 0) & (window.folded(work.launch_start_ns[after]) > since)
         causes = np.where(launched_late, 0, 1 + (lengths >= _BACK_TO_BACK_NS))
         np.add.at(self._waits_ns.ravel(), causes * self._waits_ns.shape[1] + tracks[after], lengths)
         self._has_launch[tracks[work.launch_path >= 0]] = True

@@ -39,10 +39,10 @@ def of_shared(device: SharedDevice, part_of: Callable[[int], Part], query: Query
                 for work in own.unclipped():
                     ids_in_trace = work.id + part.placement.first_id
                     pooled.add(replace(work, id=ids_in_trace, context=np.zeros_like(work.context)).table())
-        bounds = Bounds.around([Bounds.of(Scan(part, query)).take(ids) for part, ids in users])
+        bounds = Bounds.around([own[id] for part, ids in users for own in [Bounds.of(Scan(part, query))] for id in ids])
         busy, passes = Busy(1), False
         idle = [IdleTime(part, spill) for part, _ in users]
-        for work in clipped(pooled.batches, bounds, query.selection):
+        for work, window in clipped(pooled.batches, [bounds], query.selection):
             passes |= bool(work.passes.any())
             after, gap_starts = busy.add(work.context, work)
             since = work.start_ns.copy()
@@ -51,7 +51,7 @@ def of_shared(device: SharedDevice, part_of: Callable[[int], Part], query: Query
             for user, context, rows in _by_context(work, [part for part, _ in users]):
                 own_work = replace(work.take(rows), context=np.full(len(rows), context))
                 after = np.flatnonzero(since[rows] < own_work.start_ns)
-                idle[user].add(own_work, after, since[rows[after]])
+                idle[user].add(own_work, after, since[rows[after]], window)
         if not len(reported := busy.reported(np.array([passes]))):
             return SCHEMA.empty_table(), []
         facts = [device.name], [device.host], [sum(len(ids) for _, ids in users)]

@@ -19,7 +19,7 @@ from zonestore.analysis.gpu import _intervals
 from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
-from zonestore.model.zone_event import TEXT
+from zonestore.model.zone_event import NO_ZONE, TEXT
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -27,8 +27,8 @@ from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 from zonestore.runtime.spill import Spill, Spilled
+from zonestore.store.window import Window
 
-NO_ZONE = "(no zone)"
 _FILTERED_OUT = "(filtered out)"
 _PARTS_OF_A_GAP = 10
 _GAPS_A_PASS = 500_000
@@ -80,16 +80,19 @@ class IdleTime:
         self._lanes = np.append(part.store.array("paths", "lane_id"), -1)
         self._contexts: dict[int, _Context] = {}
 
-    def add(self, work: Work, after: Ints, since: Ints) -> None:
+    def add(self, work: Work, after: Ints, since: Ints, window: Window) -> None:
         context = self._contexts.setdefault(int(work.context[0]), _Context(starts_inside=work.inside[0]))
         lanes = self._lanes[work.launch_path]
         counts = np.bincount(lanes + 1)
         context.launches.update({int(at) - 1: int(counts[at]) for at in np.flatnonzero(counts)})
         context.first_ns = min(context.first_ns, work.end_ns.min() if context.starts_inside else work.own_start_ns[0])
         context.last_ns = work.own_start_ns[-1]
+        until = work.start_ns[after]
+        if window.pauses:
+            gaps, since, until = window.pieces(window.unfolded(since), window.unfolded(until))
+            after = after[gaps]
         if len(after):
-            gaps = pa.table({"since": since, "until": work.start_ns[after], "lane": lanes[after]})
-            context.gaps.append(self._spill.put(gaps))
+            context.gaps.append(self._spill.put(pa.table({"since": since, "until": until, "lane": lanes[after]})))
 
     def table(self, contexts: Ints) -> pa.Table:
         """A row for each host zone and each call within it."""

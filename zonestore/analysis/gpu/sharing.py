@@ -13,7 +13,7 @@ from zonestore.native.arrays import unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.metadata import ContextMetadata
 from zonestore.query.part import Part
-from zonestore.store.block import Window
+from zonestore.store.window import Window
 
 
 class SharedDevice(NamedTuple):
@@ -79,7 +79,7 @@ def _groups(users: Iterable[_User], key: Callable[[_User], Hashable]) -> list[li
 def _overlapping(spans: dict[_User, Window]) -> Iterator[list[_User]]:
     together: list[_User] = []
     reached_ns = EARLIEST
-    for user in sorted(spans, key=spans.__getitem__):
+    for user in sorted(spans, key=lambda user: (spans[user].since_ns, spans[user].until_ns)):
         if spans[user].since_ns > reached_ns:
             yield together
             together = []

@@ -3,6 +3,7 @@
 Filters only mark the work that is reported. Idle time and overlap are measured against all of it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise, starmap
@@ -14,6 +15,7 @@ import pyarrow as pa
 from zonestore.analysis.gpu.suspects import FarWork, HostSpans, Suspects
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
+from zonestore.native.covers import Cover
 from zonestore.query.launches import Launches
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -23,7 +25,7 @@ from zonestore.query.selection import Selection
 from zonestore.query.stacks import routes_of
 from zonestore.runtime.order import Order
 from zonestore.runtime.sort import Sizes, Sorter
-from zonestore.store.block import Window
+from zonestore.store.window import ALWAYS, Window
 
 # One such call launches many kernels, so its duration says nothing about any of them.
 _GRAPH_LAUNCH = r"(?i)graph_?launch"
@@ -46,7 +48,7 @@ class Work:
     passes: Mask
     # Whether the query selects the zone.
     chosen: Mask
-    # Clipped to the window.
+    # Clipped to the window, and on the clock that stands still in its pauses.
     start_ns: Ints
     end_ns: Ints
     self_ns: Ints
@@ -74,28 +76,28 @@ class Work:
 
 
 class Bounds(NamedTuple):
-    """For each GPU, the query's frames and its window on the trace's clock."""
+    """A GPU's share of the query: its frames and its window, on the trace's clock."""
 
-    frames_since_ns: Ints
-    frames_until_ns: Ints
-    since_ns: Ints
-    until_ns: Ints
+    frames: Window
+    window: Window
 
     @classmethod
-    def of(cls, scan: Scan) -> Self:
+    def of(cls, scan: Scan) -> list[Self]:
+        """For each context."""
         recordings = scan.part.store.array("contexts", "recording").tolist()
-        times = np.array([(*scan.frame_window(one), *scan.window(one, on_gpu=True)) for one in recordings], np.int64)
-        return cls(*times.reshape(-1, 4).T + np.array(list(map(scan.part.shift_ns, recordings)), np.int64))
+        windows = {one: (scan.frame_window(one), scan.window(one, on_gpu=True)) for one in recordings}
+        return [cls(*(window.shifted(scan.part.shift_ns(one)) for window in windows[one])) for one in recordings]
 
     @classmethod
     def around(cls, several: Sequence[Self]) -> Self:
         """Those of one GPU that does the work of all these."""
-        times = np.hstack(several)
-        first, last = times.min(axis=1, keepdims=True), times.max(axis=1, keepdims=True)
-        return cls(first[0], last[1], first[2], last[3])
+        return cls(*map(_joined, zip(*several, strict=True)))
 
-    def take(self, gpus: Ints) -> Self:
-        return type(self)(*(times[gpus] for times in self))
+
+def _joined(windows: Sequence[Window]) -> Window:
+    if any(window.pauses for window in windows):
+        return Window.of(Cover.joined(window.stretches for window in windows))
+    return Window(min(window.since_ns for window in windows), max(window.until_ns for window in windows))
 
 
 class WorkSorter:
@@ -134,7 +136,7 @@ class SortedWork:
     def close(self) -> None:
         self._sorter.close()
 
-    def __iter__(self) -> Iterator[Work]:
+    def __iter__(self) -> Iterator[tuple[Work, Window]]:
         return clipped(self.unclipped, Bounds.of(self._scan), self._query.selection)
 
     def unclipped(self) -> Iterator[Work]:
@@ -173,33 +175,52 @@ def work_paths(part: Part, contexts: Ints | None = None) -> Mask:
     return is_work if contexts is None else is_work & np.isin(part.path_contexts, contexts)
 
 
-def clipped(batches: Callable[[], Iterable[Work]], bounds: Bounds, selection: Selection) -> Iterator[Work]:
-    """The work, cut to the stretch in which its GPU is measured."""
+def clipped(
+    batches: Callable[[], Iterable[Work]], bounds: Sequence[Bounds], selection: Selection
+) -> Iterator[tuple[Work, Window]]:
+    """The work, cut to the window in which its GPU is measured, and that window."""
     if not selection.windowed:
-        return iter(batches())
-    since, until = _of_frames(batches, bounds) if selection.frames else bounds[:2]
-    windows = np.maximum.accumulate([np.maximum(since, bounds.since_ns), np.minimum(until, bounds.until_ns)])
-    return (_clipped(work, Window(*windows[:, work.context[0]])) for work in batches())
+        return ((work, ALWAYS) for work in batches())
+    stretches = _of_frames(batches, [own.frames for own in bounds]) if selection.frames else [ALWAYS] * len(bounds)
+    windows = [stretch & own.window for stretch, own in zip(stretches, bounds, strict=True)]
+    return (_clipped(work, windows[work.context[0]]) for work in batches())
 
 
-def _of_frames(batches: Callable[[], Iterable[Work]], bounds: Bounds) -> tuple[Ints, Ints]:
+def _of_frames(batches: Callable[[], Iterable[Work]], frames: Sequence[Window]) -> list[Window]:
     """A frame's stretch is that in which the GPU was at its work or waited for it."""
-    since, until = bounds.frames_since_ns.copy(), bounds.frames_until_ns.copy()
+    since, until = np.array([(window.since_ns, window.until_ns) for window in frames], np.int64).reshape(-1, 2).T
     first, last = np.full(len(since), LATEST), np.full(len(since), EARLIEST)
+    # By GPU: for each run of work that is in the frames or is not, that flag, its start and its end.
+    runs = defaultdict(list)
     for work in batches():
         gpu, own = work.context[0], work.in_frames
         first[gpu], last[gpu] = work.start_ns[own].min(initial=first[gpu]), work.end_ns[own].max(initial=last[gpu])
+        if frames[gpu].pauses:
+            runs[gpu].append(_runs(own, work.start_ns, work.end_ns))
     for work in batches():
         if first[gpu := work.context[0]] < LATEST:
             others = ~work.in_frames
             since[gpu] = work.end_ns[others & (work.start_ns < first[gpu])].max(initial=since[gpu])
             until[gpu] = work.start_ns[others & (work.end_ns > last[gpu])].min(initial=until[gpu])
-    return np.minimum(since, first), np.maximum(until, last)
+    stretches = list(map(Window, np.minimum(since, first).tolist(), np.maximum(until, last).tolist()))
+    for gpu, pieces in runs.items():
+        are_own, *times = _runs(*np.hstack(pieces))
+        own_runs, other_runs = (Cover.of(*(ns[are_own == flag] for ns in times)) for flag in (1, 0))
+        pauses = Cover.joined(filter(None, [other_runs, frames[gpu].pauses])).without(own_runs)
+        stretches[gpu] = Window.of(stretches[gpu].stretches.without(pauses))
+    return stretches
 
 
-def _clipped(work: Work, window: Window) -> Work:
+def _runs(flags: Mask | Ints, starts_ns: Ints, ends_ns: Ints) -> Ints:
+    firsts = run_starts(flags)
+    return np.stack([flags[firsts], starts_ns[firsts], np.maximum.reduceat(ends_ns, firsts)])
+
+
+def _clipped(work: Work, window: Window) -> tuple[Work, Window]:
     inside = window.takes(work.start_ns, work.end_ns) | work.chosen
-    return replace(work, inside=inside, start_ns=np.clip(work.start_ns, *window), end_ns=np.clip(work.end_ns, *window))
+    return replace(
+        work, inside=inside, start_ns=window.folded(work.start_ns), end_ns=window.folded(work.end_ns)
+    ), window
 
 
 def _read(part: Part, query: Query, scan: Scan, contexts: Ints | None) -> Iterator[pa.Table]:

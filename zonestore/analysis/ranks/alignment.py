@@ -28,18 +28,20 @@ def align(
     several_files = len({clock.part for clock in clocks}) > 1
     if several_files:
         _by_epoch(clocks)
-    by_hand_ns = {id(clock): ns for whose, ns in offsets_ns.items() for clock in _chosen(clocks, whose)}
+    for whose, offset_ns in offsets_ns.items():
+        for clock in _chosen(clocks, whose):
+            clock.by_hand_ns = offset_ns
     if on is not None or (several_files and len({clock.host for clock in clocks} - {None}) > 1):
         from zonestore.analysis.ranks import estimation
 
         _place(dataset, clocks)
         if on is None:
-            estimation.align_hosts(dataset, [c for c in clocks if id(c) not in by_hand_ns and c.file not in syncs])
+            estimation.align_hosts(dataset, [clock for clock in clocks if clock.file not in syncs])
         else:
-            estimation.align_on(dataset, clocks, on, lambda clock: by_hand_ns.get(id(clock)))
+            estimation.align_on(dataset, clocks, on)
     for clock in clocks:
-        if id(clock) in by_hand_ns:
-            clock.set_by_hand(by_hand_ns[id(clock)])
+        if clock.by_hand_ns is not None:
+            clock.set_by_hand(clock.by_hand_ns)
     _by_syncs(clocks, syncs)
     unrelated = _unrelated(clocks) if several_files else []
     if unrelated and on is None:
@@ -86,8 +88,7 @@ def _by_syncs(clocks: Sequence[Clock], syncs: Mapping[str, tuple[str, int]]) -> 
     shifts_ns = defaultdict(int, {clock.file: clock.shift_ns for clock in reversed(clocks)})
     for file, (reference, ahead_ns) in syncs.items():
         for clock in of_file[file]:
-            given_ns = clock.offset_ns if clock.aligned_by == "offset" else 0
-            clock.set_by_hand(given_ns + shifts_ns[reference] + ahead_ns - clock.by_epoch_ns)
+            clock.set_by_hand((clock.by_hand_ns or 0) + shifts_ns[reference] + ahead_ns - clock.by_epoch_ns)
         shifts_ns[file] = of_file[file][0].shift_ns if of_file[file] else shifts_ns[reference] + ahead_ns
 
 

@@ -12,18 +12,19 @@ import pyarrow as pa
 
 from zonestore.analysis.ranks.descriptions import Descriptions
 from zonestore.analysis.ranks.members import members
-from zonestore.analysis.ranks.own_time import OwnTime, Steps, own_times
+from zonestore.analysis.ranks.own_time import OwnTime, own_times
 from zonestore.analysis.ranks.waits import Named, Waits
 from zonestore.model.communication import POINT_TO_POINT
 from zonestore.model.times import LATEST
-from zonestore.native.arrays import Ints, Mask, group_rows, run_starts, split_by, to_numpy
-from zonestore.query.frames import frame_of, frame_set
+from zonestore.native.arrays import Mask, group_rows, places, split_by, to_numpy
+from zonestore.query.frames import FrameSet, frame_of, frame_set
 from zonestore.query.launches import Launches
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
+from zonestore.runtime.text import ranges_text
 
 NO_STEP = -1
 UNKNOWN = -1
@@ -95,8 +96,11 @@ class Member:
     sorts: list[Sort]
     # In the order of their launch.
     calls: np.ndarray
-    steps: Steps
+    # On the trace's clock.
+    steps: FrameSet
     start_ns: int
+    # Whether its recording ends within a collective.
+    is_stuck: bool = False
     own_time: OwnTime | None = None
 
     @property
@@ -115,8 +119,7 @@ def read_members(part: Part, request: Request) -> list[Member]:
     order = np.lexsort((to_numpy(table["start_ns"]), to_numpy(table["issued_ns"])))
     of_call = owners[part.path_contexts[paths]]
     found = [
-        _member(part, int(of_call[rows[0]]), table.take(rows), request.most_calls)
-        for rows in split_by(of_call[order], order)
+        _member(part, int(of_call[rows[0]]), table.take(rows), request) for rows in split_by(of_call[order], order)
     ]
     if not request.own_time:
         return found
@@ -128,7 +131,11 @@ def read_members(part: Part, request: Request) -> list[Member]:
     is_passing[launchers[launchers >= 0]] = True
     ranks = [(one.context, one.calls, one.steps, any(sort.is_point_to_point for sort in one.sorts)) for one in found]
     times = own_times(scan, owners, ranks, is_call, is_passing)
-    return [replace(member, own_time=own) for member, own in zip(found, times, strict=True)]
+    stuck = set(owners[part.path_contexts[part.shared(Waits).unfinished()]].tolist())
+    return [
+        replace(member, own_time=own, is_stuck=member.context in stuck)
+        for member, own in zip(found, times, strict=True)
+    ]
 
 
 def _read_calls(part: Part, request: Request) -> pa.Table | None:
@@ -147,7 +154,9 @@ def _read_calls(part: Part, request: Request) -> pa.Table | None:
             "is_named": named[paths],
             "chosen": np.isin(rows.ids, chosen.rows_in(block).ids),
             # A kernel belongs to the step that launched it, however late it runs.
-            "step": to_numpy(frame_of(part, block.recording, rows.issued_ns), NO_STEP),
+            "step": to_numpy(
+                frame_of(part, block.recording, rows.issued_ns, request.query.selection.frame_set), NO_STEP
+            ),
             "issued_ns": rows.issued_ns,
             "start_ns": rows.starts_ns,
             "duration_ns": rows.durations_ns,
@@ -164,7 +173,7 @@ def _read_calls(part: Part, request: Request) -> pa.Table | None:
     return pa.concat_tables(tables) if tables else None
 
 
-def _member(part: Part, context: int, table: pa.Table, most_calls: int) -> Member:
+def _member(part: Part, context: int, table: pa.Table, request: Request) -> Member:
     facts = part.contexts.slice(context, 1).to_pylist()[0]
     groups = _groups(facts["process_groups"])
     of_call, examples = group_rows(table.select(_SORT))
@@ -177,7 +186,8 @@ def _member(part: Part, context: int, table: pa.Table, most_calls: int) -> Membe
     whole_input = np.array([sort.collective not in ("allgather", "gather", "scatter") for sort in sorts])[of_call]
     calls["bytes"] = np.where((calls["bytes"] < 0) & whole_input, to_numpy(table["input_bytes"]), calls["bytes"])
     calls["sort"] = of_call
-    shift_ns, (numbers, starts_ns, ends_ns) = part.shift_ns(facts["recording"]), frame_set(part, facts["recording"])
+    shift_ns = part.shift_ns(facts["recording"])
+    numbers, starts_ns, ends_ns = frame_set(part, facts["recording"], request.query.selection.frame_set)
     recordings = part.store.array("groups", "recording")
     return Member(
         part=part.placement.number,
@@ -185,18 +195,10 @@ def _member(part: Part, context: int, table: pa.Table, most_calls: int) -> Membe
         **{name: facts[name] for name in ("recording", "name", "rank", "host", "world_size")},
         groups=groups,
         sorts=sorts,
-        calls=calls[places(of_call) < most_calls],
-        steps=Steps(numbers, starts_ns + shift_ns, ends_ns + shift_ns),
+        calls=calls[places(of_call) < request.most_calls],
+        steps=FrameSet(numbers, starts_ns + shift_ns, ends_ns + shift_ns),
         start_ns=int(part.group_spans_ns[0][recordings == facts["recording"]].min()),
     )
-
-
-def places(keys: Ints) -> Ints:
-    """For each row, how many before it have its key."""
-    order = np.argsort(keys, kind="stable")
-    firsts, found = run_starts(keys[order]), np.empty(len(keys), np.int64)
-    found[order] = np.arange(len(keys)) - np.repeat(firsts, np.diff(firsts, append=len(keys)))
-    return found
 
 
 def _groups(text: str | None) -> dict[str, list[int]]:
@@ -212,7 +214,7 @@ def _with_group(sort: Sort, groups: dict[str, list[int]], world_size: int | None
         sort = sort._replace(group=next(iter(groups)), size=world_size)
     if ranks := groups.get(sort.group or ""):
         # The arguments leave out the middle of a long list.
-        sort = sort._replace(ranks=spans_text(ranks), size=len(ranks))
+        sort = sort._replace(ranks=ranges_text(ranks), size=len(ranks))
     return sort
 
 
@@ -223,10 +225,3 @@ def _with_route(sort: Sort, rank: int | None) -> Sort:
     ends = {int(number) for number in re.findall(r"\d{1,9}", sort.ranks or "")} if sort.size == 2 else set()
     peer = (ends - {rank}).pop() if rank in ends and len(ends) == 2 else sort.peer
     return sort if peer is None else sort._replace(route=(rank, peer) if sort.collective == "send" else (peer, rank))
-
-
-def spans_text(numbers: list[int]) -> str:
-    """`0..7`, or `0, 8, 16`. The numbers must ascend."""
-    firsts = run_starts(np.array(numbers) - np.arange(len(numbers))).tolist()
-    spans = ((numbers[first], numbers[end - 1]) for first, end in zip(firsts, [*firsts[1:], len(numbers)], strict=True))
-    return ", ".join(str(first) if first == last else f"{first}..{last}" for first, last in spans)

@@ -35,6 +35,8 @@ class Clock:
     by_epoch_ns: int = 0
     # What an estimate or the user adds to that.
     offset_ns: int = 0
+    # What the user gives in place of an estimate.
+    by_hand_ns: int | None = None
     # Equal for the clocks that an estimate has set against each other.
     set_against: Hashable = None
     matches: int | None = None

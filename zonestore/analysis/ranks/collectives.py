@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.ranks.calls import Member, Request, Sort, spans_text
+from zonestore.analysis.ranks.calls import Member, Request, Sort
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.matching import Matching
 from zonestore.model.zone_event import TEXT
@@ -16,6 +16,7 @@ from zonestore.query.dataset import Dataset
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
 from zonestore.runtime.notes import note
+from zonestore.runtime.text import ranges_text
 
 SCHEMA = pa.schema(
     {"collective": TEXT, "group": TEXT}
@@ -129,7 +130,7 @@ def _usual_sets(
 
 def _group(sort: Sort, member: Member, present: _Ranks, usual: _Ranks, *, is_whole_job: bool) -> _Group:
     numbers = sorted(rank for rank in usual if isinstance(rank, int))
-    ranks = spans_text(numbers) if len(numbers) == len(usual) else ", ".join(sorted(map(str, usual)))
+    ranks = ranges_text(numbers) if len(numbers) == len(usual) else ", ".join(sorted(map(str, usual)))
     if sort.is_point_to_point:
         if len(present) == 1:
             return _Group(sort.group, None, None, is_whole=False)

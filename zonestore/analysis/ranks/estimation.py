@@ -53,9 +53,14 @@ def align_hosts(dataset: Dataset, clocks: Sequence[Clock]) -> None:
             break
     for host, place in places.items():
         for clock in of_host[host]:
-            _move(clock, place)
-    if moved := {host for host, place in places.items() if place.ahead_ns}:
-        own = [of_host[host][0] for host in moved]
+            _move(clock, place, of_host[place.first])
+    moved = {
+        host: clock
+        for host in places
+        for clock in reversed(of_host[host])
+        if clock.offset_ns and clock.by_hand_ns is None
+    }
+    if own := list(moved.values()):
         most = max(own, key=lambda clock: (abs(clock.offset_ns), clock.host))
         note(
             f"set the clocks of {len(moved):,} of {len(of_host):,} hosts by the collectives that span them, "
@@ -63,7 +68,7 @@ def align_hosts(dataset: Dataset, clocks: Sequence[Clock]) -> None:
         )
 
 
-def align_on(dataset: Dataset, clocks: Sequence[Clock], name: str, by_hand_ns: Callable[[Clock], int | None]) -> None:
+def align_on(dataset: Dataset, clocks: Sequence[Clock], name: str) -> None:
     """Sets each recording against the lowest rank that it shares a group with, directly or through others."""
     job = Job.read(dataset, Request(Query.of(dataset, Selection()), find_named(dataset, name), usual=False))
     of_recording: dict[Hashable, Clock] = {(clock.part, clock.recording): clock for clock in clocks}
@@ -82,16 +87,14 @@ def align_on(dataset: Dataset, clocks: Sequence[Clock], name: str, by_hand_ns: C
             links += [Link.of(pairs, is_certain=False) for pairs in [by_order(job, *rows, across_steps=True)] if pairs]
     places = _places(job, links, recording)
     for key, place in places.items():
-        _move(of_recording[key], place)
-        # The others follow a rank that was moved by hand.
-        of_recording[key].offset_ns += by_hand_ns(of_recording[place.first]) or 0
+        _move(of_recording[key], place, [of_recording[place.first]])
     firsts = [of_recording[key] for key, place in places.items() if place.first == key]
-    if moved := [one for one in clocks if one.aligned_by == "zones" and one not in firsts and by_hand_ns(one) is None]:
+    if moved := [one for one in clocks if one.aligned_by == "zones" and one not in firsts and one.by_hand_ns is None]:
         target = (
             f"the clock of {firsts[0].name}" if len(firsts) == 1 else f"the first of {len(firsts):,} separate groups"
         )
         note(f"aligned {len(moved):,} to {target} on {name!r}; {_remaining_error(moved)}")
-    if left := [clock for clock in clocks if clock.aligned_by != "zones" and by_hand_ns(clock) is None]:
+    if left := [clock for clock in clocks if clock.aligned_by != "zones" and clock.by_hand_ns is None]:
         more = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
         note(f"{left[0].name}{more}: not aligned on {name!r}, as no such zone matches one of another recording")
 
@@ -126,9 +129,12 @@ def _places(job: Job, links: Iterable[Link], clock_of: Callable[[Member], Hashab
     return places
 
 
-def _move(clock: Clock, place: _Place) -> None:
+def _move(clock: Clock, place: _Place, firsts: Sequence[Clock]) -> None:
+    """`firsts` are the recordings on the clock that it is set against. If that was moved by hand, it follows."""
     assert place.link
-    clock.aligned_by, clock.offset_ns, clock.set_against = "zones", -place.ahead_ns, place.first
+    by_hand_ns = {first.by_hand_ns or 0 for first in firsts}
+    clock.offset_ns = (by_hand_ns.pop() if len(by_hand_ns) == 1 else 0) - place.ahead_ns
+    clock.aligned_by, clock.set_against = "zones", place.first
     clock.matches, clock.error_ns, clock.max_error_ns = place.link.matches, place.link.error_ns, place.link.max_error_ns
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from zonestore.analysis.ranks.calls import Sort
 from zonestore.analysis.ranks.job import Job
-from zonestore.analysis.ranks.pairing import SLACK_NS, Pairs, by_order, ends_together, median
+from zonestore.analysis.ranks.pairing import SLACK_NS, Pairs, by_order, ends_together
 from zonestore.model.times import LATEST
-from zonestore.native.arrays import Ints, Mask, run_starts
+from zonestore.native.arrays import Ints, Mask, median, run_starts
 
 # How many calls of a rank are compared with those of all others.
 _SAMPLED = 64
@@ -56,10 +56,10 @@ class _Finder:
 class Grouping:
     """The groups of some series, one a rank. Each array has a row for each call of the job."""
 
-    def __init__(self, job: Job, series: Sequence[Ints], reach_ns: Ints | None, *, vouched: bool) -> None:
+    def __init__(self, job: Job, series: Sequence[Ints], reach_ns: Ints | None, *, are_named: bool) -> None:
         """`reach_ns` is that of an earlier grouping of these calls: ranks must now end at least as close together.
 
-        `vouched` says that the user has named the calls, so that a rank needs no proof of having a partner.
+        `are_named` says that the user has named the calls, so that a rank needs no proof of having a partner.
         """
         self._job = job
         self.pairs: list[Pairs] = []
@@ -80,7 +80,7 @@ class Grouping:
                 self.reach_ns[pairs.first] = self.reach_ns[pairs.second] = reach.clip(max=LATEST)
                 self._join(own, pairs, np.abs(pairs.differences_ns) <= reach)
         self._shortest_ns = self._least(rows)
-        for own, pairs in _across_clocks(job, firsts, np.array(sizes), self._shortest_ns, vouched, reach_ns is None):
+        for own, pairs in _across_clocks(job, firsts, np.array(sizes), self._shortest_ns, are_named, reach_ns is None):
             self._join(own, pairs, pairs.fitting)
         # The ranks of a group that was joined to another follow its first rank.
         self.ahead_ns[rows] += np.where(
@@ -143,7 +143,7 @@ def _by_time(job: Job, nearest: Ints, rows: Ints) -> Pairs:
 
 
 def _across_clocks(
-    job: Job, firsts: Sequence[Ints], sizes: Ints, shortest_ns: Ints, vouched: bool, are_whole: bool
+    job: Job, firsts: Sequence[Ints], sizes: Ints, shortest_ns: Ints, are_named: bool, are_whole: bool
 ) -> Iterator[tuple[Ints, Pairs]]:
     """Takes the groups on one clock, and gives each that is part of an earlier one, with its pairs with that.
 
@@ -169,8 +169,8 @@ def _across_clocks(
         fits = misfits_ns.min() < LATEST
         # If none fits, it may have begun to record later than the others, or count its steps otherwise.
         head = others[misfits_ns.argmin() if fits else sizes[others].argmax()]
-        pairs = by_order(job, firsts[head], firsts[alone], across_steps=vouched)
-        if pairs and (fits or vouched or pairs.is_proven):
+        pairs = by_order(job, firsts[head], firsts[alone], across_steps=are_named)
+        if pairs and (fits or are_named or pairs.is_proven):
             sizes[head], sizes[alone] = sizes[head] + 1, 0
             yield firsts[alone], pairs
 
@@ -211,7 +211,9 @@ def at_one_time(job: Job, rows: Ints, ends_ns: Ints, sort: Sort) -> tuple[Ints, 
     reach_ns = SLACK_NS + (longer_ns // 2 if sort.has_group else longer_ns // _PARTS_OF_DURATION + shorter_ns // 10)
     joins = (gaps_ns <= reach_ns) & (job.member[before] != job.member[after])
     if sort.is_point_to_point:
-        # A message has two ends, but several can end at the very same time.
+        # A message has two ends, of which one sends. But several can end at the very same time.
+        ways = np.array([{"send": 1, "recv": -1}.get(one.collective or "", 0) for one in job.sorts])[job.sort[rows]]
+        joins &= (gaps_ns == 0) | (ways[:-1] * ways[1:] <= 0)
         around_ns = np.concatenate([[LATEST], np.where(joins, gaps_ns, LATEST), [LATEST]])
         joins &= (gaps_ns == 0) | ((gaps_ns < around_ns[:-2]) & (gaps_ns <= around_ns[2:]))
     if not joins.any():

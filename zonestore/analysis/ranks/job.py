@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from zonestore.analysis.ranks.calls import CALL, NO_STEP, Member, Request, Sort, places, read_members
-from zonestore.native.arrays import Ints, Mask, split_by
+from zonestore.analysis.ranks.calls import CALL, NO_STEP, Member, Request, Sort, read_members
+from zonestore.native.arrays import Ints, Mask, places, split_by
 from zonestore.query.dataset import Dataset
 
 
@@ -42,9 +42,9 @@ class Job:
         by_rank: dict[int | str, list[Member]] = {}
         for member in self.members:
             by_rank.setdefault(member.who, []).append(member)
-        # One rank may have left several files, one after another. `rank` is a position in this list.
+        # One rank may have left several files, one after another. `place` is a position in this list.
         self.ranks, places_of = list(by_rank.values()), {who: place for place, who in enumerate(by_rank)}
-        self.rank = np.array([places_of[member.who] for member in self.members], np.int32)[self.member]
+        self.place = np.array([places_of[member.who] for member in self.members], np.int32)[self.member]
         self.world_size = max((member.world_size or 0 for member in self.members), default=0)
         calls = np.concatenate([np.zeros(0, CALL), *(member.calls for member in self.members)])
         self.chosen, self.step, self.duration_ns, self.bytes = (
@@ -74,7 +74,7 @@ class Job:
     def by_rank(self, values: Ints | Mask) -> Ints:
         """The sum for each rank."""
         sums = np.zeros(len(self.ranks), np.int64)
-        np.add.at(sums, self.rank, values.astype(np.int64, copy=False))
+        np.add.at(sums, self.place, values.astype(np.int64, copy=False))
         return sums
 
     def own(self, column: str) -> Ints:
@@ -106,7 +106,7 @@ class Job:
         steps = np.unique(self.step, return_inverse=True)[1]
         return steps << 32 | places(self.series.astype(np.int64) << 32 | steps)
 
-    def peers(self, calls: Mask) -> list[list[Ints]]:
+    def candidates(self, calls: Mask) -> list[list[Ints]]:
         """The rows of each series of these calls, in lists of those that may be of one group. A list has one a rank."""
         found = defaultdict(list)
         rows = np.flatnonzero(calls)
@@ -116,7 +116,7 @@ class Job:
 
     @cached_property
     def _series(self) -> tuple[Ints, list[Hashable]]:
-        """The series of each sort, and for each series what its peers have in common with it.
+        """The series of each sort, and for each series what the others of its group have too.
 
         That is the family, the route of a message, and the place among its rank's streams and files.
         """

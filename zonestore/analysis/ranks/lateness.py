@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import log2, sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from zonestore.analysis.ranks.calls import NO_STEP, places
+from zonestore.analysis.ranks.calls import NO_STEP
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.matching import Matching
-from zonestore.analysis.ranks.pairing import median
-from zonestore.native.arrays import Ints, Mask, run_starts, split_by, sums_by
+from zonestore.analysis.ranks.pairing import spread
+from zonestore.native.arrays import Ints, Mask, median, places, run_starts, split_by, sums_by, unique
 
 # A straggler is this many times as late as the median rank, which is late by jitter alone.
 _TIMES_THE_MEDIAN = 2
@@ -20,10 +20,11 @@ PARTS_OF_SPAN = 100
 _PARTS_OF_STEP = 10
 # And by a tenth of the worst rank's lateness.
 PARTS_OF_WORST = 10
-# It passes the median by this many times the median rank's noise, and by half as much again for each doubling of the
-# ranks. Lateness of a sixteenth of the time is no chance.
-_TIMES_THE_NOISE = 3
-_PARTS_BEYOND_CHANCE = 16
+# It passes the median rank by this many times the jitter, or else by a twentieth of the time, which is no chance.
+_TIMES_THE_JITTER = 7
+PARTS_BEYOND_CHANCE = 20
+# Where most ranks are late, the median is no measure. Then they must pass the earliest by a tenth of the time.
+_PARTS_BEYOND_ALL = 10
 
 
 class Scale(NamedTuple):
@@ -64,20 +65,28 @@ class Lateness:
         columns = ("rank", "step", "ns")
         return Lateness(self.ranks, *(np.append(getattr(self, n)[own], getattr(other, n)[taken]) for n in columns))
 
-    def stands_out(self, scale: Scale, least_ns: int = 0) -> Mask:
-        """Below `least_ns` only a hitch counts."""
+    def stands_out(self, scale: Scale, least_ns: int = 0, jitter_ns: float = 0) -> Mask:
+        """Below `least_ns` only a hitch counts. The jitter is at least that of the median rank's own pieces."""
         judged = np.bincount(self.rank, minlength=self.ranks) > 0
         if not judged.any():
             return judged
         totals_ns, usual_ns = self.total_ns, median(self.total_ns[judged])
         squares = np.sort(sums_by(self.rank, self.ns.clip(0).astype(np.float64) ** 2, self.ranks)[judged])
-        chance_ns = sqrt(squares[(len(squares) - 1) // 2]) * (_TIMES_THE_NOISE + log2(len(squares)) / 2)
-        is_real = totals_ns - usual_ns > min(chance_ns, scale.span_ns / _PARTS_BEYOND_CHANCE)
+        chance_ns = _TIMES_THE_JITTER * max(sqrt(squares[(len(squares) - 1) // 2]), jitter_ns)
+        # One piece of each rank does not show how much they vary.
+        chance_ns = chance_ns if len(self.rank) > judged.sum() else inf
+        is_real = totals_ns - usual_ns > min(chance_ns, scale.span_ns / PARTS_BEYOND_CHANCE)
+        matters = self.has_hitch(scale) | (totals_ns > max(scale.span_ns // PARTS_OF_SPAN, least_ns))
+        return is_real & matters & (totals_ns > _TIMES_THE_MEDIAN * usual_ns)
+
+    def are_most_late(self, scale: Scale) -> Mask:
+        earliest_ns = self.total_ns[self.rank].min(initial=self.total_ns.max())
+        return self.total_ns > max(_TIMES_THE_MEDIAN * earliest_ns, earliest_ns + scale.span_ns // _PARTS_BEYOND_ALL)
+
+    def has_hitch(self, scale: Scale) -> Mask:
         worst_ns = np.zeros(self.ranks, np.int64)
         np.maximum.at(worst_ns, self._by_rank_and_step[0], self._by_rank_and_step[2])
-        has_hitch = np.minimum(worst_ns, totals_ns) > scale.step_ns // _PARTS_OF_STEP
-        matters = has_hitch | (totals_ns > max(scale.span_ns // PARTS_OF_SPAN, least_ns))
-        return is_real & matters & (totals_ns > _TIMES_THE_MEDIAN * usual_ns)
+        return np.minimum(worst_ns, self.total_ns) > scale.step_ns // _PARTS_OF_STEP
 
     @cached_property
     def _by_rank_and_step(self) -> tuple[Ints, Ints, Ints]:
@@ -95,10 +104,10 @@ class Arrivals:
     the own time by which it has passed those others.
     """
 
-    def __init__(self, job: Job, matching: Matching, compared: Mask) -> None:
-        """`compared` are the calls in which all ranks wait for the last."""
+    def __init__(self, job: Job, matching: Matching, collectives: Mask, matched: Mask) -> None:
         self._job, self._matching = job, matching
-        self._rows = np.flatnonzero(compared)
+        compared = collectives & matched
+        self._rows, self._collectives = np.flatnonzero(compared), np.flatnonzero(collectives)
         # For each call.
         self.late_ns = (matching.others(job.duration_ns) - job.duration_ns).clip(0)
         # Where no steps are marked, the nth collective of a group makes step n.
@@ -108,6 +117,15 @@ class Arrivals:
         self.blamed = self._pieces(self._blamed_ns)
         # Of any cause.
         self.all = self._pieces(self.late_ns)
+
+    @property
+    def jitter_ns(self) -> int:
+        """How far the typical rank's own time is from the others', either way. That shows even in a single step."""
+        rows = self._rows[self._job.chosen[self._rows]]
+        leads_ns = self._job.by_rank(
+            self._recent_ns(self._job.own("before_ns")) * np.isin(np.arange(len(self._job)), rows)
+        )
+        return spread(leads_ns[unique(self._job.place[rows])]) if len(rows) else 0
 
     def blamed_with(self, before_ns: Ints | int = 0, within_ns: Ints | int = 0) -> Lateness:
         """The same if a rank's own time had this much more before each call, and within it."""
@@ -120,9 +138,9 @@ class Arrivals:
 
     def peers(self, rank: int) -> Ints:
         """The ranks of the collective at which this one is blamed most."""
-        rows = self._rows[self._job.rank[self._rows] == rank]
+        rows = self._rows[self._job.place[self._rows] == rank]
         worst = rows[(self._blamed_ns[rows] * self._job.chosen[rows]).argmax()]
-        return self._job.rank[self._matching.collective == self._matching.collective[worst]]
+        return self._job.place[self._matching.collective == self._matching.collective[worst]]
 
     def _blame(self, own_ns: Ints) -> Ints:
         """Both measures see the same delays, so for each rank one counts."""
@@ -130,15 +148,15 @@ class Arrivals:
             np.minimum(self.late_ns, one(own_ns)).clip(0) for one in (self._recent_ns, self._gathered_ns)
         )
         takes_recent = self._pieces(recent).total_ns >= self._pieces(gathered).total_ns
-        return np.where(takes_recent[self._job.rank], recent, gathered)
+        return np.where(takes_recent[self._job.place], recent, gathered)
 
     def _pieces(self, late_ns: Ints) -> Lateness:
         rows = self._rows[self._job.chosen[self._rows]]
-        return Lateness(len(self._job.ranks), self._job.rank[rows], self._steps[rows], late_ns[rows])
+        return Lateness(len(self._job.ranks), self._job.place[rows], self._steps[rows], late_ns[rows])
 
     def _recent_ns(self, own_ns: Ints) -> Ints:
         """How much more own time than the others a rank has had since its last collective of any group."""
-        rows, since_ns = self._rows, np.zeros(len(own_ns), np.int64)
+        rows, since_ns = self._collectives, np.zeros(len(own_ns), np.int64)
         since_ns[rows] = np.diff(own_ns[rows], prepend=0)
         firsts = rows[run_starts(self._job.member[rows])]
         since_ns[firsts] = own_ns[firsts]

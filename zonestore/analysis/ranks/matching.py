@@ -8,13 +8,14 @@ import numpy as np
 from zonestore.analysis.ranks import groups
 from zonestore.analysis.ranks.calls import Sort
 from zonestore.analysis.ranks.job import Job
-from zonestore.analysis.ranks.pairing import Pairs, by_order, median
+from zonestore.analysis.ranks.pairing import Pairs, by_order
 from zonestore.model.communication import SYMMETRIC
-from zonestore.native.arrays import Ints, Mask, split_by, unique
+from zonestore.native.arrays import Ints, Mask, median, split_by, unique
 
 # How many ranks of a stated group are tried as the one that the others are paired with.
 _MOST_ATTEMPTS = 4
 _MOST_GROUPS_A_STREAM = 3
+_TIMES_RARER = 4
 
 
 class Link(NamedTuple):
@@ -47,7 +48,7 @@ class Matching:
         self._number, self._group = np.arange(len(job)), job.series.astype(np.int64)
         self._ahead_ns = np.zeros(len(job), np.int64)
         self._is_settled, self._has_stages = ~calls, any(sort.is_point_to_point for sort in job.sorts)
-        for series in job.peers(calls):
+        for series in job.candidates(calls):
             sort = job.sorts[job.sort[series[0][0]]]
             if len(series) < 2:
                 continue
@@ -57,9 +58,11 @@ class Matching:
             elif sort.has_group:
                 self._match_stated(series)
             else:
-                self._match_unstated(series, vouched=sort.is_named)
+                self._match_unstated(series, are_named=sort.is_named)
         rest, ends_ns = np.flatnonzero(~self._is_settled), job.end_ns - self._ahead_ns
-        for rows in split_by(job.family[rest], rest):
+        routes = {route: number for number, route in enumerate({sort.route for sort in job.sorts})}
+        of_sort = np.array([routes[sort.route] for sort in job.sorts], np.int64)
+        for rows in split_by(job.family[rest].astype(np.int64) * len(routes) + of_sort[job.sort[rest]], rest):
             self._match_single_calls(rows, ends_ns)
         _, firsts, numbers, counts = np.unique(self._number, return_index=True, return_inverse=True, return_counts=True)
         # For each call: the row of the first call of its collective, and how many ranks have that collective.
@@ -102,7 +105,7 @@ class Matching:
             if not (series := left):
                 break
 
-    def _match_unstated(self, series: Sequence[Ints], *, vouched: bool) -> None:
+    def _match_unstated(self, series: Sequence[Ints], *, are_named: bool) -> None:
         """A rank may use one kernel and one stream for several groups.
 
         So each turn takes up the calls that were unlike the rest of their group, and moves those that end together
@@ -110,7 +113,7 @@ class Matching:
         """
         job, reach_ns = self._job, None
         for turn in range(_MOST_GROUPS_A_STREAM):
-            found = groups.Grouping(job, series, reach_ns, vouched=vouched)
+            found = groups.Grouping(job, series, reach_ns, are_named=are_named)
             reach_ns = found.reach_ns if reach_ns is None else reach_ns
             rows = np.concatenate(series)
             rows = rows[found.is_matched[rows]]
@@ -139,10 +142,22 @@ class Matching:
         sizes = np.bincount(runs)
         firsts = rows[np.cumsum(sizes) - sizes][runs]
         has_one_a_rank = sizes == np.bincount(unique(runs << 32 | job.member[rows]) >> 32)
-        # That the ranks of one group ended a little apart is no news.
-        is_news = self._group[rows] != self._group[firsts] if not sort.has_group else rows != firsts
-        taken = (has_one_a_rank & (np.bincount(runs, is_news) > 0))[runs]
+        # Ranks of one group that only ended a little apart stay with the rest of it.
+        spans_groups = self._group[rows] != self._group[firsts] if not sort.has_group else rows != firsts
+        taken = (has_one_a_rank & (np.bincount(runs, spans_groups) > 0))[runs]
+        if sort.is_point_to_point:
+            taken &= _are_usual_partners(job.member[rows], job.member[firsts], taken & (rows != firsts), runs)
         self._number[rows[taken]] = -1 - firsts[taken]
+
+
+def _are_usual_partners(members: Ints, firsts: Ints, are_seconds: Mask, runs: Ints) -> Mask:
+    """For each call of some runs. A rank sends to the same few again and again, so a rare pair met by chance."""
+    ends = np.sort([members, firsts], axis=0).astype(np.int64)[:, are_seconds]
+    _, pairs, counts = np.unique(ends[0] << 32 | ends[1], return_inverse=True, return_counts=True)
+    most = np.zeros(members.max() + 1, np.int64)
+    np.maximum.at(most, ends, np.broadcast_to(counts[pairs], ends.shape))
+    are_rare = counts[pairs] * _TIMES_RARER < most[ends].max(axis=0)
+    return ~np.isin(runs, runs[are_seconds][are_rare])
 
 
 def _steps_of_equal_calls(job: Job, first: Ints, second: Ints) -> Ints:

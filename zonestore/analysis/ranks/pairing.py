@@ -6,7 +6,7 @@ import numpy as np
 
 from zonestore.analysis.ranks.calls import NO_STEP
 from zonestore.analysis.ranks.job import Job
-from zonestore.native.arrays import Ints, Mask
+from zonestore.native.arrays import Ints, Mask, median
 
 # How far apart the ends of even the shortest collective can be recorded.
 SLACK_NS = 20_000
@@ -18,14 +18,10 @@ _MOST_COMPARED = 256
 _FEWEST_COMPARED = 4
 # Another pairing is taken only if its ends agree this many times better.
 _TIMES_BETTER = 4
+_TIMES_NEARER = 20
 # Ends that agree this many times better than the durations are no coincidence, over at least so many calls.
 _TIMES_STEADIER = 10
 _FEWEST_AS_PROOF = 8
-
-
-def median(times_ns: Ints) -> int:
-    """The lower one, since a mean of two would pass through a float."""
-    return int(np.partition(times_ns, middle := (len(times_ns) - 1) // 2)[middle])
 
 
 def spread(times_ns: Ints) -> int:
@@ -97,11 +93,14 @@ def by_order(job: Job, first: Ints, second: Ints, *, across_steps: bool = False)
         best = _shifted(job, first, second, 0)
     else:
         return None
-    if not have_steps and len(first) != len(second):
+    if len(first) != len(second):
         # The shorter one has stopped earlier or started later. In a regular program only the clocks tell which.
         late = _shifted(job, first, second, len(first) - len(second))
-        best, other = sorted((best, late), key=lambda pairs: abs(pairs.ahead_ns))
-        best = other if _error_ns(other) * _TIMES_BETTER < _error_ns(best) else best
+        # Each rank counts steps from the start of its own profiler, so their numbers yield to clocks that agree.
+        if abs(late.ahead_ns) * (_TIMES_NEARER if have_steps else 1) < abs(best.ahead_ns):
+            best, late = late, best
+        if _error_ns(late) * _TIMES_BETTER < _error_ns(best) and len(late.first) >= _FEWEST_COMPARED:
+            best = late
     # The ends of a message need not agree, so they cannot overrule an equal number of sends and receives.
     are_messages = job.sorts[job.sort[first[0]]].route and len(first) == len(second)
     if are_messages or (error_ns := _error_ns(best)) * _TIMES_BETTER <= SLACK_NS:
@@ -110,7 +109,7 @@ def by_order(job: Job, first: Ints, second: Ints, *, across_steps: bool = False)
     missed = range(max(fewest - len(second), -_MOST_MISSED), min(len(first) - fewest, _MOST_MISSED) + 1)
     others = [pairs for count in missed if len((pairs := _shifted(job, first, second, count)).first) >= fewest]
     if have_steps and not across_steps:
-        # Each rank counts steps from the start of its own profiler, but all have the same calls within one.
+        # All ranks have the same calls within a step.
         others = [pairs for pairs in others if _place(job, pairs.first[-1]) == _place(job, pairs.second[-1])]
     other = min(others, key=_error_ns, default=best)
     return other if _error_ns(other) * _TIMES_BETTER < error_ns else best

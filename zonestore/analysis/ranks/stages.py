@@ -10,12 +10,11 @@ from zonestore.analysis.ranks.calls import NO_STEP
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.lateness import Lateness, Scale
 from zonestore.analysis.ranks.matching import Matching
-from zonestore.analysis.ranks.pairing import median
-from zonestore.native.arrays import Ints, Mask, run_starts, split_by, sums_by, unique
+from zonestore.native.arrays import Ints, Mask, median, run_starts, split_by, sums_by, unique
 
 # Stages differ a little by design. A long one passes the median stage by these shares of its work and of all time.
 _PARTS_OF_OWN_TIME = 20
-_PARTS_OF_SPAN = 50
+_PARTS_OF_ALL_TIME = 50
 
 
 class Stages:
@@ -24,30 +23,32 @@ class Stages:
     def __init__(self, job: Job, matching: Matching, late_ns: Ints) -> None:
         """`late_ns` is how late each call was."""
         count = len(job.ranks)
-        rank, step, own_ns, idle_ns = _periods(job)
+        rank, step, own_ns, idle_ns, last_idle_ns = _periods(job)
         self.ranks = unique(rank)
         self._own_ns = int(np.median(sums_by(rank, own_ns - idle_ns)[self.ranks])) if len(rank) else 0
-        own, busy = (Lateness(count, rank, step, _above_median(step, ns)) for ns in (own_ns, own_ns - idle_ns))
+        times_ns = own_ns, own_ns - idle_ns, np.where(step == NO_STEP, own_ns - idle_ns, own_ns - last_idle_ns)
+        # The last has the time in no zone that lies amid a step's work, and so may be a delay or an unrecorded wait.
+        own, busy, self.with_gaps = (Lateness(count, rank, step, _above_median(step, ns)) for ns in times_ns)
         # Time in no zone is a pause for want of input, unless another rank waited through it.
         held_ns = job.by_rank(_idle_while_awaited_ns(job, matching, late_ns) * job.chosen)
         awaited_ns = job.by_rank(late_ns * job.chosen)
         # Where that is the rule, the program marks little of its work, and its zones are no measure.
-        is_rule = 2 * np.count_nonzero((2 * held_ns > awaited_ns)[self.ranks]) >= len(self.ranks)
+        marks_little = 2 * np.count_nonzero((2 * held_ns > awaited_ns)[self.ranks]) >= len(self.ranks)
         is_held = (own.total_ns > busy.total_ns) & (2 * held_ns >= own.total_ns)
-        self.excess = own if is_rule else busy.replaced(is_held, own)
+        self.excess = own if marks_little else busy.replaced(is_held, own)
         # The part of it that zones show.
         self.in_zones_ns = busy.total_ns
 
-    def are_long(self, scale: Scale) -> Mask:
+    def are_long(self, excess: Lateness, scale: Scale) -> Mask:
         """A stage that is far shorter than the longest holds nothing up."""
-        least_ns = max(self._own_ns // _PARTS_OF_OWN_TIME, scale.span_ns // _PARTS_OF_SPAN)
-        return self.excess.stands_out(scale, least_ns) & (2 * self.excess.total_ns >= self.excess.total_ns.max())
+        least_ns = max(self._own_ns // _PARTS_OF_OWN_TIME, scale.span_ns // _PARTS_OF_ALL_TIME)
+        return excess.stands_out(scale, least_ns) & (2 * excess.total_ns >= excess.total_ns.max())
 
 
-def _periods(job: Job) -> tuple[Ints, Ints, Ints, Ints]:
-    """The rank, step, own time and idle time of each period that several stages have."""
-    found = [np.zeros((6, 0), np.int64)]
-    for rank, member in zip(job.rank[job.bounds[:-1]], job.members, strict=True):
+def _periods(job: Job) -> list[Ints]:
+    """The rank, the step, and the own, idle and last idle time of each period that several stages have."""
+    found = [np.zeros((7, 0), np.int64)]
+    for rank, member in zip(job.place[job.bounds[:-1]], job.members, strict=True):
         if member.own_time and (periods := member.own_time.periods):
             turn_ns = member.calls["duration_ns"].max() + np.diff(member.own_time.before_ns).max(initial=0)
             steps = NO_STEP if periods.numbers is None else periods.numbers
@@ -56,10 +57,11 @@ def _periods(job: Job) -> tuple[Ints, Ints, Ints, Ints]:
     _, of_step, counts = np.unique(columns[1], return_inverse=True, return_counts=True)
     ranks, steps, turns_ns, lengths_ns, *times_ns = columns[:, counts[of_step] > 1]
     if (whole := steps == NO_STEP).any():
-        # A later stage may end a turn later. A recording that is longer than that counts in proportion.
-        shares = np.where(whole, np.minimum((median(lengths_ns[whole]) + turns_ns) / lengths_ns, 1), 1)
+        # Stages begin and end up to a turn apart. A recording that is longer or shorter than that counts in proportion.
+        usual_ns = median(lengths_ns[whole])
+        shares = np.where(whole, lengths_ns.clip(usual_ns - turns_ns, usual_ns + turns_ns) / lengths_ns.clip(1), 1)
         times_ns = [(ns * shares).astype(np.int64) for ns in times_ns]
-    return ranks, steps, times_ns[0], times_ns[1]
+    return [ranks, steps, *times_ns]
 
 
 def _above_median(steps: Ints, times_ns: Ints) -> Ints:

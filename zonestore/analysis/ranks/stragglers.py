@@ -17,6 +17,7 @@ from zonestore.analysis.ranks.waits import find_named
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT
 from zonestore.query.dataset import Dataset
+from zonestore.query.filters import select
 from zonestore.query.hosts import OF_CONTEXT, chosen_contexts
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
@@ -39,6 +40,9 @@ SCHEMA = pa.schema(
 COLLECTIVES, PIPELINE = "collectives", "pipeline"
 
 _MOST_PEERS = 32
+# Doubtful lateness counts only if zones explain this share of it.
+_PARTS_TO_CONFIRM = 4
+_UNCONFIRMED = "some ranks seem late, but no zone confirms it; a recording of more steps may tell"
 
 
 class TooFewRanksError(QueryError):
@@ -73,12 +77,29 @@ def stragglers(dataset: Dataset, selection: Selection, on: str | None = None) ->
         )
     verdict = Verdict(job, only_named=on is not None)
     rows, suspects = _rows(job, verdict), _suspects(verdict)
-    for rank, listed in causes(dataset, query, named, job.ranks, suspects).items():
-        rows[rank] |= {"zones": listed, "explained_ns": explained_ns(listed, suspects[rank].late_ns)}
-    table = pa.Table.from_pylist(rows, SCHEMA)
-    order = np.lexsort((-verdict.late.total_ns, ~verdict.is_straggler))
+    doubts = list(verdict.doubts())
+    takes_all_zones = conditions == selection.conditions and not (selection.expressions or selection.under)
+    for rank, listed in causes(dataset, _in_shared_steps(query, job), named, job.ranks, suspects).items():
+        explained = explained_ns(listed, suspects[rank].late_ns)
+        if takes_all_zones and verdict.needs_a_zone(rank) and explained * _PARTS_TO_CONFIRM < suspects[rank].late_ns:
+            rows[rank] |= {"straggler": None, "steps": [], "late_in": None}
+            doubts += [_UNCONFIRMED] * (_UNCONFIRMED not in doubts)
+        else:
+            rows[rank] |= {"zones": listed, "explained_ns": explained}
+    if _UNCONFIRMED in doubts and verdict.is_ill_matched:
+        rows = [row | {"straggler": row["straggler"] or None} for row in rows]
+    table = pa.Table.from_pylist(sorted(rows, key=lambda row: (not row["straggler"], -row["late_ns"])), SCHEMA)
     stated = {context.rank for _, context in contexts if context.rank is not None}
-    return Stragglers(table.take(order), [*verdict.doubts(), *_absences(job, stated, is_whole=not conditions)])
+    return Stragglers(table, [*doubts, *_absences(job, stated, is_whole=not conditions)])
+
+
+def _in_shared_steps(query: Query, job: Job) -> Query:
+    """Ranks that recorded different steps are compared in those that all have."""
+    steps = [{number for member in members for number in member.steps.numbers.tolist()} for members in job.ranks]
+    shared = set.intersection(*steps)
+    if not shared or all(own == shared for own in steps):
+        return query
+    return replace(query, selection=query.selection & select(frame=sorted(shared)))
 
 
 def _rows(job: Job, verdict: Verdict) -> list[dict[str, Any]]:

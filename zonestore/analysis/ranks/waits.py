@@ -13,6 +13,7 @@ from zonestore.model import conventions
 from zonestore.model.communication import POINT_TO_POINT, SYMMETRIC, named_like
 from zonestore.model.conventions import matching
 from zonestore.model.errors import QueryError
+from zonestore.model.times import OPEN
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy
 from zonestore.query import _trees
@@ -24,8 +25,9 @@ from zonestore.query.selection import Selection
 _BLOCKING = r"^(?:P?MPI_|gloo:|mpi:)"
 # These only start the communication, and return at once.
 _STARTING = r"^(?:c10d::|_?c10d_functional::|[nrxh]ccl[:A-Z]|P?MPI_I[a-z]|record_param_comms$)"
-# Outside such a library, `gather` or `reduce` is more likely arithmetic.
-_ROOTED_IN_LIBRARY = r"^(?:P?MPI_|gloo:|mpi:)(?i:reduce|gatherv?|scatterv?)$"
+# Outside such a library, `gather` or `reduce` is more likely arithmetic, and `wait` a lock.
+_ONLY_IN_LIBRARY = r"^(?:P?MPI_|gloo:|mpi:)(?:reduce|gatherv?|scatterv?|wait\w*|m?probe)$"
+_MESSAGES = ("sendrecv", "send", "recv")
 _NOTHING_BUT_THE_NAME = r"(?i)^(?:barrier|all.?(?:reduce|gather|to.?all)|reduce.?scatter|broadcast)$"
 _NEVER = r"^aten::|^P?MPI_\w+_init$"
 
@@ -80,7 +82,7 @@ class Waits:
         self.kernels = part.paths_with("kernel_class", "collective") & part.path_timed
         pattern = part.placement.reading.communication
         self._added = part.cpu_paths_named(pattern) if pattern else np.zeros_like(self.kernels)
-        usual = f"{named_like(*SYMMETRIC, *POINT_TO_POINT, 'broadcast')}|{_ROOTED_IN_LIBRARY}"
+        usual = f"{named_like(*SYMMETRIC, *_MESSAGES, 'broadcast')}|{_ONLY_IN_LIBRARY}"
         # The CPU zones that are named like a collective, a send or a receive. None is a rank's own work.
         self.named_alike = (part.cpu_paths_named(usual) & ~part.cpu_paths_named(_NEVER)) | self._added
         self.named_alike &= part.path_timed
@@ -98,13 +100,24 @@ class Waits:
             # Beside real collectives, a zone such as `AllReduceBackward` belongs to the code around them.
             passing = matching(part.labels, "name", named_like(*POINT_TO_POINT))[part.store.array("paths", "label_id")]
             plain = part.cpu_paths_named(_NOTHING_BUT_THE_NAME) | (passing & ~(starting & (real & passing).any()))
-            others &= plain & ~frames & ~self._listening()
+            plain |= ~starting & ~(self.kernels | (blocking & ~passing)).any()
+            others &= plain & ~frames & ~self._on_threads_of_their_own()
         elif (others & ~frames).any():
             others &= ~frames
         # Gloo's sends can outlast their callers, so a zone within one is a call of its own.
         holding = blocking & ~part.cpu_paths_named("^gloo:")
         outermost = blocking & (_trees.sum_above(part.path_parents, holding) == holding)
         return (outermost | others) & ~self.around(launching)
+
+    def unfinished(self) -> Mask:
+        """The collectives that began and never ended."""
+        labels = self._part.store.array("paths", "label_id")
+        are_open = self._part.store.array("paths", "ending") == OPEN
+        return (
+            are_open & matching(self._part.labels, "name", named_like(*SYMMETRIC))[labels]
+            if are_open.any()
+            else are_open
+        )
 
     def not_own(self) -> Mask:
         """Communication, and what a thread does within it unless that is compute."""
@@ -128,13 +141,13 @@ class Waits:
         for paths in (part.paths_with("activity", "compute") & part.path_on_gpu, part.cpu_paths_named("^aten::")):
             if (paths := paths & work & ~self.kernels).any():
                 return paths
-        have_threads = self.named_alike.any() and self._listening()[self.named_alike].all()
+        have_threads = self.named_alike.any() and self._on_threads_of_their_own()[self.named_alike].all()
         return work & have_threads & ~part.cpu_paths(conventions.python_frames) & (self._below(work) == 1)
 
     def _below(self, paths: Mask) -> Ints:
         return _trees.sum_below(self._part.path_parents, paths)
 
-    def _listening(self) -> Mask:
-        """The paths of threads that do nothing else. Such a thread holds no rank up."""
+    def _on_threads_of_their_own(self) -> Mask:
+        """The paths of threads that do nothing but communicate."""
         lanes = self._part.store.array("paths", "lane_id")
         return np.bincount(lanes, ~self.named_alike)[lanes] == 0

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis import flame, gpu
+from zonestore.analysis.axis import Axis, span
+from zonestore.analysis.frames.marked import marked
 from zonestore.analysis.gpu import gaps
 from zonestore.analysis.gpu.sharing import shared_devices
 from zonestore.analysis.overview import Overview, overview
@@ -65,7 +67,7 @@ class ScopeReport:
     # By kind, whether they are inverted, and whether GPU work hangs under its launch.
     trees: dict[tuple[str, bool, bool], PrunedTree]
     frames: frame_times.FrameTimes | None
-    gpu: gpu.GpuUsage[pa.Table] | None
+    gpu: gpu.GpuTables[pa.Table] | None
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,9 @@ class Report:
     overview: Overview
     scopes: list[ScopeReport]
     contexts_left_out: int
-    axis: timeline.Axis
+    axis: Axis
     names: dict[Scope, Names]
-    activity_axis: timeline.Axis
+    activity_axis: Axis
     # The most active tracks in descending order, and for each context how many more it has.
     activity: list[timeline.Activity]
     activity_left_out: Counter[str]
@@ -87,8 +89,8 @@ class Report:
 def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) -> Report:
     key = "stem" if group_names and any(dataset.map(_has_stems)) else "name"
     query, seen = Query.of(dataset, selection), overview(dataset, selection)
-    span = timeline.span(dataset, query)
-    axis, activity_axis = (replace(span, most_slots=slots) for slots in (_DURATION_SLOTS, _ACTIVITY_SLOTS))
+    whole = span(dataset, query)
+    axis, activity_axis = (replace(whole, most_slots=slots) for slots in (_DURATION_SLOTS, _ACTIVITY_SLOTS))
     scopes = _Scopes(dataset, selection, seen, axis, key)
     groups = dict.fromkeys(group for scope in scopes.offered for group in scopes.groups(scope))
     # The scopes' views keep only one core busy for much of their time, so the passes over all zones run beside them.
@@ -123,12 +125,12 @@ def _has_stems(part: Part) -> bool:
 class _Scopes:
     """Answers for each scope. What several scopes share, such as the only GPU's part of everything, is asked once."""
 
-    def __init__(self, dataset: Dataset, selection: Selection, seen: Overview, axis: timeline.Axis, key: str) -> None:
+    def __init__(self, dataset: Dataset, selection: Selection, seen: Overview, axis: Axis, key: str) -> None:
         self._dataset, self._selection, self._seen, self._axis = dataset, selection, seen, axis
         self._key = key
         self._kinds = [Scope(kind) for kind in KINDS if self._contexts(Scope(kind))]
         self._singles = [Scope(context.kind, context.name) for context in _largest(seen.contexts)]
-        self._frame_sets = frame_times.main_sets(dataset)
+        self._frame_sets = marked(dataset, selection.frame_set)
         self._shared = shared_devices(dataset)
         self._tree, self._gpu = cache(self._find_tree), cache(self._find_gpu)
         self._frame_times: dict[Scope, dict[int, pa.Table]] = defaultdict(dict)
@@ -190,14 +192,14 @@ class _Scopes:
             return merge_trees([self._tree(piece, under_launch and piece.kind == "gpu") for piece in pieces])
         return flame.call_tree(*self._asking(scope), flame.Shape(under_launch, group_names=self._key == "stem"))
 
-    def _find_gpu(self, group: Scope) -> gpu.GpuUsage[pa.Table]:
+    def _find_gpu(self, group: Scope) -> gpu.GpuTables[pa.Table]:
         # The contexts of one device would each bring all of its idle time.
         if not self._shared and (pieces := self._pieces(group)):
             return gpu.merged([self._gpu(piece) for piece in pieces])
         usage = gpu.sums(*self._asking(group), self._shared, group_names=self._key == "stem")
         return self._without_others(usage) if self._selection else usage
 
-    def _without_others(self, usage: gpu.GpuUsage[pa.Table]) -> gpu.GpuUsage[pa.Table]:
+    def _without_others(self, usage: gpu.GpuTables[pa.Table]) -> gpu.GpuTables[pa.Table]:
         """A filtered page names only its own contexts, tracks and zones, and the zones on their stacks."""
         tree = self._tree(Scope(), bool(self._seen.linked))
         names = tree.names.take(unique(tree.name_codes))

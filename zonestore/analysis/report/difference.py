@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.axis import Axis
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.flame import Layout, Shape, call_tree
 from zonestore.analysis.report.pruning import PrunedTree, pruned_difference
 from zonestore.analysis.report.spreads import Subjects, spreads
-from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.summaries import summary
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints

@@ -1,18 +1,17 @@
-"""How long the frames of the main set take, and which names take the time of the slowest."""
+"""How long the frames take, and which names take the time of the slowest."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.analysis.axis import Axis, timed_scan
+from zonestore.analysis.frames.marked import NO_RANK, Marked, all_of, at_percentile, longest_of_each, on_axis
 from zonestore.analysis.report.names import PERCENTILES
-from zonestore.analysis.report.timeline import Axis, timed_scan
-from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy, unique
+from zonestore.native.arrays import Ints, to_arrow, to_numpy, unique
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import frame_set
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
@@ -22,8 +21,6 @@ from zonestore.runtime.pool import ordered_map
 
 _SLOWEST = 5
 _CAUSES = 10
-_PARTS_OF_FRAME = 10
-_NO_RANK = -1
 _NO_TIMES = np.empty((4, 0), np.int64)
 
 
@@ -45,54 +42,35 @@ class FrameTimes:
     causes: list[pa.Table]
 
 
-class MainSet(NamedTuple):
-    """The frames that one recording marks."""
-
-    contexts: set[str]
-    # Numbers, offsets, durations and the rank, as four rows.
-    frames: Ints
-    other_sets: int
-
-
-def main_sets(dataset: Dataset) -> list[MainSet]:
-    return [one for sets in dataset.each(_main_sets) for one in sets]
-
-
 def frame_times(
-    sets: Sequence[MainSet], axis: Axis, in_frames: Callable[[frozenset[int]], pa.Table], most_bars: int
+    sets: Sequence[Marked], axis: Axis, in_frames: Callable[[frozenset[int]], pa.Table], most_bars: int
 ) -> FrameTimes | None:
     """Of the frames on the axis. `in_frames` gives the `self_times` within some of them."""
-    frames = np.concatenate([np.empty((4, 0), np.int64), *(one.frames for one in sets)], axis=1)
-    marked = len(unique(frames[0]))
-    frames = frames[:, (frames[1] < axis.until_ns) & (frames[1] + frames[2] > axis.since_ns)]
-    # Tracy's first and last frames hold the program's start and end, and would pass for its worst hitches.
-    on_axis_ns = np.minimum(frames[1] + frames[2], axis.until_ns) - np.maximum(frames[1], axis.since_ns)
-    if (inside := on_axis_ns >= frames[2] // _PARTS_OF_FRAME).any():
-        frames = frames[:, inside]
-    if not frames.size:
+    every = all_of(sets)
+    frames = on_axis(every, axis)
+    if not len(frames):
         return None
-    frames = frames[:, _longest_of_each(frames[0], frames[2])]
-    numbers, offsets, durations, ranks = frames
-    table = pa.table(
-        {"number": numbers, "offset_ns": offsets, "duration_ns": durations, "rank": to_arrow(ranks, ranks != _NO_RANK)}
-    )
-    count, ascending = len(numbers), np.argsort(durations, kind="stable")
-    at_percentile = {percentile: ascending[-(-count * percentile // 100) - 1] for percentile in (*PERCENTILES, 100)}
-    slowest = np.argsort(-durations, kind="stable")[:_SLOWEST]
-    median = int(numbers[at_percentile[50]])
-    times = in_frames(frozenset([median, *numbers[slowest].tolist()]))
-    frames_a_bar = -(-count // most_bars)
+    frames = longest_of_each(frames["number"], frames)
+    slowest = frames[np.argsort(-frames["duration_ns"], kind="stable")[:_SLOWEST]]
+    median = int(at_percentile(frames, 50)["number"])
+    times = in_frames(frozenset([median, *slowest["number"].tolist()]))
+    frames_a_bar = -(-len(frames) // most_bars)
     return FrameTimes(
-        count=count,
-        off_axis=marked - count,
+        count=len(frames),
+        off_axis=len(unique(every["number"])) - len(frames),
         recordings=len(sets),
         other_sets=max(one.other_sets for one in sets),
-        percentiles_ns={percentile: int(durations[at]) for percentile, at in at_percentile.items()},
-        bars=table.take(_longest_of_each(np.arange(count) // frames_a_bar, durations)),
+        percentiles_ns={share: int(at_percentile(frames, share)["duration_ns"]) for share in (*PERCENTILES, 100)},
+        bars=_table(longest_of_each(np.arange(len(frames)) // frames_a_bar, frames)),
         frames_a_bar=frames_a_bar,
-        slowest=table.take(slowest),
-        causes=[_causes(times, number, median) for number in numbers[slowest].tolist()],
+        slowest=_table(slowest),
+        causes=[_causes(times, number, median) for number in slowest["number"].tolist()],
     )
+
+
+def _table(frames: np.ndarray) -> pa.Table:
+    columns = {name: frames[name].copy() for name in ("number", "offset_ns", "duration_ns")}
+    return pa.table(columns | {"rank": to_arrow(frames["rank"], frames["rank"] != NO_RANK)})
 
 
 def self_times(dataset: Dataset, selection: Selection, key: str, frames: Collection[int]) -> pa.Table:
@@ -108,7 +86,7 @@ def merge_self_times(pieces: Sequence[pa.Table]) -> pa.Table:
 
 def _self_times(part: Part, query: Query, key: str, frames: Collection[int]) -> pa.Table:
     """In one pass, since the frames mostly lie in the same row groups."""
-    selections = {frame: query.selection & Selection(frames=(Frames(frame, frame, None),)) for frame in frames}
+    selections = {frame: query.selection & Selection(frames=(Frames(((frame, frame),), None),)) for frame in frames}
     scans = {frame: timed_scan(part, replace(query, selection=within)) for frame, within in selections.items()}
 
     def of_group(group: int) -> Ints:
@@ -127,25 +105,6 @@ def _by_path(frame: int, rows: Rows) -> Ints:
     paths, of_zone = np.unique(rows.paths, return_inverse=True)
     figures = added_up(of_zone, len(paths), np.column_stack([np.ones(len(rows), np.int64), rows.clipped_ns[1]]))
     return np.vstack([np.full(len(paths), frame), paths, figures.T])
-
-
-def _main_sets(part: Part) -> list[MainSet]:
-    sets = []
-    contexts = part.contexts.select(["name", "recording", "rank"]).to_pylist()
-    for recording in unique(part.store.array("frames", "recording")).tolist():
-        own = [context for context in contexts if context["recording"] == recording]
-        rank = next((context["rank"] for context in own if context["rank"] is not None), _NO_RANK)
-        numbers, starts, ends = frame_set(part, recording)
-        offsets = starts - Axis(0, 0).start_on(part, recording)
-        names = part.store.table("frames")["set"].filter(part.store.array("frames", "recording") == recording)
-        frames = np.stack([numbers, offsets, ends - starts, np.full_like(numbers, rank)])
-        sets.append(MainSet({context["name"] for context in own}, frames, len(names.unique()) - 1))
-    return sets
-
-
-def _longest_of_each(keys: Ints, durations: Ints) -> Ints:
-    order = np.lexsort((-durations, keys))
-    return order[run_starts(keys[order])]
 
 
 def _causes(times: pa.Table, frame: int, median_frame: int) -> pa.Table:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.axis import Axis
 from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, launcher_names, spreads
-from zonestore.analysis.report.timeline import Axis
 from zonestore.analysis.stats import stats
 from zonestore.native.arrays import Ints, to_numpy
 from zonestore.query.dataset import Dataset

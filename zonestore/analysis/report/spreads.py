@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.analysis.axis import Axis, timed_scan
 from zonestore.analysis.histogram import bin_edges
 from zonestore.analysis.report import _timeline
-from zonestore.analysis.report.timeline import Axis, decoded, timed_scan
+from zonestore.analysis.report.timeline import decoded
 from zonestore.model.times import LATEST
 from zonestore.native.arrays import Ints, contiguous, to_numpy, unique
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import frame_of
+from zonestore.query.frames import frame_of, frame_set
 from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -118,7 +119,7 @@ def _described(part: Part, longest: NDArray[Any]) -> pa.Table:
         own = longest[recordings[longest["path"]] == recording]
         durations, ids, paths, starts = (own[name].copy() for name in ("duration_ns", "id", "path", "start_ns"))
         issued = starts.copy()
-        has_frames = recording in part.store.array("frames", "recording")
+        has_frames = len(frame_set(part, recording).numbers) > 0
         for at, block, rows in locate(
             part, np.where(part.path_on_gpu[paths] & has_frames, ids - part.placement.first_id, -1)
         ):

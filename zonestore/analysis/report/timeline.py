@@ -1,13 +1,13 @@
-"""The stretch of time that a selection takes, and how busy each track is over it."""
+"""How busy each track is over time."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zonestore.analysis.axis import Axis, timed_scan
 from zonestore.analysis.report import _timeline
-from zonestore.model.times import EARLIEST, LATEST
-from zonestore.model.zone_event import ROLES
+from zonestore.model.times import EARLIEST
 from zonestore.native.arrays import Ints, group_rows, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
@@ -16,36 +16,6 @@ from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 
 _LANES_WORTH_A_PASS = 2000
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A stretch of time from the trace's origin, cut into equal slots. Only the last may be shorter."""
-
-    since_ns: int
-    until_ns: int
-    most_slots: int = 1
-
-    @property
-    def length_ns(self) -> int:
-        return self.until_ns - self.since_ns
-
-    @property
-    def step_ns(self) -> int:
-        return max(-(-self.length_ns // self.most_slots), 1)
-
-    @property
-    def slots(self) -> int:
-        return max(-(-self.length_ns // self.step_ns), 1)
-
-    @property
-    def slot_lengths_ns(self) -> Ints:
-        ends = np.minimum(np.arange(self.slots + 1) * self.step_ns, self.length_ns)
-        return np.maximum(np.diff(ends), 1)
-
-    def start_on(self, part: Part, recording: int) -> int:
-        """Where the axis starts on a recording's own clock."""
-        return part.placement.origin_ns - part.shift_ns(recording) + self.since_ns
 
 
 @dataclass(frozen=True)
@@ -63,18 +33,6 @@ class Activity:
         return int(self.working_ns.sum() + self.waiting_ns.sum())
 
 
-def span(dataset: Dataset, query: Query) -> Axis:
-    """From the first start to the last end of the selected zones that have a duration, within the window.
-
-    The profiler's own zones count only if there are no others, since its start can take longer than the program.
-    """
-    for zones in (query.having("role", "in", tuple(role for role in ROLES if role != "profiler")), query):
-        firsts, lasts = zip(*dataset.map(_span, zones), strict=True)
-        if min(firsts) <= max(lasts):
-            return Axis(min(firsts), max(lasts))
-    return Axis(0, 0)
-
-
 def activity(dataset: Dataset, query: Query, axis: Axis, most: int) -> tuple[list[Activity], Counter[str]]:
     """The most active threads and streams in descending order, and for each context how many more are ever active.
 
@@ -88,39 +46,9 @@ def activity(dataset: Dataset, query: Query, axis: Axis, most: int) -> tuple[lis
     return dataset.reduce(most_active, _activity, query, axis, most)
 
 
-def timed_scan(part: Part, query: Query) -> Scan:
-    scan = Scan(part, query)
-    scan.paths &= part.path_timed
-    return scan
-
-
 def decoded(rows: Rows) -> tuple[int, Ints, Ints, Ints]:
     """The recording, and the paths, starts on its own clock, and durations."""
     return rows.block.recording, rows.paths, rows.pick(rows.block.start_ns), rows.durations_ns
-
-
-def _span(part: Part, query: Query) -> tuple[int, int]:
-    scan = timed_scan(part, query)
-    recordings, starts, ends = (
-        part.store.array("groups", name)[scan.groups] for name in ("recording", "start_ns", "end_ns")
-    )
-    zeros = np.array([Axis(0, 0).start_on(part, number) for number in recordings.tolist()], np.int64)
-
-    def extreme(promises: Ints, last: bool) -> int:
-        """The least start or negated end. Groups are read from the most promising on, until none can improve it."""
-        best = LATEST
-        for at in np.argsort(promises, kind="stable"):
-            if promises[at] >= best:
-                break
-            if len(rows := scan.rows(scan.groups[at])):
-                times = rows.pick(rows.block.start_ns)
-                time = (times + rows.durations_ns).max() if last else times.min()
-                offset = int(np.clip(time, *rows.window) - zeros[at])
-                best = min(best, -offset if last else offset)
-        return best
-
-    first = extreme(starts - zeros, last=False)
-    return first, EARLIEST if first == LATEST else -extreme(zeros - ends, last=True)
 
 
 def _activity(part: Part, query: Query, axis: Axis, most: int) -> tuple[list[Activity], Counter[str]]:
@@ -172,6 +100,9 @@ def _covered(scan: Scan, axis: Axis) -> tuple[Ints, Ints]:
         window = scan.window(recording, on_gpu=part.path_on_gpu[paths[0]])
         until = min(since + axis.length_ns, window.until_ns)
         first = max(since, window.since_ns)
+        if window.pauses:
+            zones, starts, ends = window.pieces(starts, starts + durations)
+            paths, durations = paths[zones], ends - starts
         for rows, ends, slots in zip(channels[: 1 + waits.any()], reached, covered, strict=False):
             _timeline.cover(paths, starts, durations, rows, since, first, until, axis.step_ns, ends, slots)
     return lanes, covered

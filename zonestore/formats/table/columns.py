@@ -95,14 +95,19 @@ def positions_of(wanted: str, titles: Sequence[str]) -> list[int]:
     return [positions[key] for key in wanted.replace("_", "").split() if key in positions]
 
 
-def recognise(titles: Sequence[str], known: Sequence[str] = ()) -> Columns:
-    """Names the columns. One that is neither recognised nor `known` keeps its title, made distinct."""
+def recognise(titles: Sequence[str], known: Sequence[str] = (), ignored: Sequence[str] = ()) -> Columns:
+    """Names the columns. One that is neither recognised nor `known` keeps its title, made distinct.
+
+    An `ignored` one is taken for no time.
+    """
     producer = _producer_of(titles)
     ordinary = positions_of(producer.ordinary, titles)
     words = ["" if at in ordinary else words_of(title) for at, title in enumerate(titles)]
     names: dict[int, str] = {}
     times: dict[str, TimeColumn] = {}
-    stems, units = zip(*map(_without_unit, words), strict=True) if words else ((), ())
+    stems, units = (
+        zip(*(_without_unit("" if word in ignored else word) for word in words), strict=True) if words else ((), ())
+    )
 
     def find(name: str, aliases: str, among: Sequence[str]) -> int | None:
         own = positions_of(producer.titles.get(name, ""), titles)

@@ -17,7 +17,7 @@ from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.ingest.report import Report
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
-from zonestore.model.zone_event import ACTIVITIES, API, DERIVED, GPU, KINDS, LOG, ROLES, TEXT, ZONE_EVENT
+from zonestore.model.zone_event import ACTIVITIES, API, GPU, KINDS, LOG, ROLES, TEXT, WORKED_OUT, ZONE_EVENT
 from zonestore.native.arrays import to_numpy
 from zonestore.runtime.text import FORMULA_START
 
@@ -26,6 +26,7 @@ _BUILT_IN |= dict.fromkeys(CONTEXT_FACTS, TEXT)
 # In an export, these columns give a zone's place in its trace. In any other table they are ordinary columns.
 _PLACES = ("id", "parent_id", "depth", "complete", "self_ns", "offset_ns", "lane_id", "track_id", "launcher_id")
 _DERIVED = ("path_id", "launch_delay_ns", "stack")
+_REPEATED_IN_SCAN = ("end_ns", "parent", "stem", "location", "source", "native_id")
 _CHOICES = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES}
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum):?")
 _NO_STARTS = pa.array(["", *(form.format(unit) for unit in UNIT_WORDS for form in ("{}", "({})", "[{}]"))], TEXT)
@@ -57,10 +58,9 @@ class Frame:
         self.exported = is_export(file.titles)
         own = (*_PLACES, *CONTEXT_FACTS, *_DERIVED, "sequence")
         times = ("start_ns", "duration_ns")
-        # `Trace.scan` ends in all of the derived columns, which would be worked out again.
-        derived = (*_DERIVED, *(DERIVED if self.exported and file.titles[-len(DERIVED) :] == list(DERIVED) else ()))
+        derived = (*_DERIVED, *(_idle_in_scan(file) if self.exported else ()))
         known = [name for name in (*_BUILT_IN, *derived) if name not in times and (self.exported or name not in own)]
-        self._columns = recognise(file.titles, known)
+        self._columns = recognise(file.titles, known, ignored=derived)
         self._columns.require_complete()
         self.producer = self._columns.producer
         self._meaning = Meaning(self._columns, file.titles)
@@ -207,6 +207,16 @@ class _Sums:
         if self._rows < 3 or not last["start"] or not _TOTAL.fullmatch(last["name"] or "total"):
             return False
         return all(math.isclose(2 * (last[name] or 0), total) for name, total in self._sums.items())
+
+
+def _idle_in_scan(file: TableFile) -> list[str]:
+    """`Trace.scan` has every column that a trace could have. Those that are empty or only repeat others are dropped."""
+    if not set(WORKED_OUT.names).issubset(file.titles):
+        return []
+    empty = {*GPU.names, *API.names, *WORKED_OUT.names}.intersection(file.titles)
+    for batch in file.batches(quiet=True):
+        empty = {name for name in empty if batch.column(file.titles.index(name)).null_count == len(batch)}
+    return sorted(empty.union(_REPEATED_IN_SCAN))
 
 
 def _plain(column: pa.Array) -> pa.Array:

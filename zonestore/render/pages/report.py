@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.gpu import GpuUsage, has_shared_device
+from zonestore.analysis.axis import Axis
+from zonestore.analysis.gpu import GpuTables, has_shared_device
 from zonestore.analysis.report import Report, ScopeReport, report
 from zonestore.analysis.report.frame_times import FrameTimes
 from zonestore.analysis.report.names import Names
 from zonestore.analysis.report.ranks import Ranks
-from zonestore.analysis.report.timeline import Axis
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints
 from zonestore.query.dataset import Dataset
@@ -165,7 +165,7 @@ def _activity(found: Report, names: NameTable) -> list[Json]:
     return [context for context in contexts.values() if context["tracks"] or context["left_out"]]
 
 
-def _gpu(usage: GpuUsage[pa.Table], names: NameTable) -> Json:
+def _gpu(usage: GpuTables[pa.Table], names: NameTable) -> Json:
     named = {"devices": ["name", "host"], "contexts": ["name", "device"], "tracks": ["context", "name"]}
     named |= {"launchers": ["name"], "gaps": ["host_zone", "call"]}
     tables = {key: getattr(usage, key) for key in _GPU_ROWS}

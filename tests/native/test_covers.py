@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zonestore.analysis.ranks.covers import Cover
+from zonestore.native.covers import Cover
 
 intervals = st.lists(st.tuples(st.integers(-20, 40), st.integers(0, 15)), max_size=8)
 

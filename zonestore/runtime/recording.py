@@ -7,8 +7,6 @@ from itertools import count
 from pathlib import Path, PurePath
 from typing import IO
 
-from zonestore.inputs.files import PathLike
-from zonestore.inputs.finding import shown
 from zonestore.model.errors import OutputError, StorageError
 from zonestore.runtime.atomic import Draft, is_replaceable, replacing
 from zonestore.runtime.notes import note
@@ -18,12 +16,13 @@ from zonestore.runtime.remote import Url
 class RecordingOutput:
     """Nothing lies on the disk while the program runs, but a place that cannot be written is refused at once."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.file_name = PurePath(shown(path)).name.encode(errors="replace").decode()
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = str(Url.parse(path) or os.fspath(path))
+        self.file_name = PurePath(self.name).name.encode(errors="replace").decode()
         # The program may change its working folder.
         self._place = Url.parse(path) or Path(path).absolute()
         if isinstance(self._place, Path) and os.path.isdir(path):  # noqa: PTH112
-            raise OutputError(f"{shown(path)}: cannot be written: it is a folder")
+            raise OutputError(f"{self.name}: cannot be written: it is a folder")
         if isinstance(self._place, Url):
             self._place.check_bucket()
         elif is_replaceable(path):

@@ -1,0 +1,1 @@
+"""How long each frame takes, and why."""

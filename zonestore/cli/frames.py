@@ -1,0 +1,26 @@
+"""List the frames or steps: how long each took beside the median frame, its GPU time, and what made it slow."""
+
+import argparse
+from functools import partial
+
+from zonestore.analysis.frames.times import SORTS, frame_times
+from zonestore.cli import options, output
+from zonestore.render.frames import frame_lines
+from zonestore.runtime.notes import note
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore frames run.tracy --sort duration --limit 5"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--sort", choices=SORTS, default="frame", help="all but frame put the largest first")
+    options.add_query_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    found = frame_times(options.opened(arguments), selection, arguments.sort, output.row_limit(arguments))
+    output.print_table(found.rows, arguments, partial(frame_lines, found))
+    output.note_more(arguments, found.selected - found.rows.num_rows)
+    if not found.selected:
+        note("no frame passes the filters")

@@ -84,3 +84,25 @@ def derive(
                 push(zone, first_id + row, start, end)
                 zone.cover_row = row
     return Walked(parents.base, covered.base[:size], covered.base[size:])
+
+
+def children_ns(
+    paths: cython.const[int32_t][::1],
+    durations: cython.const[int64_t][::1],
+    path_depths: cython.const[int32_t][::1],
+    path_holds: cython.const[int8_t][::1],
+    levels: int64_t,
+) -> Any:
+    """For each zone, the plain sum of the durations of its children in this group."""
+    size: int64_t = paths.shape[0]
+    # The last takes what belongs to no zone of this group.
+    sums: int64_t[::1] = np.zeros(size + 1, np.int64)
+    parents: int64_t[::1] = np.full(levels + 1, size, np.int64)
+    row: int64_t
+    with cython.nogil:
+        for row in range(size):
+            depth: int32_t = path_depths[paths[row]]
+            sums[parents[depth]] += max(durations[row], 0)
+            if path_holds[paths[row]]:
+                parents[depth + 1] = row
+    return sums.base[:size]

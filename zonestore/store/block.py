@@ -52,6 +52,20 @@ class Blocks:
     def levels(self) -> int:
         return int(self.store.array("paths", "depth").max(initial=0)) + 1
 
+    @cached_property
+    def nest_plainly(self) -> Any:
+        """For each group, whether all children lie within their parents, one after another.
+
+        Then self times need no starts. The index shows it, since any overlap would leave a path more self time.
+        """
+        store = self.store
+        totals, selves = (store.array("totals", name) for name in ("total_ns", "self_ns"))
+        left = np.append(totals, 0)
+        np.subtract.at(left, store.array("paths", "parent_id"), totals)
+        plain = (left[:-1] == selves) | (store.array("paths", "ending") != 0)
+        plain[store.array("overlaps", "path_id")] = False
+        return np.logical_and.reduceat(plain[store.array("presence", "path_id")], store.group_bounds("paths")[:-1])
+
     def closing_depth(self, first: int, end: int) -> int:
         """Zones that were open before these row groups, at this depth or deeper, hold none after them."""
         return int(self._closing_depths[first:end].min(initial=self.levels))
@@ -170,7 +184,10 @@ class Block:
 
     def self_ns(self, window: Window = ALWAYS, rows: Positions = ALL) -> Ints:
         """The part of each zone's self time that lies in the window; 0 where it has none."""
-        _, covered_ns = self.derived(window, rows)
+        if window == ALWAYS and self._blocks.nest_plainly[self.group]:
+            covered_ns = self._once("children_ns", self._children_ns)
+        else:
+            _, covered_ns = self.derived(window, rows)
         own = self.total_ns(window, rows) - covered_ns[rows]
         return np.maximum(own, 0, out=own)
 
@@ -204,9 +221,7 @@ class Block:
 
         def compute() -> tuple[Ints, Ints]:
             parents, covered, _ = self.walk(window, *span)
-            ids, later = self._blocks.covered_later(window)
-            first, end = ids.searchsorted([self.first_id, self.first_id + len(self)])
-            np.add.at(covered, ids[first:end] - self.first_id, later[first:end])
+            self._add_covered_later(covered, window)
             ids, since, until = (self._store.array("overlaps", n) for n in ("id", "ceded_start_ns", "ceded_end_ns"))
             own = slice(*ids.searchsorted([self.first_id, self.first_id + len(self)]))
             covered[ids[own] - self.first_id] += window.lengths_ns(since[own], until[own])
@@ -234,6 +249,17 @@ class Block:
             first,
             end,
         )
+
+    def _children_ns(self) -> Ints:
+        depths, holds = self._store.array("paths", "depth"), self._blocks.holds.view(np.int8)
+        covered = _tree.children_ns(self.path, self.duration_ns, depths, holds, self._blocks.levels)
+        self._add_covered_later(covered, ALWAYS)
+        return covered
+
+    def _add_covered_later(self, covered: Ints, window: Window) -> None:
+        ids, later = self._blocks.covered_later(window)
+        first, end = ids.searchsorted([self.first_id, self.first_id + len(self)])
+        np.add.at(covered, ids[first:end] - self.first_id, later[first:end])
 
     @property
     def _endings(self) -> Ints:

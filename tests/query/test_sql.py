@@ -4,6 +4,7 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 import pytest
 from building import TINY, Zone, budgets, build, zone_lists
 from hypothesis import given
@@ -69,6 +70,8 @@ def test_what_is_pushed_down_changes_no_answer(tmp_path_factory, zones, budget, 
     ],
 )
 def test_only_row_groups_that_can_match_are_read(tmp_path, monkeypatch, test, count):
+    if "name" in test and int(pa.__version__.split(".")[0]) < 26:
+        pytest.skip("DuckDB keeps tests of dictionaries to itself before pyarrow 26")
     zones = [Zone("rare", 10 * n, 7) if n == 50 else Zone("usual", 10 * n, 5) for n in range(90)]
     opened, open_group = set(), Store.open_group
     with build(tmp_path / "t.zones", zones, TINY) as trace:

@@ -83,7 +83,7 @@ def require_row_wise(expression: pl.Expr, schema: pa.Schema) -> None:
     # polars hands a predicate to its source only if it can be decided row by row.
     empty = _typed(expression, schema.empty_table())
     register_io_source(source, schema=empty.schema).filter(expression.is_null() ^ pl.first().is_null()).collect()
-    if not all(pushed):
+    if not (all(pushed) or expression.meta.is_literal(allow_aliasing=True)):
         raise QueryError(f"{expression} compares zones with each other; apply it to the result of scan() instead")
 
 

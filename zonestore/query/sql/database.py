@@ -89,10 +89,13 @@ def _database(tables: Mapping[str, Table]) -> Iterator[duckdb.DuckDBPyConnection
             raise failures[0] if failures else QueryError(_explained(error)) from None
 
 
-class _Source(ds.Dataset):  # type: ignore[misc]
+class _Source(ds.FileSystemDataset):  # type: ignore[misc]
     """DuckDB streams a pyarrow dataset, and asks it for columns and a filter. A LazyFrame it would collect whole."""
 
     def __init__(self, table: Table, scans: ExitStack, failures: list[Exception]) -> None:
+        # A reader that passed over `scanner` would fail on this empty file, and not find a table without rows.
+        format = ds.IpcFileFormat()
+        super().__init__([format.make_fragment(pa.py_buffer(b""))], table.schema, format)
         self._table, self._scans, self._failures = table, scans, failures
 
     @property

@@ -110,6 +110,33 @@ def test_any_zone_can_stand_for_the_frame(tmp_path):
             trace.frame_times()
 
 
+def test_requests_that_overlap_keep_the_work_of_their_own_thread(tmp_path):
+    zones = [Zone("request", 0, 100), Zone("parse", 15, 2, link=1), Zone("parse", 60, 30), Zone("log", 70, 1, "third")]
+    zones += [Zone("request", 10, 10, "other"), Zone("kernel", 16, 5, "queue", "gpu", link=1)]
+    with build(tmp_path / "t.zones", zones).filter(frame_set="request") as trace:
+        assert trace.search(columns="frame")["frame"].to_list() == [0, 1, 0, 0, 0, 0]
+        assert trace.frame_times()["outside_ns", "gpu_ns"].rows() == [(0, 5), (0, 0)]
+
+
+def test_two_captures_each_keep_their_frames_and_lose_their_start_up(tmp_path):
+    for name, start in (("a", 0), ("b", 500)):
+        frames = [(0, 0, start), (1, start, start + 10), (2, start + 10, start + 30)]
+        build(tmp_path / f"{name}.zones", [Zone("tick", start, 9), Zone("tick", start + 10, 19)], frames=frames).close()
+    with zonestore.open(tmp_path, jobs=1) as both:
+        rows = both.frame_times()["frame", "source", "duration_ns"].rows()
+    assert rows == [(1, "a.zones", 10), (1, "b.zones", 10), (2, "a.zones", 20), (2, "b.zones", 20)]
+
+
+def test_steps_are_chosen_by_their_kind_and_their_names_are_no_cause(tmp_path):
+    events = []
+    for n, name in enumerate(["EXTEND bs=1 toks=9", "DECODE bs=1", "DECODE bs=2"]):
+        events += [event(f"step[{name}]", n * MS, MS // 2, "user_annotation")]
+        events += [event("cudaLaunchKernel", n * MS + 1000, 1000, "cuda_runtime", n + 1)]
+        events += [event("gemm", n * MS + 5000, 7000 + 1000 * (n == 2), "kernel", n + 1)]
+    with zonestore.open(write_trace(tmp_path / "t.json", events, schemaVersion=1)) as trace:
+        assert trace.frame_times(where="step_kind=decode")["frame", "cause"].rows() == [(1, None), (2, "gemm")]
+
+
 def test_under_takes_a_stem(tmp_path):
     with zonestore.open(write_job(tmp_path, 1)) as trace:
         assert trace.stats(under="ProfilerStep", name="gemm")["count"].item() == 4
@@ -159,7 +186,9 @@ def test_a_search_shows_what_tells_zones_of_one_name_apart(tmp_path, cli):
     assert [line.split()[-1] for line in cli("search", tmp_path / "t.zones").out.splitlines()[1:]] == ["a.h", "b.h"]
 
 
-@pytest.mark.parametrize(("sort", "names"), [("count", "bac"), ("max", "cab"), ("std", "abc"), ("name", "abc")])
+@pytest.mark.parametrize(
+    ("sort", "names"), [("count", "bac"), ("max", "cab"), ("std", "abc"), ("p50", "cba"), ("name", "abc")]
+)
 def test_stats_sorts_by_any_of_its_columns(tmp_path, sort, names):
     lengths = [("a", 1), ("a", 9), ("b", 2), ("b", 3), ("b", 4), ("c", 20)]
     with build(tmp_path / "t.zones", [Zone(name, 30 * n, ns) for n, (name, ns) in enumerate(lengths)]) as trace:

@@ -93,6 +93,7 @@ def test_what_a_reader_drops_is_a_warning(installed, tmp_path, cli):
     ("statement", "cause"),
     [
         ("1 / 0", "the reader odd failed: ZeroDivisionError"),
+        ("raise SystemExit(0)", "the reader odd failed: SystemExit"),
         ("raise zonestore.InputError('it has no header')", "t.json: it has no header"),
         ("track.add('a', 0, -1)", "the reader odd failed: -1 does not fit the column 'duration_ns'"),
     ],

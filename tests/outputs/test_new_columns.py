@@ -31,7 +31,7 @@ def zones_of(trace):
     zone_lists(),
     budgets,
     st.sets(st.sampled_from(list(CHANGES))),
-    st.sampled_from([{}, {"kind": "cpu"}, {"longer_than": 3, "since": 5}]),
+    st.sampled_from([{}, {"kind": "cpu"}, {"longer_than": 3, "since": 5}, {"name": "a"}, {"under": "b"}]),
 )
 def test_the_result_is_what_polars_makes_of_a_scan(tmp_path_factory, zones, budget, names, chosen):
     changes = {name: CHANGES[name] for name in sorted(names)}
@@ -59,11 +59,9 @@ def test_frames_ranks_epochs_flows_and_marks_are_kept(tmp_path):
         assert renamed.stats(name="loader")["total_ns"].equals(trace.stats(name="load_batch")["total_ns"])
 
 
-def test_a_zone_that_was_chosen_by_its_old_name_is_kept_and_the_old_name_is_gone(tmp_path):
-    with build(tmp_path / "t.zones", [Zone("old", 0, 9), Zone("other", 1, 2)]) as trace:
-        renamed = trace.filter(name="old").with_columns(name=pl.lit("new"))
-        assert renamed.search()["name"].to_list() == ["new"]
-        assert renamed._dataset.parts[0].labels["name"].to_pylist() == ["new"]
+def test_no_old_name_stays_in_the_file(tmp_path):
+    with build(tmp_path / "t.zones", [Zone("old", 0, 9)]) as trace:
+        assert trace.with_columns(name=pl.lit("new"))._dataset.parts[0].labels["name"].to_pylist() == ["new"]
 
 
 def test_a_column_can_be_changed_again_and_be_made_from_arguments(tmp_path):
@@ -85,6 +83,8 @@ def test_a_column_can_be_changed_again_and_be_made_from_arguments(tmp_path):
         ({"name": pl.lit(None, pl.String)}, "nulls"),
         ({"name": pl.col("depth")}, "does not fit"),
         ({"args": pl.lit("[")}, "does not fit"),
+        ({"frame": 7}, "cannot be changed"),
+        ({"Name": 1}, "could not tell"),
         ({"args.n": 1}, "one argument"),
     ],
 )
@@ -100,6 +100,9 @@ def test_a_change_that_cannot_be_made_names_its_fault(tmp_path, changes, cause):
         (pl.col("args.n") == 2**60, ""),
         (pl.col("args.n") > pl.col("args.m"), "bd"),
         ((pl.col("args.n") < 10) | (pl.col("args.m") == "x"), "ac"),
+        (~(pl.col("args.n") <= pl.col("args.m")), "bd"),
+        (pl.col("args.n") + pl.col("args.m") == 19, "ab"),
+        (pl.col("args.n").is_in([9, 11]), "a"),
         (pl.col("args.n").str.starts_with("l"), "c"),
         (pl.col("args.n").is_not_null(), "abcd"),
     ],

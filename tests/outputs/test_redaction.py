@@ -103,6 +103,8 @@ def test_times_and_structure_stay(tmp_path, level):
         ("stream assets/secret.png", "stream FILE"),
         ("GET https://secret.example/a?b=c", "GET FILE"),
         ("$secret.py:12 main", "FILE:12 main"),
+        ("Linking out/secret/bin/app", "Linking FILE"),
+        ("GET secret.example.com:80 from 10.1.2.3", "GET FILE:80 from FILE"),
         ("jit(step)/encoder/dot_general", None),
         ("Optimizer.step#SGD.step", None),
         ("read / write", None),
@@ -113,6 +115,23 @@ def test_a_path_within_a_name_is_hashed(tmp_path, name, left):
         trace.save(tmp_path / "out.zones", redact=True)
     with zonestore.open(tmp_path / "out.zones") as redacted:
         assert re.sub("file_[g-z]{12}", "FILE", redacted.search()["name"].item()) == (left or name)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [
+        ("execute_context_1(90)_generation_3(3)", True),
+        ("step[DECODE bs=64]", True),
+        ("nccl:all_to_all", True),
+        ("sm90_xmma_gemm_f16f16", True),
+        *((name, False) for name in ("MineBackward0", "nccl:mine", "12345678901", "sm90_mine", "flash::mine")),
+    ],
+)
+def test_a_name_of_the_users_that_looks_like_a_librarys_is_hashed(tmp_path, name, is_kept):
+    with zonestore.Writer(tmp_path / "t.zones") as out:
+        out.context("GPU", "gpu").track("queue").add(name, 0, 1)
+    zonestore.open(tmp_path / "t.zones").save(tmp_path / "out.zones", redact="names")
+    assert (zonestore.open(tmp_path / "out.zones").search()["name"].item() == name) == is_kept
 
 
 def test_only_the_users_key_gives_two_traces_the_same_hashes(capture, tmp_path, monkeypatch):

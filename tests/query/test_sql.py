@@ -1,5 +1,7 @@
 """SQL, against the same query on a plain table of all zones."""
 
+import signal
+import sys
 from pathlib import Path
 
 import duckdb
@@ -10,7 +12,7 @@ from building import TINY, Zone, budgets, build, zone_lists
 from hypothesis import given
 from hypothesis import strategies as st
 from jobs import write_job
-from programs import output_of
+from programs import output_of, run_program
 
 import zonestore
 from zonestore.store.reader import Store
@@ -125,6 +127,7 @@ def test_numbers_stay_numbers_and_text_stays_text(cli, train):
     expected = [2 * len(zones), 1.5, sum(zones["start_ns"]) * 10**7, '"}', 1, 2]
     assert list(cli("sql", TRAIN, query, "--format", "json").json[0].values()) == expected
     assert train.sql(query).dtypes[:2] == [pl.Int64, pl.Float64]
+    assert train.sql("SELECT to_seconds(90), 'a'::BLOB, 1").row(0) == ("00:01:30", "a", 1)
     assert train.sql("SELECT max((args->>'bytes')::BIGINT) > 1000000 FROM zones").item()
 
 
@@ -198,3 +201,25 @@ def test_a_query_that_stops_early_lets_its_program_end_quietly(tmp_path):
         run_as_process()
     """
     assert output_of(tmp_path, program) == ["a", "id", "0"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs signals")
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM"])
+def test_a_signal_ends_a_query_that_would_never_end(tmp_path, ending):
+    build(tmp_path / "t.zones", [Zone("a", 0, 1)]).close()
+    program = f"""
+        import os, signal, sys
+        from zonestore.cli import run_as_process
+        from zonestore.query.sql import database
+
+        def scanner(*arguments, real=database._Source.scanner, **options):
+            os.kill(os.getpid(), signal.{ending})
+            return real(*arguments, **options)
+
+        database._Source.scanner = scanner
+        endless = "WITH RECURSIVE r(n) AS (SELECT id FROM zones UNION ALL SELECT n + 1 FROM r) SELECT max(n) FROM r"
+        sys.argv[1:] = ["sql", "t.zones", endless]
+        run_as_process()
+    """
+    done = run_program(tmp_path, program)
+    assert (done.returncode, done.stderr) == (128 + getattr(signal, ending), "")

@@ -1,6 +1,8 @@
 """The stretch of time that a selection takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +42,7 @@ class Axis:
 
     def start_on(self, part: Part, recording: int) -> int:
         """Where the axis starts on a recording's own clock."""
-        return part.placement.origin_ns - part.shift_ns(recording) + self.since_ns
+        return part.zero_ns(recording) + self.since_ns
 
 
 def span(dataset: Dataset, query: Query) -> Axis:
@@ -48,8 +50,18 @@ def span(dataset: Dataset, query: Query) -> Axis:
 
     The profiler's own zones count only if there are no others, since its start can take longer than the program.
     """
+    return _widest(partial(dataset.map, _span), query)
+
+
+def recording_span(part: Part, recording: int, query: Query) -> Axis:
+    """The same for one recording."""
+    names = part.contexts["name"].filter(part.store.array("contexts", "recording") == recording).to_pylist()
+    return _widest(lambda zones: [_span(part, zones)], query.having("context", "in", tuple(names)))
+
+
+def _widest(spans: Callable[[Query], list[tuple[int, int]]], query: Query) -> Axis:
     for zones in (query.having("role", "in", tuple(role for role in ROLES if role != "profiler")), query):
-        firsts, lasts = zip(*dataset.map(_span, zones), strict=True)
+        firsts, lasts = zip(*spans(zones), strict=True)
         if min(firsts) <= max(lasts):
             return Axis(min(firsts), max(lasts))
     return Axis(0, 0)
@@ -66,7 +78,7 @@ def _span(part: Part, query: Query) -> tuple[int, int]:
     recordings, starts, ends = (
         part.store.array("groups", name)[scan.groups] for name in ("recording", "start_ns", "end_ns")
     )
-    zeros = np.array([Axis(0, 0).start_on(part, number) for number in recordings.tolist()], np.int64)
+    zeros = np.array([part.zero_ns(number) for number in recordings.tolist()], np.int64)
 
     def extreme(promises: Ints, last: bool) -> int:
         """The least start or negated end. Groups are read from the most promising on, until none can improve it."""

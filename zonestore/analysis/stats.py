@@ -1,5 +1,6 @@
 """Figures for each kind and name, or for each kind and the values of any other columns."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,8 @@ def stats(
     }
     if by_name:
         table |= {"role": found.keys["role"], "counted": found.keys[COUNTED]}
+    if (share := re.fullmatch(r"p([\d.]+)(?:_ns)?", sort) if isinstance(sort, str) else None) and sort not in titles:
+        percentiles = [*percentiles, share[1]]
     if percentiles:
         table |= percentile_columns(dataset, query, found, percentiles)
     rows = pa.table(table)

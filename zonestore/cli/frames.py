@@ -22,5 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     found = frame_times(options.opened(arguments), selection, arguments.sort, output.row_limit(arguments))
     output.print_table(found.rows, arguments, partial(frame_lines, found))
     output.note_more(arguments, found.selected - found.rows.num_rows)
+    if found.other_sets and arguments.frame_set is None:
+        note("the trace has further frame sets; `zonestore info` lists them, and --frame-set picks one")
     if not found.selected:
         note("no frame passes the filters")

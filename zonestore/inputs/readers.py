@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from zonestore.ingest import Ingest
 
+_SIGNALLED = 128
 # Each is set aside with one note.
 _broken: set["EntryPoint"] = set()
 
@@ -57,7 +58,10 @@ class _Added:
                 raise InputError(f"the reader {self.entry.name} failed: {cause}") from error
             except (ZonestoreError, MemoryError):
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
+                # The command ends itself so on a signal.
+                if isinstance(error, SystemExit) and isinstance(error.code, int) and error.code > _SIGNALLED:
+                    raise
                 raise InputError(f"the reader {self.entry.name} failed: {_told(error)}") from error
 
 
@@ -76,5 +80,5 @@ def _added() -> dict[str, _Added]:
     return {f"{one.name} of {one.module}" if one.name in taken else one.name: _Added(one) for one in added_readers()}
 
 
-def _told(error: Exception) -> str:
+def _told(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"

@@ -74,7 +74,7 @@ LOG = pa.schema([column("sequence", pa.int64(), "The zone's place in a log witho
 
 SERVING = pa.schema(
     [
-        column("step_kind", TEXT, "Of an inference server's step: `prefill`, `decode` or `mixed`."),
+        column("step_kind", TEXT, "Of an inference server's step, such as `prefill`, `decode` or `mixed`."),
         column("batch_size", pa.int64(), "The requests in that step."),
         column("tokens", pa.int64(), "The tokens that it computes."),
     ]

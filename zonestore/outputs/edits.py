@@ -34,7 +34,7 @@ class Edit:
         return row
 
     def name(self, name: str) -> str:
-        """Of a stream or a frame set."""
+        """For a name that belongs to no label, context or track: that of a stream or a frame set."""
         return name
 
     def kinds(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -14,18 +14,19 @@ from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.inputs.importing import temporary_store
 from zonestore.model.errors import QueryError
 from zonestore.model.layers import ZONES
-from zonestore.model.zone_event import TEXT, ZONE_EVENT
+from zonestore.model.zone_event import ROLES, TEXT, ZONE_EVENT
 from zonestore.native.arrays import contiguous
+from zonestore.native.id_sets import IdSet
 from zonestore.outputs.copying import copy_trace
 from zonestore.outputs.edits import Edit
 from zonestore.query import arguments, expressions
 from zonestore.query.dataset import Dataset
 from zonestore.query.hosts import OF_CONTEXT
-from zonestore.query.part import Part, Reading
+from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import COLUMNS, Rows
 from zonestore.query.scan import Scan
-from zonestore.query.selection import BOUNDED, Selection
+from zonestore.query.selection import AMONG, BOUNDED, Selection
 
 _CHANGEABLE = ("name", "category", "args", "file", "line", "function")
 # No change to another column reaches these.
@@ -33,37 +34,35 @@ _SETTLED = {*OF_CONTEXT, *BOUNDED, "kind", "track", "native_id", "stream", "dept
 
 
 def with_columns(dataset: Dataset, selection: Selection, new: Mapping[str, pl.Expr]) -> tuple[Dataset, Selection]:
-    """All zones are copied, so that the selected ones keep their ids and self times.
-
-    That cannot be where the change would alter what the selection takes. Then it is saved as a trace of its own.
-    """
+    """All zones are copied, so that the selected ones keep their ids, self times and launchers."""
     if selection.layer != ZONES:
         raise QueryError(f"with_columns changes zones, not {selection.layer}")
+    if selection.during and "name" in new:
+        raise QueryError("new names would move the window of `during`; change the names first, and then filter")
     edit = _NewColumns(Query.of(dataset, selection), new)
-    is_known = any(name in (*COLUMNS.names, *dataset.extensions.names) for name in new)
-    copied, left = (selection, Selection()) if is_known and not _is_settled(selection) else (Selection(), selection)
     with ExitStack() as resources:
-        write = partial(copy_trace, dataset, Query.of(dataset, copied), None, edit=edit)
-        result = Dataset.of(temporary_store(dataset.name, write, resources), reading=_kept_reading(dataset))
+        write = partial(copy_trace, dataset, Query.of(dataset, Selection()), None, edit=edit)
+        # The copy has its streams merged already.
+        reading = dataset.reading._replace(merge_streams=False)
+        result = Dataset.of(temporary_store(dataset.name, write, resources), reading=reading)
         result.clocks, result.aligned_on, result.inputs = dataset.clocks, dataset.aligned_on, dataset.inputs
         result.resources = resources.pop_all()
-    return result, replace(left, frame_sets=selection.frame_sets)
+    is_known = any(name in (*COLUMNS.names, *dataset.extensions.names) for name in new)
+    return result, _pinned(selection, edit.chosen) if is_known else selection
 
 
-def _kept_reading(dataset: Dataset) -> Reading:
-    """The copy has its streams merged already."""
-    return dataset.reading._replace(merge_streams=False)
-
-
-def _is_settled(selection: Selection) -> bool:
-    tested = {condition.column for condition in selection.conditions}
-    tested |= {name for expression in selection.expressions for name in expressions.columns_of(expression)}
-    return tested <= _SETTLED and not (selection.under or selection.during or selection.frame_set)
+def _pinned(selection: Selection, chosen: IdSet) -> Selection:
+    """Filters that the new values might fail give way to the ids that passed them."""
+    settled = tuple(condition for condition in selection.conditions if condition.column in _SETTLED)
+    pinned = replace(selection, conditions=settled, expressions=(), under=())
+    if not (selection.expressions or selection.under) and settled == selection.conditions:
+        return selection
+    return (pinned.having("role", "in", ROLES) if selection.asks_for_uncounted else pinned).having("id", AMONG, chosen)
 
 
 class _NewColumns(Edit):
     def __init__(self, query: Query, new: Mapping[str, pl.Expr]) -> None:
-        self._query, self._new = query, new
+        self._query, self._new, self.chosen = query, new, IdSet()
         self._read = query.schema_of(dict.fromkeys(n for one in new.values() for n in expressions.columns_of(one)))
         self._scans: dict[int, Scan] = {}
         self.changed = pa.schema(map(self._field, new))
@@ -73,6 +72,7 @@ class _NewColumns(Edit):
         """A zone that is not selected keeps its value, or has none."""
         chosen = np.isin(rows.ids, self._scan(rows.part).rows_in(rows.block).ids)
         taken = rows.where(chosen)
+        self.chosen.add(taken.ids + rows.part.placement.first_id)
         read = Rows(rows.part, rows.block, taken.index, frame_set=self._query.selection.frame_set).table(self._read)
         found = {field.name: self._column(field, read) for field in self.changed}
         if chosen.all():
@@ -97,8 +97,11 @@ class _NewColumns(Edit):
     def _field(self, name: str) -> pa.Field:
         if name.startswith(arguments.PREFIX):
             raise QueryError(f"{name} is one argument; give the new column another name, or replace all of `args`")
-        if name not in _CHANGEABLE and (name in RESERVED_COLUMNS or name in _SETTLED or not name):
+        if name not in _CHANGEABLE and (name in RESERVED_COLUMNS or name in (*_SETTLED, "frame", "")):
             raise QueryError(f"the column {name!r} cannot be changed; add one, or change {', '.join(_CHANGEABLE)}")
+        for other in {*COLUMNS.names, *self._query.extensions.names, *self._new} - {name}:
+            if other.lower() == name.lower():
+                raise QueryError(f"SQL could not tell the column {name!r} from {other!r}; give it another name")
         expression, empty = self._new[name], self._read.empty_table()
         type = expressions.evaluate(expression, empty).to_arrow().type
         expressions.require_row_wise(expression, self._read)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import polars as pl
@@ -17,6 +17,7 @@ from zonestore.query.selection import BOUNDED, Selection, listed
 from zonestore.runtime.dataframes import require_polars
 
 _COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NUMERIC = (operator.lt, operator.le, operator.gt, operator.ge, operator.add)
 _RESULT = "(result)"
 # Each mix of texts and numbers among them is tried.
 _MOST_UNTYPED = 8
@@ -105,25 +106,28 @@ def holds(expression: pl.Expr, table: pa.Table) -> Mask:
 def _typed(expression: pl.Expr, table: pa.Table, *, exact: bool = False) -> pl.DataFrame:
     """An argument has no type of its own. It is text, unless the expression needs a number."""
     rows = pl.DataFrame(table)
-    untyped = [name for name in rows.columns if name.startswith(arguments.PREFIX)][:_MOST_UNTYPED]
-    if _orders_two_columns(expression):
-        return rows.with_columns(_numbers(rows[name], exact) for name in untyped)
-    for names in (names for count in range(len(untyped) + 1) for names in combinations(untyped, count) if untyped):
+    if not (untyped := [name for name in rows.columns if name.startswith(arguments.PREFIX)][:_MOST_UNTYPED]):
+        return rows
+    paired = set(_paired_as_numbers(expression))
+    mixes = (names for count in range(len(untyped) + 1) for names in combinations(untyped, count))
+    for names, type in product(filter(paired.issubset, mixes), (pl.Float64, pl.Int64)):
         with suppress(pl.exceptions.PolarsError):
-            rows.clear(1).cast(dict.fromkeys(names, pl.Float64)).select(expression)
-            return rows.with_columns(_numbers(rows[name], exact) for name in names)
+            rows.clear(1).cast(dict.fromkeys(names, type)).select(expression)
+            return rows.with_columns(_numbers(rows[name], type, exact=exact) for name in names)
     return rows
 
 
-def _orders_two_columns(expression: pl.Expr) -> bool:
-    """polars would order two arguments as texts, of which 9 comes after 10."""
+def _paired_as_numbers(expression: pl.Expr) -> Iterator[str]:
+    """polars would join two arguments as texts, or order them so that 9 comes after 10."""
     operands = expression.meta.pop()
-    if len(operands) != 2 or not all(operand.meta.is_column() for operand in operands):
-        return False
-    return any(expression.meta.eq(_COMPARISONS[symbol](*operands[::-1])) for symbol in ("<", "<=", ">", ">="))
+    names = [operand.meta.output_name() for operand in operands if operand.meta.is_column()]
+    if len(operands) == len(names) == 2 and all(name.startswith(arguments.PREFIX) for name in names):
+        yield from (name for name in names for pair in _NUMERIC if expression.meta.eq(pair(*operands[::-1])))
+    for operand in operands:
+        yield from _paired_as_numbers(operand)
 
 
-def _numbers(texts: pl.Series, exact: bool) -> pl.Series:
-    """Null for a text that is no number."""
-    whole, any_number = (texts.cast(type, strict=False) for type in (pl.Int128, pl.Float64))
-    return whole if exact and whole.null_count() == any_number.null_count() else any_number
+def _numbers(texts: pl.Series, type: type[pl.DataType], *, exact: bool) -> pl.Series:
+    """Null for a text that is no such number."""
+    whole, numbers = (texts.cast(one, strict=False) for one in (pl.Int128, type))
+    return whole if exact and type == pl.Float64 and whole.null_count() == numbers.null_count() else numbers

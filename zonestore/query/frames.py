@@ -1,6 +1,6 @@
-"""Frames and named zones as time windows, and the frame in which a zone starts."""
+"""The frame sets of a trace: as windows, as a table, and as the frame in which a zone starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
-from zonestore.model.times import LATEST, NO_START, OPEN
+from zonestore.model.times import LATEST, NO_START
 from zonestore.model.zone_event import TEXT, WORKED_OUT, column, undocumented
 from zonestore.native.arrays import Ints, Mask, split_by, to_arrow, to_numpy, unique
 from zonestore.native.covers import Cover
-from zonestore.query import _trees, serving
+from zonestore.query import serving
 from zonestore.query.dataset import Dataset
-from zonestore.query.lookup import groups_with
 from zonestore.query.part import Part
 from zonestore.query.selection import Frames
-from zonestore.runtime.pool import ordered_map
+from zonestore.query.spans import NO_SPANS, NamedSpans, Spans, spans_of
 from zonestore.store import tables
 from zonestore.store.window import Window
 
@@ -41,21 +40,20 @@ class FrameSet(NamedTuple):
     starts_ns: Ints
     ends_ns: Ints
 
+    @property
+    def overlap(self) -> bool:
+        return bool((self.starts_ns[1:] < self.ends_ns[:-1]).any())
+
+    def numbers_at(self, positions: Ints) -> pa.Array:
+        return to_arrow(np.append(self.numbers, 0)[positions], positions >= 0)
+
     def around(self, times_ns: Ints) -> Ints:
-        """The position of the frame in which each time lies, or -1."""
+        """The position of a frame in which each time lies, or -1. Of several, it prefers the one that began last."""
         at = self.starts_ns.searchsorted(times_ns, "right") - 1
+        if self.overlap:
+            reaches_ns = np.maximum.accumulate(self.ends_ns)
+            at = np.where((at < 0) | (times_ns < self.ends_ns[at]), at, reaches_ns.searchsorted(reaches_ns[at]))
         return np.where(times_ns < np.append(self.ends_ns, NO_START)[at], at, -1)
-
-
-class _Zones(NamedTuple):
-    """Of one recording, in order of start. One that never ended does so at `LATEST`."""
-
-    paths: Ints
-    starts_ns: Ints
-    ends_ns: Ints
-
-
-_NO_ZONES = _Zones(*np.zeros((3, 0), np.int64))
 
 
 class FrameSets:
@@ -64,7 +62,8 @@ class FrameSets:
     def __init__(self, part: Part) -> None:
         self._part = part
         self._sets: dict[tuple[int, str | None], FrameSet] = {}
-        self._named: dict[tuple[str, ...], dict[int, _Zones]] = {}
+        # For a set that zones make: the lane of each frame.
+        self._lanes: dict[tuple[int, str | None], Ints] = {}
 
     @cached_property
     def table(self) -> pa.Table:
@@ -89,27 +88,37 @@ class FrameSets:
                 columns = [to_numpy(self.table[column])[rows] for column in ("number", "start_ns", "end_ns")]
                 found = FrameSet(*(column[np.argsort(columns[1], kind="stable")] for column in columns))
             else:
-                _, starts_ns, ends_ns = zones = self.zones_named((name,), recording)
-                ended = zones.ends_ns < LATEST
+                paths, starts_ns, ends_ns = self._part.shared(NamedSpans).of((name,), recording)
+                ended = ends_ns < LATEST
+                self._lanes[recording, name] = self._part.store.array("paths", "lane_id")[paths[ended]]
                 found = FrameSet(np.flatnonzero(ended), starts_ns[ended], ends_ns[ended])
             self._sets[recording, name] = found
         return self._sets[recording, name]
 
-    def zones_named(self, names: tuple[str, ...], recording: int) -> _Zones:
-        """The outermost ones."""
-        if names not in self._named:
-            paths = self._part.paths_called(names)
-            self._named[names] = dict(self._zones(paths & (_trees.sum_above(self._part.path_parents, paths) == 1)))
-        return self._named[names].get(recording, _NO_ZONES)
+    def are_zones(self, recording: int, name: str | None) -> bool:
+        """Whether the frames of this set are the zones of its name."""
+        self.of(recording, name)
+        return (recording, name) in self._lanes
+
+    def positions(self, recording: int, name: str | None, times_ns: Ints, lanes: Callable[[], Ints]) -> Ints:
+        """As `FrameSet.around`. Where zones of several threads overlap as frames, each thread keeps to its own."""
+        frames = self.of(recording, name)
+        at, owners = frames.around(times_ns), self._lanes.get((recording, name))
+        if owners is not None and frames.overlap:
+            of_time = lanes()
+            for lane in np.intersect1d(owners, of_time):
+                own, rows = np.flatnonzero(owners == lane), of_time == lane
+                at[rows] = np.append(own, -1)[FrameSet(*(column[own] for column in frames)).around(times_ns[rows])]
+        return at
 
     def serving_columns(self, recording: int, times_ns: Ints) -> pa.Table:
         """Those of the server's step in which each time lies."""
-        steps = self._serving_steps.get(recording, _NO_ZONES)
+        steps = self._serving_steps.get(recording, NO_SPANS)
         return self._columns_of(steps.paths, FrameSet(*steps).around(times_ns))
 
     def serving_steps_in(self, recording: int, starts_ns: Ints, ends_ns: Ints) -> pa.Table:
         """The same for intervals in which exactly one step starts."""
-        steps = self._serving_steps.get(recording, _NO_ZONES)
+        steps = self._serving_steps.get(recording, NO_SPANS)
         firsts, ends = steps.starts_ns.searchsorted(starts_ns), steps.starts_ns.searchsorted(ends_ns)
         return self._columns_of(steps.paths, np.where(ends - firsts == 1, firsts, -1))
 
@@ -120,34 +129,15 @@ class FrameSets:
         return serving.columns_of(self._part.path_column("name").take(used)).take(to_arrow(rows, at >= 0))
 
     @cached_property
-    def _serving_steps(self) -> dict[int, _Zones]:
+    def _serving_steps(self) -> dict[int, Spans]:
         """Where one such range holds another, the inner is the step."""
         part = self._part
         paths = part.cpu_paths_named(serving.STEP_NAMES) & part.path_timed
         steps = {}
-        for recording, zones in self._zones(paths):
+        for recording, zones in spans_of(part, paths):
             holds_next = np.append(zones.ends_ns[1:] <= zones.ends_ns[:-1], False)
-            steps[recording] = _Zones(*(column[~holds_next] for column in zones))
+            steps[recording] = Spans(*(column[~holds_next] for column in zones))
         return steps
-
-    def _zones(self, paths: Mask) -> Iterator[tuple[int, _Zones]]:
-        """A GPU's annotation repeats a CPU zone, so a recording's GPU zones count only if it has no others."""
-        part = self._part
-        if not paths.any():
-            return
-        recordings = part.store.array("contexts", "recording")[part.path_contexts]
-        paths = paths & ~(part.path_on_gpu & np.isin(recordings, recordings[paths & ~part.path_on_gpu]))
-
-        def read(group: int) -> Ints:
-            block = part.blocks[group]
-            rows = paths[block.path] & (block.start_ns != NO_START) & (block.duration_ns >= OPEN)
-            starts_ns, durations_ns = block.start_ns[rows], block.duration_ns[rows]
-            return np.stack([block.path[rows], starts_ns, np.where(durations_ns < 0, LATEST, starts_ns + durations_ns)])
-
-        found = np.hstack(list(ordered_map(read, groups_with(part, paths))))
-        order = np.lexsort((-found[2], found[1]))
-        for rows in split_by(recordings[found[0, order]], order):
-            yield int(recordings[found[0, rows[0]]]), _Zones(*found[:, rows])
 
     @staticmethod
     def _rows(frames: pa.Table, recording: int, name: str | None) -> Ints:
@@ -181,10 +171,6 @@ def window_of(part: Part, recording: int, frames: Frames) -> Window:
     return Window.of(Cover.of(*np.array(spans, np.int64).reshape(-1, 2).T))
 
 
-def window_during(part: Part, recording: int, names: tuple[str, ...]) -> Window:
-    return Window.of(Cover.of(*frame_sets(part).zones_named(names, recording)[1:]))
-
-
 def are_chosen(numbers: Ints, frames: Frames) -> Mask:
     return _ranges_of(numbers, frames) >= 0
 
@@ -192,8 +178,7 @@ def are_chosen(numbers: Ints, frames: Frames) -> Mask:
 def frame_of(part: Part, recording: int, starts_ns: Ints, name: str | None = None) -> pa.Array:
     """The frame in which each time lies, by default of the main set."""
     frames = frame_set(part, recording, name)
-    at = frames.around(starts_ns)
-    return to_arrow(np.append(frames.numbers, 0)[at], at >= 0)
+    return frames.numbers_at(frames.around(starts_ns))
 
 
 def check_frames(dataset: Dataset, name: str | None, asked: Sequence[Frames] = ()) -> None:

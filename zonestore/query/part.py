@@ -118,6 +118,10 @@ class Part:
     def shift_ns(self, recording: int) -> int:
         return self.placement.shifts_ns.get(recording, 0)
 
+    def zero_ns(self, recording: int) -> int:
+        """The trace's origin on a recording's own clock."""
+        return self.placement.origin_ns - self.shift_ns(recording)
+
     @cached_property
     def contexts(self) -> pa.Table:
         table = self.store.table("contexts")

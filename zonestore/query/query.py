@@ -15,7 +15,7 @@ from zonestore.query.dataset import Dataset
 from zonestore.query.frames import check_frames
 from zonestore.query.part import COUNTED
 from zonestore.query.rows import COLUMNS
-from zonestore.query.selection import Condition, Selection
+from zonestore.query.selection import AMONG, Condition, Selection
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Query:
             )
         query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
         query.schema_of(query.added)
-        for condition in selection.conditions:
+        for condition in (condition for condition in selection.conditions if condition.operator != AMONG):
             from zonestore.query.conditions import holds
 
             holds(condition, pa.nulls(1, query.field(condition.column).type))

@@ -11,7 +11,7 @@ from zonestore.model.times import NO_START
 from zonestore.model.zone_event import API, DERIVED, GPU, SERVING, TEXT, WORKED_OUT, ZONE_EVENT, undocumented
 from zonestore.native.arrays import Ints, Mask, contiguous, to_arrow, to_numpy
 from zonestore.query import arguments
-from zonestore.query.frames import frame_of, frame_sets
+from zonestore.query.frames import frame_sets
 from zonestore.query.launches import Launches
 from zonestore.query.lookup import gather
 from zonestore.query.part import Part
@@ -104,6 +104,21 @@ class Rows:
         """On the file's own clock: the time that decides each zone's frame."""
         return self.pick(self.part.shared(Launches).issued_ns(self.block))
 
+    @property
+    def frame_positions(self) -> Ints:
+        """The place of each zone's frame in its set, or -1."""
+
+        def lanes() -> Ints:
+            paths = self.paths
+            if self.part.placement.zones:
+                paths = self.holders()[1]
+            elif self.on_gpu:
+                launchers = self.pick(self.part.shared(Launches).own(self.block).path)
+                paths = np.where(launchers >= 0, launchers, paths)
+            return np.append(self.part.zones.store.array("paths", "lane_id"), -1)[paths]
+
+        return frame_sets(self.part).positions(self.block.recording, self.frame_set, self.issued_ns, lanes)
+
     def table(self, schema: pa.Schema) -> pa.Table:
         return pa.table([self.column(field) for field in schema], schema=schema)
 
@@ -143,7 +158,7 @@ class Rows:
                 times = self._stored(name)
                 return to_arrow(to_numpy(times) + self.part.shift_ns(self.block.recording), to_numpy(times.is_valid()))
             case "frame":
-                return frame_of(self.part, self.block.recording, self.issued_ns, self.frame_set)
+                return frame_sets(self.part).of(self.block.recording, self.frame_set).numbers_at(self.frame_positions)
             case "launch_delay_ns" if self.on_gpu:
                 launchers = self.part.shared(Launches).own(self.block)
                 return launch_delays(*map(self.pick, (launchers.id, launchers.start_ns, self.block.start_ns)))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from zonestore.model.layers import ZONES
 from zonestore.model.times import LATEST, NO_START, OPEN
-from zonestore.native.arrays import Ints, Mask, split_by
+from zonestore.native.arrays import Ints, Mask, split_by, to_numpy
 from zonestore.query import frames
 from zonestore.query.dataset import Dataset
 from zonestore.query.launches import Launches
@@ -21,7 +21,8 @@ from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
-from zonestore.query.selection import BOUNDED, Caller, Condition
+from zonestore.query.selection import AMONG, BOUNDED, Caller, Condition
+from zonestore.query.spans import window_during
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.block import Block
 from zonestore.store.window import ALWAYS, Window
@@ -78,11 +79,11 @@ class Scan:
         """What zones are clipped to. Frames clip no GPU zone, which belongs to its frame however late it runs."""
         if (recording, on_gpu) not in self._windows:
             selection = self._query.selection
-            zero = self.part.placement.origin_ns - self.part.shift_ns(recording)
+            zero = self.part.zero_ns(recording)
             windows = [ALWAYS if on_gpu else self.frame_window(recording)]
             windows += [Window(since_ns=zero + time) for time in selection.since_ns]
             windows += [Window(until_ns=zero + time) for time in selection.until_ns]
-            windows += [frames.window_during(self.part, recording, names) for names in selection.during]
+            windows += [window_during(self.part, recording, names) for names in selection.during]
             self._windows.setdefault((recording, on_gpu), reduce(and_, windows))
         return self._windows[recording, on_gpu]
 
@@ -202,7 +203,11 @@ class Scan:
     def _plan_condition(self, condition: Condition) -> None:
         from zonestore.query.conditions import holds
 
-        if self.part.by_path(condition.column):
+        if condition.operator == AMONG:
+            # A row of another layer goes with the zone that it lies in.
+            column = pa.field("zone_id" if self.part.placement.zones else "id", pa.int64())
+            self._zone_tests.append(_Test(pa.schema([column]), lambda ids: condition.value.holds(to_numpy(ids[0], -1))))
+        elif self.part.by_path(condition.column):
             self.paths &= _path_mask(self.part, condition)
         else:
             self._plan(

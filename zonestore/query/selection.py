@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _LENGTHS = ("duration_ns", "self_ns")
 # A row group's index bounds these, so a comparison with a number can rule the group out.
 BOUNDED = ("id", "start_ns", "offset_ns", "end_ns", *_LENGTHS)
+AMONG = "among"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Condition:
     """A test of one column.
 
     The operator is a comparison, `in` (the value is a tuple), `has` (one of a tuple is in a comma-separated list)
-    or `~` and `!~` (a regular expression).
+    or `~` and `!~` (a regular expression). With `AMONG`, the value is the `IdSet` of some zones.
     """
 
     column: str

@@ -9,10 +9,10 @@ from zonestore.model.zone_event import SERVING, undocumented
 
 FRAME_SET = "Serving steps"
 # `execute_context_2(6144)_generation_3(3)`, or in full `execute_6147_context_2(sq6144sk…)_generation_3(sq3sk…)`.
-_VLLM = r"execute_(?:\d+_)?context_(\d{1,9})\((?:sq)?(\d{1,12})\w*\)_generation_(\d{1,9})\((?:sq)?(\d{1,12})\w*\)"
+VLLM_STEP = r"execute_(?:\d+_)?context_(\d{1,9})\((?:sq)?(\d{1,12})\w*\)_generation_(\d{1,9})\((?:sq)?(\d{1,12})\w*\)"
 # `step[EXTEND bs=2 toks=14721]`, `step[DECODE bs=64]`.
 _SGLANG = r"step\[([A-Z_0-9]+) (bs=\d[^\]]*)\]"
-STEP_NAMES = f"^(?:{_VLLM}|{_SGLANG})$"
+STEP_NAMES = f"^(?:{VLLM_STEP}|{_SGLANG})$"
 _SGLANG_MODES = {"EXTEND": "prefill"}
 
 
@@ -30,7 +30,7 @@ def columns_of(names: pa.Array) -> pa.Table:
 
 
 def _step(name: str) -> _Step:
-    if counts := re.fullmatch(_VLLM, name):
+    if counts := re.fullmatch(VLLM_STEP, name):
         prompts, prompt_tokens, decodes, decoded_tokens = map(int, counts.groups())
         kind = ("idle", "decode", "prefill", "mixed")[2 * bool(prompts) + bool(decodes)]
         return _Step(kind, prompts + decodes, prompt_tokens + decoded_tokens)

@@ -1,6 +1,6 @@
 """A selection in words, so that a picture says which zones it is of. It never spells out what was left out."""
 
-from zonestore.query.selection import Caller, Condition, Selection
+from zonestore.query.selection import AMONG, Caller, Condition, Selection
 from zonestore.render import units
 
 _OPERATORS = {"in": "=", "has": "=", "~": "matching"}
@@ -34,6 +34,8 @@ def _caller(caller: Caller) -> str:
 
 def _condition(condition: Condition) -> str:
     column, value = condition.column, condition.value
+    if condition.operator == AMONG:
+        return "a condition on their earlier columns"
     if condition.operator in _EXCLUDING and column not in _OWN_WORDS and not column.endswith("_ns"):
         return f"a condition on {column}"
     if isinstance(value, tuple):

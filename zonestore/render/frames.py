@@ -15,6 +15,7 @@ def frame_lines(whole: FrameTimes, shown: pa.Table) -> list[str]:
 
     ratios = [units.NO_VALUE if ratio is None else f"{ratio:.2f}x" for ratio in shown["ratio"].to_pylist()]
     table = [
+        *columns(*["source"] * (shown["rank"].null_count > 0 and len(shown["source"].unique()) > 1)),
         *columns("frame", "rank", "offset_ns", "duration_ns"),
         Column("vs median", ratios),
         *columns_of(shown.select(["outside_ns"]).rename_columns(["in_no_zone_ns"]))[: len(columns("outside_ns"))],

@@ -35,7 +35,7 @@ def _with_digits(ns: int, digits: int) -> str:
 
 def offset(ns: int | None) -> str:
     """A place in the trace, exact to the microsecond so that neighbours differ."""
-    return NO_VALUE if ns is None else f"{ns / 10**6:.3f} ms"
+    return NO_VALUE if ns is None else f"{ns / 10**6:z.3f} ms"
 
 
 def count(number: int | None) -> str:

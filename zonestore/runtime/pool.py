@@ -103,6 +103,10 @@ class Task(Generic[T]):
             self._finish()
 
     @property
+    def is_running(self) -> bool:
+        return not (self._unclaimed or self._done)
+
+    @property
     def is_ready(self) -> bool:
         source = self._input
         return source is None or source._done

@@ -51,6 +51,7 @@ class Stream(Generic[T]):
         """Ends it for a reader that is still at work, once that has the item which it asked for."""
         with self._reading:
             self._items = iter(())
+            _open.discard(self)  # type: ignore[arg-type]
 
     def _next(self) -> T:
         with self._reading:

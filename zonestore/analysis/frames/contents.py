@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.model.zone_event import NO_ZONE, TEXT
 from zonestore.native.arrays import Ints, Mask, group_rows, to_arrow, unique
@@ -16,11 +17,13 @@ from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
+from zonestore.query.serving import STEP_NAMES
 
 # So many frames' names are held at a time.
 _FRAMES_A_PASS = 20_000
 # So many frames show which thread runs them.
 _SAMPLED_FRAMES = 200
+_STEP = "(the step itself)"
 
 
 class _Sums(NamedTuple):
@@ -45,20 +48,25 @@ class Contents:
         self._part, self._recording = part, recording
         self._frames = frame_set(part, recording, query.selection.frame_set)
         own = (part.store.array("contexts", "recording")[part.path_contexts] == recording) & part.path_timed
-        self._every = Scan(part, Query(Selection(), query.extensions)).only(own & ~part.paths_with("role", "profiler"))
+        every = Query(Selection(frame_sets=query.selection.frame_sets), query.extensions)
+        self._every = Scan(part, every).only(own & ~part.paths_with("role", "profiler"))
         self._chosen = Scan(part, replace(query, selection=query.selection.without_window.counted())).only(own)
         self._examples, self._names = part.path_rows(["kind", "stem"])
-        self._lane = self._own_lane()
+        # A server's steps are named by their batches, and would each pass for a new name.
+        self._steps = part.cpu_paths_named(STEP_NAMES)
+        self._names = np.where(self._steps, self._names[self._steps].min(initial=len(self._examples)), self._names)
+        # Frames that are zones have no time outside one.
+        self._are_zones = frame_sets(part).are_zones(recording, query.selection.frame_set)
+        self._lane = None if self._are_zones else self._own_lane()
 
-    def table(self, starts_ns: Ints, median_start_ns: int) -> pa.Table:
-        """For the frames with these starts, which ascend. Causes are measured against one other frame."""
-        positions = self._frames.starts_ns.searchsorted(starts_ns)
-        usual, usual_outside_ns = self._in_frames(self._frames.starts_ns.searchsorted([median_start_ns]))
+    def table(self, positions: Ints, median: int) -> pa.Table:
+        """For the frames at these places in their set, which ascend. Causes are measured against one other frame."""
+        usual, usual_outside_ns = self._in_frames(np.array([median]))
         usual_ns = np.zeros(len(self._examples), np.int64)
         usual_ns[usual.keys] = usual.self_ns
         passes = np.array_split(positions, -(-len(positions) // _FRAMES_A_PASS))
         table = pa.concat_tables(self._table(some, usual_ns, int(usual_outside_ns[0])) for some in passes)
-        steps = frame_sets(self._part).serving_steps_in(self._recording, starts_ns, self._frames.ends_ns[positions])
+        steps = frame_sets(self._part).serving_steps_in(self._recording, *(ns[positions] for ns in self._frames[1:]))
         return pa.table([*table.columns, *steps.columns], [*table.column_names, *steps.column_names])
 
     def _table(self, positions: Ints, usual_ns: Ints, usual_outside_ns: int) -> pa.Table:
@@ -71,24 +79,22 @@ class Contents:
         # Of the rows of one frame, the last that is assigned stays.
         gained_ns[sums.frames[order]], causes[sums.frames[order]] = gains_ns[order], sums.keys[order]
         is_outside = (outside_ns - usual_outside_ns >= gained_ns) & (outside_ns > usual_outside_ns)
-        names = pa.concat_arrays(
-            [self._part.path_column("stem").take(self._examples[causes]), pa.array([NO_ZONE], TEXT)]
-        )
+        paths = self._examples[causes]
+        names = pc.if_else(self._steps[paths], pa.scalar(_STEP, TEXT), self._part.path_column("stem").take(paths))
+        names = pc.if_else(is_outside, pa.scalar(NO_ZONE, TEXT), names)
         has_gpu = self._part.path_on_gpu[self._every.paths].any()
         return pa.table(
             {
-                "outside_ns": to_arrow(outside_ns, np.full(count, self._lane is not None)),
+                "outside_ns": to_arrow(outside_ns, np.full(count, self._are_zones or self._lane is not None)),
                 "gpu_ns": to_arrow(gpu_ns, np.full(count, has_gpu)),
-                "cause": names.take(
-                    to_arrow(np.where(is_outside, count, np.arange(count)), is_outside | (gained_ns > 0))
-                ),
+                "cause": pc.if_else(is_outside | (gained_ns > 0), names, pa.scalar(None, TEXT)),
             }
         )
 
     def _in_frames(self, positions: Ints) -> tuple[_Sums, Ints]:
         """The self times by name, and the time in no zone."""
         frames = FrameSet(*(column[positions] for column in self._frames))
-        sums = self._sums(self._chosen, frames, self._names)
+        sums = self._sums(self._chosen, positions, self._names)
         if self._lane is None:
             return sums, np.zeros(len(positions), np.int64)
 
@@ -101,9 +107,12 @@ class Contents:
         zones = Cover.joined(self._near(thread, frames).map(covered))
         return sums, frames.ends_ns - frames.starts_ns - zones.within(frames.starts_ns, frames.ends_ns)
 
-    def _sums(self, scan: Scan, frames: FrameSet, key_of_path: Ints) -> _Sums:
+    def _sums(self, scan: Scan, positions: Ints, key_of_path: Ints) -> _Sums:
+        frames, places = FrameSet(*(ns[positions] for ns in self._frames)), np.full(len(self._frames.numbers) + 1, -1)
+        places[positions] = np.arange(len(positions))
+
         def read(rows: Rows) -> _Sums:
-            at = frames.around(rows.issued_ns)
+            at = places[rows.frame_positions]
             rows, at = rows.where(at >= 0), at[at >= 0]
             # A CPU zone adds no more to a frame than is left of that.
             most_ns = rows.selves_ns if rows.on_gpu else frames.ends_ns[at] - rows.pick(rows.block.start_ns)
@@ -130,7 +139,7 @@ class Contents:
     def _own_lane(self) -> int | None:
         """The thread that has zones in the most frames. Among equals, that which is busy longest."""
         first = max(len(self._frames.numbers) - _SAMPLED_FRAMES, 0) // 2
-        sample = FrameSet(*(column[first : first + _SAMPLED_FRAMES] for column in self._frames))
+        sample = np.arange(len(self._frames.numbers))[first : first + _SAMPLED_FRAMES]
         lanes = self._part.store.array("paths", "lane_id")
         concurrent = np.array([one == "concurrent" for one in self._part.lanes["nesting"].to_pylist()], bool)
         sums = self._sums(self._every.only(~self._part.path_on_gpu & ~concurrent[lanes]), sample, lanes)

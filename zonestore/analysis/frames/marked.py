@@ -12,8 +12,10 @@ from zonestore.query.frames import frame_set, frame_sets, recordings_of
 from zonestore.query.part import Part
 
 NO_RANK = -1
-# Offsets are from the trace's origin.
-FRAME = np.dtype([(name, "i8") for name in ("number", "offset_ns", "duration_ns", "rank", "part", "recording")])
+# Offsets are from the trace's origin. The position is that in the frame's set.
+FRAME = np.dtype(
+    [(name, "i8") for name in ("number", "offset_ns", "duration_ns", "rank", "part", "recording", "position")]
+)
 
 _PARTS_OF_FRAME = 10
 
@@ -65,9 +67,10 @@ def _marked(part: Part, name: str | None) -> list[Marked]:
         own = [context for context in contexts if context["recording"] == recording]
         frames = np.zeros(len(numbers), FRAME)
         frames["number"], frames["duration_ns"] = numbers, ends_ns - starts_ns
-        frames["offset_ns"] = starts_ns - Axis(0, 0).start_on(part, recording)
+        frames["offset_ns"] = starts_ns - part.zero_ns(recording)
         frames["rank"] = next((context["rank"] for context in own if context["rank"] is not None), NO_RANK)
         frames["part"], frames["recording"] = part.placement.number, recording
+        frames["position"] = np.arange(len(frames))
         names = set(table["set"].filter(to_numpy(table["recording"]) == recording).unique().to_pylist())
         sets.append(Marked({context["name"] for context in own}, frames, len(names - {name}) - (name is None)))
     return sets

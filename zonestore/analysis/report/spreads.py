@@ -125,6 +125,6 @@ def _described(part: Part, longest: NDArray[Any]) -> pa.Table:
         ):
             issued[at] = Rows(part, block, rows).issued_ns
         places = {column: part.path_column(column).take(paths) for column in ("context", "track")}
-        times = {"offset_ns": starts - Axis(0, 0).start_on(part, recording), "duration_ns": durations}
+        times = {"offset_ns": starts - part.zero_ns(recording), "duration_ns": durations}
         pieces.append(pa.table({"id": ids} | places | times | {"frame": frame_of(part, recording, issued)}))
     return pa.concat_tables(pieces)

@@ -1,10 +1,13 @@
 """A DuckDB that sees one trace, and nothing else."""
 
+import re
+import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -16,11 +19,16 @@ from zonestore.model.zone_event import TEXT, undocumented
 from zonestore.query.dataset import Dataset
 from zonestore.query.selection import Selection
 from zonestore.query.sql.tables import Table, tables_of
-from zonestore.runtime.pool import threads
+from zonestore.runtime.pool import Task, drive, threads
 from zonestore.runtime.scratch import scratch_folder
 from zonestore.runtime.streams import Stream
 
+T = TypeVar("T")
+
 _BATCH_ROWS = 1 << 16
+_POLL_S = 0.01
+# Types that polars, JSON or CSV do not have. They become text.
+_EXOTIC = re.compile(r"\b(?:INTERVAL|BLOB|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIME WITH)\b")
 # In this order, since the last two allow no further change.
 _SETTINGS = (
     "autoinstall_known_extensions = false",
@@ -39,16 +47,16 @@ def results(
     """The rows of the last statement while they come, in one piece or more."""
     if not isinstance(sql, str):
         raise QueryError(f"a query is text, not {type(sql).__name__}")
-    with _database(tables_of(dataset, selection)) as database:
-        if (relation := database.sql(sql, params=parameters)) is None:
-            raise QueryError("the query gives no rows; end it with a SELECT")
-        with relation.to_arrow_reader(_BATCH_ROWS) as reader:
-            names, is_empty = _distinct(reader.schema.names), True
-            for batch in reader:
-                is_empty = False
-                yield pa.table(batch.columns, names)
-            if is_empty:
-                yield reader.schema.empty_table().rename_columns(names)
+    with (
+        _database(tables_of(dataset, selection)) as database,
+        _interruptible(database, partial(_reader, database, sql, parameters)) as reader,
+    ):
+        names, is_empty = _distinct(reader.schema.names), True
+        while (batch := _interruptible(database, partial(next, reader, None))) is not None:
+            is_empty = False
+            yield pa.table(batch.columns, names)
+        if is_empty:
+            yield reader.schema.empty_table().rename_columns(names)
 
 
 def with_plain_numbers(table: pa.Table) -> pa.Table:
@@ -70,6 +78,29 @@ def columns(dataset: Dataset, selection: Selection) -> pa.Table:
                 meaning = (field.metadata or {}).get(b"doc", b"A column of this trace's own.").decode()
                 rows.append({"table": name, "column": column, "type": type, "meaning": meaning})
     return pa.Table.from_pylist(rows)
+
+
+def _reader(database: duckdb.DuckDBPyConnection, sql: str, parameters: object) -> pa.RecordBatchReader:
+    if (relation := database.sql(sql, params=parameters)) is None:
+        raise QueryError("the query gives no rows; end it with a SELECT")
+    if any(as_text := [bool(_EXOTIC.search(str(type))) for type in relation.types]):
+        names = (name.replace('"', '""') for name in _distinct(relation.columns))
+        casts = ("::VARCHAR" * is_cast for is_cast in as_text)
+        columns = (f'#{at}{cast} AS "{name}"' for at, (cast, name) in enumerate(zip(casts, names, strict=True), 1))
+        relation = relation.project(", ".join(columns))
+    return relation.to_arrow_reader(_BATCH_ROWS)
+
+
+def _interruptible(database: duckdb.DuckDBPyConnection, call: Callable[[], T]) -> T:
+    """On the main thread, DuckDB would let no signal through until it has a result."""
+    task = Task(call)
+    try:
+        return drive(task)
+    finally:
+        while task.is_running:
+            database.interrupt()
+            time.sleep(_POLL_S)
+        task.cancel()
 
 
 @contextmanager

@@ -213,7 +213,7 @@ def _idle_in_scan(file: TableFile) -> list[str]:
     """`Trace.scan` has every column that a trace could have. Those that are empty or only repeat others are dropped."""
     if not set(WORKED_OUT.names).issubset(file.titles):
         return []
-    empty = {*GPU.names, *API.names, *WORKED_OUT.names}.intersection(file.titles)
+    empty = {*API.names, *WORKED_OUT.names}.intersection(file.titles)
     for batch in file.batches(quiet=True):
         empty = {name for name in empty if batch.column(file.titles.index(name)).null_count == len(batch)}
     return sorted(empty.union(_REPEATED_IN_SCAN))

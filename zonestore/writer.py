@@ -47,7 +47,6 @@ _START_RANGE = (EARLIEST + 1, LATEST - LONGEST - 1)
 _RANGES = {"start_ns": _START_RANGE, "end_ns": _START_RANGE, "duration_ns": (0, LONGEST - 1)}
 _CHOICES = {"role": ROLES, "activity": ACTIVITIES}
 _OTHER_SUFFIXES = (".gz", ".zst", *(suffix for output in formats.WRITERS.values() for suffix in output.suffixes))
-_UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
 
 
 class Writer:
@@ -221,7 +220,7 @@ class Writer:
     def _extension_fields(self, extensions: Mapping[str, pa.DataType] | pa.Schema) -> pa.Schema:
         try:
             fields = pa.schema(extensions)
-        except _UNFIT as error:
+        except values.UNFIT as error:
             raise self._error(f"extensions are names with Arrow types: {error}") from None
         uses = Counter(fields.names)
         for field in fields:
@@ -241,7 +240,7 @@ class Writer:
     def _refusing(self, column: str, *value: object) -> Iterator[None]:
         try:
             yield
-        except _UNFIT as error:
+        except values.UNFIT as error:
             raise self._unfit(column, error, *value) from None
 
     def _unfit(self, column: str, reason: object, *value: object) -> OutputError:
@@ -402,7 +401,7 @@ class ContextWriter:
             if value is not None or name in required:
                 try:
                     zone[name] = self._checks[name](value)
-                except _UNFIT as error:
+                except values.UNFIT as error:
                     raise self._writer._unfit(name, error, value) from None
         return zone
 
@@ -500,7 +499,7 @@ class TrackWriter:
         writer._require_open()
         try:
             schema, batches = values.batches_of(table, _BATCH_ROWS)
-        except _UNFIT as error:
+        except values.UNFIT as error:
             raise writer._error(f"`add_table` takes an Arrow table or a DataFrame: {error}") from None
         is_plain = self._context._check_table(schema)
         for batch in batches:

@@ -19,6 +19,8 @@ from zonestore.runtime.dataframes import require_polars
 _BATCH_BYTES = 16 << 20
 
 Check = Callable[[Any], Any]
+# What the checks here raise for a value that does not fit.
+UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException)
 
 
 def _refuse_constant(name: str) -> None:

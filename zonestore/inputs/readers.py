@@ -1,7 +1,6 @@
 """The readers that other packages add, beside ours."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from zonestore import formats
@@ -26,25 +25,25 @@ class _Added:
 
     entry: "EntryPoint"
 
-    @cached_property
-    def _reader(self) -> Any:
-        return self.entry.load()
-
     def sniff(self, source: Source) -> bool:
         """A package that is broken must not keep any other file from being read."""
         head = source.head
         if self.entry in _broken or not head:
             return False
         try:
-            return bool(self._reader.sniff(head))
+            reader = self.entry.load()
         except ZonestoreError:
             raise
         except Exception as error:
-            if "_reader" not in vars(self):
-                _broken.add(self.entry)
-                note(f"the reader {self.entry.name} cannot be loaded, and is not used: {_told(error)}")
-            else:
-                note(f"{source.name}: the reader {self.entry.name} failed to look at it: {_told(error)}")
+            _broken.add(self.entry)
+            note(f"the reader {self.entry.name} cannot be loaded, and is not used: {_told(error)}")
+            return False
+        try:
+            return bool(reader.sniff(head))
+        except ZonestoreError:
+            raise
+        except Exception as error:
+            note(f"{source.name}: the reader {self.entry.name} failed to look at it: {_told(error)}")
             return False
 
     def read(self, source: Source, ingest: "Ingest") -> None:
@@ -52,7 +51,7 @@ class _Added:
 
         with source.local_file() as path, path.open("rb") as file, ImportWriter(ingest, source.name) as out:
             try:
-                self._reader.read(file, out)
+                self.entry.load().read(file, out)
             except OutputError as error:
                 cause = str(error).removeprefix(f"{source.name}: ")
                 raise InputError(f"the reader {self.entry.name} failed: {cause}") from error

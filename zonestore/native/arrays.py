@@ -99,6 +99,13 @@ def sums_by(groups: Ints, values: NDArray[Any], count: int = 0) -> Floats:
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 
+def totals_by(groups: Ints, values: Ints, count: int) -> Ints:
+    """The same for whole numbers, which stay exact."""
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, groups, values)
+    return totals
+
+
 def least_by(groups: Ints, values: Floats, count: int) -> Floats:
     """The least value in each of `count` groups, or infinity."""
     least = np.full(count, np.inf)

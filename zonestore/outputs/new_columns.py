@@ -1,7 +1,7 @@
 """A copy of a trace in which polars expressions add columns or change them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -70,7 +70,7 @@ class _NewColumns(Edit):
 
     def values(self, rows: Rows) -> dict[str, pa.Array]:
         """A zone that is not selected keeps its value, or has none."""
-        chosen = np.isin(rows.ids, self._scan(rows.part).rows_in(rows.block).ids)
+        chosen = self._scan(rows.part).takes(rows)
         taken = rows.where(chosen)
         self.chosen.add(taken.ids + rows.part.placement.first_id)
         read = Rows(rows.part, rows.block, taken.index, frame_set=self._query.selection.frame_set).table(self._read)
@@ -116,15 +116,9 @@ class _NewColumns(Edit):
 
     def _column(self, field: pa.Field, read: pa.Table) -> pa.Array:
         column = contiguous(expressions.evaluate(self._new[field.name], read).to_arrow())
-        with _refusing(field.name):
+        try:
             if field.name == "name" and column.null_count:
                 raise ValueError("it has nulls; `otherwise(pl.col('name'))` keeps the old names")
             return values.args_column(column) if field.name == "args" else values.fitted(column, field.type)
-
-
-@contextmanager
-def _refusing(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException) as error:
-        raise QueryError(f"the result does not fit the column {name!r}: {error}") from None
+        except values.UNFIT as error:
+            raise QueryError(f"the result does not fit the column {field.name!r}: {error}") from None

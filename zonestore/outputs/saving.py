@@ -134,7 +134,7 @@ def save(
     with replacing(path) as file, ExitStack() as resources:
         if compressor := _COMPRESSORS.get(Path(shown(path)).suffix.lower()):
             file = resources.enter_context(compressor(file))
-        left_out = _write(dataset, query, format, redact, file, shown(path))
+        left_out = _write(dataset, query, format, redact, stamp, file, shown(path))
     _note_left_out(left_out, format, shown(path))
 
 
@@ -142,8 +142,9 @@ def save_to_file(dataset: Dataset, query: Query, out: IO[bytes], format: str | N
     """It gets nothing until all is ready. It is not compressed, since a file named `.gz` may do that itself."""
     name = name_of_file(out)
     format = output_format(name, format or _format_by_suffix(name) or OWN_FORMAT)
+    dataset = dataset.of_layer(query.selection.layer)
     with nameless_file() as file:
-        left_out = _write(dataset.of_layer(query.selection.layer), query, format, redact, file, name)
+        left_out = _write(dataset, query, format, redact, _stamp(dataset, redact), file, name)
         file.seek(0)
         try:
             shutil.copyfileobj(file, out)
@@ -163,9 +164,10 @@ def _stamp(dataset: Dataset, redact: str | None) -> str:
     return stamp_of([key(), *inputs.given], [key(), *files])
 
 
-def _write(dataset: Dataset, query: Query, format: str, redact: str | None, file: IO[bytes], name: str) -> list[str]:
+def _write(
+    dataset: Dataset, query: Query, format: str, redact: str | None, stamp: str, file: IO[bytes], name: str
+) -> list[str]:
     """Returns what the format could not hold."""
-    stamp = _stamp(dataset, redact)
     with ExitStack() as resources:
         if redact:
             dataset = _redacted(dataset, query, redact, resources)

@@ -44,6 +44,12 @@ class FrameSet(NamedTuple):
     def overlap(self) -> bool:
         return bool((self.starts_ns[1:] < self.ends_ns[:-1]).any())
 
+    def take(self, positions: Ints) -> "FrameSet":
+        return FrameSet(*(column[positions] for column in self))
+
+    def shifted(self, shift_ns: int) -> "FrameSet":
+        return FrameSet(self.numbers, self.starts_ns + shift_ns, self.ends_ns + shift_ns)
+
     def numbers_at(self, positions: Ints) -> pa.Array:
         return to_arrow(np.append(self.numbers, 0)[positions], positions >= 0)
 
@@ -86,7 +92,7 @@ class FrameSets:
             rows = self._rows(self.table, recording, name)
             if len(rows) or name is None:
                 columns = [to_numpy(self.table[column])[rows] for column in ("number", "start_ns", "end_ns")]
-                found = FrameSet(*(column[np.argsort(columns[1], kind="stable")] for column in columns))
+                found = FrameSet(*columns).take(np.argsort(columns[1], kind="stable"))
             else:
                 paths, starts_ns, ends_ns = self._part.shared(NamedSpans).of((name,), recording)
                 ended = ends_ns < LATEST
@@ -108,7 +114,7 @@ class FrameSets:
             of_time = lanes()
             for lane in np.intersect1d(owners, of_time):
                 own, rows = np.flatnonzero(owners == lane), of_time == lane
-                at[rows] = np.append(own, -1)[FrameSet(*(column[own] for column in frames)).around(times_ns[rows])]
+                at[rows] = np.append(own, -1)[frames.take(own).around(times_ns[rows])]
         return at
 
     def serving_columns(self, recording: int, times_ns: Ints) -> pa.Table:
@@ -191,9 +197,8 @@ def check_frames(dataset: Dataset, name: str | None, asked: Sequence[Frames] = (
         others = f"the sets are {sets}" if sets else "the trace marks no frames"
         raise QueryError(f"{dataset.name}: there is no frame set {name!r}, and no zone of that name; {others}")
     for frames in asked:
-        for first, last in (
-            frames.ranges[at] for at in sorted({*range(len(frames.ranges))} - {*_ranges_of(known, frames)})
-        ):
+        if absent := {*range(len(frames.ranges))} - {*_ranges_of(known, frames)}:
+            first, last = frames.ranges[min(absent)]
             missing = first if first == last else f"in {first}..{last}"
             raise QueryError(f"{dataset.name}: there is no frame {missing}; the frames are {known[0]}..{known[-1]}")
 

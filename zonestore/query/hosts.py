@@ -91,9 +91,7 @@ def _without_wall_time(dataset: Dataset, recording: _Recording) -> str | None:
 
 def _steps(part: Part) -> dict[int, Ints]:
     """For each recording, rows of the numbers, starts and ends of its steps."""
-    recordings = recordings_of(part)
-    shifts_ns = {one: np.array([[0], [part.shift_ns(one)], [part.shift_ns(one)]]) for one in recordings}
-    return {one: np.stack(frame_set(part, one)) + shifts_ns[one] for one in recordings}
+    return {one: np.stack(frame_set(part, one).shifted(part.shift_ns(one))) for one in recordings_of(part)}
 
 
 def _steps_apart(first: Ints | None, second: Ints | None) -> str | None:

@@ -21,7 +21,7 @@ from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
-from zonestore.query.selection import AMONG, BOUNDED, Caller, Condition
+from zonestore.query.selection import AMONG, BOUNDED, Caller, Condition, Selection
 from zonestore.query.spans import window_during
 from zonestore.runtime.pool import ordered_map
 from zonestore.store.block import Block
@@ -62,6 +62,11 @@ class Scan:
         if query.of_holders:
             self.undecided[:] = True
             self._stack_tests.append(partial(_in_taken_zones, Scan(part.zones, query.of_holders)))
+
+    @classmethod
+    def whole(cls, part: Part) -> "Scan":
+        """Of all its rows."""
+        return cls(part, Query(Selection(), part.store.extensions))
 
     @property
     def indexed(self) -> bool:
@@ -148,6 +153,12 @@ class Scan:
             if len(rows):
                 rows = rows.where(test.holds(rows.table(test.schema)))
         return rows
+
+    def takes(self, rows: Rows) -> Mask:
+        """Which of some rows of its part it selects."""
+        selected = np.zeros(len(rows.block), bool)
+        selected[self.rows_in(rows.block).ids - rows.block.first_id] = True
+        return rows.pick(selected)
 
     def map(self, task: Callable[[Rows], T], columns: Iterable[str] = ()) -> Iterator[T]:
         """`task(rows)` for each row group with selected zones, in order, computed on several threads.
@@ -237,8 +248,8 @@ def _in_taken_zones(zones: Scan, rows: Rows) -> Mask:
     """Which rows of another layer lie in a zone that the scan takes, or in none."""
     ids = rows.zone_ids
     taken = ids < 0
-    for positions, block, _ in locate(zones.part, ids):
-        taken[positions] = np.isin(ids[positions], zones.rows_in(block).ids)
+    for positions, block, own in locate(zones.part, ids):
+        taken[positions] = zones.takes(Rows(zones.part, block, own))
     return taken
 
 

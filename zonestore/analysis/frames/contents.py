@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.zone_event import NO_ZONE, TEXT
-from zonestore.native.arrays import Ints, Mask, group_rows, to_arrow, unique
+from zonestore.native.arrays import Ints, Mask, group_rows, to_arrow, totals_by, unique
 from zonestore.native.covers import Cover
 from zonestore.query.frames import FrameSet, frame_set, frame_sets
 from zonestore.query.part import Part
@@ -36,9 +36,7 @@ class _Sums(NamedTuple):
     @classmethod
     def of(cls, frames: Ints, keys: Ints, self_ns: Ints) -> "_Sums":
         groups, firsts = group_rows([frames, keys])
-        sums_ns = np.zeros(len(firsts), np.int64)
-        np.add.at(sums_ns, groups, self_ns)
-        return cls(frames[firsts], keys[firsts], sums_ns)
+        return cls(frames[firsts], keys[firsts], totals_by(groups, self_ns, len(firsts)))
 
 
 class Contents:
@@ -66,13 +64,12 @@ class Contents:
         usual_ns[usual.keys] = usual.self_ns
         passes = np.array_split(positions, -(-len(positions) // _FRAMES_A_PASS))
         table = pa.concat_tables(self._table(some, usual_ns, int(usual_outside_ns[0])) for some in passes)
-        steps = frame_sets(self._part).serving_steps_in(self._recording, *(ns[positions] for ns in self._frames[1:]))
+        steps = frame_sets(self._part).serving_steps_in(self._recording, *self._frames.take(positions)[1:])
         return pa.table([*table.columns, *steps.columns], [*table.column_names, *steps.column_names])
 
     def _table(self, positions: Ints, usual_ns: Ints, usual_outside_ns: int) -> pa.Table:
         (sums, outside_ns), count = self._in_frames(positions), len(positions)
-        gpu_ns = np.zeros(count, np.int64)
-        np.add.at(gpu_ns, sums.frames, sums.self_ns * self._part.path_on_gpu[self._examples[sums.keys]])
+        gpu_ns = totals_by(sums.frames, sums.self_ns * self._part.path_on_gpu[self._examples[sums.keys]], count)
         gains_ns = sums.self_ns - usual_ns[sums.keys]
         order = np.lexsort((-sums.keys, gains_ns))
         gained_ns, causes = np.zeros((2, count), np.int64)
@@ -93,7 +90,7 @@ class Contents:
 
     def _in_frames(self, positions: Ints) -> tuple[_Sums, Ints]:
         """The self times by name, and the time in no zone."""
-        frames = FrameSet(*(column[positions] for column in self._frames))
+        frames = self._frames.take(positions)
         sums = self._sums(self._chosen, positions, self._names)
         if self._lane is None:
             return sums, np.zeros(len(positions), np.int64)
@@ -108,7 +105,7 @@ class Contents:
         return sums, frames.ends_ns - frames.starts_ns - zones.within(frames.starts_ns, frames.ends_ns)
 
     def _sums(self, scan: Scan, positions: Ints, key_of_path: Ints) -> _Sums:
-        frames, places = FrameSet(*(ns[positions] for ns in self._frames)), np.full(len(self._frames.numbers) + 1, -1)
+        frames, places = self._frames.take(positions), np.full(len(self._frames.numbers) + 1, -1)
         places[positions] = np.arange(len(positions))
 
         def read(rows: Rows) -> _Sums:

@@ -57,7 +57,9 @@ def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", lim
     if limit is not None:
         check_count("the limit", limit, 0)
     query = Query.of(dataset, selection)
-    check_frames(dataset, selection.frame_set)
+    # The query has checked a set that is named.
+    if selection.frame_set is None:
+        check_frames(dataset, None)
     contexts = chosen_contexts(dataset, selection)
     names = {context.name for _, context in contexts}
     sets = [one for one in marked(dataset, selection.frame_set) if one.contexts & names or not one.contexts]

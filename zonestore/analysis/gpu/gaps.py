@@ -22,10 +22,8 @@ from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import NO_ZONE, TEXT
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.query.part import Part
-from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection
 from zonestore.runtime.spill import Spill, Spilled
 from zonestore.store.window import Window
 
@@ -208,7 +206,7 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
         lengths = gaps.ends - gaps.starts
         records = np.rec.fromarrays([gaps.starts, gaps.ends, np.cumsum(lengths) - lengths], _intervals.GAP)
         by_lane[gaps.lane].append((gaps, np.asarray(records)))
-    scan = Scan(part, Query(Selection(), part.store.extensions))
+    scan = Scan.whole(part)
     scan.paths &= np.isin(lanes, list(by_lane))
     since, until = min((own.starts[0] for own in shares), default=0), max((own.ends[-1] for own in shares), default=0)
     firsts, lasts = (times[scan.groups] for times in part.group_spans_ns)

@@ -239,15 +239,13 @@ def _read(part: Part, query: Query, scan: Scan, contexts: Ints | None) -> Iterat
         rows = Rows(part, block, rows.index, window)
         if selection.windowed:
             rows = _in_and_around(rows, around)
-        passes = np.zeros(len(block), bool)
-        passes[tests.rows_in(block).ids - block.first_id] = True
         launchers, routes = part.shared(Launches).own(block), routes_of(rows)
         launch_paths, starts, durations = rows.pick(launchers.path), rows.pick(block.start_ns), rows.durations_ns
         shift = part.shift_ns(block.recording)
         flags = {
             "inside": window.takes(starts, starts + durations),
             "in_frames": scan.frame_window(block.recording).takes(rows.issued_ns, rows.issued_ns),
-            "passes": rows.pick(passes),
+            "passes": tests.takes(rows),
             "shorter_than_launch": (durations < rows.pick(launchers.duration_ns)) & ~graphs[launch_paths],
         }
         flags["chosen"] = flags["inside"] & flags["in_frames"] & flags["passes"]

@@ -23,7 +23,6 @@ from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection
 from zonestore.runtime.text import ranges_text
 
 NO_STEP = -1
@@ -141,7 +140,7 @@ def read_members(part: Part, request: Request) -> list[Member]:
 def _read_calls(part: Part, request: Request) -> pa.Table | None:
     waits, descriptions, chosen = part.shared(Waits), Descriptions(part), Scan(part, request.query)
     named = request.named.paths(part) if request.named else np.zeros_like(waits.kernels)
-    whole = Scan(part, Query(Selection(), part.store.extensions))
+    whole = Scan.whole(part)
 
     def read(rows: Rows) -> pa.Table:
         block, paths, on_gpu = rows.block, rows.paths, rows.on_gpu
@@ -152,7 +151,7 @@ def _read_calls(part: Part, request: Request) -> pa.Table | None:
             "name": part.path_column("stem").take(paths),
             "stream": pa.array(lanes, mask=np.full(len(rows), not on_gpu)),
             "is_named": named[paths],
-            "chosen": np.isin(rows.ids, chosen.rows_in(block).ids),
+            "chosen": chosen.takes(rows),
             # A kernel belongs to the step that launched it, however late it runs.
             "step": to_numpy(
                 frame_of(part, block.recording, rows.issued_ns, request.query.selection.frame_set), NO_STEP
@@ -186,8 +185,7 @@ def _member(part: Part, context: int, table: pa.Table, request: Request) -> Memb
     whole_input = np.array([sort.collective not in ("allgather", "gather", "scatter") for sort in sorts])[of_call]
     calls["bytes"] = np.where((calls["bytes"] < 0) & whole_input, to_numpy(table["input_bytes"]), calls["bytes"])
     calls["sort"] = of_call
-    shift_ns = part.shift_ns(facts["recording"])
-    numbers, starts_ns, ends_ns = frame_set(part, facts["recording"], request.query.selection.frame_set)
+    steps = frame_set(part, facts["recording"], request.query.selection.frame_set)
     recordings = part.store.array("groups", "recording")
     return Member(
         part=part.placement.number,
@@ -196,7 +194,7 @@ def _member(part: Part, context: int, table: pa.Table, request: Request) -> Memb
         groups=groups,
         sorts=sorts,
         calls=calls[places(of_call) < request.most_calls],
-        steps=FrameSet(numbers, starts_ns + shift_ns, ends_ns + shift_ns),
+        steps=steps.shifted(part.shift_ns(facts["recording"])),
         start_ns=int(part.group_spans_ns[0][recordings == facts["recording"]].min()),
     )
 

@@ -15,6 +15,7 @@ from zonestore.native.arrays import Ints, group_rows, split_by
 from zonestore.query.dataset import Dataset
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
+from zonestore.query.trees import added_up
 from zonestore.runtime.notes import note
 from zonestore.runtime.text import ranges_text
 
@@ -60,8 +61,7 @@ def collectives(dataset: Dataset, selection: Selection) -> pa.Table:
     numbers: dict[tuple[str, _Group], int] = {}
     keys = np.array([numbers.setdefault(key, len(numbers)) for key in groups])[sorts]
     of_row, examples = group_rows([keys, pa.array(sizes[rows])])
-    sums = np.zeros((len(examples), len(figures)), np.int64)
-    np.add.at(sums, of_row, np.stack(list(figures.values()), axis=1))
+    sums = added_up(of_row, len(examples), np.stack(list(figures.values()), axis=1))
     if not is_whole.all():
         note(
             f"transfer and waiting are unknown for {np.count_nonzero(~is_whole):,} of {len(rows):,} calls: "

@@ -16,10 +16,8 @@ from zonestore.native.arrays import Ints, contiguous, to_arrow, to_numpy
 from zonestore.query.launches import Launches
 from zonestore.query.lookup import Ancestry
 from zonestore.query.part import Part
-from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection
 
 _ARGS = pa.field("args", TEXT)
 _NAME = pa.field("name", TEXT)
@@ -84,7 +82,7 @@ class _Ancestors:
     def __init__(self, part: Part, pattern: str) -> None:
         paths = part.cpu_paths_named(pattern)
         self._part, self._above = part, part.innermost(paths)
-        scan = Scan(part, Query(Selection(), part.store.extensions)).only(paths)
+        scan = Scan.whole(part).only(paths)
         found = list(scan.map(lambda rows: (rows.ids, rows.paths, rows.column(_NAME), rows.column(_ARGS))))
         ids, own_paths = (np.concatenate([np.zeros(0, np.int64), *(one[at] for one in found)]) for at in (0, 1))
         names, self._args = (contiguous(pa.chunked_array([one[at] for one in found], TEXT)) for at in (2, 3))

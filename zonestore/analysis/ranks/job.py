@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from zonestore.analysis.ranks.calls import CALL, NO_STEP, Member, Request, Sort, read_members
-from zonestore.native.arrays import Ints, Mask, places, split_by
+from zonestore.native.arrays import Ints, Mask, places, split_by, totals_by
 from zonestore.query.dataset import Dataset
 
 
@@ -73,9 +73,7 @@ class Job:
 
     def by_rank(self, values: Ints | Mask) -> Ints:
         """The sum for each rank."""
-        sums = np.zeros(len(self.ranks), np.int64)
-        np.add.at(sums, self.place, values.astype(np.int64, copy=False))
-        return sums
+        return totals_by(self.place, values.astype(np.int64, copy=False), len(self.ranks))
 
     def own(self, column: str) -> Ints:
         """A column of `OwnTime`, with 0 where a member has none."""

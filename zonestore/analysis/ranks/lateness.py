@@ -11,7 +11,7 @@ from zonestore.analysis.ranks.calls import NO_STEP
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.matching import Matching
 from zonestore.analysis.ranks.pairing import spread
-from zonestore.native.arrays import Ints, Mask, median, places, run_starts, split_by, sums_by, unique
+from zonestore.native.arrays import Ints, Mask, median, places, run_starts, split_by, sums_by, totals_by, unique
 
 # A straggler is this many times as late as the median rank, which is late by jitter alone.
 _TIMES_THE_MEDIAN = 2
@@ -45,9 +45,7 @@ class Lateness:
 
     @cached_property
     def total_ns(self) -> Ints:
-        totals = np.zeros(self.ranks, np.int64)
-        np.add.at(totals, self.rank, self.ns)
-        return totals.clip(0)
+        return totals_by(self.rank, self.ns, self.ranks).clip(0)
 
     def by_step(self, rank: int) -> dict[int, int]:
         ranks, steps, sums_ns = self._by_rank_and_step

@@ -10,7 +10,7 @@ from zonestore.analysis.ranks.calls import Sort
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.pairing import Pairs, by_order
 from zonestore.model.communication import SYMMETRIC
-from zonestore.native.arrays import Ints, Mask, median, split_by, unique
+from zonestore.native.arrays import Ints, Mask, median, split_by, totals_by, unique
 
 # How many ranks of a stated group are tried as the one that the others are paired with.
 _MOST_ATTEMPTS = 4
@@ -70,9 +70,7 @@ class Matching:
 
     def sums(self, values: Ints) -> Ints:
         """For each call, the sum over its collective."""
-        sums = np.zeros(len(values), np.int64)
-        np.add.at(sums, self.collective, values)
-        return sums[self.collective]
+        return totals_by(self.collective, values, len(values))[self.collective]
 
     def others(self, values: Ints) -> Ints:
         """For each call, the mean of the other ranks' in its collective, or its own where there are none."""

@@ -5,9 +5,7 @@ import numpy as np
 from zonestore.native.arrays import Ints, to_numpy
 from zonestore.query.lookup import gather
 from zonestore.query.part import Part
-from zonestore.query.query import Query
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection
 
 
 def members(part: Part) -> Ints:
@@ -31,7 +29,7 @@ def members(part: Part) -> Ints:
 
 
 def _launching_context(part: Part, gpu: int) -> int | None:
-    scan = Scan(part, Query(Selection(), part.store.extensions))
+    scan = Scan.whole(part)
     scan.paths &= (part.path_contexts == gpu) & (part.store.array("totals", "linked") > 0)
     if not len(scan.groups):
         return None

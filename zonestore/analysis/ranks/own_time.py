@@ -11,10 +11,8 @@ from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, Mask, run_starts, split_by
 from zonestore.native.covers import Cover
 from zonestore.query.frames import FrameSet
-from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection
 from zonestore.store.window import Window
 
 # A rank idles where it is in no zone for this share of the time between two calls. Shorter gaps are part of its work.
@@ -136,7 +134,7 @@ def own_times(
         issued_ns = rows.issued_ns + part.shift_ns(rows.block.recording) if has_stages and rows.on_gpu else None
         return rows.paths, rows.starts_ns, rows.starts_ns + rows.durations_ns, issued_ns
 
-    scan = Scan(part, Query(Selection(), part.store.extensions)).only(part.path_counted & part.path_timed)
+    scan = Scan.whole(part).only(part.path_counted & part.path_timed)
     for paths, starts_ns, ends_ns, issued_ns in scan.map(read, ["frame"] * has_stages):
         of_zone = owners[part.path_contexts[paths]]
         for own in split_by(of_zone):

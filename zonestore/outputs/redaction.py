@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from zonestore.model import conventions
+from zonestore.model.devices import holds_across_recordings, host_of, hosts_by_device
 from zonestore.model.zone_event import API, GPU, LOG, TEXT
 from zonestore.native.arrays import each_text
 from zonestore.outputs.edits import Edit
@@ -43,7 +44,7 @@ class Redaction(Edit):
             rf"(?<![^\W_])(?:{'|'.join(map(re.escape, longest_first)) or '(?!)'})(?![^\W_])(?:\.[\w-]+)*"
         )
         self._contexts = Counter[str]()
-        self._devices: dict[object, int] = {}
+        self._hosts = hosts_by_device((one.device, one.host) for part in dataset.handles for one in part.contexts)
         self.name = cache(self.name)  # type: ignore[method-assign]
 
     def keeps(self, column: str) -> bool:
@@ -67,8 +68,10 @@ class Redaction(Edit):
         self._contexts[noun] += 1
         kept = {fact: row[fact] for fact in _CONTEXT_FACTS} | {"api": row["api"] and self.name(row["api"])}
         if device := row["device"]:
-            scope = None if device.startswith(("uuid:", "pci:")) else row["recording"]
-            kept["device"] = f"uuid:{self._devices.setdefault((row['host'], scope, device), len(self._devices))}"
+            # The copy has no hosts, so the name alone must tell whether it is the same GPU in another recording.
+            host = host_of(device, row["host"], self._hosts)
+            hashed = self._hashed("gpu", repr((device, host)))
+            kept["device"] = f"uuid:{hashed}" if holds_across_recordings(device, host or None) else hashed
         return kept | {"name": name if row["rank"] is None else f"rank {row['rank']}: {name}", "source": SOURCE}
 
     def track(self, row: dict[str, Any]) -> dict[str, Any]:

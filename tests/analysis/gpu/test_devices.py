@@ -108,6 +108,16 @@ def test_files_share_a_gpu_only_where_they_show_it(tmp_path, device, first, seco
     with zonestore.open(files) as trace:
         trace.save(tmp_path / "merged.zones")
     assert devices(tmp_path / "merged.zones") == expected
+    with zonestore.open(files) as trace:
+        trace.save(tmp_path / "redacted.zones", redact=True)
+    assert len(devices(tmp_path / "redacted.zones")) == len(expected)
+
+
+def test_the_gpus_of_two_redacted_traces_are_not_taken_for_one(tmp_path):
+    for name, start in (("a", 0), ("b", 5)):
+        with zonestore.open(write(tmp_path / "t.zones", (name, f"uuid:{name}", [(start, 10)]), epoch_ns=0)) as trace:
+            trace.save(tmp_path / f"{name}.zones", redact=True)
+    assert len(devices([tmp_path / "a.zones", tmp_path / "b.zones"])) == 2
 
 
 def test_an_offset_relates_the_clocks(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zonestore.analysis.gpu.work import work_paths
-from zonestore.model.devices import holds_across_recordings, is_uuid
+from zonestore.model.devices import holds_across_recordings, host_of, hosts_by_device
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import unique
 from zonestore.query.dataset import Dataset
@@ -54,14 +54,11 @@ def shared_devices(dataset: Dataset) -> list[SharedDevice]:
 
 
 def _gpu_key(users: Iterable[_User], related: set[tuple[int, int]]) -> Callable[[_User], Hashable]:
-    hosts = defaultdict[str | None, set[str]](set)
-    for *_, context in users:
-        hosts[context.device].update(filter(None, [context.host]))
+    hosts = hosts_by_device((context.device, context.host) for *_, context in users)
 
     def key(user: _User) -> Hashable:
-        device, host = str(user.context.device), user.context.host
-        if is_uuid(device) and len(hosts[device]) == 1:
-            (host,) = hosts[device]
+        device = str(user.context.device)
+        host = host_of(device, user.context.host, hosts)
         holds_across = holds_across_recordings(device, host or None)
         return device, host, None if holds_across and user.recording in related else user.recording
 

@@ -27,6 +27,7 @@ from typing import IO, NamedTuple
 from zonestore.formats.export import Export
 from zonestore.formats.source import Source
 from zonestore.model.errors import InputError, UnknownFormatError
+from zonestore.model.layers import MARKS
 
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (
@@ -53,15 +54,17 @@ class Output(NamedTuple):
     function: str = "write"
     # It does not follow the parents of paths, so it can be given only those of some lanes.
     flat: bool = False
-    # It holds marks beside the zones. A flat one holds any one layer in their place.
-    marks: bool = False
+    # Those that it holds beside the zones. A flat one holds any one layer in their place.
+    layers: tuple[str, ...] = ()
 
 
 # By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
 # a plural such as "frames". It raises `OutputError` with the cause alone. Only `folded` is handed a call tree instead.
 WRITERS: dict[str, Output] = {
-    "chrome": Output("chrome.writer", (".json",), timeline=True, marks=True),
-    "perfetto": Output("perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, marks=True),
+    "chrome": Output("chrome.writer", (".json",), timeline=True, layers=(MARKS,)),
+    "perfetto": Output(
+        "perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, layers=(MARKS,)
+    ),
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
     "folded": Output("folded", (".folded", ".collapsed")),

@@ -1,7 +1,7 @@
 """What a format's writer is handed."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ class Export:
     name: str
     # See `stamps`. A format that can be read holds it.
     stamp: str
-    # No zone or mark starts before this.
+    # No row of any layer starts before this.
     origin_ns: int
     contexts: pa.Table
     tracks: pa.Table
@@ -32,10 +32,12 @@ class Export:
     batches: Callable[..., Iterator[pa.RecordBatch]]
     # Whether `name` comes from the rows, and not from their labels.
     names_by_row: bool = False
-    # The same for the marks, for a format that holds them. They lie on the `contexts` and `tracks` above.
-    marks: "Export | None" = None
+    # The same for the further layers that the format holds and the trace has. They lie on the `contexts` and `tracks`
+    # above. Each lane's rows come in order of start, except that all which never end come last.
+    layers: Mapping[str, "Export"] = field(default_factory=dict)
 
-    def with_marks(self, marks: "Export", origin_ns: int) -> "Export":
-        """The marks' contexts and tracks begin with those of the zones, and may add more."""
-        contexts = pa.concat_tables([self.contexts, marks.contexts[len(self.contexts) :]])
-        return replace(self, origin_ns=origin_ns, contexts=contexts, tracks=marks.tracks, marks=marks)
+    def with_layers(self, layers: Mapping[str, "Export"], origin_ns: int) -> "Export":
+        """They all have the same contexts and tracks, which begin with those of the zones."""
+        any_layer = next(iter(layers.values()))
+        contexts = pa.concat_tables([self.contexts, any_layer.contexts[len(self.contexts) :]])
+        return replace(self, origin_ns=origin_ns, contexts=contexts, tracks=any_layer.tracks, layers=layers)

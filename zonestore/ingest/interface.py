@@ -1,23 +1,25 @@
 """The one interface that every reader feeds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
-from typing import IO, Self
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import IO, Self, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.ingest.allocations import Allocations
 from zonestore.ingest.assembly import Assembly, Linking
 from zonestore.ingest.columns import Column, as_table
 from zonestore.ingest.flows import FLOW_EVENTS, Flows
-from zonestore.ingest.further import FurtherLayer
+from zonestore.ingest.further import FurtherLayer, Places, WrittenZones
 from zonestore.ingest.idling import IdleWaits
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.links import ANY_LANE
 from zonestore.ingest.report import Report
+from zonestore.ingest.series import Counters, States
 from zonestore.model.kinds import Kinds, kinds_to_rows
-from zonestore.model.times import LATEST
+from zonestore.model.layers import ALLOCATIONS, COUNTERS, LAYERS, STATES
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import contiguous
@@ -27,6 +29,12 @@ from zonestore.store.segments import SegmentWriter
 from zonestore.store.writer import StoreWriter
 
 __all__ = ["ANY_LANE", "Ingest"]
+
+_SPECIAL_LAYERS: dict[str, Callable[[Report, Places], FurtherLayer]] = {
+    COUNTERS: Counters,
+    ALLOCATIONS: Allocations,
+    STATES: States,
+}
 
 
 class Ingest(LayerIngest):
@@ -55,6 +63,7 @@ class Ingest(LayerIngest):
         self._frames = [tables.FRAMES.empty]
         self._flows = Flows(self.budget)
         self._layers: dict[str, FurtherLayer] = {}
+        self._places = Places()
 
     def __enter__(self) -> Self:
         return self
@@ -68,8 +77,20 @@ class Ingest(LayerIngest):
     def layer(self, name: str) -> FurtherLayer:
         """One of `model.layers` other than the zones."""
         if name not in self._layers:
-            self._layers[name] = FurtherLayer(name, self.report)
+            self._layers[name] = _SPECIAL_LAYERS.get(name, partial(FurtherLayer, name))(self.report, self._places)
         return self._layers[name]
+
+    @property
+    def counters(self) -> Counters:
+        return cast(Counters, self.layer(COUNTERS))
+
+    @property
+    def allocations(self) -> Allocations:
+        return cast(Allocations, self.layer(ALLOCATIONS))
+
+    @property
+    def states(self) -> States:
+        return cast(States, self.layer(STATES))
 
     def add_flows(
         self,
@@ -115,7 +136,7 @@ class Ingest(LayerIngest):
 
     def finish(self, *, origin_ns: int | None = None, flows: pa.Table | None = None) -> None:
         """Completes the file. A copy of a trace passes that trace's origin and its resolved flows."""
-        for context in (context for layer in (self, *self._layers.values()) for context in layer._contexts):
+        for context in (*self._contexts, *self._places.contexts):
             context.producer = context.producer or self.producer
         self._settle_lanes()
         self._nest_cpu_zones()
@@ -124,18 +145,18 @@ class Ingest(LayerIngest):
         )
         self._nest(self._describe()[0].gpu)
         self._zones.close()
-        for layer in self._layers.values():
-            if layer.has_zones:
-                layer.write(self._store, self._contexts, self._tracks, self._lanes, self._assembly.linker)
+        self._places.follow(self._contexts, self._tracks)
+        written = WrittenZones(self._store, self._lanes, self._assembly.linker)
+        layers = (self._layers[name] for name in LAYERS if name in self._layers)
+        starts_ns = [layer.write(written) for layer in layers if layer.has_zones]
         side_tables, footer = self._segment()
         side_tables |= self.report.tables() | {
             "frames": pa.concat_tables(self._frames),
             "flows": flows or resolved or tables.FLOWS.empty,
             "kinds": tables.TRACING_KINDS.of_rows(kinds_to_rows(self.kinds)),
         }
-        if origin_ns is None:
-            earliest = min((group.start_ns for group in self._assembly.writer.groups), default=LATEST)
-            origin_ns = 0 if earliest == LATEST else earliest
+        if origin_ns is None and (origin_ns := self._assembly.writer.earliest_ns) is None:
+            origin_ns = min((start for start in starts_ns if start is not None), default=0)
         self._store.finish(side_tables, footer, Facts(self.format, origin_ns, self.stamp, tuple(self.never_kept)))
 
     @cached_property

@@ -27,7 +27,7 @@ from zonestore.store.segments import Catalogue
 from zonestore.store.writer import SideTable
 
 _GPU_TYPES = types_of(GPU)
-_BATCH_TYPES = {
+BATCH_TYPES: dict[str, pa.DataType | None] = {
     "lane": pa.int32(),
     "label": pa.int32(),
     "start_ns": pa.int64(),
@@ -63,6 +63,8 @@ class LayerIngest(ABC):
     - `launch_lane` and `launch_ns`: the launcher of a GPU zone is the innermost zone of that lane at that time.
     - `order`: the position in the file, which orders equal times. The default is the order of adding.
     """
+
+    _batch_types: Mapping[str, pa.DataType | None] = BATCH_TYPES
 
     def __init__(self, report: Report) -> None:
         self.report = report
@@ -264,7 +266,7 @@ class LayerIngest(ABC):
     def _batch(self, columns: Mapping[str, Column]) -> pa.Table:
         given = {name: column for name, column in columns.items() if column is not None}
         # A reader may learn only later that a lane is a GPU's, so the `gpu` extension needs no declaring.
-        return as_table(given, ChainMap(_BATCH_TYPES, self._extensions, _GPU_TYPES, self.sparse.types))
+        return as_table(given, ChainMap({**self._batch_types}, self._extensions, _GPU_TYPES, self.sparse.types))
 
     def _zone_batch(
         self, lane: Column, label: Column, start_ns: Column, duration_ns: Column, columns: dict[str, Column]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.ingest import Context, Ingest, Nesting, Track
+from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
 from zonestore.ingest.layer import LayerIngest
 from zonestore.model.errors import DamagedFileError
@@ -21,6 +22,7 @@ from zonestore.model.times import UNTIMED
 from zonestore.model.zone_event import ZONE_EVENT
 from zonestore.native.arrays import Ints, Mask, contiguous, each_text, to_arrow, to_numpy, unique
 from zonestore.outputs.edits import UNCHANGED, Edit
+from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
 from zonestore.query.depths import KeptDepths
 from zonestore.query.disclosure import disclosure, selected_paths
@@ -30,6 +32,7 @@ from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.store._indexer import TreeError
+from zonestore.store.segments import CALLER
 
 _NESTINGS = {
     "contained": Nesting.CONTAINED,
@@ -137,8 +140,8 @@ class _PartCopy:
         self._scan.paths = selected_paths(self._scan)
         self._added = _added_columns(query)
         # By their old ids, which the other layers of a file share.
-        self._contexts: dict[int, Context] = dict(zones._contexts) if zones else {}
-        self._tracks: dict[int, Track] = dict(zones._tracks) if zones else {}
+        self._contexts: dict[int, Context] = zones._contexts if zones else {}
+        self._tracks: dict[int, Track] = zones._tracks if zones else {}
         self._lanes = self._declare_lanes()
         self.recordings = part.store.array("contexts", "recording")[unique(part.path_contexts[self._scan.paths])]
         own = ["args"] if part.by_path("name") else ["name", "args"]
@@ -149,7 +152,8 @@ class _PartCopy:
         self._copied: dict[int, tuple[int, np.ndarray]] = {}
 
         of_path = part.store.array("paths", "label_id")
-        used = unique(of_path[self._scan.paths])
+        on_stacks = _trees.sum_below(part.path_parents, self._scan.paths) > 0 if zones else self._scan.paths
+        used = unique(of_path[on_stacks])
         labels = part.labels.take(used)
         calls = labels.group_by(["api_kind", "operation"], use_threads=False).aggregate([]).to_pydict()
         self.operations = set(zip(*calls.values(), strict=True))
@@ -159,6 +163,10 @@ class _PartCopy:
         self._labeller = Labeller(ingest)
         if self._old_labels is None:
             self._labels += ingest.add_labels(**dict(zip(labels.column_names, labels.columns, strict=True)))
+        if isinstance(ingest, FurtherLayer):
+            # By path, the frame of a recorded stack that it hangs under.
+            self._callers = np.append(ingest.calls.count + np.cumsum(on_stacks) - 1, -1)[part.path_parents]
+            ingest.calls.add(self._labels[on_stacks], self._callers[on_stacks])
 
     def stream(self, next_id: int) -> int:
         """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
@@ -196,7 +204,7 @@ class _PartCopy:
         lanes = self._lanes[self._part.store.array("paths", "lane_id")[rows.paths]]
         if self._zones:
             holders = self._zones._new_ids(rows.zone_ids)
-            columns["zone_id"] = to_arrow(holders, holders >= 0)
+            columns |= {"zone_id": to_arrow(holders, holders >= 0), CALLER: self._callers[rows.paths]}
         add = self._ingest.add_zones if self._zones else self._ingest.stream_zones
         add(lanes, labels, starts, durations, depth=depths, **columns)
 

@@ -20,7 +20,7 @@ from zonestore.inputs.finding import STANDARD_INPUT, name_of_file, shown
 from zonestore.inputs.importing import temporary_store
 from zonestore.inputs.recordings import OWN_FORMAT
 from zonestore.model.errors import OutputError
-from zonestore.model.layers import LAYERS, MARKS, ZONES
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.stamps import stamp_of
 from zonestore.model.zone_event import KINDS
 from zonestore.outputs import lanes
@@ -176,9 +176,9 @@ def _write(
             write_own(dataset, query, stamp, file)
             return []
         output, layer = formats.WRITERS[format], dataset.layer
-        if layer != ZONES and not (output.flat or output.marks):
+        if layer != ZONES and not (output.flat or layer in output.layers or format == FOLDED):
             raise OutputError(f"{name}: {format} cannot hold {layer}")
-        left_out = [] if output.marks else further_layers(dataset, query)
+        left_out = [name for name in further_layers(dataset, query) if name not in output.layers]
         if layer != ZONES and not output.flat:
             left_out += [f"the column {column}" for column in query.added]
         try:
@@ -253,11 +253,11 @@ def _exported(dataset: Dataset, query: Query, output: formats.Output, stamp: str
         dataset = Dataset.of(copy).of_layer(layer)
         query = Query(Selection(), dataset.extensions)
     export = _export(dataset, query, name, stamp)
-    if not (output.marks and MARKS in dataset.layers):
+    if not (held := [dataset.of_layer(name) for name in dataset.layers if name in output.layers]):
         return export
-    marks = dataset.of_layer(MARKS)
-    earliest = min([export.origin_ns, *marks.handles[0].metadata.starts_ns.values()])
-    return export.with_marks(_export(marks, Query(Selection(), marks.extensions), name, stamp), earliest)
+    earliest = min([export.origin_ns, *(ns for one in held for ns in one.handles[0].metadata.starts_ns.values())])
+    layers = {one.layer: _export(one, Query(Selection(), one.extensions), name, stamp) for one in held}
+    return export.with_layers(layers, earliest)
 
 
 def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:

@@ -194,10 +194,15 @@ class Part:
         return self.store.array("paths", "parent_id")
 
     @cached_property
+    def path_has_rows(self) -> Mask:
+        """All but those frames of recorded stacks in which no stack ends."""
+        return self.store.array("totals", "count") > 0 if self.blocks.is_flat else np.ones(len(self.path_parents), bool)
+
+    @cached_property
     def path_counted(self) -> Mask:
         """Work, and a CPU's waits, except on a background thread that does little but wait."""
         work, waits = self.paths_with("role", "work"), self.paths_with("role", "wait") & ~self.path_on_gpu
-        if not waits.any():
+        if self.blocks.is_flat or not waits.any():
             return work
         lanes, selves = self.store.array("paths", "lane_id"), self.store.array("totals", "self_ns")
         working, waiting = (np.bincount(lanes, selves * mask)[lanes] for mask in (work, waits))

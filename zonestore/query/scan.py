@@ -46,7 +46,7 @@ class Scan:
         self._windows: dict[tuple[int, bool], Window] = {}
         self._zone_tests: list[_Test] = []
         self._stack_tests: list[Callable[[Rows], Mask]] = []
-        self.paths = np.ones(part.store.table("paths").num_rows, bool)
+        self.paths = part.path_has_rows.copy()
         selection = query.selection
         for condition in selection.conditions:
             self._plan_condition(condition)

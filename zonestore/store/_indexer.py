@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import INT32_MAX, int8_t, int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.libc.stdint import INT32_MAX, INT64_MAX, int8_t, int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.native._buffers import Buffer
 from cython.cimports.zonestore.native._maps import Numbering, bucket_of, number_of
@@ -68,6 +68,7 @@ Rows = cython.struct(
     durations=cython.pointer[cython.const[int64_t]],
     leaf_labels=cython.pointer[cython.const[uint8_t]],
     label_count=int64_t,
+    callers=cython.pointer[cython.const[int32_t]],
     slots=cython.pointer[int32_t],
     present=cython.pointer[Present],
     present_count=int32_t,
@@ -76,6 +77,11 @@ Rows = cython.struct(
     last_end=int64_t,
     all_timed=cython.bint,
 )
+
+
+# A frame of a recorded stack, with the path that it has in the lane in which it was last met.
+Call = cython.struct(label=int32_t, caller=int32_t, lane=int32_t, path=int32_t)
+_CALL = np.dtype([(name, "i4") for name in ("label", "caller", "lane", "path")])
 
 
 class GroupIndex(NamedTuple):
@@ -112,6 +118,35 @@ def key_of(above: int64_t, step: int32_t) -> uint64_t:
     return cython.cast(uint64_t, above) << 32 | step
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def widen(rows: cython.pointer[Rows], start: int64_t, reach: int64_t) -> cython.void:
+    if start != NO_START:
+        rows.first_start, rows.last_start = min(rows.first_start, start), max(rows.last_start, start)
+        rows.last_end = max(rows.last_end, reach)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def counted(
+    rows: cython.pointer[Rows], path: cython.pointer[Path], id: int32_t, label: int32_t, duration: int64_t
+) -> int32_t:
+    """Adds a row to its path, and returns the path's slot."""
+    if path.slot < 0:
+        rows.present[rows.present_count] = Present(path=id, label=label, longest=path.longest)
+        path.slot, path.longest = rows.present_count, 0
+        rows.present_count += 1
+    path.excess_squares += squares_gained(path.count, path.total, path.shortest, duration)
+    path.shortest, path.longest = min(path.shortest, duration), max(path.longest, duration)
+    path.count += 1
+    path.total += duration
+    return path.slot
+
+
 @cython.final
 @cython.cclass
 class Indexer:
@@ -132,11 +167,21 @@ class Indexer:
     # The latest ends of this lane's zones that outlast their parent, and of those that left the stack before their end.
     protrudes_until: int64_t
     overlapped_until: int64_t
+    calls: Call[::1]
+    climbed: Buffer
 
     def __cinit__(self) -> None:
         self.paths, self.keys, self.ids, self.overlaps = Buffer(), Numbering(), Buffer(), Buffer()
         self.carried, self.stack = Buffer(), Buffer()
         self.lane = -1
+        self.calls, self.climbed = np.empty(0, _CALL), Buffer()
+
+    def take_calls(self, labels: Any, callers: Any) -> None:
+        if ((callers < -1) | (callers >= np.arange(len(callers))) | (labels < 0)).any():
+            raise TreeError("a frame of a stack does not follow its caller")
+        calls = np.empty(len(labels), _CALL)
+        calls["label"], calls["caller"], calls["lane"] = labels, callers, -1
+        self.calls = calls
 
     def index(
         self,
@@ -148,13 +193,16 @@ class Indexer:
         durations: cython.const[int64_t][::1],
         leaf_labels: cython.const[uint8_t][::1],
         thread_lanes: cython.const[uint8_t][::1],
+        callers: cython.const[int32_t][::1] = None,
     ) -> GroupIndex:
         """Indexes one row group: some lanes in turn, each with this many rows.
 
-        In `thread_lanes`, each moment is the self time of one zone.
+        In `thread_lanes`, each moment is the self time of one zone. Rows with `callers` never hold each other.
         """
         size: int64_t = labels.shape[0]
         if not depths.shape[0] == starts.shape[0] == durations.shape[0] == np.sum(lane_rows) == size:
+            raise IndexError("the columns differ in length")
+        if callers is not None and callers.shape[0] != size:
             raise IndexError("the columns differ in length")
         if not 0 < leaf_labels.shape[0] < 1 << (31 - ENDING_BITS) or np.min(lane_rows) < 0:
             raise TreeError("a zone has an unknown label or lane")
@@ -167,6 +215,7 @@ class Indexer:
             durations=cython.address(durations[0]),
             leaf_labels=cython.address(leaf_labels[0]),
             label_count=leaf_labels.shape[0],
+            callers=cython.NULL,
             slots=cython.address(slots[0]),
             present=cython.address(present[0]),
             present_count=0,
@@ -175,6 +224,8 @@ class Indexer:
             last_end=EARLIEST,
             all_timed=True,
         )
+        if callers is not None:
+            rows.callers = cython.address(callers[0])
         first: int64_t = 0
         at: int64_t
         with cython.nogil:
@@ -186,7 +237,10 @@ class Indexer:
                 if lanes[at] != self.lane:
                     self.close_all()
                     self.lane = lanes[at]
-                self.index_lane(cython.address(rows), first, first + lane_rows[at], thread_lanes[self.lane])
+                if rows.callers:
+                    self.index_flat(cython.address(rows), first, first + lane_rows[at])
+                else:
+                    self.index_lane(cython.address(rows), first, first + lane_rows[at], thread_lanes[self.lane])
                 first += lane_rows[at]
             for at in range(rows.present_count):
                 path: cython.pointer[Path] = self.path(rows.present[at].path)
@@ -215,6 +269,7 @@ class Indexer:
             for id in range(self.path_count):
                 path: cython.pointer[Path] = self.path(id)
                 parents[id], lanes[id] = max(path.above, -1), lanes[path.above] if path.above >= 0 else -1 - path.above
+                path.shortest = min(path.shortest, path.longest)
                 labels[id], endings[id] = path.step >> ENDING_BITS, -(path.step & ((1 << ENDING_BITS) - 1))
         paths, overlaps = self.paths.detach(_PATH), self.overlaps.detach(OVERLAP)
         self.path_count, self.keys, self.ids = 0, Numbering(), Buffer()
@@ -247,9 +302,7 @@ class Indexer:
                 ending, duration, rows.all_timed = min(duration, 0), max(duration, 0), False
             end: int64_t = start + duration
             reach: int64_t = LATEST if ending == OPEN else end
-            if start != NO_START:
-                rows.first_start, rows.last_start = min(rows.first_start, start), max(rows.last_start, start)
-                rows.last_end = max(rows.last_end, reach)
+            widen(cython.address(rows), start, reach)
 
             above: int64_t = -1 - self.lane
             protrudes: cython.bint = False
@@ -265,15 +318,7 @@ class Indexer:
             number: int32_t = bucket_of(self.keys, key_of(above, step))[0] if above < HASHED_PARENTS else 0
             id: int32_t = self.id_of(number - 1) if number else self.find_path(above, step, depth)
             path: cython.pointer[Path] = self.path(id)
-            if path.slot < 0:
-                rows.present[rows.present_count] = Present(path=id, label=label, longest=path.longest)
-                path.slot, path.longest = rows.present_count, 0
-                rows.present_count += 1
-            rows.slots[row] = path.slot
-            path.excess_squares += squares_gained(path.count, path.total, path.shortest, duration)
-            path.shortest, path.longest = min(path.shortest, duration), max(path.longest, duration)
-            path.count += 1
-            path.total += duration
+            rows.slots[row] = counted(cython.address(rows), path, id, label, duration)
             all_ns += duration
             if all_ns < 0:
                 raise OverflowError("the durations add up to more than 292 years")
@@ -295,6 +340,57 @@ class Indexer:
                 self.overlap_row_of(zone)
         shared[0], self.height, self.all_ns = rows, height, all_ns
         return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def index_flat(self, rows: cython.pointer[Rows], first: int64_t, end_row: int64_t) -> cython.int:
+        """Blocks of memory live side by side, so their durations may add up to more than a total can hold."""
+        row: int64_t
+        for row in range(first, end_row):
+            label: int32_t = rows.labels[row]
+            if not 0 <= label < rows.label_count:
+                raise TreeError("a row has an unknown label")
+            start: int64_t = rows.starts[row]
+            ending: int64_t = min(rows.durations[row], 0)
+            duration: int64_t = max(rows.durations[row], 0)
+            rows.all_timed &= not ending and start != NO_START
+            widen(rows, start, LATEST if ending == OPEN else start + duration)
+            id: int32_t = self.below(self.path_of_call(rows.callers[row], rows), label << ENDING_BITS | -ending)
+            path: cython.pointer[Path] = self.path(id)
+            rows.slots[row] = counted(rows, path, id, label, duration)
+            add_self(path, duration)
+            if path.total < 0 or path.total == INT64_MAX:
+                path.total = path.self_total = INT64_MAX
+                path.self_squares = path.excess_squares = 0
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-2, check=False)
+    def path_of_call(self, call: int32_t, rows: cython.pointer[Rows]) -> int32_t:
+        """-1 for none."""
+        while call >= 0 and self.calls[call].lane != self.lane:
+            self.climbed.append_int32(call)
+            call = self.calls[call].caller
+        id: int32_t = self.calls[call].path if call >= 0 else -1
+        while self.climbed.size:
+            self.climbed.size -= cython.sizeof(int32_t)
+            call = cython.cast(cython.pointer[int32_t], self.climbed.data + self.climbed.size)[0]
+            if self.calls[call].label >= rows.label_count:
+                raise TreeError("a frame of a stack has an unknown label")
+            id = self.below(id, self.calls[call].label << ENDING_BITS)
+            self.calls[call].lane, self.calls[call].path = self.lane, id
+        return id
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def below(self, parent: int32_t, step: int32_t) -> int32_t:
+        if parent < 0:
+            return self.find_path(-1 - self.lane, step, 0)
+        return self.find_path(parent, step, self.path(parent).depth + 1)
 
     @cython.cfunc
     @cython.inline

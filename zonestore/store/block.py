@@ -33,6 +33,8 @@ class Blocks:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        # In a layer other than the zones, a path is a recorded stack, and no row holds another.
+        self.is_flat = store.layer != ZONES
         self._later: dict[Window, tuple[Ints, Ints]] = {}
 
     def __getitem__(self, group: int) -> "Block":
@@ -42,7 +44,7 @@ class Blocks:
     def holds(self) -> Any:
         """For each path, whether its zones can have children."""
         leaf = self.store.array("labels", "leaf")[self.store.array("paths", "label_id")]
-        return ~leaf & (self.store.array("paths", "ending") != LOST)
+        return ~leaf & (self.store.array("paths", "ending") != LOST) & (not self.is_flat)
 
     @cached_property
     def all_timed(self) -> bool:
@@ -173,7 +175,7 @@ class Block:
 
     def parent_id(self, rows: Positions = ALL) -> Ints:
         """-1 at depth 0."""
-        return self.derived(ALWAYS, rows)[0][rows]
+        return (np.full(len(self), -1) if self._blocks.is_flat else self.derived(ALWAYS, rows)[0])[rows]
 
     def total_ns(self, window: Window, rows: Positions = ALL) -> Ints:
         """The part of each zone's duration that lies in the window; 0 where it has none."""
@@ -184,6 +186,8 @@ class Block:
 
     def self_ns(self, window: Window = ALWAYS, rows: Positions = ALL) -> Ints:
         """The part of each zone's self time that lies in the window; 0 where it has none."""
+        if self._blocks.is_flat:
+            return self.total_ns(window, rows)
         if window == ALWAYS and self._blocks.nest_plainly[self.group]:
             covered_ns = self._once("children_ns", self._children_ns)
         else:
@@ -209,7 +213,7 @@ class Block:
                 column.validate(full=True)
                 if name == "launcher_id":
                     require(within(to_numpy(column), 0, self._store.first_ids[-1]), "a launcher does not exist")
-                elif name == "zone_id" and self._store.layer != ZONES:
+                elif name == "zone_id" and self._blocks.is_flat:
                     require(within(to_numpy(column), 0, self._store.of(ZONES).first_ids[-1]), "a zone does not exist")
             return column
 

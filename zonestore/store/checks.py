@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.model.layers import LAYERS
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.times import EARLIEST, LATEST, LONGEST, NO_START
 from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
 from zonestore.native.arrays import Ints, to_numpy
@@ -111,7 +111,16 @@ def _totals(table: pa.Table, store: SideTables) -> None:
     require(table.num_rows == store.table("paths").num_rows, "it has not a row for each path")
     zones, counts = int(store.first_ids[-1]), to_numpy(table["count"])
     require(counts.max(initial=0) <= zones == counts.sum(), "its counts do not add up to the zones")
+    require(store.layer != ZONES or counts.all(), "a path has no zones")
     require((to_numpy(table["min_ns"]) <= to_numpy(table["max_ns"])).all(), "a minimum lies above its maximum")
+
+
+def _measures(table: pa.Table, store: SideTables) -> None:
+    paths = to_numpy(table["path_id"])
+    require((np.diff(paths) > 0).all(), "its paths do not ascend")
+    require((to_numpy(table["count"]) <= store.array("totals", "count")[paths]).all(), "a path has too many values")
+    least, greatest = to_numpy(table["min"]), to_numpy(table["max"])
+    require(((-np.inf < least) & (least <= greatest) & (greatest < np.inf)).all(), "its extremes disagree")
 
 
 def _groups(table: pa.Table, store: SideTables) -> None:
@@ -152,6 +161,7 @@ _CHECKS: dict[str, Callable[[pa.Table, SideTables], None]] = {
     "label_args": _label_args,
     "paths": _paths,
     "totals": _totals,
+    "measures": _measures,
     "groups": _groups,
     "presence": _presence,
     "carried": _carried,

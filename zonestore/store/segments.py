@@ -21,6 +21,7 @@ from zonestore.store import _indexer, tables, versions
 from zonestore.store._tree import CARRIED
 from zonestore.store.args import pack_args
 from zonestore.store.directory import VERSION_KEY, Extent
+from zonestore.store.measures import Measures
 from zonestore.store.parquet import columns
 from zonestore.store.parquet import file as parquet
 from zonestore.store.parquet.decoding import decoded
@@ -28,6 +29,8 @@ from zonestore.store.writer import SideTable, StoreWriter
 
 # With fewer zones for each path than this, path ids mostly count up, and are stored as differences.
 _ZONES_A_PATH = 4
+# The column in which a row of a further layer has its place in `Flat`.
+CALLER = "caller"
 _READ_BACK = ("start_ns", "duration_ns")
 
 
@@ -59,6 +62,15 @@ class RowGroup:
     columns: Mapping[str, pa.Array]
 
 
+class Flat(NamedTuple):
+    """For a layer other than the zones, whose rows never hold each other. A row's path is its recorded stack."""
+
+    # The frames of those stacks: a label each, and an earlier frame or -1.
+    labels: Ints
+    callers: Ints
+    measure: str | None
+
+
 class Written(NamedTuple):
     """A row of the table `groups`."""
 
@@ -86,11 +98,14 @@ class _Indexed(NamedTuple):
 
 
 class SegmentWriter:
-    def __init__(self, store: StoreWriter, extensions: pa.Schema) -> None:
-        self._store = store
+    def __init__(self, store: StoreWriter, extensions: pa.Schema, flat: Flat | None = None) -> None:
+        self._store, self._flat = store, flat
         stored = (field for field in undocumented(extensions) if field.name not in tables.SHARED_EXTENSIONS)
         self._schema = pa.schema([*undocumented(tables.ZONES), *stored])
         self._indexer = _indexer.Indexer()
+        if flat:
+            self._indexer.take_calls(flat.labels, flat.callers)
+        self._measures = Measures()
         self._indexing, self._appending = Strand(), Strand(backlog=in_work() + 2)
         # Those that are in the file, and their entries in the footer.
         self.groups: list[Written] = []
@@ -113,6 +128,10 @@ class SegmentWriter:
     def wait(self) -> None:
         """Until all groups so far are in the file."""
         self._appending.wait()
+
+    @property
+    def earliest_ns(self) -> int | None:
+        return min((group.start_ns for group in self.groups if group.start_ns < LATEST), default=None)
 
     def read_back(self, group: int, name: str) -> pa.Array:
         """One of `_READ_BACK`, of a group that is in the file."""
@@ -140,6 +159,7 @@ class SegmentWriter:
             "presence": pa.Table.from_batches(self._presence, tables.PRESENCE.schema),
             "carried": _columns(carried),
             "overlaps": _columns(overlaps),
+            "measures": self._measures.table(),
         }
         self._presence.clear()
         facts = {VERSION_KEY: str(versions.FORMAT_VERSION)}
@@ -150,9 +170,15 @@ class SegmentWriter:
 
     def _index(self, group: RowGroup) -> _Indexed:
         leaves, threads = to_numpy(group.catalogue.labels["leaf"]).view(np.uint8), group.is_thread.view(np.uint8)
+        callers = None
+        if self._flat:
+            stated = group.columns.get(CALLER)
+            callers = np.full(len(group.label), -1, np.int32) if stated is None else to_numpy(stated, -1)
         index = self._indexer.index(
-            *group.lanes, group.label, group.depth, group.start_ns, group.duration_ns, leaves, threads
+            *group.lanes, group.label, group.depth, group.start_ns, group.duration_ns, leaves, threads, callers
         )
+        if self._flat and (values := group.columns.get(self._flat.measure or "")) is not None:
+            self._measures.add(index.present["path_id"], index.slots, values)
         if (launchers := group.columns.get("launcher_id")) is not None:
             linked = index.slots[to_numpy(launchers.is_valid())] if launchers.null_count else index.slots
             self._linked.append((index.present["path_id"].copy(), np.bincount(linked, minlength=len(index.present))))

@@ -97,9 +97,14 @@ PATHS = Table(
 )
 
 TOTALS = Table(
-    column("count", _INT64, "The zones of the same row of `paths`.", between=(1, 2**63)),
+    column("count", _INT64, "The zones of the same row of `paths`. A frame of a stack may have none.", between=_SUMS),
     column("linked", _INT64, "Those with a launcher."),
-    column("total_ns", _INT64, "The sum of their durations. Times are 0 where the path has none.", between=_SUMS),
+    column(
+        "total_ns",
+        _INT64,
+        "The sum of their durations, or 2^63 - 1 if it is more. 0 where they have none.",
+        between=_SUMS,
+    ),
     column("self_ns", _INT64, "The sum of their self times.", between=_SUMS),
     column("min_ns", _INT64, "The shortest duration.", between=_DURATIONS),
     column("max_ns", _INT64, "The longest duration.", between=_DURATIONS),
@@ -111,6 +116,14 @@ TOTALS = Table(
         optional=True,
         between=(0, 2**127),
     ),
+)
+
+MEASURES = Table(
+    column("path_id", _INT32, "A path with finite values in `value` or `bytes`. They ascend.", row_of="paths"),
+    column("count", _INT64, "How many it has.", between=(1, 2**63)),
+    column("total", pa.float64(), "Their sum."),
+    column("min", pa.float64(), "The least."),
+    column("max", pa.float64(), "The greatest."),
 )
 
 GROUPS = Table(
@@ -210,6 +223,7 @@ OF_SEGMENT = {
     "label_args": LABEL_ARGS,
     "paths": PATHS,
     "totals": TOTALS,
+    "measures": MEASURES,
     "groups": GROUPS,
     "presence": PRESENCE,
     "carried": CARRIED,

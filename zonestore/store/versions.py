@@ -6,7 +6,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from zonestore.model.errors import DamagedFileError, FormatVersionError
-from zonestore.model.layers import MARKS
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import TEXT
 from zonestore.store import tables
@@ -52,10 +52,10 @@ _NEW_FACTS = ("producer", "device", "world_size", "process_groups")
 class _ToVersion2(Upgrade):
     @property
     def never_kept(self) -> Sequence[str]:
-        return (MARKS,)
+        return [layer for layer in LAYERS if layer != ZONES]
 
     def table(self, layer: str, name: str) -> pa.Table:
-        if name in ("overlaps", "label_args"):
+        if name in ("overlaps", "label_args", "measures"):
             return tables.SIDE_TABLES[name].empty
         table = self.older.table(layer, name)
         added = {

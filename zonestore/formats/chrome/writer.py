@@ -22,6 +22,7 @@ from zonestore.formats.chrome.producers.own import SHIFT_KEY
 from zonestore.formats.export import Export
 from zonestore.formats.severities import in_args
 from zonestore.model import stamps
+from zonestore.model.layers import MARKS
 from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import API, TEXT
 from zonestore.native._buffers import TextView
@@ -80,8 +81,8 @@ class _Timeline:
             if kind in self._export.contexts["kind"].to_pylist():
                 for zones in batches([*_COLUMNS, *extensions], kind=kind):
                     yield from self._events(zones)
-        if self._export.marks:
-            yield from self._instants(self._export.marks)
+        if marks := self._export.layers.get(MARKS):
+            yield from self._instants(marks)
         for event in self._thread_order():
             yield f",\n{_json(event)}".encode()
         yield b"\n]}\n"
@@ -91,7 +92,7 @@ class _Timeline:
         origin_ns = self._export.origin_ns
         firsts = np.full(self._recordings.max(initial=0) + 1, LATEST)
         if len(firsts) > 1:
-            for layer in filter(None, (self._export, self._export.marks)):
+            for layer in (self._export, *self._export.layers.values()):
                 recordings = self._recordings[_contexts_of_lanes(layer)]
                 for rows in layer.batches(["lane_id", "start_ns"]):
                     np.minimum.at(firsts, recordings[to_numpy(rows["lane_id"])], to_numpy(rows["start_ns"], LATEST))

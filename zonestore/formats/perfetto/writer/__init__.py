@@ -18,6 +18,7 @@ from zonestore.formats.perfetto.writer import _encoder
 from zonestore.formats.perfetto.writer.flows import Flows
 from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot, manifest_packets, stamp_packet
 from zonestore.formats.severities import in_args
+from zonestore.model.layers import MARKS
 from zonestore.model.times import LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import to_numpy
@@ -60,7 +61,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
         output.wait()
     file.write(encoder.finish().data)
     startless_marks = 0
-    for marks in export.marks.batches(_MARK_COLUMNS) if export.marks else ():
+    for marks in export.layers[MARKS].batches(_MARK_COLUMNS) if MARKS in export.layers else ():
         startless_marks += marks["start_ns"].null_count
         marks = marks.filter(marks["start_ns"].is_valid())
         uuids, times = tracks.of_marks[to_numpy(marks["lane_id"])], to_numpy(marks["start_ns"]) + shift_ns

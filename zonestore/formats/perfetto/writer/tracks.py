@@ -8,6 +8,7 @@ import pyarrow as pa
 from zonestore.formats.export import Export
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.model import stamps
+from zonestore.model.layers import MARKS
 from zonestore.model.zone_event import TEXT
 from zonestore.native._protobuf import encoded
 
@@ -49,7 +50,7 @@ class Tracks:
             if stream and stream != self._tracks[id]["name"]:
                 rows[lane] |= {"stream": stream, "descriptor": self._sibling(id, parent) + rank + encoded(14, stream)}
         self.lanes = pa.Table.from_pylist(rows, _LANES)
-        of_marks = export.marks.lanes["track_id"].to_pylist() if export.marks else []
+        of_marks = export.layers[MARKS].lanes["track_id"].to_pylist() if MARKS in export.layers else []
         self.of_marks = np.array([0 if id is None else self._uuid(id) for id in of_marks], np.int64)
 
     def _is_thread(self, track: int) -> bool:

@@ -136,6 +136,23 @@ class Steps(NamedTuple):
     kind: Kind = "cpu"
 
 
+class Memory(NamedTuple):
+    """The instants that report an allocation or a free: their name, and the keys of their arguments."""
+
+    name: str
+    # A free has a negative size.
+    bytes: str
+    address: str
+    # The integers that tell a process's pools apart, and the function that makes a name of them.
+    pool: Sequence[str]
+    pool_name: Callable[..., str]
+    # What the pool has handed out after the event, and what it holds.
+    allocated: str
+    reserved: str
+    # These hold nothing beyond what they have handed out, and state 0.
+    pools_without_reserve: Sequence[str] = ()
+
+
 @dataclass(slots=True)
 class Place:
     """The context and the track of a thread's zones of one kind."""
@@ -187,6 +204,10 @@ class Producer:
     links: Links = field(default_factory=Links)
     # The first that the file has gives its frames.
     steps: Sequence[Steps] = (Steps(STEP_FRAMES, "name", rf"^{STEP_FRAMES}#(?P<value>\d{{1,18}})$"),)
+
+    memory: Memory | None = None
+    # By the name of a mark.
+    severities: Mapping[str, str] = field(default_factory=dict)
 
     # By the top-level member that has the Unix time of `ts` 0, its unit in nanoseconds.
     epochs: Mapping[str, int] = field(default_factory=dict)

@@ -11,8 +11,10 @@ from zonestore.formats.chrome.batch import Batch, Events, LabelTexts
 from zonestore.formats.chrome.finer_times import Refinement
 from zonestore.formats.chrome.labels import Labels
 from zonestore.formats.chrome.links import CORRELATION, Linking, without_device_links
-from zonestore.formats.chrome.marks import Marks
+from zonestore.formats.chrome.marks import Instants, Marks
+from zonestore.formats.chrome.memory import Pools
 from zonestore.formats.chrome.metadata import integer
+from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.producers import own
 from zonestore.formats.chrome.recognition import by_opening
@@ -91,7 +93,9 @@ class _Feeder:
         self._threads = Threads(ingest)
         self._labels = Labels(ingest, self._threads)
         self._linking = Linking(ingest, self._threads)
-        self._marks = Marks(ingest, self._threads)
+        self._places = Places(ingest, self._threads)
+        self._marks = Marks(ingest, self._places)
+        self._pools = Pools(ingest, self._threads, self._places)
         self._frames = Frames()
         self._refinement = Refinement()
         self._zones = 0
@@ -108,7 +112,8 @@ class _Feeder:
             traits = self._linking.traits(producer.links, labels) | self._frames.traits(producer, labels)
             self._labels.add(producer, batch.labels, labels, traits)
         self._linking.add_flows(producer.links, batch.flows)
-        self._marks.add(producer, batch.marks)
+        if len(batch.marks.rows):
+            self._marks.add(producer, self._pools.take_from(producer, Instants.of(batch.marks, self._ingest)))
         if len(batch.zones.rows):
             self._add_zones(batch.zones)
         if len(batch.edges.rows):
@@ -118,7 +123,7 @@ class _Feeder:
         ingest, producer, restorer = self._ingest, self._producer, self._threads.restorer
         self._linking.finish(producer.links)
         gpu_lanes = self._labels.finish(producer, label_texts)
-        self._marks.finish(producer)
+        self._places.finish(producer)
         self._frames.finish(producer, gpu_lanes, label_texts, ingest)
         if restorer:
             ingest.complete = partial(unpacked, columns=restorer.columns)

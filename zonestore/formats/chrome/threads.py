@@ -23,9 +23,7 @@ from zonestore.formats.chrome.metadata import (
 )
 from zonestore.formats.chrome.producer import Place, Producer
 from zonestore.formats.chrome.producers import PRODUCERS, own
-from zonestore.formats.chrome.rules import Subjects
 from zonestore.formats.manifest import Restorer
-from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.layout import Context, Heirs, Lane, Nesting, Track
@@ -88,7 +86,7 @@ class Threads:
 
     def place(self, producer: Producer, used: set[int], gpus: set[int], callers: set[int], *, api: str | None) -> None:
         """Gives a track to each lane that is `used`. Those of `callers` hold API calls."""
-        place_of, are_rough = self._placing(producer), producer.finer_times and producer.finer_times.are_rounded
+        place_of, are_rough = self.placing(producer), producer.finer_times and producer.finer_times.are_rounded
         # By context: the place of its first thread, and each lane with its thread and the name of its track.
         places: dict[tuple[Kind, object], Place] = {}
         members: defaultdict[tuple[Kind, object], list[tuple[Thread, Lane, str]]] = defaultdict(list)
@@ -99,7 +97,7 @@ class Threads:
                 members[place.kind, place.context_key].append((self.all[number], lane, place.track))
         for key in sorted(members, key=lambda key: (key[0], _sort_index(members[key][0][0].process.facts))):
             calls_api = any(lane.id in callers for _, lane, _ in members[key])
-            context = self._contexts[key] = _context(self._ingest, places[key], calls_api=calls_api, api=api)
+            context = self._contexts[key] = new_context(self._ingest, places[key], calls_api=calls_api, api=api)
             # By whether they hold async zones, and by thread.
             tracks: tuple[dict[Thread, Track], ...] = {}, {}
             for thread, lane, name in sorted(members[key], key=lambda member: _sort_index(member[0].facts)):
@@ -113,27 +111,20 @@ class Threads:
                 if len(thread.names) > 1 and context.kind == "cpu" and not lane.concurrent:
                     lane.heirs = self._heirs(thread, lane, context)
 
-    def place_further(self, producer: Producer, layer: FurtherLayer, lanes: dict[int, Lane]) -> None:
-        """Gives the lanes of another layer, by thread, the tracks of the zones, or new ones where a thread has none."""
-        placed = {key: lane for key, lane in self._lanes.items() if lane.track}
-        contexts = self._contexts | {
-            (lane.track.context.kind, self.all[number].process.pid): lane.track.context
-            for (number, _), lane in placed.items()
-            if lane.track and lane.restored
-        }
-        threads = [self.all[number] for number in lanes]
-        on_device = Subjects.of_threads(threads, np.arange(len(threads))).meeting(producer.devices).tolist()
-        places = map(self._placing(producer), threads, on_device)
-        for (number, lane), thread, place in zip(lanes.items(), threads, places, strict=True):
-            if zones := placed.get((number, Side.THREAD)) or placed.get((number, Side.DEVICE)):
-                layer.place_beside(lane, zones)
+    def placed(self) -> tuple[dict[Thread, Lane], dict[tuple[Kind, object], Context]]:
+        """The lane of each thread that has zones, and the contexts by the kind and the key of their `Place`."""
+        lanes, contexts = {}, dict(self._contexts)
+        for (number, side), lane in self._lanes.items():
+            if not lane.track:
                 continue
-            if (key := (place.kind, place.context_key)) not in contexts:
-                contexts[key] = _context(layer, place, calls_api=False, api=None)
-            native_id = text(thread.facts.get("native_id")) if self.restorer else thread.tid
-            lane.track = layer.track(contexts[key], place.track, native_id)
+            thread, context = self.all[number], lane.track.context
+            if side is Side.THREAD or (side is Side.DEVICE and thread not in lanes):
+                lanes[thread] = lane
+            if lane.restored:
+                contexts[context.kind, thread.process.pid] = context
+        return lanes, contexts
 
-    def _placing(self, producer: Producer) -> Callable[[Thread, bool], Place]:
+    def placing(self, producer: Producer) -> Callable[[Thread, bool], Place]:
         """The function that gives the place of a thread's zones on the CPU, or of those on a GPU."""
         members, processes = self.members, frozenset(self._processes.values())
         epochs = (integer(members.get(path), unit=unit) for path, unit in _EPOCHS.items())
@@ -176,7 +167,7 @@ class Threads:
         return self._lanes.setdefault((thread, side), lane)
 
 
-def _context(layer: LayerIngest, place: Place, *, calls_api: bool, api: str | None) -> Context:
+def new_context(layer: LayerIngest, place: Place, *, calls_api: bool, api: str | None) -> Context:
     facts = {name: getattr(place, name) for name in ("host", "rank", "epoch_ns", "world_size", "process_groups")}
     if place.kind == "gpu":
         return layer.context(place.context, "gpu", api=api, device=place.device, **facts)

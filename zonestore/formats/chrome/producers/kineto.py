@@ -1,7 +1,17 @@
 """Kineto, the profiler of PyTorch. On a GPU the `pid` is the device, and the `tid` the stream."""
 
 from zonestore.formats.chrome.metadata import Processes, Thread
-from zonestore.formats.chrome.producer import GPU_APIS, SYCL_APIS, Links, Place, Producer, Sign, When, process_fact
+from zonestore.formats.chrome.producer import (
+    GPU_APIS,
+    SYCL_APIS,
+    Links,
+    Memory,
+    Place,
+    Producer,
+    Sign,
+    When,
+    process_fact,
+)
 
 _WORK = "kernel|Kernel|mtia_ccp_events"
 _COPIES = "gpu_memcpy|gpu_memset|Memcpy|Memset"
@@ -10,6 +20,29 @@ _ANNOTATIONS = "gpu_user_annotation|cuda_profiler_range|xpu_scope_profiler"
 _OPERATORS = "cpu_op|Operator|python_function"
 _PROFILER = "Trace|overhead"
 _HOST = f"{_OPERATORS}|{_PROFILER}|user_annotation|[a-z0-9]+_(?:runtime|driver)|Runtime"
+# `c10::DeviceType`, by its number.
+_DEVICE_TYPES = (
+    *("cpu", "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip", "fpga", "maia", "xla", "vulkan", "metal", "xpu"),
+    *("mps", "meta", "hpu", "ve", "lazy", "ipu", "mtia", "privateuseone"),
+)
+
+
+def _pool_name(type: int, index: int) -> str:
+    """As `torch.device` spells it."""
+    name = _DEVICE_TYPES[type] if 0 <= type < len(_DEVICE_TYPES) else f"device type {type}"
+    return name if index < 0 else f"{name}:{index}"
+
+
+MEMORY = Memory(
+    "[memory]",
+    bytes="Bytes",
+    address="Addr",
+    pool=("Device Type", "Device Id"),
+    pool_name=_pool_name,
+    allocated="Total Allocated",
+    reserved="Total Reserved",
+    pools_without_reserve=["cpu"],
+)
 
 
 def _place(place: Place, thread: Thread, _: Processes) -> None:
@@ -44,6 +77,8 @@ PRODUCER = Producer(
         external=[When(category="(?:gpu_)?user_annotation")],
         repeating_flows="ac2g|async_cpu_to_gpu|async_gpu|async",
     ),
+    memory=MEMORY,
+    severities={"[OutOfMemory]": "error"},
     epochs={"baseTimeNanoseconds": 1},
     place=_place,
 )

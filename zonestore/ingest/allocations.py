@@ -11,7 +11,7 @@ from zonestore.ingest.report import Report
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.times import LOST, OPEN
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import concat, to_numpy
+from zonestore.native.arrays import Ints, concat, to_numpy
 
 # Sets the addresses of two pools further apart than any address space reaches.
 _POOL_STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -24,12 +24,23 @@ class Allocations(FurtherLayer):
         super().__init__(ALLOCATIONS, report, places)
 
     def add_events(
-        self, lane: Column, pool: Column, time_ns: Column, address: Column, is_free: Column, **columns: Column
+        self,
+        lane: Column,
+        pool: Column,
+        time_ns: Column,
+        address: Column,
+        is_free: Column,
+        space: Ints | None = None,
+        **columns: Column,
     ) -> None:
-        """Allocations and frees in any order. A block has the lane and the columns of its allocation."""
+        """Allocations and frees in any order. A block has the lane, the pool and the columns of its allocation.
+
+        Where a free does not say which pool it is of, `space` numbers the sets of pools that share their addresses.
+        """
         own = {"lane": lane, "label": pool, "start_ns": time_ns, "address": address, "is_end": is_free}
         events = self._numbered(self._batch(own | columns))
-        keys = to_numpy(events["address"]) + to_numpy(events["label"]).astype(np.uint64) * _POOL_STRIDE
+        spaces = to_numpy(events["label"]) if space is None else space
+        keys = to_numpy(events["address"]) + spaces.astype(np.uint64) * _POOL_STRIDE
         # The sort keeps the largest int64 for itself.
         self._edges.add(events.append_column("stack", [np.minimum(keys.view(np.int64), 2**63 - 2)]))
 

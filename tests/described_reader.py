@@ -29,6 +29,7 @@ def read(path):
         "zones": zones(rows, tables),
         **layers,
         **{name: tables[name] for name in ("contexts", "tracks", "frames", "flows", "warnings", "skipped", "kinds")},
+        **({"syncs": tables["syncs"]} if version > 1 else {}),
     }
 
 

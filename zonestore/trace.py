@@ -38,6 +38,7 @@ from zonestore.outputs import saving
 from zonestore.outputs.own_format import write_own
 from zonestore.query import frames, zones
 from zonestore.query.dataset import Dataset
+from zonestore.query.edges import all_edges
 from zonestore.query.expressions import selection_of
 from zonestore.query.filters import Filters, Names, select
 from zonestore.query.query import Query
@@ -201,6 +202,11 @@ class Trace:
     def frames(self) -> pl.DataFrame:
         """Tracy's frames and PyTorch's steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
         return data_frame(frames.all_frames(self._dataset, self._selection.frame_set))
+
+    @property
+    def edges(self) -> pl.DataFrame:
+        """What led to each selected zone: `source_id`, `target_id`, and the `type` `launch`, `flow` or `sync`."""
+        return data_frame(all_edges(self._dataset, self._selection))
 
     @property
     def clocks(self) -> pl.DataFrame:

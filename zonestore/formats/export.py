@@ -23,6 +23,7 @@ class Export:
     paths: pa.Table
     frames: pa.Table
     flows: pa.Table
+    syncs: pa.Table
     kinds: pa.Table
     # `ZoneEvent`, then the extension columns.
     schema: pa.Schema

@@ -1,7 +1,7 @@
 """The one interface that every reader feeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import IO, Self, cast
 
@@ -134,8 +134,8 @@ class Ingest(LayerIngest):
         self.report.warn(Problem.INVALID_UTF8, len(repaired), example=repaired[0])
         return pc.replace_with_mask(raw, suspect, pa.array(texts, raw.type)).cast(TEXT)
 
-    def finish(self, *, origin_ns: int | None = None, flows: pa.Table | None = None) -> None:
-        """Completes the file. A copy of a trace passes that trace's origin and its resolved flows."""
+    def finish(self, *, origin_ns: int | None = None, edges: Mapping[str, pa.Table] | None = None) -> None:
+        """Completes the file. A copy of a trace passes that trace's origin and its `tables.EDGES`."""
         for context in (*self._contexts, *self._places.contexts):
             context.producer = context.producer or self.producer
         self._settle_lanes()
@@ -152,7 +152,7 @@ class Ingest(LayerIngest):
         side_tables, footer = self._segment()
         side_tables |= self.report.tables() | {
             "frames": pa.concat_tables(self._frames),
-            "flows": flows or resolved or tables.FLOWS.empty,
+            **(edges or {"flows": resolved or tables.FLOWS.empty, "syncs": tables.SYNCS.empty}),
             "kinds": tables.TRACING_KINDS.of_rows(kinds_to_rows(self.kinds)),
         }
         if origin_ns is None and (origin_ns := self._assembly.writer.earliest_ns) is None:

@@ -33,6 +33,7 @@ from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
 from zonestore.store._indexer import TreeError
 from zonestore.store.segments import CALLER
+from zonestore.store.tables import EDGES
 
 _NESTINGS = {
     "contained": Nesting.CONTAINED,
@@ -75,12 +76,12 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes
         else:
             ingest.declare(pa.schema(_extensions(dataset.extensions, edit)))
         ingest.order_columns(dataset.extensions.names)
-        flows, next_id = [], 0
+        edges, next_id = [], 0
         while copies:
             # What a part has read goes with it, or it would add up over hundreds of ranks.
             zones, *others = copies.popleft()
             next_id = zones.stream(next_id)
-            flows.append(zones.flows())
+            edges.append({name: zones.edges(name) for name in EDGES})
             for copy in others:
                 copy.stream(0)
         for warning in told.warnings:
@@ -88,7 +89,8 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes
         for type, count in told.skipped.items():
             ingest.report.skip(type, count)
         ingest.kinds.update(kinds_from_rows(edit.kinds(kinds)))
-        ingest.finish(origin_ns=dataset.origin_ns, flows=pa.concat_tables(flows))
+        joined = {name: pa.concat_tables(own[name] for own in edges) for name in EDGES}
+        ingest.finish(origin_ns=dataset.origin_ns, edges=joined)
 
 
 def _added_columns(query: Query) -> list[pa.Field]:
@@ -183,8 +185,8 @@ class _PartCopy:
             self._write(rows, depths.of(rows), columns)
         return next_id
 
-    def flows(self) -> pa.Table:
-        ends = {name: self._new_ids(self._part.store.array("flows", name)) for name in ("source_id", "target_id")}
+    def edges(self, table: str) -> pa.Table:
+        ends = {name: self._new_ids(self._part.store.array(table, name)) for name in ("source_id", "target_id")}
         return pa.table(ends).filter((ends["source_id"] >= 0) & (ends["target_id"] >= 0))
 
     def _write(self, rows: Rows, depths: Ints, read: dict[str, pa.Array]) -> None:

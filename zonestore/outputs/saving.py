@@ -280,5 +280,5 @@ def _export(dataset: Dataset, query: Query, name: str, stamp: str) -> Export:
         batches=batches,
         names_by_row=LAYERS[dataset.layer].names_by_row,
         frames=frame_sets(dataset.parts[0]).table,
-        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "flows")},
+        **{name: store.table(name) for name in ("contexts", "tracks", "lanes", "labels", "flows", "syncs")},
     )

@@ -188,8 +188,15 @@ FRAMES = Table(
 )
 
 FLOWS = Table(
-    column("source_id", _INT64, "A CPU zone, such as a forward operator.", row_of=OWN_ROWS),
-    column("target_id", _INT64, "The CPU zone that it caused, such as the backward operator.", row_of=OWN_ROWS),
+    column("source_id", _INT64, "A zone, such as a forward operator.", row_of=OWN_ROWS),
+    column("target_id", _INT64, "The zone that it caused, such as the backward operator.", row_of=OWN_ROWS),
+)
+
+SYNCS = Table(
+    column("source_id", _INT64, "GPU work that was waited for.", row_of=OWN_ROWS),
+    column(
+        "target_id", _INT64, "The CPU call that waited, or the work that another stream held back.", row_of=OWN_ROWS
+    ),
 )
 
 WARNINGS = Table(
@@ -230,7 +237,8 @@ OF_SEGMENT = {
     "overlaps": OVERLAPS,
 }
 # The file has these once. Their ids are those of zones.
-OF_TRACE = {"frames": FRAMES, "flows": FLOWS, "warnings": WARNINGS, "skipped": SKIPPED, "kinds": TRACING_KINDS}
+EDGES = {"flows": FLOWS, "syncs": SYNCS}
+OF_TRACE = {"frames": FRAMES, **EDGES, "warnings": WARNINGS, "skipped": SKIPPED, "kinds": TRACING_KINDS}
 SIDE_TABLES = OF_SEGMENT | OF_TRACE
 
 # Extension columns that a label or a lane holds once for all of its zones.

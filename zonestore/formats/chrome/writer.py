@@ -20,6 +20,7 @@ from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.chrome import _encoder
 from zonestore.formats.chrome.producers.own import SHIFT_KEY
 from zonestore.formats.export import Export
+from zonestore.formats.omissions import sync_edges
 from zonestore.formats.severities import in_args
 from zonestore.model import stamps
 from zonestore.model.layers import MARKS
@@ -45,7 +46,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
 
 class _Timeline:
     def __init__(self, export: Export) -> None:
-        self.left_out = uncarried(export)
+        self.left_out = uncarried(export) + sync_edges(export)
         self._export = export
         # Perfetto puts a `B` inside an `X` of the same start, and ends it there.
         self._spreader = Spreader(export, endless_last=True)

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from zonestore.formats import manifest
 from zonestore.formats.export import Export
+from zonestore.formats.omissions import edges
 from zonestore.model import stamps
 from zonestore.model.zone_event import ZONE_EVENT
 
@@ -52,4 +53,4 @@ def _write(export: Export, out: Any) -> list[str]:
     with out:
         for batch in export.batches([name for name in names if name != "track_id"]):
             out.write_batch(batch.add_column(names.index("track_id"), "track_id", tracks.take(batch["lane_id"])))
-    return ["flows"][: len(export.flows)]
+    return edges(export)

@@ -20,6 +20,7 @@ from zonestore.formats._sublanes import giving_way, holding_paths
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.export import Export
 from zonestore.formats.manifest import facts_of, manifest_of
+from zonestore.formats.omissions import edges
 from zonestore.formats.tracy import _args, _encoder
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.clock import LAST_NS, Clock, FrameSets
@@ -79,7 +80,7 @@ def _never_written(export: Export) -> set[str]:
     return {
         *uncarried(export),
         *(f"the column {name} of GPU zones" for name in of_gpus),
-        *["flows"][: len(export.flows)],
+        *edges(export),
     }
 
 

@@ -52,7 +52,7 @@ def tables_of(dataset: Dataset, selection: Selection) -> dict[str, Table]:
         found[name] = Table(_described(schema, name), partial(layer_rows, rows, queries[name], schema))
     return found | {
         "frames": _plain(FRAMES, lambda: [all_frames(dataset, selection.frame_set)]),
-        "edges": _plain(EDGES, partial(edges, dataset, queries[ZONES])),
+        "edges": _plain(EDGES, partial(edges, dataset, selection)),
         "contexts": _plain(_CONTEXTS, partial(dataset.each, _contexts, queries[ZONES])),
         "tracks": _plain(_TRACKS, partial(dataset.each, _tracks, queries[ZONES])),
     }

@@ -72,7 +72,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
         "zones without a start": encoder.startless,
         "marks without a start": startless_marks,
     }
-    return sorted({what for what, is_present in left_out.items() if is_present} | {*uncarried(export)})
+    return sorted({what for what, is_present in left_out.items() if is_present} | {*uncarried(export), *flows.left_out})
 
 
 def _paths(export: Export) -> NDArray[Any]:

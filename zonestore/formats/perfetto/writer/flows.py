@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.formats.export import Export
+from zonestore.formats.omissions import sync_edges
 from zonestore.ingest import limits
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.native.arrays import Ints, Mask, to_numpy
 
 
 class Flows:
@@ -15,7 +16,10 @@ class Flows:
         # The sorter's second key, `start_ns`, here holds the flow's id.
         self._ends = limits.DEFAULT.sorter("zone")
         self._count = 0
-        self._add(to_numpy(export.flows["source_id"]), to_numpy(export.flows["target_id"]))
+        # A flow to or from a GPU zone would be read back as its launch.
+        between_cpus = ~_touch_gpus(export)
+        self.left_out = sync_edges(export) + ([] if between_cpus.all() else ["flows of GPU zones"])
+        self._add(*(to_numpy(export.flows[end])[between_cpus] for end in ("source_id", "target_id")))
         if to_numpy(export.paths["linked"]).any():
             for zones in export.batches(["id", "launcher_id"], kind="gpu"):
                 self._add(*map(to_numpy, reversed(zones.drop_null().columns)))
@@ -39,3 +43,15 @@ class Flows:
         ids = self._count + 1 + np.arange(len(sources))
         self._count += len(sources)
         self._ends.add(pa.table({"zone": np.append(sources, targets), "start_ns": np.append(ids, -ids)}))
+
+
+def _touch_gpus(export: Export) -> Mask:
+    if not export.flows.num_rows:
+        return np.zeros(0, bool)
+    # The zones of a batch have consecutive ids.
+    bounds = [
+        (ids[0].as_py(), ids[-1].as_py() + 1) for (ids,) in (b.columns for b in export.batches(["id"], kind="gpu"))
+    ]
+    ends = np.stack([to_numpy(column) for column in export.flows.columns])
+    sources, targets = np.searchsorted(np.ravel(bounds), ends, "right") % 2 == 1
+    return sources | targets

@@ -1,6 +1,7 @@
 """`Picture`: a plot or a page, to be saved as a file or shown in a notebook."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Protocol
@@ -14,6 +15,7 @@ from zonestore.analysis.suggestions import why_nothing
 from zonestore.inputs.files import PathLike
 from zonestore.inputs.finding import shown
 from zonestore.model.errors import OutputError, QueryError
+from zonestore.model.layers import ZONES
 from zonestore.model.warnings import TraceWarning
 from zonestore.outputs.saving import protect_inputs
 from zonestore.query.dataset import Dataset, Inputs
@@ -109,34 +111,44 @@ def of_flame(dataset: Dataset, selection: Selection, shape: Shape, layout: Layou
         raise QueryError(f"the maximum depth must be at least 1, not {layout.max_depth}")
     told = disclosure(dataset, selection)
     title = _title("Inverted flame graph" if layout.inverted else "Flame graph", told, selection)
-    tree = call_tree(dataset, selection, shape)
+    tree, unit = call_tree(dataset, selection, shape, is_inverted=layout.inverted), shape.unit(selection.layer)
     if base is not None:
-        before, of_base = call_tree(*base, shape), disclosure(*base)
+        before, of_base = call_tree(*base, shape, is_inverted=layout.inverted), disclosure(*base)
         differences = {
             kind: pruned_difference(before.of_kind(kind), tree.of_kind(kind), _MOST_NODES, layout)
             for kind in sorted({*before.kinds, *tree.kinds})
         }
         return _of_trees(
-            differences, f"{title} against {of_base.name}", told.warnings + of_base.warnings, [dataset, base.dataset]
+            differences,
+            unit,
+            f"{title} against {of_base.name}",
+            told.warnings + of_base.warnings,
+            [dataset, base.dataset],
         )
     if not len(tree.parents):
-        note(why_nothing(dataset, selection))
+        note(why_nothing(dataset, selection, shape.measure))
     trees = {kind: pruned(tree.of_kind(kind), _MOST_NODES, layout) for kind in tree.kinds}
-    return _of_trees(trees, title, told.warnings, [dataset])
+    return _of_trees(trees, unit, title, told.warnings, [dataset])
 
 
-def of_histogram(dataset: Dataset, selection: Selection, bins: int, scale: Scale) -> Picture:
-    table, told = histogram(dataset, selection, bins, scale), disclosure(dataset, selection)
-    title = _title("Durations", told, selection)
+def of_histogram(dataset: Dataset, selection: Selection, bins: int, scale: Scale, measure: str | None) -> Picture:
+    table, told = histogram(dataset, selection, bins, scale, measure), disclosure(dataset, selection)
+    title = _title("Durations" if measure is None else f"Values of {measure}", told, selection)
     if not table.num_rows:
-        note(why_nothing(dataset, selection))
-    page = partial(single.histogram_page, table, title, told.warnings, linear=scale == "linear")
-    return Picture({"svg": partial(histogram_svg, table, title, told.warnings), "html": page}, [dataset], None)
+        note(why_nothing(dataset, selection, measure))
+    about = table, selection.layer, measure, title, told.warnings
+    page = partial(single.histogram_page, *about, linear=scale == "linear")
+    return Picture({"svg": partial(histogram_svg, *about), "html": page}, [dataset], None)
 
 
 def _of_trees(
-    trees: Mapping[str, PrunedTree], title: str, warnings: Sequence[TraceWarning], inputs: Sequence[Dataset]
+    trees: Mapping[str, PrunedTree],
+    unit: str | None,
+    title: str,
+    warnings: Sequence[TraceWarning],
+    inputs: Sequence[Dataset],
 ) -> Picture:
+    trees = {kind: replace(tree, unit=unit) for kind, tree in trees.items()}
     forms = {
         "svg": partial(flame_svg, trees, title, warnings),
         "html": partial(single.flame_page, trees, title, warnings),
@@ -146,4 +158,5 @@ def _of_trees(
 
 
 def _title(subject: str, told: Disclosure, selection: Selection) -> str:
-    return f"{subject} of {told.name}" + (f" ({describe(selection)})" if selection else "")
+    subject += "" if selection.layer == ZONES else f" of the {selection.layer}"
+    return f"{subject} of {told.name}" + (f" ({filters})" if (filters := describe(selection)) else "")

@@ -21,6 +21,7 @@ from zonestore.analysis.flame.difference import differences
 from zonestore.analysis.gpu import GpuTables, gpu_usage
 from zonestore.analysis.histogram import DEFAULT_BINS, Scale
 from zonestore.analysis.listing import whole
+from zonestore.analysis.memory import MemoryTables, memory
 from zonestore.analysis.ranks.clocks import CLOCKS
 from zonestore.analysis.suggestions import hints
 from zonestore.execution import Execution
@@ -140,6 +141,18 @@ class GpuUsage(GpuTables[pl.DataFrame]):
     """
 
 
+@dataclass(frozen=True)
+class MemoryUsage(MemoryTables[pl.DataFrame]):
+    """The four tables of `Trace.memory`.
+
+    Attributes:
+        pools: The peak, the stack that reached it, the end and the growth of each pool, largest peak first.
+        owners: The bytes that each operator or function holds at its pool's peak.
+        leaks: The same for blocks that are never freed, unless all of an owner's are of the last frame.
+        frames: Each pool's peak, end and growth in each frame.
+    """
+
+
 class _UnpicklableError(ZonestoreError, pickle.PicklingError, TypeError):
     pass
 
@@ -243,6 +256,7 @@ class Trace:
         percentiles: float | Sequence[float] = (),
         group_names: bool = False,
         sort: str = "total",
+        measure: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """Count and times for each kind and name, largest total first.
@@ -252,10 +266,13 @@ class Trace:
             percentiles: Adds exact nearest-rank percentiles, as in `p99_ns` for 99.
             group_names: One row for names that differ only in a counter or an address, as `compare` has.
             sort: A figure such as `"self"`, `"count"`, `"std"` or `"p99"` for the largest first, or a column of `by`.
+            measure: A numeric column, such as `"bytes"`, `"value"` or `"args.KEY"`, to add up in place of time.
         """
         selection = self._selected(filters)
-        found = stats.stats(self._dataset, selection, by, listed(percentiles), group_names=group_names, sort=sort)
-        return self._answer(found.first(), selection)
+        found = stats.stats(
+            self._dataset, selection, by, listed(percentiles), group_names=group_names, sort=sort, measure=measure
+        )
+        return self._answer(found.first(), selection, measure)
 
     def frame_times(self, *, sort: str = "frame", limit: int | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         """A row for each frame: its `ratio` to the median frame, its time in no zone, its GPU time, and its `cause`.
@@ -314,11 +331,19 @@ class Trace:
         return data_frame(whole(found))
 
     def histogram(
-        self, *, bins: int = histogram.DEFAULT_BINS, scale: histogram.Scale = "log", **filters: Unpack[Filters]
+        self,
+        *,
+        bins: int = histogram.DEFAULT_BINS,
+        scale: histogram.Scale = "log",
+        measure: str | None = None,
+        **filters: Unpack[Filters],
     ) -> pl.DataFrame:
-        """How many zones last from `low_ns` up to, but without, `high_ns`. The scale is `"log"` or `"linear"`."""
+        """How many zones last from `low_ns` up to, but without, `high_ns`. The scale is `"log"` or `"linear"`.
+
+        With a `measure`, the bins are of its values, from `low` to `high`.
+        """
         selection = self._selected(filters)
-        return self._answer(histogram.histogram(self._dataset, selection, bins, scale), selection)
+        return self._answer(histogram.histogram(self._dataset, selection, bins, scale, measure), selection, measure)
 
     def flame(
         self,
@@ -329,6 +354,7 @@ class Trace:
         max_depth: int = flame.DEFAULT_MAX_DEPTH,
         base: "Trace | None" = None,
         group_names: bool | None = None,
+        measure: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
         """A row for each call path, each before those below it.
@@ -340,13 +366,18 @@ class Trace:
             max_depth: Deeper levels are folded into this one.
             base: Shows the difference from this trace: adds each figure after `base_` and after `delta_`.
             group_names: Merge names that differ only in a counter or an address. The default is to do so with `base`.
+            measure: A numeric column to add up in place of time. The figures are then `total` and `self`, as for samples.
         """
-        shape = flame.Shape(under_launch, under_forward, base is not None if group_names is None else group_names)
+        shape = flame.Shape(
+            under_launch, under_forward, base is not None if group_names is None else group_names, measure
+        )
         selection, layout = self._selected(filters), flame.Layout(inverted, max_depth)
         tree = flame.flame(self._dataset, selection, shape, layout)
+        unit = shape.unit(selection.layer)
         if base is None:
-            return self._answer(_rows_of(flame.arranged(tree, layout)), selection)
-        return data_frame(_rows_of(differences(flame.flame(*_base(base, filters), shape, layout), tree, layout)))
+            return self._answer(flame.with_unit(_rows_of(flame.arranged(tree, layout)), unit), selection, measure)
+        before = flame.flame(*_base(base, filters), shape, layout)
+        return data_frame(flame.with_unit(_rows_of(differences(before, tree, layout)), unit))
 
     def gpu(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> GpuUsage:
         """How busy each GPU was, which CPU zones launched its work, and what the host did while it was idle.
@@ -358,6 +389,15 @@ class Trace:
         """
         usage = gpu_usage(self._dataset, self._selected(filters), group_names=group_names)
         return GpuUsage(**{name: data_frame(table) for name, table in vars(usage).items()})
+
+    def memory(self, **filters: Unpack[Filters]) -> MemoryUsage:
+        """Each memory pool's peak and growth, who holds it at the peak, and what is never freed.
+
+        A window, and filters on `name`, `context`, `rank` or `host`, choose the pools and their time. Other filters
+        choose only the blocks that count for `owners` and `leaks`.
+        """
+        usage = memory(self._dataset, self._selected(filters))
+        return MemoryUsage(**{name: data_frame(table) for name, table in vars(usage).items()})
 
     def stragglers(self, *, on: str | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
         """A row for each rank, with how long the others waited for it, longest first.
@@ -396,12 +436,12 @@ class Trace:
         return of_report(self._dataset, self._selected(filters), group_names=group_names)
 
     def plot_histogram(
-        self, *, bins: int = DEFAULT_BINS, scale: Scale = "log", **filters: Unpack[Filters]
+        self, *, bins: int = DEFAULT_BINS, scale: Scale = "log", measure: str | None = None, **filters: Unpack[Filters]
     ) -> "Picture":
         """The result of `histogram` as a picture."""
         from zonestore.picture import of_histogram
 
-        return of_histogram(self._dataset, self._selected(filters), bins, scale)
+        return of_histogram(self._dataset, self._selected(filters), bins, scale, measure)
 
     def plot_flame(
         self,
@@ -412,6 +452,7 @@ class Trace:
         max_depth: int = DEFAULT_MAX_DEPTH,
         base: "Trace | None" = None,
         group_names: bool | None = None,
+        measure: str | None = None,
         **filters: Unpack[Filters],
     ) -> "Picture":
         """The result of `flame` as a flame graph."""
@@ -421,7 +462,7 @@ class Trace:
         return of_flame(
             self._dataset,
             self._selected(filters),
-            flame.Shape(under_launch, under_forward, base is not None if group_names is None else group_names),
+            flame.Shape(under_launch, under_forward, base is not None if group_names is None else group_names, measure),
             flame.Layout(inverted, max_depth),
             None if base is None else Run(*_base(base, filters)),
         )
@@ -528,8 +569,8 @@ class Trace:
     def _rows(self, filters: Filters) -> Dataset:
         return self._dataset.of_layer(self._selected(filters).layer)
 
-    def _answer(self, table: pa.Table, selection: Selection) -> pl.DataFrame:
-        for hint in hints(self._dataset, selection, table):
+    def _answer(self, table: pa.Table, selection: Selection, measure: str | None = None) -> pl.DataFrame:
+        for hint in hints(self._dataset, selection, table, measure):
             note(hint)
         return data_frame(table)
 

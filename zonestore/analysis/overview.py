@@ -64,7 +64,7 @@ def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
         "producer": "+".join(dict.fromkeys(filter(None, (context.producer for context in seen.contexts)))) or None,
         "zones": {kind: seen.zones(kind) if selection.layer == ZONES else 0 for kind in KINDS},
         "layers": {layer: rows_of(layer) for layer in LAYERS},
-        "never_kept": [layer for layer in LAYERS if any(layer in part.metadata.never_kept for part in dataset.handles)],
+        "never_kept": dataset.never_kept,
         "incomplete": seen.incomplete,
         "linked": seen.linked,
         "origin_ns": dataset.origin_ns if any(context.timed for context in seen.contexts) else None,

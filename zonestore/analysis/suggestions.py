@@ -19,7 +19,7 @@ from zonestore.query.naming import stems
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
-from zonestore.query.scan import Scan, further_layers
+from zonestore.query.scan import Scan, further_layers, selects_any
 from zonestore.query.selection import Condition, Selection
 
 _MOST_COMPARED = 20_000
@@ -30,11 +30,11 @@ _SHOWN_CHARACTERS = 80
 _LOOSE_LIKENESS = 0.45
 
 
-def hints(dataset: Dataset, selection: Selection, answer: pa.Table) -> Iterator[str]:
+def hints(dataset: Dataset, selection: Selection, answer: pa.Table, measure: str | None = None) -> Iterator[str]:
     """Names what a query asked for that the trace does not have: a name, or an argument that was to be a column."""
     dataset = dataset.of_layer(selection.layer)
     if not answer.num_rows:
-        yield from islice(_misses(dataset, selection), 1)
+        yield from [why_nothing(dataset, selection, measure)] if measure else islice(_misses(dataset, selection), 1)
         return
     yield from _missing_names(dataset, selection, of_several=True)
     for column in answer.column_names:
@@ -42,19 +42,22 @@ def hints(dataset: Dataset, selection: Selection, answer: pa.Table) -> Iterator[
             yield from _missing_argument(dataset, selection, column)
 
 
-def why_nothing(dataset: Dataset, selection: Selection) -> str:
+def why_nothing(dataset: Dataset, selection: Selection, measure: str | None = None) -> str:
     """Names the first filter that no zone passes, with the nearest names that there are."""
     dataset = dataset.of_layer(selection.layer)
     if not dataset.zone_count:
-        if any(dataset.layer in part.metadata.never_kept for part in dataset.handles):
+        if dataset.layer in dataset.never_kept:
             return f"format version 1 did not keep {dataset.layer}; convert the capture again"
         return f"the trace has no {dataset.layer}"
     for miss in _misses(dataset, selection):
         return miss
+    if measure and any(dataset.each(selects_any, Query.of(dataset, selection.counted()))):
+        absent = _missing_argument(dataset, selection, measure) if measure.startswith(arguments.PREFIX) else iter(())
+        return next(absent, f"none of the {dataset.layer} has a number in {measure}")
     if any(dataset.each(_has_uncounted, Query.of(dataset, selection))):
         return "only annotations, waits or the profiler's own zones match, which are not counted; --role asks for them"
     if not selection:
-        return "the trace has no zones with a duration"
+        return f"the trace has no {dataset.layer} with a duration"
     columns = {condition.column for condition in selection.conditions}
     if (selection.windowed or "duration_ns" in columns) and not any(dataset.each(_has_times)):
         return "no zone matches: the trace has no times"
@@ -82,7 +85,7 @@ def _missing_names(dataset: Dataset, selection: Selection, *, of_several: bool) 
     holders = [(zones, Condition("name", "~", one.pattern)) for one in selection.under if one.pattern is not None]
     for names in called:
         # A name may stand for a stem.
-        missing = tuple(name for name in names[:_MOST_CHECKED] if not any(zones.each(_has_called, name)))
+        missing = tuple(name for name in names[:_MOST_CHECKED] if not any(dataset.each(_has_called, name)))
         if missing and (of_several or missing == names):
             values = zones.reduce(lambda found: pa.chunked_array(found).unique(), _values, "name").drop_null()
             yield _miss(Condition("name", "in", missing), values)
@@ -144,7 +147,7 @@ def _has_uncounted(part: Part, query: Query) -> bool:
 
 
 def _has_called(part: Part, name: str) -> bool:
-    return bool(part.paths_called([name]).any())
+    return any(own.paths_called([name]).any() for own in (part, part.zones))
 
 
 def _has_times(part: Part) -> bool:

@@ -1,13 +1,14 @@
 """The figures of each distinct value of some columns, added up over all parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from zonestore.native.arrays import Floats, Ints, group_rows, picked, to_numpy
+from zonestore.model.times import MOST_TOTAL_NS
+from zonestore.native.arrays import Floats, Ints, Mask, group_rows, picked, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED, Part
 from zonestore.query.query import Query
@@ -40,15 +41,22 @@ def summary(dataset: Dataset, query: Query, keys: pa.Schema, *, with_spread: boo
     return dataset.reduce(merge, _summarise, query, keys, with_spread)
 
 
-def ranking(found: Summary) -> Ints:
-    """Counted rows come first. Within that, rows are sorted by their total without idle time, largest first."""
+def ranking(found: Summary, totals: NDArray[Any] | None = None) -> Ints:
+    """Counted rows come first, and within that the largest total. The default total is the time without idle time."""
     import pyarrow.compute as pc
 
-    active = pc.subtract(found.figures["total_ns"], found.figures["idle_ns"])
-    falling = [*([found.keys[COUNTED]] if COUNTED in found.keys.column_names else []), active, found.figures["count"]]
+    if totals is None:
+        active_ns = to_numpy(found.figures["total_ns"]) - to_numpy(found.figures["idle_ns"])
+        totals = np.where(overflowed(found.figures), MOST_TOTAL_NS, active_ns)
+    falling = [*([found.keys[COUNTED]] if COUNTED in found.keys.column_names else []), totals, found.figures["count"]]
     columns = {str(at): column for at, column in enumerate([*falling, *found.keys.columns])}
     order = [(name, "descending" if at < len(falling) else "ascending") for at, name in enumerate(columns)]
     return to_numpy(pc.sort_indices(pa.table(columns), order))
+
+
+def overflowed(figures: pa.Table) -> Mask:
+    """The rows whose durations add up to more than an int64 holds."""
+    return np.abs(to_numpy(figures["rough_sum_ns"]) - to_numpy(figures["sum_ns"])) > MOST_TOTAL_NS
 
 
 def deviations(figures: pa.Table, means_ns: Floats | None = None) -> Floats:
@@ -65,6 +73,15 @@ def merge_summaries(pieces: Sequence[Summary]) -> Summary:
     groups, firsts = group_rows(keys := keys.combine_chunks())
     columns = dict(zip(figures.column_names, map(to_numpy, figures.columns), strict=True))
     return Summary(picked(keys, firsts), _added_up(groups, len(firsts), columns))
+
+
+def merged_as_they_come(merge: Callable[[Sequence[Summary]], Summary], pieces: Iterable[Summary]) -> Summary:
+    held: list[Summary] = []
+    for piece in pieces:
+        held.append(piece)
+        if len(held) > _PIECES_BEFORE_MERGING and sum(len(one.keys) for one in held) > 2 * len(held[0].keys):
+            held = [merge(held)]
+    return merge(held)
 
 
 def _added_up(groups: Ints, count: int, figures: Mapping[str, NDArray[Any]]) -> pa.Table:
@@ -107,10 +124,8 @@ def _of_scan(scan: Scan, keys: pa.Schema) -> Summary:
         rows = np.flatnonzero(to_numpy(figures["count"]))
         return Summary(part.path_table(keys, examples[rows]), picked(figures, rows))
 
-    pieces: list[Summary] = []
-    for distinct, totals in key_totals(scan, keys):
-        pieces.append(Summary(distinct, pa.table(totals.columns() | {"idle_ns": 0 * totals["timed"]})))
-        sizes = [len(piece.keys) for piece in pieces]
-        if len(pieces) > _PIECES_BEFORE_MERGING and sum(sizes) > 2 * sizes[0]:
-            pieces = [merge_summaries(pieces)]
-    return merge_summaries(pieces)
+    pieces = (
+        Summary(distinct, pa.table(totals.columns() | {"idle_ns": 0 * totals["timed"]}))
+        for distinct, totals in key_totals(scan, keys)
+    )
+    return merged_as_they_come(merge_summaries, pieces)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, Layout, Shape, arranged, flame, widest
+from zonestore.analysis.flame import DEFAULT_MAX_DEPTH, Layout, Shape, arranged, flame, widest, with_unit
 from zonestore.analysis.flame.difference import differences
 from zonestore.analysis.flame.inversion import Shown
 from zonestore.cli import options, output
@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="merge names that differ in a counter or an address; the default with --base",
     )
     parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
+    options.add_measure(parser)
     options.add_query_options(parser)
 
 
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     dataset = options.opened(arguments)
     grouped = arguments.base is not None if arguments.group_names is None else arguments.group_names
-    shape = Shape(arguments.under_launch, arguments.under_forward, grouped)
+    shape = Shape(arguments.under_launch, arguments.under_forward, grouped, arguments.measure)
     layout = Layout(arguments.inverted, arguments.max_depth)
     base = None if arguments.base is None else options.opened(arguments, [arguments.base])
     if arguments.output:
@@ -55,29 +56,30 @@ def run(arguments: argparse.Namespace) -> None:
             return
     sides = [flame(side, selection, shape, layout) for side in (base, dataset) if side]
     if arguments.format != "table":
-        _print_rows(sides, layout, arguments)
+        _print_rows(sides, layout, shape.unit(selection.layer), arguments)
     if not any(len(side.parents) for side in sides):
-        output.note_nothing(dataset, selection)
+        output.note_nothing(dataset, selection, arguments.measure)
     elif arguments.format == "table":
-        _print_tree(sides, layout, arguments)
+        _print_tree(sides, layout, shape.unit(selection.layer), arguments)
+    output.note_own_measure(selection, arguments)
 
 
-def _print_rows(sides: list[CallTree], layout: Layout, arguments: argparse.Namespace) -> None:
+def _print_rows(sides: list[CallTree], layout: Layout, unit: str | None, arguments: argparse.Namespace) -> None:
     shown = None if arguments.limit is None or arguments.limit > _FEW_ROWS else Shown(arguments.limit)
     pieces = differences(sides[0], sides[1], layout, shown) if sides[1:] else arranged(sides[0], layout, shown)
-    output.print_tables((table for piece in pieces for table in piece.tables()), arguments)
+    output.print_tables((with_unit(table, unit) for piece in pieces for table in piece.tables()), arguments)
 
 
-def _print_tree(sides: list[CallTree], layout: Layout, arguments: argparse.Namespace) -> None:
+def _print_tree(sides: list[CallTree], layout: Layout, unit: str | None, arguments: argparse.Namespace) -> None:
     """The widest nodes, or those in and below which most has changed."""
     limit = output.TABLE_ROWS if arguments.limit is None else arguments.limit
     if sides[1:]:
         (trees,) = differences(sides[0], sides[1], layout, Shown(limit, lambda tree: tree.widths))
         tree = trees.base
-        output.print_lines(difference_lines(trees, Shown(limit, lambda _: trees.movements).of(tree)))
+        output.print_lines(difference_lines(trees, Shown(limit, lambda _: trees.movements).of(tree), unit))
     else:
         (tree,) = arranged(sides[0], layout, widest(limit))
-        output.print_lines(flame_lines(tree, widest(limit).of(tree)))
+        output.print_lines(flame_lines(tree, widest(limit).of(tree), unit))
     if tree.is_whole:
         output.note_more(arguments, len(tree.parents) - limit)
     elif arguments.limit is None:

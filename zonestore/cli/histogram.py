@@ -1,6 +1,7 @@
 """Show how the durations of the selected zones are spread."""
 
 import argparse
+from functools import partial
 
 from zonestore.analysis.histogram import DEFAULT_BINS, histogram
 from zonestore.cli import options, output
@@ -16,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--scale", choices=("log", "linear"), default="log", help="of the bins; default %(default)s")
     parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
+    options.add_measure(parser)
     options.add_query_options(parser)
 
 
@@ -25,9 +27,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output:
         from zonestore.picture import of_histogram
 
-        of_histogram(dataset, selection, arguments.bins, arguments.scale).save(arguments.output)
+        of_histogram(dataset, selection, arguments.bins, arguments.scale, arguments.measure).save(arguments.output)
         if arguments.format == "table":
             return
-    table = histogram(dataset, selection, arguments.bins, arguments.scale)
-    output.print_table(table, arguments, histogram_lines, default_limit=None)
-    output.note_misses(dataset, selection, table)
+    table = histogram(dataset, selection, arguments.bins, arguments.scale, arguments.measure)
+    output.print_table(table, arguments, partial(histogram_lines, measure=arguments.measure), default_limit=None)
+    output.note_misses(dataset, selection, table, arguments.measure)
+    output.note_own_measure(selection, arguments)

@@ -57,6 +57,10 @@ def add_threshold(parser: argparse.ArgumentParser, default: float) -> None:
     parser.add_argument("--threshold", type=percentage, default=default, metavar="P%", help=meaning)
 
 
+def add_measure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--measure", metavar="COLUMN", help="in place of time: bytes, value, args.KEY or any number")
+
+
 def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--columns", action="append", metavar="NAME,NAME", help="add these, such as op,shape,phase")
 
@@ -65,7 +69,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "filters", "All must hold. Repeat a name or a pattern to allow several. A TIME has a unit: 250us."
     )
-    group.add_argument("--of", metavar="|".join(LAYERS), help="the layer; marks are messages and instants")
+    group.add_argument("--of", metavar="LAYER", help=f"the rows of a layer: {', '.join(LAYERS)}")
     group.add_argument("--kind", action="append", metavar="cpu|gpu")
     group.add_argument("--context", action="append", metavar="NAME", help="a process or a GPU, as `info` names it")
     group.add_argument("--track", action="append", metavar="NAME", help="a thread or a stream")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
+from zonestore.model.layers import LAYERS
 from zonestore.native.arrays import in_pieces
 from zonestore.query.dataset import Dataset
 from zonestore.query.selection import Selection
@@ -86,10 +87,10 @@ def note_more(arguments: argparse.Namespace, rows: int) -> None:
         note(f"{rows:,} more {'row' if rows == 1 else 'rows'}; --limit N shows them")
 
 
-def note_misses(dataset: Dataset, selection: Selection, answer: pa.Table) -> None:
+def note_misses(dataset: Dataset, selection: Selection, answer: pa.Table, measure: str | None = None) -> None:
     """Says why an answer is empty, or which of the names that were asked for the trace lacks."""
     if not answer.num_rows:
-        note_nothing(dataset, selection)
+        note_nothing(dataset, selection, measure)
     elif selection or any(name.startswith("args.") for name in answer.column_names):
         from zonestore.analysis.suggestions import hints
 
@@ -97,7 +98,12 @@ def note_misses(dataset: Dataset, selection: Selection, answer: pa.Table) -> Non
             note(hint)
 
 
-def note_nothing(dataset: Dataset, selection: Selection) -> None:
+def note_nothing(dataset: Dataset, selection: Selection, measure: str | None = None) -> None:
     from zonestore.analysis.suggestions import why_nothing
 
-    note(why_nothing(dataset, selection))
+    note(why_nothing(dataset, selection, measure))
+
+
+def note_own_measure(selection: Selection, arguments: argparse.Namespace) -> None:
+    if (measure := LAYERS[selection.layer].measure) and arguments.measure is None and arguments.format == "table":
+        note(f"these figures are times; --measure {measure} gives the {measure.removesuffix('s')}s")

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from zonestore.analysis.search import SORTS, search
 from zonestore.cli import options, output
-from zonestore.model.layers import MARKS
-from zonestore.render.views import mark_lines, search_lines
+from zonestore.model.layers import ZONES
+from zonestore.render.views import layer_lines, search_lines
 from zonestore.runtime.notes import note
 
 USAGE = "TRACE..."
@@ -44,9 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     # One more than is shown tells whether there are more.
     table = search(dataset, selection, arguments.sort, limit + 1, **wanted, late_args=arguments.format == "table")
     added = dataset.columns_named(arguments.columns, "columns")
-    output.print_table(
-        table.slice(0, limit), arguments, partial(mark_lines if selection.layer == MARKS else search_lines, added=added)
-    )
+    lines = search_lines if selection.layer == ZONES else partial(layer_lines, layer=selection.layer)
+    output.print_table(table.slice(0, limit), arguments, partial(lines, added=added))
     output.note_misses(dataset, selection, table)
     if arguments.limit is None and table.num_rows > limit:
         note(f"there are more {selection.layer}; --limit N shows them")

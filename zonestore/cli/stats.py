@@ -1,6 +1,7 @@
 """Count and time the zones of each kind and name, largest total first."""
 
 import argparse
+from functools import partial
 
 from zonestore.analysis.stats import stats
 from zonestore.cli import options, output
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sort", default="total", metavar="COLUMN", help="total, self, count, mean, max, std, p99 or a key of --by"
     )
+    options.add_measure(parser)
     options.add_group_names(parser)
     options.add_query_options(parser, (*options.FORMATS, options.TRACY_CSV))
 
@@ -31,16 +33,17 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.format == options.TRACY_CSV:
         from zonestore.analysis import tracy_csv
 
-        options.refuse_with_format(arguments, "by", "percentiles", "group_names")
+        options.refuse_with_format(arguments, "by", "percentiles", "group_names", "measure")
         output.print_tables(iter([tracy_csv.statistics(dataset, selection, arguments.sort)]), arguments)
         return
     percentiles = arguments.percentiles.split(",") if arguments.percentiles else ()
-    found = stats(
-        dataset, selection, arguments.by or "name", percentiles, group_names=arguments.group_names, sort=arguments.sort
-    )
+    how = {name: getattr(arguments, name) for name in ("group_names", "sort", "measure")}
+    found = stats(dataset, selection, arguments.by or "name", percentiles, **how)
     if arguments.format == "table":
-        output.print_table(found.first(output.row_limit(arguments)), arguments, stats_lines)
+        lines = partial(stats_lines, measure=arguments.measure, layer=selection.layer)
+        output.print_table(found.first(output.row_limit(arguments)), arguments, lines)
         output.note_more(arguments, len(found.order) - output.TABLE_ROWS)
     else:
         output.print_tables(found.tables(), arguments)
-    output.note_misses(dataset, selection, found.rows)
+    output.note_misses(dataset, selection, found.rows, arguments.measure)
+    output.note_own_measure(selection, arguments)

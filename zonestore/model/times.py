@@ -16,6 +16,9 @@ LONGEST = 2**60
 # A clock that reads this much, September 2001, counts from 1970 rather than from a boot or a launch.
 UNIX_TIME_NS = 10**18
 
+# 292 years. Only the rows of a further layer, such as blocks that are alive side by side, may add up to more.
+MOST_TOTAL_NS = 2**63 - 1
+
 NO_START = -(2**63)
 
 # What an array of durations holds for a zone that has none.

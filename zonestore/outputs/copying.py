@@ -17,10 +17,10 @@ from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
 from zonestore.ingest.layer import LayerIngest
 from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
-from zonestore.model.layers import ZONES
+from zonestore.model.layers import COUNTERS, OTHER_THREADS, ZONES
 from zonestore.model.times import UNTIMED
-from zonestore.model.zone_event import ZONE_EVENT
-from zonestore.native.arrays import Ints, Mask, contiguous, each_text, to_arrow, to_numpy, unique
+from zonestore.model.zone_event import TEXT, ZONE_EVENT
+from zonestore.native.arrays import Ints, Mask, contiguous, each_text, positions_in, to_arrow, to_numpy, unique
 from zonestore.outputs.edits import UNCHANGED, Edit
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
@@ -59,7 +59,7 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes
         of_further = [query.on(one) if query.selection else Query(query.selection, one.extensions) for one in further]
     with _blaming_depths(dataset), Ingest(file, told.name, told.format) as ingest:
         ingest.finds_roles, ingest.stamp = False, stamp
-        ingest.never_kept = sorted({layer for part in dataset.handles for layer in part.metadata.never_kept})
+        ingest.never_kept = dataset.never_kept
         copies: deque[list[_PartCopy]] = deque()
         recordings = 0
         for number, part in enumerate(dataset.parts):
@@ -138,7 +138,10 @@ class _PartCopy:
         self._zones = zones
         self._first_recording = first_recording
         self._ingest = ingest
-        self._scan = Scan(part, query)
+        self._scan = Scan(part, replace(query, keeps_last_points=part.store.layer == COUNTERS))
+        self._leaves_out_threads = bool(
+            query.selection.conditions or query.selection.expressions or query.selection.under
+        )
         self._scan.paths = selected_paths(self._scan)
         self._added = _added_columns(query)
         # By their old ids, which the other layers of a file share.
@@ -207,8 +210,24 @@ class _PartCopy:
         if self._zones:
             holders = self._zones._new_ids(rows.zone_ids)
             columns |= {"zone_id": to_arrow(holders, holders >= 0), CALLER: self._callers[rows.paths]}
+            columns |= self._only_copied_threads(columns)
         add = self._ingest.add_zones if self._zones else self._ingest.stream_zones
         add(lanes, labels, starts, durations, depth=depths, **columns)
+
+    def _only_copied_threads(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+        """A thread that the filters leave out is not named as a holder or a waker either."""
+        kept = {}
+        for name in (name for name in OTHER_THREADS if name in columns and self._leaves_out_threads):
+            threads = pa.table(
+                [columns[name], columns.get(f"{name}_id", pa.nulls(len(columns[name]), TEXT))], ["name", "id"]
+            )
+            copied = list(zip(*{(track.name, track.native_id) for track in self._tracks.values()}, strict=True))
+            known = positions_in(pa.table(copied, schema=threads.schema), threads) >= 0
+            kept |= {
+                title: pc.if_else(known, own, None)
+                for title, own in zip((name, f"{name}_id"), threads.columns, strict=True)
+            }
+        return kept
 
     def _label_ids(self, rows: Rows, changed: dict[str, pa.Array]) -> Ints:
         ids, old = self._labels[rows.paths], self._old_labels

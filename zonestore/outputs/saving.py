@@ -170,6 +170,8 @@ def _write(
     """Returns what the format could not hold."""
     with ExitStack() as resources:
         if redact:
+            if dataset.layer == ZONES and (dropped := further_layers(dataset, query)):
+                note(f"{name}: left out, as a redacted trace has only zones: {', '.join(dropped)}")
             dataset = _redacted(dataset, query, redact, resources)
             query = Query.of(dataset, Selection())
         if format == OWN_FORMAT:

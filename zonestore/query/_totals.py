@@ -9,6 +9,7 @@ from cython.cimports.libc.stdint import INT32_MAX, int32_t, int64_t, uint8_t
 from cython.cimports.zonestore.store.open_zones import squares_gained
 
 # `timed` counts the zones with a duration. `sum_ns` is the plain sum of their durations, which no window clips.
+# `rough_sum_ns` is the same, and shows where that has overflowed.
 Sums = cython.struct(
     count=int64_t,
     timed=int64_t,
@@ -19,10 +20,11 @@ Sums = cython.struct(
     sum_ns=int64_t,
     self_squares=cython.double,
     excess_squares=cython.double,
+    rough_sum_ns=cython.double,
 )
 SUMS = np.dtype(
     [(name, "i8") for name in ("count", "timed", "total_ns", "self_ns", "min_ns", "max_ns", "sum_ns")]
-    + [("self_squares", "f8"), ("excess_squares", "f8")]
+    + [("self_squares", "f8"), ("excess_squares", "f8"), ("rough_sum_ns", "f8")]
 )
 
 
@@ -50,6 +52,7 @@ def add_up(
                 group.min_ns = min(group.min_ns, duration) if group.timed else duration
                 group.max_ns = max(group.max_ns, duration)
                 group.sum_ns += duration
+                group.rough_sum_ns += duration
                 group.timed += 1
             group.count += 1
             group.total_ns += totals[zone]

@@ -8,6 +8,8 @@ import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.zonestore.native._maps import Numbering, number_of
 
+Amount = cython.fused_type(int64_t, cython.double)
+
 
 def sum_above(parents: cython.const[int32_t][::1], values: Any) -> Any:
     """For each node, its own value plus those of all its ancestors."""
@@ -20,15 +22,18 @@ def sum_above(parents: cython.const[int32_t][::1], values: Any) -> Any:
     return array
 
 
-def sum_below(parents: cython.const[int32_t][::1], values: Any) -> Any:
-    """For each node, its own value plus those of all its descendants."""
-    array = np.array(values, np.int64)
-    sums: int64_t[::1] = array
+def sum_below(parents: Any, values: Any) -> Any:
+    """For each node, its own value plus those of all its descendants. Floats stay floats."""
+    sums = np.array(values, np.result_type(values, np.int64))
+    _add_to_parents(parents, sums)
+    return sums
+
+
+def _add_to_parents(parents: cython.const[int32_t][::1], sums: Amount[::1]) -> None:
     node: int64_t
     for node in range(parents.shape[0] - 1, -1, -1):
         if 0 <= parents[node] < node:
             sums[parents[node]] += sums[node]
-    return array
 
 
 def innermost(parents: cython.const[int32_t][::1], marked: cython.const[uint8_t][::1]) -> Any:

@@ -16,7 +16,7 @@ from zonestore.query import arguments
 from zonestore.query.selection import Condition
 
 _COMPARISONS = {"=": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _INTEGER = r"^-?\d{1,20}$"
 _WIDE_INTEGER = pa.decimal128(38, 0)
 
@@ -63,9 +63,9 @@ def _evaluate(condition: Condition, values: pa.Array) -> pa.Array:
     untyped = condition.column.startswith(arguments.PREFIX) or condition.column == "status"
     if untyped and number is None and operator not in ("=", "!="):
         # As text, 5 would be more than 1MB.
-        values = pc.if_else(pc.match_substring_regex(values, _NUMBER), None, values)
+        values = pc.if_else(pc.match_substring_regex(values, NUMBER), None, values)
     if untyped and number is not None:
-        whole, numeric = (pc.match_substring_regex(values, pattern) for pattern in (_INTEGER, _NUMBER))
+        whole, numeric = (pc.match_substring_regex(values, pattern) for pattern in (_INTEGER, NUMBER))
         exact = _compare_integers(operator, pc.if_else(whole, values, None).cast(_WIDE_INTEGER), number)
         rounded = _compare(operator, pc.if_else(numeric, values, None).cast(pa.float64()), float(number))
         return pc.coalesce(exact, rounded, pc.and_(values.is_valid(), operator == "!="))

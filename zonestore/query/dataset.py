@@ -147,6 +147,11 @@ class Dataset:
         """Those that have rows, and always the zones."""
         return [layer for layer in LAYERS if any(layer in part.metadata.layers for part in self.handles)]
 
+    @property
+    def never_kept(self) -> list[str]:
+        """The layers that a part's format version could not hold."""
+        return [layer for layer in LAYERS if any(layer in part.metadata.never_kept for part in self.handles)]
+
     def of_layer(self, layer: str) -> Self:
         """The same trace, with the rows of this layer in place of its zones. They keep its origin and its clocks."""
         zones = self._zones or self

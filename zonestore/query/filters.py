@@ -26,7 +26,7 @@ class Filters(TypedDict, total=False):
     takes a number of nanoseconds or a `timedelta`.
 
     Attributes:
-        of: The rows of this layer: `zones`, or `marks` for messages and instants.
+        of: The rows of this layer: `zones`, `marks`, `counters`, `allocations`, `locks`, `states` or `samples`.
         kind: CPU or GPU zones.
         context: Zones of this process or GPU.
         track: Zones of this thread or stream.

@@ -33,12 +33,13 @@ PATH_COLUMNS = frozenset(
     (*_OF_LABEL, *_OF_CONTEXT, *_OF_TRACK, "stem", "location", "stream", "complete", "depth", "lane_id", "path_id")
 ) | {"kernel_class", "parent", COUNTED}
 
-_OF_NAME = frozenset(("name", "stem", "parent"))
 MERGED_TRACK = "all streams"
 
 
 def path_columns(layer: str) -> frozenset[str]:
-    return PATH_COLUMNS - _OF_NAME if LAYERS[layer].names_by_row else PATH_COLUMNS
+    if layer == ZONES:
+        return PATH_COLUMNS
+    return PATH_COLUMNS - ({"parent", "name", "stem"} if LAYERS[layer].names_by_row else {"parent"})
 
 
 class Coded(NamedTuple):
@@ -181,7 +182,17 @@ class Part:
 
     @cached_property
     def group_on_gpu(self) -> Mask:
-        return self.path_on_gpu[self.store.array("presence", "path_id")[self.store.group_bounds("paths")[:-1]]]
+        """Which row groups hold GPU zones. The rows of a further layer are not launched, wherever they lie."""
+        firsts = self.store.array("presence", "path_id")[self.store.group_bounds("paths")[:-1]]
+        return self.path_on_gpu[firsts] & (not self.blocks.is_flat)
+
+    @cached_property
+    def lane_last_groups(self) -> Ints:
+        """For each lane, the last row group that has it, or -1."""
+        counts, last = self.store.array("groups", "paths"), np.full(self.lanes.num_rows, -1)
+        lanes = self.store.array("paths", "lane_id")[self.store.array("presence", "path_id")]
+        np.maximum.at(last, lanes, np.repeat(np.arange(len(counts)), counts))
+        return last
 
     @cached_property
     def group_spans_ns(self) -> tuple[Ints, Ints]:
@@ -308,7 +319,7 @@ class Part:
             case "kernel_class":
                 from zonestore.query.kernel_classes import CLASSES, kernel_classes
 
-                gpu_work = self.path_on_gpu & self.paths_with("role", "work")
+                gpu_work = self.path_on_gpu & self.paths_with("role", "work") & (not self.blocks.is_flat)
                 used, of_path = np.unique(labels[gpu_work], return_inverse=True)
                 classes = np.full(len(labels), len(CLASSES))
                 classes[gpu_work] = kernel_classes(self.labels.take(used))[of_path]

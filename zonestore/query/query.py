@@ -17,6 +17,8 @@ from zonestore.query.part import COUNTED
 from zonestore.query.rows import COLUMNS
 from zonestore.query.selection import AMONG, Condition, Selection
 
+_ON_ANY_LAYER = "search, stats, histogram, flame, compare, info, sql, scan and convert"
+
 
 @dataclass(frozen=True)
 class Query:
@@ -29,13 +31,13 @@ class Query:
     added: tuple[str, ...] = ()
     # For another layer: a row that lies in a zone is taken only if this takes the zone.
     of_holders: "Query | None" = None
+    # For counters: the last point of a series is in every later window, since its value still holds.
+    keeps_last_points: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, selection: Selection, columns: str | Iterable[str] | None = None) -> Self:
         if selection.layer != dataset.layer:
-            raise QueryError(
-                f"this works on zones only; search, stats, histogram, info, scan and convert take {selection.layer}"
-            )
+            raise QueryError(f"this works on zones only; {_ON_ANY_LAYER} take {selection.layer}")
         query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
         query.schema_of(query.added)
         for condition in (condition for condition in selection.conditions if condition.operator != AMONG):

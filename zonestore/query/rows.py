@@ -1,7 +1,7 @@
 """Some zones of one row group, with every column that a query can name."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from zonestore.query.part import Part
 from zonestore.store.block import ALL, Block
 from zonestore.store.window import ALWAYS, Window
 
+if TYPE_CHECKING:
+    from zonestore.query.thread_windows import ThreadWindows
+
 # Queries can name these in any trace, beside its own extension columns and `args.KEY`.
 COLUMNS = undocumented(pa.schema([*ZONE_EVENT, *GPU, *API, *WORKED_OUT]))
 # A GPU zone has these from its launcher.
@@ -26,7 +29,13 @@ LAUNCH_COLUMNS = frozenset(("frame", "launch_delay_ns", *DERIVED, *SERVING.names
 
 class Rows:
     def __init__(
-        self, part: Part, block: Block, index: Ints | None = None, window: Window = ALWAYS, frame_set: str | None = None
+        self,
+        part: Part,
+        block: Block,
+        index: Ints | None = None,
+        window: Window = ALWAYS,
+        frame_set: str | None = None,
+        thread_windows: "ThreadWindows | None" = None,
     ) -> None:
         self.part = part
         self.block = block
@@ -35,6 +44,7 @@ class Rows:
         self.window = window
         # The one that the column `frame` counts in, if not the main one.
         self.frame_set = frame_set
+        self.thread_windows = thread_windows
         self._rows = ALL if index is None else index
 
     def __len__(self) -> int:
@@ -47,7 +57,7 @@ class Rows:
 
     def take(self, positions: Ints) -> "Rows":
         index = positions if self.index is None else self.index[positions]
-        return Rows(self.part, self.block, index, self.window, self.frame_set)
+        return Rows(self.part, self.block, index, self.window, self.frame_set, self.thread_windows)
 
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
         """These rows of an array that has one value for each zone of the block."""
@@ -79,7 +89,12 @@ class Rows:
     @property
     def clipped_ns(self) -> tuple[Ints, Ints]:
         """The parts of each zone's duration and self time that lie in the query's window."""
-        return self.block.total_ns(self.window, self._rows), self.block.self_ns(self.window, self._rows)
+        if not self.thread_windows:
+            return self.block.total_ns(self.window, self._rows), self.block.self_ns(self.window, self._rows)
+        positions, times_ns = self.ids - self.block.first_id, np.zeros(len(self), np.int64)
+        for run, window in self.thread_windows.of(self.paths, self.window):
+            times_ns[run] = self.block.total_ns(window, positions[run])
+        return times_ns, times_ns
 
     @property
     def selves_ns(self) -> Ints:
@@ -164,7 +179,8 @@ class Rows:
                 return launch_delays(*map(self.pick, (launchers.id, launchers.start_ns, self.block.start_ns)))
             case "parent" if placement.zones and field.type == TEXT:
                 names, paths = self.part.zones.path_column("name"), self.holders()[1]
-                return names.values.take(to_arrow(np.append(names.codes, 0)[paths], paths >= 0))
+                of_zone = names.values.take(to_arrow(np.append(names.codes, 0)[paths], paths >= 0))
+                return self.part.path_column(name).take(self.paths).fill_null(of_zone)
             case "stem":
                 from zonestore.query.naming import stems
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import ceil, floor
 from operator import and_
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from zonestore.model.layers import ZONES
+from zonestore.model.layers import STATES, ZONES
 from zonestore.model.times import LATEST, NO_START, OPEN
 from zonestore.native.arrays import Ints, Mask, split_by, to_numpy
 from zonestore.query import frames
@@ -24,8 +24,11 @@ from zonestore.query.rows import LAUNCH_COLUMNS, Rows
 from zonestore.query.selection import AMONG, BOUNDED, Caller, Condition, Selection
 from zonestore.query.spans import window_during
 from zonestore.runtime.pool import ordered_map
-from zonestore.store.block import Block
+from zonestore.store.block import ALL, Block
 from zonestore.store.window import ALWAYS, Window
+
+if TYPE_CHECKING:
+    from zonestore.query.thread_windows import ThreadWindows
 
 T = TypeVar("T")
 
@@ -46,6 +49,7 @@ class Scan:
         self._windows: dict[tuple[int, bool], Window] = {}
         self._zone_tests: list[_Test] = []
         self._stack_tests: list[Callable[[Rows], Mask]] = []
+        self._thread_windows: ThreadWindows | None = None
         self.paths = part.path_has_rows.copy()
         selection = query.selection
         for condition in selection.conditions:
@@ -117,6 +121,8 @@ class Scan:
         possible = np.ones(len(starts), bool) if self.paths.all() else self.longest_ns >= 0
         if self._query.selection.windowed:
             on_gpu = self.part.group_on_gpu
+            if self._query.keeps_last_points:
+                ends = np.where(np.isin(np.arange(len(ends)), self.part.lane_last_groups), LATEST, ends)
             firsts, lasts = (store.array("groups", name) for name in ("first_issue_ns", "last_issue_ns"))
             for groups in split_by(2 * recordings + on_gpu):
                 recording, is_gpu = int(recordings[groups[0]]), bool(on_gpu[groups[0]])
@@ -137,13 +143,11 @@ class Scan:
         """The same for a row group that several scans share."""
         on_gpu = bool(self.part.group_on_gpu[block.group])
         window = self.window(block.recording, on_gpu=on_gpu)
-        rows = Rows(self.part, block, None, window, self._query.selection.frame_set)
+        rows = Rows(self.part, block, None, window, self._query.selection.frame_set, self._thread_windows)
         if not self._takes_all_paths(block.group):
             rows = rows.where(self.paths.take(block.path))
-        if window != ALWAYS:
-            starts, durations = rows.pick(block.start_ns), rows.durations_ns
-            ends = np.where(durations == OPEN, LATEST, starts + np.maximum(durations, 0))
-            rows = rows.where(window.takes(starts, ends) & (starts != NO_START))
+        if window != ALWAYS or self._thread_windows:
+            rows = rows.where(self._in_window(rows))
         if on_gpu and self._query.selection.frames and len(rows):
             rows = rows.where(self.frame_window(block.recording).takes(rows.issued_ns, rows.issued_ns))
         for holds in self._stack_tests:
@@ -190,6 +194,19 @@ class Scan:
         zero = placement.origin_ns if column == "offset_ns" else 0
         return self.part.group_spans_ns[0] - zero, self.part.group_spans_ns[1] - zero
 
+    def _in_window(self, rows: Rows) -> Mask:
+        starts, durations = rows.pick(rows.block.start_ns), rows.durations_ns
+        goes_on = durations == OPEN
+        if self._query.keeps_last_points:
+            lanes = self.part.store.array("paths", "lane_id")[rows.block.path]
+            is_last = (np.diff(lanes, append=-1) != 0) & (self.part.lane_last_groups[lanes] == rows.block.group)
+            goes_on |= rows.pick(is_last) & (durations == 0)
+        ends, taken = np.where(goes_on, LATEST, starts + np.maximum(durations, 0)), starts != NO_START
+        windows = self._thread_windows.of(rows.paths, rows.window) if self._thread_windows else [(ALL, rows.window)]
+        for run, window in windows:
+            taken[run] &= window.takes(starts[run], ends[run])
+        return taken
+
     def _takes_all_paths(self, group: int) -> bool:
         if self.paths.all():
             return True
@@ -197,15 +214,21 @@ class Scan:
         return bool(self.paths[self.part.store.array("presence", "path_id")[first:end]].all())
 
     def _plan_caller(self, caller: Caller) -> None:
-        from zonestore.query.stacks import HeldBy, Under
+        from zonestore.query.layer_stacks import HeldBy
+        from zonestore.query.stacks import Under
+        from zonestore.query.thread_windows import ThreadWindows
 
-        zones = self.part.zones
-        named = (
-            zones.paths_called(caller.names)
-            if caller.pattern is None
-            else _path_mask(zones, Condition("name", "~", caller.pattern))
-        )
-        under = (HeldBy if self.part.placement.zones else Under)(self.part, named)
+        def named(part: Part) -> Mask:
+            pattern = Condition("name", "~", caller.pattern)
+            return part.paths_called(caller.names) if caller.pattern is None else _path_mask(part, pattern)
+
+        part = self.part
+        if part.store.layer == STATES:
+            self._thread_windows = self._thread_windows or ThreadWindows(part)
+            self.paths &= self._thread_windows.narrow(named(part.zones), is_excluded=caller.is_excluded)
+            self.undecided[:] = True
+            return
+        under = HeldBy(part, named(part.zones), named(part)) if part.blocks.is_flat else Under(part, named(part))
         self.paths &= (~under.possible | under.undecided) if caller.is_excluded else under.possible
         self.undecided |= under.undecided
         if under.undecided.any():

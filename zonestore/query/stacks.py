@@ -1,6 +1,5 @@
 """The one stack of a zone: through the launcher of its GPU work, and through the thread that autograd works for."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +29,8 @@ class Routes(NamedTuple):
 
 
 def routes_of(rows: Rows, *, under_forward: bool = False) -> Routes:
-    """With `under_forward`, a backward node follows its forward operator. A row of another layer has its zone's."""
+    """With `under_forward`, a backward node follows its forward operator."""
     part, nothing = rows.part, np.full(len(rows), -1, np.int64)
-    if part.placement.zones:
-        ids, paths = rows.holders()
-        return Routes(part.zones.shared(Autograd).callers(ids, paths), paths, np.zeros(len(rows), np.int64), nothing)
     ids, paths = (
         map(rows.pick, part.shared(Launches).of_outermost(rows.block)) if rows.on_gpu else (rows.ids, rows.paths)
     )
@@ -55,14 +51,13 @@ def tree_of(part: Part, routes: Routes, key: str = "name", unlaunched: str | Non
     of_route, firsts = group_rows(routes)
     callers, cpu, from_depth, gpu = (column[firsts].astype(np.int64) for column in routes)
     tree = path_tree(part, key)
-    tree, nodes = _grafted(tree, callers, cpu, from_depth, np.zeros(len(tree.parents), bool))
+    tree, nodes = grafted(tree, callers, cpu, from_depth, np.zeros(len(tree.parents), bool))
     if unlaunched:
         nodes[cpu < 0] = len(tree.parents)
-        names = pa.concat_arrays([tree.names, pa.array([unlaunched], TEXT)])
-        tree = _extended(replace(tree, names=names), np.array([-1]), np.array([len(tree.names)]))
+        tree = tree.extended(np.array([-1]), np.array([0]), pa.array([unlaunched], TEXT))
     # An annotation repeats a range that the launcher's stack already has.
     onto = np.where(gpu >= 0, nodes, -1)
-    tree, on_gpu = _grafted(tree, onto, gpu, np.zeros_like(gpu), part.paths_with("role", "annotation"))
+    tree, on_gpu = grafted(tree, onto, gpu, np.zeros_like(gpu), part.paths_with("role", "annotation"))
     return tree, np.where(gpu >= 0, on_gpu, nodes)[of_route]
 
 
@@ -93,19 +88,7 @@ class Under:
         return np.where(routes.cpu >= 0, launched, self._above_unlaunched[rows.paths])
 
 
-class HeldBy:
-    """The same for the rows of another layer, whose stack is that of their zone. `named` are paths of the zones."""
-
-    def __init__(self, part: Part, named: Mask) -> None:
-        self._within = part.zones.innermost(named) >= 0
-        self.possible = self.undecided = ~part.path_on_gpu & named.any()
-
-    def holds(self, rows: Rows) -> Mask:
-        routes = routes_of(rows)
-        return self._within[routes.cpu] | self._within[routes.caller]
-
-
-def _grafted(tree: CallTree, onto: Ints, paths: Ints, from_depth: Ints, passed_over: Mask) -> tuple[CallTree, Ints]:
+def grafted(tree: CallTree, onto: Ints, paths: Ints, from_depth: Ints, passed_over: Mask) -> tuple[CallTree, Ints]:
     """Copies each path, from a depth on, below a node. A path whose node is -1 stays as it is."""
     moved = np.flatnonzero(onto >= 0)
     lengths = tree.depths[paths[moved]] + 1
@@ -120,10 +103,4 @@ def _grafted(tree: CallTree, onto: Ints, paths: Ints, from_depth: Ints, passed_o
     parents[firsts] = onto[moved]
     nodes = paths.copy()
     nodes[owners] = new  # the last step of each path is assigned last
-    return _extended(tree, parents, tree.name_codes[steps]), nodes
-
-
-def _extended(tree: CallTree, parents: Ints, name_codes: Ints) -> CallTree:
-    all_parents = np.append(tree.parents, parents).astype(np.int32)
-    all_codes = np.append(tree.name_codes, name_codes).astype(np.int32)
-    return CallTree.without_figures(all_parents, all_codes, tree.names, np.zeros(len(all_parents), bool))
+    return tree.extended(parents, tree.name_codes[steps]), nodes

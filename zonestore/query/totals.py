@@ -4,13 +4,14 @@ A *row* is a set of zones whose figures are added. Its `total_ns` counts time on
 another of the same row, nor for a moment that another of the row and of its thread has too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zonestore.model.times import MOST_TOTAL_NS
 from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _totals, _trees
 from zonestore.query.part import Part
@@ -33,7 +34,7 @@ class Totals:
         _totals.add_up(groups, durations_ns, totals_ns, selves_ns, self._sums)
 
     def columns(self, rows: Ints | slice = slice(None)) -> dict[str, NDArray[np.generic]]:
-        return {name: self[name][rows] for name in (*_INDEXED, "timed")}
+        return {name: self[name][rows] for name in (*_INDEXED, "timed", "rough_sum_ns")}
 
 
 def path_totals(scan: Scan, row_of_path: Ints | None = None) -> Totals:
@@ -42,11 +43,13 @@ def path_totals(scan: Scan, row_of_path: Ints | None = None) -> Totals:
     Those of the paths of a row add up to the row's. Without rows, `total_ns` is a plain sum within the window.
     """
     part, store = scan.part, scan.part.store
-    totals, whole = Totals(len(scan.paths)), scan.paths & ~scan.undecided
+    undecided = scan.undecided | (store.array("totals", "total_ns") == MOST_TOTAL_NS)
+    totals, whole = Totals(len(scan.paths)), scan.paths & ~undecided
     for name in _INDEXED:
         totals[name][:] = store.array("totals", name.replace("sum", "total")) * whole
     totals["timed"][:] = totals["count"] * part.path_timed
-    rest = scan.only(scan.undecided)
+    totals["rough_sum_ns"][:] = totals["sum_ns"]
+    rest = scan.only(undecided)
     if row_of_path is None:
         for zones in rest.map(lambda rows: (rows.paths, rows.durations_ns, *rows.clipped_ns)):
             totals.add(*zones)
@@ -67,15 +70,25 @@ def path_totals(scan: Scan, row_of_path: Ints | None = None) -> Totals:
     return totals
 
 
-def key_totals(scan: Scan, keys: pa.Schema) -> Iterator[tuple[pa.Table, Totals]]:
-    """Distinct values of some columns, with figures. Those of equal values add up to the figures of their row."""
-    of_zones = pa.schema(field for field in keys if not scan.part.by_path(field.name))
-    examples, row_of_path = scan.part.path_rows(dict.fromkeys(["kind", *filter(scan.part.by_path, keys.names)]))
+def key_finder(part: Part, keys: pa.Schema) -> Callable[[Rows], tuple[Ints, Ints]]:
+    """`group_rows` for these columns of any rows of a part."""
+    of_zones = pa.schema(field for field in keys if not part.by_path(field.name))
+    examples, row_of_path = part.path_rows(dict.fromkeys(["kind", *filter(part.by_path, keys.names)]))
 
-    def read(rows: Rows) -> tuple[Rows, Ints, pa.Table, tuple[Ints, Ints]]:
+    def find(rows: Rows) -> tuple[Ints, Ints]:
         # One number stands for all the keys that the path decides, so that their text is never compared.
         of_paths = pa.DictionaryArray.from_arrays(row_of_path[rows.paths], examples, safe=False)
-        codes, firsts = group_rows([of_paths, *rows.table(of_zones)])
+        return group_rows([of_paths, *rows.table(of_zones)])
+
+    return find
+
+
+def key_totals(scan: Scan, keys: pa.Schema) -> Iterator[tuple[pa.Table, Totals]]:
+    """Distinct values of some columns, with figures. Those of equal values add up to the figures of their row."""
+    find = key_finder(scan.part, keys)
+
+    def read(rows: Rows) -> tuple[Rows, Ints, pa.Table, tuple[Ints, Ints]]:
+        codes, firsts = find(rows)
         return rows, codes.astype(np.int32), rows.take(firsts).table(keys), rows.clipped_ns
 
     holders, open_keys = _Holders(scan.part), keys.empty_table()

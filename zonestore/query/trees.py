@@ -23,7 +23,7 @@ from zonestore.query import _trees
 from zonestore.query.part import Part
 
 # The columns of `CallTree.figures`. Of a node's zones, `OWN` have time of their own, which annotations do not, and
-# `TIMED` have a duration.
+# `TIMED` have a duration. The amounts of a measure take the place of times, and may make all figures floats.
 FIGURES = 5
 COUNT, OWN, TIMED, TOTAL_NS, SELF_NS = range(FIGURES)
 _BYTES_A_NAME = 16
@@ -64,7 +64,7 @@ class CallTree:
     def shares(self, widths: Ints) -> NDArray[np.float64]:
         """Each node's part of all that its kind has."""
         wholes = np.bincount(self.on_gpu, widths * (self.parents < 0), 2)
-        return widths / np.maximum(wholes, 1)[self.on_gpu.view(np.int8)]
+        return widths / np.where(wholes > 0, wholes, 1)[self.on_gpu.view(np.int8)]
 
     def of_kind(self, kind: str) -> "CallTree":
         return self.keep(self.on_gpu == (kind == "gpu"))
@@ -72,6 +72,13 @@ class CallTree:
     @property
     def kinds(self) -> list[str]:
         return [KINDS[on_gpu] for on_gpu in unique(self.on_gpu).tolist()]
+
+    def extended(self, parents: Ints, name_codes: Ints, names: pa.Array | None = None) -> "CallTree":
+        """With further nodes, and without figures. Given names of their own, their codes count in those."""
+        all_parents = np.append(self.parents, parents).astype(np.int32)
+        all_codes = np.append(self.name_codes, name_codes + (0 if names is None else len(self.names))).astype(np.int32)
+        all_names = self.names if names is None else pa.concat_arrays([self.names, names])
+        return CallTree.without_figures(all_parents, all_codes, all_names, np.zeros(len(all_parents), bool))
 
     def keep(self, nodes: Mask) -> "CallTree":
         """The tree with only these nodes, which must include their ancestors."""
@@ -91,7 +98,7 @@ class CallTree:
 
     def row_batches(self) -> list[Ints]:
         """The nodes that have zones, in batches whose paths take little memory. There is at least one."""
-        nodes = np.flatnonzero(self.figures[:, COUNT])
+        nodes = np.flatnonzero(self.figures[:, COUNT] + self.figures[:, TIMED])
         sizes = _trees.sum_above(self.parents, text_sizes(self.names)[self.name_codes] + _BYTES_A_NAME)
         return [nodes[rows] for rows in slices_of(sizes[nodes])] or [nodes]
 
@@ -99,7 +106,7 @@ class CallTree:
         count, _, timed, total, own = self.figures[nodes].T.copy()
         kinds = pa.array(KINDS, TEXT).take(self.on_gpu[nodes].view(np.int8))
         times = {"total_ns": to_arrow(total, timed > 0), "self_ns": to_arrow(own, timed > 0)}
-        return pa.table({"path": self.paths(nodes), "count": count} | times | {"kind": kinds})
+        return pa.table({"path": self.paths(nodes), "count": count.astype(np.int64)} | times | {"kind": kinds})
 
     def paths(self, nodes: Ints) -> pa.Array:
         ends = np.cumsum(self.depths[nodes] + 1, dtype=np.int64)
@@ -133,7 +140,7 @@ def merge_trees(trees: Sequence[CallTree]) -> CallTree:
 
 def added_up(groups: Ints, size: int, figures: Ints) -> Ints:
     """The sum of the rows of `figures` in each of `size` groups."""
-    sums = np.zeros((figures.shape[1], size), np.int64)
+    sums = np.zeros((figures.shape[1], size), np.result_type(figures, np.int64))
     for column, values in zip(sums, figures.T, strict=True):
         np.add.at(column, groups, values)
     return sums.T

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zonestore.model.errors import QueryError
 from zonestore.model.zone_event import TEXT, ZONE_EVENT
-from zonestore.native.arrays import Ints, Mask, to_numpy, unique
+from zonestore.native.arrays import Ints, unique
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
 from zonestore.query.lookup import locate
@@ -91,30 +91,22 @@ def _fetch(part: Part, ids: Ints, schema: pa.Schema) -> list[tuple[Ints, pa.Tabl
 
 
 def _stacks(part: Part, ids: Ints) -> tuple[Ints, pa.Table]:
+    from zonestore.query.layer_stacks import Above
     from zonestore.query.stacks import Routes, routes_of, tree_of
 
     positions, routes, names = [], [], []
-    for at, block, rows in locate(part, ids_within(part, ids)):
+    for at, block, own in locate(part, ids_within(part, ids)):
+        rows = Rows(part, block, own)
         positions.append(at)
-        routes.append(routes_of(own := Rows(part, block, rows)))
-        names += [own.column(pa.field("name", TEXT))] if part.placement.zones else []
-    tree, nodes = tree_of(part.zones, Routes(*np.hstack(routes)))
-    paths = (
-        _ending_in(tree.paths(nodes[nodes >= 0]), nodes >= 0, pa.concat_arrays(names)) if names else tree.paths(nodes)
-    )
-    return np.concatenate(positions), pa.table([paths], schema=_STACKS)
-
-
-def _ending_in(stacks: pa.Array, held: Mask, names: pa.Array) -> pa.Array:
-    """Each name, after its stack if it is `held` and so has one."""
-    above = stacks.flatten()
-    lengths = np.ones(len(names), np.int64)
-    lengths[held] += to_numpy(stacks.value_lengths())
-    ends = np.cumsum(lengths)
-    is_own = np.zeros(ends[-1], bool)
-    is_own[ends - 1] = True
-    picks = np.where(is_own, len(above) + np.cumsum(is_own), np.cumsum(~is_own)) - 1
-    return pa.LargeListArray.from_arrays(np.append(0, ends), pa.concat_arrays([above, names]).take(picks))
+        routes.append(np.array(Above.of(rows) if part.blocks.is_flat else routes_of(rows)))
+        names += [rows.column(pa.field("name", TEXT))] if part.blocks.is_flat else []
+    if part.blocks.is_flat:
+        tree, above = Above(*np.hstack(routes)).tree(part)
+        nodes = len(tree.parents) + np.arange(len(above))
+        tree = tree.extended(above, np.arange(len(above)), pa.concat_arrays(names))
+    else:
+        tree, nodes = tree_of(part, Routes(*np.hstack(routes)))
+    return np.concatenate(positions), pa.table([tree.paths(nodes)], schema=_STACKS)
 
 
 def _ancestors(part: Part, ids: Ints) -> Ints:

@@ -8,12 +8,15 @@ from zonestore.render.terminal import Column, bar, layout
 from zonestore.render.views import kind_column, tree_column
 
 
-def difference_lines(trees: TreeDifference, nodes: Ints) -> list[str]:
+def difference_lines(trees: TreeDifference, nodes: Ints, unit: str | None = None) -> list[str]:
     """Some nodes with their ancestors, indented by depth."""
     base, candidate = trees.base.figures[nodes], trees.candidate.figures[nodes]
     deltas = trees.deltas[nodes].tolist()
     largest = max(map(abs, deltas), default=0) or 1
-    show = units.signed_duration if trees.timed else "{:+,}".format
+
+    def show(delta: float) -> str:
+        return "+" * (delta > 0) + units.amount(delta, unit) if trees.timed else f"{delta:+,}"
+
     columns = [Column("", [bar(abs(delta) / largest, 10) for delta in deltas]), Column("delta", [*map(show, deltas)])]
     if trees.timed:
         widths = zip(trees.base.widths[nodes].tolist(), trees.candidate.widths[nodes].tolist(), strict=True)
@@ -21,6 +24,6 @@ def difference_lines(trees: TreeDifference, nodes: Ints) -> list[str]:
             Column("change", [units.change(after / before if before else None) for before, after in widths]),
             Column("self delta", [*map(show, (candidate - base)[:, SELF_NS].tolist())]),
         ]
-    counts = zip(base[:, COUNT].tolist(), candidate[:, COUNT].tolist(), strict=True)
+    counts = zip(base[:, COUNT].astype(int).tolist(), candidate[:, COUNT].astype(int).tolist(), strict=True)
     calls = [" -> ".join(map(units.count, dict.fromkeys(pair))) if any(pair) else units.NO_VALUE for pair in counts]
     return layout([*kind_column(trees.base, nodes), *columns, Column("calls", calls), tree_column(trees.base, nodes)])

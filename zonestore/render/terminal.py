@@ -33,15 +33,16 @@ def width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH_WHEN_PIPED
 
 
-def columns_of(table: pa.Table) -> list[Column]:
-    """A table's columns in readable units, which a name that ends in `_ns` asks for."""
+def columns_of(table: pa.Table, *, sizes: bool = False) -> list[Column]:
+    """A table's columns in readable units, which a name that ends in `_ns` asks for, or with `sizes` in `bytes`."""
     columns = []
     for field, values in zip(table.schema, table.columns, strict=True):
         numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         timed = field.name.endswith("_ns") and pa.types.is_integer(field.type)
         show: Callable[[Any], str] = units.duration if timed else _plain
-        show = {"offset_ns": units.offset, "count": units.count}.get(field.name, show)
-        title = field.name.removesuffix("_ns") if timed else field.name
+        sized = sizes and units.is_size(field.name) and pa.types.is_integer(field.type)
+        show = {"offset_ns": units.offset, "count": units.count}.get(field.name, units.size if sized else show)
+        title = field.name.removesuffix("_ns" if timed else "_bytes" if sized else "")
         title += " time" if timed and title in table.column_names else ""
         columns.append(Column(title.replace("_", " "), [show(value) for value in values.to_pylist()], not numeric))
     return columns

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 _UNITS = (("ns", 1), ("us", 10**3), ("ms", 10**6), ("s", 10**9))
+_SIZES = (("kB", 10**3), ("MB", 10**6), ("GB", 10**9), ("TB", 10**12))
 NO_VALUE = "-"
 
 
@@ -42,9 +43,40 @@ def count(number: int | None) -> str:
     return NO_VALUE if number is None else f"{number:,}"
 
 
-def size(bytes: int) -> str:
-    unit, step = next((unit for unit in (("kB", 10**3), ("MB", 10**6)) if bytes < 999.5 * unit[1]), ("GB", 10**9))
-    return f"{bytes / step:.3g} {unit}" if bytes >= 1000 else f"{bytes} bytes"
+def size(bytes: int | None) -> str:
+    if bytes is None:
+        return NO_VALUE
+    unit, step = next(((unit, step) for unit, step in _SIZES if abs(bytes) < 999.5 * step), _SIZES[-1])
+    return f"{float(f'{bytes / step:.3g}'):g} {unit}" if abs(bytes) >= 1000 else f"{bytes} bytes"
+
+
+def amount(value: float | None, unit: str | None) -> str:
+    """A time, or a value of the measure of this name."""
+    if value is None:
+        return NO_VALUE
+    if is_time(unit) or is_size(unit):
+        return (duration if is_time(unit) else size)(round(value))
+    return f"{value:,.0f}" if isinstance(value, float) and 1e6 <= abs(value) < 1e15 else _number(value)
+
+
+def is_time(unit: str | None) -> bool:
+    return unit is None or unit.endswith("_ns")
+
+
+def is_size(unit: str | None) -> bool:
+    return unit is not None and unit.lower().endswith("bytes")
+
+
+def distinct_amounts(ascending: Sequence[float], unit: str | None) -> list[str]:
+    """As `amount`, but exact if neighbours would look the same."""
+    if unit is None:
+        return distinct_durations(list(map(int, ascending)))
+    labels = [amount(value, unit) for value in ascending]
+    return labels if len(set(labels)) == len(labels) else [f"{value:,}" for value in ascending]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}"
 
 
 def signed_duration(ns: int | None) -> str:

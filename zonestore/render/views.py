@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from zonestore.model.layers import ZONES
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints
 from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS, CallTree
@@ -18,16 +18,29 @@ from zonestore.runtime.text import printable
 _DEEPEST_INDENT = 20
 
 
-def stats_lines(table: pa.Table) -> list[str]:
+def stats_lines(table: pa.Table, measure: str | None = None, layer: str = ZONES) -> list[str]:
     """The plain sum, the deviation and the role appear only where they tell something."""
-    hidden = ["sum_ns"] if table["sum_ns"].equals(table["total_ns"]) else []
-    hidden += ["std_ns"] * (table["std_ns"].null_count == table.num_rows)
+    figures = table.column_names[table.column_names.index("count") + 1 :]
+    figures, hidden = [name for name in figures if name not in ("role", "counted")], []
+    if measure is None and LAYERS[layer].has_instants:
+        hidden += figures
+    elif measure is None:
+        hidden += ["sum_ns"] * table["sum_ns"].equals(table["total_ns"]) + ["self_ns"] * (layer != ZONES)
+        hidden += ["std_ns"] * (table["std_ns"].null_count == table.num_rows)
     if table.column_names.count("counted") and table.column_names.index("counted") > table.column_names.index("count"):
         roles = zip(table["role"].to_pylist(), table["counted"].to_pylist(), strict=True)
         told = [role if counted or role != "wait" else "wait (not counted)" for role, counted in roles]
         table = table.set_column(table.column_names.index("role"), "role", pa.array(told))
         hidden += ["counted", *["role"] * (set(told) == {"work"})]
-    return layout(columns_of(table.drop_columns(hidden)))
+    table = table.drop_columns(hidden)
+    return layout(
+        [
+            Column(name, [units.amount(value, measure) for value in table[name].to_pylist()])
+            if measure and name in figures
+            else column
+            for name, column in zip(table.column_names, columns_of(table), strict=True)
+        ]
+    )
 
 
 def search_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
@@ -38,19 +51,38 @@ def search_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
     if table["launch_delay_ns"].null_count < table.num_rows:
         names.append("launch_delay_ns")
     columns = columns_of(table.select(list(dict.fromkeys([*names, *added]))))
-    durations = columns[names.index("duration_ns")]
-    complete = zip(durations.cells, table["complete"].to_pylist(), strict=True)
-    columns[names.index("duration_ns")] = Column("duration", [cell if ok else "incomplete" for cell, ok in complete])
+    columns[names.index("duration_ns")] = _durations(table)
     if "args" not in added and any(details := telling_arguments(table["name"].to_pylist(), table["args"].to_pylist())):
         columns.append(Column("detail", details, text=True))
     return _with_stacks(table, layout(columns))
 
 
-def mark_lines(table: pa.Table, added: Sequence[str] = ()) -> list[str]:
-    """The context and the severity appear only where they tell something."""
-    names = ["id", *["context"] * (len(table["context"].unique()) > 1), "track", "offset_ns"]
-    names += ["severity"] * (table["severity"].null_count < table.num_rows)
-    return _with_stacks(table, layout(columns_of(table.select(list(dict.fromkeys([*names, *added, "name"]))))))
+def layer_lines(table: pa.Table, layer: str, added: Sequence[str] = ()) -> list[str]:
+    """The context and the layer's own columns appear only where they tell something."""
+    own = [name for name in LAYERS[layer].extensions.names if not name.endswith("_id")]
+    names = ["id", *["context"] * (len(table["context"].unique()) > 1)]
+    names += [*["track"] * (not table["track"].equals(table["name"])), "offset_ns"]
+    names += ["duration_ns"] * (not LAYERS[layer].has_instants)
+    names += [name for name in own if table[name].null_count < table.num_rows]
+    names = list(dict.fromkeys([*names, *added, "name"]))
+    shown = dict(zip(names, columns_of(table.select(names), sizes=True), strict=True))
+    special = {"duration_ns": _durations, "address": _addresses}
+    return _with_stacks(table, layout([special[n](table) if n in special else shown[n] for n in names]))
+
+
+def stack_lines(stack: Sequence[str]) -> list[str]:
+    """Innermost first."""
+    shown = shorten(stack, max(width() - 12, 20))
+    return [f"      in {shown[name]}" for name in reversed(stack)]
+
+
+def _durations(table: pa.Table) -> Column:
+    rows = zip(table["duration_ns"].to_pylist(), table["complete"].to_pylist(), strict=True)
+    return Column("duration", [units.duration(ns) if is_complete else "incomplete" for ns, is_complete in rows])
+
+
+def _addresses(table: pa.Table) -> Column:
+    return Column("address", [units.NO_VALUE if one is None else hex(one) for one in table["address"].to_pylist()])
 
 
 def _with_stacks(table: pa.Table, lines: list[str]) -> list[str]:
@@ -58,20 +90,19 @@ def _with_stacks(table: pa.Table, lines: list[str]) -> list[str]:
         return lines
     stacked = lines[:1]
     for row, stack in zip(lines[1:], table["stack"].to_pylist(), strict=True):
-        shown = shorten(stack, max(width() - 12, 20))
-        stacked += [row, *(f"      in {shown[name]}" for name in reversed(stack[:-1]))]
+        stacked += [row, *stack_lines(stack[:-1])]
     return stacked
 
 
-def histogram_lines(table: pa.Table) -> list[str]:
+def histogram_lines(table: pa.Table, measure: str | None = None) -> list[str]:
     counts = table["count"].to_pylist()
     cells, most = max(min(width() - 40, 60), 10), max(counts)
-    edges = units.distinct_durations([*table["low_ns"].to_pylist(), table["high_ns"][-1].as_py()])
+    edges = units.distinct_amounts([*table[0].to_pylist(), table[1][-1].as_py()], measure)
     columns = [Column("from", edges[:-1]), Column("to", edges[1:]), *columns_of(table.select(["count"]))]
     return layout([*columns, Column("", [bar(count / most, cells) for count in counts])])
 
 
-def flame_lines(tree: CallTree, nodes: Ints) -> list[str]:
+def flame_lines(tree: CallTree, nodes: Ints, unit: str | None = None) -> list[str]:
     """Some nodes with their ancestors, indented by depth."""
     figures = tree.figures[nodes].tolist()
     shares = tree.shares(tree.widths)[nodes].tolist()
@@ -84,9 +115,9 @@ def flame_lines(tree: CallTree, nodes: Ints) -> list[str]:
         [
             *kind_column(tree, nodes),
             Column("share", [f"{bar(share, 10)} {share:6.1%}" for share in shares]),
-            Column("total", list(map(units.duration, totals))),
-            Column("self", [units.duration(row[SELF_NS] if row[TIMED] and row[OWN] else None) for row in figures]),
-            Column("count", [units.count(row[COUNT] or None) for row in figures]),
+            Column("total", [units.amount(total, unit) for total in totals]),
+            Column("self", [units.amount(row[SELF_NS] if row[TIMED] and row[OWN] else None, unit) for row in figures]),
+            *[Column("count", [units.count(int(row[COUNT]) or None) for row in figures])] * (unit not in LAYERS),
             tree_column(tree, nodes),
         ]
     )

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from zonestore.analysis.flame.inversion import Shown, inverted
+from zonestore.analysis.flame.weighed import Weighing, weighed_tree
+from zonestore.model.layers import LAYERS, ZONES
 from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
+from zonestore.query.measure import Measure
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
@@ -40,6 +44,12 @@ class Shape:
     # Also under the launch, but with backward operators under their forward ones.
     under_forward: bool = False
     group_names: bool = False
+    # The column that it adds up in place of time.
+    measure: str | None = None
+
+    def unit(self, layer: str) -> str | None:
+        """What the widths are, unless they are time: a measure, or a number of samples or marks."""
+        return self.measure or (layer if LAYERS[layer].has_instants else None)
 
     @property
     def key(self) -> str:
@@ -57,15 +67,26 @@ class Layout:
 def flame(dataset: Dataset, selection: Selection, shape: Shape, layout: Layout) -> CallTree:
     """`call_tree`, with a note if the layout will fold it."""
     check_count("the maximum depth", most := layout.max_depth, 1)
-    tree = call_tree(dataset, selection, shape)
+    tree = call_tree(dataset, selection, shape, is_inverted=layout.inverted)
     if (levels := tree.depths.max(initial=0) + 1) > most:
         note(f"the call tree has {levels} levels; those past {most} are folded into level {most}")
     return tree
 
 
-def call_tree(dataset: Dataset, selection: Selection, shape: Shape) -> CallTree:
-    """The whole tree, top-down and in no particular order."""
-    return dataset.reduce(merge_trees, _part_tree, Query.of(dataset, selection), shape)
+def call_tree(dataset: Dataset, selection: Selection, shape: Shape, *, is_inverted: bool = False) -> CallTree:
+    """The whole tree, top-down and in no particular order. Pools are its roots, unless it is to be inverted."""
+    dataset = dataset.of_layer(selection.layer)
+    query = Query.of(dataset, selection)
+    if shape.measure is None and dataset.layer == ZONES:
+        return dataset.reduce(merge_trees, _part_tree, query, shape)
+    measure = None if shape.measure is None else Measure.named(query, shape.measure)
+    weighing = Weighing(measure, shape.key, shape.under_launch, shape.under_forward, pools_first=not is_inverted)
+    return dataset.reduce(merge_trees, weighed_tree, query, weighing)
+
+
+def with_unit(table: pa.Table, unit: str | None) -> pa.Table:
+    """Only times have names that end in `_ns`."""
+    return table.rename_columns([name.removesuffix("_ns") for name in table.column_names]) if unit else table
 
 
 def arranged(tree: CallTree, layout: Layout, shown: Shown | None = None) -> Iterator[CallTree]:

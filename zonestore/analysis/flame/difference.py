@@ -56,7 +56,7 @@ class TreeDifference:
             # A side without zones on a timed path took no time there.
             known = np.all([(side[TIMED] > 0) | ((side[COUNT] == 0) & self.timed) for side in sides], axis=0)
             known &= self.both.figures[nodes, TIMED] > 0
-            columns[f"{prefix}count"] = figures[COUNT]
+            columns[f"{prefix}count"] = figures[COUNT].astype(np.int64)
             columns[f"{prefix}total_ns"] = to_arrow(figures[TOTAL_NS], known)
             columns[f"{prefix}self_ns"] = to_arrow(figures[SELF_NS], known)
         return pa.table(columns | {"kind": table["kind"]})
@@ -89,6 +89,6 @@ def _used_names(tree: CallTree) -> pa.Array:
 
 
 def _carrying(tree: CallTree, side: int) -> CallTree:
-    figures = np.zeros((len(tree.parents), 3, FIGURES), np.int64)
+    figures = np.zeros((len(tree.parents), 3, FIGURES), tree.figures.dtype)
     figures[:, 0] = figures[:, 1 + side] = tree.figures
     return replace(tree, figures=figures.reshape(-1, 3 * FIGURES))

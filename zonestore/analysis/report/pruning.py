@@ -17,7 +17,7 @@ class PrunedTree:
 
     tree: CallTree
     widths: Ints
-    whole: int
+    whole: float
     # False where widths are numbers of calls, and the times in `tree` mean nothing.
     timed: bool
     # None for more than were counted.
@@ -27,6 +27,8 @@ class PrunedTree:
     # For a comparison, whose widths are those of both sides together: the base's, the candidate's and the change, as
     # three rows. The last column is for the whole.
     sides: Ints | None = None
+    # See `Shape.unit`.
+    unit: str | None = None
 
 
 def pruned(whole: CallTree, most_nodes: int, layout: Layout) -> PrunedTree:
@@ -57,6 +59,6 @@ def _by_calls(tree: CallTree) -> CallTree:
 
 
 def _keeping(tree: CallTree, nodes: Ints, *, timed: bool, folded: bool) -> PrunedTree:
-    whole, kept = int(tree.widths[tree.parents < 0].sum()), np.bincount(nodes, minlength=len(tree.parents)) > 0
+    whole, kept = tree.widths[tree.parents < 0].sum().item(), np.bincount(nodes, minlength=len(tree.parents)) > 0
     left_out = len(kept) - len(nodes) if tree.is_whole else None
     return PrunedTree(tree.keep(kept), tree.widths[kept], whole, timed, left_out, folded)

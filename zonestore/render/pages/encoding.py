@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.report.pruning import PrunedTree
+from zonestore.model.layers import LAYERS
 from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
+from zonestore.render import units
 from zonestore.render.pages.document import NameTable
 
 Json = dict[str, Any]
@@ -26,6 +28,7 @@ def tree_columns(kind: str, pruned: PrunedTree, names: NameTable) -> Json:
         "of_kind": kind,
         "whole": pruned.whole,
         "timed": pruned.timed,
+        "unit": _unit_of(pruned.unit),
         "left_out": pruned.left_out,
         "folded": pruned.folded,
     }
@@ -42,3 +45,8 @@ def tree_columns(kind: str, pruned: PrunedTree, names: NameTable) -> Json:
         for key, column in (("total_ns", TOTAL_NS), ("self_ns", SELF_NS))
     }
     return columns | facts | times | {"kind": kinds.tolist(), "count": count.tolist()}
+
+
+def _unit_of(unit: str | None) -> str:
+    """As `amount` in units.js takes it."""
+    return "ns" if units.is_time(unit) else "bytes" if units.is_size(unit) else unit if unit in LAYERS else ""

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from zonestore.analysis.report.pruning import PrunedTree
 from zonestore.model.warnings import TraceWarning
+from zonestore.render import units
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import tree_columns
 
@@ -16,7 +17,10 @@ def flame_page(trees: Mapping[str, PrunedTree], title: str, warnings: Sequence[T
     return document("picture.html", "flame_page", title, data, names, warnings=warnings)
 
 
-def histogram_page(bins: pa.Table, title: str, warnings: Sequence[TraceWarning], *, linear: bool) -> str:
-    edges = [*bins["low_ns"].to_pylist(), *bins["high_ns"].to_pylist()[-1:]]
-    data = {"edges_ns": edges, "counts": bins["count"].to_pylist(), "linear": linear}
+def histogram_page(
+    bins: pa.Table, layer: str, measure: str | None, title: str, warnings: Sequence[TraceWarning], *, linear: bool
+) -> str:
+    edges = [*bins[0].to_pylist(), *bins[1].to_pylist()[-1:]]
+    data = {"edges_ns": edges, "counts": bins["count"].to_pylist(), "linear": linear, "label": layer.capitalize()}
+    data["edge_labels"] = measure and units.distinct_amounts(edges, measure)
     return document("picture.html", "histogram_page", title, data, NameTable(), warnings=warnings)

@@ -6,6 +6,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from zonestore.analysis.report.pruning import PrunedTree
+from zonestore.model.layers import LAYERS
 from zonestore.model.warnings import TraceWarning
 from zonestore.query.trees import COUNT, OWN, SELF_NS, TIMED, TOTAL_NS
 from zonestore.render import units
@@ -50,7 +51,7 @@ def flame_svg(trees: Mapping[str, PrunedTree], title: str, warnings: Sequence[Tr
 
 
 def _boxes(kind: str, pruned: PrunedTree, top: int) -> Iterator[dict[str, Any]]:
-    tree, scale = pruned.tree, _WIDTH / max(pruned.whole, 1)
+    tree, scale = pruned.tree, _WIDTH / (pruned.whole or 1)
     names = tree.names.take(tree.name_codes).to_pylist()
     labels = shorten(set(names), _LABEL_CELLS)
     # Where the next child of each node begins. The last place is that of the roots.
@@ -75,10 +76,10 @@ def _described(kind: str, pruned: PrunedTree, node: int) -> tuple[str, str, floa
     """A node's figures in words, its colour, and how strong that is."""
     figures = pruned.tree.figures[node].tolist()
     if not figures[OWN]:
-        return f"holds {_size(pruned, pruned.widths[node])}", "plain", 0.3
-    facts = f"count {figures[COUNT]:,}"
+        return f"holds {_size(pruned, pruned.widths[node].item())}", "plain", 0.3
+    facts = f"count {figures[COUNT]:,.0f}"
     if figures[TIMED] and pruned.timed:
-        facts += f", total {units.duration(figures[TOTAL_NS])}, self {units.duration(figures[SELF_NS])}"
+        facts += f", total {_size(pruned, figures[TOTAL_NS])}, self {_size(pruned, figures[SELF_NS])}"
     facts += f", {pruned.widths[node] / pruned.whole:.1%} of the {kind.upper()}'s"
     # Neighbours differ a little, and a name looks the same wherever it is.
     return facts, kind, 0.35 + int(pruned.tree.name_codes[node]) * 7 % 5 * 0.06
@@ -88,13 +89,15 @@ def _compared(pruned: PrunedTree, node: int) -> tuple[str, str, float]:
     """The same for a node of a difference."""
     assert pruned.sides is not None
     base, candidate, delta = pruned.sides[:, node].tolist()
-    strength = min(abs(delta) / max(base, candidate, 1) / _STRONGEST_CHANGE, 1)
+    strength = min(abs(delta) / (max(base, candidate) or 1) / _STRONGEST_CHANGE, 1)
     style = "plain" if strength < _WEAKEST else "worse" if delta > 0 else "better"
     return f"{_size(pruned, base)} to {_size(pruned, candidate)}", style, 0.15 + 0.65 * strength
 
 
-def _size(pruned: PrunedTree, width: int) -> str:
-    return units.duration(int(width)) if pruned.timed else f"{width:,} calls"
+def _size(pruned: PrunedTree, width: float) -> str:
+    if pruned.unit in LAYERS or not pruned.timed:
+        return f"{width:,} {pruned.unit or 'calls'}"
+    return units.amount(width, pruned.unit)
 
 
 def _fitted(label: str, cells: int) -> str:

@@ -15,11 +15,11 @@ _MOST_LABELS = 8
 _MOST_GRID_LINES = 5
 
 
-def histogram_svg(bins: pa.Table, title: str, warnings: Sequence[TraceWarning]) -> str:
+def histogram_svg(bins: pa.Table, layer: str, measure: str | None, title: str, warnings: Sequence[TraceWarning]) -> str:
     """Bins are drawn equally wide, and labelled at their edges."""
     rows = bins.to_pylist()
     step, most = _WIDTH / max(len(rows), 1), max((row["count"] for row in rows), default=0)
-    edges = units.distinct_durations([*(row["low_ns"] for row in rows), *(row["high_ns"] for row in rows[-1:])])
+    edges = units.distinct_amounts([*bins[0].to_pylist(), *bins[1].to_pylist()[-1:]], measure)
     bars = [
         row
         | {
@@ -41,6 +41,7 @@ def histogram_svg(bins: pa.Table, title: str, warnings: Sequence[TraceWarning]) 
         plot_height=_HEIGHT,
         bars=bars,
         bar_width=step - 1 if step > 4 else step,
+        subject=f"{layer.capitalize()} by {measure or 'duration'}",
         zones=sum(row["count"] for row in rows),
         edges=[(at * step, edges[at]) for at in labelled],
         levels=[(_HEIGHT - count / max(most, 1) * _HEIGHT, count) for count in range(0, most + 1, stride)],

@@ -10,8 +10,8 @@ const LOWEST_BAR = 2;
 const ROOM_FOR_A_MARKER = 26;
 
 // Each of the `series` has a `label`, a `style` and `counts`, and they lie over each other. `markers` are pairs of
-// a label and a duration.
-export function histogramChart(edges, series, { height = 150, markers = [], linear = false } = {}) {
+// a label and a duration. Edges that are no durations come with their labels.
+export function histogramChart(edges, series, { height = 150, markers = [], linear = false, edgeLabels } = {}) {
   return chart("Histogram of durations", height, (plot) => {
     const bins = [...edges.slice(1).keys()];
     const step = plot.width / bins.length;
@@ -21,7 +21,9 @@ export function histogramChart(edges, series, { height = 150, markers = [], line
     const y = linearScale([0, most], [plot.height, 0]);
     leftAxis(plot, y, linearTicks(0, most, plot.height / 40), most < 1e5 ? count : shortCount);
     const [low, high, ticks] = [edges[0], edges.at(-1), ticksAcross(plot) + 1];
-    bottomAxis(plot, x, (linear ? linearTicks : logTicks)(low, high, ticks));
+    const labelled = edges.filter((_, at) => at % Math.ceil(edges.length / ticks) === 0);
+    if (edgeLabels) bottomAxis(plot, x, labelled, (edge) => edgeLabels[edges.indexOf(edge)]);
+    else bottomAxis(plot, x, (linear ? linearTicks : logTicks)(low, high, ticks));
 
     const gap = step > 4 ? 0.5 : 0;
     for (const { style, counts } of series) {
@@ -41,7 +43,7 @@ export function histogramChart(edges, series, { height = 150, markers = [], line
     return bins.map((bin) => ({
       x: (bin + 0.5) * step,
       describe: () => [
-        range(edges[bin], edges[bin + 1]),
+        edgeLabels?.slice(bin, bin + 2).join(" to ") ?? range(edges[bin], edges[bin + 1]),
         series.map(({ label, counts }) => [label, count(counts[bin])]),
       ],
     }));

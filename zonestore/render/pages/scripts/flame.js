@@ -4,7 +4,7 @@ import { checkbox, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
 import { sum } from "zonestore/lists.js";
 import { fullName, matcher, shortName } from "zonestore/page.js";
 import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
-import { count, counted, duration, percent } from "zonestore/units.js";
+import { amount, count, counted, percent } from "zonestore/units.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST_SHARE = 0.0008;
@@ -130,7 +130,7 @@ class FlameGraph {
   }
 
   #size(width) {
-    return this.#tree.timed ? duration(width) : counted(width, "call");
+    return this.#tree.timed ? amount(width, this.#tree.unit) : counted(width, "call");
   }
 
   #rootLabel() {
@@ -151,8 +151,8 @@ class FlameGraph {
     }
     const own = node.count > 0 && [
       ["Count", count(node.count)],
-      ["Total", duration(node.total_ns)],
-      ["Self", duration(node.self_ns)],
+      ["Total", amount(node.total_ns, this.#tree.unit)],
+      ["Self", amount(node.self_ns, this.#tree.unit)],
     ];
     const share = percent(node.width / (this.#root.width || 1));
     return [title, [...(own || []), ["Width", `${this.#size(node.width)} (${share})`]]];

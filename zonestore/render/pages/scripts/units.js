@@ -6,6 +6,7 @@ const UNITS = [
   ["ms", 1e6],
   ["s", 1e9],
 ];
+const SIZES = ["kB", "MB", "GB", "TB"].map((name, at) => [name, 1000 ** (at + 1)]);
 export const NO_VALUE = "-";
 
 function unitOf(ns) {
@@ -51,6 +52,15 @@ export function shortCount(number) {
 
 export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+// The unit is `ns`, `bytes`, a plural such as `samples`, or empty.
+export function amount(value, unit) {
+  if (value === null || value === undefined) return NO_VALUE;
+  if (unit === "ns") return duration(Math.round(value));
+  const [name, step] = (unit === "bytes" && SIZES.findLast(([, step]) => Math.abs(value) >= 0.9995 * step)) || [];
+  if (name) return `${Number((value / step).toPrecision(3))} ${name}`;
+  return `${count(value)} ${unit}`.trim();
 }
 
 export function percent(share) {

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
-    from zonestore.trace import GpuUsage, Trace, open
+    from zonestore.trace import GpuUsage, MemoryUsage, Trace, open
     from zonestore.writer import ContextWriter, TrackWriter, Writer
 
 __version__ = "0.1.0"
@@ -48,6 +48,7 @@ __all__ = [
     "InputError",
     "KindNotFoundError",
     "Kinds",
+    "MemoryUsage",
     "OperationNotFoundError",
     "OutputError",
     "Picture",
@@ -73,6 +74,7 @@ _LAZY = {
     "ContextWriter": "writer.ContextWriter",
     "Filters": "query.filters.Filters",
     "GpuUsage": "trace.GpuUsage",
+    "MemoryUsage": "trace.MemoryUsage",
     "History": "histories.History",
     "Kinds": "model.kinds.Kinds",
     "Picture": "picture.Picture",

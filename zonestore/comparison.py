@@ -55,7 +55,7 @@ def compare(
         min_share: The least change that counts, as a fraction of the self time of all work of its kind.
         group_names: Match names that differ only in a counter or an address.
         same_inputs: Both sides were given the same inputs, so other sizes are a change of the code.
-        gate_on: What may be a regression: any of `time`, `waits` and `frames`.
+        gate_on: What may be a regression: any of `time`, `waits`, `frames` and `memory`.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
     sides = partial(_opened, _runs(base, also_base), _runs(candidate, also_candidate), selection)
@@ -98,7 +98,7 @@ class Comparison:
 
     @property
     def regressed(self) -> bool:
-        """Whether a name, a whole kind or the frames take more time beyond noise, or there are more waits."""
+        """Whether a name, a whole kind or the frames take longer beyond noise, or waits or peak memory have grown."""
         return self._result.regressed
 
     @property
@@ -121,6 +121,11 @@ class Comparison:
         """One row with both sides' frame times and their `verdict`, or none if frames were not compared."""
         rows = [asdict(self._result.frames)] if self._result.frames else []
         return pl.DataFrame(rows, schema=get_type_hints(analysis.FrameChange))
+
+    @cached_property
+    def memory(self) -> pl.DataFrame:
+        """A row for each memory pool that all runs have, with both sides' peaks and its `verdict`."""
+        return pl.DataFrame(list(map(asdict, self._result.memory)), schema=get_type_hints(analysis.MemoryChange))
 
     @cached_property
     def rows(self) -> pl.DataFrame:

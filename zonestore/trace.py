@@ -366,7 +366,7 @@ class Trace:
             max_depth: Deeper levels are folded into this one.
             base: Shows the difference from this trace: adds each figure after `base_` and after `delta_`.
             group_names: Merge names that differ only in a counter or an address. The default is to do so with `base`.
-            measure: A numeric column to add up in place of time. The figures are then `total` and `self`, as for samples.
+            measure: A numeric column to add up in place of time, as `total` and `self`. Samples have those too.
         """
         shape = flame.Shape(
             under_launch, under_forward, base is not None if group_names is None else group_names, measure

@@ -18,9 +18,11 @@ import pyarrow.compute as pc
 from zonestore import formats, ingest
 from zonestore.ingest import values
 from zonestore.ingest.feeding import CPU_TYPES, GPU_TYPES, Feeder, Lane
+from zonestore.ingest.feeding_layers import LayerFeeder
 from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS
 from zonestore.model.errors import InputError, OutputError, ZonestoreError
 from zonestore.model.kinds import Kinds
+from zonestore.model.layers import ALLOCATIONS, COUNTERS, MARKS, SEVERITIES
 from zonestore.model.stamps import WRITER_FORMAT
 from zonestore.model.times import EARLIEST, LATEST, LONGEST
 from zonestore.model.warnings import Problem
@@ -32,7 +34,7 @@ from zonestore.runtime.recording import RecordingOutput
 from zonestore.runtime.scratch import nameless_file
 from zonestore.runtime.shutdown import at_exit, ends_in_error, not_at_exit
 
-__all__ = ["ContextWriter", "TrackWriter", "Writer"]
+__all__ = ["ContextWriter", "CounterWriter", "TrackWriter", "Writer"]
 
 # Zones wait as Python objects until they take about this much. Each value counts for some bytes and its length.
 _HELD_BYTES, _BYTES_A_VALUE = 12 << 20, 72
@@ -46,6 +48,18 @@ _MOST_TOTAL_NS = 9.2e18
 _START_RANGE = (EARLIEST + 1, LATEST - LONGEST - 1)
 _RANGES = {"start_ns": _START_RANGE, "end_ns": _START_RANGE, "duration_ns": (0, LONGEST - 1)}
 _CHOICES = {"role": ROLES, "activity": ACTIVITIES}
+_RECORD_CHECKS = {
+    **dict.fromkeys(("name", "category", "pool"), values.value_check(TEXT)),
+    "time_ns": values.integer_check(*_START_RANGE),
+    "severity": values.choice_check(SEVERITIES),
+    "args": values.checked_args,
+    "value": values.value_check(pa.float64()),
+    "address": values.integer_check(0, 2**64 - 1),
+    "bytes": values.integer_check(0, 2**62),
+}
+# Under this key, which no column can have, a row of a further layer waits with the zones.
+_RECORD = ""
+_OPTIONAL = ("category", "severity", "args")
 _OTHER_SUFFIXES = (".gz", ".zst", *(suffix for output in formats.WRITERS.values() for suffix in output.suffixes))
 
 
@@ -70,7 +84,7 @@ class Writer:
         self._ingest, self._name = fed, name
         self._ingest.links_by_process = True
         self._ingest.kinds.default_factory = lambda: _CheckedKinds(self)
-        self._feeder = Feeder(self._ingest)
+        self._feeder, self._layer_feeder = Feeder(self._ingest), LayerFeeder(self._ingest)
         self._tracks: list[TrackWriter] = []
         self._batches = Strand(_BATCHES_IN_FLIGHT)
         # Single zones, and the number and the size of those that no task has been told to take yet.
@@ -192,7 +206,7 @@ class Writer:
             on_failure.callback(not_at_exit, self._salvage)
             self._hand_over()
             if not whole:
-                if not self._ingest.has_zones:
+                if not self._added:
                     return None, whole
                 self._ingest.report.warn(Problem.TRUNCATED, position="where the program broke off")
             self._ingest.file = on_failure.enter_context(nameless_file())
@@ -283,8 +297,22 @@ class Writer:
             count, self._fresh, self._fresh_bytes = self._fresh, 0, 0
             self._batches.submit(self._write_held, count)
 
+    def _record(self, fixed: dict[str, Any], **given: Any) -> None:
+        """Checks and holds a row of a further layer."""
+        self._require_open()
+        for name, value in given.items():
+            if value is not None or name not in _OPTIONAL:
+                try:
+                    fixed[name] = _RECORD_CHECKS[name](value)
+                except values.UNFIT as error:
+                    raise self._unfit(name, error, value) from None
+        fixed["order"] = self._next_order(1)
+        self._fresh_bytes += _BYTES_A_VALUE * len(fixed) + sum(map(length_hint, fixed.values()))
+        self._hold({_RECORD: fixed})
+
     def _write_held(self, count: int) -> None:
-        zones = (self._held.popleft() for _ in range(min(count, len(self._held))))
+        zones = [self._held.popleft() for _ in range(min(count, len(self._held)))]
+        self._layer_feeder.add(zone[_RECORD] for zone in zones if _RECORD in zone)
         # A zone whose `end` was interrupted may be in the queue twice.
         self._feeder.add_zones([(zone, lane) for zone in zones if (lane := zone.pop("lane", None))])
 
@@ -368,8 +396,16 @@ class ContextWriter:
         writer._require_open()
         nested = self._context.kind == "cpu" if nested is None else bool(nested)
         lane = writer._ingest.lane(writer._ingest.track(self._context, writer._fit("name", name, TEXT)))
-        writer._tracks.append(TrackWriter(self, Lane(lane.id, self._context, nested)))
+        writer._tracks.append(TrackWriter(self, Lane(lane.id, self._context, nested), lane))
         return writer._tracks[-1]
+
+    def counter(self, name: str, *, unit: str | None = None) -> "CounterWriter":
+        """Declares a series of values, such as a queue's length. Its unit may be any word, such as `bytes`."""
+        writer, counters = self._writer, self._writer._ingest.counters
+        writer._require_open()
+        series = counters.series(writer._fit("name", name, TEXT), unit and writer._fit("unit", unit, TEXT))
+        counters.place(series, self._context)
+        return CounterWriter(writer, series.lane.id)
 
     def _require_columns(self, names: Any) -> None:
         for name in names:
@@ -452,10 +488,10 @@ class TrackWriter:
     same. A GPU zone can also have `activity`, `cpu_start_ns`, `cpu_end_ns` and `query_id`.
     """
 
-    def __init__(self, context: ContextWriter, lane: Lane) -> None:
+    def __init__(self, context: ContextWriter, lane: Lane, thread: ingest.Lane) -> None:
         self._context = context
         self._writer = context._writer
-        self._lane = lane
+        self._lane, self._thread = lane, thread
         self._begun: list[dict[str, Any]] = []
 
     def add(self, name: str, start_ns: int, duration_ns: int | None, **columns: Any) -> None:
@@ -506,6 +542,29 @@ class TrackWriter:
             if not (len(batch) <= _FEW_ROWS and is_plain and self._add_rows(batch)):
                 self._add_batch(batch)
 
+    def mark(
+        self,
+        name: str,
+        time_ns: int,
+        *,
+        severity: str | None = None,
+        category: str | None = None,
+        args: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Records an instant or a message. A severity is `trace`, `debug`, `info`, `warning`, `error` or `fatal`."""
+        fixed = {"layer": MARKS, "thread": self._thread}
+        self._writer._record(fixed, name=name, time_ns=time_ns, severity=severity, category=category, args=args)
+
+    def allocate(self, address: int, bytes: int, time_ns: int, *, pool: str = "heap") -> None:
+        """Records a block of memory. Any track of the same context may free it."""
+        fixed = {"layer": ALLOCATIONS, "thread": self._thread, "is_free": False}
+        self._writer._record(fixed, address=address, bytes=bytes, time_ns=time_ns, pool=pool)
+
+    def free(self, address: int, time_ns: int, *, pool: str = "heap") -> None:
+        """Ends the life of the block at this address."""
+        fixed = {"layer": ALLOCATIONS, "thread": self._thread, "is_free": True}
+        self._writer._record(fixed, address=address, time_ns=time_ns, pool=pool)
+
     def _add_rows(self, batch: pa.RecordBatch) -> bool:
         """The quick way for a few rows of plain types. It leaves a faulty batch to the other, for its message."""
         try:
@@ -542,3 +601,36 @@ class TrackWriter:
         while self._begun and "duration_ns" in self._begun[-1]:
             self._writer._hold(self._begun[-1])
             self._begun.pop()
+
+
+class CounterWriter:
+    """A series of values, from `ContextWriter.counter`. Each holds until the next in time."""
+
+    def __init__(self, writer: Writer, series: int) -> None:
+        self._writer = writer
+        self._series = series
+
+    def add(self, time_ns: int, value: float) -> None:
+        """Adds one point."""
+        self._writer._record({"layer": COUNTERS, "series": self._series}, time_ns=time_ns, value=value)
+
+    def add_table(self, table: Any) -> None:
+        """Adds the rows of a table with the columns `time_ns` and `value`, as `TrackWriter.add_table` takes it."""
+        writer = self._writer
+        writer._require_open()
+        with writer._refusing("time_ns"):
+            schema, batches = values.batches_of(table, _BATCH_ROWS)
+        if sorted(schema.names) != ["time_ns", "value"]:
+            raise writer._error("the table needs the columns 'time_ns' and 'value', and no others")
+        for batch in filter(len, batches):
+            with writer._refusing("time_ns"):
+                if (times_ns := values.nanoseconds(batch["time_ns"])).null_count:
+                    raise ValueError("it has nulls")
+                for extreme in pc.min_max(times_ns).as_py().values():
+                    _RECORD_CHECKS["time_ns"](extreme)
+            with writer._refusing("value"):
+                numbers = values.fitted(batch["value"], pa.float64())
+            # The caller may fill the same memory again.
+            points = pa.concat_arrays([times_ns]), pa.concat_arrays([numbers]), writer._next_order(len(batch))
+            if writer._takes_zones():
+                writer._batches.submit(writer._layer_feeder.add_points, self._series, *points)

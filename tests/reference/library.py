@@ -11,7 +11,18 @@ import zonestore
 
 # In the order of the page.
 _FUNCTIONS = ["open", "compare", "history"]
-_CLASSES = ["Trace", "Comparison", "History", "GpuUsage", "Picture", "Context", "Track", "TraceWarning", "Kinds"]
+_CLASSES = [
+    "Trace",
+    "Comparison",
+    "History",
+    "GpuUsage",
+    "MemoryUsage",
+    "Picture",
+    "Context",
+    "Track",
+    "TraceWarning",
+    "Kinds",
+]
 _CLASSES += ["Writer", "ContextWriter", "TrackWriter"]
 _MADE_BY_USERS = ["Writer"]
 # With the filters, and with the columns.

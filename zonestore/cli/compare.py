@@ -131,6 +131,7 @@ def _print(result: Result, arguments: argparse.Namespace) -> None:
         facts = {"regressed": result.regressed, "inconclusive": result.inconclusive and str(result.inconclusive)}
         facts |= {name: getattr(result, name) for name in ("base", "candidate", "per", "compared")}
         wholes = {"shifts": list(map(asdict, result.shifts)), "frames": result.frames and asdict(result.frames)}
+        wholes["memory"] = list(map(asdict, result.memory))
         opening = json.dumps(facts | wholes).removesuffix("}")
         rows = json_pieces(result.rows.slice(0, arguments.limit))
         sys.stdout.buffer.writelines([f'{opening}, "rows": '.encode(), *rows, b"}\n"])

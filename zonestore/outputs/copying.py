@@ -216,7 +216,7 @@ class _PartCopy:
 
     def _only_copied_threads(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """A thread that the filters leave out is not named as a holder or a waker either."""
-        kept = {}
+        kept: dict[str, pa.Array] = {}
         for name in (name for name in OTHER_THREADS if name in columns and self._leaves_out_threads):
             threads = pa.table(
                 [columns[name], columns.get(f"{name}_id", pa.nulls(len(columns[name]), TEXT))], ["name", "id"]

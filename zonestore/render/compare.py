@@ -32,6 +32,7 @@ def headline(result: Result, *, names_inputs: bool = True) -> str:
     causes += [f"all {shift.kind.upper()} work" for shift in result.shifts if shift.regressed]
     if result.frames and result.frames.regressed:
         causes.append("the slowest frames" if result.frames.verdict == "hitches" else "the frame time")
+    causes += ["peak memory"] * any(change.regressed for change in result.memory)
     return f"Regression in {' and '.join(causes)}"
 
 
@@ -44,6 +45,9 @@ def findings(result: Result, show: Callable[[str], str] = str) -> Iterator[str]:
         yield "Many kernels are new. --by op compares the operators that launch them"
     if result.frames:
         yield _frames_text(result.frames)
+    for change in (one for one in result.memory if one.verdict != "same" or one is result.memory[0]):
+        peaks = " -> ".join(map(units.size, (change.base_peak_bytes, change.candidate_peak_bytes)))
+        yield f"Peak memory of {show(printable(change.pool))}: {peaks}"
     if result.compared is not None:
         shares = " and ".join(f"{share:.0%} of the {kind.upper()} time" for kind, share in result.compared.items())
         yield f"The inputs differ, so only calls of the same operator and size were compared: {shares}"

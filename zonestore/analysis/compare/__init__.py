@@ -11,6 +11,7 @@ from zonestore.analysis.compare.evidence import Evidence
 from zonestore.analysis.compare.flaws import Reason, flaws, lasts_too_long
 from zonestore.analysis.compare.frames import FrameChange, frame_change
 from zonestore.analysis.compare.matching import matched
+from zonestore.analysis.compare.memory import MemoryChange, memory_changes
 from zonestore.analysis.compare.policy import GATES, LEAST_COMPARED, REPLACED, Thresholds, gates_of
 from zonestore.analysis.compare.ranks import slower_ranks
 from zonestore.analysis.compare.runs import Run
@@ -18,10 +19,11 @@ from zonestore.analysis.compare.table import key_titles, table_of
 from zonestore.analysis.compare.tallies import plan_of
 from zonestore.analysis.compare.verdicts import Shift
 from zonestore.analysis.compare.workload import Inputs
+from zonestore.model.layers import ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Floats, Mask, sums_by
 
-__all__ = ["FrameChange", "Result", "Run", "Shift", "Thresholds", "compare"]
+__all__ = ["FrameChange", "MemoryChange", "Result", "Run", "Shift", "Thresholds", "compare"]
 
 _ANOTHER_RUN = "Give another run of each side, with --also-base and --also-candidate"
 
@@ -34,6 +36,7 @@ class Result:
     # One for each kind that has timed work on both sides.
     shifts: list[Shift]
     frames: FrameChange | None
+    memory: list[MemoryChange]
     # Where the sides had different inputs, the share of each kind's time that could be compared.
     compared: dict[str, float] | None
     regressed: bool
@@ -58,6 +61,7 @@ def compare(
     same_inputs: bool = False,
     gate_on: str | Iterable[str] = GATES,
 ) -> Result:
+    base, candidate = ([run.on_its_layer() for run in side] for side in (base, candidate))
     gates, plan = gates_of(gate_on), plan_of(base[0], by, group_names=group_names)
     return _Comparison(Evidence(base, candidate, plan, per, same_inputs=same_inputs), thresholds, gates).result()
 
@@ -91,17 +95,19 @@ class _Comparison:
     def result(self) -> Result:
         evidence, judgement = self._evidence, self._judgement
         table = table_of(self._rows, judgement, self._ranks)
-        shifts, frames = self._shifts(), self._frames()
-        regressed = bool(judgement.regressed.any()) or any(one and one.regressed for one in (*shifts, frames))
+        shifts, frames, memory = self._shifts(), self._frames(), self._memory()
+        regressed = bool(judgement.regressed.any()) or any(one and one.regressed for one in (*shifts, frames, *memory))
         reason = next(flaws(self._rows), None)
         return Result(
             rows=table,
             keys=list(key_titles(evidence.plan.by)),
             shifts=shifts,
             frames=frames,
+            memory=memory,
             compared=self._compared,
             regressed=regressed,
-            inconclusive=reason or (None if regressed else next(map(Reason, self._doubts(shifts, frames)), None)),
+            inconclusive=reason
+            or (None if regressed else next(map(Reason, self._doubts(shifts, frames, memory)), None)),
             base=[run.dataset.name for run in evidence.runs[evidence.sides.base]],
             candidate=[run.dataset.name for run in evidence.runs[evidence.sides.candidate]],
             per=evidence.lengths.per,
@@ -158,8 +164,18 @@ class _Comparison:
             frames = replace(frames, verdict="unsure", regressed=False)
         return frames and replace(frames, regressed=frames.regressed and "frames" in self._gates)
 
-    def _doubts(self, shifts: Sequence[Shift], frames: FrameChange | None) -> Iterator[str]:
+    def _memory(self) -> list[MemoryChange]:
+        evidence = self._evidence
+        if not evidence.runs[0].is_whole_program:
+            return []
+        runs = evidence.runs, evidence.lengths, evidence.sides
+        changes = memory_changes(*runs, self._thresholds, same_inputs=self._compared is None)
+        return [replace(change, regressed=change.regressed and "memory" in self._gates) for change in changes]
+
+    def _doubts(self, shifts: Sequence[Shift], frames: FrameChange | None, memory: list[MemoryChange]) -> Iterator[str]:
         """Why a gate that has found no regression cannot pass."""
+        if not memory and "memory" in self._gates and self._gates != GATES:
+            yield "no memory was compared: every run needs allocations in one pool, and no filter on its zones"
         if lasts_too_long(self._evidence, self._measured):
             yield f"the candidate lasts far longer than its work explains, and may hang. {_ANOTHER_RUN}"
         if "time" in self._gates:

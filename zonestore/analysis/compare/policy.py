@@ -60,7 +60,7 @@ TAILS, MOST_FOR_TAILS = 1.5, 0.07
 # A kind's level is taken from the names with this share of it, and from at least twice `FEW`.
 REFERENCE_SHARE = 0.001
 
-GATES = ("time", "waits", "frames")
+GATES = ("time", "waits", "frames", "memory")
 # Lets a change of exactly a threshold reach it, despite rounding.
 ALMOST = 1 - 1e-6
 

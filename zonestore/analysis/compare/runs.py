@@ -9,6 +9,7 @@ import numpy as np
 from zonestore.analysis.compare.policy import FEW
 from zonestore.analysis.overview import overview
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import ZONES
 from zonestore.native.arrays import Floats, Ints, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import frame_sets
@@ -36,7 +37,10 @@ class Run(NamedTuple):
         """False where the filters take only some of a program's zones."""
         selection = self.selection
         chosen = any(condition.column not in _WHICH_PROGRAM for condition in selection.conditions)
-        return not (chosen or selection.expressions or selection.under)
+        return selection.layer == ZONES and not (chosen or selection.expressions or selection.under)
+
+    def on_its_layer(self) -> "Run":
+        return Run(self.dataset.of_layer(self.selection.layer), self.selection)
 
 
 class Steps(NamedTuple):

@@ -134,7 +134,7 @@ def _by_owner(part: Part, pool: Pool, pieces: Iterable[_Stacks]) -> list[dict[st
     sums = stacks.merged(groups, firsts)
     shown = np.array([nodes[rows[stacks.bytes[rows].argmax()]] for rows in split_by(groups)])
     paths = iter(tree.paths(shown[shown >= 0]).to_pylist())
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"pool": pool.name, "context": pool.context, "name": name, "blocks": blocks, "bytes": size}
         | {"stack": next(paths) if node >= 0 else [], "start_ns": start_ns}
         | ({"first_frame": first, "last_frame": last} if first <= last else {})

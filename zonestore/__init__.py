@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
     from zonestore.trace import GpuUsage, MemoryUsage, Trace, open
-    from zonestore.writer import ContextWriter, TrackWriter, Writer
+    from zonestore.writer import ContextWriter, CounterWriter, TrackWriter, Writer
 
 __version__ = "0.1.0"
 
@@ -39,6 +39,7 @@ __all__ = [
     "Comparison",
     "Context",
     "ContextWriter",
+    "CounterWriter",
     "DamagedFileError",
     "EngineError",
     "Filters",
@@ -72,6 +73,7 @@ _LAZY = {
     "Comparison": "comparison.Comparison",
     "Context": "model.contexts.Context",
     "ContextWriter": "writer.ContextWriter",
+    "CounterWriter": "writer.CounterWriter",
     "Filters": "query.filters.Filters",
     "GpuUsage": "trace.GpuUsage",
     "MemoryUsage": "trace.MemoryUsage",

@@ -23,7 +23,7 @@ _CLASSES = [
     "TraceWarning",
     "Kinds",
 ]
-_CLASSES += ["Writer", "ContextWriter", "TrackWriter"]
+_CLASSES += ["Writer", "ContextWriter", "TrackWriter", "CounterWriter"]
 _MADE_BY_USERS = ["Writer"]
 # With the filters, and with the columns.
 _SHOWN_ELSEWHERE = ["Filters", "ZoneEvent"]

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import LAYERS
 from zonestore.model.zone_event import TEXT, ZONE_EVENT
 from zonestore.native.arrays import Ints, unique
 from zonestore.query import _trees
@@ -23,7 +24,7 @@ _STACKS = pa.schema({"stack": pa.large_list(TEXT)})
 
 def extension_columns(dataset: Dataset, query: Query) -> list[str]:
     """The extensions of the contexts that the selection can reach."""
-    used = set().union(*dataset.map(_extensions_reached, query))
+    used = {*LAYERS[dataset.layer].extensions.names}.union(*dataset.map(_extensions_reached, query))
     return [name for name in dataset.extensions.names if name in used]
 
 

@@ -19,7 +19,6 @@ from zonestore.analysis.compare.table import key_titles, table_of
 from zonestore.analysis.compare.tallies import plan_of
 from zonestore.analysis.compare.verdicts import Shift
 from zonestore.analysis.compare.workload import Inputs
-from zonestore.model.layers import ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Floats, Mask, sums_by
 

@@ -158,7 +158,7 @@ def _unfinished_of(part: Part, query: Query) -> list[_Unfinished]:
     """For each path, the zone that was open longest."""
     store = part.store
     unended = store.array("paths", "ending") == OPEN
-    if not unended.any():
+    if part.blocks.is_flat or not unended.any():
         return []
     scan, starts = Scan(part, query), np.full(len(unended), LATEST)
     scan.paths &= unended & part.path_counted

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare.runs import Run, step_spans
 from zonestore.model.conventions import LOCK_CONTENTION
+from zonestore.model.layers import LAYERS
 from zonestore.model.times import NO_START
 from zonestore.model.zone_event import ROLES, TEXT
 from zonestore.native.arrays import Floats, Ints, Mask, contiguous, group_rows, least_by, picked, sums_by, to_numpy
@@ -180,6 +181,10 @@ class _Reader:
         )
         self._of_paths = of_paths | further
         self._of_zones = {title: query.field(key) for title, key in plan.others.items() if not part.by_path(key)}
+        if "name" in plan.by and not part.by_path("name"):
+            self._of_zones["name"] = query.field(plan.name_column)
+        # Instants are compared by their number, as the calls of a log without timestamps are.
+        self._has_times = not LAYERS[part.store.layer].has_instants
         self._of_zones |= {key: query.field(key) for key in ("op", "shape") if plan.by_input}
         stalls = part.path_counted & part.cpu_paths_named(LOCK_CONTENTION)
         self._sorts: dict[int, Mask] = {
@@ -214,7 +219,9 @@ class _Reader:
 
     def _from_indexes(self) -> Tally:
         totals, cells = path_totals(self._scan, self._rows_of_paths), len(self._examples)
-        figures = {COUNT: "count", TIMED: "timed", TOTAL_NS: "total_ns", SELF_NS: "self_ns"}
+        figures = {COUNT: "count", TOTAL_NS: "total_ns", SELF_NS: "self_ns"} | (
+            {TIMED: "timed"} if self._has_times else {}
+        )
         sums = np.zeros((self._width, cells), np.int64)
         for figure, name in figures.items():
             np.add.at(sums[figure], self._cell_of_path, totals[name])
@@ -262,7 +269,7 @@ class _Reader:
         paths, selves, buckets = rows.paths, rows.clipped_ns[1], self._buckets(rows)
         cells, firsts = group_rows([self._cell_of_path[paths], *of_zones.values()])
         sums = np.zeros((self._width, len(firsts)), np.int64)
-        counted = {COUNT: np.True_, TIMED: rows.durations_ns >= 0, EDGE_COUNT: buckets == _EDGE}
+        counted = {COUNT: np.True_, TIMED: (rows.durations_ns >= 0) & self._has_times, EDGE_COUNT: buckets == _EDGE}
         for figure, zones in (counted | {figure: sort[paths] for figure, sort in self._sorts.items()}).items():
             sums[figure] = np.bincount(cells[np.broadcast_to(zones, len(cells))], minlength=len(firsts))
         np.add.at(sums[SELF_NS], cells, selves)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.model.errors import QueryError
-from zonestore.model.layers import ALLOCATIONS, LAYERS
+from zonestore.model.layers import ALLOCATIONS, LAYERS, STATES, State
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, contiguous, group_rows, totals_by
 from zonestore.query import _trees
@@ -65,7 +65,9 @@ def _weighed(rows: Rows, weighing: Weighing) -> _Weighed:
         amounts = np.ones(len(rows), np.int64) if LAYERS[part.store.layer].has_instants else rows.clipped_ns[0]
     nothing, name = np.full(len(rows), -1), pa.field(weighing.key, TEXT)
     if part.blocks.is_flat:
-        stacks = list(Above.of(rows))
+        # A thread runs through many zones, and waits within one.
+        has_no_stack = (part.store.layer == STATES) & part.paths_with("name", State.RUNNING.name.lower())[rows.paths]
+        stacks = [np.where(has_no_stack, -1, column) for column in Above.of(rows)]
     elif rows.on_gpu and (weighing.under_launch or weighing.under_forward):
         stacks = list(routes_of(rows, under_forward=weighing.under_forward))
     else:

@@ -40,6 +40,8 @@ class Difference:
 
 
 def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> Difference:
+    base, candidate = ([run.on_its_layer() for run in side] for side in (base, candidate))
+    unit = Shape().unit(base[0].selection.layer)
     key = "stem" if group_names else "name"
     units = np.split(result.units, [len(base)])
     kinds = sorted(result.rows["kind"].unique().to_pylist())
@@ -47,10 +49,12 @@ def difference(base: Sequence[Run], candidate: Sequence[Run], result: Result, *,
     for kind in kinds:
         sides = [_mean_tree(runs, kind, key, own.sum()) for runs, own in zip((base, candidate), units, strict=True)]
         for inverted in (False, True) if any(len(side.parents) for side in sides) else ():
-            trees[kind, inverted] = pruned_difference(sides[0], sides[1], _MOST_NODES, Layout(inverted))
+            trees[kind, inverted] = replace(
+                pruned_difference(sides[0], sides[1], _MOST_NODES, Layout(inverted)), unit=unit
+            )
     histograms: dict[tuple[str, str], Histograms] = {}
     # A name with a number that is no counter is not its own stem.
-    for column in dict.fromkeys([key, "name"]) if result.keys == ["name"] else ():
+    for column in dict.fromkeys([key, "name"]) if result.keys == ["name"] and not unit else ():
         rows = result.rows.select(["kind", "name", "base_name"]).slice(0, _MOST_CHARTED).to_pylist()
         wanted = {(row["kind"], row["name"]): row["base_name"] or row["name"] for row in rows}
         if missing := {row: former for row, former in wanted.items() if row not in histograms}:

@@ -131,6 +131,7 @@ def _xspace(options: int, data: bytes) -> None:
     def parsed(most_bytes: int) -> list[object]:
         stats: Any = xspace_stats.Stats()
         events: Any = xspace_events.Events(stats, options & 1, options & 2)  # type: ignore[call-arg]
+        events.are_counters = options & 12 == 12
         stats.add_names(data)
         events.add_metadata(data)
         _require_objects(events.shared_args.take())
@@ -138,10 +139,12 @@ def _xspace(options: int, data: bytes) -> None:
         rest, rows = memoryview(data), list[Any]()
         while rest:
             rest = rest[events.add_events(rest, options << 55, most_bytes) :]
-            for *numbers, args in (events.zones.take(), events.instants.take()):
+            for *numbers, args in (events.zones.take(), events.instants.take(), events.addressed.take()):
                 _require_objects(args)
                 rows += zip(*(column.tolist() for column in numbers), args.fill_null(b"").to_pylist(), strict=True)
-        return sorted(rows)
+        blocks, points = events.blocks.take(xspace_events.BLOCK), events.points.take(xspace_events.POINT)
+        strings = [stats.spelled(number) for number in (*blocks["allocator"], *points["stat"]) if number >= 0]
+        return [sorted(rows), blocks.tolist(), points.tolist(), strings]
 
     assert parsed(1) == parsed(1 << 30)
 

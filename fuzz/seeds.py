@@ -65,7 +65,8 @@ def xspace_seeds() -> list[bytes]:
         Event("train", 0, 9000, {"step_num": 3, "_r": 1}),
         Event("cuLaunchKernel", 1000, 500, {"correlation_id": 1, "_pt": 12, "_p": 7}),
         Event("$a.py:1 f", 2000, 100, values | {"_ct": 12, "_c": 7}),
-        Event("MemoryAllocation", 2500, 0, {"allocator_name": "bfc"}),
+        Event("MemoryAllocation", 2500, 0, {"allocator_name": Text("bfc"), "addr": 8, "allocation_bytes": 4}),
+        Event("MemoryDeallocation", 2600, 0, {"index_on_host": 0, "addr": 8, "bytes_allocated": 4, "shape": "[1]"}),
     ]
     stream = [Event("scan", 3000, 1500, {"correlation_id": 1}), Event("sum", None, 10)]
     loop = Event("while.1", 4000, 900, long_name="%while.1 = ()", shared={"hlo_category": Text("while")})
@@ -73,6 +74,7 @@ def xspace_seeds() -> list[bytes]:
         "XLA Ops": [loop, Event("copy.2", 4100, 0)],
         "XLA Modules": [Event("jit_f(1)", 4000, 1000, {"_ct": 12, "_c": 7})],
         "Steps": [Event("0", 4000, 1000, {"step_name": "train 4"})],
+        "_counters_": [Event("power", 4000, 0, {"watts": 0.5}), Event("cycles", 4000, 0, {"counter_value": 9})],
     }
     return [
         xspace(plane("/host:CPU", {"python": host}, process_id=5), plane("/device:GPU:0", {"Stream #7": stream})),

@@ -16,6 +16,9 @@ STEP_FRAMES = "Steps"
 STEP_LINE = "Steps"
 STEP_LINE_NUMBER = r"(?:^| )(?P<number>\d{1,18})$"
 
+# The stat that holds the value of a hardware counter. Any other counter has a stat for each of its series.
+COUNTER_VALUE = "counter_value"
+
 # The name of a Python frame, such as `$train.py:12 step`.
 PYTHON_FRAME = r"^\$(?P<file>.+):(?P<line>\d{1,9}) (?P<function>.+)$"
 # The host events that are API calls, by tracing kind. A launch that is named after its kernel is none.

@@ -163,7 +163,59 @@ def test_only_a_gpus_streams_are_work(read):
         ("CUPTI overhead", "profiler", 0),
         ("Novel", "annotation", 1),
     ]
-    assert (codes(trace), trace.info()["skipped"]) == ({"unknown_line": 2}, {"counters": 2})
+    assert (codes(trace), trace.info()["skipped"]) == ({"unknown_line": 2}, {"counters without a value": 2})
+
+
+def test_each_number_on_a_counter_line_is_a_point_of_its_device(read):
+    sampled = [
+        at("cycles", 9, 0, cycles=2.5),
+        at("cycles", 1, 0, cycles=2**63),
+        at("link", 2, 0, rx=-1, tx=2, to="peer"),
+        at("link", 3, 0, rx=float("nan")),
+    ]
+    hardware = [at("stalls", 4, 0, performance_counter_id=77, counter_value=6)]
+    trace = read(plane(GPU, {"_counters_": sampled}), plane(TPU, {"counters_0": hardware}))
+    assert sorted(trace.search(of="counters").select("context", "name", "start_ns", "duration_ns", "value").rows()) == [
+        (GPU, "cycles", 1, 8, 2.0**63),
+        (GPU, "cycles", 9, 0, 2.5),
+        (GPU, "link rx", 2, 0, -1),
+        (GPU, "link tx", 2, 0, 2),
+        (TPU, "stalls", 4, 0, 6),
+    ]
+    assert trace.info()["skipped"] == {"counters without a value": 1}
+
+
+POOLS = [("bfc", {"allocator_name": "bfc"}), ("bfc", {"allocator_name": Text("bfc")})]
+POOLS += [("device 0", {"index_on_host": 0}), ("device 1", {"device_ordinal": 1})]
+
+
+@settings(max_examples=10)
+@given(st.lists(st.tuples(*map(st.sampled_from, (POOLS, [8, 2**63], "ab"))), min_size=8), budgets)
+def test_a_block_lives_from_its_allocation_to_the_next_free_in_its_pool(tmp_path_factory, uses, budget):
+    threads = {"a": [at("step", 0, 1000, addr=8)], "b": []}
+    alive, blocks, totals = {}, [], []
+    for time, ((pool, naming), address, thread) in enumerate(uses, 1):
+        stated = naming | {"addr": address, "bytes_allocated": 100 + time, "bytes_reserved": time}
+        totals += [(f"{pool} allocated", "pool total", time, 100 + time)]
+        totals += [(f"{pool} reserved", None, time, time)] * (pool != "bfc")
+        if block := alive.pop((pool, address), None):
+            block[3] = time - block[2]
+            threads[thread].append(at("MemoryDeallocation", time, 0, **stated))
+        else:
+            alive[pool, address] = [pool, thread, time, None, address, 2 * time, {"a": 0}.get(thread), '{"tf_op":"x"}']
+            blocks.append(alive[pool, address])
+            threads[thread].append(at("MemoryAllocation", time, 0, tf_op="x", allocation_bytes=2 * time, **stated))
+    path = tmp_path_factory.mktemp("xspace") / "t"
+    path.write_bytes(xspace(plane(HOST, threads)))
+    with mock.patch.object(limits, "DEFAULT", budget):
+        trace = zonestore.open(path)
+
+    def rows(layer, *columns):
+        return Counter(trace.search(of=layer).select(columns).rows())
+
+    columns = "name", "track", "start_ns", "duration_ns", "address", "bytes", "zone_id", "args"
+    assert rows("allocations", *columns) == Counter(map(tuple, blocks))
+    assert rows("counters", "name", "category", "start_ns", "value") == Counter(totals)
 
 
 def test_correlation_ids_count_within_a_process(read):

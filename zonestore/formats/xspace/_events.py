@@ -5,8 +5,10 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.libc.math import NAN, isnan
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.stdio import snprintf
+from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.formats.xspace import _stats, wire
 from cython.cimports.zonestore.formats.xspace._stats import Stat, Stats, extended
 from cython.cimports.zonestore.native._buffers import Buffer, Texts
@@ -41,6 +43,16 @@ FACTS = np.dtype(
         *((name, "i4") for name in ("is_root", "is_async")),
     ]
 )
+# What an event with an address says about that block and its pool. `allocator` is a string. What it lacks is -1.
+Block = cython.struct(
+    address=uint64_t, bytes=int64_t, allocator=int64_t, device=int64_t, allocated=int64_t, reserved=int64_t
+)
+BLOCK = np.dtype(
+    [("address", "u8"), *((name, "i8") for name in ("bytes", "allocator", "device", "allocated", "reserved"))]
+)
+# A value of a counter. `metadata` is a row among the names, and `stat` a string.
+Point = cython.struct(metadata=int32_t, stat=int32_t, time_ns=int64_t, value=cython.double)
+POINT = np.dtype([("metadata", "i4"), ("stat", "i4"), ("time_ns", "i8"), ("value", "f8")])
 
 
 @cython.cfunc
@@ -87,6 +99,12 @@ class Events:
     # The events without a length, unless the plane is a device's.
     instants = cython.declare(Rows, visibility="readonly")
     facts = cython.declare(Buffer, visibility="readonly")
+    # The host's events with an address once more, and a `Block` for each.
+    addressed = cython.declare(Rows, visibility="readonly")
+    blocks = cython.declare(Buffer, visibility="readonly")
+    # While this is set, events become points and nothing else.
+    are_counters = cython.declare(cython.bint, visibility="public")
+    points = cython.declare(Buffer, visibility="readonly")
     # A row for each entry of the event metadata.
     names = cython.declare(Texts, visibility="readonly")
     categories = cython.declare(Texts, visibility="readonly")
@@ -94,6 +112,7 @@ class Events:
     damaged = cython.declare(int64_t, visibility="readonly")
     unnamed = cython.declare(int64_t, visibility="readonly")
     sums = cython.declare(int64_t, visibility="readonly")
+    valueless = cython.declare(int64_t, visibility="readonly")
     stats: Stats
     ids: Numbering
     entries: Buffer
@@ -106,6 +125,7 @@ class Events:
         self.stats, self.on_device, self.process = stats, on_device, process
         self.zones, self.instants, self.names = Rows(), Rows(), Texts()
         self.categories, self.shared_args = Texts(), Texts()
+        self.addressed, self.blocks, self.points = Rows(), Buffer(), Buffer()
         self.ids, self.entries, self.kept, self.facts = Numbering(), Buffer(), Buffer(), Buffer()
 
     def add_metadata(self, entries: cython.const[uint8_t][::1]) -> None:
@@ -135,7 +155,7 @@ class Events:
     @cython.exceptval(check=False)
     def size(self) -> int64_t:
         texts: int64_t = self.zones.args.bytes.size + self.instants.args.bytes.size
-        return texts + ROW_BYTES * (self.zones.count + self.instants.count)
+        return texts + self.blocks.size + self.points.size + ROW_BYTES * (self.zones.count + self.instants.count)
 
     @cython.cfunc
     @cython.nogil
@@ -236,13 +256,18 @@ class Events:
         # Both edges are rounded down, so that rounding makes no zones overlap.
         start_ns: int64_t = offset_ps // 1000 - (offset_ps % 1000 < 0)
         duration_ns: int64_t = duration_ps // 1000 + (duration_ps % 1000 + (offset_ps - start_ns * 1000)) // 1000
+        start_ns += timestamp_ns
+        if self.are_counters:
+            return self.add_points(metadata.row, start_ns)
         if not duration_ps and not self.on_device:
-            return self.add_row(self.instants, cython.address(metadata), timestamp_ns + start_ns, 0)
-        if self.stats.held.size:
-            self.add_facts()
-        return self.add_row(
-            self.zones, cython.address(metadata), timestamp_ns + start_ns, NEGATIVE if duration_ps < 0 else duration_ns
-        )
+            self.add_row(self.instants, cython.address(metadata), start_ns, 0)
+        else:
+            if self.stats.held.size:
+                self.add_facts()
+            self.add_row(self.zones, cython.address(metadata), start_ns, NEGATIVE if duration_ps < 0 else duration_ns)
+        if self.stats.held.size and not self.on_device:
+            self.add_block(cython.address(metadata), start_ns)
+        return 0
 
     @cython.cfunc
     @cython.inline
@@ -287,4 +312,46 @@ class Events:
         facts.is_async = self.stats.number(_stats.IS_ASYNC, cython.address(number)) and number != 0
         if facts.correlation_key or facts.producer_key or facts.consumer_key or facts.step >= 0 or facts.is_async:
             self.facts.append(cython.address(facts), cython.sizeof(Facts))
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def add_block(self, metadata: cython.pointer[Metadata], time_ns: int64_t) -> cython.int:
+        address: uint64_t = 0
+        if not self.stats.number(_stats.ADDRESS, cython.address(address)):
+            return 0
+        block: Block = Block(
+            address,
+            self.stats.amount(_stats.BLOCK_BYTES),
+            self.stats.text(self.stats.held_as(_stats.ALLOCATOR)),
+            max(self.stats.amount(_stats.INDEX_ON_HOST), self.stats.amount(_stats.DEVICE_ORDINAL)),
+            self.stats.amount(_stats.BYTES_ALLOCATED),
+            self.stats.amount(_stats.BYTES_RESERVED),
+        )
+        self.blocks.append(cython.address(block), cython.sizeof(Block))
+        self.stats.hold_only(_stats.REQUESTED_BYTES, _stats.SHAPE)
+        return self.add_row(self.addressed, metadata, time_ns, 0)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def add_points(self, metadata: int32_t, time_ns: int64_t) -> cython.int:
+        """One for each number. The other numbers of a hardware counter only describe it."""
+        if self.stats.held_as(_stats.COUNTER_VALUE):
+            self.stats.hold_only(_stats.COUNTER_VALUE, _stats.COUNTER_VALUE)
+        stats: cython.pointer[Stat] = cython.cast(cython.pointer[Stat], self.stats.held.data)
+        before: int64_t = self.points.size
+        row: int64_t
+        for row in range(self.stats.held.size // cython.cast(int64_t, cython.sizeof(Stat))):
+            point: Point = Point(metadata, stats[row].name, time_ns, NAN)
+            if stats[row].tag == wire.STAT_DOUBLE:
+                memcpy(cython.address(point.value), cython.address(stats[row].value), 8)
+            elif stats[row].tag == wire.STAT_SIGNED:
+                point.value = cython.cast(int64_t, stats[row].value)
+            elif stats[row].tag == wire.STAT_UNSIGNED:
+                point.value = stats[row].value
+            if not isnan(point.value):
+                self.points.append(cython.address(point), cython.sizeof(Point))
+        self.valueless += self.points.size == before
         return 0

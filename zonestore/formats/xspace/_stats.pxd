@@ -19,6 +19,19 @@ cdef enum:
     STEP_NUMBER
     IS_ROOT
     IS_ASYNC
+    COUNTER_VALUE
+    ADDRESS
+    BLOCK_BYTES
+    ALLOCATOR
+    INDEX_ON_HOST
+    DEVICE_ORDINAL
+    BYTES_ALLOCATED
+    BYTES_RESERVED
+    # From here on, they say what a block of memory is for.
+    REQUESTED_BYTES
+    OPERATION
+    REGION_TYPE
+    SHAPE
 
 
 # `name`, and the `value` of a reference, are numbers of strings. A text has `value` bytes at `data`.
@@ -62,6 +75,9 @@ cdef class Stats:
     cdef int hold(self, Stat stat) except -1 nogil
     cdef Stat* held_as(self, int32_t name) noexcept nogil
     cdef bint number(self, int32_t name, uint64_t* value) noexcept nogil
+    cdef int64_t amount(self, int32_t name) noexcept nogil
+    cdef int32_t text(self, Stat* stat) except -2 nogil
+    cdef void hold_only(self, int32_t first_name, int32_t last_name) noexcept nogil
     cdef int keep(self, Buffer kept) except -1 nogil
     cdef int write(self, Buffer out, int64_t first_byte) except -1 nogil
     cdef inline int write_value(self, Buffer out, const Stat* stat) except -1 nogil

@@ -20,7 +20,9 @@ from zonestore.formats import xla
 # Interned before any string of the file, so that compiled code knows them by number.
 KNOWN_NAMES = (
     *("long_name", xla.OPERATION_CATEGORY, "correlation_id", "_pt", "_p", "_ct", "_c", "_pid"),
-    *(xla.STEP_NUMBER, "_r", "_a"),
+    *(xla.STEP_NUMBER, "_r", "_a", xla.COUNTER_VALUE),
+    *("addr", "allocation_bytes", "allocator_name", "index_on_host", "device_ordinal"),
+    *("bytes_allocated", "bytes_reserved", "requested_bytes", "tf_op", "region_type", "shape"),
 )
 # A reference repeats a text at little cost to the file, so an event's arguments need a limit of their own.
 MOST_BYTES = cython.declare(int64_t, 16 << 20)
@@ -58,6 +60,12 @@ class Stats:
         while next_message(cython.address(stat)):
             self.add(cython.address(stat))
         self.write(out, 0)
+        return out.take("u1").tobytes()
+
+    def spelled(self, string: int32_t) -> bytes:
+        """As JSON."""
+        out: Buffer = Buffer()
+        self.write_string(out, string)
         return out.take("u1").tobytes()
 
     def string(self, text: cython.p_const_uchar, size: int64_t) -> int32_t:
@@ -142,15 +150,36 @@ class Stats:
         value[0] = stat.value if is_held else 0
         return is_held
 
+    def amount(self, name: int32_t) -> int64_t:
+        """The integer of that name, or -1."""
+        value: uint64_t = 0
+        return cython.cast(int64_t, value) if self.number(name, cython.address(value)) else -1
+
+    def text(self, stat: cython.pointer[Stat]) -> int32_t:
+        """The number of a stat's string, or -1 if it has none. The stat becomes a reference to it."""
+        if stat and stat.tag in (wire.STAT_TEXT, wire.STAT_GZIPPED_TEXT):
+            self.quoted.size = 0
+            self.write_value(self.quoted, stat)
+            stat.tag, stat.value = wire.STAT_REFERENCE, self.interned()
+        return cython.cast(int32_t, stat.value) if stat and stat.tag == wire.STAT_REFERENCE else -1
+
+    def hold_only(self, first_name: int32_t, last_name: int32_t) -> cython.void:
+        stats: cython.pointer[Stat] = cython.cast(cython.pointer[Stat], self.held.data)
+        count: int64_t = 0
+        row: int64_t
+        for row in range(self.held.size // STAT_BYTES):
+            if first_name <= stats[row].name <= last_name:
+                cython.cast(cython.pointer[int64_t], self.places.data)[stats[row].name] = count * STAT_BYTES
+                stats[count] = stats[row]
+                count += 1
+        self.held.size = count * STAT_BYTES
+
     def keep(self, kept: Buffer) -> cython.int:
         """Appends the held stats in a form that outlasts the bytes which they were read from."""
         stats: cython.pointer[Stat] = cython.cast(cython.pointer[Stat], self.held.data)
         row: int64_t
         for row in range(self.held.size // STAT_BYTES):
-            if stats[row].tag in (wire.STAT_TEXT, wire.STAT_GZIPPED_TEXT):
-                self.quoted.size = 0
-                self.write_value(self.quoted, stats + row)
-                stats[row].tag, stats[row].value = wire.STAT_REFERENCE, self.interned()
+            self.text(stats + row)
         return kept.append(stats, self.held.size)
 
     def write(self, out: Buffer, first_byte: int64_t) -> cython.int:

@@ -2,11 +2,15 @@
 
 from contextlib import closing
 
+import numpy as np
+
 from zonestore.formats import xla
 from zonestore.formats.source import Source
 from zonestore.formats.xspace.batches import Batch, Batches
+from zonestore.formats.xspace.counters import add_points
 from zonestore.formats.xspace.labels import Labels
 from zonestore.formats.xspace.links import Links
+from zonestore.formats.xspace.memory import Memory
 from zonestore.formats.xspace.messages import Messages
 from zonestore.formats.xspace.outline import Outline, Plane
 from zonestore.formats.xspace.steps import Steps
@@ -47,14 +51,16 @@ class _Feeder:
         self._ingest = ingest
         self._tracks = Tracks(ingest, outline)
         self._steps = Steps()
+        self._memory = Memory(ingest, self._tracks)
         self._mark_label: int | None = None
 
     def add(self, plane: Plane, batch: Batch, labels: Labels, links: Links) -> None:
         ingest, zones, instants = self._ingest, batch.zones, batch.instants
         labels.add(batch)
-        if batch.held.counters:
-            ingest.report.skip("counters", len(zones.metadata))
-            return
+        if len(batch.points):
+            add_points(ingest, self._tracks, plane, batch, labels.names)
+        if len(batch.blocks):
+            self._memory.add(plane, batch, labels.names)
         if not batch.held.known:
             ingest.report.warn(
                 Problem.UNKNOWN_LINE, len(zones.metadata), example=batch.lines[0].name, position=plane.name
@@ -69,9 +75,8 @@ class _Feeder:
             if self._mark_label is None:
                 self._mark_label = marks.add_labels("")
             columns = {"name": labels.names.take(instants.metadata), "args": ingest.text(instants.args)}
-            marks.add_zones(
-                self._tracks.lanes_of_marks(plane, batch), self._mark_label, instants.start_ns, 0, **columns
-            )
+            lanes = self._tracks.lanes_beside(MARKS, plane, batch, instants, np.ones(len(instants.metadata), bool))
+            marks.add_zones(lanes, self._mark_label, instants.start_ns, 0, **columns)
 
     def finish(self) -> None:
         self._tracks.finish()

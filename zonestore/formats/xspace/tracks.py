@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zonestore.formats.thread_lanes import ThreadLanes
 from zonestore.formats.xspace.batches import Batch, Rows
 from zonestore.formats.xspace.outline import Line, Outline, Plane
 from zonestore.ingest import Ingest, Lane, Nesting
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.layout import Context, Track
-from zonestore.model.layers import MARKS
+from zonestore.ingest.series import Series
 from zonestore.native.arrays import Ints, Mask
 
 _APIS = {"Nvidia": "CUDA", "AMD": "HIP"}
@@ -32,7 +33,9 @@ class Tracks:
         self._contexts: dict[tuple[str, int | None], Context] = {}
         self._tracks: dict[tuple[_Place, bool], Track] = {}
         self._lanes: defaultdict[Nesting, dict[_Place, Lane]] = defaultdict(dict)
-        self._marks: dict[_Place, tuple[Lane, Plane, Line]] = {}
+        self._further = ThreadLanes[_Place](ingest)
+        self._lines: dict[_Place, tuple[Plane, Line]] = {}
+        self._series: dict[tuple[str, int | None, str], tuple[Series, Plane]] = {}
 
     def lanes_of_zones(self, plane: Plane, batch: Batch) -> Ints:
         """Some zones lie apart from those that nest: a thread's async ones, and a device's that have no length.
@@ -47,22 +50,30 @@ class Tracks:
             lanes[apart] = _by_line(batch, zones, apart, lambda line: self._lane(plane, line, Nesting.DETACHED))[apart]
         return lanes
 
-    def lanes_of_marks(self, plane: Plane, batch: Batch) -> Ints:
-        def lane_of(line: Line) -> Lane:
-            if (place := _place(plane, line)) not in self._marks:
-                self._marks[place] = self._ingest.layer(MARKS).lane(nesting=Nesting.DETACHED), plane, line
-            return self._marks[place][0]
+    def lanes_beside(self, layer: str, plane: Plane, batch: Batch, rows: Rows, wanted: Mask) -> Ints:
+        """For rows of a further layer."""
 
-        return _by_line(batch, batch.instants, np.ones(len(batch.instants.metadata), bool), lane_of)
+        def lane_of(line: Line) -> Lane:
+            self._lines.setdefault(_place(plane, line), (plane, line))
+            return self._further.lane(layer, _place(plane, line))
+
+        return _by_line(batch, rows, wanted, lane_of)
+
+    def lane_of_series(self, plane: Plane, name: str, unit: str | None = None, category: str | None = None) -> int:
+        if (key := (plane.name, plane.process, name)) not in self._series:
+            self._series[key] = self._ingest.counters.series(name, unit, category), plane
+        return self._series[key][0].lane.id
 
     def finish(self) -> None:
-        """Puts marks beside the zones of their thread, or on a track of their own where it has none."""
-        for place, (lane, plane, line) in self._marks.items():
-            layer = self._ingest.layer(MARKS)
-            if zones := self._lanes[Nesting.CONTAINED].get(place):
-                layer.place_beside(lane, zones)
-            else:
-                lane.track = layer.track(self._context(layer, plane), _name(plane, line), str(line.id))
+        """Places the further layers, now that it is known which planes and lines have zones."""
+
+        def new_track(layer: LayerIngest, place: _Place) -> Track:
+            plane, line = self._lines[place]
+            return layer.track(self._context(layer, plane), _name(plane, line), str(line.id))
+
+        self._further.place(self._lanes[Nesting.CONTAINED], new_track)
+        for series, plane in self._series.values():
+            self._ingest.counters.place(series, self._context(self._ingest.counters, plane))
 
     def _lane(self, plane: Plane, line: Line, nesting: Nesting) -> Lane:
         place, lanes = _place(plane, line), self._lanes[nesting]

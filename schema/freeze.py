@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from zonestore.ingest import Ingest, Nesting, limits
+from zonestore.ingest import Context, Ingest, Lane, Nesting, Track, limits
+from zonestore.ingest.further import FurtherLayer
+from zonestore.ingest.series import WOKEN
+from zonestore.model.layers import State
 from zonestore.model.stamps import stamp_of
 from zonestore.model.times import LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
@@ -65,7 +68,32 @@ def add_training(ingest: Ingest) -> None:
     marks.place_beside(on_main, lanes[0])
     texts = {"name": ["out of memory", "started"], "severity": ["error", None], "args": ['{"bytes":64}', None]}
     marks.add_zones([on_main.id, logger.id], marks.add_labels("", category="log"), [T + 12, T - 2000], 0, **texts)
+    add_layers(ingest, lanes[0], logger.track, gpu)
     ingest.add_frames(["steps", "steps", "audio"], [1, 2, 0], [T, T + 60, T], [T + 60, T + 100, T + 40])
+
+
+def add_layers(ingest: Ingest, main: Lane, logger: Track | None, gpu: Context) -> None:
+    def lanes_of(layer: FurtherLayer) -> list[int]:
+        layer.place_beside(own := layer.lane(), main)
+        return [own.id, layer.lane(logger).id]
+
+    power = ingest.counters.series("power", "watts")
+    ingest.counters.place(power, gpu)
+    ingest.counters.add_points(power.lane.id, [T, T + 40], [80.5, 300])
+    blocks = ingest.allocations
+    stack = blocks.calls.add_stacks(pa.array([[blocks.add_labels("train"), blocks.add_labels("malloc")]]))[0]
+    sizes = {"bytes": [64, 8], "address": [2**63, 16], "caller": [stack, -1]}
+    blocks.add_zones(lanes_of(blocks)[0], blocks.add_labels("heap"), [T + 1, T + 11], [OPEN, 9], **sizes)
+    lanes = lanes_of(locks := ingest.layer("locks"))
+    held = {"state": ["wait", "hold"], "holder_lane": [lanes[1], -1]}
+    locks.add_zones(lanes, locks.add_labels("mutex"), [T + 36, T + 30], [4, 10], **held)
+    lanes, changes = lanes_of(ingest.states), [State.SLEEPING, WOKEN, State.RUNNING]
+    ingest.states.add_changes(lanes[1], [T, T + 5, T + 7], changes, cpu=[None, None, 3], waker_lane=[-1, lanes[0], -1])
+    samples = ingest.layer("samples")
+    caller = samples.calls.add_stacks(pa.array([[samples.add_labels("train")]]))
+    samples.add_zones(
+        lanes_of(samples)[0], samples.add_labels("memcpy", file="copy.c", line=7), T + 3, 0, caller=caller
+    )
 
 
 def add_log(ingest: Ingest) -> None:
@@ -82,6 +110,6 @@ if __name__ == "__main__":
         add_training(ingest)
         add_log(ingest)
         ingest.report.warn(Problem.END_WITHOUT_BEGIN, 2, example="step", position="at 5 ns")
-        ingest.report.skip("counters", 4)
+        ingest.report.skip("frame images", 4)
         ingest.stamp = stamp_of(["/frozen"], ["/frozen"])
         ingest.finish(origin_ns=T - 1000)

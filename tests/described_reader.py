@@ -21,7 +21,7 @@ def read(path):
     layers = {}
     for name, segment in directory.get("segments", {}).items():
         own = rows_of(data, piece(data, *segment["footer"]))
-        layers[name] = zones(own, side_tables(data, segment["tables"]), own_names=True)
+        layers[name] = zones(own, side_tables(data, segment["tables"]), is_flat=True)
     return {
         "version": version,
         "format": directory["format"],
@@ -80,7 +80,7 @@ def unpacked(packed, counters):
     return text.decode()
 
 
-def zones(rows, tables, own_names=False):
+def zones(rows, tables, is_flat=False):
     found, holders, runs = [], {}, {}
     label_args = {row["label_id"]: row["args"] for row in tables.get("label_args", [])}
     for id, row in enumerate(rows):
@@ -88,12 +88,12 @@ def zones(rows, tables, own_names=False):
         label, lane = dict(tables["labels"][path["label_id"]]), tables["lanes"][path["lane_id"]]
         if shared := label_args.get(path["label_id"]):
             row["args"] = f"{shared[:-1]},{row['args'][1:]}" if row["args"] else shared
-        parent = holders[path["depth"] - 1] if path["depth"] else None
+        parent = holders[path["depth"] - 1] if path["depth"] and not is_flat else None
         if not label.pop("leaf") and path["ending"] != -2:
             holders[path["depth"]] = id
         derived = {"parent_id": parent, "depth": path["depth"], "complete": path["ending"] in (0, -3)}
         zone = {"id": id, **row, **derived, "self_ns": row["duration_ns"], "stream": lane["stream"], **label}
-        found.append(zone | {"name": row["name"]} if own_names else zone)
+        found.append(zone | {"name": row["name"]} if is_flat else zone)
         if parent is not None and zone["duration_ns"] and found[parent]["duration_ns"]:
             cover(found[parent], zone, runs)
     for row in tables.get("overlaps", []):

@@ -40,6 +40,10 @@ def marks(trace, *columns, **filters):
     return trace.search(of="marks", columns=columns, **filters).select(columns).rows()
 
 
+def held(trace):
+    return {layer: trace.info()["layers"][layer] for layer in ("zones", "marks")}
+
+
 @pytest.fixture
 def game(tmp_path):
     threads = {1: [tracy.Node("frame", 100, 200, [tracy.Node("load", 110, 150)])], 2: []}
@@ -71,7 +75,7 @@ def test_messages_have_their_thread_time_severity_and_zone(game):
 def test_marks_change_nothing_about_the_zones(game):
     assert (game.origin_ns, [track.name for track in game.tracks]) == (100, ["main"])
     assert game.stats().select("name", "self_ns").rows() == [("frame", 60), ("load", 40)]
-    assert (game.info()["layers"], game.info()["skipped"]) == ({"zones": 2, "marks": 4}, {})
+    assert (held(game), game.info()["skipped"]) == ({"zones": 2, "marks": 4}, {})
 
 
 @pytest.mark.parametrize(
@@ -96,7 +100,7 @@ def test_each_filter_applies(game, filters, names):
 
 
 def test_a_question_about_zones_alone_is_refused(game):
-    for ask in (game.flame, game.gpu, game.calls, game.report):
+    for ask in (game.frame_times, game.gpu, game.calls, game.report):
         with pytest.raises(zonestore.QueryError, match="zones only"):
             ask(of="marks")
     with pytest.raises(zonestore.QueryError, match="choose from zones, marks"):
@@ -163,7 +167,7 @@ def test_a_copy_holds_the_layers_that_were_asked_for_and_renumbers_zones(game, t
     def saved(**filters):
         game.filter(**filters).save(tmp_path / "out.zones")
         with zonestore.open(tmp_path / "out.zones") as copy:
-            return copy.info()["layers"], marks(copy, "name", "zone_id")
+            return held(copy), marks(copy, "name", "zone_id")
 
     assert saved(of="zones") == ({"zones": 2, "marks": 0}, [])
     assert saved(of="marks", name="drawn") == ({"zones": 0, "marks": 1}, [("drawn", None)])
@@ -220,7 +224,14 @@ def test_a_file_of_version_1_says_that_it_kept_none_also_once_upgraded(tmp_path,
     assert cli("convert", FROZEN_V1, tmp_path / "new.zones").status == 0
     assert "format 2" in cli("verify", tmp_path / "new.zones").out
     for path in (FROZEN_V1, tmp_path / "new.zones"):
-        assert json.loads(cli("info", path, "--format", "json").out)["never_kept"] == ["marks"]
+        assert json.loads(cli("info", path, "--format", "json").out)["never_kept"] == [
+            "marks",
+            "counters",
+            "allocations",
+            "locks",
+            "states",
+            "samples",
+        ]
         assert "version 1 did not keep marks" in cli("search", path, "--of", "marks").err
 
 
@@ -253,7 +264,7 @@ def test_a_filter_that_only_marks_pass_says_so(game, tmp_path, cli):
 def test_a_folder_takes_one_layer(game, tmp_path, layer, rows):
     game.filter(of=layer).save(f"{tmp_path}/out/")
     with zonestore.open(tmp_path / "out/game.zones") as copy:
-        assert copy.info()["layers"] == rows
+        assert held(copy) == rows
 
 
 @pytest.mark.parametrize("suffix", [".json", ".pftrace"])

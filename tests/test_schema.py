@@ -8,6 +8,7 @@ from building import budgets, build, zone_lists
 from hypothesis import given
 
 import zonestore
+from zonestore.model.layers import LAYERS
 from zonestore.store.versions import FORMAT_VERSION
 
 SCHEMA = Path(__file__).parents[1] / "schema"
@@ -34,7 +35,8 @@ def test_the_frozen_file_opens_whole(version):
     path, expected = frozen(version)
     with zonestore.open(path) as trace:
         assert zones_of(trace) == expected["zones"]
-        assert zones_of(trace.filter(of="marks")) == expected.get("marks", [])
+        for layer in LAYERS:
+            assert zones_of(trace.filter(of=layer)) == expected.get(layer, [])
         assert trace.origin_ns == expected["origin_ns"]
         assert [(c.name, c.kind, c.host, c.rank) for c in trace.contexts] == [
             (c["name"], c["kind"], c["host"], c["rank"]) for c in expected["contexts"]

@@ -94,6 +94,7 @@ def uses(command, ranks):
         "stragglers": [[*ranks, "--on", bad("wait"), "--jobs", "1"]],
         "collectives": [[*ranks, "--communication", "^(wait|run)", "--jobs", "1"]],
         "calls": [[fast], [fast, "--verbose"], [fast, "--layer", "none"]],
+        "memory": [[fast], [fast, "--table", "owners"], [fast, "--name", "none"]],
         "kinds": [[fast, "--all"]],
         "report": [[fast, "-o", f"{out}.html"]],
     }.get(command, [[fast]])

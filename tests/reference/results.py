@@ -12,12 +12,14 @@ import zonestore
 from zonestore.analysis.compare.verdicts import VERDICTS
 from zonestore.analysis.ranks.stragglers import COLLECTIVES, PIPELINE
 from zonestore.cli import main
+from zonestore.model.layers import LAYERS
 from zonestore.model.zone_event import ACTIVITIES, DERIVED, EXTENSIONS, KINDS, ROLES
 from zonestore.query.kernel_classes import CLASSES
 from zonestore.query.rows import COLUMNS
 
 _ROOT = Path(__file__).parents[2]
 _TRACE, _RANKS = _ROOT / "schema/v1/frozen.zones", _ROOT / "tests/samples/rocm/two_ranks_results.db"
+_LAYERED = _ROOT / "schema/v2/frozen.zones"
 # Commands that print a list of rows, with the arguments that give them every column.
 _ROWS = {
     "stats": [_TRACE],
@@ -31,7 +33,7 @@ _ROWS = {
     "kinds": [_TRACE],
     "history": [_TRACE],
 }
-_OBJECTS = {"info": [_TRACE], "compare": [_TRACE, _TRACE], "gpu": [_TRACE]}
+_OBJECTS = {"info": [_TRACE], "compare": [_LAYERED, _LAYERED], "gpu": [_TRACE], "memory": [_LAYERED]}
 # What these hold comes from the trace.
 _OPEN_OBJECTS = ("args", "skipped")
 _EXTENSION_OF_THE_SAMPLE = "occupancy"
@@ -43,6 +45,7 @@ _STORED = {"`zonestore.ZoneEvent`": zonestore.ZoneEvent} | {
 def zone_columns():
     rows = [(title, _typed(schema)) for title, schema in _STORED.items()]
     stored = {name for schema in _STORED.values() for name in schema.names}
+    rows += [(f"[The layer](layers.md) `{name}`", _typed(own.extensions)) for name, own in [*LAYERS.items()][1:]]
     rows.append(("[Naming the code](figures.md#columns-that-name-the-code)", code(DERIVED)))
     others = (name for name in COLUMNS.names if name not in {*stored, *DERIVED})
     rows.append(("[Worked out on request](commands.md#columns)", code([*others, "args.KEY"])))

@@ -15,7 +15,7 @@ from zonestore.model.times import LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy
 from zonestore.query.dataset import Dataset
-from zonestore.query.frames import FrameSet
+from zonestore.query.frames import FrameSet, frame_sets
 from zonestore.query.measure import Measure
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -33,8 +33,8 @@ BYTES = Measure(pa.field("bytes", pa.int64()))
 _VALUE = Measure(pa.field("value", pa.float64()))
 _SIZES = Sizes(run_bytes=8 << 20, piece_rows=1 << 18, piece_bytes=8 << 20)
 _UNKNOWN = np.iinfo(np.int64).min
-# Of more frames than this, the first two and the last are taken to hold the program's start and end.
-_FEW_FRAMES = 5
+# In Tracy's main set, the first two frames and the last hold the program's start and end.
+_TRACY_FRAMES, _STEADY, _FEW_FRAMES = "Frames", slice(2, -1), 5
 # The order of changes at one moment. A block of no length is freed last, so that it was there.
 _FREED, _ALLOCATED, _FREED_AT_ONCE = range(3)
 
@@ -71,8 +71,9 @@ def _of_part(part: Part, query: Query, passed_over: Collection[Pool]) -> list[Po
             courses[number] = _Course(window, frames, 0 if is_sum else _UNKNOWN)
         courses[number].add(times_ns, courses[number].level + np.cumsum(amounts) if is_sum else amounts)
     ranks = part.contexts["rank"].to_pylist()
+    sets = [query.selection.frame_set or frame_sets(part).main_name(recording) for recording in recordings]
     return [
-        course.result(pools[number], ranks[contexts[number]], part.zero_ns(recordings[number]))
+        course.result(pools[number], ranks[contexts[number]], part.zero_ns(recordings[number]), sets[number])
         for number, course in courses.items()
     ]
 
@@ -127,7 +128,7 @@ class _Course:
         at = self._frames.around(times_ns)
         np.maximum.at(self._frame_peaks, at[at >= 0], levels[at >= 0])
 
-    def result(self, pool: Pool, rank: int | None, zero_ns: int) -> PoolLevels:
+    def result(self, pool: Pool, rank: int | None, zero_ns: int, frame_set: str | None) -> PoolLevels:
         opening = self._at(self._openings_ns)
         self._reach(self._openings_ns[opening > 0], opening[opening > 0])
         numbers, starts_ns, ends_ns = self._frames
@@ -141,7 +142,9 @@ class _Course:
         }
         names = [pa.repeat(pa.scalar(text, TEXT), len(numbers)) for text in (pool.name, pool.context)]
         frames = pa.table([*names, *figures.values()], schema=FRAMES)
-        steady = np.flatnonzero(known)[slice(2, -1) if known.sum() > _FEW_FRAMES else slice(None)]
+        steady = np.flatnonzero(known)[
+            _STEADY if frame_set == _TRACY_FRAMES and known.sum() > _FEW_FRAMES else slice(None)
+        ]
         gained, steps = (
             int(column[steady[-1]] - column[steady[0]]) if len(steady) else 0 for column in (ends, numbers)
         )

@@ -93,7 +93,7 @@ def zones(rows, tables, is_flat=False):
             holders[path["depth"]] = id
         derived = {"parent_id": parent, "depth": path["depth"], "complete": path["ending"] in (0, -3)}
         zone = {"id": id, **row, **derived, "self_ns": row["duration_ns"], "stream": lane["stream"], **label}
-        found.append(zone | {"name": row["name"]} if is_flat else zone)
+        found.append(zone | {"name": row["name"], "stream": None} if is_flat else zone)
         if parent is not None and zone["duration_ns"] and found[parent]["duration_ns"]:
             cover(found[parent], zone, runs)
     for row in tables.get("overlaps", []):

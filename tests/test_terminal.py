@@ -12,6 +12,7 @@ from building import importing
 from zonestore.cli import COMMANDS, command_parser
 from zonestore.ingest import Nesting
 from zonestore.inputs import caching
+from zonestore.model.times import OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API
 from zonestore.runtime.text import printable
@@ -62,6 +63,12 @@ def write_rank(path, rank, slowdown):
                 **{bad("column"): [bad("cell")] * 4},
             )
             ingest.add_frames(bad("frames"), number, start, start + 10**8)
+        blocks, locks = ingest.allocations, ingest.layer("locks")
+        lane = blocks.lane(track := blocks.track(cpu, bad("thread"))).id
+        stack = blocks.calls.add([blocks.add_labels(bad("caller"))], [-1])
+        blocks.add_zones(lane, blocks.add_labels(bad("pool")), 1, OPEN, bytes=slowdown, caller=stack)
+        lane = locks.lane(track).id
+        locks.add_zones(lane, locks.add_labels(bad("lock")), 1, 1, state=bad("state"), holder_lane=lane)
         ingest.kinds[bad("numbering")].declare(1, bad("api_kind"), [bad("operation")])
         ingest.report.warn(Problem.BROKEN_EVENT, example=bad("example"), position=bad("position"))
         ingest.report.skip(bad("records"), 1)
@@ -88,7 +95,13 @@ def uses(command, ranks):
         "stats": [[fast], *([fast, "--by", by] for by in ("track", bad("column"), f"args.{bad('key')}", "location"))],
         "frames": [[fast], [fast, "--frame-set", bad("step")], [fast, "--frame-set", bad("none")]],
         "sql": [[fast, "FROM zones"], [fast, "--schema"], [fast, "SELECT name::INT FROM zones"]],
-        "search": [[fast], [fast, "--stack"], [fast, "--name", "stop"], [fast, "--frame", "1", "--frame-set", "none"]],
+        "search": [
+            [fast],
+            [fast, "--stack"],
+            [fast, "--of", "locks"],
+            [fast, "--name", "stop"],
+            [fast, "--frame", "1", "--frame-set", "none"],
+        ],
         "flame": [[fast, "--under-launch"], [slow, "--base", fast], [fast, "-o", f"{out}.svg"]],
         "compare": [[fast, slow], [fast, slow, "--per", bad("step")], [fast, slow, "--per", bad("none")]],
         "stragglers": [[*ranks, "--on", bad("wait"), "--jobs", "1"]],

@@ -1,6 +1,7 @@
 """Run a query in DuckDB's SQL on a trace.
 
-The tables are zones, marks, frames, edges, contexts and tracks. A query reads the trace and nothing else.
+The tables are zones and the other layers, frames, edges, contexts and tracks.
+A query reads the trace and nothing else.
 """
 
 import argparse

@@ -57,5 +57,5 @@ class LayerFeeder:
         return self._labels[key]
 
 
-def _columns(records: Sequence[Record], *names: str) -> dict[str, list[Any]]:
+def _columns(records: Sequence[Record], *names: str) -> dict[str, Any]:
     return {name: [record.get(name) for record in records] for name in names}

@@ -11,7 +11,7 @@ from zonestore.ingest.report import Report
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.times import LOST, OPEN
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import Ints, concat, to_numpy
+from zonestore.native.arrays import concat, to_numpy
 
 # Sets the addresses of two pools further apart than any address space reaches.
 _POOL_STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -30,7 +30,7 @@ class Allocations(FurtherLayer):
         time_ns: Column,
         address: Column,
         is_free: Column,
-        space: Ints | None = None,
+        space: Column = None,
         **columns: Column,
     ) -> None:
         """Allocations and frees in any order. A block has the lane, the pool and the columns of its allocation.

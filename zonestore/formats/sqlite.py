@@ -1,7 +1,7 @@
 """SQLite databases, read as Arrow columns and without writing anything beside them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, lru_cache
 
@@ -33,6 +33,11 @@ def identifier(name: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def among(numbers: Iterable[int]) -> str:
+    """What follows IN, for any number of values."""
+    return f"(SELECT value FROM json_each('[{','.join(map(str, numbers))}]'))"
 
 
 @lru_cache(maxsize=1)
@@ -80,7 +85,8 @@ def _logs(source: Source) -> dict[str, Source]:
 
 
 class Database:
-    """Queries name their integer and their text columns. Text comes as bytes, for `Ingest.text`, and is never null.
+    """Queries name their integer, text and real columns. Text comes as bytes, for `Ingest.text`. Only integers are
+    ever null.
 
     `rows` is all that follows FROM.
     """
@@ -110,24 +116,25 @@ class Database:
 
     def table(self, rows: str, integers: Columns, texts: Columns | None = None) -> pa.Table:
         """A small result, whole."""
-        with _query(self._connection, rows, integers, texts or {}) as reader:
+        with _query(self._connection, rows, integers, texts or {}, {}) as reader:
             return _typed(reader.read_all(), integers)
 
-    def batches(self, rows: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
+    def batches(
+        self, rows: str, integers: Columns, texts: Columns | None = None, reals: Columns | None = None
+    ) -> Iterator[pa.Table]:
         """A result of any size. Each batch is read while the caller works on the one before."""
         # A caller that fails leaves this generator suspended, and the query must end before the database closes.
         stack = self._cleanup.enter_context(ExitStack())
         with stack:
             connection = stack.enter_context(adbc.AdbcConnection(self._handle))
-            reader = stack.enter_context(_query(connection, rows, integers, texts or {}))
+            reader = stack.enter_context(_query(connection, rows, integers, texts or {}, reals or {}))
             for batch in stack.enter_context(closing(prefetched(reader, 1))):
                 if batch.num_rows:
                     yield _typed(pa.table(batch), integers)
 
     def lookup(self, relation: str, text: str, ids: pa.Array) -> pa.Array:
         """For each id, the text of the row that has it, or null. No other row is read."""
-        wanted = ",".join(map(str, pc.unique(ids).drop_null().to_pylist()))
-        rows = f"{relation} WHERE id IN (SELECT value FROM json_each('[{wanted}]'))"
+        rows = f"{relation} WHERE id IN {among(pc.unique(ids).drop_null().to_pylist())}"
         found = self.table(rows, {"id": "id"}, {"text": text})
         return contiguous(found["text"].take(pc.index_in(ids, contiguous(found["id"]))))
 
@@ -144,10 +151,11 @@ class Database:
 
 @contextmanager
 def _query(
-    connection: adbc.AdbcConnection, rows: str, integers: Columns, texts: Columns
+    connection: adbc.AdbcConnection, rows: str, integers: Columns, texts: Columns, reals: Columns
 ) -> Iterator[pa.RecordBatchReader]:
     # The driver takes a column's type from the first batch, and one that holds only nulls there for integers.
     columns = {**integers, **{name: f"coalesce(CAST({text} AS TEXT), '')" for name, text in texts.items()}}
+    columns |= {name: f"coalesce(CAST({real} AS REAL), 0.0)" for name, real in reals.items()}
     selected = ", ".join(f"{expression} AS {identifier(name)}" for name, expression in columns.items())
     with _explained(), adbc.AdbcStatement(connection) as statement:
         statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(BATCH_ROWS)})
@@ -159,9 +167,9 @@ def _query(
 def _typed(table: pa.Table, integers: Columns) -> pa.Table:
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if name not in integers:
+        if name not in integers and column.type != pa.float64():
             columns[name] = column.cast(pa.large_binary()) if len(column) else pa.array([], pa.large_binary())
-        elif column.type == pa.int64():
+        elif name not in integers or column.type == pa.int64():
             columns[name] = column
         else:
             raise InputError(f"the database holds values that are not integers in the column {integers[name]}")

@@ -4,9 +4,12 @@ import sys
 from contextlib import closing
 
 import pytest
+from building import TINY
 
 import zonestore
 from zonestore.formats import sqlite
+from zonestore.formats.nsight import stacks
+from zonestore.ingest import limits
 from zonestore.model.errors import InputError
 
 ON_GPU = {"deviceId": 0, "streamId": 7, "correlationId": 0, "globalPid": 1 << 48 | 50 << 24}
@@ -29,6 +32,10 @@ def kernel(start, end, **more):
 def nvtx(type, text, start, end=None, **more):
     row = {"start": start, "end": end, "eventType": type, "text": text, "globalTid": thread()}
     return "NVTX_EVENTS", row | dict.fromkeys(("textId", "domainId", "category", "doubleValue")) | more
+
+
+def rows(trace, layer, *columns):
+    return trace.search(of=layer).select(columns).sort(columns).rows()
 
 
 @pytest.fixture
@@ -227,6 +234,167 @@ def test_the_host_is_kept(export):
     ]
     trace = export(*settings, call("cuLaunchKernel", 1, 2), kernel(3, 4))
     assert [context.host for context in trace.contexts] == ["node7", "node7"]
+
+
+def test_a_mark_lies_in_the_zone_of_its_own_thread(export):
+    trace = export(
+        nvtx(59, "step", 1, 9),
+        nvtx(34, "tick", 2, doubleValue=0.5),
+        nvtx(65, None, 9, textId=3),
+        nvtx(34, "elsewhere", 3, globalTid=thread(pid=60, tid=61)),
+    )
+    assert rows(trace, "marks", "name", "context", "track", "zone_id", "args") == [
+        ("elsewhere", "process 60", "thread 61", None, None),
+        ("scan", "process 50", "thread 51", None, None),
+        ("tick", "process 50", "thread 51", 0, '{"value":0.5}'),
+    ]
+    assert (len(trace.contexts), trace.info()["skipped"]) == (1, {})
+
+
+def test_messages_are_put_on_the_clock_of_the_zones(export):
+    def message(text, time, clock, severity, pid):
+        row = {"timestamp": time, "timestampType": clock, "severity": severity, "text": text}
+        return "DIAGNOSTIC_EVENT", row | {"globalPid": thread(pid, 0)}
+
+    trace = export(
+        ("META_DATA_EXPORT", {"name": "EXPORT_CONFIG_TIME_SHIFT", "value": "1000"}),
+        message("a", -5, 1, 4, 0),
+        message("b", 70, 1, 2, 50),
+        message("c", 3, 2, 3, 50),
+        message("d", 8, 1, 0, 50),
+    )
+    assert rows(trace, "marks", "name", "start_ns", "severity", "context", "args") == [
+        ("a", 995, "debug", "Nsight Systems", None),
+        ("b", 1070, "warning", "process 50", None),
+        ("c", 1070, "error", "process 50", '{"host_timestamp":3}'),
+        ("d", 1008, None, "process 50", None),
+    ]
+
+
+def test_a_metric_is_known_by_its_gpu_and_its_id(export):
+    clock, busy = "GPC Clock Frequency [MHz]", "SMs Active [Throughput %]"
+    names = [(0, 0, clock), (1, 0, busy), (1, 1, clock)]
+    points = [(5, 0, 0, 2_500_000_000 - 2**32), (5, 1, 0, 40), (5, 1, 1, 900), (2, 1, 0, 30), (5, 0, 9, -1)]
+    trace = export(
+        gpu(1),
+        *(("TARGET_INFO_GPU_METRICS", {"typeId": 1 << 48 | g, "metricId": m, "metricName": n}) for g, m, n in names),
+        *(("GPU_METRICS", {"timestamp": t, "typeId": 1 << 48 | g, "metricId": m, "value": v}) for t, g, m, v in points),
+    )
+    assert rows(trace, "counters", "context", "name", "start_ns", "duration_ns", "value", "unit") == [
+        ("GPU 0", clock, 5, 0, 2.5e9, "hertz"),
+        ("GPU 0", "metric 9", 5, 0, -1, None),
+        ("GPU 1 (model 1)", clock, 5, 0, 900, "hertz"),
+        ("GPU 1 (model 1)", busy, 2, 3, 30, "percent"),
+        ("GPU 1 (model 1)", busy, 5, 0, 40, "percent"),
+    ]
+    assert [warning.code for warning in trace.warnings] == ["unknown_name"]
+
+
+def test_of_the_generic_events_only_nvtx_counters_are_kept(export):
+    def event(id, type, *values):
+        yield "GENERIC_EVENTS", {"genericEventId": id, "timestamp": id, "typeId": type, "globalTid": thread()}
+        for field, value in enumerate(values):
+            blank = dict.fromkeys(("intVal", "uintVal", "floatVal", "doubleVal"))
+            yield "GENERIC_EVENT_DATA", {"genericEventId": id, "fieldIdx": field} | blank | value
+
+    trace = export(
+        ("StringIds", {"id": 9, "value": "GenericCounters"}),
+        *(("GENERIC_EVENT_SOURCES", {"sourceId": id, "nameId": id}) for id in (9, 5)),
+        *(("GENERIC_EVENT_TYPES", {"typeId": id, "sourceId": of, "nameId": 3}) for id, of in ((1, 9), (2, 5))),
+        *(
+            ("GENERIC_EVENT_TYPE_FIELDS", {"typeId": type, "fieldIdx": field, "fieldNameId": 3 + field})
+            for type, field in ((1, 0), (1, 1), (2, 0))
+        ),
+        *event(1, 1, {"uintVal": -(2**63)}, {"doubleVal": 0.1}),
+        *event(2, 2, {"intVal": 7}),
+    )
+    assert rows(trace, "counters", "context", "name", "value") == [
+        ("process 50", "scan", 2.0**63),
+        ("process 50", "scan read", 0.1),
+    ]
+    assert trace.info()["skipped"] == {"rows of GENERIC_EVENTS": 1}
+
+
+def memory(start, address, correlation, *, frees=False, kind=2, device=0, pid=50, name=None):
+    row = {"start": start, "globalPid": thread(pid, 0), "deviceId": device, "address": address, "bytes": 10 * start}
+    more = {"memKind": kind, "memoryOperationType": int(frees), "correlationId": correlation, "name": name}
+    return "CUDA_GPU_MEMORY_USAGE_EVENTS", row | more
+
+
+def chain(table, id, *outermost_first):
+    for depth, name in reversed(list(enumerate(reversed(outermost_first)))):
+        yield table, {"id": id, "symbol": STRINGS.index(name), "module": 9, "stackDepth": depth}
+
+
+@pytest.mark.parametrize("budget", [TINY, limits.DEFAULT])
+def test_a_block_lies_on_the_thread_of_its_call_in_the_pool_of_its_kind(export, monkeypatch, budget):
+    monkeypatch.setattr(limits, "DEFAULT", budget)
+    trace = export(
+        call("cuLaunchKernel", 1, 5, 7, callchainId=0),
+        call("cuLaunchKernel", 1, 4, 7),
+        call("cuLaunchKernel", 1, 5, 7, globalTid=thread(60, 61)),
+        call("cuLaunchKernel", 6, 8, 8, globalTid=thread(50, 52)),
+        *chain("CUDA_CALLCHAINS", 0, "scan", "read"),
+        memory(20, 64, 9, frees=True),
+        memory(2, 64, 7, device=1),
+        memory(3, 64, 7, pid=60),
+        memory(7, -8, 8, kind=1, device=1),
+        memory(9, 32, 0, kind=5, name="table"),
+        memory(30, 16, 9, frees=True),
+    )
+    assert rows(
+        trace, "allocations", "name", "track", "duration_ns", "bytes", "address", "zone_id", "depth", "args"
+    ) == [
+        ("GPU 0", "thread 61", None, 30, 64, 3, 0, None),
+        ("GPU 0 static", "process", None, 90, 32, None, 0, '{"name":"table"}'),
+        ("GPU 1", "thread 51", 18, 20, 64, 1, 2, None),
+        ("pinned host", "thread 52", None, 70, 2**64 - 8, 2, 0, None),
+    ]
+    assert trace.info()["skipped"] == {"frees of blocks from before the recording": 1}
+
+
+def test_a_sample_has_its_chain_as_its_path(export, monkeypatch):
+    monkeypatch.setattr(stacks, "_CHAINS_AT_ONCE", 1)
+    taken = [(1, ["read", "scan"]), (1, ["read"]), (0, ["read", "scan"]), (1, []), (1, ["scan", "read", "scan"])]
+    trace = export(
+        ("StringIds", {"id": 9, "value": "/home/SECRET/libm.so"}),
+        nvtx(59, "step", 1, 3),
+        *(
+            ("COMPOSITE_EVENTS", {"id": id, "start": id, "globalTid": thread(), "cpuCycles": one[0]})
+            for id, one in enumerate(taken)
+        ),
+        *(row for id, (_, names) in enumerate(taken) for row in chain("SAMPLING_CALLCHAINS", id, *names)),
+    )
+    assert rows(trace, "samples", "start_ns", "name", "depth", "role", "category", "zone_id") == [
+        (0, "scan", 1, "work", "libm.so", None),
+        (1, "read", 0, "work", "libm.so", 0),
+        (2, "scan", 1, "wait", "libm.so", 0),
+        (3, "[no stack]", 0, "work", None, None),
+        (4, "scan", 2, "work", "libm.so", None),
+    ]
+    assert trace.info()["skipped"] == {}
+
+
+@pytest.mark.parametrize(
+    ("stated", "between"),
+    [({}, []), ({"threadState": 0}, []), ({"threadState": 3}, [(4, 3, "blocked", None), (9, None, "blocked", None)])],
+)
+def test_a_thread_off_its_processor_has_a_state_only_if_the_export_states_one(export, stated, between):
+    switches = [(7, 1, 1, 51), (1, 0, 1, 51), (4, 0, 0, 51), (4, 0, 1, 0), (9, 1, 0, 51)]
+    trace = export(
+        *(
+            ("SCHED_EVENTS", {"start": time, "cpu": cpu, "isSchedIn": is_in, "globalTid": thread(tid=tid)} | stated)
+            for time, cpu, is_in, tid in switches
+        )
+    )
+    running = [(1, 3, "running", 0), (7, 2, "running", 1)]
+    assert rows(trace, "states", "start_ns", "duration_ns", "name", "cpu") == sorted(running + between)
+    assert trace.info()["skipped"] == {"scheduling events": 1}
+
+
+def test_a_table_that_lacks_a_column_is_counted_as_skipped(export):
+    trace = export(kernel(1, 2), ("GPU_METRICS", {"timestamp": 1}), ("SCHED_EVENTS", {"start": 1}))
+    assert trace.info()["skipped"] == {"counters": 1, "scheduling events": 1}
 
 
 def test_intervals_of_other_libraries_are_reported(export):

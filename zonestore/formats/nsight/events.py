@@ -1,7 +1,7 @@
-"""The event tables of an export, as zones."""
+"""The event tables of an export, as zones. Modules of their own read those of the further layers."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,12 @@ import pyarrow.compute as pc
 
 from zonestore.formats import apis
 from zonestore.formats.arguments import arguments_from_columns
+from zonestore.formats.nsight.counters import GENERIC_VALUES, METRICS, read_metrics, read_nvtx_counters
+from zonestore.formats.nsight.diagnostics import MESSAGES, read_messages
+from zonestore.formats.nsight.export import Export
+from zonestore.formats.nsight.memory import MEMORY_EVENTS, read_memory
 from zonestore.formats.nsight.payloads import payload_sql, payloads_as_json
+from zonestore.formats.nsight.threads import STACK_SAMPLES, SWITCHES, read_samples, read_switches
 from zonestore.formats.nsight.tracks import Tracks, process_of
 from zonestore.formats.nsight.unread import report_unread
 from zonestore.formats.records import Distinct, Labels, links_of, named, times_of, where
@@ -17,6 +22,8 @@ from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.layers import MARKS
+from zonestore.model.times import NO_START
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, contiguous, to_numpy
@@ -28,6 +35,15 @@ _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 _COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
 _FILLS = "CUPTI_ACTIVITY_KIND_MEMSET"
 _GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+
+_FURTHER_READERS = {
+    MESSAGES: read_messages,
+    METRICS: read_metrics,
+    GENERIC_VALUES: read_nvtx_counters,
+    MEMORY_EVENTS: read_memory,
+    STACK_SAMPLES: read_samples,
+    SWITCHES: read_switches,
+}
 
 # `eventClass`
 _DRIVER_CALL, _OS_CALL = 1, 27
@@ -78,13 +94,15 @@ class ExportReader:
         }
         # A runtime call and the driver calls within it can share a correlation id.
         self._ingest.earliest_launcher = True
-        sizes = {table: self._database.count(table) for table in readers if table in self._database.relations}
+        export = Export(self._database, self._ingest, self._tracks, self._advance)
+        every = readers | {table: partial(read, export) for table, read in _FURTHER_READERS.items()}
+        sizes = {table: self._database.count(table) for table in every if table in self._database.relations}
         self._rows = sum(sizes.values())
         for table, rows in sizes.items():
             if rows:
-                readers[table]()
+                every[table]()
         self._tracks.place()
-        report_unread(self._database, readers, self._ingest.report)
+        report_unread(self._database, readers, export.kept, self._ingest.report)
 
     def _read_calls(self) -> None:
         labels = Labels(self._ingest)
@@ -148,13 +166,27 @@ class ExportReader:
 
     def _read_other_events(self, events: pa.Table) -> None:
         types = to_numpy(events["type"])
-        marks = np.isin(types, _MARKS).sum()
-        self._ingest.report.skip("instants", marks)
-        self._ingest.report.skip("NVTX definitions", len(types) - marks)
+        if len(marks := where(events, np.isin(types, _MARKS))):
+            self._add_marks(marks)
+        self._ingest.report.skip("NVTX definitions", len(events) - len(marks))
         namings = events.filter(types == _NAMES_THREAD)
         for thread, name in zip(namings["owner"].to_pylist(), self._messages(namings).to_pylist(), strict=True):
             if name:
                 self._tracks.thread_names[thread] = name
+
+    def _add_marks(self, marks: pa.Table) -> None:
+        self._ingest.layer(MARKS).add_zones(
+            self._tracks.beside(MARKS, marks),
+            self._mark_label,
+            to_numpy(marks["start"], NO_START),
+            0,
+            name=self._messages(marks),
+            args=self._range_arguments(marks),
+        )
+
+    @cached_property
+    def _mark_label(self) -> int:
+        return self._ingest.layer(MARKS).add_labels("", category="NVTX")
 
     def _range_arguments(self, ranges: pa.Table) -> pa.Array | None:
         distinct = Distinct(ranges, "owner", "domainId", "category")
@@ -241,5 +273,8 @@ class ExportReader:
     def _batches(self, table: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
         for batch in self._database.batches(table, {"start": "start", "end": "[end]", **integers}, texts):
             yield batch
-            self._rows_read += len(batch)
-            self._source.progress = self._rows_read / self._rows
+            self._advance(len(batch))
+
+    def _advance(self, rows: int) -> None:
+        self._rows_read += rows
+        self._source.progress = min(self._rows_read / self._rows, 1)

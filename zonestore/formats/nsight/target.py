@@ -16,6 +16,9 @@ class Gpu(NamedTuple):
     device: str | None = None
     product: str | None = None
 
+    def name(self, number: int) -> str:
+        return f"GPU {number} ({self.product})" if self.product else f"GPU {number}"
+
 
 def host_of(database: Database) -> str | None:
     return _settings(database, "TARGET_INFO_SYSTEM_ENV", "Hostname").get("Hostname")
@@ -23,26 +26,33 @@ def host_of(database: Database) -> str | None:
 
 def epoch_of(database: Database) -> int | None:
     """The Unix time at which the exported times are 0."""
-    table = "META_DATA_EXPORT" if "META_DATA_EXPORT" in database.relations else "EXPORT_META_DATA"
-    normalize, shift = "EXPORT_PARAM_TIME_NORMALIZE", "EXPORT_CONFIG_TIME_SHIFT"
-    settings = _settings(database, table, normalize, shift)
     # A `--ts-shift` beside it is the user's correction of the machine's clock, and must not be undone.
-    if settings.get(normalize) == "true":
+    if _export_setting(database, "EXPORT_PARAM_TIME_NORMALIZE") == "true":
         return 0
-    starts = _rows(database, "TARGET_INFO_SESSION_START_TIME", ["utcEpochNs"], [])
+    starts = rows_of(database, "TARGET_INFO_SESSION_START_TIME", ["utcEpochNs"], [])
     if not starts or starts[0]["utcEpochNs"] is None:
         return None
-    shift_ns = int(settings[shift]) if re.fullmatch(r"-?[0-9]{1,19}", settings.get(shift, "")) else 0
-    epoch_ns = starts[0]["utcEpochNs"] - shift_ns
+    epoch_ns = starts[0]["utcEpochNs"] - shift_of(database)
     return epoch_ns if abs(epoch_ns) < LATEST else None
+
+
+def shift_of(database: Database) -> int:
+    """What `--ts-shift` and `--ts-normalize` together added to the times, in nanoseconds."""
+    shift = _export_setting(database, "EXPORT_CONFIG_TIME_SHIFT")
+    return int(shift) if re.fullmatch(r"-?(?:[0-9]{1,18}|[1-8][0-9]{18})", shift) else 0
+
+
+def listed_gpus(database: Database) -> dict[int, Gpu]:
+    """By the profiler's own id."""
+    listed = rows_of(database, "TARGET_INFO_GPU", ["id"], ["name", "uuid", "busLocation"])
+    return {row["id"]: Gpu(_device(row) or f"GPU {row['id']}", row["name"]) for row in listed}
 
 
 def gpus_of(database: Database, ordinals: Collection[Ordinal]) -> dict[Ordinal, Gpu]:
     """`CUDA_VISIBLE_DEVICES` renumbers the GPUs for each process. Newer exports list each process's numbers."""
-    listed = _rows(database, "TARGET_INFO_GPU", ["id", "cuDevice"], ["name", "uuid", "busLocation"])
-    by_id = {row["id"]: Gpu(_device(row) or f"GPU {row['id']}", row["name"]) for row in listed}
+    listed, by_id = rows_of(database, "TARGET_INFO_GPU", ["id", "cuDevice"], []), listed_gpus(database)
     stated = {}
-    for row in _rows(database, "TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId"], ["uuid"]):
+    for row in rows_of(database, "TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId"], ["uuid"]):
         gpu = by_id.get(row["gpuId"], Gpu(None if row["gpuId"] is None else f"GPU {row['gpuId']}"))
         # An instance of a partitioned GPU has a UUID of its own.
         stated[row["pid"], row["cudaId"]] = Gpu(_device(row) or gpu.device, gpu.product)
@@ -62,6 +72,11 @@ def _device(row: dict[str, Any]) -> str | None:
     return by_uuid(row["uuid"]) or by_pci_address(row.get("busLocation"))
 
 
+def _export_setting(database: Database, name: str) -> str:
+    table = "META_DATA_EXPORT" if "META_DATA_EXPORT" in database.relations else "EXPORT_META_DATA"
+    return _settings(database, table, name).get(name, "")
+
+
 def _settings(database: Database, table: str, *names: str) -> dict[str, str]:
     """Only these are read: the tables also hold the environment and the user's name."""
     if table not in database.relations:
@@ -72,7 +87,7 @@ def _settings(database: Database, table: str, *names: str) -> dict[str, str]:
     return {row["name"].decode(): row["value"].decode(errors="replace") for row in rows.to_pylist() if row["value"]}
 
 
-def _rows(database: Database, table: str, integers: list[str], texts: list[str]) -> list[dict[str, Any]]:
+def rows_of(database: Database, table: str, integers: list[str], texts: list[str]) -> list[dict[str, Any]]:
     """A table or a column may be absent. What is blank is None."""
     if table not in database.relations:
         return []

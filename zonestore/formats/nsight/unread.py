@@ -1,6 +1,6 @@
-"""Accounts for the event tables that give no zones."""
+"""Accounts for the rows of event tables that are not kept."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from zonestore.formats.sqlite import Database, identifier
 from zonestore.ingest.report import Report
@@ -26,14 +26,17 @@ _NOT_ZONES = {
 }
 
 
-def report_unread(database: Database, read: Collection[str], report: Report) -> None:
-    """Counts their rows. Intervals of other libraries (MPI, cuBLAS) are a loss, so they warn."""
+def report_unread(database: Database, read: Collection[str], kept: Mapping[str, int], report: Report) -> None:
+    """Counts the rows of the tables that are not `read`, less those that are `kept` in a further layer.
+
+    Intervals of other libraries (MPI, cuBLAS) are a loss, so they warn.
+    """
     lost = {}
     for table in sorted(database.relations.difference(read)):
         if table in _NOT_ZONES:
-            report.skip(_NOT_ZONES[table], database.count(table))
+            report.skip(_NOT_ZONES[table], max(database.count(table) - kept.get(table, 0), 0))
         elif times := database.columns(table) & {"start", "end", "timestamp"}:
-            rows = database.count(identifier(table))
+            rows = max(database.count(identifier(table)) - kept.get(table, 0), 0)
             report.skip(f"rows of {table}", rows)
             if rows and "end" in times:
                 lost[table] = rows

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int8_t, int32_t, int64_t, uint8_t
+from cython.cimports.zonestore.native._maps import Numbering, number_of
 
 from zonestore.ingest.layout import Nesting
 from zonestore.model import times
@@ -77,6 +78,22 @@ def pair(
                 while top >= 0 and partners[top] >= 0:
                     top = below[top]
     return partners.base, depths.base
+
+
+def next_equal(keys: cython.const[int64_t][::1]) -> Any:
+    """For each row, the next that has its key, or -1."""
+    following: int64_t[::1] = np.full(keys.shape[0], -1, np.int64)
+    last_rows: int64_t[::1] = np.empty(keys.shape[0], np.int64)
+    numbers: Numbering = Numbering()
+    row: int64_t
+    with cython.nogil:
+        for row in range(keys.shape[0]):
+            known: int32_t = numbers.count
+            number: int32_t = number_of(numbers, keys[row])
+            if number < known:
+                following[last_rows[number]] = row
+            last_rows[number] = row
+    return following.base
 
 
 def walk(parents: cython.const[int64_t][::1], by_start: cython.const[int64_t][::1]) -> CallOrder:

@@ -1,20 +1,24 @@
-"""Allocations: pairs each with its free, through the external sort."""
+"""Allocations: pairs each with its free, in order of time or, if very many are alive at once, in order of address."""
 
-from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
+from zonestore.ingest._nesting import next_equal
 from zonestore.ingest.columns import Column, checked_times
 from zonestore.ingest.further import FurtherLayer, Places
 from zonestore.ingest.report import Report
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.times import LOST, OPEN
 from zonestore.model.warnings import Problem
-from zonestore.native.arrays import concat, to_numpy
+from zonestore.native.arrays import Ints, concat, to_numpy
 
 # Sets the addresses of two pools further apart than any address space reaches.
 _POOL_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+# A sort needs a first key. This one is equal for all events.
+_ALL = "all"
+_OF_EVENTS = ["stack", "is_end", _ALL]
 
 
 class Allocations(FurtherLayer):
@@ -22,6 +26,11 @@ class Allocations(FurtherLayer):
 
     def __init__(self, report: Report, places: Places) -> None:
         super().__init__(ALLOCATIONS, report, places)
+        self._by_time = self.budget.sorter(_ALL)
+
+    def close(self) -> None:
+        self._by_time.close()
+        super().close()
 
     def add_events(
         self,
@@ -42,35 +51,48 @@ class Allocations(FurtherLayer):
         spaces = to_numpy(events["label"]) if space is None else space
         keys = to_numpy(events["address"]) + spaces.astype(np.uint64) * _POOL_STRIDE
         # The sort keeps the largest int64 for itself.
-        self._edges.add(events.append_column("stack", [np.minimum(keys.view(np.int64), 2**63 - 2)]))
+        events = events.append_column("stack", [np.minimum(keys.view(np.int64), 2**63 - 2)])
+        self._by_time.add(events.append_column(_ALL, [np.zeros(len(keys), np.int32)]))
 
     def _pair(self) -> None:
-        for blocks in _blocks(self._edges.sorted(), self.report):
-            self._zones.add(checked_times(blocks, self.report))
-        self._edges.close()
+        batches, alive = self._by_time.sorted(), list[pa.Table]()
+        for events in batches:
+            alive = [self._add_freed([*alive, events])]
+            if len(alive[0]) > self.budget.group_rows:
+                break
+        else:
+            self._add_unfreed(alive)
+            return self._by_time.close()
+        for events in chain(alive, batches):
+            self._edges.add(events)
+        self._by_time.close()
+        alive = []
+        for events in self._edges.sorted():
+            unfreed = self._add_freed([*alive, events])
+            may_be_freed = to_numpy(unfreed["stack"]) == events["stack"][-1].as_py()
+            alive = [unfreed.filter(may_be_freed)]
+            self._add_unfreed([unfreed.filter(~may_be_freed)])
+        self._add_unfreed(alive)
+        return self._edges.close()
 
+    def _add_freed(self, pieces: list[pa.Table]) -> pa.Table:
+        """Adds the blocks whose address comes again, and returns the other allocations. Each address's are in order."""
+        events = concat(pieces)
+        keys, times, is_free = (to_numpy(events[name]) for name in ("stack", "start_ns", "is_end"))
+        following = next_equal(keys)
+        rows = np.flatnonzero(~is_free & (following >= 0))
+        is_freed = is_free[following[rows]]
+        self.report.skip("frees of blocks from before the recording", int(is_free.sum() - is_freed.sum()))
+        if len(lost := rows[~is_freed]):
+            self.report.warn(Problem.FREE_LOST, len(lost), position=f"at {times[lost[0]]} ns")
+        durations = np.where(is_freed, times[following[rows]] - times[rows], LOST)
+        self._add_blocks(events.drop_columns(_OF_EVENTS).take(rows), durations)
+        return events.take(np.flatnonzero(~is_free & (following < 0)))
 
-def _blocks(batches: Iterable[pa.Table], report: Report) -> Iterator[pa.Table]:
-    """From events that are sorted by address and time."""
-    waiting: pa.Table | None = None
-    for batch in batches:
-        events = concat([waiting, batch]) if waiting else batch
-        is_settled = events["is_end"][-1].as_py()
-        waiting = None if is_settled else events[-1:]
-        yield _paired(events, len(events) - (not is_settled), report)
-    if waiting:
-        yield _paired(waiting, 1, report)
+    def _add_unfreed(self, pieces: list[pa.Table]) -> None:
+        for events in pieces:
+            self._add_blocks(events.drop_columns(_OF_EVENTS), np.full(len(events), OPEN))
 
-
-def _paired(events: pa.Table, count: int, report: Report) -> pa.Table:
-    """The blocks of the first events."""
-    keys, times, is_free = (to_numpy(events[name]) for name in ("stack", "start_ns", "is_end"))
-    rows = np.flatnonzero(~is_free[:count])
-    following = np.minimum(rows + 1, len(keys) - 1)
-    has_next = (following > rows) & (keys[following] == keys[rows])
-    is_freed = has_next & is_free[following]
-    report.skip("frees of blocks from before the recording", int(is_free.sum() - is_freed.sum()))
-    if len(lost := rows[has_next & ~is_freed]):
-        report.warn(Problem.FREE_LOST, len(lost), position=f"at {times[lost[0]]} ns")
-    durations = np.select([is_freed, has_next], [times[following] - times[rows], LOST], OPEN)
-    return events.drop_columns(["stack", "is_end"]).take(rows).append_column("duration_ns", [durations])
+    def _add_blocks(self, blocks: pa.Table, durations_ns: Ints) -> None:
+        if len(blocks):
+            self._zones.add(checked_times(blocks.append_column("duration_ns", [durations_ns]), self.report))

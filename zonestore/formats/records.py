@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.ingest.interface import Ingest
+from zonestore.ingest.links import PROCESS_SHIFT
 from zonestore.ingest.report import Report
 from zonestore.model.times import LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
@@ -17,7 +18,6 @@ from zonestore.native.arrays import Ints, Mask, contiguous, group_rows, to_arrow
 Key = TypeVar("Key", bound=Hashable)
 
 _REMEMBERED_LABELS = 1 << 16
-_CORRELATION_BITS = 44
 
 
 class Distinct:
@@ -115,7 +115,7 @@ def times_of(records: pa.Table) -> tuple[Ints, Ints]:
 def links_of(process: int | Ints, correlation: pa.ChunkedArray) -> pa.Array:
     """Keys that join GPU records to their launch. Each process counts from 1, and 0 means none."""
     ids = to_numpy(correlation)
-    return to_arrow(ids + (np.asarray(process, np.int64) << _CORRELATION_BITS), ids != 0)
+    return to_arrow(ids + (np.asarray(process, np.int64) << PROCESS_SHIFT), ids != 0)
 
 
 def where(table: pa.Table, mask: Mask) -> pa.Table:

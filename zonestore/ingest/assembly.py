@@ -49,7 +49,7 @@ class Linking(NamedTuple):
     by_process: bool
 
 
-class _Cut(NamedTuple):
+class Cut(NamedTuple):
     """The zones of one row group."""
 
     group: int
@@ -82,6 +82,10 @@ class Assembly:
         self._last_on_gpu = False
         # By row group and context: how many zones have several possible launchers, and the key of one.
         self._doubts: dict[tuple[int, int], tuple[int, int]] = {}
+        # Is shown each row group in turn.
+        self.on_cut: Callable[[Cut], None] | None = None
+        # Tasks tell it the first id of a group of GPU zones, their launchers, and the keys of those that have one.
+        self.on_launches: Callable[[int, Ints, Ints], None] | None = None
 
     def add(self, zones: pa.Table) -> None:
         self._pending.append(zones)
@@ -127,8 +131,10 @@ class Assembly:
             if on_gpu != self._last_on_gpu:
                 self.writer.wait()
             self._last_on_gpu = on_gpu
-            cut = _Cut(self._next_group, self._next_id, zones.slice(first, end - first), layout, catalogue)
+            cut = Cut(self._next_group, self._next_id, zones.slice(first, end - first), layout, catalogue)
             self.writer.write(partial(self._prepare, cut))
+            if self.on_cut:
+                self.on_cut(cut)
             self._next_group, self._next_id = self._next_group + 1, self._next_id + end - first
 
     def _cuts_by_names(self, labels: Ints, names: pa.ChunkedArray) -> set[int]:
@@ -138,7 +144,7 @@ class Assembly:
             return {rows.start for rows in slices_of(sizes[labels], most)}
         return set()
 
-    def _prepare(self, cut: _Cut) -> RowGroup:
+    def _prepare(self, cut: Cut) -> RowGroup:
         zones, layout = cut.zones, cut.layout
         lanes, labels, depths, starts, durations = (to_numpy(zones[name]) for name in _TREE_COLUMNS)
         columns = {
@@ -153,8 +159,7 @@ class Assembly:
             starts = np.where(untimed, NO_START, starts)
             durations = np.where(untimed & (durations >= 0), UNTIMED, durations)
         runs = Runs.of(lanes)
-        if not layout.gpu[lanes[0]]:
-            self.linker.remember(cut.group, cut.first_id, runs, durations)
+        self.linker.remember(cut.group, cut.first_id, runs, durations, on_gpu=bool(layout.gpu[lanes[0]]))
         stored = Runs.of(stored_lanes(zones)) if "stored lane" in zones.column_names else runs
         recording = int(layout.recording[lanes[0]])
         return RowGroup(
@@ -169,9 +174,10 @@ class Assembly:
             self._sparse.unpacked(columns),
         )
 
-    def _launchers(self, cut: _Cut, lanes: Ints, starts: Ints) -> Ints | None:
+    def _launchers(self, cut: Cut, lanes: Ints, starts: Ints) -> Ints | None:
         """CPU zones offer their keys, and GPU zones find their launcher by key or by time."""
         zones, launchers, gpu = cut.zones, None, cut.layout.gpu[lanes[0]]
+        rows = keys = np.empty(0, np.int64)
         if pairs := [_keys(contiguous(zones[name])) for name in ("link", "end_link") if name in zones.column_names]:
             rows, keys = map(np.concatenate, zip(*pairs, strict=True))
             if self._linking.by_process:
@@ -184,9 +190,11 @@ class Assembly:
         if gpu and "launch_ns" in zones.column_names:
             found = self.linker.by_time(to_numpy(zones["launch_lane"], -1), to_numpy(zones["launch_ns"], NO_START))
             launchers = found if launchers is None else np.where(launchers >= 0, launchers, found)
+        if self.on_launches and launchers is not None:
+            self.on_launches(cut.first_id, launchers, keys[launchers[rows] >= 0])
         return launchers
 
-    def _link_by_process(self, cut: _Cut, rows: Ints, keys: Ints, contexts: Ints, starts: Ints) -> Ints | None:
+    def _link_by_process(self, cut: Cut, rows: Ints, keys: Ints, contexts: Ints, starts: Ints) -> Ints | None:
         launchers = np.full(len(starts), -1, np.int64)
         for context in unique(contexts).tolist():
             own_rows, own_keys = rows[contexts == context], keys[contexts == context]

@@ -18,11 +18,12 @@ from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.links import ANY_LANE
 from zonestore.ingest.report import Report
 from zonestore.ingest.series import Counters, States
+from zonestore.ingest.syncs import Syncs
 from zonestore.model.kinds import Kinds, kinds_to_rows
 from zonestore.model.layers import ALLOCATIONS, COUNTERS, LAYERS, STATES
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import contiguous
+from zonestore.native.arrays import Ints, contiguous
 from zonestore.store import tables
 from zonestore.store.directory import Facts
 from zonestore.store.segments import SegmentWriter
@@ -61,7 +62,8 @@ class Ingest(LayerIngest):
         # Needed from the first `stream_zones`, or else from `finish`. Launchers are found by reading it back.
         self.file = file
         self._frames = [tables.FRAMES.empty]
-        self._flows = Flows(self.budget)
+        self._flows = Flows(self.budget, self.report)
+        self._syncs: Syncs | None = None
         self._layers: dict[str, FurtherLayer] = {}
         self._places = Places()
 
@@ -72,6 +74,8 @@ class Ingest(LayerIngest):
         for layer in self._layers.values():
             layer.close()
         self._flows.close()
+        if self._syncs:
+            self._syncs.close()
         self.close()
 
     def layer(self, name: str) -> FurtherLayer:
@@ -92,6 +96,12 @@ class Ingest(LayerIngest):
     def states(self) -> States:
         return cast(States, self.layer(STATES))
 
+    @property
+    def syncs(self) -> Syncs:
+        """A trace gets sync edges only if its reader asks for this."""
+        self._syncs = self._syncs or Syncs(self.budget, self.report)
+        return self._syncs
+
     def add_flows(
         self,
         key: Column,
@@ -101,14 +111,19 @@ class Ingest(LayerIngest):
         is_step: Column = False,
         binds_to_next: Column = False,
     ) -> None:
-        """Flow events, each bound to the innermost CPU zone of its lane at its time, or to the next that starts.
+        """Flow events, each bound to the innermost zone of its lane at its time, or to the next that starts.
 
-        A start offers its key as that zone's `link`. A finish joins its zone to the one that offers its key.
-        A step is a finish that offers the key again.
+        A finish joins its zone to that of the last start with its key. A step does so too, and is then a start itself.
+        A start in a CPU zone also offers its key as that zone's `link`. What is neither an edge nor a launch in the end
+        is counted as skipped.
         """
         events = {"key": key, "lane": lane, "time_ns": time_ns, "is_finish": is_finish}
         events |= {"is_step": is_step, "binds_to_next": binds_to_next}
         self._flows.add(as_table(events, FLOW_EVENTS))
+
+    def add_repeating_flows(self, links: Ints) -> None:
+        """Flow events that only draw a launch, each as the `link` of that. Those of none are counted as skipped."""
+        self._flows.add_repeats(links)
 
     def add_frames(self, set: Column, number: Column, start_ns: Column, end_ns: Column, recording: Column = 0) -> None:
         """Numbered intervals. The first set that is added is the main one."""
@@ -139,12 +154,7 @@ class Ingest(LayerIngest):
         for context in (*self._contexts, *self._places.contexts):
             context.producer = context.producer or self.producer
         self._settle_lanes()
-        self._nest_cpu_zones()
-        resolved = (
-            self._flows.resolve(self._assembly.linker, len(self._assembly.writer.groups)) if self._flows else None
-        )
-        self._nest(self._describe()[0].gpu)
-        self._zones.close()
+        found = self._write_zones()
         self._places.follow(self._contexts, self._tracks)
         written = WrittenZones(self._store, self._lanes, self._assembly.linker)
         layers = (self._layers[name] for name in LAYERS if name in self._layers)
@@ -152,7 +162,7 @@ class Ingest(LayerIngest):
         side_tables, footer = self._segment()
         side_tables |= self.report.tables() | {
             "frames": pa.concat_tables(self._frames),
-            **(edges or {"flows": resolved or tables.FLOWS.empty, "syncs": tables.SYNCS.empty}),
+            **(edges or found),
             "kinds": tables.TRACING_KINDS.of_rows(kinds_to_rows(self.kinds)),
         }
         if origin_ns is None and (origin_ns := self._assembly.writer.earliest_ns) is None:
@@ -168,6 +178,21 @@ class Ingest(LayerIngest):
         writer = SegmentWriter(self._store, pa.schema(self._extensions))
         linking = Linking(self.earliest_launcher, self.links_by_process)
         return Assembly(writer, self._describe, self.budget, linking, self.sparse, self._label_args)
+
+    def _write_zones(self) -> dict[str, pa.Table]:
+        """Returns the edges between them."""
+        assembly, on_gpu = self._assembly, self._describe()[0].gpu
+        assembly.on_cut = self._syncs.watch if self._syncs else None
+        self._nest_cpu_zones()
+        if self._flows:
+            self._flows.offer_starts(assembly.linker, len(assembly.writer.groups), on_gpu)
+            assembly.on_launches = self._flows.note_launches
+        self._nest(on_gpu)
+        self._zones.close()
+        return {
+            "flows": self._flows.resolve(assembly.linker, on_gpu) if self._flows else tables.FLOWS.empty,
+            "syncs": self._syncs.resolve() if self._syncs else tables.SYNCS.empty,
+        }
 
     def _nest_cpu_zones(self) -> None:
         layout, catalogue = self._describe()

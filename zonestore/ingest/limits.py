@@ -20,7 +20,10 @@ class Budget:
 
     def sorter(self, key: str) -> Sorter:
         """Orders rows by a key column, then by `start_ns`, then by `order`."""
-        return Sorter(Order(key, "start_ns", "order"), Sizes(self.sort_bytes, self.group_rows, self.group_bytes))
+        return self.sorter_by(key, "start_ns", "order")
+
+    def sorter_by(self, key: str, minor_key: str, final_key: str | None = None) -> Sorter:
+        return Sorter(Order(key, minor_key, final_key), Sizes(self.sort_bytes, self.group_rows, self.group_bytes))
 
 
 DEFAULT = Budget()

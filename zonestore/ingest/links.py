@@ -1,4 +1,4 @@
-"""Finds CPU zones again after they were written, for the GPU zones and flows that refer to them."""
+"""Finds zones again after they were written, for the GPU zones and flows that refer to them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -16,6 +16,8 @@ from zonestore.store.segments import SegmentWriter
 
 # As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
 ANY_LANE = -2
+# Where a `link` is a correlation id, the bits from here on number its process.
+PROCESS_SHIFT = 44
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class _Offers:
 
 @dataclass(frozen=True)
 class _Timeline:
-    """A row group of CPU zones. Its times are read back from the file."""
+    """A row group. Its times are read back from the file."""
 
     group: int
     first_id: int
@@ -47,7 +49,8 @@ class Linker:
         self._spill = Spill(memory_bytes)
         # By row group.
         self._offers: defaultdict[int, list[_Offers]] = defaultdict(list)
-        self._timelines: dict[int, _Timeline] = {}
+        # By whether they are of GPU zones, which are still being written while launchers are looked for.
+        self._timelines: tuple[dict[int, _Timeline], ...] = {}, {}
 
     def close(self) -> None:
         self._spill.close()
@@ -81,13 +84,12 @@ class Linker:
         every = (offers for group in sorted(self._offers) for offers in self._offers[group])
         return (o for o in every if ordered.searchsorted(o.lowest) < ordered.searchsorted(o.highest, "right"))
 
-    def remember(self, group: int, first_id: int, lanes: Runs, durations: Ints) -> None:
-        """Notes a row group of CPU zones."""
+    def remember(self, group: int, first_id: int, lanes: Runs, durations: Ints, *, on_gpu: bool) -> None:
         ends = np.cumsum(lanes.lengths).tolist()
         runs = list(zip(lanes.values.tolist(), [0, *ends], ends, strict=False))
-        self._timelines[group] = _Timeline(group, first_id, runs, np.flatnonzero(durations == OPEN))
+        self._timelines[on_gpu][group] = _Timeline(group, first_id, runs, np.flatnonzero(durations == OPEN))
 
-    def by_time(self, lanes: Ints, at: Ints, *, half_open: bool = False) -> Ints:
+    def by_time(self, lanes: Ints, at: Ints, *, half_open: bool = False, on_gpu: bool = False) -> Ints:
         """For each lane and time, the innermost zone that covers it, or -1. Unless `half_open`, it covers its end."""
         order = sorting(lanes, at)
         times, found, asked = at[order], np.full(len(at), -1, np.int64), Runs.of(lanes[order])
@@ -95,8 +97,8 @@ class Linker:
         queries = dict(zip(asked.values.tolist(), map(slice, [0, *ends], ends), strict=True))
         earliest, latest = int(at.min(initial=LATEST)), int(at.max(initial=EARLIEST))
         # A zone in a later row group lies within any zone of an earlier one that covers the same time.
-        for group in sorted(self._timelines, reverse=True):
-            timeline, span = self._timelines[group], self._zones.groups[group]
+        for group, timeline in sorted(self._timelines[on_gpu].items(), reverse=True):
+            span = self._zones.groups[group]
             if span.start_ns > latest or span.end_ns < earliest:
                 continue
             loaded = None
@@ -116,11 +118,11 @@ class Linker:
         ids[order] = found
         return ids
 
-    def next_to_start(self, lanes: Ints, at: Ints) -> Ints:
+    def next_to_start(self, lanes: Ints, at: Ints, *, on_gpu: bool) -> Ints:
         """For each lane and time, the first zone that starts then or later, or -1."""
         ids = np.full(len(at), -1, np.int64)
         queries = {int(lanes[rows[0]]): rows for rows in split_by(lanes)}
-        for _, timeline in sorted(self._timelines.items()):
+        for _, timeline in sorted(self._timelines[on_gpu].items()):
             runs = [run for run in timeline.lanes if run[0] in queries]
             starts = self._times(timeline)[0] if runs else at
             for lane, first, end in runs:
@@ -130,6 +132,16 @@ class Linker:
                 queries[lane] = rows[found == end]
         return ids
 
+    def times_of(self, ids: Ints) -> tuple[Ints, Ints]:
+        """The starts and ends of some zones. An end that is not known is `LATEST`."""
+        starts, durations = np.empty_like(ids), np.empty_like(ids)
+        timelines = [timeline for _, timeline in sorted((self._timelines[0] | self._timelines[1]).items())]
+        groups = np.searchsorted([timeline.first_id for timeline in timelines], ids, "right") - 1
+        for rows in split_by(groups):
+            timeline = timelines[groups[rows[0]]]
+            starts[rows], durations[rows] = (column[ids[rows] - timeline.first_id] for column in self._times(timeline))
+        return starts, np.where(durations >= 0, starts + durations, LATEST)
+
     def _times(self, timeline: _Timeline) -> tuple[Ints, Ints]:
         starts, durations = (self._zones.read_back(timeline.group, name) for name in ("start_ns", "duration_ns"))
         durations = to_numpy(durations, LOST)
@@ -137,6 +149,13 @@ class Linker:
             durations = durations.copy()
             durations[timeline.never_ended] = OPEN
         return to_numpy(starts, NO_START), durations
+
+
+def edge_table(pieces: Iterable[Ints]) -> pa.Table:
+    """One of `tables.EDGES`. Each piece has the ids of sources and of targets, as two rows."""
+    sources, targets = np.hstack([np.empty((2, 0), np.int64), *pieces])
+    order = sorting(targets, sources)
+    return pa.table({"source_id": sources[order], "target_id": targets[order]})
 
 
 def _best(among: Iterable[_Offers], rows: Ints, keys: Ints, at: Ints) -> Ints:

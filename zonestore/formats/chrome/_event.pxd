@@ -13,7 +13,7 @@ cdef struct Token:
 # The members of an event, and of its `args`, that reading needs. Those before LABEL_FIELDS make its label.
 cdef enum:
     NAME, CATEGORY, LOCATION, LINE, FUNCTION, OPERATION, DETAIL, FACTS, LABEL_FIELDS
-    PHASE, TS, DUR, PID, TID, ID, LOCAL_ID, SCOPE, BINDING, BIND_ID, ARGS
+    PHASE, TS, DUR, PID, TID, ID, LOCAL_ID, SCOPE, BINDING, BIND_ID, FLOW_IN, FLOW_OUT, ARGS
     CORRELATION, EXTERNAL_ID, TRACE_EVENTS, OTHER, FIELDS
 
 

@@ -130,6 +130,8 @@ def event_field(key: Token) -> cython.int:
         BINDING if same(key, b"bp") else
         SCOPE if same(key, b"scope") else
         BIND_ID if same(key, b"bind_id") else
+        FLOW_IN if same(key, b"flow_in") else
+        FLOW_OUT if same(key, b"flow_out") else
         DETAIL if same(key, b"role") else
         FACTS if same(key, b"facts") else
         LOCATION if same(key, b"loc") else

@@ -40,3 +40,4 @@ cdef class EventTables:
     cdef int32_t label(self, Token* fields, Row* row) except -1 nogil
     cdef inline int64_t nanoseconds(self, Token time) noexcept nogil
     cdef int add(self, Token* fields) except -1 nogil
+    cdef int add_bound_flow(self, Token* fields, Row row) except -1 nogil

@@ -123,6 +123,8 @@ class EventTables:
             self.phases[phase] += 1
             return 1
         row.thread = self.thread(fields)
+        if fields[member.BIND_ID].size and not self.bound and strchr(b"XBEiI", phase):
+            self.add_bound_flow(fields, row)
         if strchr(b"iInR", phase):
             self.marks.add(cython.address(row), fields[member.NAME])
             self.marks.add_text(fields[member.CATEGORY])
@@ -154,6 +156,16 @@ class EventTables:
         row.label = self.label(fields, cython.address(row)) if strchr(b"BbS", phase) else -1
         self.edges.add(cython.address(row), fields[member.ARGS])
         return 1
+
+    def add_bound_flow(self, fields: cython.pointer[Token], row: Row) -> cython.int:
+        """An event with a `bind_id` is also a flow event, which matches on nothing else."""
+        arrives: cython.bint = spells(fields[member.FLOW_IN], b"true")
+        leaves: cython.bint = spells(fields[member.FLOW_OUT], b"true")
+        if arrives or leaves:
+            row.phase = ord("s") if not arrives else ord("t") if leaves else ord("f")
+            row.key = mixed(0, fields[member.BIND_ID]) | SIGN
+            self.flows.add(cython.address(row), Token(cython.NULL, 0))
+        return 0
 
     def take(self) -> batch.Scanned | None:
         """Empties the tables, and numbers afresh. None if they had no event."""

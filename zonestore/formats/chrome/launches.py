@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from zonestore.formats.chrome.producer import LaunchFlows
 from zonestore.formats.chrome.rules import found_in, number_in
+from zonestore.ingest.flows import UNBOUND
+from zonestore.ingest.report import Report
 from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, run_starts, to_arrow, to_numpy
 
@@ -57,24 +59,27 @@ class Launches:
             keys = self._continued(keys, rows, found_in(args, self._rule.continued))
         return {"link": keys}
 
-    def offers(self) -> tuple[Ints, Ints, Ints]:
+    def offers(self, report: Report) -> tuple[Ints, Ints, Ints]:
         """Keys, each with the thread and the time at which its launcher is found."""
         flows = np.concatenate(self._flows)
         flows = flows[np.argsort(flows["key"], kind="stable")]
         sources = _sources(flows["key"], flows["starts"])
         arrivals = np.flatnonzero(~flows["starts"] & (sources >= 0))
         keys, starts = _places(flows[arrivals]), flows[sources[arrivals]]
+        alone = flows["starts"].copy()
+        alone[sources[arrivals]] = False
+        report.skip(UNBOUND, (sources < 0).sum() + (0 if self._rule.id else alone.sum()))
         if self._rule.id:
             # Work that is spread over several tiles has no arrival, and goes by the id alone.
-            alone = flows["starts"].copy()
-            alone[sources[arrivals]] = False
             keys, starts = np.append(keys, flows["id"][alone]), np.append(starts, flows[alone])
         order = np.lexsort((starts["time_ns"], starts["thread"], starts["rank"], keys))
         keys, starts = keys[order], starts[order]
         # Where flows of the best rank come from several places, the launcher is not known.
         firsts, best = run_starts(keys), run_starts(keys, starts["rank"])
         lasts = np.append(best[1:], len(keys))[best.searchsorted(firsts)] - 1
-        known = firsts[starts[["thread", "time_ns"]][firsts] == starts[["thread", "time_ns"]][lasts]]
+        is_known = starts[["thread", "time_ns"]][firsts] == starts[["thread", "time_ns"]][lasts]
+        report.skip(UNBOUND, np.diff(firsts, append=len(keys))[~is_known].sum())
+        known = firsts[is_known]
         return keys[known], starts["thread"][known], starts["time_ns"][known]
 
     def _continued(self, keys: Ints, rows: Ints, texts: pa.Array) -> Ints:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any, cast
 
@@ -15,16 +16,16 @@ from zonestore.formats.chrome.metadata import Thread
 from zonestore.formats.chrome.producer import LaunchFlows, Links
 from zonestore.formats.chrome.rules import Subjects, matches, number_in, text_in
 from zonestore.formats.chrome.threads import Side, Threads
+from zonestore.formats.chrome.waits import Waits
 from zonestore.ingest.interface import Ingest
+from zonestore.ingest.links import PROCESS_SHIFT
 from zonestore.native._buffers import Interner
 from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, Mask, Runs, to_arrow, to_numpy
 
-# Which id a label's zones are linked by.
-_WAYS = ("correlation", "external")
-CORRELATION, _EXTERNAL = range(len(_WAYS))
-# A key has its way in the lowest bit, and its scope above the id. Keys of flows are negative.
-_SCOPE_SHIFT = 42
+# Which id a label's zones are linked by. A wait goes by its correlation too.
+_WAYS = ("correlation", "external", "wait")
+CORRELATION, _EXTERNAL, _WAIT = range(len(_WAYS))
 
 
 class _Numbers:
@@ -47,13 +48,15 @@ class Linking:
         self._ingest = ingest
         self._threads = threads
         self._launches: dict[int, Launches] = {}
+        self._waits = Waits(ingest, threads)
         self._scopes, self._rows = _Numbers(threads), _Numbers(threads)
         self._names = cast(Any, Interner())
         # By the number of a name: the place in the file of the last zone that had it, or -1.
         self._last_named = np.zeros(0, np.int64)
 
     def traits(self, links: Links, labels: Subjects) -> dict[str, Ints]:
-        ways = {"link": labels.first_met({"external": links.external, "correlation": links.correlated}, _WAYS)}
+        rules = {"wait": links.waits or (), "external": links.external, "correlation": links.correlated}
+        ways = {"link": labels.first_met(rules, _WAYS)}
         return ways | ({"name": self._names.numbers(labels.texts("name")[0])} if links.launcher_name else {})
 
     def columns(self, links: Links, rows: NDArray[Any], traits: NDArray[Any], args: pa.Array) -> dict[str, Any]:
@@ -68,9 +71,10 @@ class Linking:
         linked = (keys >= 0) & (traits["link"] >= 0)
         if not linked.any():
             return {}
-        keys = 2 * keys + is_external
-        if links.scope:
-            keys += self._scopes_of(links.scope, rows["thread"]) << _SCOPE_SHIFT
+        keys = self._keys(links, keys, rows["thread"]) + is_external
+        if len(waits := np.flatnonzero(linked & (traits["link"] == _WAIT))):
+            threads = rows["thread"][waits]
+            self._waits.add(keys[waits], threads, args.take(waits), partial(self._keys, links, threads=threads))
         return {"link": to_arrow(keys, linked), "correlation_id": to_arrow(ids, linked & (ids >= 0))}
 
     def add_flows(self, links: Links, flows: Events) -> None:
@@ -85,7 +89,11 @@ class Linking:
 
         returning = category(links.returning_flows)
         self._ingest.report.skip("flows from the GPU", int(returning.sum()))
-        others = ~(returning | category(links.repeating_flows))
+        repeating = category(links.repeating_flows)
+        if links.flow_ids_correlate and repeating.any():
+            ids, threads = rows["correlation"][repeating], rows["thread"][repeating]
+            self._ingest.add_repeating_flows(self._keys(links, ids, threads))
+        others = ~(returning | repeating)
         keys = rows["key"]
         if links.scope:
             keys = hash_rows(keys, self._scopes_of(links.scope, rows["thread"])) | np.iinfo(np.int64).min
@@ -107,8 +115,14 @@ class Linking:
 
     def finish(self, links: Links) -> None:
         if links.flows:
-            keys, threads, times_ns = self._launches_of(links.flows).offers()
+            keys, threads, times_ns = self._launches_of(links.flows).offers(self._ingest.report)
             self._ingest.add_flows(keys, self._threads.lanes(threads, Side.THREAD), times_ns, is_finish=False)
+        if links.waits is not None:
+            self._waits.place_streams()
+
+    def _keys(self, links: Links, ids: Ints, threads: Ints) -> Ints:
+        """The lowest bit is for the way, and the scope lies above the id. Keys of flows are negative."""
+        return 2 * ids + (self._scopes_of(links.scope, threads) << PROCESS_SHIFT if links.scope else 0)
 
     def _launches_of(self, flows: LaunchFlows) -> Launches:
         return self._launches.setdefault(id(flows), Launches(flows))

@@ -123,6 +123,10 @@ class Links(NamedTuple):
     # The categories of flows that only repeat a link, and of those that lead from the GPU to a call that waited.
     repeating_flows: str | None = None
     returning_flows: str | None = None
+    # Whether the `id` of a repeating flow is the correlation. If not, it must be one that is only written for a link.
+    flow_ids_correlate: bool = True
+    # Given where ids count up as calls are made: the zones that are CUPTI's records of synchronisation.
+    waits: Rule | None = None
 
 
 class Steps(NamedTuple):

@@ -84,6 +84,10 @@ class Threads:
         ids = [self._lane(code // len(Side), Side(code % len(Side))).id for code in codes.tolist()]
         return np.array(ids, np.int32)[rows]
 
+    def lanes_on(self, side: Side) -> dict[int, Lane]:
+        """By thread."""
+        return {thread: lane for (thread, own), lane in self._lanes.items() if own is side}
+
     def place(self, producer: Producer, used: set[int], gpus: set[int], callers: set[int], *, api: str | None) -> None:
         """Gives a track to each lane that is `used`. Those of `callers` hold API calls."""
         place_of, are_rough = self.placing(producer), producer.finer_times and producer.finer_times.are_rounded

@@ -14,6 +14,7 @@ from zonestore.formats.nsight.diagnostics import MESSAGES, read_messages
 from zonestore.formats.nsight.export import Export
 from zonestore.formats.nsight.memory import MEMORY_EVENTS, read_memory
 from zonestore.formats.nsight.payloads import payload_sql, payloads_as_json
+from zonestore.formats.nsight.syncs import SYNC_TABLES, SyncReader
 from zonestore.formats.nsight.threads import STACK_SAMPLES, SWITCHES, read_samples, read_switches
 from zonestore.formats.nsight.tracks import Tracks, process_of
 from zonestore.formats.nsight.unread import report_unread
@@ -80,6 +81,7 @@ class ExportReader:
         self._source = source
         self._ingest = ingest
         self._tracks = Tracks(database, ingest)
+        self._syncs = SyncReader(database, ingest, self._tracks)
         self._rows = self._rows_read = 0
 
     def read(self) -> None:
@@ -101,8 +103,9 @@ class ExportReader:
         for table, rows in sizes.items():
             if rows:
                 every[table]()
+        self._syncs.read()
         self._tracks.place()
-        report_unread(self._database, readers, export.kept, self._ingest.report)
+        report_unread(self._database, [*readers, *SYNC_TABLES], export.kept, self._ingest.report)
 
     def _read_calls(self) -> None:
         labels = Labels(self._ingest)
@@ -257,8 +260,9 @@ class ExportReader:
             self._add_gpu(graphs, np.where(to_numpy(graphs["has_nodes"]), annotation, work), _GRAPH_ARGUMENTS)
 
     def _add_gpu(self, records: pa.Table, labels: Ints | int, arguments: Sequence[str]) -> None:
+        self._syncs.place(records, lanes := self._tracks.streams(records))
         self._ingest.add_zones(
-            self._tracks.streams(records),
+            lanes,
             labels,
             *times_of(records),
             link=links_of(self._tracks.processes(records), records["correlation"]),
@@ -271,6 +275,8 @@ class ExportReader:
         return named(names, distinct, "string {name}", self._ingest.report)
 
     def _batches(self, table: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
+        if "stream" in integers:
+            integers = {**integers, **self._database.optional(table, "contextId")}
         for batch in self._database.batches(table, {"start": "start", "end": "[end]", **integers}, texts):
             yield batch
             self._advance(len(batch))

@@ -7,8 +7,6 @@ from zonestore.ingest.report import Report
 from zonestore.model.warnings import Problem
 
 _NOT_ZONES = {
-    "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION": "synchronisation records",
-    "CUPTI_ACTIVITY_KIND_CUDA_EVENT": "CUDA events",
     "CUPTI_ACTIVITY_KIND_OVERHEAD": "profiler overheads",
     "PROFILER_OVERHEAD": "profiler overheads",
     "COMPOSITE_EVENTS": "samples",

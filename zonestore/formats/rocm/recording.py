@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 from zonestore.formats.arguments import arguments_from_columns, blank_as_null
 from zonestore.formats.records import Distinct, Labels, Numbers, links_of, nulls_last, times_of, where
 from zonestore.formats.rocm import kinds
+from zonestore.formats.rocm.syncs import Handles
 from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layout import Context, Lane, Nesting
 from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.devices import by_pci_address
 from zonestore.model.zone_event import API, TEXT
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.native.arrays import Ints, contiguous, to_numpy
 
 SIZES = tuple(f"{size}_size_{axis}" for size in ("grid", "workgroup") for axis in "xyz")
 
@@ -124,6 +125,7 @@ class Process:
         self._number = number
         self._cpu_lane_ids = Numbers(self._cpu_lane)
         self._gpu_lane_ids = Numbers(self._gpu_lane)
+        self._handles = Handles(self._ingest.syncs, number)
 
     def add_calls(self, calls: pa.Table, names: Names) -> None:
         """API calls and ROCTx ranges, with `thread` and perhaps `args`."""
@@ -139,6 +141,9 @@ class Process:
             operation=names.name,
             status=nothing if names.status is None else names.status,
         )
+        if "args" in calls.column_names:
+            links = links_of(self._number, calls["correlation"])
+            self._handles.add(links, names.name, names.codes, contiguous(calls["args"]))
         kept = np.ones(len(calls), bool)
         for part, type in NOT_ZONES.items():
             if (matches := to_numpy(pc.starts_with(kind, part))).any():
@@ -228,7 +233,11 @@ class Process:
                 track = ingest.track(device(agent), f"queue {queue}", str(queue))
             else:
                 track = ingest.track(device(agent), "copies")
-            self.gpu_lanes[agent, stream, queue].track = track
+            lane = self.gpu_lanes[agent, stream, queue]
+            lane.track = track
+            ingest.syncs.place(lane.id, lane.id, track.context.id)
+        if len({agent for agent, _, _ in self.gpu_lanes}) > 1:
+            self._handles.doubt_default_stream()
 
 
 def numbered_agents(agents: list[tuple[Hashable, str, str | None, str | None]]) -> dict[Hashable, Agent]:

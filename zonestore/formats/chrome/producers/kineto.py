@@ -76,6 +76,7 @@ PRODUCER = Producer(
         correlated=[When(unless=[When(category=f"{_OPERATORS}|{_PROFILER}|xpu_sync")])],
         external=[When(category="(?:gpu_)?user_annotation")],
         repeating_flows="ac2g|async_cpu_to_gpu|async_gpu|async",
+        waits=[When(category="cuda_sync")],
     ),
     memory=MEMORY,
     severities={"[OutOfMemory]": "error"},

@@ -28,6 +28,7 @@ PRODUCER = Producer(
         correlated=[When(unless=[When(category="CPU")]), When(name="_*(?:hip[A-Z]|hsa_).*")],
         correlation=argument("cid"),
         repeating_flows="DataFlow",
+        flow_ids_correlate=False,
     ),
     place=_place,
 )

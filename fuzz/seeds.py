@@ -9,7 +9,7 @@ from unittest import mock
 
 import zonestore
 from fuzz.forging import Contents
-from tests.rocm_outputs import TO_HOST, Call, Process, Work, as_json
+from tests.rocm_outputs import TO_HOST, Call, Memory, Process, Work, as_json
 from tests.xspaces import Event, Gzipped, Text, plane, xspace
 from zonestore.formats.source import Source
 from zonestore.formats.tracy import container
@@ -54,7 +54,8 @@ def chrome_seeds() -> list[bytes]:
 
 def rocm_json_seeds() -> list[bytes]:
     calls = [Call("hipFree", 10, 20, 1, args={"ptr": "0x1"}, status=2), Call("step", 5, 50, 2, is_range=True)]
-    run = as_json(Process(9, calls, [Work("scan", 30, 40, 1), Work(TO_HOST, 41, 45, 1)]))
+    work = [Work("scan", 30, 40, 1, counters={"SQ_WAVES": [1, 0.5]}), Work(TO_HOST, 41, 45, 1)]
+    run = as_json(Process(9, calls, work, [Memory(calls[1], 8, 1, 64), Memory(calls[0], 8)]))
     return [json.dumps(run).encode(), json.dumps(run, sort_keys=True, separators=",:").encode()]
 
 

@@ -9,6 +9,7 @@ HIP, RANGE = "HIP_RUNTIME_API_EXT", "MARKER_CORE_RANGE_API"
 TO_DEVICE, TO_HOST = "MEMORY_COPY_HOST_TO_DEVICE", "MEMORY_COPY_DEVICE_TO_HOST"
 AGENTS = [("CPU", 0, "Some CPU"), ("GPU", 0, "MI300X"), ("GPU", 1, "MI300X")]
 HANDLE = 37_000
+COUNTERS = ["SQ_WAVES", "FETCH_SIZE"]
 # Of each agent: the bus, device and function.
 LOCATIONS = [0, 0x7500, 0xE509]
 
@@ -36,6 +37,8 @@ class Work:
     agent: int = 1
     stream: int | None = 0
     queue: int = 1
+    # Of a kernel: by counter, the value of each instance.
+    counters: dict = field(default_factory=dict)
 
     @property
     def ends(self):
@@ -43,10 +46,26 @@ class Work:
 
 
 @dataclass
+class Memory:
+    """An allocation, or a free if it has no agent. It happens within a call."""
+
+    call: Call
+    address: int
+    agent: int | None = None
+    size: int = 0
+    is_virtual: bool = False
+
+    @property
+    def times(self):
+        return self.call.start, self.call.end - 1
+
+
+@dataclass
 class Process:
     pid: int
     calls: list = field(default_factory=list)
     work: list = field(default_factory=list)
+    memory: list = field(default_factory=list)
 
     @property
     def kernels(self):
@@ -76,6 +95,19 @@ def write_csv(folder, *processes):
                 for c in p.copies
             ],
         }
+        if p.memory:
+            files["memory_allocation_trace"] = [["Operation", "Agent_Id", "Allocation_Size", "Address", *times]]
+        for m in p.memory:
+            operation = "MEMORY_ALLOCATION_" + "VMEM_" * m.is_virtual + ("FREE" if m.agent is None else "ALLOCATE")
+            row = [operation, "" if m.agent is None else f"Agent {m.agent}", m.size, f"{m.address:#018x}"]
+            files["memory_allocation_trace"].append([*row, m.call.correlation, *m.times])
+        if points := [
+            [f"Agent {k.agent}", p.pid, k.name, name, sum(values), k.correlation, k.start, k.end]
+            for k in p.kernels
+            for name, values in k.counters.items()
+        ]:
+            titles = ["Agent_Id", "Process_Id", "Kernel_Name", "Counter_Name", "Counter_Value", *times]
+            files["counter_collection"] = [titles, *points]
         for name, rows in files.items():
             lines = [
                 ",".join(f'"{v}"' if isinstance(v, str) else "" if v is None else str(v) for v in row) for row in rows
@@ -111,6 +143,20 @@ def _json_process(p):
         info = {"agent_id": {"handle": HANDLE + k.agent}, "queue_id": {"handle": k.queue}, "kernel_id": id}
         return record(k, 4, 2, dispatch_info=info)
 
+    def measured(id, k):
+        pairs = ((COUNTERS.index(name), value) for name, values in k.counters.items() for value in values)
+        records = [{"counter_id": {"handle": counter}, "value": value} for counter, value in pairs]
+        return {"dispatch_data": kernel(id, k), "records": records}
+
+    def memory(m):
+        return record(m.call, 16, 1 + m.is_virtual + 2 * (m.agent is None), thread_id=m.call.thread) | {
+            "end_timestamp": m.times[1],
+            "agent_id": {"handle": 0 if m.agent is None else HANDLE + m.agent},
+            "address": f"{m.address:#018x}",
+            "size": 88,
+            "allocation_size": m.size,
+        }
+
     def copy(c):
         source, destination = ({"handle": HANDLE + agent} for agent in c.ends)
         return record(c, 3, kinds["MEMORY_COPY"].index(c.name), src_agent_id=source, dst_agent_id=destination)
@@ -128,13 +174,18 @@ def _json_process(p):
             }
             for node, (type, _, product) in enumerate(AGENTS)
         ],
+        "counters": [{"id": {"handle": id}, "name": name} for id, name in enumerate(COUNTERS)],
         "strings": {
             "buffer_records": [{"kind": kind, "operations": names} for kind, names in kinds.items()],
             "callback_records": [{"kind": "NONE", "operations": []}, {"kind": "CODE_OBJECT", "operations": ["LOAD"]}],
             "marker_api": [{"key": c.correlation, "value": c.name} for c in p.calls if c.is_range],
         },
         "kernel_symbols": [{"kernel_id": id, "formatted_kernel_name": k.name} for id, k in enumerate(p.kernels, 1)],
+        "callback_records": {
+            "counter_collection": [measured(id, k) for id, k in enumerate(p.kernels, 1) if k.counters]
+        },
         "buffer_records": {
+            "memory_allocation": [memory(m) for m in p.memory],
             "kernel_dispatch": [kernel(id, k) for id, k in enumerate(p.kernels, 1)],
             "hip_api": [call(c) for c in p.calls if not c.is_range],
             "marker_api": [record(c, 2, 0, thread_id=c.thread) for c in p.calls if c.is_range],
@@ -155,6 +206,11 @@ _TABLES = {
     "region": "pid, tid, start, [end], name_id, event_id",
     "kernel_dispatch": "pid, agent_id, queue_id, stream_id, start, [end], kernel_id, event_id",
     "memory_copy": "pid, src_agent_id, dst_agent_id, stream_id, size, start, [end], name_id, event_id",
+    "memory_allocate": "pid, tid, agent_id, type, level, start, [end], address, size, event_id",
+    "track": "pid, tid",
+    "sample": "track_id, timestamp, event_id",
+    "info_pmc": "name, units, target_arch, agent_id",
+    "pmc_event": "event_id, pmc_id, value",
 }
 
 
@@ -196,22 +252,24 @@ def _rocpd_rows(p):
     for c in p.calls:
         id = event(RANGE, c, message=c.name) if c.is_range else event(HIP, c)
         name = add("string", "roctxThreadRangeA" if c.is_range else c.name)
-        add("region", pid, threads[c.thread], c.start, c.end, name, id)
+        if c.is_range and c.start == c.end:
+            add("sample", add("track", pid, threads[c.thread]), c.start, id)
+        else:
+            add("region", pid, threads[c.thread], c.start, c.end, name, id)
         for position, pair in enumerate(c.args.items()):
             add("arg", id, position, *pair)
     for k in p.kernels:
         symbol = add("info_kernel_symbol", k.name, "_Z.kd")
-        add(
-            "kernel_dispatch",
-            pid,
-            agents[k.agent],
-            k.queue,
-            k.stream,
-            k.start,
-            k.end,
-            symbol,
-            event("KERNEL_DISPATCH", k),
-        )
+        id = event("KERNEL_DISPATCH", k)
+        add("kernel_dispatch", pid, agents[k.agent], k.queue, k.stream, k.start, k.end, symbol, id)
+        for name, value in ((name, value) for name, values in k.counters.items() for value in values):
+            add("pmc_event", id, COUNTERS.index(name) + 1, value)
+    for name in COUNTERS if tables["pmc_event"] else ():
+        add("info_pmc", name, "", "GPU", agents[1])
+    for m in p.memory:
+        what = (None, "FREE") if m.agent is None else (agents[m.agent], "ALLOC")
+        block = "VIRTUAL" if m.is_virtual else "REAL", *m.times, m.address - (m.address >> 63 << 64), m.size
+        add("memory_allocate", pid, threads[m.call.thread], *what, *block, event("MEMORY_ALLOCATION", m.call))
     for c in p.copies:
         ends = (agents[agent] for agent in c.ends)
         add("memory_copy", pid, *ends, c.stream, None, c.start, c.end, add("string", c.name), event("MEMORY_COPY", c))

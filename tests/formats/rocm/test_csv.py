@@ -94,8 +94,34 @@ def test_side_files_do_not_fail_a_folder_but_are_no_trace_alone(tmp_path):
     (tmp_path / "7_counter_collection.csv").write_text(f"Counter_Name,Counter_Value,{KERNELS}W,1,1,1,0,scan,1,3,4\n")
     (tmp_path / "8_agent_info.csv").write_text("Logical_Node_Id,Agent_Type,Domain\n0,CPU,0\n")
     assert zonestore.open(tmp_path).search()["name"].to_list() == ["a, b"]
-    with pytest.raises(InputError, match="holds counter values and no zones"):
-        zonestore.open(tmp_path / "7_counter_collection.csv")
+    with pytest.raises(InputError, match="holds agents and no zones"):
+        zonestore.open(tmp_path / "8_agent_info.csv")
+
+
+@pytest.mark.parametrize(("separator", "half"), [(",", "5.00000000e-01"), (";", "0,5")])
+def test_a_file_of_counters_is_a_trace_by_itself(tmp_path, separator, half):
+    rows = [["Agent_Id", "Counter_Name", "Counter_Value", "Start_Timestamp", "End_Timestamp"]]
+    rows += [
+        ["GPU 1", name, value, "3200098838431080", "3200098838483230"] for name, value in (("A", half), ("B", "-nan"))
+    ]
+    (tmp_path / "counters.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
+    trace = zonestore.open(tmp_path / "counters.csv")
+    assert trace.search(of="counters").select("context", "name", "value").rows() == [("GPU 1", "A", 0.5)]
+    assert trace.info()["skipped"] == {"counter values": 1}
+
+
+def test_a_block_whose_call_was_not_traced_lies_on_its_process(tmp_path):
+    """As `rocpd convert` writes it, with a lone quote for the agent of a free."""
+    (tmp_path / "7_memory_allocation_trace.csv").write_text(
+        '"Guid","Kind","Operation","Agent_Id","Allocation_Size","Address","Correlation_Id","Start_Timestamp","End_Timestamp"\n'
+        '"g","MEMORY_ALLOCATION","MEMORY_ALLOCATION_ALLOCATE","Agent 2",64,"0x00000000000000F0",1,10,20\n'
+        '"g","MEMORY_ALLOCATION","MEMORY_ALLOCATION_FREE","""",0,"0x00000000000000F0",2,50,60\n'
+        '"g","MEMORY_ALLOCATION","MEMORY_ALLOCATION_FREE","""",0,"0x0000000000000000",3,70,80\n'
+    )
+    trace = zonestore.open(tmp_path)
+    blocks = trace.search(of="allocations").select("context", "track", "name", "address", "duration_ns")
+    assert blocks.rows() == [("process 7", "process", "agent 2", 240, 30)]
+    assert (trace.info()["skipped"], list(trace.warnings)) == ({"memory allocations": 1}, [])
 
 
 @pytest.mark.parametrize("prefix", ["4100", "my_run", "kernel_test", "memory"])

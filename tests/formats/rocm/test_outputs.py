@@ -4,14 +4,17 @@ import json
 from collections import Counter
 
 import pytest
+from building import budgets
+from expected import SAMPLES
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rocm_outputs import TO_DEVICE, TO_HOST, Call, Process, Work, write_csv, write_json, write_rocpd
+from rocm_outputs import COUNTERS, TO_DEVICE, TO_HOST, Call, Memory, Process, Work, write_csv, write_json, write_rocpd
 
 import zonestore
 from zonestore.formats import sqlite
 from zonestore.formats.csv import reader as csv_reader
 from zonestore.formats.rocm import json_stream
+from zonestore.ingest import limits
 
 every_output = pytest.mark.parametrize("write", [write_csv, write_json, write_rocpd])
 
@@ -66,6 +69,62 @@ def test_each_output_gives_the_zones_and_links_of_the_run(write, tmp_path_factor
         zones = zonestore.open(write(tmp_path_factory.mktemp("run"), *run)).search()
     found = zones.select("context", "track", "name", "start_ns", "duration_ns", "launch_delay_ns").rows()
     assert Counter(found) == Counter(zone for process in run for zone in expected_zones(process))
+
+
+@st.composite
+def processes_with_layers(draw, pid):
+    """A process, and the rows that it must give."""
+    process, host, alive = Process(pid), f"process {pid}", {}
+    marks, blocks, points = [], [], []
+    for step in range(1, draw(st.integers(4, 9))):
+        time, thread, agent = 100 * step, draw(st.integers(7, 8)), draw(st.integers(1, 2))
+        call = Call("hipMalloc", time, time + 10, 2 * step, thread)
+        process.calls += [call, Call(f"at, {step}", time + 50, time + 50, 2 * step + 1, thread + 1, is_range=True)]
+        marks.append((host, f"thread {thread + 1}", f"at, {step}", time + 50))
+        address, is_virtual = key = draw(st.sampled_from([8, 2**63])), draw(st.booleans())
+        if block := alive.pop(key, None):
+            block[4] = time - block[3]
+            process.memory.append(Memory(call, address, is_virtual=is_virtual))
+        else:
+            owner = draw(st.integers(0, 2))
+            alive[key] = [host, f"thread {thread}", ("CPU 0", "GPU 0", "GPU 1")[owner], time + 9, None, address, step]
+            blocks.append(alive[key])
+            process.memory.append(Memory(call, address, owner, step, is_virtual))
+        instances = st.lists(st.sampled_from([0.5, 3, 2.0**40]), min_size=1, max_size=3)
+        counters = draw(st.dictionaries(st.sampled_from(COUNTERS), instances, min_size=1))
+        process.work.append(Work("scan<1, 2>", time + 20, time + 30, 2 * step, agent, counters=counters))
+        gpu = f"GPU {agent - 1} (MI300X), {host}"
+        points += [(gpu, name, time + 20, sum(own), '{"kernel":"scan<1, 2>"}') for name, own in counters.items()]
+    return process, {"marks": marks, "allocations": list(map(tuple, blocks)), "counters": points}
+
+
+LAYER_COLUMNS = {
+    "marks": ("context", "track", "name", "start_ns"),
+    "allocations": ("context", "track", "name", "start_ns", "duration_ns", "address", "bytes"),
+    "counters": ("context", "name", "start_ns", "value", "args"),
+}
+
+
+@every_output
+@settings(max_examples=3, deadline=None)
+@given(run=st.tuples(processes_with_layers(40), processes_with_layers(41)), budget=budgets)
+def test_each_output_gives_the_marks_blocks_and_counters_of_the_run(write, tmp_path_factory, run, budget):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "DEFAULT", budget)
+        trace = zonestore.open(write(tmp_path_factory.mktemp("run"), *(process for process, _ in run)))
+    for layer, columns in LAYER_COLUMNS.items():
+        expected = Counter(row for _, rows in run for row in rows[layer])
+        assert Counter(trace.search(of=layer).select(columns).rows()) == expected
+    assert trace.search(of="allocations")["zone_id"].null_count() == 0
+    assert (trace.info()["skipped"], list(trace.warnings)) == ({}, [])
+
+
+@pytest.mark.parametrize("name", ["csv", "results.json", "results.db", "v4_results.db"])
+def test_the_sample_has_its_marks_and_blocks_in_every_output(name):
+    trace = zonestore.open(SAMPLES / "rocm" / f"pipeline_{name}")
+    assert trace.search(of="marks", under="step")["name"].to_list() == ["checkpoint"] * 4
+    blocks = trace.search(of="allocations").select("track", "name", "start_ns", "bytes")
+    assert sorted(blocks.rows()) == [("thread 4100", "GPU 0", 912345678000000 + end, 1 << 20) for end in (10423, 17788)]
 
 
 @every_output

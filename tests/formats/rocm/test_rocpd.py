@@ -58,3 +58,27 @@ def test_a_database_of_rocprofiler_systems_is_known_by_its_kinds(changed):
 
 def test_a_gpu_without_an_address_goes_by_its_number(changed):
     assert changed("UPDATE rocpd_info_agent SET extdata = 'no JSON'").contexts[-1].device == "GPU 0"
+
+
+def test_a_sample_that_times_a_counter_is_no_mark(changed):
+    trace = changed(
+        """ALTER TABLE rocpd_pmc_event ADD sample_id;
+        INSERT INTO rocpd_track VALUES (1, 'guid 1', 1, 1);
+        INSERT INTO rocpd_info_pmc VALUES (1, 'guid 1', 'power', 'W', 'GPU', 2), (2, 'guid 1', 'faults', '', 'CPU', 1);
+        INSERT INTO rocpd_sample VALUES (1, 'guid 1', 1, 11, 91), (2, 'guid 1', 1, 12, 92), (3, 'guid 1', 1, 13, 93);
+        INSERT INTO rocpd_pmc_event VALUES
+            (1, 'guid 1', 91, 1, 0.5, NULL), (2, 'guid 1', 92, 2, 7, NULL), (3, 'guid 1', 4, 1, 9, 3)"""
+    )
+    points = trace.search(of="counters").select("context", "track", "start_ns", "value", "unit", "zone_id")
+    assert sorted(points.rows()) == [
+        ("GPU 0 (MI300X), process 1", "power", 11, 0.5, "W", None),
+        ("process 1", "thread 1", 12, 7, None, 0),
+    ]
+    assert (trace.info()["layers"]["marks"], trace.info()["skipped"]) == (0, {"counter values": 1, "instants": 1})
+
+
+def test_scratch_memory_is_no_allocation(changed):
+    trace = changed(
+        "INSERT INTO rocpd_memory_allocate VALUES (1, 'guid 1', 1, 1, 2, 'ALLOC', 'SCRATCH', 5, 6, 8, 64, 1)"
+    )
+    assert (trace.info()["layers"]["allocations"], trace.info()["skipped"]) == (0, {"scratch memory events": 1})

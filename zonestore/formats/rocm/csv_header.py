@@ -22,7 +22,8 @@ _OUTPUT_NAME = re.compile(
 class FileKind(Enum):
     """What a file holds. Each value lists the columns that identify it, and the first kind that matches wins."""
 
-    # This comes first because it also has a kernel trace's columns, with each dispatch repeated for every counter.
+    # These come first because they also have a kernel trace's columns, with each dispatch repeated for every counter.
+    DISPATCH_COUNTERS = f"counter_name counter_value agent_id {_TIMES}"
     COUNTER_VALUES = "counter_name counter_value"
     CALLS = f"domain function {_TIMES}"
     KERNELS = f"kernel_name agent_id {_TIMES}"
@@ -40,6 +41,7 @@ class FileKind(Enum):
 
 
 ZONES = (FileKind.CALLS, FileKind.KERNELS, FileKind.COPIES)
+FURTHER_LAYERS = (FileKind.DISPATCH_COUNTERS, FileKind.MEMORY_ALLOCATIONS)
 
 
 def find_header(head: bytes) -> tuple[FileKind, Header] | None:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.formats.csv import numbers
 from zonestore.formats.csv.header import Header
 from zonestore.formats.csv.reader import CsvReader, end_of_lines
-from zonestore.formats.records import where
+from zonestore.formats.records import Distinct, where
 from zonestore.formats.rocm.csv_quotes import QuoteRepair, ends_in_row
 from zonestore.formats.source import Source
 from zonestore.ingest.interface import Ingest
@@ -23,6 +24,7 @@ _HELD_DIGITS = 15
 _SHORTENED_DIGITS = 12
 # Fewer timestamps than this may all end in 0 by chance.
 _ENOUGH_TIMESTAMPS = 4
+_REAL = r"^-?(?:\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|inf)$"
 
 
 class RecordReader(CsvReader):
@@ -42,11 +44,21 @@ class RecordReader(CsvReader):
             for number, batch in enumerate(self._read(file, positions.values())):
                 records = self._typed(pa.table(batch.columns, list(positions)), types)
                 if number == 0 and "start" in types:
-                    self._refuse_rounded(np.append(to_numpy(records["start"]), to_numpy(records["end"])))
+                    # A file of counters repeats each dispatch.
+                    timed = Distinct(records, "correlation", "start", "end").rows if "counter" in types else records
+                    self._refuse_rounded(np.append(to_numpy(timed["start"]), to_numpy(timed["end"])))
                 yield records
         # After a cut, the pending lines are the start of the row that was reported as truncated.
         if not self._was_cut:
             self._repair.drop_pending()
+
+    def reals(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Null where a text is no number."""
+        try:
+            return texts.cast(pa.float64())
+        except pa.ArrowInvalid:
+            plain = numbers.plain_numbers(contiguous(texts), decimal_comma=self._header.separator != ",")
+            return pc.if_else(pc.match_substring_regex(plain, _REAL), plain, None).cast(pa.float64())
 
     def count(self) -> int:
         with self._source.open() as file:

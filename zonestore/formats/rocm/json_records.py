@@ -11,13 +11,22 @@ import pyarrow.compute as pc
 from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, where
 from zonestore.formats.rocm import kinds
+from zonestore.formats.rocm.further import addresses_of
 from zonestore.formats.rocm.json_stream import JsonStream
-from zonestore.formats.rocm.recording import NOT_ZONES, SIZES, Names, RocprofRun, numbered_agents, pci_address
+from zonestore.formats.rocm.recording import (
+    NOT_ZONES,
+    SIZES,
+    Names,
+    RocprofRun,
+    kernel_names,
+    numbered_agents,
+    pci_address,
+)
 from zonestore.formats.source import Source
 from zonestore.model.kinds import Kinds
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.native.arrays import Ints, contiguous, group_rows, sums_by, to_numpy
 from zonestore.runtime.spill import Spill, Spilled
 
 _ID, _STRING = pa.uint64(), pa.large_binary()
@@ -44,6 +53,14 @@ _DISPATCH_INFO = {
 }
 _KERNEL = pa.schema({**_RECORD, "stream_id": _HANDLE, "dispatch_info": pa.struct(_DISPATCH_INFO)})
 _COPY = pa.schema({**_RECORD, "stream_id": _HANDLE, "src_agent_id": _HANDLE, "dst_agent_id": _HANDLE, "bytes": _ID})
+_ALLOCATION = pa.schema({**_RECORD, "thread_id": _ID, "agent_id": _HANDLE, "address": _STRING, "allocation_size": _ID})
+_MEASURED_DISPATCH = pa.schema(
+    {
+        "dispatch_data": pa.struct({"start_timestamp": _ID, "dispatch_info": pa.struct(_DISPATCH_INFO)}),
+        "records": pa.list_(pa.struct({"counter_id": _HANDLE, "value": pa.float64()})),
+    }
+)
+_COUNTER = pa.schema({"id": _HANDLE, "name": _STRING})
 _AGENT = pa.schema(
     {"id": _HANDLE, "type": _ID, "name": _STRING, "product_name": _STRING}
     | dict.fromkeys(("logical_node_id", "domain", "location_id"), pa.int64())
@@ -63,13 +80,15 @@ _COLUMNS = {
     "stream_id.handle": "stream",
     "src_agent_id.handle": "source",
     "dst_agent_id.handle": "destination",
+    "agent_id.handle": "agent",
+    "allocation_size": "bytes",
     "dispatch_info.agent_id.handle": "agent",
     "dispatch_info.queue_id.handle": "queue",
     "dispatch_info.kernel_id": "kernel",
     **{f"dispatch_info.{size[:-2]}.{size[-1]}": size for size in SIZES},
 }
 _AGENT_TYPES = {1: "CPU", 2: "GPU"}
-_SKIPPED = {**{kind.lower(): type for kind, type in NOT_ZONES.items()}, "counter_collection": "counter records"}
+_SKIPPED = {kind.lower(): type for kind, type in NOT_ZONES.items()}
 # Whatever a HIP function returns is written as an error code, also where it is a pointer or a number.
 _NO_STATUS = r"^(?:__hip|hip(?:ApiName|CreateChannelDesc|GetError(?:Name|String)|GetStreamDeviceId|KernelNameRef))"
 
@@ -131,10 +150,11 @@ class _ProcessReader:
         readers: dict[str, Callable[[], object]] = {
             "metadata": self._read_metadata,
             "agents": self._read_agents,
+            "counters": self._read_counters,
             "kernel_symbols": self._read_symbols,
             "strings": self._read_strings,
             "buffer_records": self._read_records,
-            "callback_records": self._skip_records,
+            "callback_records": self._read_callback_records,
         }
         with closing(self._spill):
             try:
@@ -175,6 +195,11 @@ class _ProcessReader:
             ]
         )
 
+    def _read_counters(self) -> None:
+        for counters in self._batches(_COUNTER):
+            for counter in counters.to_pylist():
+                self._process.further.counters[counter["id.handle"]] = _decoded(counter["name"]), None
+
     def _read_symbols(self) -> None:
         for symbols in self._batches(_SYMBOL):
             names = pc.coalesce(*(blank_as_null(symbols[name]) for name in _SYMBOL_NAMES))
@@ -204,6 +229,7 @@ class _ProcessReader:
             "kernel_dispatch": (_KERNEL, self._add_kernels),
             "memory_copy": (_COPY, self._add_copies),
             "marker_api": (_CALL, self._add_ranges),
+            "memory_allocation": (_ALLOCATION, self._add_allocations),
         }
         for key in self._stream.members():
             if key not in readers and not key.endswith(("_api", "_api_ext")):
@@ -213,14 +239,21 @@ class _ProcessReader:
             for batch in self._batches(schema):
                 timed = to_numpy(pc.and_(batch["start"].is_valid(), batch["end"].is_valid()))
                 self._ingest.report.warn(Problem.UNREADABLE_ROW, (~timed).sum(), example=f"{key} without timestamps")
-                if self._tables_to_come:
-                    self._early.append((add, self._spill.put(where(batch, timed))))
-                else:
-                    add(where(batch, timed))
+                self._add_once_named(add, where(batch, timed))
 
-    def _skip_records(self) -> None:
+    def _read_callback_records(self) -> None:
         for key in self._stream.members():
-            self._skip(key)
+            if key != "counter_collection":
+                self._skip(key)
+                continue
+            for batch in self._batches(_MEASURED_DISPATCH):
+                self._add_once_named(self._add_counters, batch)
+
+    def _add_once_named(self, add: Callable[[pa.Table], None], records: pa.Table) -> None:
+        if self._tables_to_come:
+            self._early.append((add, self._spill.put(records)))
+        else:
+            add(records)
 
     def _skip(self, key: str) -> None:
         type = "PC samples" if key.startswith("pc_sample") else _SKIPPED.get(key, f"{key} records")
@@ -241,9 +274,33 @@ class _ProcessReader:
         self._process.add_calls(calls, Names(distinct.codes, operation, kind, distinct["message"], status))
 
     def _add_kernels(self, kernels: pa.Table) -> None:
+        self._process.add_kernels(kernels, self._symbols_of(kernels))
+
+    def _symbols_of(self, kernels: pa.Table) -> Names:
         distinct = Distinct(kernels, "kernel")
         names = named(self._symbols.find(distinct["kernel"]), distinct, "kernel {kernel}", self._ingest.report)
-        self._process.add_kernels(kernels, Names(distinct.codes, names))
+        return Names(distinct.codes, names)
+
+    def _add_allocations(self, records: pa.Table) -> None:
+        addresses = addresses_of(self._ingest.text(contiguous(records["address"])))
+        self._process.further.add_allocations(records.drop_columns("address").append_column("address", addresses))
+
+    def _add_counters(self, dispatches: pa.Table) -> None:
+        """A dispatch has a value for each instance of a counter. They are added up, as in the CSV."""
+        lists, symbols = contiguous(dispatches["records"]), self._symbols_of(dispatches)
+        if not len(instances := lists.flatten()):
+            return
+        ids, values = instances.flatten()
+        counters = ids.flatten()[0].cast(pa.int64(), safe=False)
+        owners = np.repeat(np.arange(len(lists)), to_numpy(lists.value_lengths()))
+        groups, firsts = group_rows([owners, counters])
+        points = {
+            **{name: dispatches[name].take(owners[firsts]) for name in ("start", "agent")},
+            "kernel": kernel_names(symbols.name).take(symbols.codes[owners[firsts]]),
+            "counter": counters.take(firsts),
+            "value": sums_by(groups, to_numpy(values.fill_null(np.nan))),
+        }
+        self._process.further.add_points(pa.table(points))
 
     def _add_copies(self, copies: pa.Table) -> None:
         distinct = Distinct(copies, "kind", "operation")
@@ -269,7 +326,7 @@ class _ProcessReader:
         for batch in self._stream.records(schema):
             yield pa.table(
                 [column.cast(pa.int64(), safe=False) if column.type == _ID else column for column in batch.columns],
-                [_COLUMNS.get(name, name) for name in batch.column_names],
+                [_COLUMNS.get(name.removeprefix("dispatch_data."), name) for name in batch.column_names],
             )
 
 

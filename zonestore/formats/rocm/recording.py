@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,21 @@ import pyarrow.compute as pc
 from zonestore.formats.arguments import arguments_from_columns, blank_as_null
 from zonestore.formats.records import Distinct, Labels, Numbers, links_of, nulls_last, times_of, where
 from zonestore.formats.rocm import kinds
+from zonestore.formats.rocm.further import OTHER_ALLOCATIONS, FurtherRecords
 from zonestore.formats.rocm.syncs import Handles
 from zonestore.ingest.interface import Ingest
-from zonestore.ingest.layout import Context, Lane, Nesting
+from zonestore.ingest.layer import LayerIngest
+from zonestore.ingest.layout import Context, Lane, Nesting, Track
 from zonestore.ingest.roles import activities_of, roles_of
 from zonestore.model.devices import by_pci_address
 from zonestore.model.zone_event import API, TEXT
-from zonestore.native.arrays import Ints, contiguous, to_numpy
+from zonestore.native.arrays import Ints, contiguous, to_numpy, unique
 
 SIZES = tuple(f"{size}_size_{axis}" for size in ("grid", "workgroup") for axis in "xyz")
 
 # Intervals that are no zones, by a part of their kind's name. Some writers put them among the calls.
 NOT_ZONES = {
-    "MEMORY_ALLOCATION": "memory allocations",
+    "MEMORY_ALLOCATION": OTHER_ALLOCATIONS,
     "SCRATCH_MEMORY": "scratch memory events",
     "PAGE_MIGRATION": "page migrations",
     "KFD": "driver events",
@@ -76,10 +78,17 @@ class RocprofRun:
         # For each kind that has calls, their operations unless those are built in.
         self._called: defaultdict[str, set[str]] = defaultdict(set)
         self._processes: list[Process] = []
+        # By label. An agent's name may come after its allocations.
+        self._pools: list[tuple[Process, Hashable]] = []
 
     def process(self, pid: int | None = None) -> "Process":
         self._processes.append(Process(self, len(self._processes), pid))
         return self._processes[-1]
+
+    def pool(self, process: "Process", key: tuple[Hashable]) -> int:
+        """A new label, for the memory of an agent."""
+        self._pools.append((process, *key))
+        return len(self._pools) - 1
 
     def note_calls(self, api_kinds: pa.Array, operations: pa.Array) -> None:
         wanted = pc.if_else(pc.is_in(api_kinds, pa.array(kinds.OPEN_ENDED, TEXT)), operations, None)
@@ -94,6 +103,8 @@ class RocprofRun:
         self.ingest.producer = next(others, "rocprofv3")
         for process in self._processes:
             process.place()
+        if self._pools:
+            self.ingest.allocations.add_labels([_pool_name(process.agent(id), id) for process, id in self._pools])
         for numbering, names in self.release().items():
             if not self.ingest.kinds[numbering]:
                 self.ingest.kinds[numbering] = kinds.built_in(names, self._called)
@@ -122,7 +133,8 @@ class Process:
         self._cpu_lanes: dict[tuple[int | None], Lane] = {}
         self._recording = recording
         self._ingest = recording.ingest
-        self._number = number
+        self.number = number
+        self.further = FurtherRecords(self._ingest, number, partial(recording.pool, self))
         self._cpu_lane_ids = Numbers(self._cpu_lane)
         self._gpu_lane_ids = Numbers(self._gpu_lane)
         self._handles = Handles(self._ingest.syncs, number)
@@ -133,30 +145,33 @@ class Process:
         kind = nothing if names.kind is None else names.kind
         message = nothing if names.message is None else blank_as_null(names.message)
         self._recording.note_calls(kind, names.name)
-        labels = self._recording.call_labels.ids(
-            pc.coalesce(message, names.name, kind).fill_null(""),
-            category=kind,
-            role=pc.if_else(message.is_null(), roles_of(names.name), "work").fill_null("work"),
-            api_kind=kind,
-            operation=names.name,
-            status=nothing if names.status is None else names.status,
-        )
         if "args" in calls.column_names:
-            links = links_of(self._number, calls["correlation"])
+            links = links_of(self.number, calls["correlation"])
             self._handles.add(links, names.name, names.codes, contiguous(calls["args"]))
+        shown = pc.coalesce(message, names.name, kind).fill_null("")
         kept = np.ones(len(calls), bool)
         for part, type in NOT_ZONES.items():
             if (matches := to_numpy(pc.starts_with(kind, part))).any():
                 self._ingest.report.skip(type, matches[names.codes].sum())
                 kept &= ~matches[names.codes]
-        instants = kept & to_numpy(pc.equal(calls["start"], calls["end"]))
-        self._ingest.report.skip("instants", instants.sum())
-        calls = where(calls.append_column("label", pa.array(labels[names.codes])), kept & ~instants)
+        if (instants := kept & to_numpy(pc.equal(calls["start"], calls["end"]))).any():
+            self.further.add_marks(calls.filter(instants), shown, kind, names.codes[instants])
+        calls, codes = where(calls, kept & ~instants), names.codes[kept & ~instants]
+        # The messages of marks may never repeat, so they get no labels.
+        used, labels = unique(codes), np.zeros(len(shown), np.int32)
+        labels[used] = self._recording.call_labels.ids(
+            shown.take(used),
+            category=kind.take(used),
+            role=pc.if_else(message.is_null(), roles_of(names.name), "work").fill_null("work").take(used),
+            api_kind=kind.take(used),
+            operation=names.name.take(used),
+            status=(nothing if names.status is None else names.status).take(used),
+        )
         self._ingest.add_zones(
             self._cpu_lane_ids.of(calls, "thread"),
-            calls["label"],
+            labels[codes],
             *times_of(calls),
-            link=links_of(self._number, calls["correlation"]),
+            link=links_of(self.number, calls["correlation"]),
             # Ids are drawn on entry, so of two calls with equal times the outer has the lower one.
             order=to_numpy(calls["correlation"]),
             args=calls["args"] if "args" in calls.column_names else None,
@@ -165,7 +180,7 @@ class Process:
     def add_kernels(self, kernels: pa.Table, names: Names) -> None:
         """Dispatches, with `agent`, `stream`, `queue`, and perhaps the `SIZES` and a `range` that renames them."""
         labels = self._recording.kernel_labels.ids(
-            pc.replace_substring_regex(names.name, r"(?: \[clone \.kd\]|\.kd)$", ""),
+            kernel_names(names.name),
             activity=activities_of(names.name),
             category="KERNEL_DISPATCH",
             api_kind="KERNEL_DISPATCH",
@@ -188,7 +203,7 @@ class Process:
             self._gpu_lane_ids.of(records, "agent", "stream", "queue"),
             labels,
             *times_of(records),
-            link=links_of(self._number, records["correlation"]),
+            link=links_of(self.number, records["correlation"]),
             correlation_id=records["correlation"],
             args=args,
         )
@@ -204,28 +219,45 @@ class Process:
             self.gpu_lanes[key] = self._ingest.lane(nesting=Nesting.DETACHED)
         return self.gpu_lanes[key].id
 
+    def agent(self, id: Hashable) -> Agent | None:
+        """CSV may name an agent `GPU 0` where no file lists it."""
+        if id not in self.agents and (match := re.fullmatch(r"([CG]PU) *([0-9]{1,9})", str(id).upper())):
+            return Agent(match[1], int(match[2]))
+        return self.agents.get(id)
+
     def place(self) -> None:
         ingest = self._ingest
         process = "process" if self.pid is None else f"process {self.pid}"
-        if self._cpu_lanes:
-            context = ingest.context(process, "cpu", extensions=API, host=self.host)
-            for (thread,) in sorted(self._cpu_lanes, key=nulls_last):
-                tid, name = self.threads.get(thread, (thread or 0, ""))
-                self._cpu_lanes[thread,].track = ingest.track(context, name or f"thread {tid}", str(tid))
+        hosts: list[Context] = []
+        devices: dict[Hashable, Context] = {}
 
-        @cache
-        def device(agent: Hashable) -> Context:
-            known = self.agents.get(agent)
-            name = str(known or ("GPU" if agent is None else f"agent {agent}"))
-            return ingest.context(
-                name if self.pid is None else f"{name}, {process}",
-                "gpu",
-                extensions=API,
-                api="HIP",
-                host=self.host,
-                device=known.device if known and self.is_located else None,
-            )
+        def host(layer: LayerIngest) -> Context:
+            if not hosts:
+                hosts.append(layer.context(process, "cpu", extensions=API if layer is ingest else (), host=self.host))
+            return hosts[0]
 
+        def thread(layer: LayerIngest, key: tuple[int | None]) -> Track:
+            if key[0] is None and layer is not ingest:
+                return layer.track(host(layer), "process")
+            tid, name = self.threads.get(key[0], (key[0] or 0, ""))
+            return layer.track(host(layer), name or f"thread {tid}", str(tid))
+
+        def device(agent: Hashable, layer: LayerIngest = ingest) -> Context:
+            if agent not in devices:
+                known = self.agent(agent)
+                name = str(known or ("GPU" if agent is None else f"agent {agent}"))
+                devices[agent] = layer.context(
+                    name if self.pid is None else f"{name}, {process}",
+                    "gpu",
+                    extensions=API if layer is ingest else (),
+                    api="HIP",
+                    host=self.host,
+                    device=known.device if known and self.is_located else None,
+                )
+            return devices[agent]
+
+        for key in sorted(self._cpu_lanes, key=nulls_last):
+            self._cpu_lanes[key].track = thread(ingest, key)
         for agent, stream, queue in sorted(self.gpu_lanes, key=nulls_last):
             if stream is not None:
                 track = ingest.track(device(agent), self.stream_names.get(stream, f"stream {stream}"), str(stream))
@@ -238,6 +270,16 @@ class Process:
             ingest.syncs.place(lane.id, lane.id, track.context.id)
         if len({agent for agent, _, _ in self.gpu_lanes}) > 1:
             self._handles.doubt_default_stream()
+        self.further.lanes.place(self._cpu_lanes, thread)
+        self.further.place_series(lambda id: host(ingest.counters) if id is None else device(id, ingest.counters))
+
+
+def kernel_names(symbols: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(symbols, r"(?: \[clone \.kd\]|\.kd)$", "")
+
+
+def _pool_name(agent: Agent | None, id: Hashable) -> str:
+    return f"{agent.type} {agent.index}" if agent else "memory" if id is None else f"agent {id}"
 
 
 def numbered_agents(agents: list[tuple[Hashable, str, str | None, str | None]]) -> dict[Hashable, Agent]:

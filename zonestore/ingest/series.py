@@ -16,8 +16,9 @@ from zonestore.model.times import LONGEST, LOST, NO_START, OPEN
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, to_numpy
 
-# Further changes of a thread's state. The first makes it runnable only if it waited; after the second it has no state.
-WOKEN, UNKNOWN = len(State), len(State) + 1
+# Further changes of a thread's state. The first makes it runnable only if it waited. After the others it has no state,
+# and a gap also says that the end of the state before it was lost.
+WOKEN, UNKNOWN, GAP = range(len(State), len(State) + 3)
 
 
 @dataclass(slots=True)
@@ -71,17 +72,17 @@ class States(FurtherLayer):
         self._has_changes = False
 
     def add_changes(self, lane: Column, time_ns: Column, state: Column, **columns: Column) -> None:
-        """In any order. A state is a `State`, `WOKEN` or `UNKNOWN`. A thread's last state is incomplete."""
+        """In any order. A state is a `State`, `WOKEN`, `UNKNOWN` or `GAP`. A thread's last state is incomplete."""
         if not self._has_changes:
-            self.add_labels([state.name.lower() for state in (*State, State.RUNNABLE, State.SLEEPING)])
+            self.add_labels([state.name.lower() for state in (*State, State.RUNNABLE, *[State.SLEEPING] * 2)])
             self._has_changes = True
         self.add_zones(lane, state, time_ns, 0, **columns)
 
     def _timed(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         if not self._has_changes:
             return iter(batches)
-        timed = _until_next(_effective(batches), OPEN)
-        return (rows.filter(to_numpy(rows["label"]) != UNKNOWN) for rows in timed)
+        timed = _until_next(_effective(batches), OPEN, GAP)
+        return (rows.filter(to_numpy(rows["label"]) < UNKNOWN) for rows in timed)
 
 
 def _effective(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -96,16 +97,16 @@ def _effective(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield _with(rows, "label", states).filter(~is_needless)
 
 
-def _until_next(batches: Iterable[pa.Table], last_ns: int) -> Iterator[pa.Table]:
-    """Each row lasts until the next of its lane. The last gets this duration."""
+def _until_next(batches: Iterable[pa.Table], last_ns: int, gap_label: int = -2) -> Iterator[pa.Table]:
+    """Each row lasts until the next of its lane. The last gets this duration, and one before a gap gets none."""
     for rows, following in pairwise(chain((rows for rows in batches if len(rows)), [None])):
         assert rows is not None
-        lanes, starts = (
+        lanes, starts, labels = (
             np.append(to_numpy(rows[name]), following[name][0].as_py() if following else -1)
-            for name in ("lane", "start_ns")
+            for name in ("lane", "start_ns", "label")
         )
         gaps = np.diff(starts)
-        gaps[(gaps >= LONGEST) | (starts[:-1] == NO_START)] = LOST
+        gaps[(gaps >= LONGEST) | (starts[:-1] == NO_START) | (labels[1:] == gap_label)] = LOST
         yield _with(rows, "duration_ns", np.where(lanes[1:] == lanes[:-1], gaps, last_ns))
 
 

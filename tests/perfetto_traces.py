@@ -2,7 +2,11 @@
 
 import struct
 
+from google.protobuf import text_format
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+
 BEGIN, END, INSTANT, COUNTER = 1, 2, 3, 4
+SEQUENCE = "trusted_packet_sequence_id: 1"
 
 
 def varint(value):
@@ -73,3 +77,22 @@ def rows(trace, *columns):
 
 def warnings_of(trace):
     return {warning.code: warning.count for warning in trace.warnings}
+
+
+def from_text(*packets):
+    """A trace of packets in protobuf's text format, with the field numbers of Perfetto's own classes."""
+    text = "".join(
+        f"packet {{ {one} }}" if "sequence_id" in one else f"packet {{ {SEQUENCE} {one} }}" for one in packets
+    )
+    return text_format.Parse(text, Trace()).SerializeToString()
+
+
+def rows_of(trace, layer, *columns):
+    return (
+        trace.filter(of=layer)
+        .scan()
+        .sort("start_ns", *(one for one in columns if one != "start_ns"))
+        .select(columns)
+        .collect()
+        .rows()
+    )

@@ -13,7 +13,7 @@ from zonestore.formats.ftrace import containers
 TEXT = b"""# tracer: nop
 #
  Jit [1] a-b:c-31 (   30) [002] ...1 538.738762: tracing_mark_write: B|30|draw|frame
-           <...>-31 (-----) [000] d..2. 538.738763: sched_waking: comm=x pid=9
+           <...>-31 (-----) [000] d..2. 538.738763: irq_handler_entry: irq=9 name=x
            <...>-31  [001] ..... 538.738774: 0: E
 """
 ZONES = [("Jit [1] a-b:c", "draw|frame", 538_738_762_000, 12_000)]

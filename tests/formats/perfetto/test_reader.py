@@ -206,8 +206,8 @@ def test_annotations_keep_their_types(read):
 
 
 def test_other_events_are_counted_and_no_warning(read):
-    trace = read(MAIN, event(INSTANT, 1, "i"), event(COUNTER, 2), event(COUNTER, 3), strict=True)
-    assert trace.info()["skipped"] == {"counters": 2, "instants": 1}
+    trace = read(MAIN, event(9, 1, "a later type"), event(COUNTER, 2, track=None), packet(field(37, b"")), strict=True)
+    assert trace.info()["skipped"] == {"other events": 1, "counters": 1, "other packets": 1}
 
 
 @given(st.integers(0, 2**62 - 2**60 - 2), st.integers(0, 4))

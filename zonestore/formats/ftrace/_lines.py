@@ -5,6 +5,7 @@ import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.libc.string import memchr, memset
 from cython.cimports.zonestore.formats.ftrace._events import Events
+from cython.cimports.zonestore.formats.ftrace._fields import read_counter, read_scheduling
 from cython.cimports.zonestore.formats.ftrace.records import BatchEvent
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
 from cython.cimports.zonestore.native.spans import Span, is_digit, take, take_number
@@ -147,7 +148,9 @@ class Scanner:
                 self.in_preamble = False
                 return 0
         if take(text, b"CPU:"):  # CPU:2 [LOST 345 EVENTS]
-            self.events.gaps += 1
+            cpu: int64_t = 0
+            take_number(text, cython.address(cpu))
+            self.events.lose(cpu)
         elif not (
             self.in_preamble
             or line.at == line.end
@@ -198,7 +201,12 @@ class Scanner:
         elif take(text, b"adreno_cmdbatch_") and self.batch_event(rest, time_ns, tid, whole):
             return True
         else:
-            self.events.others += 1
+            # A line that the file ends in may have lost digits.
+            if not whole or not (
+                read_scheduling(self.events.scheduler, rest, time_ns, cpu, tid)
+                or read_counter(self.events, rest, time_ns, tid)
+            ):
+                self.events.others += 1
             return True
         self.events.marker(time_ns, tid, rest.at, rest.end - rest.at)
         return True

@@ -1,6 +1,7 @@
 """Reads ftrace text."""
 
 import struct
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +13,7 @@ from zonestore.formats.ftrace.kernel import KernelEvents
 from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.source import Source
-from zonestore.ingest import Ingest
+from zonestore.ingest import Ingest, Lane
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
 
@@ -20,7 +21,8 @@ _TASK_HEAD = struct.Struct("=ii")
 _BATCH_BYTES = 2 << 20
 
 
-def read(source: Source, ingest: Ingest) -> None:
+def read(source: Source, ingest: Ingest, threads: Iterable[tuple[int, int, Lane]] = ()) -> None:
+    """`threads` are those that the file around the text gave zones: the pid, the tid and the lane of each."""
     processes = Processes(ingest)
     with closing(KernelEvents(ingest, processes)) as kernel:
         scanner: Any = _lines.Scanner(kernel.events)  # type: ignore[call-arg]
@@ -36,7 +38,7 @@ def read(source: Source, ingest: Ingest) -> None:
             scanner.scan(lines)
             if scanner.bad_lines and not bad_line:
                 bad_line = markup_lines + scanner.first_bad_line
-            if kernel.events.markers.size + kernel.events.batch_events.size > _BATCH_BYTES:
+            if kernel.events.size > _BATCH_BYTES:
                 kernel.set_aside()
         if scanner.bad_lines and not scanner.tasks.count:
             raise InputError(
@@ -53,4 +55,9 @@ def read(source: Source, ingest: Ingest) -> None:
                 processes.pids[tid] = pid
             if name not in ("<...>", f"<{tid}>"):
                 processes.name_thread(tid, pid, name, int(time_ns))
-        kernel.finish()
+        kernel.add_zones()
+        processes.end_zones()
+        for pid, tid, lane in threads:
+            processes.adopt_thread(pid, tid, lane)
+        kernel.describe_threads()
+        kernel.add_layers()

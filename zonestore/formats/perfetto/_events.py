@@ -1,13 +1,18 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
-"""Reads track events into rows."""
+"""Reads track events: slices into rows, and the rest through the readers of marks, counters and flows."""
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
+from cython.cimports.zonestore.formats.ftrace.records import Subject
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._annotations import Annotations
+from cython.cimports.zonestore.formats.perfetto._counters import CounterReader
+from cython.cimports.zonestore.formats.perfetto._flows import FlowReader
+from cython.cimports.zonestore.formats.perfetto._marks import MarkReader
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences, meaning_of
 from cython.cimports.zonestore.formats.perfetto._slices import BY_CORRELATION, BY_STAGE, Slices
-from cython.cimports.zonestore.formats.perfetto.records import Sequence
+from cython.cimports.zonestore.formats.perfetto.records import ARRIVES, ENCLOSING, GPU, LEAVES, NEXT, Sequence
+from cython.cimports.zonestore.formats.perfetto.values import as_double
 from cython.cimports.zonestore.native._buffers import Buffer
 from cython.cimports.zonestore.native._hashing import mixed
 from cython.cimports.zonestore.native._maps import PairMap
@@ -37,8 +42,36 @@ ASYNC = cython.declare(int32_t, Work.ASYNC)
 LOCAL_ASYNC = cython.declare(int32_t, Work.LOCAL_ASYNC)
 ASYNC_BEGIN = cython.declare(int32_t, RowKind.ASYNC_BEGIN)
 ASYNC_END = cython.declare(int32_t, RowKind.ASYNC_END)
+KERNEL_END = cython.declare(int32_t, RowKind.KERNEL_END)
 COMPLETE = cython.declare(int32_t, RowKind.COMPLETE)
+# The fields that few events have, as bits.
+HAS_INTS = cython.declare(int32_t, 1)
+HAS_DOUBLES = cython.declare(int32_t, 2)
+HAS_MESSAGE = cython.declare(int32_t, 4)
 MOST_CATEGORY_BYTES = cython.declare(int64_t, 1024)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def rare_bit(tag: uint64_t) -> int32_t:
+    if tag == wire.EVENT_EXTRA_INT or tag == wire.EVENT_EXTRA_INTS:
+        return HAS_INTS
+    if tag == wire.EVENT_EXTRA_DOUBLE or tag == wire.EVENT_EXTRA_DOUBLES:
+        return HAS_DOUBLES
+    return HAS_MESSAGE if tag == wire.EVENT_MESSAGE else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def phase_of(type: uint64_t) -> int64_t:
+    """The legacy phase that means the same."""
+    if type == wire.TYPE_BEGIN or type == wire.TYPE_END:
+        return ord("B") if type == wire.TYPE_BEGIN else ord("E")
+    return ord("I") if type == wire.TYPE_INSTANT else 0
 
 
 class EventReader:
@@ -46,6 +79,7 @@ class EventReader:
         self.sequences, self.slices = sequences, Slices(sequences)
         self.annotations = Annotations(sequences, self.slices.args.bytes)
         self.joined, self.scratch = PairMap(), Buffer()
+        self.counters, self.marks, self.flows = CounterReader(sequences), MarkReader(sequences), FlowReader(sequences)
 
     def track_event(
         self, data: cython.p_const_uchar, size: int64_t, faults_so_far: cython.pointer[int64_t]
@@ -55,12 +89,15 @@ class EventReader:
         field: cython.pointer[Fields] = cython.address(event)
         faults: int64_t = event.faults[0]
         legacy: Fields = fields_of(event.at, 0, event.faults)
-        # From the first annotation or flow to the last. They wait until the event is known to be a slice.
+        # From the first annotation or flow to the last. They wait until the sort of event is known.
         extras: Span = Span(data, data)
         previous: cython.p_const_uchar = event.at
         uuid: uint64_t = sequence.default_track
         type: uint64_t = 0
         name: int32_t = 0
+        # A name that the event spells out. That of a mark may never repeat, and is not interned.
+        text: Span = Span(data, data)
+        rare: int32_t = 0
         location: int32_t = 0
         is_timed: cython.bint = True
         self.category, self.work, self.work_is_stated = 0, CPU, False
@@ -72,7 +109,7 @@ class EventReader:
             elif event.tag == wire.EVENT_NAME_IID:
                 name = self.sequences.interned(wire.EVENT_NAMES, event.value)
             elif event.tag == wire.EVENT_NAME:
-                name = self.sequences.string(event)
+                text = Span(event.data, event.at)
             elif event.tag == wire.EVENT_CATEGORY_IID:
                 self.add_category(self.sequences.interned(wire.CATEGORIES, event.value))
             elif event.tag == wire.EVENT_CATEGORY_IIDS:
@@ -91,49 +128,80 @@ class EventReader:
                 if event.tag == wire.EVENT_DELTA_US:
                     sequence.legacy_us += event.value
                     event.value, is_timed = sequence.legacy_us, sequence.has_legacy_time
-                self.sequences.time = event.value * 1000
-                self.sequences.clock = self.sequences.clock_of(wire.MONOTONIC, False)
+                self.sequences.set_legacy_time(event.value)
             else:
+                rare |= rare_bit(event.tag)
                 extras.at, extras.end = previous if extras.at == extras.end else extras.at, event.at
             previous = event.at
 
-        phase: int64_t = 0
-        if type == wire.TYPE_BEGIN or type == wire.TYPE_END:
-            phase = ord("B") if type == wire.TYPE_BEGIN else ord("E")
-        elif not type:
-            phase = find(legacy, wire.LEGACY_PHASE).value
-        is_async: cython.bint = phase in (ord("b"), ord("e"), ord("S"), ord("F"))
+        phase: int64_t = phase_of(type) if type else find(legacy, wire.LEGACY_PHASE).value
         if event.faults[0] != faults:
-            return 0
-        if not is_async and phase not in (ord("B"), ord("E"), ord("X")):
-            if type == wire.TYPE_COUNTER or phase == ord("C"):
-                self.counters += 1
-            elif type == wire.TYPE_INSTANT or phase in (ord("i"), ord("I"), ord("n"), ord("R")):
-                self.instants += 1
-            else:
-                self.others += 1
             return 0
         if not is_timed:
             self.timeless += 1
             return 0
-
-        self.work = CPU if is_async else self.work
-        self.add_extras(extras, event.faults)
-        place: int32_t = self.track_of(uuid) if legacy.at == legacy.end else self.legacy_track_of(uuid, legacy)
-        if not name and legacy.at != legacy.end:
+        if not name and text.at == text.end and legacy.at != legacy.end:
             name = self.sequences.interned(wire.EVENT_NAMES, find(legacy, wire.LEGACY_NAME_IID).value)
+        track: Subject = self.track_of(uuid) if legacy.at == legacy.end else self.legacy_track_of(uuid, legacy)
+        event.at, event.end = extras.at, extras.end
+        if rare & HAS_INTS:
+            self.counters.add_extra(event, wire.EVENT_EXTRA_INT, wire.EVENT_EXTRA_INT_TRACK)
+        if rare & HAS_DOUBLES:
+            self.counters.add_extra(event, wire.EVENT_EXTRA_DOUBLE, wire.EVENT_EXTRA_DOUBLE_TRACK)
+        is_instant: cython.bint = phase in (ord("i"), ord("I"), ord("n"), ord("R"))
+        if is_instant:
+            self.marks.annotate(event)
+            self.flows.read(event, legacy, ENCLOSING, self.flows.track(track))
+        if rare & HAS_MESSAGE:
+            message: Fields = find(event, wire.EVENT_MESSAGE)
+            self.marks.message(track, inside(cython.address(message)), self.category, location)
+        elif is_instant:
+            self.marks.add(
+                track, text if text.at < text.end else self.sequences.span(name), self.category, location, -1
+            )
+        if is_instant:
+            return 0
+        if type == wire.TYPE_COUNTER:
+            real: Fields = find(event, wire.EVENT_COUNTER_DOUBLE)
+            whole: int64_t = find(event, wire.EVENT_COUNTER_INT).value
+            return self.counters.add(uuid, as_double(real.value) if real.tag else whole)
+
+        name = self.sequences.strings.intern(text.at, text.end - text.at) if text.at < text.end else name
+        if phase in (ord("B"), ord("E"), ord("X"), ord("b"), ord("e"), ord("S"), ord("F")):
+            self.work = self.work if phase in (ord("B"), ord("E"), ord("X")) else CPU
+            has_flows: cython.bint = self.add_extras(extras, event.faults)
+            place: int32_t = self.slices.track(track.source, track.owner, track.pid)
+            # The innermost zone at its start may be a child, unless that is the second to start then.
+            is_first: cython.bint = phase == ord("B") and self.slices.place(place).latest_begin != self.sequences.time
+            self.slice(phase, place, name, location, cython.address(legacy))
+            if has_flows or legacy.at != legacy.end:
+                is_gpu: cython.bint = self.work != CPU or self.slices.last_row().kind == KERNEL_END
+                self.flows.read(
+                    event, legacy, GPU if is_gpu else NEXT if is_first else ENCLOSING, self.slices.last_row().place
+                )
+        elif phase in (ord("s"), ord("t"), ord("f")):
+            self.legacy_flow(legacy, phase, track, name)
+        elif phase == ord("C"):
+            self.legacy_counter(event, legacy, name)
+        else:
+            self.others += 1
+        return 0
+
+    def slice(
+        self, phase: int64_t, place: int32_t, name: int32_t, location: int32_t, legacy: cython.pointer[Fields]
+    ) -> cython.int:
         if phase == ord("E"):
             return self.slices.end(place, name)
         label: int32_t = self.slices.label(name, self.category, location, self.work)
-        if is_async:
-            return self.async_event(legacy, phase, place, name, label)
+        if phase != ord("B") and phase != ord("X"):
+            return self.async_event(legacy[0], phase, place, name, label)
         if self.work != CPU:
             locators: int32_t = self.sequences.strings.intern(
                 self.annotations.locators.data, self.annotations.locators.size
             )
             place = self.slices.part(place, self.work, locators)
         if phase == ord("X"):
-            return self.slices.add(COMPLETE, place, label, find(legacy, wire.LEGACY_DURATION_US).value * 1000)
+            return self.slices.add(COMPLETE, place, label, find(legacy[0], wire.LEGACY_DURATION_US).value * 1000)
         if self.work == KERNEL:
             return self.slices.begin_kernel(place, label, self.annotations.correlation)
         return self.slices.begin(place, label, name)
@@ -164,6 +232,8 @@ class EventReader:
         return 0
 
     def add_extras(self, extras: Span, faults: cython.pointer[int64_t]) -> cython.int:
+        """Gives the next row its arguments and links. Returns whether it has any of the latter."""
+        links: int64_t = self.slices.links.bytes.size
         event: Fields = fields_of(extras.at, extras.end - extras.at, faults)
         packed = cython.declare(Fields)
         submits: cython.bint = False
@@ -186,7 +256,8 @@ class EventReader:
         # The launch of a graph lists only the graph's roots, but all its work has the launch's correlation id.
         if submits and self.annotations.correlation > 0:
             self.slices.link(BY_CORRELATION, self.annotations.correlation)
-        return self.annotations.end()
+        self.annotations.end()
+        return self.slices.links.bytes.size > links
 
     def add_submissions(self, correlation: Fields) -> cython.int:
         """Links the event to the render stages that it submitted, and returns whether there are any."""
@@ -200,23 +271,41 @@ class EventReader:
                     self.slices.link(BY_STAGE, packed.value)
         return self.slices.links.bytes.size > before
 
-    def legacy_track_of(self, uuid: uint64_t, legacy: Fields) -> int32_t:
+    def legacy_flow(self, legacy: Fields, phase: int64_t, track: Subject, name: int32_t) -> cython.int:
+        id: uint64_t = find(legacy, wire.LEGACY_UNSCOPED_ID).value | find(legacy, wire.LEGACY_GLOBAL_ID).value
+        id = mixed(mixed(self.category, name), id | find(legacy, wire.LEGACY_LOCAL_ID).value)
+        role: int32_t = (ARRIVES if phase != ord("s") else 0) | (LEAVES if phase != ord("f") else 0)
+        is_next: cython.bint = phase == ord("f") and not find(legacy, wire.LEGACY_BINDS_TO_ENCLOSING).value
+        return self.flows.add(id, role, NEXT if is_next else ENCLOSING, self.flows.track(track))
+
+    def legacy_counter(self, event: Fields, legacy: Fields, name: int32_t) -> cython.int:
+        pid: int32_t = find(legacy, wire.LEGACY_PID).value or self.sequences.current.pid
+        value = cython.declare(Fields)
+        while next_field(cython.address(event)):
+            if event.tag == wire.EVENT_ANNOTATION:
+                key: int32_t = self.annotations.parts(inside(cython.address(event)), cython.address(value))
+                self.counters.add_legacy(pid, name, key, cython.address(value))
+        return 0
+
+    def legacy_track_of(self, uuid: uint64_t, legacy: Fields) -> Subject:
         sequence: cython.pointer[Sequence] = self.sequences.current
         if uuid in (0, sequence.default_track):
             pid: Fields = find(legacy, wire.LEGACY_PID)
             tid: Fields = find(legacy, wire.LEGACY_TID)
             if pid.tag or tid.tag:
                 thread: int64_t = cython.cast(int32_t, tid.value if tid.tag else pid.value)
-                return self.slices.track(THREAD, thread, cython.cast(int32_t, pid.value) if pid.tag else sequence.pid)
+                return Subject(
+                    thread, THREAD, 0, cython.cast(int32_t, pid.value) if pid.tag else sequence.pid, sequence.machine
+                )
         return self.track_of(uuid)
 
-    def track_of(self, uuid: uint64_t) -> int32_t:
+    def track_of(self, uuid: uint64_t) -> Subject:
         sequence: cython.pointer[Sequence] = self.sequences.current
         if not uuid and sequence.has_thread:
-            return self.slices.track(THREAD, sequence.tid, sequence.pid)
+            return Subject(sequence.tid, THREAD, 0, sequence.pid, sequence.machine)
         if uuid or sequence.default_track:
-            return self.slices.track(UUID, uuid or sequence.default_track, 0)
-        return self.slices.track(SEQUENCE, sequence.id, 0)
+            return Subject(uuid or sequence.default_track, UUID, 0, 0, sequence.machine)
+        return Subject(sequence.id, SEQUENCE, 0, 0, sequence.machine)
 
     def async_event(self, legacy: Fields, phase: int64_t, track: int32_t, name: int32_t, label: int32_t) -> cython.int:
         work: int32_t = ASYNC

@@ -9,8 +9,10 @@ from cython.cimports.zonestore.formats.ftrace._events import Events
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto._bundles import BundleReader
 from cython.cimports.zonestore.formats.perfetto._events import EventReader
+from cython.cimports.zonestore.formats.perfetto._samples import SampleReader
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto._stages import StageReader
+from cython.cimports.zonestore.formats.perfetto._statistics import StatisticsReader
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
 from cython.cimports.zonestore.native._protobuf import (
     Fields,
@@ -51,6 +53,27 @@ def is_descriptor(tag: uint64_t) -> cython.bint:
         wire.GPU_INFO,
         wire.EXTENSION_DESCRIPTOR,
         wire.REMOTE_CLOCK_SYNC,
+        wire.MODULE_SYMBOLS,
+    )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_payload(tag: uint64_t) -> cython.bint:
+    return tag in (
+        wire.TRACK_EVENT,
+        wire.RENDER_STAGE,
+        wire.FTRACE_EVENTS,
+        wire.PERF_SAMPLE,
+        wire.STREAMING_PROFILE,
+        wire.ANDROID_LOG,
+        wire.GPU_COUNTERS,
+        wire.SYSTEM_STATISTICS,
+        wire.PROCESS_STATISTICS,
+        wire.BATTERY_COUNTERS,
+        wire.POWER_RAILS,
     )
 
 
@@ -71,6 +94,8 @@ class Parser:
     others = cython.declare(int64_t, visibility="readonly")
     losses = cython.declare(int64_t, visibility="readonly")
     bundles = cython.declare(dict, visibility="readonly")
+    samples = cython.declare(SampleReader, visibility="readonly")
+    statistics = cython.declare(StatisticsReader, visibility="readonly")
     stages: StageReader
     # That of the last bundle, and its machine.
     bundle_reader: BundleReader
@@ -87,6 +112,8 @@ class Parser:
         self.sequences, self.descriptors, self.scratch = Sequences(), Interner(), Buffer()
         self.events, self.batch_bytes, self.session = EventReader(self.sequences), batch_bytes, 1
         self.stages = StageReader(self.sequences, self.events.slices, self.events.annotations)
+        self.samples = SampleReader(self.sequences)
+        self.statistics = StatisticsReader(self.sequences, self.events.counters.points)
         self.bundle_reader = BundleReader(kernel)
         self.bundles = {0: self.bundle_reader}
 
@@ -130,7 +157,9 @@ class Parser:
     @cython.nogil
     @cython.exceptval(check=False)
     def is_full(self) -> cython.bint:
-        held: int64_t = self.kernel_bytes + self.events.slices.rows.size
+        held: int64_t = self.kernel_bytes + self.events.slices.rows.size + self.events.flows.rows.size
+        held += self.events.counters.points.rows.size + self.samples.entries.rows.size
+        held += self.events.marks.entries.held_bytes()
         return held + self.events.slices.args.bytes.size + self.events.slices.links.bytes.size >= self.batch_bytes
 
     @cython.cfunc
@@ -164,7 +193,7 @@ class Parser:
                 flags |= wire.FLAG_CLEARED if packet.value else 0
             elif packet.tag == wire.PREVIOUS_DROPPED:
                 follows_loss = packet.value != 0
-            elif packet.tag in (wire.TRACK_EVENT, wire.RENDER_STAGE, wire.FTRACE_EVENTS):
+            elif is_payload(packet.tag):
                 payload_tag, payload, payload_size = packet.tag, packet.data, packet.value
             elif packet.tag == wire.ZLIB_PACKETS or packet.tag == wire.ZSTD_PACKETS:
                 self.compressed.tag, self.compressed.data, self.compressed.value = packet.tag, packet.data, packet.value
@@ -203,11 +232,37 @@ class Parser:
             self.sequences.set_time(timestamp, clock or self.sequences.current.default_clock)
         if payload_tag == wire.TRACK_EVENT:
             return self.events.track_event(payload, payload_size, packet.faults)
-        if payload_tag == wire.RENDER_STAGE:
-            return self.stages.render_stage(fields_of(payload, payload_size, packet.faults))
-        if payload_tag == wire.FTRACE_EVENTS:
-            return self.bundle(fields_of(payload, payload_size, packet.faults))
+        if payload_tag:
+            return self.payload(payload_tag, fields_of(payload, payload_size, packet.faults))
         self.others += not changes_state and not flags & wire.FLAG_CLEARED
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def payload(self, tag: uint64_t, payload: Fields) -> cython.int:
+        if tag == wire.RENDER_STAGE:
+            self.stages.render_stage(payload)
+        elif tag == wire.FTRACE_EVENTS:
+            self.bundle(payload)
+        elif tag == wire.PERF_SAMPLE:
+            self.samples.perf_sample(payload)
+        elif tag == wire.STREAMING_PROFILE and self.sequences.current.has_legacy_time:
+            self.samples.streaming_profile(payload)
+        elif tag == wire.STREAMING_PROFILE:
+            self.stateless += 1
+        elif tag == wire.ANDROID_LOG:
+            self.events.marks.android_log(payload)
+        elif tag == wire.GPU_COUNTERS:
+            self.events.counters.gpu_counters(payload)
+        elif tag == wire.SYSTEM_STATISTICS:
+            self.statistics.system(payload)
+        elif tag == wire.PROCESS_STATISTICS:
+            self.statistics.processes(payload)
+        elif tag == wire.BATTERY_COUNTERS:
+            self.statistics.battery(payload)
+        else:
+            self.statistics.rails(payload)
         return 0
 
     @cython.cfunc
@@ -220,9 +275,9 @@ class Parser:
                 if self.bundle_machine not in self.bundles:
                     self.bundles[self.bundle_machine] = BundleReader(Events())
                 self.bundle_reader = self.bundles[self.bundle_machine]
-        self.kernel_bytes -= self.bundle_reader.events.markers.size + self.bundle_reader.events.batch_events.size
+        self.kernel_bytes -= self.bundle_reader.events.held_bytes()
         self.bundle_reader.read(bundle)
-        self.kernel_bytes += self.bundle_reader.events.markers.size + self.bundle_reader.events.batch_events.size
+        self.kernel_bytes += self.bundle_reader.events.held_bytes()
         return 0
 
     @cython.cfunc
@@ -240,6 +295,7 @@ class Parser:
             elif packet.tag == wire.THREAD_DESCRIPTOR:
                 self.sequences.set_thread(inside(field), True)
             elif packet.tag == wire.TRACK_DESCRIPTOR:
+                self.events.counters.describe(inside(field))
                 thread: Fields = find(inside(field), wire.TRACK_THREAD)
                 if thread.tag:
                     self.sequences.set_thread(inside(cython.address(thread)), False)

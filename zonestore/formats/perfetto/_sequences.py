@@ -9,6 +9,7 @@ from cython.cimports.zonestore.formats.perfetto.records import Clock, Location, 
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
 from cython.cimports.zonestore.native._maps import PairMap
 from cython.cimports.zonestore.native._protobuf import Fields, fields_of, find, inside, next_field
+from cython.cimports.zonestore.native.spans import Span
 
 from zonestore.formats.perfetto.records import KNOWN_STRINGS
 from zonestore.model.errors import InputError
@@ -56,12 +57,15 @@ class Sequences:
         sequence: cython.pointer[Sequence] = self.current
         sequence.default_track = sequence.default_clock = sequence.legacy_us = sequence.pid = sequence.tid = 0
         sequence.has_thread = sequence.has_legacy_time = False
+        sequence.event_defaults = 0
         sequence.generation, sequence.is_valid = sequence.generation + 1, True
 
-    def set_defaults(self, defaults: Fields) -> cython.void:
+    def set_defaults(self, defaults: Fields) -> cython.int:
         for_events: Fields = find(defaults, wire.TRACK_EVENT)
         self.current.default_clock = find(defaults, wire.TIMESTAMP_CLOCK).value
         self.current.default_track = find(inside(cython.address(for_events)), wire.EVENT_TRACK).value
+        self.current.event_defaults = self.string(for_events)
+        return 0
 
     def set_thread(self, thread: Fields, is_legacy: cython.bint) -> cython.void:
         """Of the threads that track descriptors tell of, a sequence describes its own first."""
@@ -89,8 +93,15 @@ class Sequences:
                 wire.TYPE_NAMES,
                 wire.GPU_SPECIFICATIONS,
                 wire.LAUNCH_ARG_NAMES,
+                wire.MESSAGE_BODIES,
+                wire.FUNCTION_NAMES,
+                wire.SOURCE_PATHS,
+                wire.MAPPING_PATHS,
+                wire.BUILD_IDS,
             ):
                 value = self.string(find(inside(cython.address(data)), wire.ENTRY_TEXT))
+            elif data.tag in (wire.STACKS, wire.FRAMES, wire.MAPPINGS, wire.GPU_DESCRIPTORS):
+                value = self.string(data)
             else:
                 continue
             iid: uint64_t = find(inside(cython.address(data)), wire.ENTRY_IID).value
@@ -113,6 +124,21 @@ class Sequences:
         ends: cython.pointer[int64_t] = cython.cast(cython.pointer[int64_t], self.strings.texts.ends.data)
         size[0] = ends[string + 1] - ends[string]
         return self.strings.texts.bytes.data + ends[string]
+
+    def span(self, string: int32_t) -> Span:
+        """It lasts until the next string is interned."""
+        size: int64_t = 0
+        text: cython.p_const_uchar = self.text(string, cython.address(size))
+        return Span(text, text + size)
+
+    def message(self, string: int32_t, faults: cython.pointer[int64_t]) -> Fields:
+        """Likewise, for a message that is kept as a string."""
+        text: Span = self.span(string)
+        return fields_of(text.at, text.end - text.at, faults)
+
+    def append_to(self, out: Buffer, string: int32_t) -> cython.int:
+        text: Span = self.span(string)
+        return out.append(text.at, text.end - text.at)
 
     def location(self, location: Fields) -> int32_t:
         parts: Location = Location(
@@ -185,4 +211,8 @@ class Sequences:
             self.time *= clock.unit_ns
         else:
             self.clock = ~self.clock
+        return 0
+
+    def set_legacy_time(self, time_us: uint64_t) -> cython.int:
+        self.time, self.clock = time_us * 1000, self.clock_of(wire.MONOTONIC, False)
         return 0

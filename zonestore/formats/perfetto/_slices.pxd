@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from zonestore.native._buffers cimport Buffer, Texts
 from zonestore.native._maps cimport PairMap
 from zonestore.formats.perfetto._sequences cimport Sequences
-from zonestore.formats.perfetto.records cimport Place
+from zonestore.formats.perfetto.records cimport Place, Row
 
 
 @cython.final
@@ -28,6 +28,7 @@ cdef class Slices:
     cdef int begin_kernel(self, int32_t place, int32_t label, int64_t correlation) except -1 nogil
     cdef int end(self, int32_t track, int32_t name) except -1 nogil
     cdef int64_t settle_kernel(self, int32_t track, bint by_end) except -2 nogil
+    cdef Row* last_row(self) noexcept nogil
     cdef int link(self, uint64_t sort, uint64_t id) except -1 nogil
 
 

@@ -6,7 +6,7 @@ turns out to be in time order, as most are, and then spares sorting the begins a
 """
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import INT64_MIN, int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.records import Label, Place, Row
@@ -51,6 +51,7 @@ class Slices:
         place.owner_type, place.owner, place.machine, place.pid = owner_type, owner, self.sequences.current.machine, pid
         place.work, place.base = CPU, id
         place.first_label = place.top = -1
+        place.latest_begin = INT64_MIN
         return id
 
     def track(self, owner_type: int32_t, owner: uint64_t, pid: int32_t) -> int32_t:
@@ -169,6 +170,10 @@ class Slices:
         self.unpaired.append_int64(row)
         self.place(track).needs_sorting = True
         return -1
+
+    def last_row(self) -> cython.pointer[Row]:
+        """Only right after it was added."""
+        return cython.cast(cython.pointer[Row], self.rows.data + self.rows.size) - 1
 
     def link(self, sort: uint64_t, id: uint64_t) -> cython.int:
         """Unlike a flow's, these ids hold only on their machine."""

@@ -37,14 +37,9 @@ def add_labels(
 ) -> tuple[int, bool]:
     """Returns the id of the first, and whether any is an API call."""
     nothing = pa.scalar(None, TEXT)
-    sources, work = locations[labels["location"]], labels["work"]
-    names, categories, files, functions = (
-        ingest.text(strings.take(np.ascontiguousarray(ids)))
-        for ids in (labels["name"], labels["category"], sources["file"], sources["function"])
-    )
-
-    def optional(texts: pa.Array) -> pa.Array:
-        return pc.if_else(pc.equal(texts, ""), nothing, texts)
+    work, names = labels["work"], ingest.text(strings.take(labels["name"].copy()))
+    common = described(ingest, labels, locations, strings)
+    categories = common.pop("category").fill_null("")
 
     def stated(words: tuple[str, ...]) -> pa.Array:
         """Which of the words a category of zonestore's own gives, or null."""
@@ -67,18 +62,24 @@ def add_labels(
         calls |= restorer.facts(to_numpy(numbers.cast(pa.int32())))
     first = ingest.add_labels(
         names,
-        category=optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z0-9]+", "")),
+        category=_optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z0-9]+", "")),
         role=roles,
         activity=pc.if_else(is_gpu_work, pc.coalesce(stated(ACTIVITIES), guessed), nothing),
         leaf=(work == Work.KERNEL) | ((work == Work.STAGE) & flat_stages) | to_numpy(stated(("leaf",)).is_valid()),
-        file=optional(files),
-        function=optional(functions),
-        line=to_arrow(sources["line"], sources["line"] != 0),
+        **common,
         **calls,
     )
     if has_calls := api_kinds.null_count < len(api_kinds):
         _declare_kinds(ingest, api_kinds, calls["operation"])
     return first, has_calls
+
+
+def described(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], strings: pa.Array) -> dict[str, pa.Array]:
+    """The category and the source location of some labels."""
+    sources = locations[labels["location"]]
+    ids = {"category": labels["category"], "file": sources["file"], "function": sources["function"]}
+    texts = {name: _optional(ingest.text(strings.take(own.copy()))) for name, own in ids.items()}
+    return texts | {"line": to_arrow(sources["line"], sources["line"] != 0)}
 
 
 def with_calls(labels: pa.Table) -> tuple[pa.Table, pa.Table]:
@@ -105,6 +106,10 @@ def flags_of(labels: pa.Table) -> tuple[Ints, Ints]:
     seems_gpu = to_numpy(pc.is_in(categories, pa.array([*KERNEL_CATEGORIES, OWN_PREFIX + "gpu"], TEXT)))
     activity = unguessed("activity", _activities(names, categories), ACTIVITIES)
     return common | flag("cpu", seems_gpu), common | flag("gpu", True) | activity
+
+
+def _optional(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
 
 
 def _declare_kinds(ingest: Ingest, api_kinds: pa.Array, operations: pa.Array) -> None:

@@ -1,5 +1,6 @@
 """What a trace says about each of its machines, and about their processes, threads and tracks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Descriptor:
     thread_name: str = ""
     # zonestore gives the number of a lane here, counted from 1.
     order_rank: int = 0
+    counter: Message | None = None
 
     def siblings(self, name: str) -> Hashable | None:
         """What it has in common with the tracks that are one with it, given the name under which it is shown."""
@@ -85,6 +87,7 @@ class Machine:
         track.merge_key = f"\0{message.number(17)}" if 17 in message.fields else message.text(16) or track.merge_key
         track.description = message.text(14) or track.description
         track.order_rank = message.id(12) or track.order_rank
+        track.counter = next((counter for counter in message.messages(8) if counter.fields), track.counter)
         for process in message.messages(3):
             self._add_process(process)
             track.pid = process.id(1) or track.pid or 0
@@ -123,6 +126,8 @@ class Machine:
     def _add_system(self, system: Message) -> None:
         self.system_fields.update(system.fields)
         self.processes.host = system.text(17) or self.processes.host
+        for uname in system.messages(1):
+            self.processes.linux_version = tuple(map(int, re.findall(r"\d{1,9}", uname.text(3))[:2]))
 
     def _add_gpus(self, info: Message) -> None:
         for number, gpu in enumerate(info.messages(1)):

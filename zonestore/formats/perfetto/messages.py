@@ -15,6 +15,11 @@ class Message:
                 return value
         return 0
 
+    def numbers(self, field: int) -> list[int]:
+        """Of a repeated field whose numbers are below 128, packed or not."""
+        values = self.fields.get(field, ())
+        return [number for value in values for number in (value if isinstance(value, bytes) else [value])]
+
     def id(self, field: int) -> int:
         return signed(self.number(field), 32)
 
@@ -25,6 +30,12 @@ class Message:
                 if isinstance(value, bytes) and value:
                     return value.rstrip(b"\0").decode(errors="replace")
         return ""
+
+    def texts(self, field: int) -> list[str]:
+        return [value.decode(errors="replace") for value in self.fields.get(field, ()) if isinstance(value, bytes)]
+
+    def data(self, field: int) -> bytes:
+        return next((value for value in self.fields.get(field, ()) if isinstance(value, bytes)), b"")
 
     def messages(self, field: int) -> list["Message"]:
         return [Message(value) for value in self.fields.get(field, ()) if isinstance(value, bytes)]

@@ -1,4 +1,4 @@
-"""Gives each place of the file its lane, track and context."""
+"""Gives each place of the file its lane, track and context, and puts the lanes of other layers beside those."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zonestore.formats.ftrace.entries import Subject
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.manifest import Restorer
 from zonestore.formats.perfetto import devices
@@ -17,7 +18,8 @@ from zonestore.formats.perfetto.messages import signed
 from zonestore.formats.perfetto.producers import PRODUCERS
 from zonestore.formats.perfetto.producers.producer import Producer
 from zonestore.formats.perfetto.records import OWN_PREFIX, Owner, Work
-from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
+from zonestore.ingest import Context, Ingest, Lane, Nesting
+from zonestore.ingest.further import FurtherLayer
 from zonestore.model.warnings import Problem
 from zonestore.native._hashing import hash_rows
 
@@ -74,11 +76,13 @@ class Places:
         self._labels = {part: labels[part] for part in ("name", "category")}
         self._string = string
         self._streaming = next((producer for producer in producers if producer.stream_name), None)
-        self._tracks: dict[Hashable, Track] = {}
+        # By machine and by a track's stack or key: its first lane.
+        self._first_lanes: dict[tuple[Machine, Hashable], Lane] = {}
         self._lanes: dict[Hashable, Lane] = {}
         owners = places[["machine", "owner_type", "owner", "pid"]].tolist()
         self._file_tracks = [
-            self._file_track(id, machines[number], *owner) for id, (number, *owner) in enumerate(owners)
+            self._file_track(machines[number], *owner, name=self._first(id, "name"))
+            for id, (number, *owner) in enumerate(owners)
         ]
         self._parts = Counter(lane for lane, _ in {(track.own_lane, track.stack) for track in self._file_tracks})
         self._kernels = self._locate_kernels()
@@ -91,14 +95,63 @@ class Places:
         self.in_turn = (places["ends_early"] != 0) & (places["is_interleaved"] == 0) & may_be_in_turn
         self.lanes = np.full(len(places), -1, np.int32)
         for id in np.flatnonzero(places["first_label"] >= 0).tolist():
-            self.lanes[id] = self._lane(id, places[id]).id
+            lane = self._lane(id, places[id])
+            self.lanes[id] = lane.id
+            if places["work"][id] not in (Work.ASYNC, Work.LOCAL_ASYNC):
+                self._remember(machines[places["machine"][id]], self._file_tracks[id], lane)
+
+    def zone_lane(self, track: Subject) -> Lane | None:
+        machine, own = self._described(track)
+        return self._first_lanes.get((machine, own.stack)) or self._first_lanes.get((machine, own.key))
+
+    def lane_in(self, layer: FurtherLayer, track: Subject) -> int:
+        """A new lane of a further layer. Like `place`, it is for when the processes have all their zones."""
+        machine, own = self._described(track)
+        if own.tid is not None and not self.zone_lane(track):
+            return machine.processes.thread_lane(layer, own.pid, own.tid, own.name)
+        self.place(layer, lane := layer.lane(), track)
+        return lane.id
+
+    def place(self, layer: FurtherLayer, lane: Lane, track: Subject) -> None:
+        machine, own = self._described(track)
+        processes = machine.processes
+        if zones := self.zone_lane(track):
+            layer.place_beside(lane, zones)
+        elif own.tid is not None:
+            processes.place_on_thread(layer, lane, own.pid, own.tid, own.name)
+        else:
+            lane.track = processes.track(processes.context(own.pid), own.key, own.name or "Instants", own.native_id)
+
+    def gpu(self, machine: Machine, number: int) -> Context:
+        """As render stages number them, for all processes alike."""
+        name = f"GPU {number}"
+        context = machine.processes.gpu(UNKNOWN_PID, name, self._streaming.api if self._streaming else None)
+        context.device = machine.gpus.get(number, name)
+        return context
+
+    def _described(self, track: Subject) -> tuple[Machine, _FileTrack]:
+        machine = self._machines[track.machine]
+        return machine, self._file_track(machine, track.source, track.owner, track.pid, name="")
+
+    def _remember(self, machine: Machine, own: _FileTrack, lane: Lane) -> None:
+        assert lane.track
+        is_on_cpu = lane.track.context.kind == "cpu"
+        if own.own_lane is not None:
+            machine.processes.adopt(own.pid, lane.track.context)
+        if own.tid is not None and is_on_cpu:
+            machine.processes.zone_lanes.setdefault((own.pid, own.tid), lane)
+        # Kernels that a thread reported are not its own work.
+        if own.tid is None or is_on_cpu:
+            self._first_lanes.setdefault((machine, own.stack), lane)
+            self._first_lanes.setdefault((machine, own.key), lane)
 
     def _first(self, id: int, part: str) -> str:
         """The name or the category of a place's first zone."""
         label = self._first_labels[id]
         return self._string(self._labels[part][label]) if label >= 0 else ""
 
-    def _file_track(self, id: int, machine: Machine, owner_type: int, owner: int, pid: int) -> _FileTrack:
+    def _file_track(self, machine: Machine, owner_type: int, owner: int, pid: int, *, name: str) -> _FileTrack:
+        """`name` is that of its first zone."""
         if owner_type == Owner.THREAD:
             tid = signed(owner, 64)
             return _thread(machine, pid or machine.processes.pids.get(tid, 0), tid, "")
@@ -108,7 +161,15 @@ class Places:
             return _FileTrack((owner_type, owner), (owner_type, owner), UNKNOWN_PID, None, name, str(number))
         track, pid = machine.tracks[owner], machine.pid_of(owner)
         if self._restorer and self._restorer.knows(track.order_rank - 1):
-            return _FileTrack(owner, owner, pid, None, track.name, str(owner), own_lane=track.order_rank - 1)
+            return _FileTrack(
+                owner,
+                track.siblings(track.name) or owner,
+                pid,
+                None,
+                track.name,
+                str(owner),
+                own_lane=track.order_rank - 1,
+            )
         if track.tid is not None:
             thread = _thread(machine, pid, track.tid, track.name)
             # A thread that has a track and a name of its own is another than the last with its id.
@@ -116,7 +177,7 @@ class Places:
                 owner, (pid, track.tid, track.thread_name), pid, None, track.thread_name, str(track.tid)
             )
             return thread if track.thread_name in ("", thread.name) else earlier
-        key = track.siblings(track.name or self._first(id, "name")) or owner
+        key = track.siblings(track.name or name) or owner
         if not track.merge_key.startswith(OWN_PREFIX):
             return _FileTrack(owner, key, pid, None, track.name, str(owner))
         if (parent_tid := machine.tracks[track.parent].tid) is not None:
@@ -157,22 +218,25 @@ class Places:
         stack: Hashable = own.stack
         nesting = Nesting.STATED
         if work == Work.CPU and own.tid is not None and name.strip() == (stream := self._stream_in(name)):
-            track, nesting = self._track(self._gpu(machine, own.pid), stream, stream, own.native_id), Nesting.DETACHED
+            track, nesting = (
+                processes.track(self.gpu(machine, own.pid), stream, stream, own.native_id),
+                Nesting.DETACHED,
+            )
         elif work == Work.CPU and own.tid is not None:
             track = processes.thread(own.pid, own.tid, own.name)
         elif work == Work.CPU:
-            track = self._track(processes.context(own.pid), own.key, name, own.native_id)
+            track = processes.track(processes.context(own.pid), own.key, name, own.native_id)
         elif work == Work.OWN_GPU:
-            track = self._track(processes.gpu(own.pid, None), own.key, name, own.native_id)
+            track = processes.track(processes.gpu(own.pid, None), own.key, name, own.native_id)
         elif work == Work.KERNEL:
             kernels, nesting = self._kernels[id], Nesting.DETACHED
             name = kernels.track_name
-            track = self._track(kernels.gpu, (own.key, name), name, kernels.stream or own.native_id)
+            track = processes.track(kernels.gpu, (own.key, name), name, kernels.stream or own.native_id)
         elif work == Work.STAGE:
-            gpu, stream = self._gpu(machine, int(place["owner"]) >> 32), self._stream_in(part)
-            track = self._track(gpu, stream or (own.key, part), stream or part or own.name, own.native_id)
+            gpu, stream = self.gpu(machine, int(place["owner"]) >> 32), self._stream_in(part)
+            track = processes.track(gpu, stream or (own.key, part), stream or part or own.name, own.native_id)
         else:
-            track = self._track(processes.context(own.pid), part, f"{part} (async)".lstrip(), None)
+            track = processes.track(processes.context(own.pid), part, f"{part} (async)".lstrip(), None)
             stack = None
 
         if (track.id, stack) not in self._lanes:
@@ -186,18 +250,6 @@ class Places:
     def _stream_in(self, name: str) -> str | None:
         found = self._streaming and re.search(f"{self._streaming.stream_name}$", name.strip())
         return found[0] if found else None
-
-    def _gpu(self, machine: Machine, number: int) -> Context:
-        """As render stages number them, for all processes alike."""
-        name = f"GPU {number}"
-        context = machine.processes.gpu(UNKNOWN_PID, name, self._streaming.api if self._streaming else None)
-        context.device = machine.gpus.get(number, name)
-        return context
-
-    def _track(self, context: Context, key: Hashable, name: str, native_id: str | None) -> Track:
-        if (context.id, key) not in self._tracks:
-            self._tracks[context.id, key] = self._ingest.track(context, name, native_id)
-        return self._tracks[context.id, key]
 
 
 def _thread(machine: Machine, pid: int, tid: int, track_name: str) -> _FileTrack:

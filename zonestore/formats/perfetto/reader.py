@@ -9,29 +9,38 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from zonestore.formats import unpacking
 from zonestore.formats.carried import unpacked
 from zonestore.formats.ftrace._events import Events
+from zonestore.formats.ftrace.entries import HeldEntries, HeldRows, subjects_in
 from zonestore.formats.ftrace.kernel import KernelEvents
+from zonestore.formats.ftrace.states import thread_names
 from zonestore.formats.manifest import Restorer
 from zonestore.formats.perfetto import _packets, devtools, records
 from zonestore.formats.perfetto._packets import Stop
 from zonestore.formats.perfetto.clocks import Clocks
+from zonestore.formats.perfetto.counters import add_counters
+from zonestore.formats.perfetto.flows import add_flows
 from zonestore.formats.perfetto.labels import add_labels
 from zonestore.formats.perfetto.machines import MACHINE_ID, Machine
+from zonestore.formats.perfetto.marks import add_marks
 from zonestore.formats.perfetto.messages import Message
 from zonestore.formats.perfetto.places import Places
 from zonestore.formats.perfetto.producers import recognised
 from zonestore.formats.perfetto.producers.producer import Producer
+from zonestore.formats.perfetto.samples import add_samples
 from zonestore.formats.perfetto.steps import watch_for_steps
 from zonestore.formats.perfetto.typed_values import EXTENSION_DESCRIPTOR, TypedValues
+from zonestore.formats.perfetto.whole import Whole
 from zonestore.formats.perfetto.zones import Zones
 from zonestore.formats.source import Source
 from zonestore.ingest import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.warnings import Problem
 from zonestore.runtime.pool import prefetched
+from zonestore.runtime.spill import Spill
 
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_AHEAD = 4
@@ -41,6 +50,8 @@ _FAULTS: tuple[type[Exception], ...] = (*unpacking.ERRORS, EOFError)
 _MOST_COMPRESSIONS = 4
 # Of one compressed packet, with any inside it. Perfetto's own inflate to a few megabytes.
 _MOST_INFLATED_BYTES = 1 << 30
+_MEMORY_BYTES = 8 << 20
+_MODULE_SYMBOLS = 61
 
 
 def read(source: Source, ingest: Ingest) -> None:
@@ -66,6 +77,11 @@ class _Reader:
         self._machines: list[Machine] = []
         self._kernels: dict[int, KernelEvents] = {}
         self._zones = Zones(ingest, self._parser.events.slices)
+        self._spill = Spill(_MEMORY_BYTES)
+        self._flows = HeldRows(self._parser.events.flows.rows, records.FLOW_EVENT, self._spill)
+        self._marks = HeldEntries(self._parser.events.marks.entries, self._spill)
+        self._points = HeldEntries(self._parser.events.counters.points, self._spill)
+        self._samples = HeldEntries(self._parser.samples.entries, self._spill)
         self._inflated_bytes = 0
 
     def parse(self, chunks: Iterable[bytes], compressions: int = 0) -> tuple[Problem | None, int]:
@@ -101,8 +117,9 @@ class _Reader:
         ingest, parser = self._ingest, self._parser
         sequences, slices = parser.sequences, parser.events.slices
         slices.finish()
+        parser.events.counters.finish()
         self._set_aside()
-        extensions = self._describe_machines()
+        extensions, modules = self._describe_machines()
         machines = self._machines
         clocks = Clocks(
             sequences.clocks.copy(records.CLOCK),
@@ -112,7 +129,7 @@ class _Reader:
         )
         strings = sequences.strings.values()
         labels, facts = slices.labels.copy(records.LABEL), slices.places.copy(records.PLACE)
-        locations = np.frombuffer(b"".join(sequences.locations.values().to_pylist()), records.LOCATION)
+        locations = _records(sequences.locations, records.LOCATION)
 
         @cache
         def string(id: int) -> str:
@@ -130,33 +147,59 @@ class _Reader:
             machine.processes.epoch_ns, machine.processes.call_apis = clocks.epoch_ns(number), has_calls
 
         places = Places(ingest, machines, producers, restorer, facts, labels, string)
-        typed_values = TypedValues(extensions) if parser.events.annotations.messages else None
-        self._zones.finish(
-            clocks, places, facts, labels["name"].copy(), first_label, partial(_final_args, typed_values, producers)
-        )
+        annotations = parser.events.annotations, parser.events.marks.annotations
+        typed_values = TypedValues(extensions) if any(own.messages for own in annotations) else None
+        final_args = partial(_final_args, typed_values, producers)
+        self._zones.finish(clocks, places, facts, labels["name"].copy(), first_label, final_args)
         for number, kernel in self._kernels.items():
-            kernel.finish(partial(clocks.from_boot_time, number))
+            kernel.add_zones(partial(clocks.from_boot_time, number))
+        self._add_layers(Whole(machines, places, clocks, strings, locations, final_args, bool(restorer)), modules)
 
         report, events = ingest.report, parser.events
-        report.warn(Problem.EVENTS_LOST, parser.losses)
+        report.warn(Problem.EVENTS_LOST, parser.losses + parser.samples.lost)
         report.warn(Problem.STRAY_BYTE, parser.stray_bytes)
         report.warn(Problem.PACKET_DAMAGED, parser.damaged)
         report.warn(Problem.PACKET_WITHOUT_STATE, parser.stateless + events.timeless)
         report.warn(Problem.UNKNOWN_INTERNED_ID, sequences.unknown_ids)
         report.warn(Problem.UNRELATED_CLOCK, clocks.unrelated())
-        report.warn(Problem.ANNOTATION_CUT, events.annotations.cut + (len(typed_values.cut) if typed_values else 0))
-        report.skip("counters", events.counters)
-        report.skip("instants", events.instants)
+        report.warn(
+            Problem.ANNOTATION_CUT, sum(own.cut for own in annotations) + (len(typed_values.cut) if typed_values else 0)
+        )
+        report.skip("counters", events.counters.trackless + parser.statistics.others)
+        report.skip("samples without a stack", parser.samples.stackless)
         report.skip("other events", events.others)
         report.skip("other packets", parser.others)
 
     def close(self) -> None:
         self._zones.close()
+        self._spill.close()
         for kernel in self._kernels.values():
             kernel.close()
 
+    def _add_layers(self, whole: Whole, modules: list[Message]) -> None:
+        """The layers other than the zones, and the flows."""
+        ingest, events, samples = self._ingest, self._parser.events, self._parser.samples
+        for machine in whole.machines:
+            machine.processes.end_zones()
+        for kernel in self._kernels.values():
+            kernel.describe_threads()
+        if self._flows:
+            beside = map(whole.places.zone_lane, reversed(subjects_in(events.flows.tracks)))
+            lanes = np.append(whole.places.lanes, np.array([lane.id if lane else -1 for lane in beside], np.int32))
+            add_flows(ingest, self._flows, lanes, whole.clocks, may_lead_back=whole.is_own)
+        if self._marks:
+            add_marks(ingest, self._marks, _records(events.marks.labels, records.MARK_LABEL), whole)
+        if self._points:
+            add_counters(ingest, self._points, whole)
+        if self._samples:
+            frames, calls = _records(samples.frames, records.FRAME), _records(samples.calls, records.CALL)
+            add_samples(ingest, self._samples, frames, calls, modules, whole)
+        for number, kernel in self._kernels.items():
+            kernel.add_layers(partial(whole.clocks.from_boot_time, number))
+
     def _set_aside(self) -> None:
-        self._zones.set_aside()
+        for held in (self._zones, self._flows, self._marks, self._points, self._samples):
+            held.set_aside()
         ids = self._parser.sequences.machine_ids.copy(np.int64)[len(self._machines) :]
         self._machines += [Machine(self._ingest, id) for id in ids.tolist()]
         for number, bundles in self._parser.bundles.items():
@@ -164,16 +207,17 @@ class _Reader:
                 self._kernels[number] = KernelEvents(self._ingest, self._machines[number].processes, bundles.events)
             self._kernels[number].set_aside()
 
-    def _describe_machines(self) -> list[Message]:
-        """Returns the descriptors of extensions, which are no machine's."""
+    def _describe_machines(self) -> tuple[list[Message], list[Message]]:
+        """Returns the descriptors of extensions and the symbols of modules, which are no machine's."""
         # Any descriptor of a thread knows better than the scheduler, whose names are cut.
         for number, bundles in self._parser.bundles.items():
-            self._machines[number].processes.thread_names.update(bundles.thread_names())
-        extensions = []
+            self._machines[number].processes.thread_names.update(thread_names(bundles.events.scheduler))
+        extensions, modules = [], []
         for packet in map(Message, self._parser.descriptors.values().to_pylist()):
             self._machines[packet.number(MACHINE_ID)].add(packet)
             extensions += packet.messages(EXTENSION_DESCRIPTOR)
-        return extensions
+            modules += packet.messages(_MODULE_SYMBOLS)
+        return extensions, modules
 
     def _producers(self, categories: Iterable[str]) -> list[Producer]:
         return recognised(
@@ -199,6 +243,10 @@ def _final_args(typed_values: TypedValues | None, producers: list[Producer], arg
         for written, meant in producer.respellings.items():
             args = pc.replace_substring(args, written, meant)
     return typed_values.resolve(args) if typed_values else args
+
+
+def _records(interner: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.frombuffer(interner.values().buffers()[2], dtype)
 
 
 def _then_empty(chunks: Iterable[bytes]) -> Iterator[bytes]:

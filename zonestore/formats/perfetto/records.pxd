@@ -77,3 +77,56 @@ cdef struct Sequence:
     bint is_valid
     bint has_thread
     bint has_legacy_time
+    int32_t event_defaults  # their message, as a string
+
+
+cdef struct MarkLabel:
+    int32_t category
+    int32_t location
+    int32_t severity
+
+
+cdef struct Frame:
+    uint64_t address
+    int32_t function
+    int32_t file
+    int32_t line
+    int32_t module
+    int32_t build
+    int32_t padding
+
+
+cdef struct Call:
+    int32_t frame
+    int32_t caller
+
+
+cdef struct FlowEvent:
+    int64_t time
+    int64_t id
+    int32_t to
+    int32_t clock
+    int32_t role
+    int32_t binding
+
+
+cdef enum:  # FlowRole
+    ARRIVES = 1
+    LEAVES = 2
+    ENDS = 4
+
+
+cdef enum:  # Binding
+    ENCLOSING = 0
+    NEXT = 1
+    GPU = 2
+
+
+cdef enum:  # PacketSource
+    COUNTER_TRACK = 16
+    GPU_COUNTER = 17
+    SYSTEM = 18
+    CPU_TIME = 19
+    PROCESS = 20
+    BATTERY = 21
+    POWER_RAIL = 22

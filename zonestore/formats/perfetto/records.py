@@ -48,6 +48,34 @@ class Meaning(IntEnum):
     CORRELATION = 5
 
 
+class FlowRole(IntEnum):
+    """As bits."""
+
+    ARRIVES = 1  # from the last event before it that left
+    LEAVES = 2
+    ENDS = 4  # a later event with its id begins a new flow
+
+
+class Binding(IntEnum):
+    """Which zone of its track a flow event belongs to."""
+
+    ENCLOSING = 0  # the innermost
+    NEXT = 1  # the first that starts then or later
+    GPU = 2  # its own, whose flows are launches
+
+
+class PacketSource(IntEnum):
+    """Further sources of counters, beside those of `ftrace.records`, and what their subjects hold."""
+
+    COUNTER_TRACK = 16  # owned by a uuid
+    GPU_COUNTER = 17  # owned by a counter's id; the item is its specification as a string, and `pid` its GPU
+    SYSTEM = 18  # the item is the field, and the owner or the name its key
+    CPU_TIME = 19  # owned by a CPU; the item is the field
+    PROCESS = 20  # owned by a pid; likewise
+    BATTERY = 21  # the battery's name; likewise
+    POWER_RAIL = 22  # owned by its index; the item is its name as a string
+
+
 # Categories that zonestore writes beside a zone's own start with this. The rest is a kind, a role or `leaf`.
 OWN_PREFIX = "zonestore."
 KERNEL_CATEGORIES = tuple(category for one in PRODUCERS for category in one.gpu_categories)
@@ -84,3 +112,13 @@ LOCATION = np.dtype([(name, "i4") for name in ("file", "function", "line")])
 # The id 0 stands for times that name no clock. `unit_ns` is 0 until a snapshot has the clock.
 CLOCK = np.dtype([("id", "i8"), ("machine", "i8"), ("unit_ns", "i8"), ("parser_state", "i8", 3)])
 READING = np.dtype([(name, "i8") for name in ("snapshot", "clock", "time_ns")])
+
+# `severity` is a position in `SEVERITIES`, or -1.
+MARK_LABEL = np.dtype([(name, "i4") for name in ("category", "location", "severity")])
+# `address` counts from the start of the `module`, of whose path only the last part is kept.
+FRAME = np.dtype(
+    [("address", "u8"), *((name, "i4") for name in ("function", "file", "line", "module", "build", "padding"))]
+)
+CALL = np.dtype([("frame", "i4"), ("caller", "i4")])
+# `to` is a place or, with its bits inverted, one of the further tracks that the reader of flows has.
+FLOW_EVENT = np.dtype([("time", "i8"), ("id", "i8"), *((name, "i4") for name in ("to", "clock", "role", "binding"))])

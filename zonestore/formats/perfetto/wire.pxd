@@ -1,7 +1,7 @@
 # The fields of Perfetto's messages.
 # A tag is a field's number and its wire type, so a field of an unexpected type is simply unknown.
 
-from zonestore.native._protobuf cimport BYTES, FIXED64
+from zonestore.native._protobuf cimport BYTES, FIXED32, FIXED64
 
 
 cdef enum:
@@ -13,22 +13,31 @@ cdef enum:
     PROCESS_TREE = 2 << 3 | BYTES
     TRUSTED_UID = 3 << 3
     CLOCK_SNAPSHOT = 6 << 3 | BYTES
+    SYSTEM_STATISTICS = 7 << 3 | BYTES
     TIMESTAMP = 8 << 3
+    PROCESS_STATISTICS = 9 << 3 | BYTES
     SEQUENCE_ID = 10 << 3
     TRACK_EVENT = 11 << 3 | BYTES
     INTERNED_DATA = 12 << 3 | BYTES
     SEQUENCE_FLAGS = 13 << 3
     TRACE_CONFIG = 33 << 3 | BYTES
+    BATTERY_COUNTERS = 38 << 3 | BYTES
+    ANDROID_LOG = 39 << 3 | BYTES
+    POWER_RAILS = 40 << 3 | BYTES
     STATE_CLEARED = 41 << 3
     PREVIOUS_DROPPED = 42 << 3
     PROCESS_DESCRIPTOR = 43 << 3 | BYTES
     THREAD_DESCRIPTOR = 44 << 3 | BYTES
     SYSTEM_INFO = 45 << 3 | BYTES
     ZLIB_PACKETS = 50 << 3 | BYTES
+    GPU_COUNTERS = 52 << 3 | BYTES
     RENDER_STAGE = 53 << 3 | BYTES
+    STREAMING_PROFILE = 54 << 3 | BYTES
     TIMESTAMP_CLOCK = 58 << 3
     PACKET_DEFAULTS = 59 << 3 | BYTES
     TRACK_DESCRIPTOR = 60 << 3 | BYTES
+    MODULE_SYMBOLS = 61 << 3 | BYTES
+    PERF_SAMPLE = 66 << 3 | BYTES
     EXTENSION_DESCRIPTOR = 72 << 3 | BYTES
     TRUSTED_PID = 79 << 3
     FIRST_ON_SEQUENCE = 87 << 3
@@ -48,15 +57,24 @@ cdef enum:
     EVENT_TYPE = 9 << 3
     EVENT_NAME_IID = 10 << 3
     EVENT_TRACK = 11 << 3
+    EVENT_EXTRA_INT = 12 << 3
+    EVENT_EXTRA_INTS = 12 << 3 | BYTES
     EVENT_ABSOLUTE_US = 16 << 3
+    EVENT_MESSAGE = 21 << 3 | BYTES
     EVENT_CATEGORY = 22 << 3 | BYTES
     EVENT_NAME = 23 << 3 | BYTES
+    EVENT_COUNTER_INT = 30 << 3
+    EVENT_EXTRA_INT_TRACK = 31 << 3
     EVENT_LOCATION = 33 << 3 | BYTES
     EVENT_LOCATION_IID = 34 << 3
     EVENT_OLD_FLOW = 36 << 3
     EVENT_OLD_FLOWS = 36 << 3 | BYTES
     EVENT_OLD_LAST_FLOW = 42 << 3
     EVENT_OLD_LAST_FLOWS = 42 << 3 | BYTES
+    EVENT_COUNTER_DOUBLE = 44 << 3 | FIXED64
+    EVENT_EXTRA_DOUBLE_TRACK = 45 << 3
+    EVENT_EXTRA_DOUBLE = 46 << 3 | FIXED64
+    EVENT_EXTRA_DOUBLES = 46 << 3 | BYTES
     EVENT_FLOW = 47 << 3 | FIXED64
     EVENT_FLOWS = 47 << 3 | BYTES
     EVENT_LAST_FLOW = 48 << 3 | FIXED64
@@ -77,14 +95,21 @@ cdef enum:
     LEGACY_DURATION_US = 3 << 3
     LEGACY_UNSCOPED_ID = 6 << 3
     LEGACY_ID_SCOPE = 7 << 3 | BYTES
+    LEGACY_BIND_ID = 8 << 3
     LEGACY_LOCAL_ID = 10 << 3
     LEGACY_GLOBAL_ID = 11 << 3
+    LEGACY_BINDS_TO_ENCLOSING = 12 << 3
+    LEGACY_FLOW_DIRECTION = 13 << 3
     LEGACY_PID = 18 << 3
     LEGACY_TID = 19 << 3
+    FLOW_IN = 1
+    FLOW_OUT = 2
 
-    # TrackDescriptor and ThreadDescriptor
+    # TrackDescriptor, ThreadDescriptor and CounterDescriptor
     TRACK_UUID = 1 << 3
     TRACK_THREAD = 4 << 3 | BYTES
+    TRACK_COUNTER = 8 << 3 | BYTES
+    COUNTER_INCREMENTAL = 5 << 3
     THREAD_PID = 1 << 3
     THREAD_TID = 2 << 3
     THREAD_REFERENCE_US = 6 << 3
@@ -94,10 +119,19 @@ cdef enum:
     EVENT_NAMES = 2 << 3 | BYTES
     ANNOTATION_NAMES = 3 << 3 | BYTES
     LOCATIONS = 4 << 3 | BYTES
+    FUNCTION_NAMES = 5 << 3 | BYTES
+    FRAMES = 6 << 3 | BYTES
+    STACKS = 7 << 3 | BYTES
+    BUILD_IDS = 16 << 3 | BYTES
+    MAPPING_PATHS = 17 << 3 | BYTES
+    SOURCE_PATHS = 18 << 3 | BYTES
+    MAPPINGS = 19 << 3 | BYTES
+    MESSAGE_BODIES = 20 << 3 | BYTES
     GRAPHICS_CONTEXTS = 23 << 3 | BYTES
     GPU_SPECIFICATIONS = 24 << 3 | BYTES
     TYPE_NAMES = 27 << 3 | BYTES
     ANNOTATION_STRINGS = 29 << 3 | BYTES
+    GPU_DESCRIPTORS = 47 << 3 | BYTES
     LAUNCH_ARG_NAMES = 1001 << 3 | BYTES
     ENTRY_IID = 1 << 3
     ENTRY_TEXT = 2 << 3 | BYTES
@@ -143,7 +177,9 @@ cdef enum:
     CLOCK_READING = 2 << 3
     CLOCK_INCREMENTAL = 3 << 3
     CLOCK_UNIT_NS = 4 << 3
+    REALTIME = 1
     MONOTONIC = 3
+    BOOT_TIME = 6
     FIRST_PRIVATE_CLOCK = 64
     LAST_PRIVATE_CLOCK = 127
 
@@ -212,7 +248,7 @@ cdef enum:
     GENERIC_INT = 4 << 3
     GENERIC_UINT = 5 << 3
 
-    # The events that name threads, and CompactSched
+    # The scheduler's events, and CompactSched
     FTRACE_SWITCH = 4 << 3 | BYTES
     FTRACE_WAKEUP = 17 << 3 | BYTES
     FTRACE_WAKING = 20 << 3 | BYTES
@@ -221,15 +257,109 @@ cdef enum:
     FTRACE_RENAME = 236 << 3 | BYTES
     SCHED_NAME = 1 << 3 | BYTES
     SCHED_TID = 2 << 3
+    SCHED_STATE = 4 << 3
     SCHED_NEXT_NAME = 5 << 3 | BYTES
     SCHED_NEXT_TID = 6 << 3
     TASK_TID = 1 << 3
     TASK_NAME = 2 << 3 | BYTES
+    TASK_CLONE_FLAGS = 3 << 3
     TASK_NEW_NAME = 3 << 3 | BYTES
     COMPACT_SWITCH_TIMES = 1 << 3 | BYTES
+    COMPACT_SWITCH_STATES = 2 << 3 | BYTES
     COMPACT_SWITCH_TIDS = 3 << 3 | BYTES
     COMPACT_NAME = 5 << 3 | BYTES
     COMPACT_SWITCH_NAMES = 6 << 3 | BYTES
     COMPACT_WAKING_TIMES = 7 << 3 | BYTES
     COMPACT_WAKING_TIDS = 8 << 3 | BYTES
     COMPACT_WAKING_NAMES = 11 << 3 | BYTES
+
+    # The ftrace events that are counters. `_bundles` reads their numbers by position.
+    FTRACE_CPU_FREQUENCY = 11 << 3 | BYTES
+    FTRACE_CPU_LIMITS = 12 << 3 | BYTES
+    FTRACE_CPU_IDLE = 13 << 3 | BYTES
+    FTRACE_CLOCK_RATE = 16 << 3 | BYTES
+    FTRACE_RSS = 313 << 3 | BYTES
+    FTRACE_OOM_SCORE = 326 << 3 | BYTES
+    FTRACE_GPU_FREQUENCY = 332 << 3 | BYTES
+    FTRACE_GPU_MEMORY = 340 << 3 | BYTES
+    FTRACE_RSS_THROTTLED = 359 << 3 | BYTES
+    RSS_IS_OWN = 3 << 3
+
+    # Many messages are a key or a name, and a value
+    PAIR_KEY = 1 << 3
+    PAIR_NAME = 1 << 3 | BYTES
+    PAIR_VALUE = 2 << 3
+
+    # SysStats, ProcessStats, BatteryCounters and PowerRails
+    SYSTEM_MEMINFO = 1 << 3 | BYTES
+    SYSTEM_VMSTAT = 2 << 3 | BYTES
+    SYSTEM_CPU_TIMES = 3 << 3 | BYTES
+    SYSTEM_FORKS = 4 << 3
+    SYSTEM_IRQ_TOTAL = 5 << 3
+    SYSTEM_IRQ = 6 << 3 | BYTES
+    SYSTEM_SOFTIRQ_TOTAL = 7 << 3
+    SYSTEM_SOFTIRQ = 8 << 3 | BYTES
+    SYSTEM_END_TIME = 9 << 3
+    SYSTEM_DEVFREQ = 10 << 3 | BYTES
+    SYSTEM_CPU_FREQUENCY = 11 << 3
+    SYSTEM_CPU_FREQUENCIES = 11 << 3 | BYTES
+    SYSTEM_PSI = 14 << 3 | BYTES
+    SYSTEM_THERMAL = 15 << 3 | BYTES
+    THERMAL_TYPE = 3 << 3 | BYTES
+    STATISTICS_PROCESS = 1 << 3 | BYTES
+    PROCESS_PEAK_RESETTABLE = 12 << 3
+    BATTERY_NAME = 5 << 3 | BYTES
+    RAIL_DESCRIPTOR = 1 << 3 | BYTES
+    RAIL_READING = 2 << 3 | BYTES
+    RAILS_SESSION = 3 << 3
+    RAIL_INDEX = 1 << 3
+    RAIL_NAME = 2 << 3 | BYTES
+    RAIL_TIME_MS = 2 << 3
+    RAIL_ENERGY = 3 << 3
+
+    # GpuCounterEvent, its counters and its descriptor
+    GPU_COUNTERS_DESCRIPTOR = 1 << 3 | BYTES
+    GPU_COUNTER = 2 << 3 | BYTES
+    GPU_COUNTERS_GPU = 3 << 3
+    GPU_COUNTERS_IID = 4 << 3
+    GPU_COUNTER_ID = 1 << 3
+    GPU_COUNTER_INT = 2 << 3
+    GPU_COUNTER_DOUBLE = 3 << 3 | FIXED64
+    GPU_SPECIFICATION = 1 << 3 | BYTES
+    GPU_COUNTER_DIRECTION = 11 << 3
+    LOOKS_FORWARDS = 2
+
+    # LogMessage, and AndroidLogPacket with its entries and their arguments
+    MESSAGE_LOCATION_IID = 1 << 3
+    MESSAGE_BODY_IID = 2 << 3
+    MESSAGE_PRIORITY = 3 << 3
+    LOG_ENTRY = 1 << 3 | BYTES
+    LOG_PID = 2 << 3
+    LOG_TID = 3 << 3
+    LOG_TIME = 5 << 3
+    LOG_TAG = 6 << 3 | BYTES
+    LOG_PRIORITY = 7 << 3
+    LOG_MESSAGE = 8 << 3 | BYTES
+    LOG_ARGUMENT = 9 << 3 | BYTES
+    LOG_INT = 2 << 3
+    LOG_FLOAT = 3 << 3 | FIXED32
+    LOG_STRING = 4 << 3 | BYTES
+    PRIORITY_VERBOSE = 2
+    PRIORITY_INFO = 4
+    PRIORITY_FATAL = 7
+
+    # PerfSample, StreamingProfilePacket, Callstack, Frame and Mapping
+    SAMPLE_PID = 2 << 3
+    SAMPLE_TID = 3 << 3
+    SAMPLE_STACK_IID = 4 << 3
+    SAMPLE_RECORDS_LOST = 17 << 3
+    PROFILE_STACK_IID = 1 << 3
+    PROFILE_DELTA_US = 2 << 3
+    STACK_FRAME_IID = 2 << 3
+    FRAME_FUNCTION_IID = 2 << 3
+    FRAME_MAPPING_IID = 3 << 3
+    FRAME_ADDRESS = 4 << 3
+    FRAME_FILE_IID = 5 << 3
+    FRAME_LINE = 6 << 3
+    MAPPING_BUILD_IID = 2 << 3
+    MAPPING_PATH_IID = 7 << 3

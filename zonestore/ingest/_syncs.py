@@ -54,7 +54,7 @@ _ZONE = [(name, np.int64) for name in ("id", "start_ns", "end_ns")]
 _FLAGS = [(name, np.int64) for name in ("is_in_launch", "has_news", "is_held")]
 _STREAM = np.dtype([("device", np.int64), ("last", _ZONE), ("tail", _ZONE), *_FLAGS])
 
-# By stream, the id and the end of the work there that something waits for.
+# By stream, the end and the id of the work there that something waits for.
 Awaited = dict[int, tuple[int, int]]
 
 
@@ -187,7 +187,7 @@ class Replay:
         """A stream that has had no work since it was held back passes on what it waits for."""
         awaited = self.holding[stream].copy() if self.streams[stream].is_held else {}
         if last.id >= 0:
-            awaited[stream] = last.id, last.end_ns
+            awaited[stream] = last.end_ns, last.id
         return awaited
 
     @cython.cfunc
@@ -228,7 +228,7 @@ class Replay:
     def add_edges(self, awaited: Awaited, target: int64_t, by_ns: int64_t) -> cython.int:
         source: int64_t
         end_ns: int64_t
-        for source, end_ns in set(awaited.values()) if len(awaited) > 1 else awaited.values():
+        for end_ns, source in set(awaited.values()) if len(awaited) > 1 else awaited.values():
             if end_ns > by_ns or source == target:
                 self.backwards += 1
             else:
@@ -251,6 +251,6 @@ def later(one: Zone, other: Zone) -> Zone:
 def merged(awaited: Awaited, more: Awaited) -> Awaited:
     """Adds to the first. Of two works on one stream, the later counts."""
     for stream, work in more.items():
-        if stream not in awaited or work[::-1] > awaited[stream][::-1]:
+        if stream not in awaited or work > awaited[stream]:
             awaited[stream] = work
     return awaited

@@ -32,13 +32,14 @@ class Flows:
         self._batches: list[Spilled] = []
         self._pending: list[pa.Table] = []
         self._pending_rows = self._sorted_rows = 0
+        self._repeats: list[Spilled] = []
         self._by_key = budget.sorter("key")
         # By the first id of a row group of GPU zones: their launchers, and the keys that led to those.
         self._launchers: dict[int, Spilled] = {}
         self._launch_keys: dict[int, Spilled] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._batches or self._pending_rows or self._sorted_rows)
+        return bool(self._batches or self._pending_rows or self._repeats)
 
     def add(self, events: pa.Table) -> None:
         self._pending.append(events)
@@ -48,13 +49,13 @@ class Flows:
 
     def add_repeats(self, links: Ints) -> None:
         """For flows that lead from a launcher to its work, the `link` of both. They are only counted if it fails."""
-        self._note(unique(links), REPEAT)
+        self._repeats.append(self._spill.put(pa.table({"key": unique(links)})))
 
     def offer_starts(self, linker: Linker, next_group: int, on_gpu: Mask) -> None:
         """Once the CPU zones are written. Starts offer their keys in order, which narrows a search."""
         self._set_aside()
         self._bind(linker, on_gpu, to_gpu=False)
-        for rows in self._by_key.sorted() if self._batches and on_gpu.any() else ():
+        for rows in self._by_key.sorted() if on_gpu.any() else ():
             keys, times, kinds, zones = _columns(rows)
             offered = (kinds != FINISH) & (zones >= 0)
             linker.offer(next_group, keys[offered], times[offered], zones[offered])
@@ -69,9 +70,9 @@ class Flows:
         """Once all zones are written: the pairs of them that flows join."""
         if on_gpu.any():
             self._bind(linker, on_gpu, to_gpu=True)
-        for _, load in sorted(self._launch_keys.items()):
-            self._note(to_numpy(load()["key"]), LAUNCH)
-        return edge_table([self._kept(linker, pairs) for pairs in self._pairs()])
+        self._note(REPEAT, self._repeats)
+        self._note(LAUNCH, [load for _, load in sorted(self._launch_keys.items())])
+        return edge_table((self._kept(linker, pairs) for pairs in self._pairs()), self._budget)
 
     def close(self) -> None:
         self._by_key.close()
@@ -91,8 +92,9 @@ class Flows:
             zones[to_next] = linker.next_to_start(lanes[to_next], times[to_next], on_gpu=to_gpu)
             self._sort(keys, times, np.select([is_step, is_finish], [STEP, FINISH], START), zones)
 
-    def _note(self, keys: Ints, kind: int) -> None:
-        self._sort(keys, np.full(len(keys), NO_START), np.full(len(keys), kind), np.full(len(keys), -1))
+    def _note(self, kind: int, batches: list[Spilled]) -> None:
+        for keys in (to_numpy(load()["key"]) for load in batches):
+            self._sort(keys, np.full(len(keys), NO_START), np.full(len(keys), kind), np.full(len(keys), -1))
 
     def _sort(self, keys: Ints, times_ns: Ints, kinds: Ints, zones: Ints) -> None:
         order = self._sorted_rows + np.arange(len(keys))

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from zonestore.ingest import _links
+from zonestore.ingest.limits import Budget
 from zonestore.model.times import EARLIEST, LATEST, LOST, NO_START, OPEN
 from zonestore.native.arrays import Ints, Mask, Runs, split_by, to_numpy
 from zonestore.runtime.order import sorting
 from zonestore.runtime.spill import Spill, Spilled
+from zonestore.store import tables
 from zonestore.store.segments import SegmentWriter
 
 # As a launch lane: the zone of any CPU lane that starts exactly at the launch time.
@@ -151,11 +154,12 @@ class Linker:
         return to_numpy(starts, NO_START), durations
 
 
-def edge_table(pieces: Iterable[Ints]) -> pa.Table:
+def edge_table(pieces: Iterable[Ints], budget: Budget) -> pa.Table:
     """One of `tables.EDGES`. Each piece has the ids of sources and of targets, as two rows."""
-    sources, targets = np.hstack([np.empty((2, 0), np.int64), *pieces])
-    order = sorting(targets, sources)
-    return pa.table({"source_id": sources[order], "target_id": targets[order]})
+    with closing(budget.sorter_by("target_id", "source_id")) as edges:
+        for sources, targets in pieces:
+            edges.add(pa.table({"source_id": sources, "target_id": targets}))
+        return pa.concat_tables([tables.FLOWS.empty, *edges.sorted()])
 
 
 def _best(among: Iterable[_Offers], rows: Ints, keys: Ints, at: Ints) -> Ints:

@@ -1,9 +1,12 @@
 """Which GPU work a call or another stream waited for."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.ingest._syncs import CALLER, UNKNOWN, Replay, Step
 from zonestore.ingest.assembly import Cut
@@ -11,15 +14,28 @@ from zonestore.ingest.columns import Column, as_table
 from zonestore.ingest.limits import Budget
 from zonestore.ingest.links import PROCESS_SHIFT, edge_table
 from zonestore.ingest.report import Report
-from zonestore.model.conventions import matching
 from zonestore.model.times import LATEST
-from zonestore.native.arrays import Ints, Mask, run_starts, to_arrow, to_numpy, unique
+from zonestore.native.arrays import Ints, Mask, contiguous, run_starts, to_arrow, to_numpy, unique
 
 _STEP = dict.fromkeys(("link", "step", "subject", "id", "start_ns", "end_ns"), pa.int64())
 _EVENT = dict.fromkeys(("event", "link", "stream"), pa.int64()) | {"is_record": pa.bool_()}
 _WAITS = r"^(?:cuda|cu|hip)(?:(?:Device|Thread|Ctx|Stream|Event)Synchronize|StreamWaitEvent)"
 _DEVICE_WAITS = r"^(?:cuda|cu|hip)(?:Device|Thread|Ctx)Synchronize"
 _WITHOUT_CALL = "synchronisation records without a waiting call"
+
+
+class _Labels(NamedTuple):
+    is_work: Mask
+    is_call: Mask
+    waits: Mask
+    waits_for_device: Mask
+
+    @classmethod
+    def of(cls, labels: pa.Table) -> Self:
+        operations = contiguous(labels["operation"]).dictionary_encode(null_encoding="encode")
+        matched = (to_numpy(pc.match_substring_regex(operations.dictionary, one)) for one in (_WAITS, _DEVICE_WAITS))
+        is_work, is_call = pc.equal(labels["role"], "work"), labels["operation"].is_valid()
+        return cls(to_numpy(is_work), to_numpy(is_call), *(own[to_numpy(operations.indices)] for own in matched))
 
 
 class Syncs:
@@ -33,6 +49,7 @@ class Syncs:
     """
 
     def __init__(self, budget: Budget, report: Report) -> None:
+        self._budget = budget
         self._report = report
         self._steps = budget.sorter_by("link", "step")
         self._events = budget.sorter_by("event", "link")
@@ -45,7 +62,7 @@ class Syncs:
         # Each process with the CPU contexts of its calls, and with the lanes of its work.
         self._callers: set[tuple[int, int]] = set()
         self._workers: set[tuple[int, int]] = set()
-        self._labels: dict[str, Mask] = {}
+        self._labels: _Labels | None = None
 
     def place(self, lane: int, stream: int, device: int) -> None:
         """For each lane of GPU work. A device is what one process's device-wide synchronisation waits for."""
@@ -85,41 +102,29 @@ class Syncs:
 
     def watch(self, cut: Cut) -> None:
         """Takes the calls that wait and the GPU's work from zones as they are written, the CPU's first."""
-        if "link" not in cut.zones.column_names:
+        if not self._labels or len(self._labels.is_work) != cut.catalogue.labels.num_rows:
+            self._labels = _Labels.of(cut.catalogue.labels)
+        on_gpu, known = cut.layout.gpu[cut.zones["lane"][0].as_py()], self._labels
+        if "link" not in cut.zones.column_names or not (self._needs_work or (known.waits.any() and not on_gpu)):
             return
         lanes, labels, links = (to_numpy(cut.zones[name]) for name in ("lane", "label", "link"))
-        linked, sorts = to_numpy(cut.zones["link"].is_valid()), self._sorts(cut.catalogue.labels)
-        if not cut.layout.gpu[lanes[0]]:
-            calls = np.flatnonzero(linked & sorts["call"][labels])
-            self._callers |= _pairs(links[calls] >> PROCESS_SHIFT, cut.layout.context[lanes[calls]])
-            waits = calls[sorts["wait"][labels[calls]]]
-            for_device = sorts["device wait"][labels[waits]]
-            self._needs_work |= bool(for_device.any())
-            self._add_zones(cut, waits, Step.CALL, to_arrow(links[waits] >> PROCESS_SHIFT, for_device))
-        elif self._needs_work:
-            work = np.flatnonzero(linked & sorts["work"][labels] & (to_numpy(cut.zones["duration_ns"]) >= 0))
+        linked = to_numpy(cut.zones["link"].is_valid())
+        if on_gpu:
+            work = np.flatnonzero(linked & known.is_work[labels] & (to_numpy(cut.zones["duration_ns"]) >= 0))
             self._workers |= _pairs(links[work] >> PROCESS_SHIFT, lanes[work])
             self._add_zones(cut, work, Step.WORK, lanes[work])
+            return
+        calls = np.flatnonzero(linked & known.is_call[labels])
+        self._callers |= _pairs(links[calls] >> PROCESS_SHIFT, cut.layout.context[lanes[calls]])
+        if len(waits := calls[known.waits[labels[calls]]]):
+            for_device = known.waits_for_device[labels[waits]]
+            self._needs_work |= bool(for_device.any())
+            self._add_zones(cut, waits, Step.CALL, to_arrow(links[waits] >> PROCESS_SHIFT, for_device))
 
     def resolve(self) -> pa.Table:
         """Once all zones are written: the edges from work to what waited for it."""
         self._join_events()
-        subjects = _Subjects(self._places, self._streams, self._vague_streams, self._workers)
-        replay: Any = Replay(subjects.devices_of_streams)
-        # Links that several processes share do not tell whose the work is.
-        processes = np.sort(np.array([process for process, _ in self._callers], np.int64))
-        shared = processes[1:][processes[1:] == processes[:-1]]
-        edges = []
-        for rows in self._steps.sorted():
-            links, steps, _, *zones = map(to_numpy, rows.columns)
-            numbers = subjects.numbers(steps, rows["subject"])
-            numbers[np.isin(links >> PROCESS_SHIFT, shared)] = UNKNOWN
-            edges.append(replay.play(links, steps, numbers, *zones))
-        edges.append(replay.rest())
-        self._report.skip("unresolved waits", replay.unresolved)
-        self._report.skip(_WITHOUT_CALL, replay.without_call)
-        self._report.skip("sync edges that point back in time", replay.backwards)
-        return edge_table([ends.reshape(-1, 2).T for ends in edges])
+        return edge_table((ends.reshape(-1, 2).T for ends in self._replayed()), self._budget)
 
     def close(self) -> None:
         self._steps.close()
@@ -143,15 +148,20 @@ class Syncs:
         self._streams = unique(np.append(self._streams, to_numpy(known)))
         return streams
 
-    def _sorts(self, labels: pa.Table) -> dict[str, Mask]:
-        if len(self._labels.get("work", ())) != labels.num_rows:
-            self._labels = {
-                "work": matching(labels, "role", "^work$"),
-                "call": to_numpy(labels["operation"].is_valid()),
-                "wait": matching(labels, "operation", _WAITS),
-                "device wait": matching(labels, "operation", _DEVICE_WAITS),
-            }
-        return self._labels
+    def _replayed(self) -> Iterator[Ints]:
+        subjects = _Subjects(self._places, self._streams, self._vague_streams, self._workers)
+        replay: Any = Replay(subjects.devices_of_streams)
+        # Links that several processes share do not tell whose the work is.
+        shared = [process for process, count in Counter(process for process, _ in self._callers).items() if count > 1]
+        for rows in self._steps.sorted():
+            links, steps, _, *zones = map(to_numpy, rows.columns)
+            numbers = subjects.numbers(steps, rows["subject"])
+            numbers[np.isin(links >> PROCESS_SHIFT, shared)] = UNKNOWN
+            yield replay.play(links, steps, numbers, *zones)
+        yield replay.rest()
+        self._report.skip("unresolved waits", replay.unresolved)
+        self._report.skip(_WITHOUT_CALL, replay.without_call)
+        self._report.skip("sync edges that point back in time", replay.backwards)
 
     def _join_events(self) -> None:
         # The last record so far, which the next batch may still wait for.

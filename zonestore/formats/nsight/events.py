@@ -276,7 +276,7 @@ class ExportReader:
 
     def _batches(self, table: str, integers: Columns, texts: Columns | None = None) -> Iterator[pa.Table]:
         if "stream" in integers:
-            integers = {**integers, **self._database.optional(table, "contextId")}
+            integers = {**integers, **self._syncs.columns_of_work(table)}
         for batch in self._database.batches(table, {"start": "start", "end": "[end]", **integers}, texts):
             yield batch
             self._advance(len(batch))

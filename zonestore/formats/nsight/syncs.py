@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from zonestore.formats.nsight.tracks import Tracks
 from zonestore.formats.records import links_of, where
-from zonestore.formats.sqlite import Database
+from zonestore.formats.sqlite import Columns, Database
 from zonestore.ingest.interface import Ingest
 from zonestore.native._hashing import hash_rows
 from zonestore.native.arrays import Ints, group_rows, to_arrow, to_numpy
@@ -28,13 +28,18 @@ class SyncReader:
         self._tracks = tracks
         self._knows_contexts = True
 
+    def columns_of_work(self, table: str) -> Columns:
+        """Only the records need a stream's context."""
+        return self._database.optional(table, "contextId") if _WAITS in self._database.relations else {}
+
     def place(self, work: pa.Table, lanes: Ints) -> None:
-        """Takes work with `owner`, `stream`, `device` and `contextId`."""
+        """Takes work with `owner`, `stream`, `device` and the `columns_of_work`."""
         _, firsts = group_rows([lanes])
-        work = work.select(["owner", "stream", "device", "contextId"]).take(firsts)
+        work = work.take(firsts)
+        stated = work["contextId"] if "contextId" in work.column_names else pa.nulls(len(work), pa.int64())
         processes = self._tracks.processes(work)
-        self._knows_contexts &= not work["contextId"].null_count
-        contexts = np.where(work["contextId"].is_valid(), to_numpy(work["contextId"]), ~to_numpy(work["device"]))
+        self._knows_contexts &= not stated.null_count
+        contexts = np.where(to_numpy(stated.is_valid()), to_numpy(stated), ~to_numpy(work["device"]))
         places = lanes[firsts], hash_rows(processes, to_numpy(work["stream"])), hash_rows(processes, contexts)
         for lane, stream, context in zip(*(column.tolist() for column in places), strict=True):
             self._syncs.place(lane, stream, context)

@@ -36,7 +36,8 @@ def add_training(ingest: Ingest) -> None:
 
     step = ingest.add_labels("step", category="user", file="train.py", line=12, function="train")
     call = ingest.add_labels("hipLaunchKernel", api_kind="HIP_RUNTIME_API", operation="hipLaunchKernel", status="0")
-    sync, flush = ingest.add_labels("sync", role="wait"), ingest.add_labels("flush", role="profiler")
+    sync = ingest.add_labels("sync", role="wait", operation="hipDeviceSynchronize")
+    flush = ingest.add_labels("flush", role="profiler")
     backward, load = ingest.add_labels("backward"), ingest.add_labels("load")
     region = ingest.add_labels("region", role="annotation")
     blur = ingest.add_labels("blur", activity="compute", leaf=True)
@@ -48,7 +49,7 @@ def add_training(ingest: Ingest) -> None:
         [T, T + 10, T + 30, T + 35, T + 70, T + 100],
         [100, 5, 10, 25, LOST, OPEN],
         args=['{"n":900,"text":"a\\u0001b"}', '{"n":905}', '{"n":7,"grid":[1,-2],"x":0.5}', None, None, None],
-        link=pa.array([None, 1, 2, None, None, None]),
+        link=pa.array([None, 1, 2, 4, None, None]),
     )
     ingest.add_zones([lanes[1].id, lanes[2].id, lanes[2].id], [backward, load, load], [T + 50, T, T + 5], [0, 20, 5])
     ingest.add_zones(
@@ -63,6 +64,7 @@ def add_training(ingest: Ingest) -> None:
     recorded = {"cpu_start_ns": T + 11, "cpu_end_ns": T + 12, "query_id": 4}
     ingest.add_zones(second.id, blur, NO_START, LOST, depth=0, **recorded)
     ingest.add_flows(9, [lanes[0].id, lanes[1].id], [T + 1, T + 50], [False, True])
+    ingest.syncs.place(first.id, stream=1, device=0)
     marks = ingest.layer("marks")
     on_main, logger = marks.lane(nesting=Nesting.DETACHED), marks.lane(marks.track(process, "logger"), Nesting.DETACHED)
     marks.place_beside(on_main, lanes[0])

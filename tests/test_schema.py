@@ -45,6 +45,8 @@ def test_the_frozen_file_opens_whole(version):
         assert sorted(trace.frames.select("set", "number", "start_ns").rows()) == sorted(
             (frame["set"], frame["number"], frame["start_ns"]) for frame in expected["frames"]
         )
+        for type, table in (("flow", "flows"), ("sync", "syncs")):
+            assert trace.edges.filter(type=type).drop("type").to_dicts() == expected.get(table, [])
         assert list(map(vars, trace.warnings)) == expected["warnings"]
         assert trace.info()["skipped"] == {row["type"]: row["count"] for row in expected["skipped"]}
         assert trace.kinds["buffer"].operation_name(6, 1) == "hipLaunchKernel"

@@ -116,6 +116,7 @@ def test_a_table_of_another_shape(contents, read):
         ("totals", totals[1:]),
         ("presence", contents.tables["presence"][1:]),
         ("flows", pa.table({"source_id": [0], "target_id": [9]})),
+        ("syncs", pa.table({"source_id": [9], "target_id": [0]})),
     ):
         with pytest.raises(zonestore.DamagedFileError, match=f"the table '{name}' is not valid"):
             read(contents.with_table(name, table).sealed())

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from chrome_events import flow, zone
+from chrome_events import flow, named, zone
 
 import zonestore
 
@@ -71,3 +71,14 @@ def test_sync_edges_do_not_come_back_from_an_export_as_others(cli, tmp_path, nam
     copy = zonestore.open(tmp_path / name)
     assert named_edges(copy)[0] - {("forward", "backward", "flow")} == {("cudaLaunchKernel", "kernel", "launch")}
     assert copy.info()["skipped"].get("unbound flows") is None
+
+
+def test_a_flow_from_a_gpu_zone_is_kept_in_json_and_is_never_read_back_as_a_launch(cli, tmp_path):
+    gpu = [named("process", "/device:GPU:0", 1), named("thread", "Stream #7(Compute)", 1, 7)]
+    events = [*gpu, zone("kernel", 0, 5, pid=1, tid=7), zone("callback", 6, 2)]
+    events += [flow("s", "any", 1, 0, 1, 7), flow("f", "any", 1, 6, bp="e")]
+    (tmp_path / "t.json").write_text(json.dumps(events))
+    assert "flows" not in cli("convert", tmp_path / "t.json", tmp_path / "copy.json").err
+    assert named_edges(zonestore.open(tmp_path / "copy.json")) == {None: {("kernel", "callback", "flow")}}
+    assert "flows of GPU zones" in cli("convert", tmp_path / "t.json", tmp_path / "copy.pftrace").err
+    assert zonestore.open(tmp_path / "copy.pftrace").edges.is_empty()

@@ -27,13 +27,13 @@ class Waits:
         def of_kind(kind: str) -> Mask:
             return to_numpy(pc.equal(kinds, f'"{kind}"'))
 
-        own = self._streams(threads, to_numpy(arguments.integer("stream"), -1))
+        own = self._streams(threads, arguments.integer("stream"))
         if (rows := of_kind("Context Sync")).any():
             syncs.wait_for_device(calls[rows], by_distinct(self._number, threads[rows]))
         if (rows := of_kind("Stream Sync")).any():
             syncs.wait_for_stream(calls[rows], own.filter(rows), calls[rows])
         # Kineto finds only the events that were recorded on the same GPU, and writes -1 for any other.
-        awaited = self._streams(threads, to_numpy(arguments.integer("wait_on_stream"), -1))
+        awaited = self._streams(threads, arguments.integer("wait_on_stream"))
         ids = to_numpy(arguments.integer("wait_on_cuda_event_record_corr_id"), -1)
         records = to_arrow(link_of(ids), ids >= 0)
         if (rows := of_kind("Event Sync")).any():
@@ -46,8 +46,8 @@ class Waits:
         for thread, lane in self._threads.lanes_on(Side.DEVICE).items():
             syncs.place(lane.id, self._number(thread, self._threads.all[thread].tid), self._number(thread))
 
-    def _streams(self, threads: Ints, ids: Ints) -> pa.Array:
-        return to_arrow(by_distinct(self._number, threads, ids).astype(np.int64), ids >= 0)
+    def _streams(self, threads: Ints, ids: pa.Array) -> pa.Array:
+        return to_arrow(by_distinct(self._number, threads, ids).astype(np.int64), to_numpy(ids, -1) >= 0)
 
     def _number(self, thread: int, stream: int | str | None = None) -> int:
         key = self._threads.all[thread].process.pid, None if stream is None else str(stream)

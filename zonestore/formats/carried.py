@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from zonestore.formats.arguments import arguments_from_columns, joined
 from zonestore.formats.export import Export
-from zonestore.formats.json_lines import table_of
+from zonestore.formats.json_lines import table_of_objects
 from zonestore.formats.manifest import by_recording, checking
 from zonestore.ingest import values
 from zonestore.model.zone_event import API, TEXT, ZONE_EVENT
@@ -71,7 +71,7 @@ def unpacked(zones: pa.Table, columns: pa.Schema, *, in_text: bool = False) -> p
         members = pc.struct_field(pc.extract_regex(own, f'"{_MEMBER}":(?P<value>{_OBJECT})'), 0).fill_null("{}")
         carried = _carried(columns)
         spelled = pa.schema(field if pa.types.is_integer(field.type) else field.with_type(TEXT) for field in carried)
-        found = _parsed(members, spelled).cast(carried)
+        found = table_of_objects(members, spelled).cast(carried)
     rest = pc.replace_substring_regex(own, f',"{_MEMBER}":{_OBJECT}|"{_MEMBER}":{_OBJECT},?', "")
     rest = pc.if_else(pc.equal(rest, "{}"), pa.scalar(None, TEXT), rest)
     rows = pa.array(np.cumsum(to_numpy(marked)) - 1, mask=~to_numpy(marked))
@@ -89,7 +89,9 @@ def _out_of_text(args: pa.Array) -> pa.Array:
     if not written.true_count:
         return args
     with checking():
-        objects = pc.utf8_rtrim(contiguous(_parsed(args.filter(written), pa.schema({"text": TEXT}))["text"]), " ")
+        objects = pc.utf8_rtrim(
+            contiguous(table_of_objects(args.filter(written), pa.schema({"text": TEXT}))["text"]), " "
+        )
         if not are_objects(objects).all():
             raise ValueError
     return pc.replace_with_mask(args, written, objects)
@@ -108,11 +110,3 @@ def _carried(schema: pa.Schema) -> pa.Schema:
 def _with_member(args: pa.Array, members: pa.Array) -> pa.Array:
     opened = joined(pc.utf8_slice_codeunits(args, 0, -1), ",").fill_null("{")
     return pc.coalesce(joined(opened, f'"{_MEMBER}":', members, "}"), args)
-
-
-def _parsed(objects: pa.Array, schema: pa.Schema) -> pa.Table:
-    lines = pc.binary_join(pa.LargeListArray.from_arrays([0, len(objects)], objects), pa.scalar("\n", TEXT))
-    table = table_of(lines[0].as_buffer().to_pybytes(), schema)
-    if len(table) != len(objects):
-        raise ValueError
-    return table

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 # From version 27, pyarrow refuses a line of about a megabyte.
 _LONGEST_ARROW_LINE = 1 << 19
@@ -22,3 +23,12 @@ def table_of(lines: bytes | bytearray, schema: pa.Schema) -> pa.Table:
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
         pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
     )
+
+
+def table_of_objects(objects: pa.Array, schema: pa.Schema) -> pa.Table:
+    """The same for large strings that are an object each."""
+    lines = pc.binary_join(pa.LargeListArray.from_arrays([0, len(objects)], objects), pa.scalar("\n", objects.type))
+    table = table_of(lines[0].as_buffer().to_pybytes(), schema)
+    if len(table) != len(objects):
+        raise ValueError
+    return table

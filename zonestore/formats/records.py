@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.links import PROCESS_SHIFT
 from zonestore.ingest.report import Report
 from zonestore.model.times import LOST, NO_START, OPEN
@@ -63,7 +63,7 @@ class Labels:
     Only the first are remembered: where names are more than that, they hold a counter and do not come again.
     """
 
-    def __init__(self, ingest: Ingest, *, leaf: bool = False) -> None:
+    def __init__(self, ingest: LayerIngest, *, leaf: bool = False) -> None:
         self._ingest = ingest
         self._leaf = leaf
         self._keys = pa.array([], TEXT)

@@ -25,11 +25,12 @@ cdef class PhaseTable:
 
     cdef int add(self, Row* row, Token text) except -1 nogil
     cdef int add_text(self, Token text) except -1 nogil
+    cdef int add_with_heading(self, Row* row, Token* fields) except -1 nogil
 
 
 @cython.final
 cdef class EventTables:
-    cdef PhaseTable zones, edges, flows, marks, metadata, labels
+    cdef PhaseTable zones, edges, flows, marks, counters, profiles, metadata, labels
     cdef Interner threads, label_ids, names
     cdef Buffer key
     cdef int64_t phases[256]

@@ -10,6 +10,7 @@ from cython.cimports.zonestore.formats.chrome import _event as member
 from cython.cimports.zonestore.formats.chrome._event import Token, scaled, spells
 from cython.cimports.zonestore.native._buffers import Buffer, Interner, Texts, reserve
 from cython.cimports.zonestore.native._hashing import mixed_text
+from cython.cimports.zonestore.native.spans import Span, starts
 
 from zonestore.formats.chrome import batch
 from zonestore.model import times
@@ -42,6 +43,20 @@ def identity(fields: cython.pointer[Token], named: cython.bint) -> int64_t:
     return (mixed(hashed, fields[member.NAME]) if named else hashed) | SIGN
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_of_profile(phase: uint8_t, fields: cython.pointer[Token]) -> cython.bint:
+    name: Token = fields[member.NAME]
+    if phase == ord("P"):
+        return spells(name, b"Profile") or spells(name, b"ProfileChunk")
+    if phase | 32 != ord("i") or not spells(name, b"CpuProfile"):
+        return False
+    args: Token = fields[member.ARGS]
+    return starts(Span(args.text, args.text + args.size), b'{"data":{"cpuProfile":')
+
+
 class PhaseTable:
     def __init__(self) -> None:
         self.rows, self.texts = Buffer(), Texts()
@@ -54,6 +69,17 @@ class PhaseTable:
         self.texts.bytes.append(text.text, text.size)
         return self.texts.end_row()
 
+    def add_with_heading(self, row: cython.pointer[Row], fields: cython.pointer[Token]) -> cython.int:
+        """The texts are a `batch.Heading` and the arguments."""
+        id: cython.int = member.LOCAL_ID if fields[member.LOCAL_ID].text else member.ID
+        parts: cython.int[4] = [member.PID, member.TID, id, member.CATEGORY]
+        part: cython.int
+        for part in range(4):
+            self.texts.bytes.append(fields[parts[part]].text, fields[parts[part]].size)
+            self.texts.bytes.append_byte(0)
+        self.add(row, fields[member.NAME])
+        return self.add_text(fields[member.ARGS])
+
     def take(self) -> batch.Events:
         return batch.Events(self.rows.take(batch.ROW), self.texts.take(empty_is_null=True))
 
@@ -64,6 +90,7 @@ class EventTables:
     def __init__(self, whole_is_ns: bool, bound: bool) -> None:
         self.zones, self.edges, self.flows = PhaseTable(), PhaseTable(), PhaseTable()
         self.marks, self.metadata, self.labels = PhaseTable(), PhaseTable(), PhaseTable()
+        self.counters, self.profiles = PhaseTable(), PhaseTable()
         self.threads, self.label_ids, self.names = Interner(), Interner(), Interner()
         self.key = Buffer()
         self.whole_is_ns, self.bound = whole_is_ns, bound
@@ -119,6 +146,12 @@ class EventTables:
             return 1
         if row.time_ns == NO_NUMBER:
             return 0
+        if phase == ord("C"):
+            self.counters.add_with_heading(cython.address(row), fields)
+            return 1
+        if is_of_profile(phase, fields):
+            self.profiles.add_with_heading(cython.address(row), fields)
+            return 1
         if phase == 0 or not strchr(b"XBEbeSFstfiInR", phase):
             self.phases[phase] += 1
             return 1
@@ -171,7 +204,16 @@ class EventTables:
         """Empties the tables, and numbers afresh. None if they had no event."""
         if not self.events:
             return None
-        tables = self.labels, self.metadata, self.zones, self.edges, self.flows, self.marks
+        tables = (
+            self.labels,
+            self.metadata,
+            self.zones,
+            self.edges,
+            self.flows,
+            self.marks,
+            self.counters,
+            self.profiles,
+        )
         scanned = batch.Scanned(
             batch.Batch(self.threads.values(), *[table.take() for table in tables]),
             self.names.values(),

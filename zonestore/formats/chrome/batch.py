@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +45,21 @@ class Events:
     combinations: NDArray[np.int32] | None = None
 
 
+class Heading(NamedTuple):
+    """What an event belongs to. The scanner joins these with zero bytes."""
+
+    pid: str
+    tid: str
+    id: str
+    category: str
+    name: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        pid, tid, id, category, name = text.split("\0", 4)
+        return cls(pid or "0", tid or "0", id, category, name)
+
+
 @dataclass(frozen=True)
 class Batch:
     """The events of a stretch of the file. Threads and labels are those that are new; their ids count on."""
@@ -56,6 +71,9 @@ class Batch:
     edges: Events  # with `args`
     flows: Events  # with the category
     marks: Events  # with name, category and `args`
+    # These have a `Heading` and `args`. Their threads get no number, which would change the order of the zones' lanes.
+    counters: Events
+    profiles: Events
 
     def label_texts(self, name: str) -> pa.Array:
         return self.labels.texts.take(np.arange(LABEL_TEXTS.index(name), len(self.labels.texts), len(LABEL_TEXTS)))
@@ -101,6 +119,7 @@ class Renumbering:
             if len(rows := events.rows):
                 rows["order"] += self.events
                 rows["thread"] = threads.take(rows["thread"])
+        batch.profiles.rows["order"] += self.events
         firsts = batch.labels.rows
         codes = [own.numbers(batch.labels.texts, at, len(LABEL_TEXTS)) for at, own in enumerate(self._texts)]
         combinations = self._combinations.numbers(_as_texts(codes))

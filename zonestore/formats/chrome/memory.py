@@ -1,20 +1,21 @@
 """Instants that report an allocation or a free, as blocks and as the totals of their pools."""
 
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.formats.chrome.arguments import Arguments, by_distinct
+from zonestore.formats.chrome.arguments import Arguments
 from zonestore.formats.chrome.marks import Instants
-from zonestore.formats.chrome.metadata import Process, Thread
+from zonestore.formats.chrome.metadata import Process, Thread, loads, text
 from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.producer import Memory, Producer
+from zonestore.formats.chrome.producers import own
 from zonestore.formats.chrome.threads import Threads
+from zonestore.formats.records import Distinct, Numbers, where
 from zonestore.ingest import Ingest
 from zonestore.model.layers import BYTES, POOL_TOTAL, allocated
-from zonestore.native.arrays import Ints, Mask, to_numpy
+from zonestore.native.arrays import Mask, to_numpy
 
 
 class Pools:
@@ -22,10 +23,10 @@ class Pools:
         self._ingest = ingest
         self._threads = threads
         self._places = places
-        self._labels: dict[tuple[Process, str], int] = {}
+        self._labels: dict[tuple[Process, str, str | None], int] = {}
         # By label: the pool's name, and the first thread that used it.
         self._pools: dict[int, tuple[str, Thread]] = {}
-        self._series = cache(self._new_series)
+        self._allocated, self._reserved = Numbers(self._allocated_series), Numbers(self._reserved_series)
 
     def take_from(self, producer: Producer, instants: Instants) -> Instants:
         """Returns the others. One that does not state its block is among those."""
@@ -33,50 +34,74 @@ class Pools:
             return instants
         is_taken = to_numpy(pc.equal(instants.text("name"), memory.name)).copy()
         if named := instants.take(np.flatnonzero(is_taken)):
-            is_taken[is_taken] = self._add_events(memory, named)
+            add = self._add_own_blocks if producer is own.PRODUCER else self._add_events
+            is_taken[is_taken] = add(memory, named)
         return instants.take(np.flatnonzero(~is_taken))
 
     def _add_events(self, memory: Memory, instants: Instants) -> Mask:
-        arguments = Arguments(instants.text("args"))
-        needed = (memory.bytes, memory.address, *memory.pool)
-        events = pa.table({key: arguments.integer(key) for key in (*needed, memory.allocated, memory.reserved)})
-        is_usable = to_numpy(events[memory.bytes]) != 0
-        for key in needed:
-            is_usable &= to_numpy(events[key].is_valid())
-        if not is_usable.any():
-            return is_usable
-        events, rows = events.filter(is_usable), instants.rows.compress(is_usable)
-        threads, times_ns, sizes = rows["thread"], rows["time_ns"].copy(), to_numpy(events[memory.bytes])
-        pools = by_distinct(
-            lambda thread, *pool: self._label(thread, memory.pool_name(*pool)),
-            threads,
-            *(events[key].combine_chunks() for key in memory.pool),
+        arguments, needed = Arguments(instants.text("args")), (memory.bytes, memory.address, *memory.pool)
+        stated = {key: arguments.integer(key) for key in (*needed, memory.allocated, memory.reserved)}
+        is_usable = np.all(
+            [to_numpy(stated[memory.bytes]) != 0, *(to_numpy(stated[key].is_valid()) for key in needed)], 0
         )
-        layer, is_free = self._ingest.allocations, sizes < 0
+        events = pa.table({"thread": instants.rows["thread"], "time_ns": instants.rows["time_ns"], **stated})
+        if not (events := where(events, is_usable)):
+            return is_usable
+        distinct = Distinct(events, "thread", *memory.pool)
+        labels = np.array(
+            [self._label(thread, memory.pool_name(*pool)) for thread, *pool in distinct.tuples()], np.int32
+        )
+        layer, sizes, pools = self._ingest.allocations, to_numpy(events[memory.bytes]), labels[distinct.codes]
         # A block lies on the thread that allocated it, so a free needs no lane.
-        lanes = np.zeros(len(rows), np.int32)
-        lanes[~is_free] = self._places.lanes(layer, threads[~is_free])
-        layer.add_events(lanes, pools, times_ns, to_numpy(events[memory.address]).view(np.uint64), is_free, bytes=sizes)
-        bare = [label for label, (name, _) in self._pools.items() if name in memory.pools_without_reserve]
-        self._add_totals(pools, times_ns, to_numpy(events[memory.allocated], -1), reserved=False)
-        reserves = np.where(np.isin(pools, bare), -1, to_numpy(events[memory.reserved], -1))
-        self._add_totals(pools, times_ns, reserves, reserved=True)
+        lanes = np.zeros(len(events), np.int32)
+        lanes[sizes > 0] = self._places.lanes(layer, to_numpy(events["thread"])[sizes > 0])
+        addresses = to_numpy(events[memory.address]).view(np.uint64)
+        layer.add_events(lanes, pools, events["time_ns"], addresses, sizes < 0, bytes=sizes)
+
+        has_reserve = np.array([self._pools[label][0] not in memory.pools_without_reserve for label in labels])
+        reserves = np.where(has_reserve[distinct.codes], to_numpy(events[memory.reserved], -1), -1)
+        for series, totals in ((self._allocated, to_numpy(events[memory.allocated], -1)), (self._reserved, reserves)):
+            points = pa.table({"pool": pools, "time_ns": events["time_ns"], "value": totals.astype(np.float64)})
+            if points := where(points, totals >= 0):
+                self._ingest.counters.add_points(series.of(points, "pool"), points["time_ns"], points["value"])
         return is_usable
 
-    def _add_totals(self, pools: Ints, times_ns: Ints, totals: Ints, *, reserved: bool) -> None:
-        if (is_stated := totals >= 0).any():
-            lanes = by_distinct(lambda pool: self._series(pool, reserved), pools[is_stated])
-            self._ingest.counters.add_points(lanes, times_ns[is_stated], totals[is_stated].astype(np.float64))
+    def _add_own_blocks(self, memory: Memory, instants: Instants) -> Mask:
+        """There an allocation states its lifetime, and the frees are only for viewers."""
+        arguments, rows = Arguments(instants.text("args")), instants.rows
+        pools, lifetimes = arguments.json(own.POOL), arguments.integer(own.LIFETIME)
+        args = arguments.json(own.ARGUMENTS)
+        columns = {
+            "bytes": arguments.integer(memory.bytes),
+            "address": arguments.integer(memory.address).view(pa.uint64()),
+            "args": pc.if_else(pc.starts_with(args, '{"'), args, None),
+        }
+        keys = {"thread": rows["thread"], "pool": pools, "category": instants.text("category")}
+        blocks = pa.table({**keys, "start_ns": rows["time_ns"], "duration_ns": lifetimes, **columns})
+        is_own = to_numpy(pools.is_valid())
+        if blocks := where(blocks, is_own & to_numpy(lifetimes.is_valid())):
+            distinct, layer = Distinct(blocks, *keys), self._ingest.allocations
+            labels = [self._label(thread, _text_of(pool), category) for thread, pool, category in distinct.tuples()]
+            lanes = self._places.lanes(layer, to_numpy(blocks["thread"]))
+            rest = {name: blocks[name] for name in ("start_ns", "duration_ns", *columns)}
+            layer.add_zones(lanes, np.array(labels)[distinct.codes], **rest)
+        return is_own
 
-    def _label(self, number: int, name: str) -> int:
+    def _label(self, number: int, name: str, category: str | None = None) -> int:
         thread = self._threads.all[number]
-        if (key := (thread.process, name)) not in self._labels:
-            self._labels[key] = self._ingest.allocations.add_labels(name)
+        if (key := (thread.process, name, category)) not in self._labels:
+            self._labels[key] = self._ingest.allocations.add_labels(name, category=category)
             self._pools[self._labels[key]] = name, thread
         return self._labels[key]
 
-    def _new_series(self, pool: int, reserved: bool) -> int:
-        name, thread = self._pools[pool]
-        name, category = (f"{name} reserved", None) if reserved else (allocated(name), POOL_TOTAL)
-        self._places.put_in_process(series := self._ingest.counters.series(name, BYTES, category), thread)
-        return series.lane.id
+    def _allocated_series(self, label: tuple[int]) -> int:
+        name, thread = self._pools[label[0]]
+        return self._places.series(thread, allocated(name), BYTES, POOL_TOTAL)
+
+    def _reserved_series(self, label: tuple[int]) -> int:
+        name, thread = self._pools[label[0]]
+        return self._places.series(thread, f"{name} reserved", BYTES)
+
+
+def _text_of(json: str) -> str:
+    return text(loads(f'{{"":{json}}}'.encode()).get("")) or ""

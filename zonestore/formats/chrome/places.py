@@ -1,11 +1,9 @@
 """Where the rows of the further layers lie: beside the zones of their thread, or else in a place of their own."""
 
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
+import pyarrow as pa
 
-from zonestore.formats.chrome.arguments import by_distinct
 from zonestore.formats.chrome.metadata import Thread, text
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.rules import Subjects
@@ -13,7 +11,7 @@ from zonestore.formats.chrome.threads import Threads, new_context
 from zonestore.ingest import Context, Ingest, Lane, Track
 from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.series import Series
-from zonestore.native.arrays import Ints
+from zonestore.native.arrays import Ints, to_numpy
 
 
 class Places:
@@ -24,14 +22,30 @@ class Places:
         self._threads = threads
         self._on_threads: list[tuple[Thread, FurtherLayer, Lane]] = []
         self._in_processes: list[tuple[Thread, Series]] = []
-        self.lane: Callable[[FurtherLayer, Thread], Lane] = cache(self._new_lane)
+        self._lanes: dict[tuple[str, Thread], Lane] = {}
+
+    def lane(self, layer: FurtherLayer, thread: Thread) -> Lane:
+        if (key := (layer.name, thread)) not in self._lanes:
+            self._lanes[key] = layer.lane()
+            self._on_threads.append((thread, layer, self._lanes[key]))
+        return self._lanes[key]
 
     def lanes(self, layer: FurtherLayer, threads: Ints) -> Ints:
-        """The layer's lane for each of some threads."""
-        return by_distinct(lambda number: self.lane(layer, self._threads.all[number]).id, threads)
+        """The same for each of many threads, by their numbers."""
+        used = pa.array(threads).dictionary_encode()
+        ids = [self.lane(layer, self._threads.all[number]).id for number in used.dictionary.to_pylist()]
+        return np.array(ids, np.int32)[to_numpy(used.indices)]
 
-    def put_in_process(self, series: Series, thread: Thread) -> None:
-        self._in_processes.append((thread, series))
+    def series(
+        self, thread: Thread, name: str, unit: str | None, category: str | None = None, *, of_thread: bool = False
+    ) -> int:
+        """The lane of a new counter of a thread's process, or of the thread itself."""
+        series = self._ingest.counters.series(name, unit, category)
+        if of_thread:
+            self._on_threads.append((thread, self._ingest.counters, series.lane))
+        else:
+            self._in_processes.append((thread, series))
+        return series.lane.id
 
     def finish(self, producer: Producer) -> None:
         """The zones' lanes must have been placed."""
@@ -60,7 +74,3 @@ class Places:
             lane.track = tracks[thread]
         for thread, series in self._in_processes:
             self._ingest.counters.place(series, context_of(thread, self._ingest.counters))
-
-    def _new_lane(self, layer: FurtherLayer, thread: Thread) -> Lane:
-        self._on_threads.append((thread, layer, lane := layer.lane()))
-        return lane

@@ -8,6 +8,7 @@ import numpy as np
 
 from zonestore.formats.carried import unpacked
 from zonestore.formats.chrome.batch import Batch, Events, LabelTexts
+from zonestore.formats.chrome.counters import Counters
 from zonestore.formats.chrome.finer_times import Refinement
 from zonestore.formats.chrome.labels import Labels
 from zonestore.formats.chrome.links import CORRELATION, Linking, without_device_links
@@ -17,6 +18,7 @@ from zonestore.formats.chrome.metadata import integer
 from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.producers import own
+from zonestore.formats.chrome.profiles import Profiles
 from zonestore.formats.chrome.recognition import by_opening
 from zonestore.formats.chrome.rules import Subjects
 from zonestore.formats.chrome.scanning import Scanning, Stretch
@@ -33,7 +35,6 @@ from zonestore.native.arrays import to_arrow
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 
 _SKIPPED = {
-    "counters": "C",
     "async steps": "Tp",
     "samples": "P",
     "objects": "NOD",
@@ -50,16 +51,16 @@ def read(source: Source, ingest: Ingest) -> None:
     producer, shift_ns = by_opening(source.head), 0
     if opening := own.OPENING.match(source.head):
         shift_ns, ingest.stamp = integer(opening["shift"].decode()) or 0, (opening["stamp"] or b"").decode()
-    scanning, feeder = Scanning(producer), _Feeder(ingest, producer, shift_ns)
-    is_short = len(source.head) < HEAD_BYTES
-    with source.open() as stream, closing(scanning.stretches(stream, is_short=is_short)) as stretches:
-        for stretch in stretches:
-            feeder.add(stretch)
-    _report(scanning, source, ingest)
-    texts, system_trace_offset = scanning.numbering.take_texts(), scanning.scanner.system_trace_offset
-    # Its buffers need not last through the rest.
-    del scanning
-    feeder.finish(texts)
+    scanning, is_short = Scanning(producer), len(source.head) < HEAD_BYTES
+    with closing(_Feeder(ingest, producer, shift_ns)) as feeder:
+        with source.open() as stream, closing(scanning.stretches(stream, is_short=is_short)) as stretches:
+            for stretch in stretches:
+                feeder.add(stretch)
+        _report(scanning, source, ingest)
+        texts, system_trace_offset = scanning.numbering.take_texts(), scanning.scanner.system_trace_offset
+        # Its buffers need not last through the rest.
+        del scanning
+        feeder.finish(texts)
     if system_trace_offset:
         from zonestore.formats.chrome import system_trace
 
@@ -96,6 +97,8 @@ class _Feeder:
         self._places = Places(ingest, self._threads)
         self._marks = Marks(ingest, self._places)
         self._pools = Pools(ingest, self._threads, self._places)
+        self._counters = Counters(ingest, self._threads, self._places, producer)
+        self._profiles = Profiles(ingest, self._threads, self._places)
         self._frames = Frames()
         self._refinement = Refinement()
         self._zones = 0
@@ -114,6 +117,8 @@ class _Feeder:
         self._linking.add_flows(producer.links, batch.flows)
         if len(batch.marks.rows):
             self._marks.add(producer, self._pools.take_from(producer, Instants.of(batch.marks, self._ingest)))
+        self._counters.add(batch.counters)
+        self._profiles.add(batch.profiles)
         if len(batch.zones.rows):
             self._add_zones(batch.zones)
         if len(batch.edges.rows):
@@ -123,6 +128,7 @@ class _Feeder:
         ingest, producer, restorer = self._ingest, self._producer, self._threads.restorer
         self._linking.finish(producer.links)
         gpu_lanes = self._labels.finish(producer, label_texts)
+        self._profiles.finish()
         self._places.finish(producer)
         self._frames.finish(producer, gpu_lanes, label_texts, ingest)
         if restorer:
@@ -133,11 +139,14 @@ class _Feeder:
             ingest.report.warn(Problem.TRUNCATED, position=advice)
         ingest.format, ingest.producer = producer.format, None if restorer else producer.name
 
+    def close(self) -> None:
+        self._profiles.close()
+
     def _shift(self, batch: Batch) -> None:
-        for events in (batch.zones, batch.edges, batch.flows, batch.marks):
+        for events in (batch.zones, batch.edges, batch.flows, batch.marks, batch.counters):
             times = events.rows["time_ns"]
             np.add(times, self._shift_ns, out=times, where=(times > EARLIEST) & (times < LATEST))
-            if events is not batch.marks:
+            if events is not batch.marks and events is not batch.counters:
                 self._threads.latest_ns = int(times.max(initial=self._threads.latest_ns, where=times < LATEST))
 
     def _add_zones(self, events: Events) -> None:

@@ -49,6 +49,7 @@ class Threads:
     def __init__(self, ingest: Ingest) -> None:
         self._ingest = ingest
         self._processes: dict[str, Process] = {}
+        self._by_ids: dict[tuple[str, str, str], Thread] = {}
         self._lanes: dict[tuple[int, Side], Lane] = {}
         self._contexts: dict[tuple[Kind, object], Context] = {}
         self.all: list[Thread] = []
@@ -59,10 +60,7 @@ class Threads:
 
     def add(self, producer: Producer, batch: Batch) -> None:
         for key in self._ingest.text(batch.threads).to_pylist():
-            pid, *ids = key.split("\0", 2)
-            if pid not in self._processes:
-                self._processes[pid] = Process(pid)
-            self.all.append(Thread(self._processes[pid], ids[0], "".join(ids[1:])))
+            self.all.append(self.find(*key.split("\0", 2)))
         texts = batch.metadata.texts.to_pylist()
         places = batch.metadata.rows[["thread", "order", "time_ns"]].tolist()
         for (number, order, time_ns), name, args in zip(places, texts[::2], texts[1::2], strict=True):
@@ -77,6 +75,14 @@ class Threads:
                 thread.process.facts |= loads(args)
             else:
                 self._ingest.report.skip("metadata records")
+
+    def find(self, pid: str, tid: str, part: str = "") -> Thread:
+        """A thread gets its number, and with that its turn among the lanes, only from `add`."""
+        if pid not in self._processes:
+            self._processes[pid] = Process(pid)
+        if (key := (pid, tid, part)) not in self._by_ids:
+            self._by_ids[key] = Thread(self._processes[pid], tid, part)
+        return self._by_ids[key]
 
     def lanes(self, threads: Ints, sides: Ints | Side) -> Ints:
         """The lane of each thread and side, made where there is none yet."""

@@ -3,6 +3,7 @@
 import re
 
 from zonestore.formats.chrome.producer import ALL, Producer, Sign, When, process_fact
+from zonestore.formats.chrome.producers import kineto
 from zonestore.model import stamps
 from zonestore.model.zone_event import ROLES
 
@@ -14,6 +15,11 @@ _OPENING = (
 )
 OPENING = re.compile(_OPENING.encode())
 
+# A counter's one argument is named after its unit.
+NO_UNIT = "value"
+# What a block has beyond PyTorch's arguments. The lifetime is a duration, `OPEN` or `LOST`.
+POOL, LIFETIME, ARGUMENTS = "zonestore_pool", "zonestore_lifetime_ns", "zonestore_args"
+
 PRODUCER = Producer(
     "zonestore",
     "chrome (zonestore)",
@@ -24,4 +30,5 @@ PRODUCER = Producer(
     roles={role: [When(detail=role)] for role in ROLES if role != "work"} | {"work": ALL},
     calls=(),
     steps=(),
+    memory=kineto.MEMORY,
 )

@@ -27,7 +27,7 @@ from typing import IO, NamedTuple
 from zonestore.formats.export import Export
 from zonestore.formats.source import Source
 from zonestore.model.errors import InputError, UnknownFormatError
-from zonestore.model.layers import MARKS
+from zonestore.model.layers import ALLOCATIONS, COUNTERS, MARKS
 
 # Asked in this order: formats with a signature first, free text last.
 READERS: tuple[str, ...] = (
@@ -61,9 +61,9 @@ class Output(NamedTuple):
 # By the name that `--to` takes. A writer is `write(export, file)`, and returns what it had to leave out, each as
 # a plural such as "frames". It raises `OutputError` with the cause alone. Only `folded` is handed a call tree instead.
 WRITERS: dict[str, Output] = {
-    "chrome": Output("chrome.writer", (".json",), timeline=True, layers=(MARKS,)),
+    "chrome": Output("chrome.writer", (".json",), timeline=True, layers=(MARKS, COUNTERS, ALLOCATIONS)),
     "perfetto": Output(
-        "perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, layers=(MARKS,)
+        "perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, layers=(MARKS, COUNTERS)
     ),
     "tracy": Output("tracy.writer", (".tracy",), timeline=True),
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),

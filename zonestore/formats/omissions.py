@@ -1,7 +1,14 @@
 """For writers: the parts of a trace that many formats cannot hold, each named only if the trace has it."""
 
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
 from zonestore.formats.export import Export
+from zonestore.model.layers import LAYERS
 from zonestore.model.times import LOST, OPEN
+from zonestore.model.zone_event import ZONE_EVENT
+from zonestore.native.arrays import to_numpy
 
 
 def incomplete_zones(export: Export) -> list[str]:
@@ -22,3 +29,37 @@ def side_tables(export: Export) -> list[str]:
     facts = {"hosts": "host", "ranks": "rank", "GPU APIs": "api", "clock epochs": "epoch_ns"}
     known = {name: export.contexts[column].null_count < len(export.contexts) for name, column in facts.items()}
     return ["frames"][: export.frames.num_rows] + edges(export) + [name for name, there in known.items() if there]
+
+
+class Omissions:
+    """Hands a timeline's writer the rows of the further layers, and names what of them it does not take."""
+
+    def __init__(self, export: Export) -> None:
+        self._layers = export.layers
+        self._found: dict[str, None] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def add(self, what: str) -> None:
+        self._found[what] = None
+
+    def batches(self, name: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The rows that have a start, with `start_ns` and these columns."""
+        layer, plural = self._layers[name], f"{LAYERS[name].noun}s"
+        labels = layer.labels.select(["file", "function"]).take(layer.paths["label_id"])
+        if to_numpy(layer.paths["depth"]).any():
+            self.add(f"the stacks of {plural}")
+        elif any(column.null_count < len(labels) for column in labels.columns):
+            self.add(f"the source locations of {plural}")
+        for column in layer.schema.names:
+            if column not in (*ZONE_EVENT.names, *LAYERS[name].extensions.names):
+                self.add(f"the column {column} of {plural}")
+        for rows in layer.batches(list(dict.fromkeys(["start_ns", "args", *columns]))):
+            if "args" not in columns and rows["args"].null_count < len(rows):
+                self.add(f"the arguments of {plural}")
+            if rows["start_ns"].null_count:
+                self.add(f"{plural} without a start")
+                rows = rows.filter(rows["start_ns"].is_valid())
+            if len(rows):
+                yield rows

@@ -215,8 +215,8 @@ def test_a_trace_may_be_empty(read, content):
 
 def test_what_is_no_zone_is_counted(read):
     trace = read([{"ph": phase, "ts": 1} for phase in "iIRCCP"])
-    assert trace.info()["skipped"] == {"counters": 2, "samples": 1}
-    assert trace.info()["layers"] == {"zones": 0, "marks": 3}
+    assert trace.info()["skipped"] == {"counter values that are no numbers": 2, "samples": 1}
+    assert {layer: rows for layer, rows in trace.info()["layers"].items() if rows} == {"marks": 3}
 
 
 @pytest.mark.parametrize("duration", ['"1,5"', '"soon"', "true"])

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, name-defined"
-"""Spells zones and marks as events."""
+"""Spells zones and the rows of other layers as events."""
 
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t
@@ -98,26 +98,30 @@ def events(
     return out.data[: out.size] if out.size else b""
 
 
-def instants(
+def points(
+    phase: cython.p_const_char,
     names: TextView,
     categories: TextView,
-    args: TextView,
+    members: TextView,
     pids: cython.const[int64_t][::1],
     tids: cython.const[int64_t][::1],
-    starts: cython.const[int64_t][::1],
+    times: cython.const[int64_t][::1],
 ) -> bytes:
+    """The same for events without a duration. They begin with the members of `phase`, and end with `members`."""
     out: Buffer = Buffer()
     row: int64_t
     with cython.nogil:
-        for row in range(starts.shape[0]):
-            if starts[row] == NO_START:
+        for row in range(times.shape[0]):
+            if times[row] == NO_START:
                 continue
-            put(out, b',\n{"ph":"i","s":"t","name":')
+            put(out, b",\n{")
+            put(out, phase)
+            put(out, b',"name":')
             append_string(out, names.text(row), names.size(row))
             if categories.size(row):
                 put(out, b',"cat":')
                 append_string(out, categories.text(row), categories.size(row))
-            put_place(out, pids[row], tids[row], starts[row])
-            put_text(out, b',"args":', args, row)
+            put_place(out, pids[row], tids[row], times[row])
+            put_text(out, b"", members, row)
             out.append_byte(ord("}"))
     return out.data[: out.size] if out.size else b""

@@ -1,6 +1,7 @@
 """Instants as marks. Whatever its scope, an instant lies on the thread that recorded it."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -8,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zonestore.formats.chrome.arguments import by_distinct
 from zonestore.formats.chrome.batch import Events
 from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.producers import own
-from zonestore.formats.records import Numbers
 from zonestore.formats.severities import out_of_args
 from zonestore.ingest import Ingest
 from zonestore.model.layers import MARKS
@@ -47,17 +48,19 @@ class Marks:
     def __init__(self, ingest: Ingest, places: Places) -> None:
         self._ingest = ingest
         self._places = places
-        self._labels = Numbers[tuple[str | None]](lambda key: ingest.layer(MARKS).add_labels("", category=key[0]))
+        self._label = cache(lambda category: ingest.layer(MARKS).add_labels("", category=category))
 
     def add(self, producer: Producer, instants: Instants) -> None:
         if not instants:
             return
-        layer, rows = self._ingest.layer(MARKS), instants.rows
+        rows = instants.rows
         names, args = instants.text("name").fill_null(""), instants.text("args")
         columns = out_of_args(args) if producer is own.PRODUCER else {"args": args}
         if severities := producer.severities:
             known = pc.index_in(names, pa.array(severities, TEXT))
             columns["severity"] = pa.array(severities.values(), TEXT).take(known)
-        lanes = self._places.lanes(layer, rows["thread"])
-        labels = self._labels.of(pa.table({"category": instants.text("category")}), "category")
-        layer.add_zones(lanes, labels, rows["time_ns"], 0, name=names, order=rows["order"], **columns)
+        lanes = self._places.lanes(MARKS, rows["thread"])
+        labels = by_distinct(self._label, instants.text("category"))
+        self._ingest.layer(MARKS).add_zones(
+            lanes, labels, rows["time_ns"], 0, name=names, order=rows["order"], **columns
+        )

@@ -1,6 +1,5 @@
 """Instants that report an allocation or a free, as blocks and as the totals of their pools."""
 
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +13,7 @@ from zonestore.formats.chrome.producers import own
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.records import Distinct, Numbers, where
 from zonestore.ingest import Ingest
-from zonestore.model.layers import BYTES, POOL_TOTAL, allocated
+from zonestore.model.layers import ALLOCATIONS, BYTES, POOL_TOTAL, allocated
 from zonestore.native.arrays import Mask, to_numpy
 
 
@@ -54,7 +53,7 @@ class Pools:
         layer, sizes, pools = self._ingest.allocations, to_numpy(events[memory.bytes]), labels[distinct.codes]
         # A block lies on the thread that allocated it, so a free needs no lane.
         lanes = np.zeros(len(events), np.int32)
-        lanes[sizes > 0] = self._places.lanes(layer, to_numpy(events["thread"])[sizes > 0])
+        lanes[sizes > 0] = self._places.lanes(ALLOCATIONS, to_numpy(events["thread"])[sizes > 0])
         addresses = to_numpy(events[memory.address]).view(np.uint64)
         layer.add_events(lanes, pools, events["time_ns"], addresses, sizes < 0, bytes=sizes)
 
@@ -82,7 +81,7 @@ class Pools:
         if blocks := where(blocks, is_own & to_numpy(lifetimes.is_valid())):
             distinct, layer = Distinct(blocks, *keys), self._ingest.allocations
             labels = [self._label(thread, _text_of(pool), category) for thread, pool, category in distinct.tuples()]
-            lanes = self._places.lanes(layer, to_numpy(blocks["thread"]))
+            lanes = self._places.lanes(ALLOCATIONS, to_numpy(blocks["thread"]))
             rest = {name: blocks[name] for name in ("start_ns", "duration_ns", *columns)}
             layer.add_zones(lanes, np.array(labels)[distinct.codes], **rest)
         return is_own

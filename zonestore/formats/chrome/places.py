@@ -1,17 +1,18 @@
 """Where the rows of the further layers lie: beside the zones of their thread, or else in a place of their own."""
 
-
 import numpy as np
-import pyarrow as pa
 
+from zonestore.formats.chrome.arguments import by_distinct
 from zonestore.formats.chrome.metadata import Thread, text
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.rules import Subjects
 from zonestore.formats.chrome.threads import Threads, new_context
-from zonestore.ingest import Context, Ingest, Lane, Track
+from zonestore.formats.thread_lanes import ThreadLanes
+from zonestore.ingest import Context, Ingest, Track
 from zonestore.ingest.further import FurtherLayer
 from zonestore.ingest.series import Series
-from zonestore.native.arrays import Ints, to_numpy
+from zonestore.model.layers import COUNTERS
+from zonestore.native.arrays import Ints
 
 
 class Places:
@@ -20,42 +21,39 @@ class Places:
     def __init__(self, ingest: Ingest, threads: Threads) -> None:
         self._ingest = ingest
         self._threads = threads
-        self._on_threads: list[tuple[Thread, FurtherLayer, Lane]] = []
+        self._used: set[Thread] = set()
+        self._on_threads = ThreadLanes[Thread](ingest)
         self._in_processes: list[tuple[Thread, Series]] = []
-        self._lanes: dict[tuple[str, Thread], Lane] = {}
 
-    def lane(self, layer: FurtherLayer, thread: Thread) -> Lane:
-        if (key := (layer.name, thread)) not in self._lanes:
-            self._lanes[key] = layer.lane()
-            self._on_threads.append((thread, layer, self._lanes[key]))
-        return self._lanes[key]
+    def lane(self, layer: str, thread: Thread) -> int:
+        self._used.add(thread)
+        return self._on_threads.lane(layer, thread).id
 
-    def lanes(self, layer: FurtherLayer, threads: Ints) -> Ints:
+    def lanes(self, layer: str, threads: Ints) -> Ints:
         """The same for each of many threads, by their numbers."""
-        used = pa.array(threads).dictionary_encode()
-        ids = [self.lane(layer, self._threads.all[number]).id for number in used.dictionary.to_pylist()]
-        return np.array(ids, np.int32)[to_numpy(used.indices)]
+        return by_distinct(lambda number: self.lane(layer, self._threads.all[number]), threads)
 
     def series(
         self, thread: Thread, name: str, unit: str | None, category: str | None = None, *, of_thread: bool = False
     ) -> int:
         """The lane of a new counter of a thread's process, or of the thread itself."""
         series = self._ingest.counters.series(name, unit, category)
+        self._used.add(thread)
         if of_thread:
-            self._on_threads.append((thread, self._ingest.counters, series.lane))
+            self._on_threads.add(COUNTERS, thread, series.lane)
         else:
             self._in_processes.append((thread, series))
         return series.lane.id
 
     def finish(self, producer: Producer) -> None:
         """The zones' lanes must have been placed."""
-        if not (threads := [one[0] for one in self._on_threads] + [one[0] for one in self._in_processes]):
+        if not (threads := list(self._used)):
             return
         zones, contexts = self._threads.placed()
         on_device = Subjects.of_threads(threads, np.arange(len(threads))).meeting(producer.devices).tolist()
         places = dict(zip(threads, map(self._threads.placing(producer), threads, on_device), strict=True))
 
-        def context_of(thread: Thread, layer: FurtherLayer) -> Context:
+        def context_of(layer: FurtherLayer, thread: Thread) -> Context:
             if thread in zones and (track := zones[thread].track):
                 return track.context
             place = places[thread]
@@ -63,14 +61,10 @@ class Places:
                 contexts[key] = new_context(layer, place, calls_api=False, api=None)
             return contexts[key]
 
-        tracks: dict[Thread, Track] = {}
-        for thread, layer, lane in self._on_threads:
-            if thread in zones:
-                layer.place_beside(lane, zones[thread])
-                continue
-            if thread not in tracks:
-                native_id = text(thread.facts.get("native_id")) if self._threads.restorer else thread.tid
-                tracks[thread] = layer.track(context_of(thread, layer), places[thread].track, native_id)
-            lane.track = tracks[thread]
+        def new_track(layer: FurtherLayer, thread: Thread) -> Track:
+            native_id = text(thread.facts.get("native_id")) if self._threads.restorer else thread.tid
+            return layer.track(context_of(layer, thread), places[thread].track, native_id)
+
+        self._on_threads.place(zones, new_track)
         for thread, series in self._in_processes:
-            self._ingest.counters.place(series, context_of(thread, self._ingest.counters))
+            self._ingest.counters.place(series, context_of(self._ingest.counters, thread))

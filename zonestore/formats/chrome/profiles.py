@@ -68,9 +68,9 @@ class Profiles:
             first = events.select(["profile", "is_start", "heading", "start_ns", "startTime"])[:1].to_pylist()[0]
             if first["is_start"]:
                 heading, number = Heading.of(first["heading"]), first["profile"]
-                lane = self._places.lane(self._ingest.layer(SAMPLES), self._threads.find(heading.pid, heading.tid))
+                lane = self._places.lane(SAMPLES, self._threads.find(heading.pid, heading.tid))
                 start_ns = _start_ns(heading.name, first["start_ns"], first["startTime"])
-                profile = _Profile(self._ingest, labels, lane.id, start_ns)
+                profile = _Profile(self._ingest, labels, lane, start_ns)
             if profile and first["profile"] == number:
                 profile.add(events)
             else:

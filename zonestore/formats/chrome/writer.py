@@ -18,12 +18,11 @@ from zonestore.formats import manifest
 from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.chrome import _encoder
+from zonestore.formats.chrome.layer_events import LayerEvents
 from zonestore.formats.chrome.producers.own import SHIFT_KEY
 from zonestore.formats.export import Export
 from zonestore.formats.omissions import sync_edges
-from zonestore.formats.severities import in_args
 from zonestore.model import stamps
-from zonestore.model.layers import MARKS
 from zonestore.model.times import LATEST, LOST, NO_START
 from zonestore.model.zone_event import API, TEXT
 from zonestore.native._buffers import TextView
@@ -82,8 +81,7 @@ class _Timeline:
             if kind in self._export.contexts["kind"].to_pylist():
                 for zones in batches([*_COLUMNS, *extensions], kind=kind):
                     yield from self._events(zones)
-        if marks := self._export.layers.get(MARKS):
-            yield from self._instants(marks)
+        yield from self._further_layers()
         for event in self._thread_order():
             yield f",\n{_json(event)}".encode()
         yield b"\n]}\n"
@@ -138,29 +136,16 @@ class _Timeline:
         is_finish, numbers = np.divmod(self._flow_order[first:end], max(self._export.flows.num_rows, 1))
         yield _flow_events(*(c[started[rows]] for c in (is_finish, numbers, pids[rows], tids[rows], starts[rows])))
 
-    def _instants(self, marks: Export) -> Iterator[bytes]:
-        """Each lies on the first thread of its track, or on a new one if that has no zones."""
-        used = [self._lanes[lane]["track_id"] for lane in self._spreader.lanes().tolist()]
-        threads = {track: tid for tid, track in reversed(list(enumerate(used, self._first_tid)))}
-        tracks, contexts = marks.lanes["track_id"].to_pylist(), _contexts_of_lanes(marks)
-        for tid, id in enumerate(sorted(set(tracks) - {None, *threads}), self._first_tid + len(used)):
-            threads[id], (track,) = tid, marks.tracks.slice(id, 1).to_pylist()
-            facts = {name: track[name] for name in ("name", "native_id")}
-            yield f",\n{_json(_metadata('thread_name', track['context_id'] + 1, tid, facts))}".encode()
-        tids = np.array([threads.get(track, 0) for track in tracks], np.int64)
-        for rows in marks.batches(["lane_id", "start_ns", "name", "category", "severity", "args"]):
-            lanes, started = to_numpy(rows["lane_id"]), to_numpy(rows["start_ns"].is_valid())
-            if not started.all() and "marks without a start" not in self.left_out:
-                self.left_out.append("marks without a start")
-            starts = np.where(
-                started, to_numpy(rows["start_ns"]) - self._zeros_ns[self._recordings[contexts[lanes]]], NO_START
-            )
-            texts = map(TextView, (rows["name"], rows["category"], in_args(rows)))
-            yield _encoder.instants(*texts, contexts[lanes] + 1, tids[lanes], starts)  # type: ignore[call-arg]
+    def _further_layers(self) -> Iterator[bytes]:
+        tracks = [self._lanes[lane]["track_id"] for lane in self._spreader.lanes().tolist()]
+        events = LayerEvents(self._export, tracks, self._first_tid, self._zeros_ns[self._recordings])
+        yield from events.texts()
+        yield from (f",\n{_json(_metadata('thread_name', *thread))}".encode() for thread in events.new_threads)
+        self.left_out += events.omissions
 
     def _processes(self) -> Iterator[dict[str, Any]]:
         for pid, context in enumerate(self._export.contexts.to_pylist(), 1):
-            facts = {name: context[name] for name in ("name", "kind")}
+            facts = {name: context[name] for name in ("name", "kind", "host", "rank")}
             yield _metadata("process_name", pid, 0, facts)
             yield _metadata("process_sort_index", pid, 0, {"sort_index": pid})
 

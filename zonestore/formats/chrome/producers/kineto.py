@@ -1,5 +1,7 @@
 """Kineto, the profiler of PyTorch. On a GPU the `pid` is the device, and the `tid` the stream."""
 
+import re
+
 from zonestore.formats.chrome.metadata import Processes, Thread
 from zonestore.formats.chrome.producer import (
     GPU_APIS,
@@ -31,6 +33,13 @@ def _pool_name(type: int, index: int) -> str:
     """As `torch.device` spells it."""
     name = _DEVICE_TYPES[type] if 0 <= type < len(_DEVICE_TYPES) else f"device type {type}"
     return name if index < 0 else f"{name}:{index}"
+
+
+def device_of(pool: str) -> tuple[int, int] | tuple[None, None]:
+    """The reverse, for a pool that has such a name."""
+    if (found := re.fullmatch(r"([a-z]+)(?::([0-9]{1,3}))?", pool)) and found[1] in _DEVICE_TYPES:
+        return _DEVICE_TYPES.index(found[1]), int(found[2] or -1)
+    return None, None
 
 
 MEMORY = Memory(

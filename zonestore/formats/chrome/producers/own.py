@@ -2,7 +2,8 @@
 
 import re
 
-from zonestore.formats.chrome.producer import ALL, Producer, Sign, When, process_fact
+from zonestore.formats.chrome.metadata import Processes, Thread, rank, text
+from zonestore.formats.chrome.producer import ALL, Place, Producer, Sign, When, process_fact
 from zonestore.formats.chrome.producers import kineto
 from zonestore.model import stamps
 from zonestore.model.zone_event import ROLES
@@ -20,6 +21,12 @@ NO_UNIT = "value"
 # What a block has beyond PyTorch's arguments. The lifetime is a duration, `OPEN` or `LOST`.
 POOL, LIFETIME, ARGUMENTS = "zonestore_pool", "zonestore_lifetime_ns", "zonestore_args"
 
+
+def _place(place: Place, thread: Thread, _: Processes) -> None:
+    """For a context without zones, which the manifest lacks."""
+    place.host, place.rank = text(thread.process.facts.get("host")), rank(thread.process.facts.get("rank"))
+
+
 PRODUCER = Producer(
     "zonestore",
     "chrome (zonestore)",
@@ -30,5 +37,6 @@ PRODUCER = Producer(
     roles={role: [When(detail=role)] for role in ROLES if role != "work"} | {"work": ALL},
     calls=(),
     steps=(),
+    place=_place,
     memory=kineto.MEMORY,
 )

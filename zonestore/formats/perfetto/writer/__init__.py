@@ -12,13 +12,13 @@ from zonestore.formats._sublanes import Spreader
 from zonestore.formats.carried import carrying, uncarried
 from zonestore.formats.export import Export
 from zonestore.formats.manifest import manifest_of
+from zonestore.formats.omissions import Omissions
 from zonestore.formats.perfetto.labels import FLAGS, flags_of, with_calls
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.formats.perfetto.writer import _encoder
 from zonestore.formats.perfetto.writer.flows import Flows
+from zonestore.formats.perfetto.writer.layers import layer_packets
 from zonestore.formats.perfetto.writer.tracks import Tracks, clock_snapshot, manifest_packets, stamp_packet
-from zonestore.formats.severities import in_args
-from zonestore.model.layers import MARKS
 from zonestore.model.times import LOST, NO_START
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import to_numpy
@@ -28,7 +28,6 @@ _MOST_INTERNED_BYTES = 32 << 20
 # Trace processor gives slices that lie deeper on one track wrong durations, without an error.
 _MOST_LEVELS = 512
 _COLUMNS = ["id", "path_id", "start_ns", "duration_ns", "args"]
-_MARK_COLUMNS = ["lane_id", "start_ns", "name", "category", "severity", "args"]
 
 
 def write(export: Export, file: IO[bytes]) -> list[str]:
@@ -44,7 +43,7 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
     with closing(Flows(export)) as flows, closing(Strand(backlog=1)) as output:
         snapshot = [clock_snapshot(epochs[0] - shift_ns)] if len(epochs) == 1 else []
         output.submit(
-            file.write, b"".join([stamp_packet(export.stamp), encoder.finish(), *snapshot, *own, *tracks.packets])
+            file.write, b"".join([stamp_packet(export.stamp), encoder.finish(), *snapshot, *own, tracks.take_packets()])
         )
         for zones in carrying(export, shift_ns).batches(_COLUMNS):
             paths, starts = to_numpy(zones["path_id"]).astype(np.int32), to_numpy(zones["start_ns"], NO_START)
@@ -60,19 +59,18 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
             output.submit(file.write, packets.data)
         output.wait()
     file.write(encoder.finish().data)
-    startless_marks = 0
-    for marks in export.layers[MARKS].batches(_MARK_COLUMNS) if MARKS in export.layers else ():
-        startless_marks += marks["start_ns"].null_count
-        marks = marks.filter(marks["start_ns"].is_valid())
-        uuids, times = tracks.of_marks[to_numpy(marks["lane_id"])], to_numpy(marks["start_ns"]) + shift_ns
-        file.write(encoder.add_instants(uuids, times, marks["name"], marks["category"], in_args(marks)).data)
+    omissions = Omissions(export)
+    for packets in layer_packets(export, tracks, encoder, shift_ns, omissions):
+        file.write(packets)
 
     left_out = {
         f"negative times (all are {shift_ns} ns later)": shift_ns,
         "zones without a start": encoder.startless,
-        "marks without a start": startless_marks,
     }
-    return sorted({what for what, is_present in left_out.items() if is_present} | {*uncarried(export), *flows.left_out})
+    return sorted(
+        {what for what, is_present in left_out.items() if is_present}
+        | {*omissions, *uncarried(export), *flows.left_out}
+    )
 
 
 def _paths(export: Export) -> NDArray[Any]:

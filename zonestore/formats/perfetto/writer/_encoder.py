@@ -9,7 +9,8 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint32_t
+from cython.cimports.libc.stdint import INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy
 from cython.cimports.zonestore.formats.perfetto import wire
 from cython.cimports.zonestore.formats.perfetto.writer._arguments import Arguments
 from cython.cimports.zonestore.formats.perfetto.writer._interning import Interning
@@ -26,6 +27,7 @@ from zonestore.native.arrays import to_numpy
 
 SEQUENCE = cython.declare(uint32_t, 1)
 NEVER = cython.declare(int64_t, INT64_MAX)
+EXACT_IN_DOUBLE = cython.declare(cython.double, 2.0**53)
 
 # `flags` has a bit for each of zonestore's own categories.
 PATH = np.dtype([(name, "i4") for name in ("lane", "label", "flags")])
@@ -47,6 +49,7 @@ class Encoder:
     """
 
     startless = cython.declare(int64_t, visibility="readonly")
+    last_uuid = cython.declare(int64_t, visibility="readonly")
     out: Buffer
     scratch: Buffer
     stack: Buffer
@@ -64,7 +67,6 @@ class Encoder:
     first_uuids: cython.const[int64_t][::1]
     descriptors: TextView
     streams: TextView
-    last_uuid: int64_t
     lane: int32_t
     most_interned_bytes: int64_t
 
@@ -137,7 +139,7 @@ class Encoder:
 
     def add_instants(
         self,
-        uuids: cython.const[int64_t][::1],
+        uuids: cython.const[int32_t][::1],
         times_ns: cython.const[int64_t][::1],
         names: Any,
         categories: Any,
@@ -162,6 +164,29 @@ class Encoder:
                     self.arguments.add(json.text(row), json.size(row))
                 close_message(self.out, event)
                 self.interning.flush(self.out)
+                close_message(self.out, packet)
+        return self.out.take(np.uint8)
+
+    def add_points(
+        self,
+        uuids: cython.const[int32_t][::1],
+        times_ns: cython.const[int64_t][::1],
+        values: cython.const[cython.double][::1],
+    ) -> Any:
+        """Returns the packets so far. A whole number takes fewer bytes as an integer."""
+        bits: uint64_t = 0
+        row: int64_t
+        with cython.nogil:
+            for row in range(uuids.shape[0]):
+                packet: int64_t = self.open_packet(times_ns[row])
+                event: int64_t = self.open_event(wire.TYPE_COUNTER, uuids[row])
+                value: cython.double = values[row]
+                if 0 <= value < EXACT_IN_DOUBLE and value == cython.cast(int64_t, value):
+                    put_number(self.out, wire.EVENT_COUNTER_INT, cython.cast(int64_t, value))
+                else:
+                    memcpy(cython.address(bits), cython.address(value), 8)
+                    put_fixed(self.out, wire.EVENT_COUNTER_DOUBLE, bits)
+                close_message(self.out, event)
                 close_message(self.out, packet)
         return self.out.take(np.uint8)
 

@@ -2,17 +2,18 @@
 
 from itertools import count
 
-import numpy as np
 import pyarrow as pa
 
 from zonestore.formats.export import Export
 from zonestore.formats.perfetto.records import OWN_PREFIX
 from zonestore.model import stamps
-from zonestore.model.layers import MARKS
+from zonestore.model.layers import BYTES
 from zonestore.model.zone_event import TEXT
 from zonestore.native._protobuf import encoded
 
 _LANES = pa.schema({"uuid": pa.int64(), "descriptor": pa.large_binary(), "stream": TEXT})
+# `CounterDescriptor.Unit`
+_UNITS = {"ns": 1, "count": 2, BYTES: 3}
 _MERGE_BY_KEY = 3
 _REALTIME, _BOOT_TIME = 1, 6
 _STAMP_UUID = 1 << 62
@@ -22,15 +23,12 @@ _FIRST_MADE_UP_ID = 5_000_000
 
 
 class Tracks:
-    """`packets` describe the processes and threads. `lanes` and `last_uuid` are as the encoder takes them.
-
-    `of_marks` has the uuid for each lane of the marks.
-    """
+    """`lanes` and `last_uuid` are as the encoder takes them."""
 
     def __init__(self, export: Export) -> None:
         self._contexts, self._tracks = export.contexts.to_pylist(), export.tracks.to_pylist()
         self.last_uuid = len(self._contexts) + len(self._tracks)
-        self.packets: list[bytes] = []
+        self._packets: list[bytes] = []
         self._pids: dict[int, int] = {}
         self._described: set[int] = set()
         # Trace processor tells threads apart by their ids alone, and takes a pid for that of a main thread.
@@ -44,14 +42,27 @@ class Tracks:
             id, stream, rank = lanes[lane]["track_id"], lanes[lane]["stream"], encoded(12, lane + 1)
             parent = self._process(self._tracks[id]["context_id"])
             if self._is_thread(id):
-                rows[lane]["uuid"] = 0 if id in self._described else self._uuid(id, rank)
-                parent = self._uuid(id)
+                rows[lane]["uuid"] = 0 if id in self._described else self.uuid(id, rank)
+                parent = self.uuid(id)
             rows[lane]["descriptor"] = self._sibling(id, parent) + rank
             if stream and stream != self._tracks[id]["name"]:
                 rows[lane] |= {"stream": stream, "descriptor": self._sibling(id, parent) + rank + encoded(14, stream)}
         self.lanes = pa.Table.from_pylist(rows, _LANES)
-        of_marks = export.layers[MARKS].lanes["track_id"].to_pylist() if MARKS in export.layers else []
-        self.of_marks = np.array([0 if id is None else self._uuid(id) for id in of_marks], np.int64)
+
+    def take_packets(self) -> bytes:
+        """The descriptors of what has been asked for since the last call."""
+        packets, self._packets = self._packets, []
+        return b"".join(packets)
+
+    def add_counter(self, uuid: int, track: int, name: str, unit: str | None, category: str | None) -> None:
+        """It lies in the process, unless its track is more than the counter's own."""
+        own = self._tracks[track]
+        is_of_process = (own["name"], own["native_id"]) == (name, None) and track not in self._described
+        parent = self._process(own["context_id"]) if is_of_process else self.uuid(track)
+        facts = encoded(2, category) if category else b""
+        if unit:
+            facts += encoded(3, _UNITS[unit]) if unit in _UNITS else encoded(6, unit)
+        self._describe(encoded(1, uuid) + encoded(5, parent) + encoded(2, name) + encoded(8, facts))
 
     def _is_thread(self, track: int) -> bool:
         return bool(self._contexts[self._tracks[track]["context_id"]]["kind"] == "cpu")
@@ -64,7 +75,7 @@ class Tracks:
             self._describe(encoded(1, 1 + context) + encoded(3, process))
         return 1 + context
 
-    def _uuid(self, track: int, more: bytes = b"") -> int:
+    def uuid(self, track: int, more: bytes = b"") -> int:
         """Likewise for a track."""
         uuid, context = 1 + len(self._contexts) + track, self._tracks[track]["context_id"]
         if track not in self._described:
@@ -84,7 +95,7 @@ class Tracks:
         return encoded(5, parent) + encoded(2, self._tracks[track]["name"]) + merging
 
     def _describe(self, descriptor: bytes) -> None:
-        self.packets.append(_packet(encoded(60, descriptor)))
+        self._packets.append(_packet(encoded(60, descriptor)))
 
 
 def stamp_packet(stamp: str) -> bytes:

@@ -42,6 +42,7 @@ from zonestore.formats.sycl import _scanner as sycl_scanner
 from zonestore.formats.tracy import _args as tracy_args
 from zonestore.formats.tracy import layout
 from zonestore.formats.tracy._body import Body
+from zonestore.formats.tracy._locks import LockWalker
 from zonestore.formats.tracy._timeline import Walker
 from zonestore.formats.tracy.container import Blocks, write_blocks
 from zonestore.formats.xspace import _events as xspace_events
@@ -195,12 +196,17 @@ _NEWEST = layout.layout_of(layout.NEWEST)
 _SHAPES = [shape for shape in vars(_NEWEST).values() if isinstance(shape, tuple)]
 
 
+_LISTS = [(layout.STRING_HEAD, np.dtype("u1")), (layout.FRAMES_HEAD, layout.FRAME)]
+
+
 def _tracy(options: int, data: bytes) -> None:
-    """A timeline of a thread or of a GPU, the list of strings, or a section that is passed over."""
+    """A timeline of a thread or of a GPU, strings, frames, locks, or a section that is passed over."""
     body = Body([_halves(options, data)], len(data), len(data))
     with suppress(EOFError, InputError):
         if options & 3 == 0:
-            body.strings(body.count(16), 1 << 20)
+            list(body.lists(*_LISTS[options >> 2 & 1]))
+        elif options & 7 == 5:
+            LockWalker(body, lambda thread: thread % 9, lambda *_: None, 16).walk()
         elif options & 3 == 1:
             body.skip(_SHAPES[body.uint(1) % len(_SHAPES)])
         else:
@@ -213,7 +219,10 @@ def _tracy(options: int, data: bytes) -> None:
 def _tracy_samples() -> list[bytes]:
     thread = struct.pack("<I", 1) + struct.pack("<hqII", 1, 5, 0, 1) * 20 + bytes(18) + struct.pack("<q", 7) * 21
     gpu = struct.pack("<I", 30) + (struct.pack("<qqh3xHQ", 1, 2, 3, 4, 0) + struct.pack("<qqH", 5, 6, 7)) * 30
-    return [struct.pack("<QQQ", 1, 8, 4) + b"name", bytes(400), thread, gpu, struct.pack("<BQ", 9, 1) + bytes(99)]
+    events = b"".join(struct.pack("<q2xBB", 3, step % 2, step // 2 % 6) for step in range(24))
+    locks = struct.pack("<Q27x4Q", 1, 2, 7, 8, 24) + events
+    strings = struct.pack("<QQQ", 1, 8, 4) + b"name"
+    return [strings, bytes(400), thread, gpu, locks, struct.pack("<BQ", 9, 1) + bytes(99)]
 
 
 _RECORD = pa.schema({"id": pa.int64(), "name": pa.large_string()})

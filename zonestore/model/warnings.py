@@ -31,7 +31,7 @@ class Problem(Enum):
 
     # Tracy
     TRACY_NEWER_VERSION = "the capture is of a newer Tracy than zonestore knows; it has the last known layout"
-    TRACY_DAMAGED_TAIL = "the capture is damaged after its zones; what it skips there is not all counted"
+    TRACY_DAMAGED_TAIL = "the capture is damaged after its zones; the records that follow the damage are missing"
 
     # Perfetto and ftrace
     ADRENO_BATCH_SKIPPED = "an Adreno command batch without a sync point of its own or usable ticks yields no zone"

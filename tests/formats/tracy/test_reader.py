@@ -207,8 +207,12 @@ def test_a_program_that_marks_no_frame_has_none(read):
 @pytest.mark.parametrize("version", ["0.7.8", "0.10.0", "0.12.2", "0.14.0"])
 def test_counts_what_it_skips(version):
     skipped = zonestore.open(SAMPLES / "tracy" / f"rich-{version}.tracy").info()["skipped"]
-    assert skipped.keys() >= {"locks", "lock events", "plots", "plot points", "allocations", "frame images"}
-    assert "messages" not in skipped
+    assert skipped.keys() - {"GPU notes", "program sections"} == {
+        "call stacks",
+        "frame images",
+        "source files",
+        "uncontended lock waits",
+    }
 
 
 def test_refuses_an_older_version_by_name(read):

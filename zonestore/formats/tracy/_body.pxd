@@ -18,6 +18,8 @@ cdef class Body:
     cdef int move(self, uint8_t* out, int64_t size) except -1 nogil
     cpdef uint64_t uint(self, int width=*) except? 0
     cpdef int64_t count(self, int64_t item_bytes, int width=*) except -1
+    cdef int64_t checked(self, uint64_t count, int64_t item_bytes) except -1
+    cdef void append_to(self, Buffer out, int64_t size)
     cpdef skip(self, tuple shape)
 
 

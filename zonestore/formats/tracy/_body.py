@@ -1,7 +1,7 @@
 # mypy: disable-error-code="valid-type, untyped-decorator, attr-defined, index, has-type, operator"
 """A cursor over the body of a capture. Reading past its end raises `EOFError`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cython
@@ -16,6 +16,8 @@ from zonestore.model.errors import InputError
 # Of what is held in memory. Tracy's own strings end at 64 KiB, and this many bytes are 89 million frames.
 MOST_STRING_BYTES = cython.declare(int64_t, 128 << 20)
 MOST_ARRAY_BYTES = cython.declare(int64_t, 1 << 30)
+PIECE_ROWS = 1 << 17
+PIECE_BYTES = cython.declare(int64_t, 4 << 20)
 
 
 class Body:
@@ -75,7 +77,9 @@ class Body:
 
     def count(self, item_bytes: int64_t, width: cython.int = 8) -> int64_t:
         """The length of a list, if the rest of the file has room for that many items."""
-        count: uint64_t = self.uint(width)
+        return self.checked(self.uint(width), item_bytes)
+
+    def checked(self, count: uint64_t, item_bytes: int64_t) -> int64_t:
         if count > cython.cast(uint64_t, (self.most_bytes - self.passed + (self.end - self.at)) // item_bytes):
             raise EOFError
         if count > cython.cast(uint64_t, self.most_list_bytes // item_bytes):
@@ -88,7 +92,7 @@ class Body:
         self.append_to(out, size)
         return out.data[:size] if size else b""
 
-    def append_to(self, out: Buffer, size: int64_t) -> None:
+    def append_to(self, out: Buffer, size: int64_t) -> cython.void:
         while size:
             step: int64_t = min(size, 1 << 16)
             self.move(out.extend(step), step)
@@ -101,20 +105,32 @@ class Body:
             raise InputError(f"a list of frames, names or source locations is larger than {MOST_ARRAY_BYTES >> 30} GiB")
         return np.frombuffer(self.read(size), dtype)
 
-    def strings(self, most: int64_t, most_bytes: int64_t) -> tuple[Any, Any, Any]:
-        """Some items of the list of strings, as their addresses, their lengths and their bytes."""
-        addresses: Buffer = Buffer()
-        sizes: Buffer = Buffer()
-        text: Buffer = Buffer()
-        while most and text.size < most_bytes:
-            addresses.append_int64(self.uint())
-            size: int64_t = self.count(1)
-            if size > MOST_STRING_BYTES:
+    def pieces(self, dtype: Any, count: int) -> Iterator[Any]:
+        """This many records of one size, some at a time."""
+        for first in range(0, count, PIECE_ROWS):
+            out: Buffer = Buffer()
+            self.append_to(out, min(count - first, PIECE_ROWS) * dtype.itemsize)
+            yield out.take(dtype)
+
+    def lists(self, head: Any, item: Any) -> Iterator[tuple[Any, Any]]:
+        """A list of lists, some at a time: their heads, and all their items. A head has the field `count`."""
+        left: int64_t = self.count(head.itemsize)
+        head_bytes: int64_t = head.itemsize
+        item_bytes: int64_t = item.itemsize
+        count_at: int64_t = head.fields["count"][1]
+        count_bytes: int64_t = head["count"].itemsize
+        heads: Buffer = Buffer()
+        items: Buffer = Buffer()
+        while left:
+            self.append_to(heads, head_bytes)
+            count: uint64_t = 0
+            memcpy(cython.address(count), heads.data + heads.size - head_bytes + count_at, count_bytes)
+            if self.checked(count, item_bytes) * item_bytes > MOST_STRING_BYTES:
                 raise InputError(f"a string is longer than {MOST_STRING_BYTES >> 20} MiB")
-            sizes.append_int64(size)
-            self.append_to(text, size)
-            most -= 1
-        return addresses.take(np.uint64), sizes.take(np.int64), text.take(np.uint8)
+            self.append_to(items, count * item_bytes)
+            left -= 1
+            if not left or heads.size + items.size >= PIECE_BYTES:
+                yield heads.take(head), items.take(item)
 
     def skip(self, shape: tuple) -> Any:  # type: ignore[type-arg]
         """Passes over a `layout.Shape`. It recurses on the shape, which no file can deepen."""

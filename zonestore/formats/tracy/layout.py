@@ -1,7 +1,7 @@
 """The constants and records of a `.tracy` file, and everything in which its versions differ.
 
 A file is a compressed container around one little-endian, unpadded *body*. The body has no index and no section
-lengths, so a section that holds no zones still has to be walked. Those are declared here by their shape.
+lengths, so a section that is not kept still has to be walked. Those are declared here by their shape.
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ MOST_RUNTIME_NAME_BYTES = 1000  # 1 KiB with the name of the location
 MOST_FRAME_SET_NAME_BYTES = 950  # 1 KiB with a number and a time
 MOST_GPU_CONTEXT_NAME_BYTES = 4095
 MOST_TEXT_BYTES = 16 << 20  # the loader has blocks of 64 MiB for its strings
+MOST_BLOCK_BYTES = (1 << 48) - 1
 # The loader recurses for each level, on threads whose stacks have 512 KiB on macOS.
 MOST_LEVELS = 1024
 
@@ -57,9 +58,12 @@ GPU_APIS = {
     9: "rocprof",
     10: "WebGPU",
 }
+# By a plot's format. Format 0 is a plain number.
+PLOT_UNITS = {1: "bytes", 2: "percent", 3: "watts"}
 
-# What Tracy shows for the main frame set, and for a string or a location that it cannot resolve.
+# What Tracy shows for the main frame set, the pool without a name, and what it cannot resolve.
 MAIN_FRAMES = "Frames"
+DEFAULT_POOL = "Default allocator"
 UNKNOWN = "???"
 
 # A time that never arrived.
@@ -78,13 +82,28 @@ REF_IS_NUMBER = 1
 REF_IS_SET = 2
 REF = np.dtype([("value", "<u8"), ("flags", "u1")])
 LOCATION = np.dtype([("name", REF), ("function", REF), ("file", REF), ("line", "<u4"), ("colour", "<u4")])
+STRING_HEAD = np.dtype([("address", "<u8"), ("count", "<u8")])
 STATIC_LOCATION = np.dtype([("key", "<u8"), ("location", LOCATION)])
 NAMED = np.dtype([("key", "<u8"), ("address", "<u8")])
 EXTERNAL_NAME = np.dtype([("key", "<u8"), ("process_address", "<u8"), ("address", "<u8")])
 CONTINUOUS_FRAME = np.dtype([("times", "<i8", (1,)), ("image", "<i4")])
 SEPARATE_FRAME = np.dtype([("times", "<i8", (2,)), ("image", "<i4")])
-MESSAGE = np.dtype([("id", "<u8"), ("step", "<i8"), ("text", REF), ("colour", "<u4"), ("call_stack", "u1", (3,))])
+MESSAGE = np.dtype([("id", "<u8"), ("time", "<i8"), ("text", REF), ("colour", "<u4"), ("call_stack", "u1", (3,))])
 MESSAGE_WITH_SEVERITY = np.dtype([*MESSAGE.descr, ("source", "u1"), ("severity", "u1")])
+_U24 = ("u1", (3,))
+SAMPLE = np.dtype([("time", "<i8"), ("stack", *_U24)])
+POINT = np.dtype([("time", "<i8"), ("value", "<f8")])
+# A negative lifetime is that of a block that was never freed. A thread is its place in the table of local threads.
+BLOCK = np.dtype(
+    [
+        *(("address", "<u8"), ("size", "<i8"), ("stack", *_U24), ("freeing_stack", *_U24)),
+        *(("time", "<i8"), ("lifetime", "<i8"), ("thread", "<u2"), ("freeing_thread", "<u2")),
+    ]
+)
+STACK_HEAD = np.dtype([("count", "<u2")])
+FRAMES_HEAD = np.dtype([("address", "<u8"), ("count", "u1"), ("image", *_U24)])
+FRAME = np.dtype([("function", *_U24), ("file", *_U24), ("line", "<u4"), ("symbol", "<u8")])
+CPU_RUN = np.dtype([("time", "<i8", (2,)), ("thread", "<u2")])
 # Four 24-bit fields: a call stack, a text, a name and a colour. A text or a name is its string's number plus 1.
 EXTRA_BYTES = 12
 CRASH_BYTES = 28
@@ -116,18 +135,18 @@ class Layout:
     before_frames: Shape
     before_strings: Shape
     zone_counts: Shape
-    locks: Shape
     message: np.dtype[Any]
     values_have_hex: bool
     before_cpu_timeline: Shape
-    after_thread_messages: Shape
+    has_wait_stacks: bool
     before_gpu_timelines: Shape
     has_query_ids: bool
     after_gpu_timelines: Shape
-    plots: Shape
-    memory: Shape
+    before_plot_name: Shape
+    after_plot_name: Shape
     before_images: Shape
-    after_images: Shape
+    switch: np.dtype[Any]
+    after_switches: Shape
 
 
 def layout_of(version: Version) -> Layout:
@@ -142,15 +161,11 @@ def layout_of(version: Version) -> Layout:
     cores = Repeat(4, Repeat(4))
     topology = Repeat(4, *until(11, 2, cores), *since(11, 2, Repeat(4, cores)))
     sections = Repeat(15, skipped="program sections")
-    locks = Repeat(27, Repeat(8), Repeat(12, skipped="lock events"), skipped="locks")
-    samples = Repeat(11, skipped="samples")
-    plots = Repeat(26, *since(8, 3, 6), *since(7, 10, 8), Repeat(16, skipped="plot points"), skipped="plots")
-    memory = Repeat(8, Repeat(42, gap=16, skipped="allocations"), 32, gap=8)
-    call_stacks = (Repeat(Repeat(8, width=2), skipped="call stacks"), Repeat(8, Repeat(18, width=1, gap=3)))
     application_info = Repeat(REF.itemsize)
     image_dictionary = Repeat(1, width=4)
-    switches = Repeat(8, Repeat(27, *since(7, 12, 8), *since(11, 3, 1), skipped="context switches"))
-    cpu_switches: Shape = (8, *[Repeat(18)] * CPUS)
+    switch: list[Any] = [("time", "<i8", (3,)), ("cpu", "u1"), ("reason", "i1"), ("state", "u1")]
+    # The thread on which a fiber runs, and the CPU from which a thread was woken.
+    switch += [("host", "<u8")] * (version >= (0, 7, 12)) + [("waking_cpu", "u1")] * (version >= (0, 11, 3))
     processes = (Repeat(16), Repeat(24))
     symbols: Shape = (16, Repeat(32), Repeat(8, Repeat(1, width=4)), *until(8, 5, Repeat(8, Repeat(8, width=2))))
     hardware_samples = since(7, 9, Repeat(16), Repeat(8, *[Repeat(8, skipped="hardware samples")] * 6))
@@ -161,17 +176,17 @@ def layout_of(version: Version) -> Layout:
         before_frames=(topology, CRASH_BYTES),
         before_strings=(*since(13, 4, *until(13, 5, sections)), *since(13, 5, Repeat(2, sections), Repeat(5))),
         zone_counts=(Repeat(10), *since(7, 15, Repeat(10))),
-        locks=(locks,),
         message=MESSAGE_WITH_SEVERITY if version >= (0, 13, 2) else MESSAGE,
         values_have_hex=version >= (0, 12, 0),
         before_cpu_timeline=(8, *since(7, 9, 8), *since(7, 11, 1), *since(11, 1, 4)),
-        # The samples taken at a context switch repeat what the other list holds.
-        after_thread_messages=(*since(7, 14, Repeat(11)), samples),
+        has_wait_stacks=version >= (0, 7, 14),
         before_gpu_timelines=(*since(7, 9, 8), *since(12, 4, Repeat(11))),
         has_query_ids=version >= (0, 12, 4),
         after_gpu_timelines=since(12, 4, Repeat(2, Repeat(16, skipped="GPU notes"))),
-        plots=(plots,),
-        memory=(memory,),
-        before_images=(*call_stacks, application_info, image_dictionary),
-        after_images=(switches, *cpu_switches, *processes, *symbols, *hardware_samples, sources),
+        # How it is drawn; and its least value, its greatest and their sum.
+        before_plot_name=since(8, 3, 6),
+        after_plot_name=(16, *since(7, 10, 8)),
+        before_images=(application_info, image_dictionary),
+        switch=np.dtype(switch),
+        after_switches=(*processes, *symbols, *hardware_samples, sources),
     )

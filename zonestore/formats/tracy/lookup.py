@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 
 from zonestore.formats.tracy import _args
 from zonestore.formats.tracy._body import Body
-from zonestore.formats.tracy.layout import EXTRA_BYTES, NAMED, REF_IS_NUMBER, REF_IS_SET, UNKNOWN
+from zonestore.formats.tracy.layout import EXTRA_BYTES, NAMED, REF_IS_NUMBER, REF_IS_SET, STRING_HEAD, UNKNOWN
 from zonestore.formats.tracy.paged import Paged
 from zonestore.model.errors import InputError
 from zonestore.native.arrays import to_numpy
 
 _PIECE_ROWS = 1 << 17
-_PIECE_BYTES = 1 << 22
-_ADDRESS_AND_LENGTH_BYTES = 16
 
 
 class Strings:
@@ -31,15 +29,13 @@ class Strings:
         self._bytes = Paged(np.uint8, cleanup)
         self._addresses.append(np.zeros(1, np.uint64))
         self._offsets.append(np.zeros(2, np.int64))
-        left = body.count(_ADDRESS_AND_LENGTH_BYTES)
-        self.unknown: int = left + 1
         end = 0
-        while left:
-            addresses, sizes, text = body.strings(min(left, _PIECE_ROWS), _PIECE_BYTES)
-            self._addresses.append(addresses)
-            self._offsets.append(end + np.cumsum(sizes))
+        for heads, text in body.lists(STRING_HEAD, np.dtype(np.uint8)):
+            self._addresses.append(heads["address"].copy())
+            self._offsets.append(end + np.cumsum(heads["count"], dtype=np.int64))
             self._bytes.append(text)
-            left, end = left - len(sizes), end + len(text)
+            end += len(text)
+        self.unknown = len(self._addresses)
         self._bytes.append(UNKNOWN.encode())
         self._offsets.append(np.array([end + len(UNKNOWN)], np.int64))
         literals = body.array(NAMED)
@@ -57,6 +53,9 @@ class Strings:
 
     def of_literals(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
         return self._literals[positions(keys, self._literal_keys)]
+
+    def literal(self, key: int) -> str:
+        return self.texts(self.of_literals(np.array([key], np.uint64)))[0].as_py()
 
     def of_refs(self, refs: NDArray[np.void]) -> NDArray[np.int64]:
         numbered = np.minimum(refs["value"], self.unknown - 1).astype(np.int64) + 1
@@ -86,8 +85,8 @@ class Extras:
     def __init__(self, body: Body, cleanup: ExitStack) -> None:
         self._rows = Paged((np.uint8, EXTRA_BYTES), cleanup)
         self._count = body.count(EXTRA_BYTES)
-        for first in range(0, self._count, _PIECE_ROWS):
-            self._rows.append(body.read(min(self._count - first, _PIECE_ROWS) * EXTRA_BYTES))
+        for rows in body.pieces(np.dtype(f"V{EXTRA_BYTES}"), self._count):
+            self._rows.append(rows)
 
     def of(self, extras: NDArray[np.uint32]) -> NDArray[np.uint32]:
         """Three rows: the zones' texts and names as indexes of strings, and their colours."""

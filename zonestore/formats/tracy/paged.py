@@ -35,6 +35,8 @@ class Paged:
         self._file.write(values)
 
     def view(self) -> NDArray[Any]:
+        if not self._file.size():
+            return np.zeros(0, self._dtype)
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), self._dtype)
 
     def pieces(self, row: int, rows: int) -> Iterator[bytes]:

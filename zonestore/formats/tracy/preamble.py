@@ -1,4 +1,4 @@
-"""The sections of a capture that come before its zones."""
+"""The sections of a capture that come before its records: the header, frames, strings and locations."""
 
 import re
 from contextlib import ExitStack
@@ -13,8 +13,7 @@ from zonestore.formats.manifest import Restorer, pieces_to_come
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.labels import Locations
-from zonestore.formats.tracy.lookup import Extras, Strings
-from zonestore.formats.tracy.messages import Messages
+from zonestore.formats.tracy.lookup import Strings
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.stamps import stamp_in
@@ -48,14 +47,12 @@ class Preamble:
         body.skip(layout.before_strings)
         self.strings = Strings(body, ingest.text, cleanup)
         self._thread_names = self._names(body.array(wire.NAMED))
-        self._external_names = self._names(body.array(wire.EXTERNAL_NAME))
-        # A GPU zone names the thread that recorded it by its place here. The threads of other programs follow.
-        self.threads = body.array(np.dtype("<u8"))
-        body.skip((wire.Repeat(8),))
+        external = body.array(wire.EXTERNAL_NAME)
+        self._external_names, self._programs = self._names(external), self._names(external, "process_address")
+        # Records name a thread by its place in one of these. The second also has the threads of other programs.
+        self.threads, self.all_threads = body.array(np.dtype("<u8")), body.array(np.dtype("<u8"))
         self.locations = Locations(body)
-        body.skip(layout.zone_counts + layout.locks)
-        self.messages = Messages(body, layout.message, cleanup)
-        self.extras = Extras(body, cleanup)
+        body.skip(layout.zone_counts)
         self.restorer = self._restorer()
         # Old versions do not always save the main set first.
         for frames in sorted(frame_sets, key=lambda frames: frames.name_key != 0) if not self.restorer else ():
@@ -65,6 +62,11 @@ class Preamble:
         """As Tracy shows it: the system's name stands in where the program gave none."""
         name, external = self._thread_names.get(thread, str(thread)), self._external_names.get(thread)
         return external if name == str(thread) and external and external not in _USELESS_THREAD_NAMES else name
+
+    def other_program(self, thread: int) -> str | None:
+        """The program of a thread that only the system knows, unless that is the traced one."""
+        program = None if thread in self._thread_names else self._programs.get(thread)
+        return None if program == self.program else program
 
     def string(self, index: int) -> str | None:
         return self.strings.texts(np.array([index]))[0].as_py()
@@ -104,8 +106,8 @@ class Preamble:
             raise InputError(f"the file is damaged: its header has a name of {size} bytes")
         return self._body.read(size)
 
-    def _names(self, records: NDArray[Any]) -> dict[int, str]:
-        names = self.strings.texts(self.strings.at_addresses(records["address"]))
+    def _names(self, records: NDArray[Any], field: str = "address") -> dict[int, str]:
+        names = self.strings.texts(self.strings.at_addresses(records[field]))
         return dict(zip(records["key"].tolist(), names.to_pylist(), strict=True))
 
     def _frame_set(self) -> _FrameSet:
@@ -123,7 +125,7 @@ class Preamble:
         if frames.name_key >= _VSYNC:
             name = f"[{frames.name_key & 0xFFFFFFFF}] Vsync"
         elif frames.name_key:
-            name = self.string(self.strings.of_literals(np.array([frames.name_key], np.uint64))[0]) or ""
+            name = self.strings.literal(frames.name_key)
         elif len(frames.starts) > wire.UNMARKED_FRAMES:
             name, first_number = wire.MAIN_FRAMES, max(self._frame_offset - 1, 0)
             # The start-up is frame 0 only where counting begins with it. On demand, the next is all that was missed.

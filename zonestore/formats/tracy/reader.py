@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,14 +19,22 @@ from zonestore.formats.tracy._timeline import Walker
 from zonestore.formats.tracy.batches import Batch, Batches
 from zonestore.formats.tracy.container import Blocks
 from zonestore.formats.tracy.labels import Labels
+from zonestore.formats.tracy.locks import read_locks
+from zonestore.formats.tracy.lookup import Extras
+from zonestore.formats.tracy.memory import Memory
+from zonestore.formats.tracy.messages import Messages
+from zonestore.formats.tracy.plots import read_plots
 from zonestore.formats.tracy.preamble import Preamble
 from zonestore.formats.tracy.queues import Queues
+from zonestore.formats.tracy.samples import Samples
+from zonestore.formats.tracy.stacks import Stacks
+from zonestore.formats.tracy.switches import Switches
+from zonestore.formats.tracy.threads import Threads
 from zonestore.ingest import Lane
 from zonestore.ingest.idling import may_be_idle_waits
 from zonestore.ingest.interface import ANY_LANE, Ingest
 from zonestore.ingest.layout import Nesting
 from zonestore.model.errors import FormatVersionError, InputError
-from zonestore.model.layers import MARKS
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API, GPU
 from zonestore.native.arrays import run_starts, to_arrow
@@ -77,6 +85,7 @@ def _read_known(body: Body, version: wire.Version, ingest: Ingest, cleanup: Exit
             ingest.report.warn(Problem.TRACY_DAMAGED_TAIL, example=str(error), position=_position(body))
     except EOFError:
         ingest.report.warn(Problem.TRUNCATED, position=_position(body))
+    capture.finish()
 
 
 def _read_newer(body: Body, version: wire.Version, ingest: Ingest, cleanup: ExitStack) -> None:
@@ -90,6 +99,7 @@ def _read_newer(body: Body, version: wire.Version, ingest: Ingest, cleanup: Exit
             f"the capture is of Tracy {version}, and does not have the layout of {wire.NEWEST}, "
             "the newest that zonestore reads"
         ) from error
+    capture.finish()
     ingest.report.warn(Problem.TRACY_NEWER_VERSION, example=f"{version} read as {wire.NEWEST}")
 
 
@@ -103,8 +113,13 @@ class _Capture:
         self._layout = layout
         self._ingest = ingest
         self._preamble = Preamble(body, layout, ingest, cleanup)
-        self._process = cache(partial(ingest.context, self._preamble.program, "cpu", **self._preamble.facts))
-        self._thread_lanes: dict[int, Lane] = {}
+        self._threads = threads = Threads(ingest, self._preamble)
+        read_locks(body, ingest, self._preamble, threads)
+        self._messages = Messages(body, layout.message, cleanup)
+        self._extras = Extras(body, cleanup)
+        self._samples, self._memory = Samples(body, layout, cleanup), Memory(cleanup)
+        self._stacks = Stacks(self._preamble.strings, cleanup)
+        self._switches = Switches(ingest, threads, self._preamble.all_threads, cleanup)
         # For each GPU lane, where its launchers are unless a zone names its own thread.
         self._launch_lanes: dict[int, int] = {}
         self._restored = self._restored_lanes()
@@ -117,11 +132,8 @@ class _Capture:
 
     def read_zones(self) -> None:
         self._ingest.declare(GPU)
-        try:
-            with self._batches(self._emit_cpu, gpu=False) as batches:
-                self._read_threads(batches)
-        finally:
-            self._preamble.messages.add(self._ingest, self._preamble.strings, partial(self._marks_lane, None))
+        with self._batches(self._emit_cpu, gpu=False) as batches:
+            self._read_threads(batches)
         with self._batches(self._emit_gpu, gpu=True) as batches:
             self._body.skip(_TOTALS)
             for number in range(self._count("GPU contexts", _MOST_GPU_CONTEXTS)):
@@ -129,15 +141,29 @@ class _Capture:
 
     def read_rest(self) -> None:
         body = self._body
-        body.skip(self._layout.plots + self._layout.memory + self._layout.before_images)
+        read_plots(body, self._layout, self._ingest, self._preamble.strings, self._threads)
+        self._memory.read(body)
+        self._stacks.read(body)
+        body.skip(self._layout.before_images)
         images = body.count(5)
         for _ in range(images):
             # A width, a height, a flag, and half a byte a pixel.
             body.skip((body.uint(2) * body.uint(2) // 2 + 1,))
         self._ingest.report.skip("frame images", images)
-        body.skip(self._layout.after_images)
+        self._switches.read(body, self._layout.switch)
+        body.skip(self._layout.after_switches)
         if not body.at_end():
             raise InputError("bytes follow the last section")
+
+    def finish(self) -> None:
+        """Adds the records that waited for later sections, with as much of those as could be read."""
+        ingest, threads = self._ingest, self._threads
+        self._messages.add(ingest, self._preamble.strings, threads)
+        self._samples.add(ingest, self._stacks, threads)
+        self._memory.add(ingest, self._preamble, self._stacks, threads)
+        self._switches.add()
+        threads.place()
+        ingest.report.skip("call stacks", self._stacks.unkept)
 
     def _restored_lanes(self) -> dict[int, Lane]:
         """By thread, for a capture that zonestore wrote."""
@@ -175,37 +201,21 @@ class _Capture:
             self._ingest.declare_shared(API, "cpu")
 
     def _read_threads(self, batches: Batches) -> None:
-        body, ingest = self._body, self._ingest
+        body, threads = self._body, self._threads
         if not self._restored:
-            self._process()
+            threads.process()
         body.skip(_TOTALS)
         for _ in range(self._count("threads", _MOST_THREADS)):
             thread = body.uint()
             body.skip(self._layout.before_cpu_timeline)
             if roots := body.uint(4):
-                name = self._preamble.thread_name(thread)
-                lane = self._restored.get(thread) or ingest.lane(
-                    ingest.track(self._process(), name, str(thread)), Nesting.STATED
-                )
-                self._thread_lanes[thread] = lane
-                batches.walk(lane.id, roots)
-            self._preamble.messages.claim(partial(self._marks_lane, thread))
-            body.skip(self._layout.after_thread_messages)
-
-    def _marks_lane(self, thread: int | None) -> Lane:
-        """A file that is cut short does not say whose its messages are."""
-        marks = self._ingest.layer(MARKS)
-        lane = marks.lane(nesting=Nesting.DETACHED)
-        if thread is None:
-            lane.track = marks.track(self._process(), "unknown thread")
-        elif thread in self._thread_lanes:
-            marks.place_beside(lane, self._thread_lanes[thread])
-        else:
-            lane.track = marks.track(self._process(), self._preamble.thread_name(thread), str(thread))
-        return lane
+                threads.with_zones[thread] = self._restored.get(thread) or threads.zones_lane(thread)
+                batches.walk(threads.with_zones[thread].id, roots)
+            self._messages.claim(threads, thread)
+            self._samples.read(thread)
 
     def _lane_id(self, thread: int) -> int:
-        return self._thread_lanes[thread].id if thread in self._thread_lanes else _NO_LANE
+        return lane.id if (lane := self._threads.with_zones.get(thread)) else _NO_LANE
 
     def _read_gpu_context(self, number: int, batches: Batches) -> None:
         body, ingest = self._body, self._ingest
@@ -235,7 +245,7 @@ class _Capture:
         if not extras.any():
             self._stream(labels, zones)
             return
-        fields = self._preamble.extras.of(extras)
+        fields = self._extras.of(extras)
         # One long text can be shared by every zone, so a batch is cut where its texts outgrow a row group.
         parts = np.cumsum(self._preamble.strings.sizes(fields[0])) // self._ingest.budget.group_bytes
         for first, end in pairwise([*run_starts(parts), len(parts)]):

@@ -22,7 +22,6 @@ from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy
 # An index has 24 bits.
 MOST_STRINGS = (1 << 24) - 1
 
-_STRING_HEAD = np.dtype([("address", "<u8"), ("size", "<u8")])
 _ZONE_COUNT = np.dtype([("slot", "<u2"), ("zones", "<u8")])
 _SOURCE = ["name", "function", "file", "line"]
 _SHARED_NAME = "named at run time"
@@ -65,12 +64,12 @@ class StringTable:
         first = self._count + 1
         self._count += len(distinct)
         if len(distinct):
-            heads = np.empty(len(distinct), _STRING_HEAD)
-            heads["address"], heads["size"] = np.arange(first, self._count + 1), to_numpy(pc.binary_length(distinct))
+            heads = np.empty(len(distinct), wire.STRING_HEAD)
+            heads["address"], heads["count"] = np.arange(first, self._count + 1), to_numpy(pc.binary_length(distinct))
             head = pa.Array.from_buffers(pa.binary(heads.itemsize), len(heads), [None, pa.py_buffer(heads)])
             binary = pa.large_binary()
             records = pc.binary_join_element_wise(head.cast(binary), distinct.cast(binary), pa.scalar(b"", binary))
-            self._file.append(records.buffers()[2][: heads.nbytes + int(heads["size"].sum())])
+            self._file.append(records.buffers()[2][: heads.nbytes + int(heads["count"].sum())])
         return (to_numpy(encoded.indices, -first) + first).astype(np.uint32)
 
     def encode(self) -> Iterator[bytes]:

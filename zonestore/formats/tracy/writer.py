@@ -126,13 +126,13 @@ class _Capture:
         yield listed(self._frames.literals) + listed(np.rec.fromarrays([threads[1:], names], wire.NAMED))
         # Other programs' threads have no names and no table.
         yield no_list + listed(threads) + no_list
-        yield self._locations.encode() + _blank((*_LAYOUT.locks, _MESSAGES))
+        yield self._locations.encode() + no_list * 2
         yield from self._extras.encode()
         yield from self._cpu_section()
         yield from self._gpu_section()
         # Tracy needs its one unnamed memory pool.
-        yield _blank(_LAYOUT.plots) + struct.pack("<Q72x", 1)
-        yield _blank(_LAYOUT.before_images) + no_list + _blank(_LAYOUT.after_images)
+        yield no_list + struct.pack("<Q72x", 1)
+        yield no_list * 2 + _blank(_LAYOUT.before_images) + no_list * (3 + wire.CPUS) + _blank(_LAYOUT.after_switches)
 
     def _manifest(self) -> list[str]:
         recordings = range(to_numpy(self._export.contexts["recording"]).max(initial=0) + 1)
@@ -250,7 +250,7 @@ class _Capture:
             is_fiber = 0 <= timeline.thread - wire.FIRST_FIBER_ID < _MOST_THREADS
             yield struct.pack("<QQ8x?4xI", timeline.thread, timeline.zones, is_fiber, timeline.roots)
             yield from self._zones(timeline)
-            yield _blank((_MESSAGES, *_LAYOUT.after_thread_messages))
+            yield bytes(24)
 
     def _gpu_section(self) -> Iterator[bytes]:
         timelines = self._by_track()

@@ -107,8 +107,8 @@ class Body:
 
     def pieces(self, dtype: Any, count: int) -> Iterator[Any]:
         """This many records of one size, some at a time."""
+        out: Buffer = Buffer()
         for first in range(0, count, PIECE_ROWS):
-            out: Buffer = Buffer()
             self.append_to(out, min(count - first, PIECE_ROWS) * dtype.itemsize)
             yield out.take(dtype)
 

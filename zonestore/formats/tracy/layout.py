@@ -73,6 +73,8 @@ SLOTS = 1 << 16
 EMPTY_LOCATION = 32767
 # The order in which zonestore uses them: the dynamic ones first.
 FREE_SLOTS = np.r_[SLOTS - 1 : SLOTS // 2 : -1, 1:EMPTY_LOCATION].astype(np.uint16)
+# A call stack has a number of 24 bits. 0 is none.
+STACK_NUMBERS = 1 << 24
 FIRST_FIBER_ID = 1 << 32
 # The main frame set begins with the profiler's start-up and the time up to the first mark, even if nothing is marked.
 UNMARKED_FRAMES = 2

@@ -24,8 +24,7 @@ def timed(body: Body, record: np.dtype[Any], count: int) -> Iterator[Records]:
 
 
 def uint24(fields: NDArray[np.uint8]) -> NDArray[np.int32]:
-    low, middle, high = (fields[:, byte].astype(np.int32) for byte in range(3))
-    return low | middle << 8 | high << 16
+    return fields[:, :2].view("<u2")[:, 0] | fields[:, 2].astype(np.int32) << 16
 
 
 class Waiting(Generic[Owner]):

@@ -117,7 +117,7 @@ class _Capture:
         read_locks(body, ingest, self._preamble, threads)
         self._messages = Messages(body, layout.message, cleanup)
         self._extras = Extras(body, cleanup)
-        self._samples, self._memory = Samples(body, layout, cleanup), Memory(cleanup)
+        self._samples, self._memory = Samples(body, layout, cleanup), Memory(ingest, self._preamble, threads)
         self._stacks = Stacks(self._preamble.strings, cleanup)
         self._switches = Switches(ingest, threads, self._preamble.all_threads, cleanup)
         # For each GPU lane, where its launchers are unless a zone names its own thread.
@@ -160,7 +160,7 @@ class _Capture:
         ingest, threads = self._ingest, self._threads
         self._messages.add(ingest, self._preamble.strings, threads)
         self._samples.add(ingest, self._stacks, threads)
-        self._memory.add(ingest, self._preamble, self._stacks, threads)
+        self._memory.add_stacks(self._stacks)
         self._switches.add()
         threads.place()
         ingest.report.skip("call stacks", self._stacks.unkept)

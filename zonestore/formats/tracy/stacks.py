@@ -52,7 +52,7 @@ class Stacks:
     def add_to(
         self, layer: FurtherLayer, numbers: Iterable[Ints], roles: Iterable[str] = ("work",)
     ) -> tuple[Ints, int]:
-        """Adds some stacks to a layer that has no labels yet. Each frame gets a label for each role.
+        """Adds some stacks to a layer. Each frame gets a label for each role.
 
         Returns the innermost call of each stack by its number, and how far apart a frame's labels are. A number that
         the file does not define has -1, as has the last, so that greater ones can be clipped.
@@ -70,8 +70,8 @@ class Stacks:
             frames, owners = frames.filter(is_kept), owners[is_kept]
         counts = np.bincount(owners, minlength=len(addresses))
         labels, examples = group_rows(frames)
-        for role in roles:
-            layer.add_labels(**dict(zip(frames.column_names, frames.take(examples).columns, strict=True)), role=role)
+        distinct = dict(zip(frames.column_names, frames.take(examples).columns, strict=True))
+        labels = labels + min(layer.add_labels(**distinct, role=role) for role in roles)
         calls, firsts = np.full(len(is_used), -1, np.int32), np.cumsum(counts) - counts
         for used, lengths, own in self._used(is_used):
             # Read backwards, the stacks and their frames come outermost first.

@@ -69,7 +69,7 @@ def test_a_copy_keeps_the_edges_between_its_zones(job, tmp_path):
 def test_sync_edges_do_not_come_back_from_an_export_as_others(cli, tmp_path, name):
     assert "sync edges" in cli("convert", write_rank(tmp_path, 0), tmp_path / name).err
     copy = zonestore.open(tmp_path / name)
-    assert named_edges(copy)[0] - {("forward", "backward", "flow")} == {("cudaLaunchKernel", "kernel", "launch")}
+    assert named_edges(copy) == {0: EDGES - {("kernel", "cudaDeviceSynchronize", "sync")}}
     assert copy.info()["skipped"].get("unbound flows") is None
 
 

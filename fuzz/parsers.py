@@ -24,6 +24,7 @@ import pyarrow as pa
 from fuzz import seeds
 from zonestore.formats.chrome import _rows as chrome_rows
 from zonestore.formats.chrome import _scanner as chrome_scanner
+from zonestore.formats.chrome._members import members_of
 from zonestore.formats.csv import reader as csv_reader
 from zonestore.formats.csv.header import possible_headers
 from zonestore.formats.csv.numbers import integers, plain_numbers
@@ -110,6 +111,11 @@ def _chrome(options: int, data: bytes) -> None:
     headers, texts, _ = whole = scanned([data], scouted=False)
     assert whole == scanned(_halves(options, data), scouted=True)
     _require_objects(pa.array([*(b"{%b}" % header for header in headers), *texts], pa.binary()))
+    for text in filter(None, texts):
+        with suppress(RecursionError):
+            members = json.loads(text.decode(errors="replace"), parse_int=str, object_pairs_hook=list)
+            assert len(members_of(pa.array([text], pa.large_binary()))[0]) == len(members)
+    members_of(pa.array([data], pa.large_binary()))
 
 
 def _json_objects(_: int, data: bytes) -> None:

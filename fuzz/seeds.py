@@ -44,7 +44,22 @@ def chrome_seeds() -> list[bytes]:
         {"ph": phase, "name": "a\n\u00e9", "cat": "API", "id": "0x1", "pid": 1, "tid": "2", "ts": f"{time}.5"}
         for time, phase in enumerate("BbBSnEFeEiC")
     ]
+    block = {"Device Type": 1, "Device Id": 0, "Addr": 64, "Total Allocated": 9, "Total Reserved": 99}
+    nodes = [{"id": 1, "children": [2]}, {"id": 2, "parent": 1, "callFrame": {"functionName": "f", "lineNumber": 3}}]
+    further = [
+        {"ph": phase, "name": name, "id": 1, "pid": 1, "ts": time, "args": args}
+        for time, (phase, name, args) in enumerate(
+            [
+                ("i", "[memory]", block | {"Bytes": 8}),
+                ("i", "[memory]", block | {"Bytes": -8}),
+                ("C", "heap", {"used": "1.5e3", "free": 2}),
+                ("P", "Profile", {"data": {"startTime": 1}}),
+                ("P", "ProfileChunk", {"data": {"cpuProfile": {"nodes": nodes, "samples": [2]}, "timeDeltas": [5]}}),
+            ]
+        )
+    ]
     return [
+        json.dumps({"schemaVersion": 1, "traceEvents": further}).encode(),
         json.dumps(trace | {"traceEvents": one_of_each}).encode(),
         json.dumps(begins_and_ends, indent=1).encode(),
         _saved(EXAMPLES / "cuda-base.tracy", ".json", 10),

@@ -172,12 +172,14 @@ def _perfetto(options: int, data: bytes) -> None:
     while stop not in (_packets.Stop.NEEDS_DATA, _packets.Stop.DAMAGED):
         stop, at, _ = parser.parse(data, at)
     parser.events.slices.finish()
+    parser.events.counters.finish()
     if options & 1:
         descriptors = map(Message, parser.descriptors.values().to_pylist())
         extensions = [one for packet in descriptors for one in packet.messages(EXTENSION_DESCRIPTOR)]
         ingest = Ingest(None, "", "perfetto")
-        args = TypedValues(extensions).resolve(ingest.text(parser.events.slices.args.take()))
-        _require_objects(args.cast(pa.large_binary()))
+        for rows in (parser.events.slices, parser.events.marks.entries):
+            args = TypedValues(extensions).resolve(ingest.text(rows.args.take()))
+            _require_objects(args.cast(pa.large_binary()))
 
 
 def _ftrace(options: int, data: bytes) -> None:
@@ -419,9 +421,9 @@ def _page_samples() -> list[bytes]:
 
 PARSERS = {
     "chrome": Parser(_chrome, seeds.chrome_seeds),
-    "perfetto": Parser(_perfetto, lambda: seeds.heads("perfetto/*")),
+    "perfetto": Parser(_perfetto, seeds.perfetto_seeds),
     "xspace": Parser(_xspace, _xspace_samples),
-    "ftrace": Parser(_ftrace, lambda: seeds.heads("ftrace/*.txt")),
+    "ftrace": Parser(_ftrace, seeds.ftrace_seeds),
     "sycl": Parser(_sycl, lambda: seeds.heads("sycl/*")),
     "tracy": Parser(_tracy, _tracy_samples),
     "rocm-json": Parser(_rocm_json, seeds.rocm_json_seeds),

@@ -9,6 +9,7 @@ from unittest import mock
 
 import zonestore
 from fuzz.forging import Contents
+from tests.perfetto_traces import from_text
 from tests.rocm_outputs import TO_HOST, Call, Memory, Process, Work, as_json
 from tests.xspaces import Event, Gzipped, Text, plane, xspace
 from zonestore.formats.source import Source
@@ -65,6 +66,59 @@ def chrome_seeds() -> list[bytes]:
         _saved(EXAMPLES / "cuda-base.tracy", ".json", 10),
         *heads("cases/chrome-*.json"),
     ]
+
+
+def perfetto_seeds() -> list[bytes]:
+    """The samples have few records other than slices."""
+    start = """sequence_flags: 1 thread_descriptor { pid: 1 tid: 2 } interned_data {
+        callstacks { iid: 1 frame_ids: [1, 2] } frames { iid: 1 function_name_id: 1 } frames { iid: 2 mapping_id: 1 }
+        mappings { iid: 1 path_string_ids: 1 } mapping_paths { iid: 1 str: "c" } function_names { iid: 1 str: "f" }
+        log_message_body { iid: 1 body: "b" }
+        gpu_counter_descriptors { iid: 1 counter_descriptor { specs { counter_id: 1 numerator_units: BYTE } } }
+    } trace_packet_defaults { track_event_defaults { extra_counter_track_uuids: 3 } }"""
+    kernel = """ftrace_events { lost_events: true
+        compact_sched { intern_table: "t" switch_timestamp: [1, 4] switch_prev_state: [0, 16] switch_next_pid: [2, 3]
+            switch_next_comm_index: [0, 0] waking_timestamp: 2 waking_pid: 3 waking_comm_index: 0 }
+        event { timestamp: 6 pid: 3 task_newtask { pid: 4 clone_flags: 65536 } }
+        event { timestamp: 7 pid: 4 rss_stat { size: 1 mm_id: 1 curr: 1 } }
+        event { timestamp: 8 pid: 3 rss_stat { size: 2 mm_id: 1 curr: 0 } }
+    }"""
+    of_tracks = [
+        "track_descriptor { uuid: 3 counter { is_incremental: true unit_multiplier: 2 } }",
+        "track_event { type: TYPE_SLICE_BEGIN flow_ids: 1 extra_counter_values: 1 log_message { body_iid: 1 } }",
+        'track_event { type: TYPE_INSTANT terminating_flow_ids: 1 debug_annotations { name: "a" int_value: 1 } }',
+        'track_event { legacy_event { phase: 67 } debug_annotations { name: "a" int_value: 1 } }',
+        "track_event { legacy_event { phase: 102 unscoped_id: 1 } }",
+    ]
+    sampled = [
+        "perf_sample { pid: 1 tid: 2 callstack_iid: 1 }",
+        "streaming_profile_packet { callstack_iid: 1 timestamp_delta_us: 1 }",
+        'module_symbols { path: "c" address_symbols { lines { function_name: "g" } lines { function_name: "h" } } }',
+    ]
+    polled = [
+        "sys_stats { meminfo { key: MEMINFO_ZRAM value: 1 } cpu_stat { cpu_id: 1 idle_ns: 1 } cpufreq_khz: 1 }",
+        "process_stats { processes { pid: 1 vm_rss_kb: 1 } }",
+        "battery { capacity_percent: 1 }",
+        'power_rails { rail_descriptor { index: 1 rail_name: "r" } energy_data { index: 1 timestamp_ms: 1 } }',
+        "gpu_counter_event { counter_descriptor_iid: 1 counters { counter_id: 1 int_value: 1 } }",
+        'android_log { events { tid: 2 tag: "t" args { name: "a" float_value: 1 } } }',
+    ]
+    return [*heads("perfetto/*"), *(from_text(start, *packets) for packets in ([kernel], of_tracks, sampled, polled))]
+
+
+def ftrace_seeds() -> list[bytes]:
+    events = [
+        "sched_switch: prev_comm=a prev_pid=1 prev_prio=1 prev_state=D|K ==> next_comm=b next_pid=2 next_prio=1",
+        "sched_switch: b:2 [120] X ==> a:1 [120]",
+        "sched_waking: comm=b pid=2",
+        "task_newtask: pid=3 comm=c clone_flags=10000",
+        "rss_stat: mm_id=1 curr=0 type=MM_ANONPAGES size=1B",
+        "clock_set_rate: bus state=1",
+        "gpu_mem_total: gpu_id=0 pid=1 size=1",
+        "tracing_mark_write: N|1|track|name",
+    ]
+    lines = "".join(f"a-1 [0] 1.{time}: {event}\n" for time, event in enumerate(events))
+    return [*heads("ftrace/*.txt"), f"{lines}CPU:0 [LOST 1 EVENTS]\n".encode()]
 
 
 def rocm_json_seeds() -> list[bytes]:

@@ -52,3 +52,11 @@ def test_it_may_be_all_that_the_file_has(tmp_path):
     (tmp_path / "t.json").write_text(json.dumps({"systemTraceEvents": BEGIN + END}))
     with zonestore.open(tmp_path / "t.json", strict=True) as trace:
         assert by_name(trace, "start_ns", "duration_ns") == {NAME: ZONES[NAME]}
+
+
+def test_its_thread_states_lie_in_the_zones_of_the_events(tmp_path):
+    text = "a-1 [000] 8.000300: sched_switch: prev_comm=a prev_pid=1 prev_state=D ==> next_comm=b next_pid=0\n"
+    (tmp_path / "t.json").write_text(json.dumps({"traceEvents": EVENTS, "systemTraceEvents": text}))
+    with zonestore.open(tmp_path / "t.json", strict=True) as trace:
+        assert trace.search(of="states", under="task")["name"].to_list() == ["blocked"]
+        assert len(trace.contexts) == 1

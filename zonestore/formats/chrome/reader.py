@@ -14,7 +14,7 @@ from zonestore.formats.chrome.labels import Labels
 from zonestore.formats.chrome.links import CORRELATION, Linking, without_device_links
 from zonestore.formats.chrome.marks import Instants, Marks
 from zonestore.formats.chrome.memory import Pools
-from zonestore.formats.chrome.metadata import integer
+from zonestore.formats.chrome.metadata import Thread, integer
 from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.producer import Producer
 from zonestore.formats.chrome.producers import own
@@ -26,6 +26,7 @@ from zonestore.formats.chrome.steps import Frames
 from zonestore.formats.chrome.threads import Threads
 from zonestore.formats.source import HEAD_BYTES, Source
 from zonestore.ingest.interface import Ingest
+from zonestore.ingest.layout import Lane
 from zonestore.model.errors import InputError, UnknownFormatError
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.warnings import Problem
@@ -64,7 +65,7 @@ def read(source: Source, ingest: Ingest) -> None:
     if system_trace_offset:
         from zonestore.formats.chrome import system_trace
 
-        system_trace.read(source, system_trace_offset, ingest)
+        system_trace.read(source, system_trace_offset, ingest, feeder.zone_lanes())
 
 
 def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
@@ -141,6 +142,9 @@ class _Feeder:
 
     def close(self) -> None:
         self._profiles.close()
+
+    def zone_lanes(self) -> dict[Thread, Lane]:
+        return self._threads.placed()[0]
 
     def _shift(self, batch: Batch) -> None:
         for events in (batch.zones, batch.edges, batch.flows, batch.marks, batch.counters):

@@ -3,23 +3,27 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO
 
 from zonestore.formats import ftrace
+from zonestore.formats.chrome.metadata import Thread
 from zonestore.formats.ftrace import reader
 from zonestore.formats.source import Source
-from zonestore.ingest import Ingest
+from zonestore.ingest import Ingest, Lane
 from zonestore.runtime.scratch import ScratchFile, scratch_folder
 
 _CHUNK = 1 << 20
+_ID = re.compile(r"[0-9]{1,10}")
 # It stops at the closing quote, or before an escape that the chunk cuts.
 _WITHIN_STRING = re.compile(r'(?:[^"\\]++|\\[^u]|\\u(?=.{4}))*+', re.DOTALL)
 _LONE_BACKSLASH = re.compile(r'(?<!\\)((?:\\\\)*+)\\(?!["/bfnrt]|u[0-9a-fA-F]{4})')
 
 
-def read(source: Source, offset: int, ingest: Ingest) -> None:
+def read(source: Source, offset: int, ingest: Ingest, lanes: Mapping[Thread, Lane]) -> None:
     """The text can be most of the file, so it is read again from its `offset`, and decoded into a scratch file."""
+    ids = ((thread.process.pid, thread.tid, lane) for thread, lane in lanes.items())
+    threads = [(int(pid), int(tid), lane) for pid, tid, lane in ids if _ID.fullmatch(pid) and _ID.fullmatch(tid)]
     with scratch_folder() as folder:
         with source.open() as stream, ScratchFile(folder / "text") as out:
             for skipped in range(0, offset, _CHUNK):
@@ -29,7 +33,7 @@ def read(source: Source, offset: int, ingest: Ingest) -> None:
                 out.write(lines.encode(errors="surrogatepass"))
         text_source = Source(folder / "text", source.name)
         if ftrace.sniff(text_source):
-            reader.read(text_source, ingest)
+            reader.read(text_source, ingest, threads)
         elif text_source.size:
             ingest.report.skip("system traces that are no ftrace text")
 

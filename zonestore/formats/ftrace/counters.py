@@ -12,7 +12,7 @@ from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID, Source
 from zonestore.ingest import Ingest
 from zonestore.model.layers import BYTES
-from zonestore.model.times import LATEST
+from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, split_by
 
 # By source, the name and the unit.
@@ -70,6 +70,10 @@ class _Users:
     def __init__(self, processes: Processes, events: Any) -> None:
         self._processes = processes
         ends_ns = dict(events.scheduler.threads.copy(records.THREAD)[["tid", "ended_ns"]].tolist())
+        # A process ends with its last thread, which need not be its main one.
+        for tid, pid in processes.pids.items():
+            if ends_ns.get(pid, EARLIEST) > EARLIEST:
+                ends_ns[pid] = max(ends_ns[pid], ends_ns.get(tid, EARLIEST))
         # By address space: from when and until when each thread's process had it.
         self._users: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
         for since_ns, memory, tid in sorted(events.memory_users.copy(records.MEMORY_USER).tolist()):

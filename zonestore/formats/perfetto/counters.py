@@ -7,7 +7,7 @@ from zonestore.formats.ftrace.entries import HeldEntries, Subject
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.perfetto import counter_names as names
 from zonestore.formats.perfetto.messages import Message, signed
-from zonestore.formats.perfetto.records import Owner, PacketSource
+from zonestore.formats.perfetto.records import OWN_PREFIX, Owner, PacketSource
 from zonestore.formats.perfetto.whole import Whole
 from zonestore.ingest import Ingest
 
@@ -48,15 +48,16 @@ def _series(ingest: Ingest, subject: Subject, whole: Whole) -> _Series:
 
 
 def _of_track(ingest: Ingest, subject: Subject, whole: Whole) -> _Series:
-    """The counter is a thread's own if its track is that thread's, or lies directly in it."""
+    """A counter belongs to its process, unless it lies directly in a thread or in a track that zonestore wrote."""
     machine, layer = whole.machines[subject.machine], ingest.counters
     track = machine.tracks[subject.owner]
     counter = track.counter or Message(b"")
     name, unit, scale = names.of_track(counter)
     series = layer.series(track.name or name or f"Counter {subject.owner}", unit, ",".join(counter.texts(2)) or None)
-    threads = (uuid for uuid in (subject.owner, track.parent) if machine.tracks[uuid].tid is not None)
-    if thread := next(threads, None):
-        whole.places.place(layer, series.lane, subject._replace(source=Owner.UUID, owner=thread))
+    parent = machine.tracks[track.parent]
+    if track.tid is not None or parent.tid is not None or parent.merge_key.startswith(OWN_PREFIX):
+        uuid = track.parent if track.tid is None else subject.owner
+        whole.places.place(layer, series.lane, subject._replace(source=Owner.UUID, owner=uuid))
     else:
         layer.place(series, machine.processes.context(machine.pid_of(subject.owner)))
     return series.lane.id, scale

@@ -292,22 +292,40 @@ def test_legacy_flows_and_those_of_instants_bind_to_zones(read):
     assert trace.info()["skipped"] == {"unbound flows": 1}
 
 
-@pytest.mark.parametrize("example", ["train.pt.trace.json.gz", "cuda-base.tracy"])
-def test_an_export_is_read_back_with_its_marks_counters_and_edges(tmp_path, example):
-    def facts(trace):
+def test_an_export_is_read_back_with_its_marks_and_counters(tmp_path):
+    with zonestore.Writer(tmp_path / "out.pftrace") as writer:
+        app, gpu = writer.context("app", "cpu"), writer.context("card", "gpu")
+        main, stream = app.track("main"), gpu.track("stream")
+        main.add("work", 0, 9)
+        stream.add("kernel", 0, 9)
+        main.mark("failed", 1, severity="error", args={"code": 2})
+        app.track("idle").mark("plain", 2, args={"severity": "info"})
+        stream.mark("fence", 3)
+        gpu.counter("power", unit="watts").add(4, 0.5)
+    with zonestore.open(tmp_path / "out.pftrace", strict=True) as copy:
+        assert rows_of(copy, "marks", "name", "context", "track", "severity", "args", "zone_id") == [
+            ("failed", "app", "main", "error", '{"code":2}', 0),
+            ("plain", "app", "idle", None, '{"severity":"info"}', None),
+            ("fence", "card", "stream", None, None, None),
+        ]
+        assert rows_of(copy, "counters", "name", "kind", "context", "value", "unit") == [
+            ("power", "gpu", "card", 0.5, "watts")
+        ]
+        assert [context.name for context in copy.contexts] == ["app", "card"]
+
+
+def test_an_export_is_read_back_with_each_edge_once(tmp_path):
+    def edges(trace):
         zones = {id: rest for id, *rest in rows(trace, "id", "name", "start_ns", "track")}
-        edges = trace.edges.lazy().collect().filter(type="flow").select("source_id", "target_id").rows()
-        marks = rows_of(trace, "marks", "start_ns", "name", "severity", "context", "track", "category", "zone_id")
-        points = rows_of(trace, "counters", "start_ns", "name", "value", "unit", "context")
-        return (
-            sorted((zones[source], zones[target]) for source, target in edges),
-            [(*mark[:-1], zones.get(mark[-1])) for mark in marks],
-            points,
-            trace.info()["linked"],
+        return sorted(
+            (zones[source], zones[target], type)
+            for source, target, type in trace.edges.lazy().collect().rows()
+            if type != "sync"
         )
 
-    with zonestore.open(SAMPLES.parents[1] / "examples" / example) as trace:
+    with zonestore.open(SAMPLES.parents[1] / "examples/train.pt.trace.json.gz") as trace:
         trace.save(tmp_path / "out.pftrace")
         with zonestore.open(tmp_path / "out.pftrace") as copy:
-            assert facts(copy) == facts(trace)
+            assert {type for *_, type in edges(trace)} == {"flow", "launch"}
+            assert edges(copy) == edges(trace)
             assert copy.info()["skipped"] == {}

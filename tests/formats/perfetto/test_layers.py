@@ -293,7 +293,7 @@ def test_legacy_flows_and_those_of_instants_bind_to_zones(read):
 
 
 def test_an_export_is_read_back_with_its_marks_and_counters(tmp_path):
-    with zonestore.Writer(tmp_path / "out.pftrace") as writer:
+    with zonestore.Writer(tmp_path / "in.zones") as writer:
         app, gpu = writer.context("app", "cpu"), writer.context("card", "gpu")
         main, stream = app.track("main"), gpu.track("stream")
         main.add("work", 0, 9)
@@ -302,6 +302,8 @@ def test_an_export_is_read_back_with_its_marks_and_counters(tmp_path):
         app.track("idle").mark("plain", 2, args={"severity": "info"})
         stream.mark("fence", 3)
         gpu.counter("power", unit="watts").add(4, 0.5)
+    with zonestore.open(tmp_path / "in.zones") as trace:
+        trace.save(tmp_path / "out.pftrace")
     with zonestore.open(tmp_path / "out.pftrace", strict=True) as copy:
         assert rows_of(copy, "marks", "name", "context", "track", "severity", "args", "zone_id") == [
             ("failed", "app", "main", "error", '{"code":2}', 0),

@@ -184,8 +184,8 @@ def test_a_cut_changes_no_whole_zone(read, name, data):
     [
         (b"tracing_mark_write: B|30|dra", True),
         (b"tracing_mark_w", True),
-        (b"sched_waking: comm=y", True),
-        (b"sched_waking: comm=y pid=10", False),
+        (b"irq_handler_entry: irq=8", True),
+        (b"irq_handler_entry: irq=8 name=10", False),
         (b"tracing_mark_write: B|30|present", False),
     ],
 )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from zonestore.native.arrays import Ints, to_numpy
+
 
 @dataclass(frozen=True)
 class Export:
@@ -36,6 +38,12 @@ class Export:
     # The same for the further layers that the format holds and the trace has. They lie on the `contexts` and `tracks`
     # above. Each lane's rows come in order of start, except that all which never end come last.
     layers: Mapping[str, "Export"] = field(default_factory=dict)
+
+    def path_tracks(self) -> Ints:
+        return to_numpy(self.lanes["track_id"].take(self.paths["lane_id"]))
+
+    def path_recordings(self) -> Ints:
+        return to_numpy(self.contexts["recording"].take(self.tracks["context_id"].take(self.path_tracks())))
 
     def with_layers(self, layers: Mapping[str, "Export"], origin_ns: int) -> "Export":
         """They all have the same contexts and tracks, which begin with those of the zones."""

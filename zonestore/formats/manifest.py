@@ -6,6 +6,7 @@ viewers pass over, and a reader that finds those restores the trace from them.
 
 import base64
 import json
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,10 +16,11 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.formats.export import Export
-from zonestore.ingest import Ingest, Lane, Nesting, values
+from zonestore.ingest import Context, Ingest, Lane, Nesting, Track, values
 from zonestore.ingest.labelling import RESERVED_COLUMNS
 from zonestore.model.errors import InputError
 from zonestore.model.kinds import kinds_from_rows
+from zonestore.model.layers import MARKS
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.model.zone_event import ACTIVITIES, API, EXTENSIONS, KINDS, ROLES, TEXT, ZONE_EVENT, undocumented
 from zonestore.native.arrays import Ints, contiguous, group_rows, to_numpy, unique
@@ -56,11 +58,27 @@ def facts_of(labels: pa.Table, columns: Sequence[str]) -> tuple[Ints, pa.Table]:
     return numbers[1:], table.take(examples)
 
 
-def manifest_of(export: Export, shifts_ns: Ints | int = 0, facts: pa.Table | None = None, **more: object) -> list[str]:
-    """The manifest, in pieces. `shifts_ns` are by recording: what the export adds to its times."""
+def manifest_of(
+    export: Export,
+    shifts_ns: Ints | int = 0,
+    facts: pa.Table | None = None,
+    further_tracks: Sequence[int] = (),
+    **more: object,
+) -> list[str]:
+    """The manifest, in pieces. `shifts_ns` are by recording: what the export adds to its times.
+
+    The tracks of further layers that are given can be restored too. Those without zones follow the others.
+    """
     lane_ids = unique(to_numpy(export.paths["lane_id"]))
     track_ids, of_lane = np.unique(to_numpy(export.lanes["track_id"].take(lane_ids)), return_inverse=True)
     context_ids, of_track = np.unique(to_numpy(export.tracks["context_id"].take(track_ids)), return_inverse=True)
+    with_zones = {"contexts": len(context_ids), "tracks": len(track_ids)}
+    if further_tracks:
+        track_ids = _followed_by(track_ids, np.array(further_tracks))
+        owners = to_numpy(export.tracks["context_id"].take(track_ids))
+        context_ids = _followed_by(context_ids, owners)
+        of_track = (order := np.argsort(context_ids))[context_ids.searchsorted(owners, sorter=order)]
+        more |= {"with_zones": with_zones, "track_ids": track_ids.tolist()}
     contexts = export.contexts.take(context_ids).select(_CONTEXTS.names).to_pydict()
     shifts = by_recording(export, shifts_ns)
     epochs = zip(contexts["epoch_ns"], contexts["recording"], strict=True)
@@ -82,6 +100,10 @@ def manifest_of(export: Export, shifts_ns: Ints | int = 0, facts: pa.Table | Non
     text = json.dumps(manifest | more, separators=(",", ":"))
     firsts = range(0, len(text), _PIECE_CHARACTERS)
     return [f"{KEY} {n}/{len(firsts)} {text[at : at + _PIECE_CHARACTERS]}" for n, at in enumerate(firsts, 1)]
+
+
+def _followed_by(ids: Ints, others: Ints) -> Ints:
+    return np.append(ids, unique(others[~np.isin(others, ids)]))
 
 
 def by_recording(export: Export, shifts_ns: Ints | int) -> Ints:
@@ -116,16 +138,28 @@ class Restorer:
             _require(own and self.columns.names.count(field.name) == 1)
         ingest.declare(self.columns)
         ingest.finds_roles = False
-        contexts = []
+        contexts: list[Context] = []
+        self._tracks: list[Track] = []
+        with_zones = manifest.get("with_zones", {"contexts": math.inf, "tracks": math.inf})
         for row in _checked(manifest["contexts"], _CONTEXTS).to_pylist():
             _require(row["kind"] in KINDS and 0 <= row["recording"] < 1 << 20)
-            contexts.append(ingest.context(**row | {"extensions": list(map(self.columns.field, row["extensions"]))}))
-        self._tracks = [
-            ingest.track(contexts[row["context_id"]], row["name"], row["native_id"])
-            for row in _checked(manifest["tracks"], _TRACKS).to_pylist()
-        ]
+            if len(contexts) < with_zones["contexts"]:
+                contexts.append(
+                    ingest.context(**row | {"extensions": list(map(self.columns.field, row["extensions"]))})
+                )
+            else:
+                contexts.append(ingest.layer(MARKS).context(**row | {"extensions": [], "timed": True}))
+        for row in _checked(manifest["tracks"], _TRACKS).to_pylist():
+            has_zones = len(self._tracks) < with_zones["tracks"]
+            _require(not has_zones or 0 <= row["context_id"] < with_zones["contexts"])
+            owner = ingest if has_zones else ingest.layer(MARKS)
+            self._tracks.append(owner.track(contexts[row["context_id"]], row["name"], row["native_id"]))
+        # By their ids in the export, if its writer named tracks of further layers.
+        self.tracks = dict(zip(manifest.get("track_ids", ()), self._tracks, strict=False))
         self._rows = {row["id"]: row for row in _checked(manifest["lanes"], _LANES).to_pylist()}
-        _require(all(0 <= row["track_id"] < len(self._tracks) for row in self._rows.values()))
+        _require(
+            all(0 <= row["track_id"] < min(len(self._tracks), with_zones["tracks"]) for row in self._rows.values())
+        )
         self._lanes: dict[Hashable, Lane] = {}
         frames = _checked(manifest["frames"], _FRAMES)
         _require(set(frames["recording"].to_pylist()) <= {context.recording for context in contexts})

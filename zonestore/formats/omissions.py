@@ -44,13 +44,14 @@ class Omissions:
     def add(self, what: str) -> None:
         self._found[what] = None
 
-    def batches(self, name: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def batches(self, name: str, columns: Sequence[str], *, with_stacks: bool = False) -> Iterator[pa.RecordBatch]:
         """The rows that have a start, with `start_ns` and these columns."""
         layer, plural = self._layers[name], f"{LAYERS[name].noun}s"
         labels = layer.labels.select(["file", "function"]).take(layer.paths["label_id"])
-        if to_numpy(layer.paths["depth"]).any():
+        has_stacks = to_numpy(layer.paths["depth"]).any()
+        if has_stacks and not with_stacks:
             self.add(f"the stacks of {plural}")
-        elif any(column.null_count < len(labels) for column in labels.columns):
+        elif not has_stacks and any(column.null_count < len(labels) for column in labels.columns):
             self.add(f"the source locations of {plural}")
         for column in layer.schema.names:
             if column not in (*ZONE_EVENT.names, *LAYERS[name].extensions.names):

@@ -184,8 +184,8 @@ def test_a_table_holds_one_layer_and_says_what_it_leaves_out(game, tmp_path, cap
     assert "marks," not in caplog.text
     game.save(tmp_path / "zones.csv")
     assert "cannot hold them: marks" in caplog.text
-    with pytest.raises(zonestore.OutputError, match="tracy cannot hold marks"):
-        game.filter(of="marks").save(tmp_path / "marks.tracy")
+    with pytest.raises(zonestore.OutputError, match="speedscope cannot hold marks"):
+        game.filter(of="marks").save(tmp_path / "marks.speedscope")
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -65,7 +65,7 @@ WRITERS: dict[str, Output] = {
     "perfetto": Output(
         "perfetto.writer", (".pftrace", ".perfetto-trace", ".pb", ".proto"), timeline=True, layers=(MARKS, COUNTERS)
     ),
-    "tracy": Output("tracy.writer", (".tracy",), timeline=True),
+    "tracy": Output("tracy.writer", (".tracy",), timeline=True, layers=(MARKS, COUNTERS, ALLOCATIONS)),
     "speedscope": Output("speedscope", (".speedscope.json", ".speedscope"), timeline=True),
     "folded": Output("folded", (".folded", ".collapsed")),
     "csv": Output("table.csv_writer", (".csv",), flat=True),

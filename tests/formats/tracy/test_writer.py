@@ -17,7 +17,7 @@ from tracy_captures import Node, body, packed
 import zonestore
 from zonestore.formats.tracy import tables
 from zonestore.ingest import Nesting, limits
-from zonestore.model.times import LOST
+from zonestore.model.times import LOST, OPEN
 
 EPOCH_NS = 1_700_000_000_123_456_789
 
@@ -215,3 +215,82 @@ def test_names_are_cut_to_tracys_buffers(tmp_path, as_tracy_sees, caplog, excess
     texts = [*(context.name for context in back.contexts), *back.search()["name"], *back.frames["set"]]
     assert [len(text.encode()) for text in texts] == [1023, 4095, 65_000, 65_000, 950]
     assert caplog.text.count("the ends of very long names") == bool(excess)
+
+
+FURTHER = {
+    "marks": "context track native_id name start_ns severity category args zone_id",
+    "counters": "context track name category unit start_ns duration_ns value",
+    "allocations": "context track name start_ns duration_ns address bytes zone_id",
+}
+
+
+def further_rows(trace, layer, columns=None):
+    return rows(trace.filter(of=layer), *(columns or FURTHER[layer]).split())
+
+
+@pytest.mark.parametrize("budget", [limits.Budget(group_rows=16, sort_bytes=1000), limits.DEFAULT])
+def test_messages_plots_and_allocations_come_back(through_tracy, budget):
+    with mock.patch.object(limits, "DEFAULT", budget):
+        old = zonestore.open(SAMPLES / "tracy" / "rich-0.14.0.tracy")
+        new = through_tracy(old)
+    for layer in FURTHER:
+        assert Counter(further_rows(new, layer)) == Counter(further_rows(old, layer))
+    before, after = (trace.search(of="allocations", stack=True, limit=None)["stack"].to_list() for trace in (old, new))
+    assert sorted(before) == sorted(after)
+    assert ["main", "Default allocator"] in [stack[-2:] for stack in after]
+
+
+@pytest.fixture
+def two_processes(tmp_path):
+    """Only the first has zones. Both have a counter and a pool of the same names."""
+    with importing(path := tmp_path / "in.zones") as ingest:
+        marks, counters, blocks = ingest.layer("marks"), ingest.counters, ingest.allocations
+        zones = ingest.lane(ingest.track(game := ingest.context("game", "cpu"), "main", "7"))
+        ingest.add_zones(zones.id, ingest.add_labels("frame"), EPOCH_NS + 10, 50)
+        tracks = zones.track, marks.track(tool := marks.context("tool", "cpu"), "log", "8")
+        for number, (context, track) in enumerate(zip((game, tool), tracks, strict=True)):
+            times = [EPOCH_NS + 20 - number, EPOCH_NS + 30 + number]
+            marks.add_zones(marks.lane(track).id, marks.add_labels(""), times, 0, name=["a", "b"], severity="error")
+            counters.place(series := counters.series("load", ["bytes", "Hz"][number]), context)
+            counters.add_points(series.lane.id, [EPOCH_NS, *times], [1.0, -2.0, 4.0])
+            block = {"bytes": 8, "address": [64, 96]}
+            blocks.add_zones(blocks.lane(track).id, blocks.add_labels("heap"), times, [5, OPEN], **block)
+    return zonestore.open(path)
+
+
+def test_further_rows_come_back_in_their_own_processes(two_processes, through_tracy):
+    back = through_tracy(two_processes)
+    for layer, columns in FURTHER.items():
+        columns = columns.replace("start_ns", "offset_ns").removesuffix(" zone_id")
+        assert further_rows(back, layer, columns) == further_rows(two_processes, layer, columns)
+    assert [context.name for context in back.contexts] == ["game"]
+
+
+def test_tracy_sees_names_that_tell_processes_apart(two_processes, as_tracy_sees):
+    back = as_tracy_sees(two_processes)
+    assert set(further_rows(back, "counters", "name unit")) == {("game: load", "bytes"), ("tool: load", None)}
+    assert set(further_rows(back, "allocations", "name track")) == {
+        ("game: heap", "game: main"),
+        ("tool: heap", "tool: log"),
+    }
+
+
+def test_states_the_order_and_the_figures_that_tracy_relies_on(two_processes, tmp_path):
+    two_processes.save(tmp_path / "out.tracy")
+    content = zstandard.ZstdDecompressor().decompressobj().decompress((tmp_path / "out.tracy").read_bytes()[10:])
+    messages = content[content.index(struct.pack("<QQq", 4, 3, 19)) + 8 :]
+    assert [struct.unpack_from("<q", messages, 34 * row + 8)[0] for row in range(4)] == [19, 1, 10, 1]
+    # The least value, the greatest, their sum and their number.
+    assert content.count(struct.pack("<dddQ", -2, 4, 3, 3)) == 2
+    # Two blocks, one alive and one freed; then the highest and the lowest address, and the bytes in use.
+    assert content.count(struct.pack("<5Q", 2, 1, 1, 64, 8)) == content.count(struct.pack("<3Q", 104, 64, 8)) == 2
+
+
+def test_what_tracy_cannot_draw_is_left_out_and_named(tmp_path, through_tracy, caplog):
+    with importing(path := tmp_path / "in.zones") as ingest:
+        zones = ingest.lane(ingest.track(game := ingest.context("game", "cpu"), "main"))
+        ingest.add_zones(zones.id, ingest.add_labels("frame"), EPOCH_NS, 50)
+        ingest.counters.place(series := ingest.counters.series("load"), game)
+        ingest.counters.add_points(series.lane.id, [0, EPOCH_NS + 1, EPOCH_NS + 2], [1.0, float("nan"), 3.0])
+    assert further_rows(through_tracy(zonestore.open(path)), "counters", "start_ns value") == [(2, 3)]
+    assert "points that lie many hours from the zones, counter values that are not finite" in caplog.text

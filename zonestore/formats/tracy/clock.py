@@ -1,6 +1,8 @@
 """Places a trace's zones and frames on the one short clock of a capture that is being written."""
 
 import struct
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from zonestore.formats.export import Export
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.tables import StringTable, listed
 from zonestore.model.errors import OutputError
+from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, to_numpy
 
 # Tracy keeps a time in 48 signed bits.
@@ -20,22 +23,26 @@ _LATEST_START_NS = 60 * 10**9
 
 
 class Clock:
-    def __init__(self, export: Export, path_recordings: Ints, left_out: set[str]) -> None:
+    def __init__(self, export: Export, left_out: set[str]) -> None:
         spans: dict[int, tuple[int, int]] = {}
 
         def cover(recording: int, first: int, last: int) -> None:
             known = spans.get(recording, (first, last))
             spans[recording] = min(known[0], first), max(known[1], last)
 
-        for zones in export.batches(["path_id", "start_ns", "duration_ns"]):
-            starts = zones["start_ns"]
-            if starts.null_count < len(starts):
-                last = pc.max(pc.add(starts, zones["duration_ns"].fill_null(0))).as_py()
-                cover(int(path_recordings[zones["path_id"][0].as_py()]), pc.min(starts).as_py(), last)
+        for recording, starts, ends in _intervals(export):
+            cover(recording, int(starts.min()), int(ends.max()))
         for frames in (
             export.frames.group_by("recording").aggregate([("start_ns", "min"), ("end_ns", "max")]).to_pylist()
         ):
             cover(frames["recording"], frames["start_ns_min"], frames["end_ns_max"])
+        # A stray row of a further layer, such as one at time 0 among Unix times, must not cost the zones their place.
+        spare_ns = max(LAST_NS - max((last - first for first, last in spans.values()), default=0), 0) // 2
+        reaches = {recording: (first - spare_ns, last + spare_ns) for recording, (first, last) in spans.items()}
+        for recording, starts, ends in chain.from_iterable(map(_intervals, export.layers.values())):
+            earliest, latest = reaches.get(recording, (EARLIEST, LATEST))
+            if (is_near := (starts >= earliest) & (starts <= latest)).any():
+                cover(recording, int(starts[is_near].min()), min(int(ends[is_near].max()), latest))
 
         first = min((first for first, _ in spans.values()), default=0)
         self._zeros_ns = dict.fromkeys(spans, 0 if 0 <= first <= _LATEST_START_NS else first)
@@ -52,6 +59,15 @@ class Clock:
     def zero_ns(self, recording: int) -> int:
         """The time of a recording that becomes 0."""
         return self._zeros_ns.get(recording, 0)
+
+
+def _intervals(layer: Export) -> Iterator[tuple[int, Ints, Ints]]:
+    """In batches: a recording, and the starts and ends of the rows that have a start."""
+    recordings = layer.path_recordings()
+    for rows in layer.batches(["path_id", "start_ns", "duration_ns"]):
+        if len(timed := rows.filter(rows["start_ns"].is_valid()) if rows["start_ns"].null_count else rows):
+            starts = to_numpy(timed["start_ns"])
+            yield int(recordings[timed["path_id"][0].as_py()]), starts, starts + to_numpy(timed["duration_ns"])
 
 
 class FrameSets:

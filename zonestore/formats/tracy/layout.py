@@ -24,6 +24,8 @@ MOST_HEADER_STRING_BYTES = 1023
 MOST_NAME_BYTES = 65_000  # 64 KiB, less what the viewer adds as it shortens a name
 MOST_RUNTIME_NAME_BYTES = 1000  # 1 KiB with the name of the location
 MOST_FRAME_SET_NAME_BYTES = 950  # 1 KiB with a number and a time
+MOST_PLOT_NAME_BYTES = 1000  # 1 KiB with an icon
+MOST_THREADS = 1 << 16  # with the thread 0
 MOST_GPU_CONTEXT_NAME_BYTES = 4095
 MOST_TEXT_BYTES = 16 << 20  # the loader has blocks of 64 MiB for its strings
 MOST_BLOCK_BYTES = (1 << 48) - 1
@@ -65,6 +67,10 @@ PLOT_UNITS = {1: "bytes", 2: "percent", 3: "watts"}
 MAIN_FRAMES = "Frames"
 DEFAULT_POOL = "Default allocator"
 UNKNOWN = "???"
+UNKNOWN_FILE = "[unknown]"
+# The category of the messages that come from Tracy itself.
+OWN_MESSAGES = "Tracy"
+NO_COLOUR = 0xFFFFFFFF
 
 # A time that never arrived.
 NEVER = -1
@@ -76,6 +82,8 @@ FREE_SLOTS = np.r_[SLOTS - 1 : SLOTS // 2 : -1, 1:EMPTY_LOCATION].astype(np.uint
 # A call stack has a number of 24 bits. 0 is none.
 STACK_NUMBERS = 1 << 24
 FIRST_FIBER_ID = 1 << 32
+# The literal keys that zonestore gives to plots and pools. Those of frame sets lie below.
+FIRST_WRITTEN_KEY = 1 << 32
 # The main frame set begins with the profiler's start-up and the time up to the first mark, even if nothing is marked.
 UNMARKED_FRAMES = 2
 

@@ -38,7 +38,7 @@ class Memory:
             body.skip((16,))
             if count:
                 name = self._preamble.strings.literal(key) if key else wire.DEFAULT_POOL
-                pool = self._ingest.allocations.add_labels(name)
+                pool = self._ingest.allocations.add_labels(self._preamble.originals.pools.get(key, name))
                 for blocks in timed(body, wire.BLOCK, count):
                     self._add(pool, blocks)
             # The highest and the lowest address, the bytes in use, and the key again.

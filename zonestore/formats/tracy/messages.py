@@ -21,7 +21,6 @@ from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, run_starts
 
 _PIECE_ROWS = 1 << 17
-_NO_COLOUR = 0xFFFFFFFF
 _FROM_TRACY_ITSELF = 1
 
 
@@ -51,7 +50,7 @@ class Messages:
         if not self._count:
             return
         marks = ingest.layer(MARKS)
-        label = marks.add_labels("", category=[None, "Tracy"])
+        label = marks.add_labels("", category=[None, wire.OWN_MESSAGES])
         # A file that is cut short does not say whose its messages are.
         if self._lanes.min() < 0:
             self._lanes[self._lanes < 0] = threads.lane(MARKS, None)
@@ -62,7 +61,7 @@ class Messages:
             parts = np.cumsum(strings.sizes(texts)) // ingest.budget.group_bytes
             for rows in map(slice, *zip(*pairwise([*run_starts(parts), len(parts)]), strict=True)):
                 own = records[rows]
-                colours = np.where(own["colour"] == _NO_COLOUR, 0, own["colour"] & 0xFFFFFF).astype(np.uint32)
+                colours = np.where(own["colour"] == wire.NO_COLOUR, 0, own["colour"] & 0xFFFFFF).astype(np.uint32)
                 has_severity = records.dtype == wire.MESSAGE_WITH_SEVERITY
                 marks.add_zones(
                     self._lanes[start:][rows],

@@ -14,6 +14,7 @@ from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy._body import Body
 from zonestore.formats.tracy.labels import Locations
 from zonestore.formats.tracy.lookup import Strings
+from zonestore.formats.tracy.originals import Originals
 from zonestore.ingest.interface import Ingest
 from zonestore.model.errors import InputError
 from zonestore.model.stamps import stamp_in
@@ -54,6 +55,7 @@ class Preamble:
         self.locations = Locations(body)
         body.skip(layout.zone_counts)
         self.restorer = self._restorer()
+        self.originals = Originals(self.restorer)
         # Old versions do not always save the main set first.
         for frames in sorted(frame_sets, key=lambda frames: frames.name_key != 0) if not self.restorer else ():
             self._add_frames(frames)

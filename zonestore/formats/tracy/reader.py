@@ -141,7 +141,7 @@ class _Capture:
 
     def read_rest(self) -> None:
         body = self._body
-        read_plots(body, self._layout, self._ingest, self._preamble.strings, self._threads)
+        read_plots(body, self._layout, self._ingest, self._preamble, self._threads)
         self._memory.read(body)
         self._stacks.read(body)
         body.skip(self._layout.before_images)

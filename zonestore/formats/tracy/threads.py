@@ -35,6 +35,8 @@ class Threads:
     def _track(self, layer: FurtherLayer, thread: int | None) -> Track:
         if thread is None:
             return layer.track(self.process(), "unknown thread")
+        if thread in self._preamble.originals.tracks:
+            return self._preamble.originals.tracks[thread]
         program = self._preamble.other_program(thread)
         if program and program not in self._other_programs:
             self._other_programs[program] = layer.context(program, "cpu", **self._preamble.facts)

@@ -8,7 +8,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import IO, Any
 
@@ -25,18 +25,19 @@ from zonestore.formats.tracy import _args, _encoder
 from zonestore.formats.tracy import layout as wire
 from zonestore.formats.tracy.clock import LAST_NS, Clock, FrameSets
 from zonestore.formats.tracy.container import write_blocks
+from zonestore.formats.tracy.layers import Layers, tracks_of
 from zonestore.formats.tracy.paged import Paged
 from zonestore.formats.tracy.tables import ExtraTable, LocationTable, StringTable, cut, listed
 from zonestore.model import stamps
+from zonestore.model.errors import OutputError
+from zonestore.model.layers import ALLOCATIONS, MARKS
 from zonestore.model.times import LOST
 from zonestore.model.zone_event import API, GPU
 from zonestore.native.arrays import Ints, to_numpy
 
 _LAYOUT = wire.layout_of(wire.NEWEST)
 _API_NUMBERS = {name.lower(): number for number, name in wire.GPU_APIS.items()}
-# The list of messages, and each thread's list of their ids, stay empty.
-_MESSAGES = wire.Repeat(8)
-_MOST_THREADS = 1 << 16
+_NO_LIST = bytes(8)
 _FIRST_MADE_UP_THREAD = 1 << 30
 _LAUNCH = np.dtype([("start_ns", "i8"), ("thread", "u2")])
 _NO_EXTRAS, _NO_RECORDINGS = np.empty(0, np.uint32), np.empty(0, _encoder.RECORDING)
@@ -54,11 +55,14 @@ def write(export: Export, file: IO[bytes]) -> list[str]:
 
 @dataclass
 class _Timeline:
-    lane: int
-    roots: int
-    zones: int
-    parents: int
-    extents: list[tuple[int, int]]
+    """A thread, or a part of a GPU context. A thread that has only messages or allocations has no lane."""
+
+    track: int
+    lane: int | None = None
+    roots: int = 0
+    zones: int = 0
+    parents: int = 0
+    extents: list[tuple[int, int]] = field(default_factory=list)
     thread: int = 0
     name: str = ""
 
@@ -90,10 +94,10 @@ class _Capture:
         self._export = export
         self._contexts, self._tracks = export.contexts.to_pylist(), export.tracks.to_pylist()
         self._lanes = export.lanes.to_pylist()
-        contexts = export.tracks["context_id"].take(export.lanes["track_id"].take(export.paths["lane_id"]))
+        contexts = export.tracks["context_id"].take(export.path_tracks())
         gpu_paths = np.array([context["kind"] == "gpu" for context in self._contexts], bool)[to_numpy(contexts)]
-        self._path_recordings = to_numpy(export.contexts["recording"].take(contexts))
-        self._clock = Clock(export, self._path_recordings, self.left_out)
+        self._path_recordings = export.path_recordings()
+        self._clock = Clock(export, self.left_out)
         self._strings = StringTable(cleanup, self.left_out)
         self._frames = FrameSets(export.frames, self._clock, self._strings, self.left_out)
         labels = export.labels.take(export.paths["label_id"])
@@ -112,7 +116,11 @@ class _Capture:
         self._encode_cpu()
         if gpu_paths.any():
             self._encode_gpu()
-        self._timelines = [_Timeline(**timeline) for timeline in self._encoder.finish()]
+        self._timelines = [_Timeline(self._lanes[one["lane"]]["track_id"], **one) for one in self._encoder.finish()]
+        self._threads = self._threads_of_tracks()
+        self._layers = Layers(export, self._clock, self._strings, self._threads, cleanup)
+        self.left_out.update(self._layers.omissions)
+        self._processes = self._used_processes()
         self._name_threads()
 
     def body(self) -> Iterator[bytes]:
@@ -120,28 +128,35 @@ class _Capture:
         names = self._strings.add([timeline.name for timeline in self._timelines])
         # These are the last strings, by which a reader finds them.
         self._strings.add(self._manifest(), wire.MOST_TEXT_BYTES)
-        no_list = _blank((wire.Repeat(1),))
         yield self._header() + _blank(_LAYOUT.before_frames) + self._frames.encode() + _blank(_LAYOUT.before_strings)
         yield from self._strings.encode()
-        yield listed(self._frames.literals) + listed(np.rec.fromarrays([threads[1:], names], wire.NAMED))
+        yield listed(np.append(self._frames.literals, self._layers.literals))
+        yield listed(np.rec.fromarrays([threads[1:], names], wire.NAMED))
         # Other programs' threads have no names and no table.
-        yield no_list + listed(threads) + no_list
-        yield self._locations.encode() + no_list * 2
+        yield _NO_LIST + listed(threads) + _NO_LIST
+        # There are no locks.
+        yield self._locations.encode() + _NO_LIST
+        yield from self._layers.messages()
         yield from self._extras.encode()
         yield from self._cpu_section()
         yield from self._gpu_section()
-        # Tracy needs its one unnamed memory pool.
-        yield no_list + struct.pack("<Q72x", 1)
-        yield no_list * 2 + _blank(_LAYOUT.before_images) + no_list * (3 + wire.CPUS) + _blank(_LAYOUT.after_switches)
+        yield from self._layers.after_zones()
+        # No images, and no context switches of threads or of CPUs.
+        yield _blank(_LAYOUT.before_images) + _NO_LIST * (3 + wire.CPUS) + _blank(_LAYOUT.after_switches)
 
     def _manifest(self) -> list[str]:
         recordings = range(to_numpy(self._export.contexts["recording"]).max(initial=0) + 1)
+        threads = [0, *(timeline.thread for timeline in self._timelines)]
         return manifest_of(
             self._export,
             np.array([-self._clock.zero_ns(recording) for recording in recordings], np.int64),
             self._facts,
+            tracks_of(self._export, *self._export.layers).tolist(),
             slots=self._locations.facts,
-            threads=[[timeline.thread, timeline.lane] for timeline in self._timelines],
+            threads=[[one.thread, one.lane] for one in self._timelines if one.lane is not None],
+            zoneless_threads=[[one.thread, one.track] for one in self._timelines if one.lane is None],
+            plots=[plot | {"thread": threads[self._threads[plot["track"]]]} for plot in self._layers.plots],
+            pools=list(self._layers.pools.items()),
         )
 
     def _add(self, paths: Ints, starts: Ints, durations: Ints, extras: NDArray[Any], recordings: NDArray[Any]) -> Any:
@@ -157,7 +172,7 @@ class _Capture:
     def _encode_cpu(self) -> None:
         for zones in carrying(self._export, kinds=["cpu"]).batches(["id", *_ZONE_COLUMNS], kind="cpu"):
             paths, starts = to_numpy(zones["path_id"]), self._times(zones, "start_ns")
-            extras = self._extras.add(zones["args"], self._locations.names.take(paths), _MOST_THREADS)
+            extras = self._extras.add(zones["args"], self._locations.names.take(paths), wire.MOST_THREADS)
             threads = self._add(paths, starts, to_numpy(zones["duration_ns"], wire.NEVER), extras, _NO_RECORDINGS)
             if self._launches is not None:
                 self._launches.put(zones["id"][0].as_py(), np.rec.fromarrays([starts, threads], _LAUNCH))
@@ -193,39 +208,60 @@ class _Capture:
     def _name_queues(self) -> dict[int, int]:
         """Each GPU track becomes a context. Gives the index of its name by the track's id."""
         names = {}
+        further = set(tracks_of(self._export, *self._export.layers).tolist()) - {one["track_id"] for one in self._lanes}
         for id, track in enumerate(self._tracks):
-            if (context := self._contexts[track["context_id"]])["kind"] == "gpu":
+            if (context := self._contexts[track["context_id"]])["kind"] == "gpu" and id not in further:
                 names[id] = ": ".join(dict.fromkeys([context["name"], track["name"]]))
         return dict(
             zip(names, self._strings.add(list(names.values()), wire.MOST_GPU_CONTEXT_NAME_BYTES).tolist(), strict=True)
         )
 
+    def _threads_of_tracks(self) -> Ints:
+        """For each track, the place of its thread in the table, or 0. Adds those that further layers need."""
+        threads = np.zeros(len(self._tracks), np.int32)
+        for place, timeline in reversed(list(enumerate(self._timelines, 1))):
+            assert timeline.lane is not None
+            is_own = self._lanes[timeline.lane]["nesting"] != "concurrent"
+            if timeline.track not in self._queues and (is_own or not threads[timeline.track]):
+                threads[timeline.track] = place
+        for track in tracks_of(self._export, MARKS, ALLOCATIONS).tolist():
+            if not threads[track]:
+                self._timelines.append(_Timeline(track))
+                threads[track] = len(self._timelines)
+        if len(self._timelines) >= wire.MOST_THREADS:
+            raise OutputError(_encoder.TOO_MANY)
+        return threads
+
+    def _used_processes(self) -> list[dict[str, Any]]:
+        """The CPU contexts that have threads in the capture. If none has, all of them."""
+        used = {self._tracks[timeline.track]["context_id"] for timeline in self._timelines}
+        processes = {id: context for id, context in enumerate(self._contexts) if context["kind"] == "cpu"}
+        return [context for id, context in processes.items() if id in used] or list(processes.values())
+
     def _name_threads(self) -> None:
         """A thread keeps its id where Tracy can hold it. A further timeline, and one of a GPU, get made-up ones."""
-        processes = sum(context["kind"] == "cpu" for context in self._contexts)
         taken = {0}
         made_up = (thread for thread in count(_FIRST_MADE_UP_THREAD) if thread not in taken)
         timelines: Counter[tuple[int, str]] = Counter()
         for timeline in self._timelines:
-            lane = self._lanes[timeline.lane]
-            track = self._tracks[lane["track_id"]]
-            if lane["track_id"] in self._queues:
-                name, native = lane["stream"], ""
+            track = self._tracks[timeline.track]
+            if timeline.lane is not None and timeline.track in self._queues:
+                name, native = self._lanes[timeline.lane]["stream"], ""
             else:
-                process = self._contexts[track["context_id"]]["name"]
+                process = self._contexts[track["context_id"]]
                 name, native = (
-                    f"{process}: {track['name']}" if processes > 1 else track["name"],
+                    track["name"] if self._processes == [process] else f"{process['name']}: {track['name']}",
                     track["native_id"] or "",
                 )
             thread = int(native) if native.isdecimal() and len(native) < len(str(2**64)) else 0
             timeline.thread = next(made_up) if thread in taken else thread
             taken.add(timeline.thread)
-            timelines[lane["track_id"], name] += 1
-            number = timelines[lane["track_id"], name]
+            timelines[timeline.track, name] += 1
+            number = timelines[timeline.track, name]
             timeline.name = name if number == 1 else f"{name} ({number})"
 
     def _header(self) -> bytes:
-        processes = [context for context in self._contexts if context["kind"] == "cpu"]
+        processes = self._processes
         first = (processes or self._contexts or [{"epoch_ns": None, "recording": 0}])[0]
         epoch_ns = 0 if first["epoch_ns"] is None else first["epoch_ns"] + self._clock.zero_ns(first["recording"])
         program = _header_string(
@@ -237,23 +273,28 @@ class _Capture:
         host = _header_string(stamps.as_text(self._export.stamp))
         return wire.BODY_MAGIC + bytes(wire.NEWEST) + times + program + program + dates + host
 
-    def _by_track(self) -> defaultdict[int, list[_Timeline]]:
-        timelines = defaultdict(list)
-        for timeline in self._timelines:
-            timelines[self._lanes[timeline.lane]["track_id"]].append(timeline)
+    def _by_track(self, *, gpu: bool) -> defaultdict[int, dict[int, _Timeline]]:
+        """The timelines of one kind, each under its place in the table of threads."""
+        timelines: defaultdict[int, dict[int, _Timeline]] = defaultdict(dict)
+        for place, timeline in enumerate(self._timelines, 1):
+            if gpu == (timeline.lane is not None and timeline.track in self._queues):
+                timelines[timeline.track][place] = timeline
         return timelines
 
     def _cpu_section(self) -> Iterator[bytes]:
-        threads = [timeline for track, own in self._by_track().items() if track not in self._queues for timeline in own]
-        yield _totals(threads, len(threads))
-        for timeline in threads:
-            is_fiber = 0 <= timeline.thread - wire.FIRST_FIBER_ID < _MOST_THREADS
+        threads = {place: one for own in self._by_track(gpu=False).values() for place, one in own.items()}
+        yield _totals(list(threads.values()), len(threads))
+        for place, timeline in threads.items():
+            is_fiber = 0 <= timeline.thread - wire.FIRST_FIBER_ID < wire.MOST_THREADS
             yield struct.pack("<QQ8x?4xI", timeline.thread, timeline.zones, is_fiber, timeline.roots)
             yield from self._zones(timeline)
-            yield bytes(24)
+            yield from self._layers.message_ids(place)
+            # No wait stacks and no samples.
+            yield _NO_LIST * 2
 
     def _gpu_section(self) -> Iterator[bytes]:
-        timelines = self._by_track()
+        by_track = self._by_track(gpu=True)
+        timelines = {track: list(by_track[track].values()) for track in self._queues}
         yield _totals([timeline for track in self._queues for timeline in timelines[track]], len(self._queues))
         for track, name in self._queues.items():
             api = (self._contexts[self._tracks[track]["context_id"]]["api"] or "").lower()

@@ -52,7 +52,7 @@ def slices_of(path):
                 stacks[track].append(slices[-1])
             elif event.type == TrackEvent.TYPE_INSTANT:
                 slices.append(replace(_begun(event, packet.timestamp, interned), duration_ns=0, is_instant=True))
-            else:
+            elif event.type != TrackEvent.TYPE_COUNTER:
                 assert event.type == TrackEvent.TYPE_SLICE_END
                 ended = stacks[track].pop()
                 ended.duration_ns = packet.timestamp - ended.start_ns

@@ -73,16 +73,18 @@ def check_with_protobuf(trace, path):
 
 def check_with_trace_processor(trace, path):
     trace.save(path)
-    slices, flows, errors = query(
+    slices, flows, points, errors = query(
         path,
         "select json_array(id, coalesce(name, ''), ts, nullif(dur, -1)) as row from slice",
         "select json_array(slice_out, slice_in) as row from flow join slice on slice_in = slice.id"
         " where category glob '*zonestore.gpu*'",
+        "select json_array(name, ts) as row from counter join counter_track on counter_track.id = track_id",
         "select json_array(name) as row from stats where value > 0 and severity in ('error', 'data_loss')",
     )
     zones, by_id = zones_of(trace), {row[0]: row[1:] for row in slices}
     assert errors == []
     assert Counter(by_id.values()) == Counter(zone["slice"] for zone in zones.values()) + marks_of(trace)
+    assert Counter(points) == Counter(point["slice"][:2] for point in zones_of(trace, "counters").values())
     # It keeps no flow that leads back in time.
     forward = Counter(pair for pair in launches_of(zones).elements() if pair[0][1] <= pair[1][1])
     assert Counter((by_id[source], by_id[target]) for source, target in flows) == forward

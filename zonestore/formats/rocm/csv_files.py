@@ -125,13 +125,13 @@ class _Importer:
         texts = {"guid": "guid", "operation": "name", "agent_id": "owner", "address": "hex"}
         for batch in reader.records(_RECORD | {"allocation_size": "bytes"}, texts):
             for (guid,), rows in split(_with_agent_ids(batch, "owner"), "guid"):
-                process = self._process(guid, None)
+                process, names = self._process(guid, None), Distinct(rows, "name")
                 records = {
                     **{name: rows[name] for name in ("start", "end", "bytes")},
                     "process": pa.repeat(process.number, len(rows)),
-                    "operation": pc.index_in(pc.utf8_trim_whitespace(rows["name"]), operations),
+                    "operation": pc.index_in(pc.utf8_trim_whitespace(names["name"]), operations).take(names.codes),
                     "agent": rows["owner"],
-                    "address": addresses_of(pc.utf8_trim_whitespace(rows["hex"])),
+                    "address": addresses_of(rows["hex"]),
                 }
                 self._callers.add_records(links_of(process.number, rows["correlation"]), pa.table(records))
 

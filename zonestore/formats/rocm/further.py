@@ -21,6 +21,8 @@ from zonestore.native.arrays import Ints, to_numpy
 # What is skipped of the records that this module takes.
 OTHER_ALLOCATIONS, OTHER_VALUES = "memory allocations", "counter values"
 
+_ADDRESS = r"^(?:0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19})$"
+
 # An agent or a thread, or neither for a counter of the process, and the counter.
 _SeriesKey = tuple[Hashable, int | None, Hashable]
 
@@ -64,11 +66,11 @@ class FurtherRecords:
     def add_allocations(self, records: pa.Table) -> None:
         """With `start`, `end`, `thread`, `operation`, `agent`, `address` and `bytes`. A free states no agent."""
         operations, has_address = to_numpy(records["operation"]), to_numpy(records["address"].is_valid())
-        is_free = np.isin(operations, (MemoryOperation.FREE, MemoryOperation.VMEM_FREE))
-        is_handle = np.isin(operations, (MemoryOperation.VMEM_ALLOCATE, MemoryOperation.VMEM_FREE))
+        is_free = (operations == MemoryOperation.FREE) | (operations == MemoryOperation.VMEM_FREE)
+        is_handle = (operations == MemoryOperation.VMEM_ALLOCATE) | (operations == MemoryOperation.VMEM_FREE)
         # The times are those of the call. Only between the two calls is the address surely this block's.
         times_ns = to_numpy(pc.if_else(is_free, records["start"], records["end"]), NO_START)
-        is_known = np.isin(operations, list(MemoryOperation))
+        is_known = is_free | is_handle | (operations == MemoryOperation.ALLOCATE)
         paired, unpaired = is_known & (to_numpy(records["address"]) != 0), is_known & ~is_free & ~has_address
         self._ingest.report.skip(OTHER_ALLOCATIONS, np.sum(~paired & ~unpaired))
         layer, lanes = self._ingest.allocations, self.lanes.of(ALLOCATIONS, records, "thread")
@@ -116,5 +118,9 @@ class FurtherRecords:
 
 
 def addresses_of(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """From `0x7f00`. Any other text becomes null."""
-    return pc.if_else(pc.match_substring_regex(texts, r"^0[xX][0-9a-fA-F]{1,16}$"), texts, None).cast(pa.uint64())
+    """From `0x7f00`. A text that is no number becomes null."""
+    try:
+        return texts.cast(pa.uint64())
+    except pa.ArrowInvalid:
+        texts = pc.utf8_trim_whitespace(texts)
+        return pc.if_else(pc.match_substring_regex(texts, _ADDRESS), texts, None).cast(pa.uint64())

@@ -143,15 +143,16 @@ def _xspace(options: int, data: bytes) -> None:
         events.add_metadata(data)
         _require_objects(events.shared_args.take())
         _require_objects(pa.array([stats.as_json(data)], pa.binary()))
-        rest, rows = memoryview(data), list[Any]()
+        rest, rows, numbered = memoryview(data), list[Any](), list[Any]()
         while rest:
             rest = rest[events.add_events(rest, options << 55, most_bytes) :]
             for *numbers, args in (events.zones.take(), events.instants.take(), events.addressed.take()):
                 _require_objects(args)
                 rows += zip(*(column.tolist() for column in numbers), args.fill_null(b"").to_pylist(), strict=True)
-        blocks, points = events.blocks.take(xspace_events.BLOCK), events.points.take(xspace_events.POINT)
-        strings = [stats.spelled(number) for number in (*blocks["allocator"], *points["stat"]) if number >= 0]
-        return [sorted(rows), blocks.tolist(), points.tolist(), strings]
+            blocks, points = events.blocks.take(xspace_events.BLOCK), events.points.take(xspace_events.POINT)
+            strings = [stats.spelled(number) for number in (*blocks["allocator"], *points["stat"]) if number >= 0]
+            numbered += [*blocks.tolist(), *points.tolist(), *strings]
+        return [sorted(rows), sorted(map(repr, numbered))]
 
     assert parsed(1) == parsed(1 << 30)
 

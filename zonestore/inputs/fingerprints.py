@@ -62,6 +62,12 @@ def of_contexts(part: Part) -> list[Fingerprint]:
     return prints
 
 
+def context_names(part: Part) -> set[str]:
+    """Those of all layers."""
+    tables = (part.store.of(layer).table("contexts") for layer in part.store.layers)
+    return {name for table in tables for name in table["name"].to_pylist()}
+
+
 def sample(part: Part, context: int) -> Ints:
     """The starts, durations and name hashes of the first and the last zones of a context, as three rows."""
     paths = _timed_paths(part, context)

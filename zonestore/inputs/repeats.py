@@ -26,6 +26,7 @@ class _Input:
     number: int
     handle: PartHandle
     recording: Recording
+    dataset: Dataset
 
     @property
     def stamp(self) -> str | None:
@@ -38,6 +39,12 @@ class _Input:
     @cached_property
     def producers(self) -> set[str]:
         return {context.producer for context in self.handle.contexts if context.producer}
+
+    @cached_property
+    def context_names(self) -> set[str]:
+        """Those with zones. An output that has only counters goes by the contexts of those."""
+        names = {context.name for context in self.handle.contexts}
+        return names or next(self.dataset.each(fingerprints.context_names, among=[self.number]))
 
     @property
     def is_report(self) -> bool:
@@ -88,7 +95,10 @@ class _InputContext:
 
 def repeats(dataset: Dataset, recordings: Sequence[Recording]) -> dict[int, str]:
     """By the number of each part that is to be left out, the name of one that stands for it."""
-    inputs = [_Input(number, *one) for number, one in enumerate(zip(dataset.handles, recordings, strict=True))]
+    inputs = [
+        _Input(number, handle, own, dataset)
+        for number, (handle, own) in enumerate(zip(dataset.handles, recordings, strict=True))
+    ]
     are_captures = not any(one.stamp is not None or one.has_several_outputs or one.is_for_perfetto for one in inputs)
     if are_captures and len({one.stem for one in inputs}) == len(inputs):
         return {}
@@ -191,7 +201,7 @@ def _other_outputs(inputs: list[_Input], contexts: dict[_Input, list[_InputConte
     for one in sorted((one for one in inputs if one.stamp is None), key=_worth, reverse=True):
         # A context's name has the id of its process, and times count from the machine's boot.
         work = [context.fingerprint.timed_work for context in contexts[one] if context.fingerprint.on_gpu]
-        starts = [(context.name, one.handle.metadata.origin_ns) for context in one.handle.contexts]
+        starts = [(name, one.handle.metadata.origin_ns) for name in sorted(one.context_names)]
         for other in (other for clue in (*work[:1], *starts, one.stem) for other in by_clue[clue]):
             if _are_outputs_of_one_run(one, other, same_work=bool(work) and all(other in by_clue[w] for w in work)):
                 found[one] = other
@@ -216,5 +226,4 @@ def _are_outputs_of_one_run(one: _Input, other: _Input, *, same_work: bool) -> b
         return False
     if one.format != other.format:
         return same_work and is_beside
-    names, others_names = ({context.name for context in each.handle.contexts} for each in (one, other))
-    return (is_beside or one.path.suffix != other.path.suffix) and not names.isdisjoint(others_names)
+    return (is_beside or one.path.suffix != other.path.suffix) and not one.context_names.isdisjoint(other.context_names)

@@ -214,3 +214,12 @@ def test_two_outputs_of_one_run_in_a_folder_are_read_once(cli, tmp_path, other_p
     write_rocpd(tmp_path, Process(other_pid, [Call("hipFree", 10, 20)]))
     outcome = cli("stats", tmp_path, "--format", "json")
     assert (outcome.json[0]["count"], "the same recording" in outcome.err) == (calls, calls == 1)
+
+
+@pytest.mark.parametrize(("other_pid", "points"), [(1, 1), (2, 2)])
+def test_so_are_two_outputs_of_which_one_has_only_counters(tmp_path, other_pid, points):
+    work = [Work("scan", 10, 20, counters={"SQ_WAVES": [4]})]
+    for trace in write_csv(tmp_path, Process(1, [], work)).glob("*_trace.csv"):
+        trace.unlink()
+    write_rocpd(tmp_path, Process(other_pid, [], work))
+    assert zonestore.open(tmp_path).search(of="counters").height == points

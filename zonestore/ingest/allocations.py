@@ -11,7 +11,6 @@ from zonestore.ingest.further import FurtherLayer, Places
 from zonestore.ingest.report import Report
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.times import LOST, OPEN
-from zonestore.model.warnings import Problem
 from zonestore.native.arrays import Ints, concat, to_numpy
 
 # Sets the addresses of two pools further apart than any address space reaches.
@@ -83,8 +82,7 @@ class Allocations(FurtherLayer):
         rows = np.flatnonzero(~is_free & (following >= 0))
         is_freed = is_free[following[rows]]
         self.report.skip("frees of blocks from before the recording", int(is_free.sum() - is_freed.sum()))
-        if len(lost := rows[~is_freed]):
-            self.report.warn(Problem.FREE_LOST, len(lost), position=f"at {times[lost[0]]} ns")
+        self.report.skip("missing frees of addresses that were allocated again", int((~is_freed).sum()))
         durations = np.where(is_freed, times[following[rows]] - times[rows], LOST)
         self._add_blocks(events.drop_columns(_OF_EVENTS).take(rows), durations)
         return events.take(np.flatnonzero(~is_free & (following < 0)))

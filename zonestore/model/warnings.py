@@ -16,7 +16,6 @@ class Problem(Enum):
     NEGATIVE_DURATION = "a zone that ends before it starts was kept as incomplete"
     IMPOSSIBLE_TIME = "a zone with a start or a duration that no clock gives was kept as incomplete"
     UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
-    FREE_LOST = "an address was allocated again without a free; the earlier block was kept as incomplete"
     AMBIGUOUS_LAUNCHER = (
         "several processes made a call with a GPU zone's correlation id; without a rank it has no launcher"
     )

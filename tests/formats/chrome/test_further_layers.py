@@ -134,6 +134,13 @@ def test_a_block_has_its_operator_and_what_states_no_block_stays_a_mark(read):
     assert trace.info()["skipped"] == {"frees of blocks from before the recording": 1}
 
 
+def test_an_address_that_is_allocated_twice_is_no_leak_and_no_warning(read):
+    trace = read([zone("aten::empty", 0, 5, "cpu_op"), memory(1, 16, 8), memory(2, 16, 4)], **PYTORCH)
+    assert rows(trace, "allocations", "bytes", "complete") == [(8, False), (4, False)]
+    assert trace.info()["skipped"] == {"missing frees of addresses that were allocated again": 1}
+    assert (trace.memory().leaks["bytes"].to_list(), warnings(trace)) == ([4], {})
+
+
 def test_frees_alone_still_give_the_totals(read):
     trace = read([memory(1, 16, -8, 24, device=(0, -1))], **PYTORCH)
     assert rows(trace, "counters", "name", "unit", "value") == [("cpu allocated", "bytes", 24)]

@@ -1,5 +1,6 @@
 """Counters, allocations, states and samples, from ingest through the queries to a copy."""
 
+import json
 from collections import Counter
 from unittest import mock
 
@@ -153,6 +154,22 @@ def test_memory_names_growth_and_what_is_never_freed(tmp_path):
     assert leaks.rows() == [("draw", 2, 200, 0, 2), ("f", 1, 100, 1, 1)]
     assert under.pools.equals(found.pools)
     assert under.owners.select("name", "bytes").rows() == [("draw", 100)]
+
+
+def test_memory_in_a_window_without_blocks(tmp_path):
+    def change(time, device, size, total):
+        args = {"Addr": 8, "Bytes": size, "Device Type": device, "Device Id": 0, "Total Allocated": total}
+        return {"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": time, "args": args}
+
+    changes = [change(1, 0, 64, 64), change(2, 0, -64, 0), change(3, 1, 100, 600), change(4, 1, -100, 500)]
+    zone = {"ph": "X", "name": "step", "cat": "cpu_op", "pid": 1, "tid": 1, "ts": 0, "dur": 20}
+    (tmp_path / "t.json").write_text(
+        json.dumps({"schemaVersion": 1, "deviceProperties": [], "traceEvents": [zone, *changes]})
+    )
+    with zonestore.open(tmp_path / "t.json") as trace:
+        found = trace.memory(since="10us")
+    assert found.pools.select("name", "peak_bytes", "peak_offset_ns").rows() == [("cuda:0", 500, 10_000)]
+    assert found.owners.select("name", "bytes").rows() == [("(before the recording)", 500)]
 
 
 def test_a_filter_leaves_nothing_of_an_excluded_process(tmp_path):

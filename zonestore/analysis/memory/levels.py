@@ -50,7 +50,7 @@ class PoolLevels(NamedTuple):
 
 
 def pool_levels(dataset: Dataset, query: Query) -> list[PoolLevels]:
-    """`query` is one of allocations."""
+    """`query` is one of allocations. A pool that is empty and unused throughout its window is left out."""
     found: list[PoolLevels] = []
     for layer in (layer for layer in (COUNTERS, ALLOCATIONS) if layer in dataset.layers):
         own = replace(query, keeps_last_points=layer == COUNTERS)
@@ -72,10 +72,11 @@ def _of_part(part: Part, query: Query, passed_over: Collection[Pool]) -> list[Po
         courses[number].add(times_ns, courses[number].level + np.cumsum(amounts) if is_sum else amounts)
     ranks = part.contexts["rank"].to_pylist()
     sets = [query.selection.frame_set or frame_sets(part).main_name(recording) for recording in recordings]
-    return [
+    found = [
         course.result(pools[number], ranks[contexts[number]], part.zero_ns(recordings[number]), sets[number])
         for number, course in courses.items()
     ]
+    return [one for one in found if one.peak_bytes != _UNKNOWN]
 
 
 def _changes(scan: Scan, pool_of_path: Ints) -> Iterator[tuple[int, Ints, Ints]]:

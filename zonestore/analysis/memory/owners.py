@@ -94,12 +94,12 @@ def _at_peak(
         return chosen, np.array(Above.of(rows.take(newest))), int(BYTES.of(rows)[1].sum())
 
     part, pieces = alive.part, list(alive.map(read))
-    if not pieces:
-        return None, []
     rows = _by_owner(part, pool, (piece[0] for piece in pieces))
     known_bytes = sum(piece[2] for piece in pieces)
     if peak_bytes > known_bytes == sum(row["bytes"] for row in rows):
         rows.append({"pool": pool.name, "context": pool.context, "name": _EARLIER, "bytes": peak_bytes - known_bytes})
+    if not pieces:
+        return None, rows
     tree, nodes = Above(*np.hstack([piece[1] for piece in pieces])[:, -1:]).tree(part)
     stacks = tree.paths(nodes[nodes >= 0]).to_pylist()
     return next(iter(stacks), None), sorted(rows, key=lambda row: -row["bytes"])

@@ -156,6 +156,19 @@ def test_memory_names_growth_and_what_is_never_freed(tmp_path):
     assert under.owners.select("name", "bytes").rows() == [("draw", 100)]
 
 
+@pytest.mark.parametrize(
+    ("stack", "owner"),
+    [
+        (("load", "hipMalloc", "hsa_amd_memory_pool_allocate"), "load"),
+        (("hipMalloc", "hsa_amd_memory_pool_allocate"), "hipMalloc"),
+        (("Execute", "DeferredTpuAllocator::Allocate"), "Execute"),
+    ],
+)
+def test_an_allocator_owns_a_block_only_if_nothing_called_it(tmp_path, stack, owner):
+    with layered.build(tmp_path / "t.zones", Records(events=[(0, 1, 1, 8, stack)]), limits.DEFAULT) as trace:
+        assert trace.memory().owners["name"].to_list() == [owner]
+
+
 def test_memory_in_a_window_without_blocks(tmp_path):
     def change(time, device, size, total):
         args = {"Addr": 8, "Bytes": size, "Device Type": device, "Device Id": 0, "Total Allocated": total}

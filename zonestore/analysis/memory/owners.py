@@ -28,7 +28,8 @@ LEAKS = pa.schema([*OWNERS, ("first_frame", pa.int64()), ("last_frame", pa.int64
 
 _EARLIER = "(before the recording)"
 _ALLOCATORS = (
-    r"^(?:aten::(?:(?:new_)?empty\w*|resize_\w*)$|(?:cuda|cu|hip)(?:Malloc|MemAlloc|HostAlloc|HostMalloc)"
+    r"^(?:aten::(?:(?:new_)?empty\w*|resize_\w*)$|(?:cuda|cu|hip|hipExt)(?:Malloc|MemAlloc|HostAlloc|HostMalloc)"
+    r"|hsa_\w*_allocate$|posix_memalign|(?:\w+::)*\w*Allocator::[Aa]lloc"
     r"|(?:\w+::)*operator new|(?:std|__gnu_cxx|tracy|alloc)::|(?:\w*_)?(?:[mc]|re|aligned_)alloc(?:$|\())"
 )
 _FRAME = pa.field("frame", pa.int64())
@@ -126,7 +127,8 @@ def _by_owner(part: Part, pool: Pool, pieces: Iterable[_Stacks]) -> list[dict[st
     tree, nodes = Above(*stacks.above).tree(part)
     is_owner = ~to_numpy(pc.match_substring_regex(tree.names, _ALLOCATORS), True)[tree.name_codes]
     owners = _trees.innermost(tree.parents, is_owner.view(np.uint8))[nodes]
-    owners = np.where(owners >= 0, owners, nodes)
+    # Of a stack that has only allocators, the outermost is the one that the program called.
+    owners = np.where(owners >= 0, owners, _trees.innermost(tree.parents, (tree.parents < 0).view(np.uint8))[nodes])
     names = pa.concat_arrays([tree.names, pa.array([NO_ZONE], TEXT)]).take(
         np.append(tree.name_codes, len(tree.names))[owners]
     )

@@ -185,6 +185,11 @@ def test_memory_in_a_window_without_blocks(tmp_path):
     assert found.owners.select("name", "bytes").rows() == [("(before the recording)", 500)]
 
 
+def test_memory_refuses_another_layer(copies):
+    with pytest.raises(zonestore.QueryError, match="memory is about allocations, not about zones"):
+        zonestore.open(copies).memory(of="zones")
+
+
 def test_a_filter_leaves_nothing_of_an_excluded_process(tmp_path):
     given = Records(
         changes=[(0, 1, 2), (0, 5, WOKEN), (0, 7, 0), (1, 0, 0)], samples=[(0, 3, ("f",)), (1, 3, ("g", "f"))]

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from zonestore.analysis.memory.levels import FRAMES, PoolLevels, pool_levels
 from zonestore.analysis.memory.owners import LEAKS, OWNERS, owners_of
+from zonestore.model.errors import QueryError
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.zone_event import TEXT
 from zonestore.query.dataset import Dataset
@@ -31,8 +32,10 @@ class MemoryTables(Generic[T]):
 
 def memory(dataset: Dataset, selection: Selection) -> MemoryTables[pa.Table]:
     """A pool is measured whole. Filters on other things than pools and time choose only the owners and the leaks."""
+    if selection.layers and selection.layer != ALLOCATIONS:
+        raise QueryError(f"memory is about allocations, not about {selection.layer}")
     blocks = dataset.of_layer(ALLOCATIONS)
-    query = Query.of(blocks, selection if selection.layers else selection.on_layer(ALLOCATIONS))
+    query = Query.of(blocks, selection.on_layer(ALLOCATIONS))
     pools = sorted(pool_levels(dataset, query), key=lambda one: -one.peak_bytes)
     peaks = {one.pool: (one.peak_offset_ns, one.peak_bytes) for one in pools}
     found = {pool: owners for of_part in blocks.each(owners_of, query, peaks) for pool, owners in of_part.items()}

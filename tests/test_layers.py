@@ -336,3 +336,13 @@ def test_marks_are_compared_by_their_number(tmp_path):
     ]
     assert found.regressed
     assert "Regression in 1 name" in found.report().html()
+
+
+def test_severities_compare_by_how_bad_they_are(tmp_path):
+    with zonestore.Writer(tmp_path / "t.zones") as writer:
+        track = writer.context("p").track("main")
+        for time, severity in enumerate(["trace", "debug", "info", "warning", "error", "fatal", None]):
+            track.mark("text", time, severity=severity)
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        assert trace.search(of="marks", where="severity>=warning")["start_ns"].to_list() == [3, 4, 5]
+        assert trace.search(of="marks", where="severity<info")["start_ns"].to_list() == [0, 1]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.errors import QueryError
+from zonestore.model.layers import SEVERITIES
 from zonestore.model.times import parse_time
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Mask, to_numpy
@@ -56,6 +57,8 @@ def _evaluate(condition: Condition, values: pa.Array) -> pa.Array:
         # RE2 takes time linear in the text, so no pattern can hang a query.
         found = pc.match_substring_regex(values.cast(TEXT), value)
         return found if operator == "~" else pc.invert(found)
+    if condition.column == "severity" and operator not in ("=", "!=") and value in SEVERITIES and values.type == TEXT:
+        return _compare(operator, pc.index_in(values, pa.array(SEVERITIES, TEXT)), SEVERITIES.index(value))
     number = number_in(condition)
     if pa.types.is_integer(values.type) and number is not None:
         return _compare_integers(operator, values, number)

@@ -322,6 +322,7 @@ def test_a_gate_fails_on_a_higher_peak(tmp_path, base, candidate, verdict):
     found = zonestore.compare(*runs)
     assert (found.memory["verdict"].to_list(), found.regressed) == ([verdict], verdict == "larger")
     assert not zonestore.compare(*runs, gate_on="time").regressed
+    assert zonestore.compare(*runs, of="allocations").memory["verdict"].to_list() == [verdict]
 
 
 def test_a_gate_on_memory_does_not_pass_without_allocations(copies):

@@ -165,7 +165,7 @@ class _Comparison:
 
     def _memory(self) -> list[MemoryChange]:
         evidence = self._evidence
-        if not evidence.runs[0].is_whole_program:
+        if not evidence.runs[0].has_whole_pools:
             return []
         runs = evidence.runs, evidence.lengths, evidence.sides
         changes = memory_changes(*runs, self._thresholds, same_inputs=self._compared is None)

@@ -9,7 +9,7 @@ import numpy as np
 from zonestore.analysis.compare.policy import FEW
 from zonestore.analysis.overview import overview
 from zonestore.model.errors import QueryError
-from zonestore.model.layers import ZONES
+from zonestore.model.layers import ALLOCATIONS, ZONES
 from zonestore.native.arrays import Floats, Ints, to_numpy, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.frames import frame_sets
@@ -35,9 +35,17 @@ class Run(NamedTuple):
     @property
     def is_whole_program(self) -> bool:
         """False where the filters take only some of a program's zones."""
-        selection = self.selection
-        chosen = any(condition.column not in _WHICH_PROGRAM for condition in selection.conditions)
-        return selection.layer == ZONES and not (chosen or selection.expressions or selection.under)
+        return self.selection.layer == ZONES and self._has_all_rows
+
+    @property
+    def has_whole_pools(self) -> bool:
+        """Whether it is about all of a program's zones, or about all of its allocations."""
+        return self.selection.layer in (ZONES, ALLOCATIONS) and self._has_all_rows
+
+    @property
+    def _has_all_rows(self) -> bool:
+        chosen = any(condition.column not in _WHICH_PROGRAM for condition in self.selection.conditions)
+        return not (chosen or self.selection.expressions or self.selection.under)
 
     def on_its_layer(self) -> "Run":
         return Run(self.dataset.of_layer(self.selection.layer), self.selection)

@@ -115,6 +115,24 @@ def test_a_cut_keeps_the_values_and_the_blocks_of_its_start(folder, given, budge
         )
 
 
+@pytest.mark.parametrize(
+    ("filters", "stacks"),
+    [
+        ({}, [["frame", "draw"], ["frame", "load"], ["f"]]),
+        ({"context": "game"}, [["frame", "draw"], ["frame", "load"], ["f"]]),
+        ({"where": "name!=load"}, [["frame", "draw"], ["f"]]),
+        ({"where": "name!=frame"}, [[], ["f"]]),
+        ({"of": "allocations"}, [[], ["f"]]),
+    ],
+)
+def test_a_cut_keeps_the_owners_of_earlier_blocks_unless_a_filter_hides_them(tmp_path, filters, stacks):
+    events = [(0, 12, 1, 300, ()), (0, 31, 2, 200, ()), (0, 13, 3, 100, ("f",))]
+    with layered.build(tmp_path / "t.zones", Records(events=events), limits.DEFAULT) as trace:
+        trace.filter(frame=3, **filters).save(tmp_path / "cut.zones")
+    with zonestore.open(tmp_path / "cut.zones") as cut:
+        assert cut.memory().owners["stack"].to_list() == stacks
+
+
 @few
 @given(records, budgets, st.sampled_from([(-50, 200), (20, 60)]))
 def test_memory_follows_the_blocks_that_are_alive(folder, given, budget, window):

@@ -17,10 +17,11 @@ from zonestore.ingest.labelling import LABEL_COLUMNS, RESERVED_COLUMNS, Labeller
 from zonestore.ingest.layer import LayerIngest
 from zonestore.model.errors import DamagedFileError
 from zonestore.model.kinds import kinds_from_rows
-from zonestore.model.layers import COUNTERS, OTHER_THREADS, ZONES
+from zonestore.model.layers import ALLOCATIONS, COUNTERS, OTHER_THREADS, ZONES
 from zonestore.model.times import UNTIMED
 from zonestore.model.zone_event import TEXT, ZONE_EVENT
 from zonestore.native.arrays import Ints, Mask, contiguous, each_text, positions_in, to_arrow, to_numpy, unique
+from zonestore.outputs.cut_stacks import CutStacks
 from zonestore.outputs.edits import UNCHANGED, Edit
 from zonestore.query import _trees
 from zonestore.query.dataset import Dataset
@@ -136,6 +137,7 @@ class _PartCopy:
         self._part = part
         self._edit = edit
         self._zones = zones
+        self._query = query
         self._first_recording = first_recording
         self._ingest = ingest
         self._scan = Scan(part, replace(query, keeps_last_points=part.store.layer == COUNTERS))
@@ -172,6 +174,8 @@ class _PartCopy:
             # By path, the frame of a recorded stack that it hangs under.
             self._callers = np.append(ingest.calls.count + np.cumsum(on_stacks) - 1, -1)[part.path_parents]
             ingest.calls.add(self._labels[on_stacks], self._callers[on_stacks])
+            is_cut = part.store.layer == ALLOCATIONS and query.selection.windowed
+            self._cut_stacks = CutStacks(part.zones, zones._query, ingest) if zones and is_cut else None
 
     def stream(self, next_id: int) -> int:
         """Copies the zones, numbering them from `next_id`, and returns the id that follows."""
@@ -208,8 +212,10 @@ class _PartCopy:
             starts, durations = np.where(untimed, 0, starts), np.where(untimed, 0, durations)
         lanes = self._lanes[self._part.store.array("paths", "lane_id")[rows.paths]]
         if self._zones:
-            holders = self._zones._new_ids(rows.zone_ids)
-            columns |= {"zone_id": to_arrow(holders, holders >= 0), CALLER: self._callers[rows.paths]}
+            holders, callers = self._zones._new_ids(rows.zone_ids), self._callers[rows.paths]
+            if self._cut_stacks and (lost := (rows.zone_ids >= 0) & (holders < 0) & (callers < 0)).any():
+                callers[lost] = self._cut_stacks.callers(rows.where(lost))
+            columns |= {"zone_id": to_arrow(holders, holders >= 0), CALLER: callers}
             columns |= self._only_copied_threads(columns)
         add = self._ingest.add_zones if self._zones else self._ingest.stream_zones
         add(lanes, labels, starts, durations, depth=depths, **columns)

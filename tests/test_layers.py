@@ -365,3 +365,17 @@ def test_severities_compare_by_how_bad_they_are(tmp_path):
     with zonestore.open(tmp_path / "t.zones") as trace:
         assert trace.search(of="marks", where="severity>=warning")["start_ns"].to_list() == [3, 4, 5]
         assert trace.search(of="marks", where="severity<info")["start_ns"].to_list() == [0, 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_values_near_the_largest_float(tmp_path):
+    with zonestore.Writer(tmp_path / "t.zones") as writer:
+        series = writer.context("p").counter("huge")
+        for time, value in enumerate([1.7e308, 1.7e308, 1.0]):
+            series.add(time, value)
+    with zonestore.open(tmp_path / "t.zones") as whole:
+        trace = whole.filter(of="counters")
+        assert trace.stats(measure="value").select("count", "min", "max").rows() == [(3, 1.0, 1.7e308)]
+        assert trace.histogram(bins=2, measure="value")["count"].to_list() == [1, 2]
+        with pytest.raises(zonestore.QueryError, match="more than a float can hold"):
+            trace.flame(measure="value")

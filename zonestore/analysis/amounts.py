@@ -50,8 +50,8 @@ def _pieces(scan: Scan, keys: pa.Schema, measure: Measure) -> Iterator[Summary]:
     yield Summary(keys.empty_table(), pa.table([np.zeros(0, np.int64), *np.zeros((3, 0), dtype)], _FIGURES))
     if measure.field.name == LAYERS[part.store.layer].measure and all(map(part.by_path, keys.names)):
         paths, counts, *figures = (part.store.array("measures", name) for name in ("path_id", *_FIGURES))
-        largest = np.maximum(-figures[1], figures[2])
-        scan.undecided[paths] |= (counts * largest >= _EXACT) & (dtype is np.int64)
+        if dtype is np.int64:
+            scan.undecided[paths] |= counts * np.maximum(-figures[1], figures[2]) >= _EXACT
         whole = (scan.paths & ~scan.undecided)[paths]
         columns = [counts[whole], *(column[whole].astype(dtype) for column in figures)]
         yield Summary(part.path_table(keys, paths[whole]), pa.table(columns, _FIGURES))

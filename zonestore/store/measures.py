@@ -18,14 +18,15 @@ class Measures:
     def add(self, paths: Ints, slots: Ints, column: pa.Array) -> None:
         """A row group has these paths, and each row's slot among them. Only finite values count."""
         values = to_numpy(column).astype(np.float64, copy=False)
-        if column.null_count or not np.isfinite(values.sum()):
+        if column.null_count or not np.isfinite(values).all():
             known = to_numpy(column.is_valid()) & np.isfinite(values)
             slots, values = slots[known], values[known]
         if (lacking := int(paths.max()) + 1 - self._figures.shape[1]) > 0:
             self._figures = np.hstack([self._figures, _no_values(max(lacking, self._figures.shape[1]))])
         counts, totals, least, greatest = self._figures
         counts[paths] += np.bincount(slots, minlength=len(paths))
-        totals[paths] += sums_by(slots, values, len(paths))
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals[paths] += sums_by(slots, values, len(paths))
         np.minimum.at(least, of_rows := paths[slots], values)
         np.maximum.at(greatest, of_rows, values)
 

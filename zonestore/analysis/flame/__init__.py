@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from zonestore.analysis.flame.inversion import Shown, inverted
 from zonestore.analysis.flame.weighed import Weighing, weighed_tree
+from zonestore.model.errors import QueryError
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query import _trees
@@ -81,7 +82,10 @@ def call_tree(dataset: Dataset, selection: Selection, shape: Shape, *, is_invert
         return dataset.reduce(merge_trees, _part_tree, query, shape)
     measure = None if shape.measure is None else Measure.named(query, shape.measure)
     weighing = Weighing(measure, shape.key, shape.under_launch, shape.under_forward, pools_first=not is_inverted)
-    return dataset.reduce(merge_trees, weighed_tree, query, weighing)
+    tree = dataset.reduce(merge_trees, weighed_tree, query, weighing)
+    if not np.isfinite(np.bincount(tree.on_gpu, tree.figures[:, SELF_NS])).all():
+        raise QueryError(f"{shape.measure} adds up to more than a float can hold, which a flame graph cannot show")
+    return tree
 
 
 def with_unit(table: pa.Table, unit: str | None) -> pa.Table:

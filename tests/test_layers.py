@@ -225,6 +225,15 @@ def test_a_filter_leaves_nothing_of_an_excluded_process(tmp_path):
         )
 
 
+@pytest.mark.parametrize(("filters", "waker"), [({"name": "runnable"}, "io"), ({"track": "main"}, None)])
+def test_a_copy_of_one_layer_names_a_waker_unless_threads_are_chosen(tmp_path, filters, waker):
+    given = Records(changes=[(0, 1, 2), (0, 5, WOKEN), (0, 7, 0), (1, 0, 0)])
+    with layered.build(tmp_path / "t.zones", given, limits.DEFAULT) as trace:
+        trace.filter(of="states", **filters).save(tmp_path / "copy.zones")
+    with zonestore.open(tmp_path / "copy.zones") as copy:
+        assert rows(copy, "states", "waker", name="runnable") == {(waker,): 1}
+
+
 def test_under_also_finds_the_frames_of_a_recorded_stack(tmp_path):
     samples = [(0, 12, ("f", "g")), (0, 50, ("g",)), (1, 12, ("f", "g", "malloc"))]
     with layered.build(tmp_path / "t.zones", Records(samples=samples), limits.DEFAULT) as trace:

@@ -32,6 +32,7 @@ from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
+from zonestore.query.selection import Selection
 from zonestore.store._indexer import TreeError
 from zonestore.store.segments import CALLER
 from zonestore.store.tables import EDGES
@@ -42,6 +43,8 @@ _NESTINGS = {
     "concurrent": Nesting.STATED,
     None: Nesting.UNKNOWN,
 }
+# The columns of locks and states that say nothing about a row's thread.
+_OF_ROWS = ("name", "state", "cpu", "duration_ns", "complete")
 
 
 def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes], edit: Edit = UNCHANGED) -> None:
@@ -105,6 +108,13 @@ def _extensions(stored: Iterable[pa.Field], edit: Edit) -> list[pa.Field]:
     return [*kept, *(field for field in edit.changed if field.name not in ZONE_EVENT.names)]
 
 
+def _may_leave_out_threads(selection: Selection, *, is_only_layer: bool) -> bool:
+    """Who asks for a layer's rows by what they are, as for the long waits for one lock, wants their holders too."""
+    of_rows = _OF_ROWS if is_only_layer else ()
+    chosen = any(condition.column not in of_rows for condition in selection.conditions)
+    return bool(chosen or selection.expressions or selection.under)
+
+
 def _called(kinds: list[dict[str, Any]], operations: set[tuple[str, str]]) -> list[dict[str, Any]]:
     """The rows of `kinds`, cut down to these pairs of a kind and an operation."""
     names, rows = {kind for kind, _ in operations}, []
@@ -141,8 +151,8 @@ class _PartCopy:
         self._first_recording = first_recording
         self._ingest = ingest
         self._scan = Scan(part, replace(query, keeps_last_points=part.store.layer == COUNTERS))
-        self._leaves_out_threads = bool(
-            query.selection.conditions or query.selection.expressions or query.selection.under
+        self._leaves_out_threads = _may_leave_out_threads(
+            query.selection, is_only_layer=bool(zones and zones._query.selection.layers)
         )
         self._scan.paths = selected_paths(self._scan)
         self._added = _added_columns(query)

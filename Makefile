@@ -31,6 +31,7 @@ node_modules/.package-lock.json: package-lock.json
 
 lint-pages: node_modules/.package-lock.json
 	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
 
 lint: setup $(if $(shell command -v npm),lint-pages)
 	$(BIN)/ruff check .

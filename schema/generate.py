@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zonestore.model.layers import LAYERS
 from zonestore.model.zone_event import EXTENSIONS, ZONE_EVENT
-from zonestore.store.tables import SIDE_TABLES, ZONES
+from zonestore.store.tables import DECLARED, ZONES
 from zonestore.store.versions import FORMAT_VERSION
 
 SECTIONS = {
@@ -16,7 +16,7 @@ SECTIONS = {
         {name: own.extensions for name, own in LAYERS.items() if own.extensions},
     ),
     "parquet": ("Parquet columns", {"zones": ZONES}),
-    "side_tables": ("Side tables", {name: table.documented for name, table in SIDE_TABLES.items()}),
+    "side_tables": ("Side tables", {name: table.documented for name, table in DECLARED.items()}),
 }
 
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
     from zonestore.trace import GpuUsage, MemoryUsage, Trace, open
+    from zonestore.viewer.handle import Viewer
     from zonestore.writer import ContextWriter, CounterWriter, TrackWriter, Writer
 
 __version__ = "0.1.0"
@@ -60,6 +61,7 @@ __all__ = [
     "Track",
     "TrackWriter",
     "UnknownFormatError",
+    "Viewer",
     "Writer",
     "ZoneEvent",
     "ZonestoreError",
@@ -84,6 +86,7 @@ _LAZY = {
     "TraceWarning": "model.warnings.TraceWarning",
     "Track": "model.contexts.Track",
     "TrackWriter": "writer.TrackWriter",
+    "Viewer": "viewer.handle.Viewer",
     "Writer": "writer.Writer",
     "ZoneEvent": "model.zone_event.ZONE_EVENT",
     "compare": "comparison.compare",

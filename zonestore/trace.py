@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from zonestore.picture import Picture
+    from zonestore.viewer.handle import Viewer
 
 Openable = Union[PathLike, Table, pl.LazyFrame, IO[bytes], io.BufferedIOBase, io.RawIOBase, "Trace"]
 
@@ -434,6 +435,19 @@ class Trace:
         from zonestore.picture import of_report
 
         return of_report(self._dataset, self._selected(filters), group_names=group_names)
+
+    def view(self, *, base: "Trace | None" = None, port: int = 0, **filters: Unpack[Filters]) -> "Viewer":
+        """Starts the timeline's server on this machine. A notebook displays the result; elsewhere, open its `url`.
+
+        Args:
+            base: A second run to show beneath this one. Zones are then coloured by how they changed.
+            port: The default is any that is free.
+        """
+        from zonestore.viewer.handle import Viewer
+        from zonestore.viewer.server import Server
+
+        other = None if base is None else _base(base, filters)
+        return Viewer(Server(self._dataset, self._selected(filters), other, port), self._dataset.resources)
 
     def plot_histogram(
         self, *, bins: int = DEFAULT_BINS, scale: Scale = "log", measure: str | None = None, **filters: Unpack[Filters]

@@ -18,6 +18,7 @@ _CLASSES = [
     "GpuUsage",
     "MemoryUsage",
     "Picture",
+    "Viewer",
     "Context",
     "Track",
     "TraceWarning",

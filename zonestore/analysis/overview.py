@@ -36,10 +36,10 @@ class Overview:
 
 def overview(dataset: Dataset, selection: Selection) -> Overview:
     dataset = dataset.of_layer(selection.layer)
-    return _of_query(dataset, Query.of(dataset, selection))
+    return overview_of(dataset, Query.of(dataset, selection))
 
 
-def _of_query(dataset: Dataset, query: Query) -> Overview:
+def overview_of(dataset: Dataset, query: Query) -> Overview:
     parts = dataset.map(_overview, query)
     contexts = [context for part in parts for context in part.contexts]
     return Overview(contexts, sum(part.incomplete for part in parts), sum(part.linked for part in parts))
@@ -55,7 +55,7 @@ def info(dataset: Dataset, selection: Selection) -> dict[str, Any]:
         if selection.layers or layer not in dataset.layers:
             return 0
         other = dataset.of_layer(layer)
-        return _of_query(other, Query.of(dataset, selection).on(other)).rows
+        return overview_of(other, Query.of(dataset, selection).on(other)).rows
 
     frame_sets = all_frames(dataset).group_by("set", use_threads=False)
     frames = frame_sets.aggregate([("number", "count"), ("number", "min"), ("number", "max")])

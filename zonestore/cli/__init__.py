@@ -26,6 +26,7 @@ from zonestore.runtime.text import is_unicode, printable
 COMMANDS = {
     "convert": "write traces as one .zones file, or in another tool's format",
     "info": "show a trace's contexts, tracks, frames and warnings",
+    "view": "open the timeline in a browser",
     "stats": "count and time zones by name or by any other column",
     "search": "list single zones",
     "histogram": "show how durations are spread",

@@ -42,7 +42,7 @@ class SideTables(Protocol):
 
 def check_table(name: str, table: pa.Table, store: SideTables) -> None:
     """Reads from `store` the tables that this one refers to."""
-    if (declared := tables.SIDE_TABLES.get(name)) and table is not declared.empty:
+    if (declared := tables.DECLARED.get(name)) and table is not declared.empty:
         require(
             (table.schema.names, table.schema.types) == (declared.names, declared.schema.types), "its columns are wrong"
         )
@@ -149,6 +149,10 @@ def _overlaps(table: pa.Table, _: SideTables) -> None:
     require((np.diff(times, axis=0) >= 0).all() and within(times[3] - times[0], 0, LONGEST), "its times disagree")
 
 
+def _buckets(table: pa.Table, _: SideTables) -> None:
+    require(within(np.cumsum(to_numpy(table["step_ns"])), EARLIEST, LATEST), "a start is out of range")
+
+
 def _kinds(table: pa.Table, _: SideTables) -> None:
     for numbers, names in zip(*(table[f"operation_{part}"].to_pylist() for part in ("numbers", "names")), strict=True):
         require(len(numbers) == len(names) and None not in (*numbers, *names), "operations and their numbers differ")
@@ -166,5 +170,6 @@ _CHECKS: dict[str, Callable[[pa.Table, SideTables], None]] = {
     "presence": _presence,
     "carried": _carried,
     "overlaps": _overlaps,
+    "buckets": _buckets,
     "kinds": _kinds,
 }

@@ -56,9 +56,11 @@ class StoredFile:
         what = described(f"the table '{name}'", layer)
         with self.checking(what):
             require(name in self.segments[layer].tables, "the directory does not list it")
-        data = self.read(self.segments[layer].tables[name], what)
+        return self.decoded(name, self.read(self.segments[layer].tables[name], what), what)
+
+    def decoded(self, name: str, data: bytes, what: str) -> pa.Table:
         with self.checking(what):
-            if (declared := tables.SIDE_TABLES.get(name)) and not data:
+            if (declared := tables.DECLARED.get(name)) and not data:
                 return declared.empty
             return _from_parquet(data, declared) if declared and data.startswith(PARQUET_MAGIC) else _from_stream(data)
 

@@ -91,7 +91,7 @@ class Store:
 
     def open_group(self, group: int) -> Callable[[str], pa.Array]:
         """Reads and checks a row group, and returns the function that decodes a column of it."""
-        extent = self._group_extent(group)
+        extent = self._extent("groups", group)
         data = self._read(extent, f"row group {group}")
         footer = self._footer = self._footer or self._read_footer()
 
@@ -102,6 +102,14 @@ class Store:
                 return values
 
         return decode
+
+    def node(self, row: int) -> pa.Table:
+        """The table `buckets` of a row of `pyramid`."""
+        piece = f"node {row} of the pyramid"
+        table = self.file.decoded("buckets", self._read(self._extent("pyramid", row), piece), piece)
+        with self.checking(piece):
+            check_table("buckets", table, self)
+        return table
 
     def copy_to(self, file: IO[bytes], stamp: str | None) -> None:
         """Writes a file of the current version again, as a conversion with this stamp."""
@@ -135,7 +143,11 @@ class Store:
             *([] if self._zones else [(_SIGNATURE, "the signature")]),
             (segment.footer, "the footer"),
             *((extent, f"the table '{name}'") for name, extent in segment.tables.items()),
-            *((self._group_extent(group), f"row group {group}") for group in range(self.table("groups").num_rows)),
+            *((self._extent("groups", row), f"row group {row}") for row in range(self.table("groups").num_rows)),
+            *(
+                (self._extent("pyramid", row), f"node {row} of the pyramid")
+                for row in range(len(self.table("pyramid")))
+            ),
         ]
 
     def _absent(self, name: str) -> pa.Table:
@@ -159,8 +171,8 @@ class Store:
                 require(types.get(name) == tables.ZONES.field(name).type, f"`{name}` is missing or has a wrong type")
         return footer
 
-    def _group_extent(self, group: int) -> Extent:
-        return Extent(*(int(self.array("groups", field)[group]) for field in Extent._fields))
+    def _extent(self, table: str, row: int) -> Extent:
+        return Extent(*(int(self.array(table, field)[row]) for field in Extent._fields))
 
     def _read(self, extent: Extent, piece: str) -> bytes:
         return self.file.read(extent, described(piece, self.layer))

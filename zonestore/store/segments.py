@@ -20,11 +20,13 @@ from zonestore.runtime.pool import Strand, in_work, submit
 from zonestore.store import _indexer, tables, versions
 from zonestore.store._tree import CARRIED
 from zonestore.store.args import pack_args
+from zonestore.store.buckets import Buckets, values_of_points
 from zonestore.store.directory import VERSION_KEY, Extent
 from zonestore.store.measures import Measures
 from zonestore.store.parquet import columns
 from zonestore.store.parquet import file as parquet
 from zonestore.store.parquet.decoding import decoded
+from zonestore.store.pyramid import Node, PyramidWriter, node_of
 from zonestore.store.writer import SideTable, StoreWriter
 
 # With fewer zones for each path than this, path ids mostly count up, and are stored as differences.
@@ -105,7 +107,7 @@ class SegmentWriter:
         self._indexer = _indexer.Indexer()
         if flat:
             self._indexer.take_calls(flat.labels, flat.callers)
-        self._measures = Measures()
+        self._measures, self._pyramid = Measures(), PyramidWriter(store.append)
         self._indexing, self._appending = Strand(), Strand(backlog=in_work() + 2)
         # Those that are in the file, and their entries in the footer.
         self.groups: list[Written] = []
@@ -160,6 +162,7 @@ class SegmentWriter:
             "carried": _columns(carried),
             "overlaps": _columns(overlaps),
             "measures": self._measures.table(),
+            "pyramid": self._pyramid.finish(),
         }
         self._presence.clear()
         facts = {VERSION_KEY: str(versions.FORMAT_VERSION)}
@@ -206,7 +209,7 @@ class SegmentWriter:
             ranges.append((max(int(times.min()), EARLIEST), min(int(times.max()), LATEST)))
         return min(first for first, _ in ranges), max(last for _, last in ranges)
 
-    def _encode(self, indexed: _Indexed) -> tuple[parquet.Group, Written]:
+    def _encode(self, indexed: _Indexed) -> tuple[parquet.Group, Written, Node]:
         group, index, written = indexed
         fields = {field.name: field for field in self._schema}
         packed = {"packed_args": pack_args(group.columns["args"])} if "args" in group.columns else {}
@@ -227,10 +230,25 @@ class SegmentWriter:
             )
         ]
         encoded = parquet.Group.of(written.zones, chunks)
-        return encoded, written._replace(crc32=crc32(encoded.data))
+        return encoded, written._replace(crc32=crc32(encoded.data)), self._node_of(group, index)
 
-    def _append(self, encoded: tuple[parquet.Group, Written]) -> None:
-        group, written = encoded
+    def _node_of(self, group: RowGroup, index: _indexer.GroupIndex) -> Node:
+        (lanes, lengths), levels = group.lanes, int(group.depth.max()) + 1
+        rows = group.depth if len(lanes) == 1 else group.depth + np.repeat(np.arange(len(lanes)) * levels, lengths)
+        values = None
+        if self._flat and self._flat.measure == "value":
+            points = group.columns.get("value", pa.nulls(len(rows), pa.float64()))
+            values = values_of_points(points.to_numpy(zero_copy_only=False))
+        zones = Buckets(rows, index.slots, group.start_ns, group.duration_ns, None, values)
+
+        def as_stored(some: Buckets) -> Buckets:
+            rows = lanes[some.rows // levels].astype(np.int64) << 32 | some.rows % levels
+            return some._replace(rows=rows, paths=index.present["path_id"][some.paths])
+
+        return node_of(zones, zones.size, renumbered=as_stored)
+
+    def _append(self, encoded: tuple[parquet.Group, Written, Node]) -> None:
+        group, written, node = encoded
         offset, length, _ = self._store.append(group.data, written.crc32)
         self._entries.append(group.described(offset))
         places = {name: group.place_of(self._schema.get_field_index(name)) for name in _READ_BACK}
@@ -238,6 +256,7 @@ class SegmentWriter:
             {name: (Extent(offset + at, size, 0), packed) for name, (at, size, packed) in places.items()}
         )
         self.groups.append(written._replace(offset=offset, length=length))
+        self._pyramid.add(node)
 
 
 def _chunks_of_lanes(group: RowGroup, fields: dict[str, pa.Field]) -> dict[str, columns.Chunk]:

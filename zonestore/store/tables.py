@@ -179,6 +179,27 @@ OVERLAPS = Table(
     column("ceded_end_ns", _INT64, "Up to here; equal to the former if it cedes nothing.", between=_TIMES),
 )
 
+PYRAMID = Table(
+    column("level", _INT32, "A node sums up 4^level row groups.", between=(0, 32)),
+    column("number", _INT64, "Its first group is `number` times as many from the start.", between=(0, 2**31)),
+    column("shift", _INT32, "Its buckets are 2^shift ns long, and begin at multiples of that.", between=(0, 63)),
+    column("offset", _INT64, "The first byte of its table `buckets`."),
+    column("length", _INT64, "That table's size in bytes."),
+    column("crc32", pa.uint32(), "The checksum of those bytes."),
+)
+
+BUCKETS = Table(
+    column("path_id", _INT32, "That of the longest zone which starts in the bucket.", row_of="paths"),
+    column("step_ns", _INT64, "That zone's start, less the one of the row before."),
+    column("duration_ns", _INT64, "Its duration, or else its path's `ending`.", between=(UNTIMED, LONGEST)),
+    column("count", _INT64, "How many zones of its lane and depth start in the bucket.", between=(1, 2**63)),
+    column(
+        "lowest", pa.float64(), "For counters, whose buckets show their last point: the least value.", optional=True
+    ),
+    column("highest", pa.float64(), "The greatest value.", optional=True),
+    column("last", pa.float64(), "The last value.", optional=True),
+)
+
 FRAMES = Table(
     column("recording", _INT32, "The recording that marked the frame."),
     column("set", TEXT, "The frame set. A recording's first set is its main one."),
@@ -235,11 +256,14 @@ OF_SEGMENT = {
     "presence": PRESENCE,
     "carried": CARRIED,
     "overlaps": OVERLAPS,
+    "pyramid": PYRAMID,
 }
 # The file has these once. Their ids are those of zones.
 EDGES = {"flows": FLOWS, "syncs": SYNCS}
 OF_TRACE = {"frames": FRAMES, **EDGES, "warnings": WARNINGS, "skipped": SKIPPED, "kinds": TRACING_KINDS}
 SIDE_TABLES = OF_SEGMENT | OF_TRACE
+# With the one that each node of a pyramid has.
+DECLARED = SIDE_TABLES | {"buckets": BUCKETS}
 
 # Extension columns that a label or a lane holds once for all of its zones.
 SHARED_EXTENSIONS = frozenset(("stream", "activity", *API.names))

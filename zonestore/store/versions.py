@@ -55,7 +55,7 @@ class _ToVersion2(Upgrade):
         return [layer for layer in LAYERS if layer != ZONES]
 
     def table(self, layer: str, name: str) -> pa.Table:
-        if name in ("overlaps", "label_args", "measures", "syncs"):
+        if name in ("overlaps", "label_args", "measures", "pyramid", "syncs"):
             return tables.SIDE_TABLES[name].empty
         table = self.older.table(layer, name)
         added = {

@@ -76,6 +76,11 @@ class StoreWriter:
         return Extent(first, self._size - first, checksum)
 
 
+def encoded(declared: Table, rows: pa.Table) -> bytes:
+    """A small table, in the form of a side table."""
+    return b"".join(_as_stream(declared, rows, rows.num_rows))
+
+
 def _bytes_of(rows: SideTable, declared: Table) -> int:
     return rows.nbytes if isinstance(rows, pa.Table) else sum(rows[name].nbytes for name in declared.names)
 
@@ -97,14 +102,14 @@ def _as_stream(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
 def _as_parquet(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
     """A Parquet file of its own, in which many numbers take less room and time."""
 
-    def encoded(first: int) -> parquet.Group:
+    def group_from(first: int) -> parquet.Group:
         batch = _batch(declared, rows, first, first + _BATCH_ROWS)
         chunks = (parquet.chunks_of(field, batch[field.name], len(batch)) for field in declared.schema)
         return parquet.Group.of(len(batch), list(chain.from_iterable(chunks)))
 
     entries, offset = [], len(PARQUET_MAGIC)
     yield PARQUET_MAGIC
-    for group in ordered_map(encoded, range(0, count, _BATCH_ROWS)):
+    for group in ordered_map(group_from, range(0, count, _BATCH_ROWS)):
         entries.append(group.described(offset))
         offset += len(group.data)
         yield group.data

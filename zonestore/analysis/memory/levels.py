@@ -1,5 +1,6 @@
 """How many bytes each pool has handed out over time: as the file states it, or else the sum of the live blocks."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -59,17 +60,26 @@ def pool_levels(dataset: Dataset, query: Query) -> list[PoolLevels]:
     return found
 
 
-def _of_part(part: Part, query: Query, passed_over: Collection[Pool]) -> list[PoolLevels]:
-    pools, contexts, of_path = Pools.of(part, query)
+def levels_over_time(part: Part, query: Query, passed_over: Collection[Pool] = ()) -> Iterator[tuple[int, Ints, Ints]]:
+    """A pool after another, by its number among `Pools`: some times in order, and the level from each on."""
+    pools, _, of_path = Pools.of(part, query)
     wanted = np.array([*(pool not in passed_over for pool in pools), False])
-    scan = Scan(part, only_window(query)).only(wanted[of_path])
-    is_sum, recordings = part.store.layer == ALLOCATIONS, part.store.array("contexts", "recording")[contexts].tolist()
+    reached = Counter[int]()
+    for number, times_ns, amounts in _changes(Scan(part, only_window(query)).only(wanted[of_path]), of_path):
+        levels = reached[number] + np.cumsum(amounts) if part.store.layer == ALLOCATIONS else amounts
+        reached[number] = int(levels[-1])
+        yield number, times_ns, levels
+
+
+def _of_part(part: Part, query: Query, passed_over: Collection[Pool]) -> list[PoolLevels]:
+    (pools, contexts, _), scan = Pools.of(part, query), Scan(part, only_window(query))
+    recordings = part.store.array("contexts", "recording")[contexts].tolist()
     courses: dict[int, _Course] = {}
-    for number, times_ns, amounts in _changes(scan, of_path):
+    for number, times_ns, levels in levels_over_time(part, query, passed_over):
         if number not in courses:
             window, frames = scan.window(recordings[number]), scan.frame_set(recordings[number])
-            courses[number] = _Course(window, frames, 0 if is_sum else _UNKNOWN)
-        courses[number].add(times_ns, courses[number].level + np.cumsum(amounts) if is_sum else amounts)
+            courses[number] = _Course(window, frames, 0 if part.store.layer == ALLOCATIONS else _UNKNOWN)
+        courses[number].add(times_ns, levels)
     ranks = part.contexts["rank"].to_pylist()
     sets = [query.selection.frame_set or frame_sets(part).main_name(recording) for recording in recordings]
     found = [
@@ -109,7 +119,6 @@ class _Course:
     """Follows one pool's level through a window."""
 
     def __init__(self, window: Window, frames: FrameSet, level: int) -> None:
-        self.level = level
         self._window = window
         self._frames = frames.take(np.flatnonzero(window.holds(frames.starts_ns, frames.ends_ns)))
         self._openings_ns = window.stretches.starts_ns
@@ -123,7 +132,6 @@ class _Course:
     def add(self, times_ns: Ints, levels: Ints) -> None:
         later = slice(self._asked_ns.searchsorted(times_ns[0]), None)
         self._levels[later] = levels[times_ns.searchsorted(self._asked_ns[later], "right") - 1]
-        self.level = int(levels[-1])
         inside = self._window.takes(times_ns, times_ns)
         self._reach(times_ns[inside], levels[inside])
         at = self._frames.around(times_ns)

@@ -16,7 +16,7 @@ from zonestore.render.pages.modules import modules
 from zonestore.render.templating import fill
 from zonestore.runtime.text import printable
 
-_STYLES = ("page.css", "table.css", "charts.css")
+_STYLES = ("page.css", "table.css", "charts.css", "timeline.css")
 _LONGEST_NAME = 5000
 _LABEL_CELLS = (110, 52)
 _MOST_WARNINGS = 200
@@ -47,6 +47,7 @@ def document(
     sections: Mapping[str, str] | None = None,
     warnings: Iterable[TraceWarning] = (),
     remarks: Iterable[str] = (),
+    is_served: bool = False,
     **variables: Any,
 ) -> str:
     """The page that the module `entry` draws. `sections` gives the heading for each view's id."""
@@ -63,7 +64,8 @@ def document(
         remarks=remarks,
         data=base64.b64encode(gzip.compress(packed, 6, mtime=0)).decode(),
         styles=Markup("\n".join((files(__package__) / "styles" / name).read_text("utf-8") for name in _STYLES)),
-        modules=modules(),
+        modules=modules(entry),
+        policies=modules(entry).policies(is_served=is_served),
         entry=entry,
         **variables,
     )

@@ -13,6 +13,10 @@ from zonestore.analysis.report import Report, ScopeReport, report
 from zonestore.analysis.report.frame_times import FrameTimes
 from zonestore.analysis.report.names import Names
 from zonestore.analysis.report.ranks import Ranks
+from zonestore.analysis.timeline.offline import offline
+from zonestore.analysis.timeline.outline import outline
+from zonestore.analysis.timeline.reading import forget_views
+from zonestore.analysis.timeline.tiles import Timeline
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import Ints
 from zonestore.query.dataset import Dataset
@@ -22,10 +26,12 @@ from zonestore.render import units
 from zonestore.render.filters import describe
 from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
+from zonestore.render.pages.timeline import offline_data
 from zonestore.render.stragglers import findings
 from zonestore.render.views import skipped_text
 
 _SECTIONS = {
+    "timeline": "Timeline",
     "zones": "Zones",
     "flame": "Flame graph",
     "frames": "Frames",
@@ -48,6 +54,10 @@ def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) ->
         "ranks": found.ranks and _ranks(found.ranks, names),
     }
     told = disclosure(dataset, selection)
+    if any(context.timed for context in found.overview.contexts):
+        timeline = Timeline(outline(dataset, selection))
+        data["timeline"] = offline_data(timeline, offline(timeline), told.name, names)
+        forget_views()
     remarks = [*_remarks(told, selection, found), *_clock_remarks(dataset)]
     return document(
         "report.html",
@@ -69,7 +79,7 @@ def _remarks(told: Disclosure, selection: Selection, found: Report) -> Iterator[
     if incomplete := found.overview.incomplete:
         yield f"Zones without a start or an end are in no figure: {incomplete:,}."
     if told.skipped:
-        yield f"Not shown, as they are no zones: {skipped_text(told.skipped)}."
+        yield f"The import did not keep {skipped_text(told.skipped)}."
 
 
 def _clock_remarks(dataset: Dataset) -> Iterator[str]:

@@ -22,6 +22,12 @@ export async function start(draw) {
   document.querySelector("main").setAttribute("aria-busy", "false");
 }
 
+// Adds the names that a server sent with an answer, and returns the position of the first.
+export function addNames(more) {
+  names = names.concat(more);
+  return names.length - more.length;
+}
+
 export function fullName(name) {
   return names[name][0];
 }

@@ -5,8 +5,10 @@ import { figures, fill, h, remark, showSection } from "zonestore/dom.js";
 import { flameView } from "zonestore/flame.js";
 import { framesView } from "zonestore/frames.js";
 import { gpuView } from "zonestore/gpu.js";
-import { shortName, start } from "zonestore/page.js";
+import { fullName, shortName, start } from "zonestore/page.js";
 import { ranksView } from "zonestore/ranks.js";
+import { CarriedSource } from "zonestore/timeline/carried.js";
+import { Timeline } from "zonestore/timeline/timeline.js";
 import { count, counted, duration } from "zonestore/units.js";
 import { zonesView } from "zonestore/zones.js";
 
@@ -31,12 +33,40 @@ function summaryView(scope, report) {
   ];
 }
 
+// Draws the timeline, and returns the ways in which other views lead to it.
+function showTimeline(carried) {
+  const source = carried && new CarriedSource(carried);
+  const timeline = source && new Timeline([source]);
+  showSection("timeline", timeline && [timeline.element, carried.remarks.map(remark)]);
+  if (!timeline) return null;
+  timeline.start(timeline.element);
+  const leading =
+    (go) =>
+    (...place) => {
+      go(...place);
+      document.getElementById("timeline").scrollIntoView();
+      timeline.element.focus({ preventScroll: true });
+    };
+  return {
+    toContext: (name) => timeline.scrollTo(fullName(name)),
+    toName: leading((name) => timeline.find(fullName(name))),
+    toFrame: leading((frame, since, duration) => timeline.showRange({ frame, since, until: since + duration })),
+    toZone: leading((since, duration) => {
+      const zone = source.zoneAt(since, duration);
+      if (zone) timeline.showRow(zone);
+      else timeline.showRange({ since, until: since + duration });
+    }),
+  };
+}
+
 start((report) => {
+  const links = showTimeline(report.timeline);
   const states = { zones: {}, flame: {} };
   const show = (scope) => {
     const covers = ({ kind, name }) =>
       scope.context === null ? !scope.kind || kind === scope.kind : name === scope.context;
     const groups = scope.groups.map((at) => report.groups[at]);
+    if (scope.context !== null) links?.toContext(scope.context);
     fill(document.getElementById("summary"), summaryView(scope, report));
     showSection("zones", zonesView(groups, report.axis, states.zones));
     showSection("flame", scope.trees.length > 0 && flameView(scope.trees, states.flame));

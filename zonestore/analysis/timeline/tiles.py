@@ -1,0 +1,186 @@
+"""A trace as a timeline asks for it: the *tile* of each strip in a span of time."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.memory.levels import levels_over_time
+from zonestore.analysis.timeline._levels import levels_of
+from zonestore.analysis.timeline.outline import SHOWN_LAYERS, Outline
+from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Progress, Span, Zoomable
+from zonestore.model.layers import ALLOCATIONS, COUNTERS, LOCKS, MARKS, ZONES
+from zonestore.model.times import LATEST
+from zonestore.model.zone_event import TEXT
+from zonestore.native.arrays import Ints, split_by, to_numpy
+from zonestore.query.dataset import MOST_PARTS_KEPT
+from zonestore.query.part import Part
+from zonestore.query.query import Query
+from zonestore.query.scan import Scan
+from zonestore.store.buckets import NO_BUCKETS, Buckets, values_of_points
+
+FRAMES = -1
+SEARCHED_LAYERS = (ZONES, MARKS)
+
+# A lane of up to so many zones that may run side by side is read whole, to give each zone a level of its own.
+_MOST_LAID_OUT = 150_000
+_LANES_KEPT = 64
+# A pool's level is kept in up to twice as many buckets.
+_POOL_BUCKETS = 1 << 19
+
+# Runs a slow piece of work once for each key, and returns whether it is done.
+Prepare = Callable[[Hashable, Callable[[Progress], object]], bool]
+
+
+class Strip(NamedTuple):
+    part: int
+    layer: str
+    lane: int
+    recording: int
+    levels: int
+    rows: int
+
+
+class Tile(NamedTuple):
+    """Its times are offsets from the trace's origin, and its `rows` are the levels on which zones are drawn."""
+
+    strip: int
+    buckets: Buckets
+    levels: int
+
+
+def at_once(_: Hashable, work: Callable[[Progress], object]) -> bool:
+    work(lambda _: None)
+    return True
+
+
+class Timeline:
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.origin_ns = next(iter(outline.datasets.values())).origin_ns
+        self._pools: dict[int, dict[int, Buckets]] = {}
+        self._zoomable = lru_cache(4 * MOST_PARTS_KEPT)(self._find_zoomable)
+        self.laid_out = lru_cache(_LANES_KEPT)(self._lay_out)
+
+    def strip(self, id: int) -> Strip:
+        part, layer, *others = (int(column[id]) for column in self._facts)
+        return Strip(part, SHOWN_LAYERS[layer], *others)
+
+    def scan(self, part: int, layer: str, text: str = "") -> Scan:
+        """Of what it shows or, given a text, of what a search for that finds."""
+        return self._zoomable(part, layer, text).scan
+
+    def query(self, layer: str, text: str = "") -> Query:
+        query = self.outline.queries[layer]
+        literal = "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+        return query.having("name", "~", f"(?i){literal}") if text else query
+
+    def tiles(self, strips: Sequence[int], span: Span, prepare: Prepare, text: str = "") -> Iterator[Tile]:
+        """`span` is on the trace's clock. With a text, only its matches. Strips that are not prepared are left out."""
+        ids = np.array([id for id in strips if id != FRAMES], np.int64)
+        if FRAMES in strips and not text:
+            yield self._tile(FRAMES, span.cut(self._frames), 0, 1)
+        part, layer, _, recording, *_ = (column[ids] for column in self._facts)
+        for together in split_by((part * len(SHOWN_LAYERS) + layer) << 20 | recording, ids):
+            if not text or self.strip(together[0]).layer in SEARCHED_LAYERS:
+                yield from self._of_layer(together.tolist(), span, prepare, text)
+
+    def _of_layer(self, ids: list[int], span: Span, prepare: Prepare, text: str) -> Iterator[Tile]:
+        number, layer, _, recording, *_ = self.strip(ids[0])
+        zoomable = self._zoomable(number, layer, text)
+        part = zoomable.scan.part
+        shift_ns, rows = part.shift_ns(recording), part.shared(PathRows)
+        span = Span.around(span.since_ns - shift_ns, span.until_ns - shift_ns, span.shift)
+        if layer == ALLOCATIONS:
+            if number in self._pools or prepare((self, number), lambda _: self._sum_pools(number)):
+                pools = self._pools[number]
+                yield from (self._tile(id, span.cut(pools[self.strip(id).lane]), shift_ns, 1) for id in ids)
+            return
+        stacked = []
+        for strip in ids:
+            if not self.may_overlap(strip):
+                stacked.append(strip)
+                continue
+            zones = self.laid_out(strip)
+            found = span.cut(zones.take(zoomable.scan.paths[zones.paths]) if text else zones)
+            yield self._tile(strip, found, shift_ns, int(zones.rows.max(initial=0)) + 1)
+        if not (stacked and (zoomable.is_ready or prepare(zoomable, zoomable.build))):
+            return
+        found = zoomable.buckets(np.array([self.strip(strip).lane for strip in stacked]), span)
+        found, lanes = found._replace(rows=rows.levels[found.paths]), rows.lanes[found.paths]
+        of_lane = {int(lanes[own[0]]): found.take(own) for own in split_by(lanes)}
+        for strip in stacked:
+            _, _, lane, _, levels, _ = self.strip(strip)
+            own = of_lane.get(lane, NO_BUCKETS)
+            if layer == COUNTERS and not text:
+                own = own if own.size else self._last_point(zoomable, lane, span)
+            yield self._tile(strip, own, shift_ns, levels)
+
+    def may_overlap(self, id: int) -> bool:
+        """Whether a strip is one whose zones are laid out."""
+        strip = self.strip(id)
+        if strip.layer in (COUNTERS, ALLOCATIONS) or strip.rows > _MOST_LAID_OUT:
+            return False
+        return bool(self.scan(strip.part, strip.layer).part.shared(_overlapping_lanes)[strip.lane])
+
+    def _tile(self, strip: int, buckets: Buckets, shift_ns: int, levels: int) -> Tile:
+        return Tile(strip, buckets._replace(starts_ns=buckets.starts_ns + (shift_ns - self.origin_ns)), levels)
+
+    @staticmethod
+    def _last_point(zoomable: Zoomable, lane: int, span: Span) -> Buckets:
+        """A series' last value holds after its end."""
+        earlier = zoomable.buckets(np.array([lane]), Span(-LATEST, span.since_ns, 61))
+        last = earlier.take(np.arange(earlier.size)[-1:])
+        values = None if last.values is None else values_of_points(last.values[2])
+        return last._replace(rows=0 * last.rows, counts=None, values=values)
+
+    def _find_zoomable(self, part: int, layer: str, text: str) -> Zoomable:
+        own = self.scan(part, layer).part if text else self.outline.datasets[layer].parts[part]
+        return Zoomable(Scan(own, self.query(layer, text)))
+
+    def _lay_out(self, id: int) -> Buckets:
+        number, layer, lane, *_ = self.strip(id)
+        zoomable = self._zoomable(number, layer, "")
+        part, zones = zoomable.scan.part, zoomable.whole(lane)
+        depths, holds = part.shared(PathRows).levels[zones.paths], part.blocks.holds[zones.paths].view(np.uint8)
+        return zones._replace(rows=levels_of(depths, holds, zones.starts_ns, zones.ends_ns, MOST_LEVELS), counts=None)
+
+    def _sum_pools(self, part: int) -> None:
+        pools: dict[int, Buckets] = {}
+        for pool, times_ns, levels in levels_over_time(self.scan(part, ALLOCATIONS).part, self.query(ALLOCATIONS)):
+            nothing = np.zeros(len(levels), np.int64)
+            points = Buckets(nothing, nothing, times_ns, nothing, None, values_of_points(levels.astype(float)))
+            points = Buckets.joined([pools.get(pool, NO_BUCKETS), points])
+            is_large = points.size > 2 * _POOL_BUCKETS
+            pools[pool] = points.merged(points.finest_shift(_POOL_BUCKETS) or 0) if is_large else points
+        parts, layers, lanes, *_ = self._facts
+        lanes = lanes[(parts == part) & (layers == SHOWN_LAYERS.index(ALLOCATIONS))].tolist()
+        self._pools[part] = {lane: _until_the_next(pools.get(lane, NO_BUCKETS)) for lane in lanes}
+
+    @cached_property
+    def _facts(self) -> list[Ints]:
+        return list(map(self.outline.column, Strip._fields))
+
+    @cached_property
+    def _frames(self) -> Buckets:
+        """A path is a frame's position."""
+        frames = self.outline.frames
+        starts_ns, durations_ns = frames["offset_ns"] + self.origin_ns, frames["duration_ns"].copy()
+        return Buckets(np.zeros(len(frames), np.int32), np.arange(len(frames)), starts_ns, durations_ns)
+
+
+def _until_the_next(points: Buckets) -> Buckets:
+    return points._replace(durations_ns=np.diff(points.starts_ns, append=points.starts_ns[-1:] + (1 << 59)))
+
+
+def _overlapping_lanes(part: Part) -> np.ndarray:
+    """Those in which two zones of one depth may run at once."""
+    lanes = part.store.array("paths", "lane_id")
+    if part.blocks.is_flat:
+        return np.full(part.lanes.num_rows, part.store.layer == LOCKS)
+    found = ~to_numpy(pc.is_in(part.lanes["nesting"], pa.array(["stated", "contained"], TEXT)))
+    found[lanes[part.path_on_gpu]] = found[lanes[part.store.array("overlaps", "path_id")]] = True
+    return found

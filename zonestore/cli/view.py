@@ -1,0 +1,35 @@
+"""Open the timeline in a browser. It prints its address, and serves on this machine alone until it is interrupted."""
+
+import argparse
+import logging
+import threading
+import webbrowser
+
+from zonestore.cli import options
+from zonestore.viewer.server import Server
+
+USAGE = "TRACE..."
+EXAMPLE = "zonestore view branch.zones --base main.zones"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
+    parser.add_argument("--base", metavar="TRACE", help="show this run beneath, and colour zones by how they changed")
+    parser.add_argument("--port", type=options.whole_number, default=0, metavar="N", help="default: any that is free")
+    parser.add_argument("--no-open", action="store_true", help="only print the address")
+    options.add_filters(parser)
+    options.add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    selection = options.selection(arguments)
+    dataset = options.opened(arguments)
+    base = None if arguments.base is None else (options.opened(arguments, [arguments.base]), selection)
+    server = Server(dataset, selection, base, arguments.port)
+    arguments.resources.callback(server.close)
+    print(server.url, flush=True)
+    logging.getLogger("waitress").setLevel(logging.ERROR)
+    if not arguments.no_open:
+        # A browser in the terminal returns only when it is closed.
+        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+    server.serve()

@@ -1,0 +1,12 @@
+// The page of `zonestore view`.
+
+import { fill } from "zonestore/dom.js";
+import { start } from "zonestore/page.js";
+import { servedSource } from "zonestore/timeline/served.js";
+import { Timeline } from "zonestore/timeline/timeline.js";
+
+start(({ outlines }) => {
+  const timeline = new Timeline(outlines.map(servedSource));
+  fill(document.getElementById("viewer"), timeline.element);
+  timeline.start(window);
+});

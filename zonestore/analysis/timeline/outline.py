@@ -93,7 +93,7 @@ def _strips(part: Part, query: Query, stated_pools: set[Any]) -> pa.Table:
         pools, _, of_path = Pools.of(part, query)
         paths &= np.array([*(pool not in stated_pools for pool in pools), False])[of_path]
     chosen = np.flatnonzero(paths)
-    lanes, firsts, numbers = np.unique(of_path[chosen], return_index=True, return_inverse=True)
+    lanes, firsts, numbers = np.unique(of_path[chosen].astype(np.int64), return_index=True, return_inverse=True)
     examples, levels = chosen[firsts], np.ones(len(lanes), np.int64)
     np.maximum.at(levels, numbers, rows.levels[chosen] + 1)
     contexts = part.path_contexts[examples]

@@ -177,10 +177,10 @@ def _until_the_next(points: Buckets) -> Buckets:
 
 
 def _overlapping_lanes(part: Part) -> np.ndarray:
-    """Those in which two zones of one depth may run at once."""
+    """Those in which two zones of one depth may run at once. On a thread, the one that began later has the time."""
     lanes = part.store.array("paths", "lane_id")
     if part.blocks.is_flat:
         return np.full(part.lanes.num_rows, part.store.layer == LOCKS)
     found = ~to_numpy(pc.is_in(part.lanes["nesting"], pa.array(["stated", "contained"], TEXT)))
-    found[lanes[part.path_on_gpu]] = found[lanes[part.store.array("overlaps", "path_id")]] = True
+    found[lanes[part.path_on_gpu]] = True
     return found

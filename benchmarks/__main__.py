@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks import rows
 
-GROUPS = ("imports", "stages", "queries", "exports", "analyses", "layers", "cluster", "shapes", "billion")
+GROUPS = ("imports", "stages", "queries", "exports", "analyses", "layers", "view", "cluster", "shapes", "billion")
 
 
 def main() -> None:

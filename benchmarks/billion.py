@@ -7,6 +7,7 @@ from benchmarks.measuring import zonestore
 from benchmarks.programs.questions import COMMANDS
 from benchmarks.rows import same, timing
 from benchmarks.traces import capture, converted, generated
+from benchmarks.view import viewing
 
 ZONES = 1_000_000_000
 
@@ -23,6 +24,7 @@ def billion() -> Iterator[str]:
     }.items():
         ours, at_20m = (zonestore(command, zones, *options) for zones in (large, small))
         yield timing(work, ours, "at 20M", at_20m, within=5, under_mb=1000)
+    yield from viewing(large, "`view`")
 
 
 BENCHMARKS = (billion,)

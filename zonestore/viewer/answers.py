@@ -138,9 +138,9 @@ class Run:
         return self._selection & select(since=since_ns, until=until_ns)
 
     def _strip(self, text: str) -> int:
-        if not FRAMES <= int(text) < self.timeline.outline.strips.num_rows:
+        if text != str(FRAMES) and not (text[:9].isdecimal() and int(text[:9]) < len(self.timeline.outline.strips)):
             raise QueryError(f"there is no strip {text}")
-        return int(text)
+        return int(text[:9])
 
 
 def _placed(place: Place) -> Json:

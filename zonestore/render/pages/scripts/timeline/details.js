@@ -10,6 +10,8 @@ import { count, counted, duration, percent } from "zonestore/units.js";
 /** @import { Description, Place, Range, Source, Standing, Summary } from "./types.d.ts" */
 
 const MOST_ARROWS_LISTED = 12;
+// A row's first facts are its times.
+const TIMES = 4;
 const SAVED_AS = { zones: ".zones", perfetto: ".pftrace", chrome: ".json", tracy: ".tracy" };
 /** By type, for an edge that leaves the zone and for one that leads to it. @type {Record<string, string[]>} */
 const ARROWS = {
@@ -36,7 +38,12 @@ export function rowDetails(row, standing, choose) {
   return h(
     "div.columns",
     {},
-    h("div", {}, pairs([...facts, ...arrows]), more > 0 && remark(`And ${counted(more, "further arrow")}.`)),
+    h(
+      "div",
+      {},
+      pairs([...facts.slice(0, TIMES), ...arrows, ...facts.slice(TIMES)]),
+      more > 0 && remark(`And ${counted(more, "further arrow")}.`),
+    ),
     row.args.length > 0 && h("div", {}, h("h4", {}, "Arguments"), pairs(row.args)),
     callers.length > 0 &&
       h(

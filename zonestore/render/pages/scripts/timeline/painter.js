@@ -1,6 +1,6 @@
 // Draws tiles. Each level becomes one line of pixels, which is then stretched, so that the cost hardly grows with the zones.
 
-import { colourOf, colourOfFrame, EDGE, faded, MATCH, mixed } from "zonestore/timeline/colours.js";
+import { colourOf, colourOfFrame, EDGE, faded, MATCH, mixed, PLAIN } from "zonestore/timeline/colours.js";
 import { amount } from "zonestore/units.js";
 
 /** @import { Band } from "./layout.js" */
@@ -103,9 +103,10 @@ export class Painter {
       put(lowest[at], x(at), x(at) + 1);
       put(highest[at], x(at), x(at) + 1);
     }
-    if (high < low && high === Number.NEGATIVE_INFINITY) return;
+    if (high === Number.NEGATIVE_INFINITY) return;
+    const top = band.pitch > 2 * LOWEST_LABELLED ? 12 : 1;
     const y = (/** @type {number} */ value) =>
-      Math.round(band.y + (band.pitch - 3) * (1 - (value - low) / (Math.max(high, 0) - low || 1))) + 1;
+      Math.round(band.y + top + (band.pitch - top - 2) * (1 - (value - low) / (Math.max(high, 0) - low || 1)));
     const [area, edge] = [new Path2D(), new Path2D()];
     for (let left = 0, right = 1; left < width; left = right++) {
       const [least, most] = [columns[0][left], columns[1][left]];
@@ -119,7 +120,7 @@ export class Painter {
     context.fillStyle = "#3c8fd0";
     context.fill(edge);
     context.fillStyle = ink;
-    context.fillText(amount(high, unit), 4, band.y + 7);
+    if (top > 1) context.fillText(amount(high, unit), 4, band.y + 6);
   }
 
   /** @param {number} time */
@@ -150,16 +151,19 @@ export class Painter {
       const own = labels[label[at]];
       own.colour ??= colourOf(own, band.layer);
       let colour = isFrames ? colourOfFrame(duration[at], medianFrame) : own.colour;
-      if (isSearching && !isFrames) colour = faded(colour);
-      // The others of the bucket lie somewhere in it.
+      if (isSearching && !isFrames) colour = mixed(colour, PLAIN, 0.85);
+      const right = Math.min(Math.max(Math.floor(to), Math.floor(from) + least), width);
+      let left = Math.max(Math.floor(from), 0);
+      const isWide = right - left > 3 * density;
+      // The others of the bucket lie somewhere in it, and must not pass for a part of a wide zone.
       for (let x = Math.max(Math.floor(first), 0); count[at] > 1 && x < Math.min(last, width); x++) {
-        line[x] ||= last - first > 3 * density ? faded(colour) : colour;
+        line[x] ||= last - first > 3 * density ? faded(colour) : mixed(colour, EDGE, isWide ? 0.5 : 0);
       }
-      const left = Math.max(Math.floor(from), 0);
-      const right = Math.min(Math.max(Math.round(to), Math.floor(from) + least), width);
+      // Nor may a wide zone cover a narrow one that shares its first pixel.
+      if (isWide && from >= 0 && line[left]) left++;
       if (right - left === 1) line[left] = colour;
       else if (right > left) line.fill(colour, left, right);
-      if (right - left > 4 * density && to < width) line[right - 1] = mixed(colour, EDGE, 0.3);
+      if (isWide && to < width) line[right - 1] = mixed(colour, EDGE, 0.3);
       if (hasTexts && right - left > NARROWEST_LABELLED * density && band.pitch >= LOWEST_LABELLED) {
         this.#write(own.name, left / density, right / density, band.y + (level[at] + 0.5) * band.pitch);
       }

@@ -22,7 +22,7 @@ import { ticksOf } from "zonestore/timeline/ruler.js";
  */
 
 const NEAR_PIXELS = 3;
-const [GRID, HEADING_WASH, RANGE_WASH, ARROW] = ["#8882", "#8881", "#3c8fd026", "#d0451b"];
+const [GRID, HEADING_WASH, RANGE_WASH, RANGE_EDGE, ARROW] = ["#8882", "#8881", "#3c8fd026", "#3c8fd0", "#d0451b"];
 
 export class Pane {
   // Added to its times, to line it up with the other run.
@@ -139,8 +139,10 @@ export class Pane {
   #drawChoice(context, height) {
     const x = (/** @type {number} */ time) => Math.min(Math.max(this.#viewport.x(time + this.offset), -1e4), 1e4);
     if (this.range) {
-      context.fillStyle = RANGE_WASH;
+      Object.assign(context, { fillStyle: RANGE_WASH, globalCompositeOperation: "destination-over" });
       context.fillRect(x(this.range.since), 0, x(this.range.until) - x(this.range.since), height);
+      Object.assign(context, { fillStyle: RANGE_EDGE, globalCompositeOperation: "source-over" });
+      for (const time of [this.range.since, this.range.until]) context.fillRect(Math.floor(x(time)), 0, 1, height);
     }
     const [zone, y] = [this.chosen, this.chosen && this.#yOf(this.chosen)];
     if (!zone || y === null) return;

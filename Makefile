@@ -83,6 +83,7 @@ demo: setup
 	$(BIN)/zonestore histogram base.zones --match blur
 	$(BIN)/zonestore flame base.zones --kind gpu
 	$(BIN)/zonestore compare base.zones examples/cuda-slow.tracy
+	@echo; echo 'To open the timeline, run: $(BIN)/zonestore view base.zones'
 
 schema: setup
 	$(BIN)/python schema/generate.py

@@ -69,7 +69,7 @@ def nested(folder):
             ingest.add_zones(lane, label + random.integers(1, 3, trees), starts, lengths)
             ingest.add_zones(lane, label + 1, starts, lengths // 2)
     with zonestore.open(folder / "nested.zones") as trace:
-        print(trace._dataset.parts[0].store.table("pyramid").to_pydict(), trace._dataset.parts[0].store.table("groups")["zones"].to_pylist())
+        assert 3 in trace._dataset.parts[0].store.array("pyramid", "level")
         yield trace
 
 

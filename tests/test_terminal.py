@@ -118,7 +118,7 @@ def formats_of(command):
     return [["--format", format] for format in choices[0]] if choices else [[]]
 
 
-@pytest.mark.parametrize("command", [command for command in COMMANDS if command != "cache"])
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command not in ("cache", "view")])
 def test_results_warnings_and_notes_are_escaped(cli, ranks, command):
     for format in formats_of(command):
         outcomes = [cli(command, *arguments, *format) for arguments in uses(command, ranks)]

@@ -58,7 +58,7 @@ def add_reader(folder, monkeypatch, name, code):
     monkeypatch.delitem(sys.modules, f"{name}_reader", raising=False)
 
 
-@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"verify", "cache"}))
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"verify", "cache", "view"}))
 def test_every_command_reads_the_format(installed, tmp_path, cli, command):
     job = write_ranks(tmp_path)
     more = {"convert": [job / "out.json"], "compare": [job], "report": ["-o", job / "r.html"], "sql": ["FROM zones"]}

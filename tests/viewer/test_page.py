@@ -1,19 +1,26 @@
 """Drives the timeline in a browser: as `view` serves it, and as a report carries it."""
 
 import re
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import zonestore
-from benchmarks.page_load import chromium
+from benchmarks.page_load import chromium, firefox
 
 EPOCH, MS = 1_700_000_000_123_456_789, 10**6
 HOSTILE = "</script><img src=http://127.0.0.1:9/x onerror=console.error(1)>"
 # The middle of a level of the first thread: below the frames and the context's heading.
 FIRST_LEVEL_Y, LEVEL_HEIGHT = 22 + 26 + 2 + 8, 18
-ROW_OF_PIXELS = """(canvas, y) => [...canvas.getContext("2d").getImageData(0, y, canvas.width, 1).data]"""
+# Chromium warns if one canvas is read again and again, so this reads a copy.
+ROW_OF_PIXELS = """(canvas, y) => {
+  const copy = new OffscreenCanvas(canvas.width, 1).getContext("2d");
+  copy.drawImage(canvas, 0, -y);
+  return [...copy.getImageData(0, 0, canvas.width, 1).data];
+}"""
 MATCH = [0xFF, 0xD2, 0x1F, 0xFF]
 
 
@@ -47,15 +54,16 @@ def addresses(trace, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
+def running():
+    """Starts a browser when it is first asked for."""
+    with ExitStack() as stack:
+        yield cache(lambda browser: stack.enter_context(browser()))
 
 
 @pytest.fixture
-def visit(browser):
+def visit(running, browser):
     """The test fails if the page logs anything, or asks anyone else for anything."""
-    page, problems = browser.new_page(viewport={"width": 1300, "height": 900}), []
+    page, problems = running(browser).new_page(viewport={"width": 1300, "height": 900}), []
     page.set_default_timeout(20_000)
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error.stack))
@@ -71,9 +79,14 @@ def visit(browser):
     assert problems == []
 
 
-@pytest.fixture(params=["served", "carried"])
-def page(request, visit, addresses):
-    return visit(addresses[request.param])
+@pytest.fixture
+def page(visit, addresses, source):
+    return visit(addresses[source])
+
+
+everywhere = pytest.mark.parametrize(
+    ("browser", "source"), [(chromium, "served"), (chromium, "carried"), (firefox, "served")]
+)
 
 
 def drawn(page):
@@ -106,6 +119,7 @@ def shown_time(page, before):
     return tuple(map(int, re.findall(r"time=(-?\d+)_(-?\d+)", page.url)[0]))
 
 
+@everywhere
 def test_what_is_drawn_is_what_a_search_finds(page, trace):
     for since, until in ((-MS, 99 * MS), (29 * MS, 33 * MS), (31 * MS - 20, 31 * MS + 30)):
         show(page, since, until)
@@ -121,6 +135,7 @@ def test_what_is_drawn_is_what_a_search_finds(page, trace):
             assert (filled >= certain).all() and (filled <= possible).all() and filled.any()
 
 
+@everywhere
 def test_a_search_marks_its_matches_and_steps_to_exact_times(page):
     show(page, 0, 100 * MS)
     page.get_by_label("Search zones").fill("LAUNCH")
@@ -134,6 +149,7 @@ def test_a_search_marks_its_matches_and_steps_to_exact_times(page):
     expect(page.locator(".standing")).to_contain_text("of the 10 of this name")
 
 
+@everywhere
 def test_text_stays_text_and_the_address_holds_the_choice(page):
     show(page, 0, 4 * MS)
     page.mouse.click(*point(page, 0.6, FIRST_LEVEL_Y + LEVEL_HEIGHT))
@@ -148,6 +164,7 @@ def test_text_stays_text_and_the_address_holds_the_choice(page):
     assert shown_time(page, f"time={since}_") == (0, 4 * MS)
 
 
+@everywhere
 def test_keys_wheel_and_drags_move_it_and_choose_a_range(page):
     show(page, 0, 100 * MS)
     page.mouse.click(*point(page, 0.64, 10))
@@ -171,6 +188,7 @@ def test_keys_wheel_and_drags_move_it_and_choose_a_range(page):
     expect(page.get_by_role("dialog")).to_contain_text("Fit what is chosen")
 
 
+@everywhere
 def test_rows_fold_pin_and_are_filtered(page):
     titles = page.locator(".title .fold > span:last-child")
     assert 10 < titles.count() < 60
@@ -186,6 +204,7 @@ def test_rows_fold_pin_and_are_filtered(page):
     expect(page.get_by_role("button", name="Pin main")).to_have_attribute("aria-pressed", "true")
 
 
+@pytest.mark.parametrize("browser", [chromium])
 def test_a_base_lies_beneath_and_is_aligned_on_a_frame(visit, trace, tmp_path):
     with write(tmp_path / "slow.zones", 2) as slow:
         page = show(visit(slow.view(base=trace).url), 0, 200 * MS)

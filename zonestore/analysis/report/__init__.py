@@ -62,6 +62,7 @@ class Scope(NamedTuple):
 class ScopeReport:
     scope: Scope
     contexts: list[Context]
+    span_ns: int
     # Keys of `Report.names`, one for each kind.
     groups: list[Scope]
     # By kind, whether they are inverted, and whether GPU work hangs under its launch.
@@ -78,7 +79,7 @@ class Report:
     axis: Axis
     names: dict[Scope, Names]
     activity_axis: Axis
-    # The most active tracks in descending order, and for each context how many more it has.
+    # The tracks that `timeline.activity` keeps, in descending order, and for each context how many more it has.
     activity: list[timeline.Activity]
     activity_left_out: Counter[str]
     ranks: Ranks | None
@@ -157,7 +158,10 @@ class _Scopes:
         own = {context.name for context in contexts}
         sets = [one for one in self._frame_sets if one.contexts & own]
         frames = frame_times.frame_times(sets, self._axis, in_frames, max(limits.frame_bars, 200))
-        return ScopeReport(scope, contexts, groups, trees, frames, on_gpu and gpu.in_order(self._gpu(on_gpu)))
+        axis = self._axis if len(contexts) == len(self._seen.contexts) else self._span(scope)
+        return ScopeReport(
+            scope, contexts, axis.length_ns, groups, trees, frames, on_gpu and gpu.in_order(self._gpu(on_gpu))
+        )
 
     def names(self, group: Scope) -> Names:
         limits = self._limits(group)
@@ -168,6 +172,10 @@ class _Scopes:
         if scope.kind is None:
             return self._kinds
         return [scope if len(self._contexts(Scope(scope.kind))) > 1 else Scope(scope.kind)]
+
+    def _span(self, scope: Scope) -> Axis:
+        dataset, selection = self._asking(scope)
+        return span(dataset, Query.of(dataset, selection))
 
     def _contexts(self, scope: Scope) -> list[Context]:
         return [c for c in self._seen.contexts if scope.kind in (None, c.kind) and scope.context in (None, c.name)]

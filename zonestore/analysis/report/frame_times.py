@@ -37,6 +37,7 @@ class FrameTimes:
     # `number`, `offset_ns`, `duration_ns` and `rank` of the slowest of each run of so many frames.
     bars: pa.Table
     frames_a_bar: int
+    median: pa.Table
     slowest: pa.Table
     # For each of the slowest: `kind`, `name`, `count`, `self_ns`, and `usual_ns` and `delta_ns` for the median frame.
     causes: list[pa.Table]
@@ -63,6 +64,7 @@ def frame_times(
         percentiles_ns={share: int(at_percentile(frames, share)["duration_ns"]) for share in (*PERCENTILES, 100)},
         bars=_table(longest_of_each(np.arange(len(frames)) // frames_a_bar, frames)),
         frames_a_bar=frames_a_bar,
+        median=_table(frames[frames["number"] == median]),
         slowest=_table(slowest),
         causes=[_causes(times, number, median) for number in slowest["number"].tolist()],
     )

@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.axis import Axis
-from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, launcher_names, spreads
+from zonestore.analysis.report.spreads import BINS, LONGEST, Spreads, Subjects, spreads
 from zonestore.analysis.stats import stats
 from zonestore.native.arrays import Ints, to_numpy
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import COUNTED
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
+from zonestore.query.zones import fetch, stacks
 
 PERCENTILES = (50, 90, 99)
 _MOST_CHARTED = 1000
@@ -26,8 +27,8 @@ class Names:
     # The rows that `spreads` describes.
     charted: Ints
     spreads: Spreads
-    # `spreads.longest`, with the name of each zone's `launcher`.
-    longest: pa.Table
+    # For GPU zones: the `op`, `source_line` and `stack` of each of `spreads.longest`.
+    launches: pa.Table | None
 
 
 def names(dataset: Dataset, selection: Selection, key: str, axis: Axis, most_rows: int, most_points: int) -> Names:
@@ -46,6 +47,9 @@ def names(dataset: Dataset, selection: Selection, key: str, axis: Axis, most_row
     query = Query.of(dataset, selection)
     found = spreads(dataset, query, subjects, axis)
     ids = to_numpy(found.longest["id"])
-    launchers = launcher_names(dataset, query, ids) if on_gpu.any() else pa.nulls(len(ids))
-    longest = found.longest.append_column("launcher", launchers)
-    return Names(rows, len(every.order) - rows.num_rows, charted, found, longest)
+    launches = None
+    if on_gpu.any():
+        launches = fetch(dataset, ids, query.schema_of(["op", "source_line"])).append_column(
+            "stack", stacks(dataset, ids)
+        )
+    return Names(rows, len(every.order) - rows.num_rows, charted, found, launches)

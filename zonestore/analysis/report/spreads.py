@@ -20,7 +20,6 @@ from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
-from zonestore.query.zones import fetch
 
 BINS = 32
 LONGEST = 5
@@ -73,11 +72,6 @@ def spreads(dataset: Dataset, query: Query, subjects: Subjects, axis: Axis) -> S
     started, total, most = slots["count"], slots["total_ns"], slots["max_ns"]
     counts = [row[: len(own) - 1] for row, own in zip(bins, edges, strict=True)]
     return Spreads(edges, counts, started, (total + started // 2) // np.maximum(started, 1), most, ids, zones)
-
-
-def launcher_names(dataset: Dataset, query: Query, ids: Ints) -> pa.Array:
-    launchers = contiguous(fetch(dataset, ids, query.schema_of(["launcher_id"]))["launcher_id"]).dictionary_encode()
-    return fetch(dataset, to_numpy(launchers.dictionary), query.schema_of(["name"]))["name"].take(launchers.indices)
 
 
 class _Tally(NamedTuple):

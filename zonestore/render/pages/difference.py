@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
+
 from zonestore.analysis.compare import Result, Run
 from zonestore.analysis.report.difference import MOST_ROWS, difference
+from zonestore.model.zone_event import TEXT
 from zonestore.query.disclosure import Disclosure, disclosure
+from zonestore.query.naming import stems
 from zonestore.render import units
 from zonestore.render.compare import findings, headline, label_of, ranks_of
 from zonestore.render.filters import describe
@@ -17,6 +21,11 @@ _SECTIONS = {"verdicts": "Verdicts", "flame": "Differential flame graph"}
 def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Result, *, group_names: bool) -> str:
     found, names = difference(base, candidate, result, group_names=group_names), NameTable()
 
+    rows = result.rows.slice(0, MOST_ROWS).to_pylist()
+    texts = [text for row in rows for text in (label_of(row, result.keys), row["base_name"]) if text is not None]
+    # The graph groups some names that the verdicts keep apart.
+    in_tree = dict(zip(texts, stems(pa.array(texts, TEXT)).to_pylist() if group_names else texts, strict=True))
+
     def record(row: Json) -> Json:
         label = label_of(row, result.keys)
         histograms = found.histograms.get((row["kind"], label))
@@ -25,6 +34,7 @@ def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Resul
         return figures | {
             "name": names(label),
             "base_name": names(row["base_name"]),
+            "in_tree": [names(in_tree[text]) for text in (label, row["base_name"]) if text is not None],
             "ranks": ranks_of(row),
             "change": units.change(row["ratio"]),
             "like_for_like": result.compared and units.change(row["compared_ratio"]),
@@ -32,7 +42,7 @@ def difference_page(base: Sequence[Run], candidate: Sequence[Run], result: Resul
         }
 
     data = {
-        "rows": [record(row) for row in result.rows.slice(0, MOST_ROWS).to_pylist()],
+        "rows": list(map(record, rows)),
         "by_name": result.keys == ["name"],
         "left_out": max(result.rows.num_rows - MOST_ROWS, 0),
         "trees": [

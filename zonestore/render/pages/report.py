@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zonestore.analysis.axis import Axis
 from zonestore.analysis.gpu import GpuTables, has_shared_device
@@ -39,6 +40,7 @@ _SECTIONS = {
     "gpu": "GPU",
     "ranks": "Ranks",
 }
+_MOST_CALLERS = 200
 _GPU_ROWS = {"devices": 256, "contexts": 256, "tracks": 100, "launchers": 50, "gaps": 50}
 
 
@@ -56,7 +58,10 @@ def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) ->
     told = disclosure(dataset, selection)
     if any(context.timed for context in found.overview.contexts):
         timeline = Timeline(outline(dataset, selection))
-        data["timeline"] = offline_data(timeline, offline(timeline), told.name, names)
+        carried = offline(timeline)
+        data["timeline"] = offline_data(timeline, carried, told.name, names)
+        data["in_full"] = _in_full(timeline.outline.frames, carried.full_frames)
+        data["stems"] = _stems(carried.labels, names) if found.grouped else {}
         forget_views()
     remarks = [*_remarks(told, selection, found), *_clock_remarks(dataset)]
     return document(
@@ -98,6 +103,20 @@ def _clock_remarks(dataset: Dataset) -> Iterator[str]:
         yield f"Recordings whose clock cannot be related to the others': {dataset.unrelated_clocks:,}. {advice}."
 
 
+def _in_full(frames: np.ndarray, numbers: list[int] | None) -> list[Json] | None:
+    """The stretches of which the timeline has every zone, or None if it has all."""
+    if numbers is None:
+        return None
+    own = frames[np.isin(frames["number"], numbers)]
+    return [{key: int(frame[key]) for key in ("offset_ns", "duration_ns")} for frame in own]
+
+
+def _stems(labels: pa.Table, names: NameTable) -> dict[int | None, int | None]:
+    """The timeline has each zone's own name, and the tables that of its group."""
+    grouped = labels.filter(pc.field("name") != pc.field("stem"))
+    return dict(zip(*(map(names, grouped[key].to_pylist()) for key in ("name", "stem")), strict=True))
+
+
 def _axis(axis: Axis) -> Json:
     return {"since_ns": axis.since_ns, "until_ns": axis.until_ns, "length_ns": axis.length_ns, "step_ns": axis.step_ns}
 
@@ -110,6 +129,7 @@ def _scope(one: ScopeReport, whole: Report, names: NameTable) -> Json:
         "rank": one.contexts[0].rank if one.scope.context is not None else None,
         "contexts": len(one.contexts),
         "tracks": len(tracks),
+        "span_ns": one.span_ns,
         "zones": {kind: sum(track.zones for track in tracks if track.kind == kind) for kind in KINDS},
         "groups": [list(whole.names).index(group) for group in one.groups],
         "trees": [
@@ -123,7 +143,12 @@ def _scope(one: ScopeReport, whole: Report, names: NameTable) -> Json:
 
 def _group(group: Names, names: NameTable) -> Json:
     rows, spreads = records(group.rows.drop_columns("sum_ns"), names, "name"), group.spreads
-    longest = iter(records(group.longest.drop_columns("id"), names, "context", "track", "launcher"))
+    zones = records(spreads.longest.drop_columns("id"), names, "context", "track")
+    if group.launches is not None:
+        for zone, launch in zip(zones, records(group.launches, names, "op", "source_line"), strict=True):
+            callers = launch.pop("stack")[:-1][-_MOST_CALLERS:]
+            zone |= launch | {"callers": list(map(names, callers))}
+    longest = iter(zones)
     for at, row in enumerate(group.charted.tolist()):
         slots = np.flatnonzero(spreads.started[at])
         rows[row]["spread"] = {
@@ -143,6 +168,7 @@ def _frames(frames: FrameTimes, names: NameTable) -> Json:
         **{key: getattr(frames, key) for key in ("count", "off_axis", "recordings", "other_sets", "frames_a_bar")},
         **{"max_ns" if share == 100 else f"p{share}_ns": ns for share, ns in frames.percentiles_ns.items()},
         "bars": frames.bars.drop_columns("rank").to_pydict(),
+        "median": frames.median.to_pylist()[0],
         "slowest": [frame | {"causes": records(causes, names, "name")} for frame, causes in slowest],
     }
 
@@ -184,6 +210,7 @@ def _gpu(usage: GpuTables[pa.Table], names: NameTable) -> Json:
     return {
         **{key: records(table.slice(0, _GPU_ROWS[key]), names, *named[key]) for key, table in tables.items()},
         "left_out": {key: max(table.num_rows - _GPU_ROWS[key], 0) for key, table in tables.items()},
+        "idle_ns": sum(usage.devices["idle_ns"].to_pylist()),
         "suspects": usage.suspects.slice(0, _GPU_ROWS["gaps"]).to_pylist(),
     }
 

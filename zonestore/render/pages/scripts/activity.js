@@ -10,14 +10,14 @@ const STRIP_HEIGHT = 22;
 const STRIP_MARGIN = { top: 2, right: 24, bottom: 2, left: 8 };
 
 // `contexts` have a `name`, a `kind`, `tracks`, and how many more were `left_out`.
-export function activityView(contexts, axis) {
+export function activityView(contexts, axis, links) {
   if (!contexts.length) return null;
   const rows = contexts.map((context) => [
     context.tracks.length > 0 && h("div.context.named", {}, badge(context.kind), nameCell(context.name)),
     context.tracks.map((track) => [
       nameCell(track.name),
       h("span.number", {}, duration(track.working_ns)),
-      strip(context.kind, track, axis),
+      strip(context, track, axis, links),
     ]),
   ]);
   const ruler = chart("Time", 22, (plot) => timeAxis(plot, axis), { ...STRIP_MARGIN, top: 1, bottom: 21 });
@@ -33,7 +33,7 @@ export function activityView(contexts, axis) {
       legend(["cpu", "CPU work"], ["gpu", "GPU work"], ["plain", "Waiting"]),
     ),
     tracks,
-    leftOut > 0 && remark(`Left out: the least active ${counted(leftOut, "track")}.`),
+    leftOut > 0 && remark(`Left out: ${counted(leftOut, "track")} of the contexts that have the most.`),
   ];
 }
 
@@ -50,7 +50,7 @@ function oneTabStop(strips) {
   });
 }
 
-function strip(kind, { name, working, waiting }, axis) {
+function strip(context, { name, working, waiting }, axis, links) {
   const draw = (plot) => {
     const x = timeScale(plot, axis);
     const since = (slot) => Math.min(axis.since_ns + slot * axis.step_ns, axis.until_ns);
@@ -63,13 +63,14 @@ function strip(kind, { name, working, waiting }, axis) {
     shape(plot.area, "rect.strip", { width: plot.width, height: plot.height });
     const withWaits = waiting?.map((share, slot) => Math.min(working[slot] + share, 100));
     if (withWaits) steps("plain", withWaits);
-    steps(kind, working);
+    steps(context.kind, working);
     return working.map((share, slot) => ({
       x: x((since(slot) + since(slot + 1)) / 2),
       describe: () => [
         shortName(name),
         [["From", offset(since(slot))], ["Work", `${share}%`], waiting && ["Waiting", `${waiting[slot]}%`]],
       ],
+      open: () => links?.toRange(since(slot), axis.step_ns, context.name),
     }));
   };
   return chart(`Activity of ${shortName(name)}`, STRIP_HEIGHT, draw, STRIP_MARGIN);

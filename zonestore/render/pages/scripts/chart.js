@@ -2,7 +2,7 @@
 
 import { h, shape } from "zonestore/dom.js";
 import { linearScale, linearTicks } from "zonestore/scales.js";
-import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
+import { hideTooltip, isTouch, showTooltip } from "zonestore/tooltip.js";
 import { tick } from "zonestore/units.js";
 
 const MARGIN = { top: 18, right: 24, bottom: 24, left: 56 };
@@ -10,7 +10,7 @@ const PIXELS_A_TICK = 90;
 const TICK_LENGTH = 4;
 
 // Calls `draw(plot)` whenever the width changes. It may return the marks that the cursor visits, from left to
-// right, each with `x`, `describe()` for the tooltip, and perhaps `choose()`.
+// right, each with `x`, `describe()` for the tooltip, and perhaps `choose()` for a click and `open()` for two.
 export function chart(label, height, draw, margin = MARGIN) {
   const element = h("div.chart", { role: "img", "aria-label": label });
   element.style.height = `${height}px`;
@@ -50,7 +50,7 @@ function addCursor(element, plot, margin, marks) {
   const onkeydown = (event) => {
     const stride = event.shiftKey ? 10 : 1;
     const to = { ArrowLeft: at - stride, ArrowRight: at + stride, Home: 0, End: marks.length }[event.key];
-    if (event.key === "Enter") marks[at]?.choose?.();
+    if (event.key === "Enter") (event.shiftKey ? marks[at]?.open : marks[at]?.choose)?.();
     if (event.key === "Escape") leave();
     if (to === undefined) return;
     event.preventDefault();
@@ -60,8 +60,12 @@ function addCursor(element, plot, margin, marks) {
   if (!element.hasAttribute("tabindex")) element.tabIndex = 0;
   Object.assign(element, {
     onpointermove: (event) => point(nearest(event), event.clientY),
-    onclick: (event) => marks[nearest(event)].choose?.(),
-    onpointerleave: leave,
+    onclick: (event) => {
+      point(nearest(event), event.clientY);
+      marks[at].choose?.();
+    },
+    ondblclick: (event) => marks[nearest(event)].open?.(),
+    onpointerleave: (event) => isTouch(event) || leave(),
     onblur: leave,
     onkeydown,
   });

@@ -1,12 +1,13 @@
 // A comparison: the verdicts, both histograms of the chosen name, and a differential flame graph.
 
-import { checkbox, figures, fill, h, legend, remark, showSection } from "zonestore/dom.js";
+import { follow, recall } from "zonestore/address.js";
+import { checkbox, figures, fill, h, legend, remark, required, showSection } from "zonestore/dom.js";
 import { histogramChart } from "zonestore/durations.js";
 import { flameView } from "zonestore/flame.js";
 import { fullName, start } from "zonestore/page.js";
 import { KIND_AND_NAME, numbers, texts } from "zonestore/table.js";
 import { change, count, counted, duration, NO_VALUE } from "zonestore/units.js";
-import { namesView } from "zonestore/zones.js";
+import { NAME_KEYS, namesView } from "zonestore/zones.js";
 
 const VERDICT_STYLES = {
   slower: "worse",
@@ -62,7 +63,7 @@ function verdictDetail(row, byName) {
   ];
 }
 
-function verdictsView(rows, { left_out: leftOut, by_name: byName }, state, redraw) {
+function verdictsView(rows, { leftOut, byName }, state, redraw, onChoose) {
   if (!rows.length) return remark("There are no complete zones to show.");
   const times = [
     { ...numbers("Base self", "base_self_ns"), cell: timeOn("base", "self_ns") },
@@ -79,33 +80,45 @@ function verdictsView(rows, { left_out: leftOut, by_name: byName }, state, redra
   const controls = checkbox("Only what changed", state.onlyChanged, (checked) => {
     state.onlyChanged = checked;
     redraw();
-    document.querySelector("#verdicts .check input").focus();
+    required("#verdicts .check input").focus();
   });
   const shown = rows.filter((row) => !state.onlyChanged || !["same", "other_inputs"].includes(row.verdict));
+  const describe = (row) => {
+    onChoose(row);
+    return verdictDetail(row, byName);
+  };
   return [
-    namesView("Verdicts", columns, shown, (row) => verdictDetail(row, byName), { state, controls }),
+    namesView("Verdicts", columns, shown, describe, { state, controls }),
     leftOut > 0 && remark(`Left out: the last ${counted(leftOut, "name")}. “zonestore compare --format csv” has all.`),
   ];
 }
 
-start(({ rows, trees, ...facts }) => {
+start(({ rows, trees, left_out: leftOut, by_name: byName }) => {
   const states = { verdicts: {}, flame: {} };
-  const selector = document.getElementById("kind");
-  const showVerdicts = () => {
-    const own = rows.filter((row) => !selector.value || row.kind === selector.value);
-    showSection("verdicts", verdictsView(own, facts, states.verdicts, showVerdicts));
+  const selector = required("#kind", HTMLSelectElement);
+  const present = [...new Set(rows.map((row) => row.kind))].sort();
+  const kinds = present.length > 1 ? present : [];
+  const isShown = (kind) => !selector.value || kind === selector.value;
+  const showFlame = (chosen = null) => {
+    const own = trees.filter((tree) => isShown(tree.of_kind));
+    showSection("flame", own.length > 0 && flameView(own, states.flame, byName ? chosen : null));
   };
   const show = () => {
-    const own = trees.filter((tree) => !selector.value || tree.of_kind === selector.value);
-    showVerdicts();
-    showSection("flame", own.length > 0 && flameView(own, states.flame));
+    selector.value = kinds.find((kind) => kind === recall("kind")) ?? "";
+    let chosen = null;
+    const own = rows.filter((row) => isShown(row.kind));
+    const onChoose = (row) => {
+      chosen = row;
+      showFlame(row);
+    };
+    showSection("verdicts", verdictsView(own, { leftOut, byName }, states.verdicts, show, onChoose));
+    if (!chosen) showFlame();
   };
-  const present = [...new Set(rows.map((row) => row.kind))].sort();
-  const kinds = [null, ...(present.length > 1 ? present : [])];
   fill(
     selector,
-    kinds.map((kind) => h("option", { value: kind ?? "" }, kind?.toUpperCase() ?? "All")),
+    h("option", { value: "" }, "All"),
+    kinds.map((kind) => h("option", { value: kind }, kind.toUpperCase())),
   );
-  selector.addEventListener("change", show);
-  show();
+  const choose = follow(["kind", ...NAME_KEYS], show);
+  selector.addEventListener("change", () => choose({ kind: selector.value }));
 });

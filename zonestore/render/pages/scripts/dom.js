@@ -26,12 +26,23 @@ export function fill(element, ...children) {
   return element;
 }
 
+/**
+ * An element that the page's template has.
+ * @template {HTMLElement} [T=HTMLElement]
+ * @param {string} selector
+ * @param {new () => T} [type]
+ */
+export function required(selector, type) {
+  const element = document.querySelector(selector);
+  if (!(element instanceof (type ?? HTMLElement))) throw new Error(`The page has no ${selector}`);
+  return /** @type {T} */ (element);
+}
+
 // Puts a view into its section of the page. Without content, the section and its link are hidden.
 export function showSection(id, content) {
-  const section = document.getElementById(id);
-  fill(section.querySelector(".view"), content);
-  section.hidden = !content;
-  document.querySelector(`nav [data-section="${id}"]`).hidden = !content;
+  fill(required(`#${id} .view`), content);
+  required(`#${id}`).hidden = !content;
+  required(`nav [data-section="${id}"]`).hidden = !content;
 }
 
 export function remark(text) {

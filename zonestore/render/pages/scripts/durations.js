@@ -9,8 +9,15 @@ import { count, duration, offset, range, shortCount } from "zonestore/units.js";
 const LOWEST_BAR = 2;
 const ROOM_FOR_A_MARKER = 26;
 
-// Each of the `series` has a `label`, a `style` and `counts`, and they lie over each other. `markers` are pairs of
-// a label and a duration. Edges that are no durations come with their labels.
+/**
+ * @param {number[]} edges
+ * @param {{ label: string, style: string, counts: number[] }[]} series They lie over each other.
+ * @param {object} [options]
+ * @param {number} [options.height]
+ * @param {[string, number][]} [options.markers] A label and a duration each.
+ * @param {boolean} [options.linear]
+ * @param {string[]} [options.edgeLabels] For edges that are no durations.
+ */
 export function histogramChart(edges, series, { height = 150, markers = [], linear = false, edgeLabels } = {}) {
   return chart("Histogram of durations", height, (plot) => {
     const bins = [...edges.slice(1).keys()];
@@ -51,7 +58,7 @@ export function histogramChart(edges, series, { height = 150, markers = [], line
 }
 
 // For each slot of time in which zones start, a dot at their mean and a line up to the longest.
-export function overTimeChart(kind, { slots, started, mean_ns, max_ns }, axis) {
+export function overTimeChart(kind, { slots, started, mean_ns, max_ns }, axis, links) {
   return chart("Duration over time", 140, (plot) => {
     const x = timeScale(plot, axis);
     const [low, high] = [Math.max(least(mean_ns), 1), Math.max(greatest(max_ns), 1)];
@@ -72,7 +79,11 @@ export function overTimeChart(kind, { slots, started, mean_ns, max_ns }, axis) {
         ["Mean", duration(mean_ns[at])],
         ["Longest", duration(max_ns[at])],
       ];
-      return { x: middle, describe: () => [`${offset(since)} to ${offset(since + axis.step_ns)}`, facts()] };
+      return {
+        x: middle,
+        describe: () => [`${offset(since)} to ${offset(since + axis.step_ns)}`, facts()],
+        open: () => links?.toRange(since, axis.step_ns),
+      };
     });
   });
 }

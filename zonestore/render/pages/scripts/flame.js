@@ -3,12 +3,14 @@
 import { checkbox, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
 import { sum } from "zonestore/lists.js";
 import { fullName, matcher, shortName } from "zonestore/page.js";
-import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
+import { hideTooltip, isTouch, showTooltip } from "zonestore/tooltip.js";
 import { amount, count, counted, percent } from "zonestore/units.js";
 
 const ROW_HEIGHT = 20;
 const NARROWEST_SHARE = 0.0008;
 const NARROWEST_LABELLED_SHARE = 0.02;
+// So many paths that are found or marked are drawn however narrow they are.
+const MOST_WIDENED = 500;
 // The change, as a share of the node's time, at which a differential graph has its full colour.
 const STRONGEST_CHANGE = 0.5;
 
@@ -33,17 +35,24 @@ function layOut({ parents, whole, wholes, ...columns }) {
   return { root, nodes };
 }
 
+// A node and all below it, but for those below one that is not `entered`.
+function subtree(top, entered = (_node) => true) {
+  const nodes = [top];
+  for (const node of nodes) if (entered(node)) for (const child of node.children) nodes.push(child);
+  return nodes;
+}
+
 class FlameGraph {
   #tree;
   #root;
   #nodes;
   #zoomed;
   #current;
-  #matches = null;
+  #isSearching = false;
   #boxes = new Map();
   #canvas = h("div.flame-canvas");
   narrow = remark("Some paths are too narrow to draw. Click a box to zoom in.");
-  onZoom = () => {};
+  onDraw = () => {};
   element = h(
     "div.flame",
     {
@@ -51,27 +60,42 @@ class FlameGraph {
       role: "application",
       "aria-label": "Flame graph. The arrow keys move, Enter zooms in and Escape zooms out.",
       onkeydown: (event) => this.#onKey(event),
-      onpointerleave: hideTooltip,
+      onpointerleave: (event) => isTouch(event) || hideTooltip(),
       onblur: hideTooltip,
     },
     this.#canvas,
   );
 
-  show(tree, search) {
+  /** @param {number[]} marked The names to outline. */
+  show(tree, search, marked) {
     this.#tree = tree;
     ({ root: this.#root, nodes: this.#nodes } = layOut(tree));
+    for (const node of this.#nodes) node.marked = marked.includes(node.name);
     this.#zoomed = this.#current = this.#root;
     this.search(search);
   }
 
   search(text) {
-    this.#matches = text.trim() ? matcher(text) : null;
-    for (const node of this.#nodes) node.matches = this.#matches?.(node.name);
+    const matches = matcher(text);
+    this.#isSearching = Boolean(text.trim());
+    for (const node of this.#nodes) node.matches = this.#isSearching && matches(node.name);
     this.#draw();
   }
 
-  get found() {
-    return this.#nodes.filter((node) => node.matches).length;
+  /** How much of what is zoomed in on matches or is marked, or null if none. @param {"matches" | "marked"} flag */
+  tally(flag) {
+    const found = subtree(this.#zoomed).filter((node) => node[flag]);
+    if (!found.length) return null;
+    // What lies below another is in that one's width.
+    const outermost = subtree(this.#zoomed, (node) => !node[flag]).filter((node) => node[flag]);
+    const total = (key) => sum(outermost, (node) => node[key]);
+    const size = this.#tree.wholes
+      ? `${this.#size(total("base"))} → ${this.#size(total("candidate"))}`
+      : `${this.#size(total("width"))} (${percent(total("width") / (this.#root.width || 1))})`;
+    const drawn = found.filter((node) => this.#boxes.has(node)).length;
+    const narrow = drawn < found.length ? ` and ${count(found.length - drawn)} too narrow to draw` : "";
+    const bound = this.#tree.left_out === 0 ? "" : "at least ";
+    return `${this.#tree.of_kind.toUpperCase()}: ${bound}${size} in ${counted(drawn, "path")}${narrow}`;
   }
 
   get isZoomed() {
@@ -94,25 +118,31 @@ class FlameGraph {
     for (let node = zoomed.parent; node; node = node.parent) this.#addBox(node, 0, 1).classList.add("above");
     let deepest = 0;
     this.narrow.hidden = true;
+    const isWide = (node) => node.width / span >= NARROWEST_SHARE;
+    const sought = subtree(zoomed).filter((node) => (node.matches || node.marked) && !isWide(node));
+    const widened = new Set(sought.sort((a, b) => b.width - a.width).slice(0, MOST_WIDENED));
+    for (const node of widened) if (node.parent) widened.add(node.parent);
     const pending = [zoomed];
     for (const node of pending) {
       this.#addBox(node, (node.left - zoomed.left) / span, node === zoomed ? 1 : node.width / span);
       deepest = node.depth;
-      const wide = node.children.filter((child) => child.width / span >= NARROWEST_SHARE);
+      const wide = node.children.filter((child) => isWide(child) || widened.has(child));
       if (wide.length < node.children.length) this.narrow.hidden = false;
       pending.push(...wide);
     }
     fill(this.#canvas, [...this.#boxes.values()]).style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
     this.#boxes.get(this.#current)?.classList.add("current");
-    this.onZoom();
+    this.onDraw();
   }
 
   #addBox(node, left, share) {
     const label = node === this.#root ? this.#rootLabel() : shortName(node.name);
-    const events = {
-      onclick: () => this.#zoom(node),
-      onpointermove: (event) => showTooltip(event.clientX, event.clientY, ...this.#describe(node)),
+    const point = (event) => showTooltip(event.clientX, event.clientY, ...this.#describe(node));
+    const onclick = (event) => {
+      this.#zoom(node);
+      point(event);
     };
+    const events = { onclick, onpointermove: point };
     const box = h("div.node", events, share >= NARROWEST_LABELLED_SHARE && label);
     Object.assign(box.style, { left: `${left * 100}%`, width: `${share * 100}%`, top: `${node.depth * ROW_HEIGHT}px` });
     if (this.#tree.wholes) {
@@ -124,7 +154,8 @@ class FlameGraph {
       // Neighbours differ a little, and a name looks the same wherever it is.
       box.style.setProperty("--tint", `${32 + ((node.name * 7) % 5) * 6}%`);
     }
-    if (this.#matches && node !== this.#root) box.classList.add(node.matches ? "match" : "faded");
+    if (node.marked) box.classList.add("marked");
+    if (this.#isSearching && node !== this.#root) box.classList.add(node.matches ? "match" : "faded");
     this.#boxes.set(node, box);
     return box;
   }
@@ -181,10 +212,13 @@ class FlameGraph {
   }
 }
 
-// A graph for each kind, since their times do not add up. Each of the `trees` says which it is `of_kind`, and whether
-// it is `inverted` and `under_launch`; there is a switch for what differs. `state` holds the switches and the search,
-// so that they outlast the view.
-export function flameView(trees, state = {}) {
+/**
+ * A graph for each kind, since their times do not add up. Each of the `trees` says which it is `of_kind`, and whether
+ * it is `inverted` and `under_launch`; there is a switch for what differs.
+ * @param {{ search?: string, inverted?: boolean, under_launch?: boolean }} state Outlasts the view.
+ * @param {{ kind: string, name: number, in_tree: number[] } | null} chosen A row whose paths are outlined.
+ */
+export function flameView(trees, state = {}, chosen = null) {
   const byKind = Map.groupBy(trees, (tree) => tree.of_kind);
   const graphs = new Map([...byKind.keys()].map((kind) => [kind, new FlameGraph()]));
   const all = [...graphs.values()];
@@ -194,22 +228,30 @@ export function flameView(trees, state = {}) {
     for (const graph of all) graph.reset();
   };
   const reset = h("button", { onclick: zoomOut }, "Reset zoom");
-  for (const graph of all) graph.onZoom = () => (reset.disabled = !all.some((one) => one.isZoomed));
+  const marked = h("p.remark.outlined");
   const varies = (among, key) => among.some((tree) => tree[key] !== among[0][key]);
   const switches = [
     ["inverted", "Inverted"],
     ["under_launch", "GPU work under its launch"],
   ].filter(([key]) => varies(trees, key));
-  const showFound = () => {
-    const found = sum(all, (graph) => graph.found);
-    fill(status, state.search?.trim() && `${counted(found, "path")} found`);
+  const onDraw = () => {
+    const tally = (flag) => all.flatMap((graph) => graph.tally(flag) ?? []).join("; ");
+    reset.disabled = !all.some((graph) => graph.isZoomed);
+    fill(status, state.search?.trim() && (tally("matches") || "No path found"));
+    fill(
+      marked,
+      chosen && ["Outlined: ", h("b", {}, shortName(chosen.name)), `. ${tally("marked") || "It is in no path here"}.`],
+    );
   };
   const show = () => {
     const shown = [...byKind.values()].map((own) =>
       own.find((tree) => switches.every(([key]) => !varies(own, key) || tree[key] === Boolean(state[key]))),
     );
-    for (const tree of shown) graphs.get(tree.of_kind).show(tree, state.search ?? "");
-    showFound();
+    for (const tree of shown) {
+      graphs
+        .get(tree.of_kind)
+        ?.show(tree, state.search ?? "", chosen?.kind === tree.of_kind ? (chosen?.in_tree ?? []) : []);
+    }
     const leftOut = sum(shown, (tree) => tree.left_out);
     // A large inverted tree is built only as far as it is shown.
     const uncounted = shown.some((tree) => tree.left_out === null);
@@ -227,13 +269,14 @@ export function flameView(trees, state = {}) {
   const onSearch = (text) => {
     state.search = text;
     for (const graph of all) graph.search(text);
-    showFound();
   };
   const onSwitch = (key) => (checked) => {
     state[key] = checked;
     show();
   };
   show();
+  for (const graph of all) graph.onDraw = onDraw;
+  onDraw();
   const colours = trees[0].wholes
     ? legend(["better", "Less than the base"], ["worse", "More"])
     : legend(["cpu", "CPU"], ["gpu", "GPU"], ["plain", "No time of its own"]);
@@ -246,5 +289,5 @@ export function flameView(trees, state = {}) {
     status,
     colours,
   );
-  return [toolbar, all.map((graph) => [graph.element, graph.narrow]), remarks];
+  return [toolbar, chosen && marked, all.map((graph) => [graph.element, graph.narrow]), remarks];
 }

@@ -1,10 +1,11 @@
 // How busy each GPU is, who launches its work, and what the host does while it is idle.
 
 import { h, legend, remark } from "zonestore/dom.js";
-import { nameColumn, numbers, Table } from "zonestore/table.js";
-import { count, duration, percent } from "zonestore/units.js";
+import { fullName, nameCell } from "zonestore/page.js";
+import { nameColumn, numbers, Table, texts } from "zonestore/table.js";
+import { count, duration, NO_VALUE, percent } from "zonestore/units.js";
 
-export function gpuView(usage) {
+export function gpuView(usage, links) {
   if (!usage?.contexts.length && !usage?.devices.length) return null;
   // A page has devices only where some contexts share one.
   const shared = usage.devices.length > 0;
@@ -25,13 +26,20 @@ export function gpuView(usage) {
   const activities = ["Compute", "Communication", "Memory"]
     .map((title) => numbers(title, `${title.toLowerCase()}_ns`, duration))
     .filter((column) => usage.contexts.some(column.value));
+  const places = links && {
+    devices: (row) => links.toContext(usage.contexts.find((context) => context.device === row.name)?.name ?? row.name),
+    contexts: (row) => links.toContext(row.name),
+    tracks: (row) => links.toTrack(row.context, row.name),
+    launchers: (row) => links.toName({ kind: "cpu", name: row.name }),
+    gaps: (row) => links.toName({ kind: "cpu", name: row.host_zone }),
+  };
   const table = (key, title, columns, sortedBy) =>
     usage[key].length > 0 &&
     h(
       `div.gpu-${key}`,
       {},
       h("h4", {}, title, title === "Devices" && legend(["gpu", "Busy"], ["idle", "Idle"])),
-      new Table(title, columns.filter(Boolean), usage[key], { sortedBy }).element,
+      new Table(title, columns.filter(Boolean), usage[key], { sortedBy, onOpen: places?.[key] }).element,
       usage.left_out[key] > 0 &&
         remark(`Left out: the smallest ${count(usage.left_out[key])}. “zonestore gpu” lists all.`),
     );
@@ -47,6 +55,9 @@ export function gpuView(usage) {
     usage.contexts.length > 1 && nameColumn(shared ? "Context" : "GPU", "context"),
     nameColumn("Stream", "name"),
     ...times,
+    ...["Host wait", "Kernel wait", "Other wait"]
+      .map((title) => numbers(title, `${title.toLowerCase().replace(" ", "_")}_ns`, duration))
+      .filter((column) => usage.tracks.some((row) => column.value(row) !== null)),
     meter,
   ];
   const launchers = [
@@ -56,8 +67,10 @@ export function gpuView(usage) {
   ];
   const gaps = [
     nameColumn("Host zone", "host_zone"),
-    usage.gaps.some((row) => row.call !== null) && nameColumn("Mostly in", "call"),
     numbers("GPU idle", "idle_ns", duration, () => "plain"),
+    numbers("Share", "idle_ns", (ns) => percent(ns / usage.idle_ns)),
+    usage.gaps.some((row) => row.call !== null) &&
+      texts("Of which", (row) => (row.call === null ? "" : fullName(row.call)), callCell, "wide"),
   ];
   return [
     usage.suspects.map(({ count: zones, problem, counted }) =>
@@ -69,12 +82,16 @@ export function gpuView(usage) {
     ),
     table("devices", "Devices", devices, "Busy"),
     table("contexts", shared ? "Contexts" : "Devices", [...owners, ...activities, ...times, meter], "Busy"),
-    usage.tracks.length > usage.contexts.length && table("tracks", "Streams", streams, "Busy"),
+    table("tracks", "Streams", streams, "Busy"),
     h(
-      "div.halves",
+      "div.thirds",
       {},
       table("launchers", "Who launches the work", launchers, "GPU time"),
       table("gaps", "What the host does while the GPU is idle", gaps, "GPU idle"),
     ),
   ];
+}
+
+function callCell({ call, call_ns }) {
+  return call === null ? NO_VALUE : h("span.named", {}, `${duration(call_ns)} in `, nameCell(call));
 }

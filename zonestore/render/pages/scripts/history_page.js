@@ -1,5 +1,6 @@
 // A history: a plot for each name that changed, and a table of all names with the plot of the chosen one.
 
+import { follow } from "zonestore/address.js";
 import { bottomAxis, chart, leftAxis, ticksAcross } from "zonestore/chart.js";
 import { badge, h, remark, shape, showSection } from "zonestore/dom.js";
 import { greatest } from "zonestore/lists.js";
@@ -7,7 +8,7 @@ import { fullName, nameCell, start } from "zonestore/page.js";
 import { linearScale, linearTicks } from "zonestore/scales.js";
 import { KIND_AND_NAME, numbers } from "zonestore/table.js";
 import { count, counted, duration } from "zonestore/units.js";
-import { namesView } from "zonestore/zones.js";
+import { NAME_KEYS, namesView } from "zonestore/zones.js";
 
 const MOST_PLOTS = 60;
 // One bad run must not flatten all others.
@@ -64,11 +65,13 @@ start(({ rows, runs, left_out }) => {
     { ...numbers("Largest change", "ratio"), cell: (row) => row.change },
   ];
   showSection("changes", changed.length > 0 && changesView(changed, labels));
-  showSection("names", [
-    rows.length
-      ? namesView("Names", columns, rows, (row) => [changesOf(row), plotOf(row, labels, 280)])
-      : remark("There are no complete zones to show."),
-    left_out > 0 &&
-      remark(`Left out: the last ${counted(left_out, "name")}. “zonestore history --format csv” has all.`),
-  ]);
+  follow(NAME_KEYS, () =>
+    showSection("names", [
+      rows.length
+        ? namesView("Names", columns, rows, (row) => [changesOf(row), plotOf(row, labels, 280)])
+        : remark("There are no complete zones to show."),
+      left_out > 0 &&
+        remark(`Left out: the last ${counted(left_out, "name")}. “zonestore history --format csv” has all.`),
+    ]),
+  );
 });

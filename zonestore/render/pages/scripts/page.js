@@ -1,25 +1,32 @@
 // What every page has: its data, its names and its theme.
 
-import { h } from "zonestore/dom.js";
+import { follow, recall } from "zonestore/address.js";
+import { h, required } from "zonestore/dom.js";
+import { showTitlesOnTap } from "zonestore/tooltip.js";
 
 let names = [];
+/** For a name with a counter in it, the name of its group. @type {Record<number, number>} */
+let stems = {};
 
 // The data is JSON, compressed with gzip and written in base 64. A name in it is a position in its list `names`.
 export async function start(draw) {
-  const bytes = Uint8Array.from(atob(document.getElementById("data").textContent), (byte) => byte.charCodeAt(0));
+  const setTheme = follow(["theme"], () => document.documentElement.setAttribute("data-theme", recall("theme") ?? ""));
+  const bytes = Uint8Array.from(atob(required("#data").textContent), (byte) => byte.charCodeAt(0));
   const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   names = data.names;
-  document.getElementById("theme").addEventListener("click", switchTheme);
+  stems = data.stems ?? {};
+  required("#theme").addEventListener("click", () => setTheme({ theme: isDark() ? "light" : "dark" }));
+  showTitlesOnTap();
   // These are buttons, as a link to a fragment would load the notebook itself into the frame that shows the page.
   for (const link of document.querySelectorAll("nav [data-section]")) {
-    const section = document.getElementById(link.dataset.section);
+    const section = required(`#${link.getAttribute("data-section")}`);
     link.addEventListener("click", () => {
       section.focus({ preventScroll: true });
       section.scrollIntoView();
     });
   }
-  draw(data);
-  document.querySelector("main").setAttribute("aria-busy", "false");
+  await draw(data);
+  required("main").setAttribute("aria-busy", "false");
 }
 
 // Adds the names that a server sent with an answer, and returns the position of the first.
@@ -30,6 +37,11 @@ export function addNames(more) {
 
 export function fullName(name) {
   return names[name][0];
+}
+
+// What a table of grouped names calls it.
+export function stemOf(name) {
+  return stems[name] ?? name;
 }
 
 export function shortName(name) {
@@ -49,14 +61,14 @@ export function nameHeading(name) {
   return h("h3.full-name", { tabindex: 0 }, fullName(name));
 }
 
-// A test of whether a name has this text in it, in any case.
+// A test of whether a name, or that of its group, has this text in it, in any case.
 export function matcher(text) {
   const wanted = text.trim().toLowerCase();
-  return (name) => names[name].some((form) => form.toLowerCase().includes(wanted));
+  const has = (name) => names[name].some((form) => form.toLowerCase().includes(wanted));
+  return (name) => has(name) || (name in stems && has(stems[name]));
 }
 
-function switchTheme() {
-  const root = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+function isDark() {
+  const theme = recall("theme");
+  return theme === "dark" || (theme !== "light" && matchMedia("(prefers-color-scheme: dark)").matches);
 }

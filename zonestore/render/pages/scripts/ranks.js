@@ -11,7 +11,7 @@ const BARS_HEIGHT = 24;
 const BARS_MARGIN = { top: 1, right: 1, bottom: 1, left: 1 };
 
 // A context is shown among its peers: the names of its kind, with its own rank marked.
-export function ranksView(ranks, scope) {
+export function ranksView(ranks, scope, links) {
   const rows = ranks?.rows.filter((row) => !scope.kind || row.kind === scope.kind);
   if (!rows?.length) return null;
   const title = (rank) => (ranks.numbered ? `Rank ${rank}` : fullName(rank));
@@ -31,10 +31,10 @@ export function ranksView(ranks, scope) {
             cell: (row) => rankBars(row, titles, own),
           },
         ];
-  const table = new Table("Ranks", [KIND_AND_NAME, ...columns], rows).element;
+  const table = new Table("Ranks", [KIND_AND_NAME, ...columns], rows, { onOpen: links?.toName }).element;
   table.classList.add("ranks");
   return [
-    verdictView(ranks),
+    verdictView(ranks, links),
     h("div.toolbar", {}, h("span.status", {}, "Self time in each rank, for the names that have the most in all")),
     table,
     ranks.left_out > 0 && remark(`The bars leave out the last ${counted(ranks.left_out, "rank")}.`),
@@ -42,7 +42,7 @@ export function ranksView(ranks, scope) {
 }
 
 // The words are those of `zonestore stragglers`.
-function verdictView({ findings, doubts }) {
+function verdictView({ findings, doubts }, links) {
   const columns = [KIND_AND_NAME, ...["Self", "Others", "Excess"].map(timeColumn)];
   return h(
     "div.findings",
@@ -54,7 +54,7 @@ function verdictView({ findings, doubts }) {
         h("b", {}, verdict),
         more.map((sentence) => ` ${sentence}`),
       ),
-      zones.length > 0 && new Table("Zones that take longer", columns, zones).element,
+      zones.length > 0 && new Table("Zones that take longer", columns, zones, { onOpen: links?.toName }).element,
     ]),
     doubts.map((doubt) => remark(`Note: ${doubt}.`)),
   );

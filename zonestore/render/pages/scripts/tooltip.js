@@ -1,12 +1,12 @@
 // The page's one tooltip. It is a live region, so that what the keyboard points at is also read out.
 
-import { fill, h } from "zonestore/dom.js";
+import { fill, h, required } from "zonestore/dom.js";
 
 const TOOLTIP_GAP = 14;
 
 // `x` and `y` are in the viewport. `facts` are pairs of a label and a value.
 export function showTooltip(x, y, title, facts) {
-  const tooltip = document.getElementById("tooltip");
+  const tooltip = required("#tooltip");
   const rows = facts.filter(Boolean).map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]);
   fill(tooltip, h("strong", {}, title), h("dl", {}, rows));
   tooltip.hidden = false;
@@ -18,5 +18,19 @@ export function showTooltip(x, y, title, facts) {
 }
 
 export function hideTooltip() {
-  document.getElementById("tooltip").hidden = true;
+  required("#tooltip").hidden = true;
+}
+
+/** A finger leaves as soon as it lifts, so its tooltip stays until the next touch. @param {PointerEvent} event */
+export function isTouch(event) {
+  return event.pointerType === "touch";
+}
+
+// Only a mouse brings up an element's `title`, and with it the whole of a name that is cut.
+export function showTitlesOnTap() {
+  addEventListener("pointerdown", (event) => isTouch(event) && hideTooltip(), { capture: true });
+  addEventListener("pointerup", (event) => {
+    const titled = isTouch(event) && event.target instanceof Element && event.target.closest("span[title]");
+    if (titled) showTooltip(event.clientX, event.clientY, titled.getAttribute("title"), []);
+  });
 }

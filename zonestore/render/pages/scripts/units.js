@@ -1,16 +1,18 @@
 // Numbers as the command line writes them, so that a figure on a page can be found again there.
 
+/** @type {[string, number][]} */
 const UNITS = [
   ["ns", 1],
   ["us", 1e3],
   ["ms", 1e6],
   ["s", 1e9],
 ];
+/** @type {[string, number][]} */
 const SIZES = ["kB", "MB", "GB", "TB"].map((name, at) => [name, 1000 ** (at + 1)]);
 export const NO_VALUE = "-";
 
 function unitOf(ns) {
-  return UNITS.find(([, size]) => Math.abs(ns) < 999.5 * size) ?? UNITS.at(-1);
+  return UNITS.find(([, size]) => Math.abs(ns) < 999.5 * size) ?? UNITS[UNITS.length - 1];
 }
 
 // Python takes an exact tie to the even digit, and toFixed to the larger one.
@@ -58,8 +60,8 @@ export function counted(number, noun) {
 export function amount(value, unit) {
   if (value === null || value === undefined) return NO_VALUE;
   if (unit === "ns") return duration(Math.round(value));
-  const [name, step] = (unit === "bytes" && SIZES.findLast(([, step]) => Math.abs(value) >= 0.9995 * step)) || [];
-  if (name) return `${Number((value / step).toPrecision(3))} ${name}`;
+  const size = unit === "bytes" && SIZES.findLast(([, step]) => Math.abs(value) >= 0.9995 * step);
+  if (size) return `${Number((value / size[1]).toPrecision(3))} ${size[0]}`;
   return `${count(value)} ${unit}`.trim();
 }
 

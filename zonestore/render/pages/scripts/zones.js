@@ -1,10 +1,11 @@
 // The table of names, and beside it all about the one that is chosen.
 
+import { recall, remember } from "zonestore/address.js";
 import { badge, figures, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
 import { histogramChart, overTimeChart } from "zonestore/durations.js";
 import { sum } from "zonestore/lists.js";
-import { matcher, nameHeading } from "zonestore/page.js";
-import { KIND_AND_NAME, nameColumn, numbers, Table } from "zonestore/table.js";
+import { fullName, matcher, nameCell, nameHeading } from "zonestore/page.js";
+import { KIND_AND_NAME, nameColumn, numbers, Table, TO_TIMELINE } from "zonestore/table.js";
 import { count, counted, duration, NO_VALUE, offset } from "zonestore/units.js";
 
 const ROLES = {
@@ -13,37 +14,56 @@ const ROLES = {
   profiler: "The profiler's own zone",
 };
 
-// A table with a search box above it, beside what `describe` makes of the chosen row. `state` holds the search and
-// the choice, so that they outlast the view.
-export function namesView(label, columns, rows, describe, { state = {}, sortedBy = null, controls = null } = {}) {
+// The keys of the address that say which name is chosen. Rows of one name differ in their kind and role.
+export const NAME_KEYS = ["name", "as"];
+
+/** @typedef {{ name: number, kind: string, role?: string }} Named */
+
+/**
+ * A table with a search box above it, beside what `describe` makes of the chosen row.
+ * @template {Named} Row
+ * @param {string} label
+ * @param {import("./table.js").Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @param {(row: Row) => unknown} describe
+ * @param {object} [options]
+ * @param {{ search?: string }} [options.state] Outlasts the view.
+ * @param {Row} [options.first] Is chosen unless the address names another.
+ * @param {string} [options.sortedBy]
+ * @param {HTMLElement} [options.controls]
+ * @param {(row: Row) => void} [options.onOpen]
+ */
+export function namesView(label, columns, rows, describe, { state = {}, first, sortedBy, controls, onOpen } = {}) {
   const detail = h("div.detail", { role: "region", "aria-label": "The chosen name" });
   const status = h("span.status", { role: "status" });
-  const onChoose = (row) => {
-    state.chosen = row;
-    fill(detail, h("div.named", {}, badge(row.kind), nameHeading(row.name)), describe(row));
+  const sortOf = (/** @type {Row} */ { kind, role }) => [kind, role].filter(Boolean).join("_");
+  let isReady = false;
+  const onChoose = (/** @type {Row} */ row) => {
+    if (isReady) remember({ name: fullName(row.name), as: sortOf(row) });
+    const opener = onOpen && h("button", { onclick: () => onOpen(row) }, TO_TIMELINE);
+    fill(detail, h("div.named", {}, badge(row.kind), nameHeading(row.name), opener), describe(row));
   };
-  const table = new Table(label, columns, [], { onChoose, sortedBy });
-  const search = (text) => {
+  const table = new Table(label, columns, [], { onChoose, onOpen, sortedBy });
+  const search = (/** @type {string} */ text) => {
     state.search = text;
     const matches = matcher(text);
     const found = rows.filter((row) => matches(row.name));
-    const same = found.find((row) => ["name", "kind", "role"].every((key) => row[key] === state.chosen?.[key]));
+    const named = found.filter((row) => fullName(row.name) === recall("name"));
     fill(detail);
-    table.setRows(found, same);
+    table.setRows(found, named.find((row) => sortOf(row) === recall("as")) ?? named[0] ?? first);
     fill(status, found.length < rows.length && `${count(found.length)} of `, counted(rows.length, "name"));
   };
   search(state.search ?? "");
+  isReady = true;
   const toolbar = h("div.toolbar", {}, searchBox("Search names", search, state.search), status, controls);
   return h("div.split", {}, h("div.master", {}, toolbar, table.element), detail);
 }
 
-export function zonesView(groups, axis, state) {
+export function zonesView(groups, axis, state, links) {
   const rows = groups.flatMap((group) => group.rows);
   if (!rows.length) return remark("There are no complete zones to show.");
   // A name with a single zone would make an empty first view.
-  state.chosen ??= rows
-    .filter((row) => row.count > 2 && row.role === "work")
-    .sort((a, b) => b.total_ns - a.total_ns)[0];
+  const first = rows.filter((row) => row.count > 2 && row.role === "work").sort((a, b) => b.total_ns - a.total_ns)[0];
   const timed = rows.some((row) => row.total_ns !== null);
   // Zones that are not counted would dwarf all other bars, and so have none and come last.
   const colour = (row) => row.counted && row.kind;
@@ -57,7 +77,12 @@ export function zonesView(groups, axis, state) {
   const columns = [named, numbers("Count", "count", count), ...(timed ? times : [])];
   const leftOut = sum(groups, (group) => group.left_out);
   return [
-    namesView("Zones", columns, rows, (row) => zoneDetail(row, axis), { state, sortedBy: timed ? "Total" : "Count" }),
+    namesView("Zones", columns, rows, (row) => zoneDetail(row, axis, links), {
+      state,
+      first,
+      sortedBy: timed ? "Total" : "Count",
+      onOpen: links?.toName,
+    }),
     leftOut > 0 &&
       remark(`Left out: the ${counted(leftOut, "name")} with the least time. “zonestore stats” lists all.`),
   ];
@@ -67,8 +92,9 @@ function roleTag({ role }) {
   return role !== "work" && h("span.role", { title: ROLES[role] }, role);
 }
 
-function zoneDetail(row, axis) {
+function zoneDetail(row, axis, links) {
   if (row.total_ns === null) return remark(`${counted(row.count, "call")} in a log without times.`);
+  /** @type {[string, number][]} */
   const percentiles = ["p50", "p90", "p99"].map((label) => [label, row[`${label}_ns`]]);
   const ladder = [["Min", row.min_ns], ...percentiles, ["Max", row.max_ns]];
   const summary = figures([["Count", count(row.count)], ...ladder.map(([label, ns]) => [label, duration(ns)])]);
@@ -95,24 +121,44 @@ function zoneDetail(row, axis) {
         "Duration over time",
         legend([`dot.${row.kind}`, "Mean"], [`reach.${row.kind}`, "Up to the longest"]),
       ),
-      overTimeChart(row.kind, spread, axis),
+      overTimeChart(row.kind, spread, axis, links),
     ],
     spread.off_axis > 0 &&
       remark(`Not shown over time: ${counted(spread.off_axis, "zone")} outside the span of the program's work.`),
     h("h4", {}, "Longest"),
-    longestTable(spread.longest),
+    longestView(row, links),
   ];
 }
 
-function longestTable(zones) {
-  const known = (key) => zones.some((zone) => zone[key] !== null);
+/** @typedef {{ frame: number | null, op: number | null, source_line: number | null, callers?: number[] }} Longest */
+
+/** @param {Named & { spread: { longest: Longest[] } }} row */
+function longestView({ name, kind, spread: { longest } }, links) {
   const columns = [
     numbers("Duration", "duration_ns", duration),
     numbers("Start", "offset_ns", offset),
-    known("frame") && numbers("Frame", "frame", (frame) => frame ?? NO_VALUE),
+    ...(longest.some((zone) => zone.frame !== null) ? [numbers("Frame", "frame", (frame) => frame ?? NO_VALUE)] : []),
     nameColumn("Context", "context"),
     nameColumn("Track", "track"),
-    known("launcher") && nameColumn("Launcher", "launcher"),
   ];
-  return new Table("Longest zones", columns.filter(Boolean), zones, { sortedBy: "Duration" }).element;
+  const launch = h("div.launch");
+  const table = new Table("Longest zones", columns, longest, {
+    sortedBy: "Duration",
+    onChoose: longest.some((zone) => zone.callers?.length) ? (zone) => fill(launch, launchView(zone)) : null,
+    onOpen: links && ((zone) => links.toZone({ ...zone, name, kind })),
+  });
+  return [table.element, launch];
+}
+
+/** @param {Longest} zone */
+function launchView({ op, source_line, callers }) {
+  if (!callers?.length) return remark("Its launcher is not known.");
+  const line = (label, name) => [h("dt", {}, label), h("dd", {}, nameCell(name))];
+  return h(
+    "dl",
+    { tabindex: 0, "aria-label": "Where it was launched" },
+    op !== null && line("Operator", op),
+    source_line !== null && line("Your code", source_line),
+    callers.toReversed().map((name) => line("in", name)),
+  );
 }

@@ -26,7 +26,7 @@ _PREFERENCES: dict[str, str | float | bool] = {
 }
 # Charts draw themselves once they have a width, which is in the frame after the page is filled.
 _TWO_FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
-_running: list[Playwright] = []
+_users: list[Playwright] = []
 
 
 @contextmanager
@@ -61,15 +61,13 @@ def _program(*names: str) -> str:
 @contextmanager
 def _playwright() -> Iterator[Playwright]:
     """A thread can run only one, so browsers that are open together share it."""
-    if _running:
-        yield _running[0]
-        return
-    with sync_playwright() as playwright:
-        _running.append(playwright)
-        try:
-            yield playwright
-        finally:
-            _running.clear()
+    _users.append(_users[0] if _users else sync_playwright().start())
+    try:
+        yield _users[0]
+    finally:
+        playwright = _users.pop()
+        if not _users:
+            playwright.stop()
 
 
 def load(page: Page, path: Path) -> None:

@@ -1,7 +1,8 @@
-"""Drives the pages in Chromium with the network off. Each figure is checked against the command line's."""
+"""Drives the pages in Chromium and Firefox with the network off. Each figure is checked against the command line's."""
 
 import re
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from jobs import write_job
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 from runs import US, run
 
 import zonestore
-from benchmarks.page_load import chromium, load
+from benchmarks.page_load import chromium, firefox, load
 from zonestore.render.units import count, duration, offset, signed_duration
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -41,7 +42,7 @@ def visit(tab):
     listeners = {
         "console": lambda message: problems.append(message.text),
         "pageerror": lambda error: problems.append(error.stack),
-        "request": lambda request: request.url in opened or problems.append(request.url),
+        "request": lambda request: request.url.partition("#")[0] in opened or problems.append(request.url),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
@@ -107,7 +108,7 @@ def cells(page, label):
     """The rows of a table. A name is given in full, without its badge."""
     text = "(cell) => cell.querySelector('.name')?.title ?? cell.textContent"
     rows = page.locator(f'table[aria-label="{label}"] tbody tr')
-    return rows.evaluate_all(f"(rows) => rows.map((row) => [...row.cells].map({text}))")
+    return rows.evaluate_all(f"(rows) => rows.map((row) => [...row.querySelectorAll('td:not(.open)')].map({text}))")
 
 
 def figures(locator):
@@ -139,6 +140,22 @@ def boxes(page):
 
 def box(page, name):
     return page.locator(".node").get_by_text(name, exact=True).first
+
+
+def opener(page, label, row=0):
+    return page.locator(f'table[aria-label="{label}"] td.open button').nth(row)
+
+
+def address(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
+
+
+def expect_in_timeline(page, title, *facts):
+    """The timeline is in sight, and this is chosen in it."""
+    expect(page.locator(".details h3")).to_contain_text(title)
+    expect(page.locator(".details")).to_be_in_viewport()
+    for fact in facts:
+        expect(page.locator(".details")).to_contain_text(fact)
 
 
 def stats_cells(rows):
@@ -177,16 +194,16 @@ def test_a_name_that_is_searched_for_shows_its_durations(visit, asked, tracy):
     (row,) = asked("stats", tracy, "--name", "shade", "--percentiles", "50,90,99")
     assert cells(page, "Zones") == stats_cells([row])
     times = {label: duration(row[f"{label.lower()}_ns"]) for label in ("Min", "p50", "p90", "p99", "Max")}
-    assert figures(page.locator(".detail")) == {"Count": "300"} | times
+    assert figures(page.locator(".detail .figures")) == {"Count": "300"} | times
 
     bins = asked("histogram", tracy, "--name", "shade", "--bins", "32")
     assert [zones for _, zones in marks(page, "Histogram of durations")] == [count(bin["count"]) for bin in bins]
     assert sum(int(zones) for _, zones, *_ in marks(page, "Duration over time")) == 300
     longest = asked("search", tracy, "--name", "shade", "--sort", "duration", "--limit", "5", "--stack")
     assert [[*shown[:2], *shown[3:]] for shown in cells(page, "Longest zones")] == [
-        [duration(zone["duration_ns"]), offset(zone["offset_ns"]), zone["context"], zone["track"], zone["stack"][-2]]
-        for zone in longest
+        [duration(zone["duration_ns"]), offset(zone["offset_ns"]), zone["context"], zone["track"]] for zone in longest
     ]
+    assert page.locator(".launch dd").all_text_contents() == ["Render", "streams.cu:28", *longest[0]["stack"][-2::-1]]
 
 
 def test_the_table_sorts_and_follows_the_keyboard(visit, asked, tracy):
@@ -245,6 +262,188 @@ def test_the_slowest_frames_show_what_took_their_time(visit, asked, tracy):
     rows.sort(key=lambda row: -row["self_ns"])
     expected = [[row["name"], count(row["count"]), duration(row["self_ns"])] for row in rows[:10]]
     assert [shown[:3] for shown in cells(page, "What took the frame's time")] == expected
+
+
+@pytest.fixture(scope="module")
+def game(folder):
+    """Frames of 1000 ns and more. The worker's job runs from frame 1 into frame 3."""
+    with zonestore.Writer(path := folder / "game.zones") as out:
+        main, worker = map(out.context("game").track, ("main", "worker"))
+        for number in range(9):
+            out.frame(10_000 * number, 1000 + 100 * number)
+            main.add(f"tick#{number}", 10_000 * number, 900 - number)
+            main.add("draw all", 10_000 * number + 100, 300 + number)
+            main.add("draw", 10_000 * number + 500, 50 + number % 5)
+        worker.add("job", 10_500, 20_000)
+        worker.add("lock", 20_100, 200, role="wait")
+        out.context("audio").track("mixer").add("mix", 20_000, 70)
+    with zonestore.open(path) as trace:
+        trace.report().save(path.with_suffix(".html"))
+    return path
+
+
+def test_every_frame_shows_what_each_thread_did(visit, game):
+    def threads():
+        rows = page.get_by_label("What each thread did").locator("tbody tr")
+        return [" ".join(text.split()) for text in rows.all_inner_texts()]
+
+    page = visit(game.with_suffix(".html"))
+    bars = page.locator('.chart[aria-label="Frame times"]')
+    for key in ("Home", "ArrowRight", "ArrowRight", "Enter"):
+        bars.press(key)
+    expect(page.locator(".chosen-frame")).to_contain_text("Frame 2: 1.20 us")
+    # Frame 4 is the median.
+    assert threads() == [
+        "CPU worker game 1.00 us 1.00 us job 200 ns lock 0 ns +1.00 us 200 ns",
+        "CPU main game 898 ns 544 ns tick#N 302 ns draw all 52 ns draw 896 ns +2 ns 0 ns",
+        "CPU mixer audio 70 ns 70 ns mix 0 ns +70 ns 0 ns",
+    ]
+    page.get_by_label("Any frame").fill("3")
+    assert threads()[1] == "CPU worker 500 ns 500 ns job 0 ns +500 ns"
+    opener(page, "What each thread did", 1).click()
+    expect_in_timeline(page, "job")
+    page.locator(".chosen-frame button").click()
+    expect_in_timeline(page, "Frame 3: 1.30 us")
+    bars.dblclick(position={"x": 70, "y": 100})
+    expect_in_timeline(page, "Frame 0: 1.00 us")
+
+
+def test_a_large_trace_shows_the_threads_of_the_frames_that_it_has_in_full(drawn, game, monkeypatch):
+    monkeypatch.setattr("zonestore.analysis.timeline.offline.MOST_ZONES", 25)
+    monkeypatch.setattr("zonestore.analysis.timeline.offline._MOST_COARSE", 5)
+    page = drawn("report", game)
+    assert cells(page, "What each thread did")[0][:2] == ["main", "892 ns"]
+    page.get_by_label("Any frame").fill("1")
+    expect(page.locator("#frames")).to_contain_text("too large for the page to have this frame's zones")
+
+
+def test_names_and_longest_zones_lead_to_the_timeline(visit, game):
+    page = visit(game.with_suffix(".html"))
+    names = [row[0] for row in cells(page, "Zones")]
+    row = page.get_by_label("Zones", exact=True).get_by_text("draw", exact=True)
+    row.scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    row.click()
+    assert (page.locator(".full-name").text_content(), page.evaluate("scrollY")) == ("draw", top)
+    page.locator(".detail > .named button").click()
+    expect_in_timeline(page, "draw", "40500 ns", "54 ns")
+    opener(page, "Longest zones", 3).click()
+    expect_in_timeline(page, "draw", "52 ns")
+    opener(page, "Zones", names.index("tick#N")).press("Enter")
+    expect_in_timeline(page, "tick#0", "900 ns")
+    expect(page.locator(".timeline")).to_contain_text("9 found")
+
+
+def test_the_address_keeps_the_context_the_name_the_frame_and_the_theme(visit, game):
+    page = visit(game.with_suffix(".html"))
+    assert figures(page.locator("#summary"))["Span of the work"] == "80.9 us"
+    page.locator("#context").select_option(label="audio")
+    assert figures(page.locator("#summary"))["Span of the work"] == "70 ns"
+    page.locator("#context").select_option(label="game")
+    page.get_by_label("Zones", exact=True).get_by_text("draw all").click()
+    page.get_by_label("Any frame").fill("1")
+    page.get_by_role("button", name="theme").click()
+    page.wait_for_function("() => location.hash.includes('theme')")
+    page.reload()
+    expect(page.locator("#context :checked")).to_have_text("game")
+    expect(page.locator(".full-name")).to_have_text("draw all")
+    expect(page.locator(".chosen-frame")).to_contain_text("Frame 1:")
+    expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 25)")
+    page.evaluate("location.hash = 'context=none&name=job&frame=x&theme=pink'")
+    expect(page.locator(".full-name")).to_have_text("job")
+    expect(page.locator("#context :checked")).to_have_text("All contexts")
+    expect(page.locator("html")).to_have_css("background-color", "rgb(244, 245, 247)")
+
+
+def test_a_kernel_names_its_operator_and_the_gpu_view_has_the_figures_of_the_command(drawn, asked):
+    path = EXAMPLES / "train.pt.trace.json.gz"
+    page, usage = drawn("report", path), asked("gpu", path, "--group-names")
+    flags = "--kind", "gpu", "--role", "work", "--sort", "duration", "--limit", "1", "--stack", "--columns", "op"
+    (kernel,) = asked("search", path, *flags)
+    page.get_by_label("Search names").fill(kernel["name"])
+    launch = page.locator(".launch .name").evaluate_all("(names) => names.map((name) => name.title)")
+    assert launch[0] == kernel["op"] and launch[1 - len(kernel["stack"]) :] == kernel["stack"][-2::-1]
+
+    idle_ns = usage["devices"][0]["idle_ns"]
+    gaps = [[g["host_zone"], duration(g["idle_ns"]), f"{g['idle_ns'] / idle_ns:.1%}", g["call"] or "-"] for g in usage["gaps"]]
+    assert cells(page, "What the host does while the GPU is idle") == gaps[:50]
+    expect(page.locator(".gpu-gaps tbody tr").nth(1)).to_contain_text(f"{duration(usage['gaps'][1]['call_ns'])} in")
+    assert [row[4] for row in cells(page, "Streams")] == [duration(row["host_wait_ns"]) for row in usage["tracks"]]
+    page.get_by_label("What the host does while the GPU is idle").locator("td").first.click()
+    expect_in_timeline(page, usage["gaps"][0]["host_zone"].removesuffix("N"))
+
+
+def test_a_search_of_the_flame_graph_draws_narrow_paths_and_counts_time_once(drawn, tmp_path):
+    with zonestore.Writer(path := tmp_path / "calls.zones") as out:
+        track = out.context("process").track("main")
+        for name, start, length in (("main", 0, 10**6), ("sort", 0, 400_000), ("sort half", 0, 200_000)):
+            track.add(name, start, length)
+        track.add("log", 500_000, 20)
+        track.add("sort keys", 500_000, 10)
+    page = drawn("flame", path)
+    page.get_by_label("Search the graph").fill("sort")
+    expect(page.locator(".toolbar .status")).to_have_text("CPU: 400 us (40.0%) in 3 paths")
+    assert [node.bounding_box()["width"] >= 3 for node in page.locator(".node.match").all()] == [True] * 3
+    box(page, "sort").click()
+    expect(page.locator(".toolbar .status")).to_contain_text("in 2 paths")
+
+
+def test_a_phone_shows_names_and_a_tap_shows_a_tooltip(tab, tracy):
+    phone = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+    with tab.context.browser.new_context(offline=True, **phone) as context:
+        load(page := context.new_page(), tracy.with_suffix(".html"))
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        names = page.locator("#zones .master .name")
+        assert names.get_by_text("cuCtxSynchronize_v2").bounding_box()["width"] > 80
+        name = names.first
+        targets = {"Frame": name, " to ": page.locator("#zones .chart").first, "Render": box(page, "Render")}
+        for title, target in (*targets.items(), ("Frame ", page.locator("#frames .chart")), ("Frame", name)):
+            target.tap()
+            page.wait_for_timeout(50)
+            assert page.locator("#tooltip").is_visible() and title in tooltip(page)[0]
+        page.locator("#zones h2").tap()
+        expect(page.locator("#tooltip")).to_be_hidden()
+
+
+def test_each_sort_of_page_draws_and_answers_in_firefox(cli, game, tracy, tmp_path):
+    def draw(*arguments):
+        path = tmp_path / f"{arguments[0]}.html"
+        assert cli(*arguments, "-o", path).status == 0
+        load(page, path)
+
+    (nights := tmp_path / "nights").mkdir()
+    for night in range(4):
+        run(tmp_path).rename(nights / f"{night}.zones")
+    with firefox() as browser:
+        page, logged = browser.new_page(viewport={"width": 1400, "height": 900}), []
+        page.on("console", lambda message: logged.append(message.text))
+        page.on("pageerror", lambda error: logged.append(error.stack))
+
+        load(page, game.with_suffix(".html"))
+        canvas = page.locator(".sight canvas")
+        expect(page.locator(".timeline")).to_have_attribute("aria-busy", "false")
+        pixels = "new Uint32Array(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer)"
+        assert canvas.evaluate(f"(canvas) => {pixels}.filter((pixel) => pixel >>> 24 === 255).length") > 3000
+        opener(page, "Zones").click()
+        expect_in_timeline(page, "job")
+        page.wait_for_function("() => location.hash.includes('chosen0')")
+        before = address(page)["time"]
+        page.keyboard.press("0")
+        page.wait_for_function("(before) => !location.hash.includes(before)", arg=before)
+
+        draw("compare", tracy, EXAMPLES / "cuda-slow.tracy")
+        page.get_by_label("Search names").fill("shade")
+        expect(page.locator(".node.marked")).to_have_text("shade")
+        draw("flame", game)
+        box(page, "tick#0").click()
+        assert boxes(page)[1:] == ["tick#0", "draw all", "draw"]
+        draw("histogram", game, "--bins", "3")
+        page.locator(".chart").hover()
+        assert list(tooltip(page)[1]) == ["Zones"]
+        draw("history", nights)
+        page.get_by_label("Search names").fill("c7")
+        expect(page.locator(".detail circle")).to_have_count(4)
+    assert logged == []
 
 
 def test_ranks_stand_side_by_side(drawn, tmp_path):
@@ -333,9 +532,9 @@ def test_warnings_come_first_and_the_theme_switches(drawn, asked):
     page = drawn("report", path)
     warnings = asked("info", path)["warnings"]
     assert warnings
-    expect(page.get_by_role("alert")).to_be_in_viewport()
+    expect(page.locator("#warnings")).to_be_in_viewport()
     for warning in warnings:
-        expect(page.get_by_role("alert")).to_contain_text(warning["message"])
+        expect(page.locator("#warnings")).to_contain_text(warning["message"])
     expect(page.locator("html")).to_have_css("background-color", "rgb(244, 245, 247)")
     page.get_by_role("button", name="theme").press("Enter")
     expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 25)")
@@ -455,7 +654,15 @@ def test_a_comparison_has_the_verdicts_both_histograms_and_the_changed_paths(dra
     bins = marks(page, "Histogram of durations")
     assert (bins[0][1:], bins[-1][1:]) == (["300", "0"], ["0", "300"])
 
+    assert page.locator(".node.marked").all_text_contents() == ["blur"]
+    page.get_by_label("Verdicts").get_by_text("shade").click()
+    assert page.locator(".node.marked").all_text_contents() == ["shade"]
+
     page.locator("#kind").select_option("gpu")
+    page.wait_for_function("() => location.hash.includes('kind')")
+    page.reload()
+    expect(page.locator(".full-name")).to_have_text("shade")
+    expect(page.locator("#kind")).to_have_value("gpu")
     page.get_by_label("Only what changed").check()
     assert [row[1] for row in cells(page, "Verdicts")] == ["blur"]
     expect(box(page, "blur")).to_contain_class("worse")
@@ -526,6 +733,6 @@ def test_a_shared_gpu_has_its_own_table_and_its_idle_time_counts_once(drawn, tmp
     page = drawn("report", path)
     assert cells(page, "Devices") == [["Adreno", "2", "100 ns", "35 ns", "65 ns", "35.0%"]]
     assert [row[:2] for row in cells(page, "Contexts")] == [["game", "Adreno"], ["compositor", "Adreno"]]
-    assert cells(page, "What the host does while the GPU is idle") == [["(no zone)", "65 ns"]]
+    assert cells(page, "What the host does while the GPU is idle") == [["(no zone)", "65 ns", "100.0%"]]
     page.locator("#context").select_option(label="game")
     assert cells(page, "Devices") == [["Adreno", "2", "100 ns", "20 ns", "65 ns", "20.0%"]]

@@ -3,10 +3,12 @@
 from collections import Counter
 from unittest import mock
 
+import pytest
 from building import budgets, build, zone_lists
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import zonestore
 from zonestore.analysis.axis import Axis
 from zonestore.analysis.report import report, timeline
 from zonestore.query.filters import select
@@ -20,7 +22,7 @@ def test_each_name_has_its_histogram_slots_and_longest_zones(tmp_path_factory, z
         found, origin = report(trace._dataset, select()), trace.origin_ns
     axis, seen = found.axis, set()
     for group in found.names.values():
-        spreads, longest = group.spreads, iter(group.longest.to_pylist())
+        spreads, longest = group.spreads, iter(group.spreads.longest.to_pylist())
         for at, row in enumerate(group.rows.take(group.charted).to_pylist()):
             seen.add(key := (row["kind"], row["name"]))
             own = [zone for zone in zones if zone.complete and (zone.kind, zone.name) == key]
@@ -63,3 +65,21 @@ def test_a_first_pass_over_many_threads_finds_the_same_most_active(tmp_path_fact
         with mock.patch.object(timeline, "_LANES_WORTH_A_PASS", 0):
             in_two_passes = activity()
         assert in_two_passes == activity()
+
+
+@pytest.mark.parametrize("lanes_worth_a_pass", [0, 2000])
+def test_no_context_takes_the_places_of_the_others_and_its_main_thread_keeps_one(tmp_path, lanes_worth_a_pass):
+    with zonestore.Writer(tmp_path / "t.zones") as out:
+        browser, renderer = out.context("browser"), out.context("renderer")
+        for number in range(8):
+            browser.track(f"request {number}").add("load", 0, 90_000 + number)
+        main = browser.track("browser main")
+        main.add("task", 0, 10)
+        main.add("task", 20, 10)
+        renderer.track("renderer main").add("task", 0, 5)
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        query = Query.of(dataset := trace._dataset, select())
+        with mock.patch.object(timeline, "_LANES_WORTH_A_PASS", lanes_worth_a_pass):
+            tracks, left_out = timeline.activity(dataset, query, Axis(0, 100_000, 7), 4)
+    assert [one.track for one in tracks] == ["request 7", "request 6", "browser main", "renderer main"]
+    assert +left_out == {"browser": 6}

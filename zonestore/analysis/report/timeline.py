@@ -8,7 +8,7 @@ import numpy as np
 from zonestore.analysis.axis import Axis, timed_scan
 from zonestore.analysis.report import _timeline
 from zonestore.model.times import EARLIEST
-from zonestore.native.arrays import Ints, Mask, group_rows, to_numpy, unique
+from zonestore.native.arrays import Ints, group_rows, to_numpy, totals_by, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -25,7 +25,8 @@ class Activity:
     context: str
     kind: str
     track: str
-    is_thread: bool
+    # On the selected paths, also outside the window.
+    zones: int
     working_ns: Ints
     waiting_ns: Ints
 
@@ -44,22 +45,28 @@ def activity(dataset: Dataset, query: Query, axis: Axis, most: int) -> tuple[lis
         tracks = [track for own, _ in pieces for track in own]
         contexts = np.unique([track.context for track in tracks], return_inverse=True)[1]
         active_ns = np.array([track.active_ns for track in tracks], np.int64)
-        order = _in_turns(contexts, np.array([track.is_thread for track in tracks], bool), active_ns).tolist()
+        order = _in_turns(contexts, np.array([track.zones for track in tracks], np.int64), active_ns).tolist()
         kept = [tracks[at] for at in sorted(order[:most], key=lambda at: -active_ns[at])]
         return kept, sum((more for _, more in pieces), Counter(tracks[at].context for at in order[most:]))
 
     return dataset.reduce(most_active, _activity, query, axis, most)
 
 
-def _in_turns(contexts: Ints, is_thread: Mask, active_ns: Ints) -> Ints:
+def _in_turns(contexts: Ints, zones: Ints, active_ns: Ints) -> Ints:
     """The active tracks in the order in which they get a place: one of each context in turn, so that none takes all.
 
-    A context's threads come first, as its asynchronous tracks can be many and seem always busy.
+    Within a context, many zones count as much as much time, or tracks that each hold one long request would push out
+    the main thread.
     """
-    order = np.lexsort((-active_ns, ~is_thread, contexts))
-    order = order[active_ns[order] > 0]
-    turns = np.arange(len(order)) - contexts[order].searchsorted(contexts[order])
-    return order[np.lexsort((-active_ns[order], turns))]
+    (active,) = active_ns.nonzero()
+    contexts, zones, active_ns = contexts[active], zones[active], active_ns[active]
+
+    def places(*keys: Ints) -> Ints:
+        order = np.lexsort((-active_ns, *keys, contexts))
+        return (np.arange(len(order)) - contexts[order].searchsorted(contexts[order]))[order.argsort()]
+
+    turns = places(np.minimum(places(), places(-zones)))
+    return active[np.lexsort((-active_ns, turns))]
 
 
 def decoded(rows: Rows) -> tuple[int, Ints, Ints, Ints]:
@@ -71,17 +78,15 @@ def _activity(part: Part, query: Query, axis: Axis, most: int) -> tuple[list[Act
     scan, lanes = timed_scan(part, query), part.store.array("paths", "lane_id")
     scan.paths &= part.paths_with("role", "work") | (part.paths_with("role", "wait") & ~part.path_on_gpu)
     row_of_lane, examples = group_rows(part.lanes.select(["track_id", "stream"]))
-    track_of_lane = to_numpy(part.lanes["track_id"])
-    is_thread = to_numpy(part.tracks["native_id"].is_valid())[track_of_lane]
-    is_thread &= np.array([nesting != "concurrent" for nesting in part.lanes["nesting"].to_pylist()], bool)
+    zones = totals_by(row_of_lane[lanes], part.store.array("totals", "count") * scan.paths, len(examples))
     left_out = Counter[str]()
     # Slots for each of very many threads would take gigabytes, so a pass without them first finds the most active.
     if len(examples) > _LANES_WORTH_A_PASS:
         used, (totals, _) = _covered(scan, replace(axis, most_slots=1))
         active_ns = np.zeros(len(examples), np.int64)
         np.maximum.at(active_ns, row_of_lane[used], totals[:, 0])
-        contexts = to_numpy(part.tracks["context_id"])[track_of_lane[examples]]
-        others = _in_turns(contexts, is_thread[examples], active_ns)[most:]
+        contexts = to_numpy(part.tracks["context_id"].take(part.lanes["track_id"].take(examples)))
+        others = _in_turns(contexts, zones, active_ns)[most:]
         counts = np.bincount(contexts[others], minlength=len(part.contexts)).tolist()
         left_out.update(dict(zip(part.contexts["name"].to_pylist(), counts, strict=True)))
         active_ns[others] = 0
@@ -103,7 +108,7 @@ def _activity(part: Part, query: Query, axis: Axis, most: int) -> tuple[list[Act
         both, waiting = covered[:, np.array(own)[covered[0, own].argmax(axis=0)], np.arange(axis.slots)]
         if stream not in (None, name):
             name = stream if name == context["name"] else f"{name}: {stream}"
-        result.append(Activity(context["name"], context["kind"], name, bool(is_thread[lane]), both - waiting, waiting))
+        result.append(Activity(context["name"], context["kind"], name, int(zones[row_of_lane[lane]]), both - waiting, waiting))
     return result, left_out
 
 

@@ -70,7 +70,7 @@ function strip(context, { name, working, waiting }, axis, links) {
         shortName(name),
         [["From", offset(since(slot))], ["Work", `${share}%`], waiting && ["Waiting", `${waiting[slot]}%`]],
       ],
-      open: () => links?.toRange(since(slot), axis.step_ns, context.name),
+      open: () => links?.toContext(context.name, { offset_ns: since(slot), duration_ns: axis.step_ns }),
     }));
   };
   return chart(`Activity of ${shortName(name)}`, STRIP_HEIGHT, draw, STRIP_MARGIN);

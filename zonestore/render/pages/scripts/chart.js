@@ -2,7 +2,7 @@
 
 import { h, shape } from "zonestore/dom.js";
 import { linearScale, linearTicks } from "zonestore/scales.js";
-import { hideTooltip, isTouch, showTooltip } from "zonestore/tooltip.js";
+import { isTouch, leaveTooltip, showTooltip } from "zonestore/tooltip.js";
 import { tick } from "zonestore/units.js";
 
 const MARGIN = { top: 18, right: 24, bottom: 24, left: 56 };
@@ -45,7 +45,7 @@ function addCursor(element, plot, margin, marks) {
   };
   const leave = () => {
     line.setAttribute("visibility", "hidden");
-    hideTooltip();
+    leaveTooltip();
   };
   const onkeydown = (event) => {
     const stride = event.shiftKey ? 10 : 1;
@@ -65,7 +65,7 @@ function addCursor(element, plot, margin, marks) {
       marks[at].choose?.();
     },
     ondblclick: (event) => marks[nearest(event)].open?.(),
-    onpointerleave: (event) => isTouch(event) || leave(),
+    onpointerleave: () => isTouch() || leave(),
     onblur: leave,
     onkeydown,
   });

@@ -82,7 +82,7 @@ export function overTimeChart(kind, { slots, started, mean_ns, max_ns }, axis, l
       return {
         x: middle,
         describe: () => [`${offset(since)} to ${offset(since + axis.step_ns)}`, facts()],
-        open: () => links?.toRange(since, axis.step_ns),
+        open: () => links?.toStretch({ offset_ns: since, duration_ns: axis.step_ns }),
       };
     });
   });

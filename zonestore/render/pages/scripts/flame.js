@@ -3,7 +3,7 @@
 import { checkbox, fill, h, legend, remark, searchBox } from "zonestore/dom.js";
 import { sum } from "zonestore/lists.js";
 import { fullName, matcher, shortName } from "zonestore/page.js";
-import { hideTooltip, isTouch, showTooltip } from "zonestore/tooltip.js";
+import { leaveTooltip, showTooltip } from "zonestore/tooltip.js";
 import { amount, count, counted, percent } from "zonestore/units.js";
 
 const ROW_HEIGHT = 20;
@@ -60,8 +60,8 @@ class FlameGraph {
       role: "application",
       "aria-label": "Flame graph. The arrow keys move, Enter zooms in and Escape zooms out.",
       onkeydown: (event) => this.#onKey(event),
-      onpointerleave: (event) => isTouch(event) || hideTooltip(),
-      onblur: hideTooltip,
+      onpointerleave: leaveTooltip,
+      onblur: leaveTooltip,
     },
     this.#canvas,
   );

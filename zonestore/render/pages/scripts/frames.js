@@ -45,7 +45,7 @@ export function framesView(frames, zones, links) {
   ];
   const slowest = new Table("Slowest frames", columns, [], {
     onChoose: choose,
-    onOpen: links?.toFrame,
+    onOpen: links?.toStretch,
     sortedBy: "Duration",
   });
   slowest.showRows(frames.slowest);
@@ -54,7 +54,7 @@ export function framesView(frames, zones, links) {
     frames,
     ceiling,
     (number) => choose(known.get(number)),
-    (number) => links?.toFrame(known.get(number)),
+    (number) => links?.toStretch(known.get(number)),
   );
   show(known.get(Number.parseInt(recall("frame") ?? "", 10)) ?? frames.slowest[0]);
   return [
@@ -105,7 +105,7 @@ function frameDetail(frame, median, zones, links) {
       "h4.chosen-frame",
       {},
       `Frame ${frame.number}: ${duration(frame.duration_ns)} from ${offset(frame.offset_ns)}`,
-      links && h("button", { onclick: () => links.toFrame(frame) }, TO_TIMELINE),
+      links && h("button", { onclick: () => links.toStretch(frame) }, TO_TIMELINE),
     ),
     zones && threadsView(frame, median, zones, links),
     frame.causes && [

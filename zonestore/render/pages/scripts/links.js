@@ -6,68 +6,60 @@ import { hideTooltip } from "zonestore/tooltip.js";
 import { isCalled } from "zonestore/zone_index.js";
 
 /** @import { Timeline } from "./timeline/timeline.js" */
-/** @import { Source } from "./timeline/types.d.ts" */
-/** @import { Sought, Stretch, ZoneIndex } from "./zone_index.js" */
+/** @import { Range, Source } from "./timeline/types.d.ts" */
+/** @import { Lane, Sought, Stretch, ZoneIndex } from "./zone_index.js" */
 
-/** @param {Timeline} timeline @param {Source} source @param {ZoneIndex} zones Those of the chosen contexts. @param {ZoneIndex} all */
-export function linksTo(timeline, source, zones, all) {
-  const arrive = () => {
+/**
+ * @param {{ timeline: Timeline, source: Source, zones: ZoneIndex }} whole
+ * @param {ZoneIndex} chosen The zones of the chosen contexts.
+ */
+export function linksTo({ timeline, source, zones }, chosen) {
+  /** @param {Range | null} range @param {string} search */
+  const go = async (range, search = "") => {
+    timeline.find(search);
+    // A search first goes to its first match, which may be of a longer name.
+    if (search) await new Promise((resume) => setTimeout(resume));
+    if (range) timeline.showRange(range);
     hideTooltip();
     required("#timeline").scrollIntoView();
     timeline.element.focus({ preventScroll: true });
   };
-  const toRange = (
-    /** @type {number} */ since,
-    /** @type {number} */ duration,
-    /** @type {number | undefined} */ frame = undefined,
-  ) => {
-    timeline.showRange({ frame, since, until: since + duration });
-    arrive();
-  };
-  /** Chooses a zone and shows it with its surroundings, or shows `during`. @param {Sought} sought */
-  const toLongest = async (sought) => {
+  /** Chooses a zone, and shows it or `during` with some room around. @param {Sought} sought @param {string} [search] */
+  const toLongest = async (sought, search) => {
     // The zones that launch a GPU's work are in another context.
-    const found = zones.longest(sought) ?? all.longest(sought);
-    const { during } = sought;
-    if (!found) return during ? toRange(during.offset_ns, during.duration_ns) : arrive();
-    const [{ strip, tile }, at] = [found.lane, found.at];
-    const zone = await source.pick(strip, tile, at);
-    const { since, until } = source.outline;
-    const [start, end] = during
-      ? [during.offset_ns, during.offset_ns + during.duration_ns]
-      : [tile.start[at], tile.start[at] + tile.duration[at]];
-    const room = (end - start) / 2;
-    const [from, to] = [Math.max(start - room, Math.min(since, start)), Math.min(end + room, Math.max(until, end))];
-    toRange(from, to - from);
+    const found = chosen.longest(sought) ?? zones.longest(sought);
+    if (!found) return go(sought.during ? rangeOf(sought.during) : null, search);
+    const { strip, tile } = found.lane;
+    const own = { offset_ns: tile.start[found.at], duration_ns: tile.duration[found.at] };
+    const { since, until } = rangeOf(sought.during ?? own);
+    const room = Math.ceil(Math.min(until - since, source.outline.until - source.outline.since - (until - since)) / 2);
+    const zone = await source.pick(strip, tile, found.at);
+    await go({ since: since - Math.max(room, 0), until: until + Math.max(room, 0) }, search);
     timeline.showRow(zone);
   };
+  /** @param {number} context @param {number} track @returns {(lane: Lane) => boolean} */
+  const onTrack = (context, track) => (lane) => isCalled(lane.context, context) && isCalled(lane.title, track);
   return {
-    /** @param {number} context */
-    toContext(context) {
+    /** @param {number} context @param {Stretch} [during] */
+    async toContext(context, during) {
+      await go(during ? rangeOf(during) : null);
       timeline.scrollTo(fullName(context));
-      arrive();
     },
-    /** @param {number} since @param {number} duration @param {number} [context] */
-    toRange(since, duration, context) {
-      toRange(since, duration);
-      if (context !== undefined) timeline.scrollTo(fullName(context));
-    },
-    /** @param {Stretch & { number: number }} frame */
-    toFrame: (frame) => toRange(frame.offset_ns, frame.duration_ns, frame.number),
+    /** @param {Stretch & { number?: number }} stretch A frame, if it has a number. */
+    toStretch: (stretch) => go({ ...rangeOf(stretch), frame: stretch.number }),
     /** Marks a name's zones, and goes to the longest. @param {{ kind: string, name: number, during?: Stretch }} row */
-    async toName({ kind, name, during }) {
-      timeline.find(fullName(name));
-      // The search first goes to its first match, which may be of a longer name.
-      await new Promise((resume) => setTimeout(resume));
-      await toLongest({ kind, name, during });
-    },
+    toName: ({ kind, name, during }) => toLongest({ kind, name, during }, fullName(name)),
     /** @param {number} context @param {number} track */
-    toTrack: (context, track) =>
-      toLongest({ on: (lane) => isCalled(lane.context, context) && isCalled(lane.title, track) }),
+    toTrack: (context, track) => toLongest({ on: onTrack(context, track) }),
     /** @param {number} track Its position in the timeline. @param {Stretch} during */
     toTrackDuring: (track, during) => toLongest({ on: (lane) => lane.track === track, during }),
     /** @param {Stretch & { kind: string, name: number, context: number, track: number }} zone */
     toZone: ({ kind, name, context, track, ...during }) =>
-      toLongest({ kind, name, during, on: (lane) => isCalled(lane.context, context) && isCalled(lane.title, track) }),
+      toLongest({ kind, name, during, on: onTrack(context, track) }),
   };
+}
+
+/** @param {Stretch} stretch */
+function rangeOf({ offset_ns, duration_ns }) {
+  return { since: offset_ns, until: offset_ns + duration_ns };
 }

@@ -2,7 +2,7 @@
 
 import { follow, recall } from "zonestore/address.js";
 import { h, required } from "zonestore/dom.js";
-import { showTitlesOnTap } from "zonestore/tooltip.js";
+import { followTouches } from "zonestore/tooltip.js";
 
 let names = [];
 /** For a name with a counter in it, the name of its group. @type {Record<number, number>} */
@@ -16,7 +16,7 @@ export async function start(draw) {
   names = data.names;
   stems = data.stems ?? {};
   required("#theme").addEventListener("click", () => setTheme({ theme: isDark() ? "light" : "dark" }));
-  showTitlesOnTap();
+  followTouches();
   // These are buttons, as a link to a fragment would load the notebook itself into the frame that shows the page.
   for (const link of document.querySelectorAll("nav [data-section]")) {
     const section = required(`#${link.getAttribute("data-section")}`);

@@ -62,7 +62,7 @@ start(async (report) => {
       scope.context === null ? !scope.kind || kind === scope.kind : name === scope.context;
     const groups = scope.groups.map((at) => report.groups[at]);
     const zones = shown?.zones.within(scope) ?? null;
-    const links = shown && zones && linksTo(shown.timeline, shown.source, zones, shown.zones);
+    const links = shown && zones && linksTo(shown, zones);
     fill(required("#summary"), summaryView(scope, report));
     showSection("zones", zonesView(groups, report.axis, states.zones, links));
     showSection("flame", scope.trees.length > 0 && flameView(scope.trees, states.flame));

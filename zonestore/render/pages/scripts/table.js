@@ -159,10 +159,10 @@ export class Table {
     const opener =
       onOpen &&
       h("td.open", {}, h("button", { title: TO_TIMELINE, "aria-label": TO_TIMELINE, onclick: () => onOpen(row) }));
-    const onclick = (/** @type {PointerEvent} */ event) => {
+    const onclick = (/** @type {Event} */ event) => {
       if (this.#onChoose) this.choose(row);
       // A tap shows a name in full, and a drag selects text.
-      else if (!opener.contains(event.target) && !isTouch(event) && getSelection()?.isCollapsed) onOpen?.(row);
+      else if (!opener.contains(event.target) && !isTouch() && getSelection()?.isCollapsed) onOpen?.(row);
     };
     const events = { onclick, onkeydown: (event) => this.#step(event, at) };
     return h("tr", this.#onChoose || onOpen ? events : {}, cells, opener);

@@ -31,9 +31,9 @@ export function threadsView(frame, median, zones, links) {
   const columns = [
     texts("Thread or stream", (row) => `${row.context} ${row.title}`, thread, "wide"),
     numbers("Work", "work_ns", duration, (row) => row.kind),
+    texts("Most self time in", (row) => String(row.names[0][1]), names, "wide.wider"),
     ...(usual ? [numbers("In the median frame", "usual_ns", duration), numbers("Change", "delta_ns", change)] : []),
-    ...(rows.some((row) => row.other_ns) ? [numbers("Waiting", "other_ns", duration)] : []),
-    texts("Longest in", (row) => String(row.names[0][1]), names, "wide.wider"),
+    ...(rows.some((row) => row.other_ns) ? [numbers("Not work", "other_ns", duration)] : []),
   ];
   const onOpen = (row) => links.toTrackDuring(row.track, frame);
   return h("div.threads", {}, new Table("What each thread did", columns, rows, { sortedBy: "Work", onOpen }).element);

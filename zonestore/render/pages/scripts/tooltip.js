@@ -4,6 +4,8 @@ import { fill, h, required } from "zonestore/dom.js";
 
 const TOOLTIP_GAP = 14;
 
+let wasTouched = false;
+
 // `x` and `y` are in the viewport. `facts` are pairs of a label and a value.
 export function showTooltip(x, y, title, facts) {
   const tooltip = required("#tooltip");
@@ -21,16 +23,25 @@ export function hideTooltip() {
   required("#tooltip").hidden = true;
 }
 
-/** A finger leaves as soon as it lifts, so its tooltip stays until the next touch. @param {PointerEvent} event */
-export function isTouch(event) {
-  return event.pointerType === "touch";
+// Whether the page was last used with a finger. The events that follow a tap pass for those of a mouse.
+export function isTouch() {
+  return wasTouched;
 }
 
-// Only a mouse brings up an element's `title`, and with it the whole of a name that is cut.
-export function showTitlesOnTap() {
-  addEventListener("pointerdown", (event) => isTouch(event) && hideTooltip(), { capture: true });
+// A finger leaves as soon as it lifts, so its tooltip stays until the next touch.
+export function leaveTooltip() {
+  if (!wasTouched) hideTooltip();
+}
+
+export function followTouches() {
+  const note = (/** @type {Event} */ event) => {
+    wasTouched = event instanceof PointerEvent && event.pointerType === "touch";
+    if (wasTouched && event.type === "pointerdown") hideTooltip();
+  };
+  for (const type of ["pointerdown", "pointermove", "keydown"]) addEventListener(type, note, { capture: true });
+  // Only a mouse brings up an element's `title`, and with it the whole of a name that is cut.
   addEventListener("pointerup", (event) => {
-    const titled = isTouch(event) && event.target instanceof Element && event.target.closest("span[title]");
+    const titled = wasTouched && event.target instanceof Element && event.target.closest("span[title]");
     if (titled) showTooltip(event.clientX, event.clientY, titled.getAttribute("title"), []);
   });
 }

@@ -13,6 +13,8 @@ import { fullName, stemOf } from "zonestore/page.js";
  * @property {Stretch} [during]
  */
 
+const LONGEST_TITLE = 200;
+
 export class ZoneIndex {
   #carried;
   #lanes;
@@ -104,7 +106,7 @@ export class ZoneIndex {
 
 /** The timeline has only the beginning of a very long title. @param {string} title @param {number} name */
 export function isCalled(title, name) {
-  return title === fullName(name) || (title.length >= 200 && fullName(name).startsWith(title));
+  return title === fullName(name) || (title.length >= LONGEST_TITLE && fullName(name).startsWith(title));
 }
 
 /** @param {Stretch} stretch */

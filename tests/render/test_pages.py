@@ -365,10 +365,14 @@ def test_a_kernel_names_its_operator_and_the_gpu_view_has_the_figures_of_the_com
     assert launch[0] == kernel["op"] and launch[1 - len(kernel["stack"]) :] == kernel["stack"][-2::-1]
 
     idle_ns = usage["devices"][0]["idle_ns"]
-    gaps = [[g["host_zone"], duration(g["idle_ns"]), f"{g['idle_ns'] / idle_ns:.1%}", g["call"] or "-"] for g in usage["gaps"]]
+    gaps = [
+        [g["host_zone"], duration(g["idle_ns"]), f"{g['idle_ns'] / idle_ns:.1%}", g["call"] or "-"]
+        for g in usage["gaps"]
+    ]
     assert cells(page, "What the host does while the GPU is idle") == gaps[:50]
     expect(page.locator(".gpu-gaps tbody tr").nth(1)).to_contain_text(f"{duration(usage['gaps'][1]['call_ns'])} in")
-    assert [row[4] for row in cells(page, "Streams")] == [duration(row["host_wait_ns"]) for row in usage["tracks"]]
+    waits = [duration(stream["host_wait_ns"]) for stream in usage["contexts"][0]["tracks"]]
+    assert [row[4] for row in cells(page, "Streams")] == waits
     page.get_by_label("What the host does while the GPU is idle").locator("td").first.click()
     expect_in_timeline(page, usage["gaps"][0]["host_zone"].removesuffix("N"))
 

@@ -108,7 +108,9 @@ def _activity(part: Part, query: Query, axis: Axis, most: int) -> tuple[list[Act
         both, waiting = covered[:, np.array(own)[covered[0, own].argmax(axis=0)], np.arange(axis.slots)]
         if stream not in (None, name):
             name = stream if name == context["name"] else f"{name}: {stream}"
-        result.append(Activity(context["name"], context["kind"], name, int(zones[row_of_lane[lane]]), both - waiting, waiting))
+        result.append(
+            Activity(context["name"], context["kind"], name, int(zones[row_of_lane[lane]]), both - waiting, waiting)
+        )
     return result, left_out
 
 

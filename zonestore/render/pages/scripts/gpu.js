@@ -5,6 +5,9 @@ import { fullName, nameCell } from "zonestore/page.js";
 import { nameColumn, numbers, Table, texts } from "zonestore/table.js";
 import { count, duration, NO_VALUE, percent } from "zonestore/units.js";
 
+// Rows with these names lead to the GPU itself.
+const NO_ZONES = ["(no zone)", "(no launcher)", "(filtered out)"];
+
 export function gpuView(usage, links) {
   if (!usage?.contexts.length && !usage?.devices.length) return null;
   // A page has devices only where some contexts share one.
@@ -26,12 +29,14 @@ export function gpuView(usage, links) {
   const activities = ["Compute", "Communication", "Memory"]
     .map((title) => numbers(title, `${title.toLowerCase()}_ns`, duration))
     .filter((column) => usage.contexts.some(column.value));
+  const toHost = (name) =>
+    NO_ZONES.includes(fullName(name)) ? links.toContext(usage.contexts[0].name) : links.toName({ kind: "cpu", name });
   const places = links && {
     devices: (row) => links.toContext(usage.contexts.find((context) => context.device === row.name)?.name ?? row.name),
     contexts: (row) => links.toContext(row.name),
     tracks: (row) => links.toTrack(row.context, row.name),
-    launchers: (row) => links.toName({ kind: "cpu", name: row.name }),
-    gaps: (row) => links.toName({ kind: "cpu", name: row.host_zone }),
+    launchers: (row) => toHost(row.name),
+    gaps: (row) => toHost(row.host_zone),
   };
   const table = (key, title, columns, sortedBy) =>
     usage[key].length > 0 &&

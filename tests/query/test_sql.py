@@ -15,6 +15,7 @@ from jobs import write_job
 from programs import output_of, run_program
 
 import zonestore
+from zonestore.model.layers import LAYERS
 from zonestore.store.reader import Store
 
 TRAIN = Path(__file__).parents[2] / "examples/train.pt.trace.json.gz"
@@ -186,7 +187,7 @@ def test_damage_is_reported_as_damage(tmp_path):
 def test_the_schema_describes_each_column_with_or_without_a_trace(cli, train):
     for arguments in ([], [TRAIN]):
         rows = cli("sql", "--schema", *arguments, "--format", "json").json
-        assert {row["table"] for row in rows} == {"zones", "marks", "frames", "edges", "contexts", "tracks"}
+        assert {row["table"] for row in rows} == {*LAYERS, "frames", "edges", "contexts", "tracks"}
         assert {row["column"] for row in rows if row["table"] == "zones"} == set(train.sql("FROM zones").columns)
         assert not [row for row in rows if "trace's own" in row["meaning"]]
 

@@ -247,4 +247,4 @@ def test_a_gate_can_be_narrowed(gate):
     for cause, run in runs.items():
         assert [gate(loop(300), run, gate_on=on)[0] for on in runs] == [int(on == cause) for on in runs]
     with pytest.raises(zonestore.QueryError, match="choose among time, waits, frames"):
-        gate(loop(), loop(), gate_on="time,memory")
+        gate(loop(), loop(), gate_on="time,power")

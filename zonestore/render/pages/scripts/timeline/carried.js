@@ -52,14 +52,6 @@ export class CarriedSource {
     return this.#place(this.#firsts[strip] + at);
   }
 
-  /** The zone of a name that starts at a time, if the page has it. @param {number} start @param {number} duration */
-  zoneAt(start, duration) {
-    const id = this.#start.findIndex(
-      (own, at) => own === start && this.#data.duration[at] === duration && this.#layerOf(at) === "zones",
-    );
-    return id < 0 ? null : this.#place(id);
-  }
-
   /** @type {Source["describe"]} */
   async describe({ id }) {
     if (!(id in this.#start)) throw new Error("This page has no such row.");

@@ -205,6 +205,21 @@ def test_rows_fold_pin_and_are_filtered(page):
 
 
 @pytest.mark.parametrize("browser", [chromium])
+def test_a_zone_that_the_details_would_cover_stays_in_sight_also_after_a_reload(visit, tmp_path):
+    with zonestore.Writer(tmp_path / "deep.zones") as out:
+        thread = out.context("game").track("main")
+        for depth in range(40):
+            thread.add(f"depth {depth}", depth, 1000 - 2 * depth)
+    with zonestore.open(tmp_path / "deep.zones") as deep:
+        page = visit(deep.view().url)
+        page.mouse.click(*point(page, 0.5, 700))
+        page.wait_for_url(re.compile("chosen0.*top0|top0.*chosen0"))
+        top = int(re.findall(r"top0=(\d+)", page.url)[0])
+        page.reload()
+        page.wait_for_function("(top) => Math.round(document.querySelector('.rows')?.scrollTop) === top", arg=top)
+
+
+@pytest.mark.parametrize("browser", [chromium])
 def test_a_base_lies_beneath_and_is_aligned_on_a_frame(visit, trace, tmp_path):
     with write(tmp_path / "slow.zones", 2) as slow:
         page = show(visit(slow.view(base=trace).url), 0, 200 * MS)

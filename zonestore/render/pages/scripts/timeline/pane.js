@@ -40,6 +40,7 @@ export class Pane {
   /** Those in sight, the fixed ones first. @type {Row[]} */ #rows = [];
   #fixedHeight = 0;
   #titled = "";
+  /** @type {{ pixels: number, reached: number } | null} */ #owed = null;
 
   /** @param {Source} source @param {Viewport} viewport @param {Owner} owner @param {string | null} caption */
   constructor(source, viewport, owner, caption) {
@@ -62,8 +63,10 @@ export class Pane {
     return this.#scroller.scrollTop;
   }
 
-  set top(pixels) {
+  /** The rows may be too short for that until their tiles and the details have come. @param {number} pixels */
+  scrollTo(pixels) {
     this.#scroller.scrollTop = pixels;
+    this.#owed = this.top < pixels - 1 ? { pixels, reached: this.top } : null;
   }
 
   arrange() {
@@ -73,6 +76,7 @@ export class Pane {
     this.#fixedHeight = last ? last.y + last.height : 0;
     this.#sight.style.height = `${height}px`;
     this.#spacer.style.height = `${Math.max(this.layout.height + this.#fixedHeight - height, 0)}px`;
+    if (this.#owed && this.#owed.reached === this.top) this.scrollTo(this.#owed.pixels);
     this.#titled = "";
     this.#owner.redraw();
   }
@@ -80,11 +84,17 @@ export class Pane {
   /** Unfolds and scrolls until a row is in sight. @param {Place} place */
   reveal(place) {
     this.layout.reveal(place.strip);
+    this.keepInSight(place);
+  }
+
+  /** @param {Place} place */
+  keepInSight(place) {
+    this.#owed = null;
     this.arrange();
     const [y, height] = [this.#yOf(place), this.#scroller.clientHeight];
     const isFixed = this.layout.fixed.some((row) => row.bands.some((band) => band.strip === place.strip));
     if (y !== null && !isFixed && (y < this.#fixedHeight + 9 || y > height - 9)) {
-      this.top += y - (this.#fixedHeight + height) / 2;
+      this.#scroller.scrollTop += y - (this.#fixedHeight + height) / 2;
     }
   }
 
@@ -209,6 +219,7 @@ export class Pane {
     const [{ layout }, { contexts, tracks }] = [this, this.source.outline];
     const act = (/** @type {() => void} */ change) => () => {
       change();
+      this.#owed = null;
       this.arrange();
       this.#owner.changed();
     };

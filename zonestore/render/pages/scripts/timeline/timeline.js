@@ -80,7 +80,7 @@ export class Timeline {
 
   /** @param {Ref} ref */
   showRow(ref) {
-    this.#attempt(this.#choose(this.#panes[0], ref, true));
+    this.#attempt(this.#choose(this.#panes[0], ref, "link"));
   }
 
   /** Marks the zones with this text in their name, and goes to the first. @param {string} text */
@@ -92,7 +92,7 @@ export class Timeline {
 
   /** @param {string} context */
   scrollTo(context) {
-    this.#panes[0].top = this.#panes[0].layout.topOf(context);
+    this.#panes[0].scrollTo(this.#panes[0].layout.topOf(context));
   }
 
   #assembled() {
@@ -191,10 +191,10 @@ export class Timeline {
       const pinned = numbers(`pinned${at}`).filter((track) => track in pane.source.outline.tracks.name);
       Object.assign(pane.layout, { toggled: new Set(parts(`rows${at}`)), pinned, filter: this.#filter.value });
       const [[layer, id], [from, to, frame]] = [parts(`chosen${at}`), numbers(`range${at}`)];
-      if (id) this.#attempt(this.#choose(pane, { layer, id: Number(id) }, false));
+      if (id) this.#attempt(this.#choose(pane, { layer, id: Number(id) }, "address"));
       else if (to > from) this.#chooseRange(pane, { since: from, until: to, frame });
       pane.arrange();
-      pane.top = numbers(`top${at}`)[0] ?? 0;
+      pane.scrollTo(numbers(`top${at}`)[0] ?? 0);
     }
   }
 
@@ -282,7 +282,7 @@ export class Timeline {
     const found =
       (await source.next(this.#text, from ?? after?.start ?? edge, backwards, after)) ??
       (await source.next(this.#text, backwards ? 2 ** 62 : -(2 ** 62), backwards));
-    if (found) await this.#choose(pane, found, true);
+    if (found) await this.#choose(pane, found, "link");
   }
 
   /** @param {Pane} pane @param {Hit | null} hit */
@@ -290,7 +290,7 @@ export class Timeline {
     this.element.focus({ preventScroll: true });
     if (!hit || hit.band.layer === "allocations") return this.#clear();
     const { band, tile, at } = hit;
-    if (band.layer !== "frames") return this.#choose(pane, await pane.source.pick(band.strip, tile, at), false);
+    if (band.layer !== "frames") return this.#choose(pane, await pane.source.pick(band.strip, tile, at), "click");
     const frame = Number(tile.labels[tile.label[at]].name);
     this.#chooseRange(pane, { since: tile.start[at], until: tile.start[at] + tile.duration[at], frame });
   }
@@ -328,14 +328,14 @@ export class Timeline {
     return ++this.#turns.choice;
   }
 
-  /** @param {Pane} pane @param {Ref} ref @param {boolean} goesThere */
-  async #choose(pane, { layer, id }, goesThere) {
-    const asked = ++this.#turns.choice;
+  /** @param {Pane} pane @param {Ref} ref @param {"click" | "link" | "address"} by Only a link moves the time. */
+  async #choose(pane, { layer, id }, by) {
+    const [asked, goesThere] = [++this.#turns.choice, by === "link"];
     const row = await pane.source.describe({ layer, id });
     if (asked !== this.#turns.choice) return;
     const [turn, standing, viewport] = [this.#clear(), h("div.standing"), this.#viewport];
     pane.chosen = row;
-    const body = rowDetails(row, standing, (place) => this.#attempt(this.#choose(pane, place, true)));
+    const body = rowDetails(row, standing, (place) => this.#attempt(this.#choose(pane, place, "link")));
     this.#showDetails(row.name, [layer === "zones" && this.#aligner(pane, row.start, { id })], body);
     const [left, right] = [row.start, row.start + Math.max(row.duration, 0)].map((time) =>
       viewport.x(time + pane.offset),
@@ -346,6 +346,7 @@ export class Timeline {
       viewport.pan(left - Math.max(viewport.width - (right - left), viewport.width / 5) / 2);
     }
     if (goesThere) pane.reveal(row);
+    else if (by === "click") pane.keepInSight(row);
     const found = await pane.source.standing({ layer, id });
     if (turn === this.#turns.choice)
       fill(standing, standingView(found, row, pane.source.outline.strips.kind[row.strip]));

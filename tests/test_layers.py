@@ -320,6 +320,23 @@ def test_a_writer_records_marks_counters_and_allocations(tmp_path):
         ]
 
 
+def test_a_column_of_the_zones_may_have_the_name_of_a_layers(tmp_path):
+    with zonestore.Writer(tmp_path / "t.zones") as writer:
+        track = writer.context("p", extensions={"bytes": pa.string()}).track("main")
+        track.add("load", 0, 9, bytes="many")
+        track.allocate(1, 1, 5)
+    with zonestore.open(tmp_path / "t.zones") as trace:
+        trace.filter(where="bytes=many").save(tmp_path / "copy.zones")
+    with zonestore.open(tmp_path / "copy.zones") as copy:
+        assert (len(copy.search()), len(copy.search(of="allocations"))) == (1, 0)
+
+
+def test_another_layer_is_not_called_work(cli, tmp_path):
+    path = run(tmp_path / "t.zones", block=1)
+    assert "CPU allocations: " in cli("compare", path, path, "--of", "allocations").out
+    assert " 1 byte " in cli("memory", path).out
+
+
 def run(path, *, steps=10, kept=0, block=1000, errors=0):
     with zonestore.Writer(path) as writer:
         track = writer.context("p").track("main")

@@ -37,8 +37,9 @@ def run(arguments: argparse.Namespace) -> None:
         output.print_lines(lines)
         output.note_more(arguments, hidden)
     if found.pools.num_rows:
-        return
-    if ALLOCATIONS in (*dataset.layers, *dataset.never_kept):
+        if arguments.table and not getattr(found, arguments.table).num_rows:
+            note(f"there are no {arguments.table}")
+    elif ALLOCATIONS in (*dataset.layers, *dataset.never_kept):
         output.note_nothing(dataset, selection.on_layer(ALLOCATIONS))
     else:
         note(f"the trace has no allocations; {_HOW_TO_RECORD}")

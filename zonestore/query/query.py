@@ -65,9 +65,17 @@ class Query:
 
         A zone that is excluded may be private, and then so is what was recorded within it.
         """
-        lacking = (field for field in self.extensions if field.name not in other.extensions.names)
+        # A column of the zones may have the name of one of the layer's, and another type.
+        shared = (field for field in self.extensions if field.name in other.extensions.names)
+        renamed = {
+            one.name: f"{one.name} of zones" for one in shared if one.type != other.extensions.field(one.name).type
+        }
+        own = (field.with_name(renamed.get(field.name, field.name)) for field in self.extensions)
+        lacking = (field for field in own if field.name not in other.extensions.names)
+        conditions = (replace(one, column=renamed.get(one.column, one.column)) for one in self.selection.conditions)
+        selection = replace(self.selection, conditions=tuple(conditions)).on_layer(other.layer)
         holders = type(self)(self.selection.exclusions, self.extensions) if self.selection.exclusions else None
-        return type(self)(self.selection.on_layer(other.layer), pa.schema([*other.extensions, *lacking]), (), holders)
+        return type(self)(selection, pa.schema([*other.extensions, *lacking]), (), holders)
 
     def having(self, column: str, operator: str, value: Any) -> Self:
         return replace(self, selection=self.selection.having(column, operator, value))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.compare import FrameChange, Result, Shift
 from zonestore.analysis.compare.policy import LARGE, REPLACED, STALLED
+from zonestore.model.layers import ZONES
 from zonestore.render import units
 from zonestore.render.names import shorten
 from zonestore.render.terminal import Column, layout
@@ -29,7 +30,7 @@ def headline(result: Result, *, names_inputs: bool = True) -> str:
     causes = [f"{len(failing):,} {noun}{'s' * (len(failing) > 1)}"] if len(failing) else []
     if causes and not failing["ranks"].null_count:
         causes[0] += f" on {_ranks_text(sorted(set(pc.list_flatten(failing['ranks']).to_pylist())))}"
-    causes += [f"all {shift.kind.upper()} work" for shift in result.shifts if shift.regressed]
+    causes += [f"all {_subject(result, shift)}" for shift in result.shifts if shift.regressed]
     if result.frames and result.frames.regressed:
         causes.append("the slowest frames" if result.frames.verdict == "hitches" else "the frame time")
     causes += ["peak memory"] * any(change.regressed for change in result.memory)
@@ -38,7 +39,7 @@ def headline(result: Result, *, names_inputs: bool = True) -> str:
 
 def findings(result: Result, show: Callable[[str], str] = str) -> Iterator[str]:
     """What holds for the runs as a whole. `show` is given any text from a trace."""
-    yield from map(_shift_text, result.shifts)
+    yield from (_shift_text(_subject(result, shift), shift) for shift in result.shifts)
     for name, ratio in (stall for shift in result.shifts for stall in _stalls(result, shift)):
         yield f"{show(name)} took {ratio:.2f} times as long, but in a single call, which may be noise"
     if result.keys == ["name"] and _has_many_new_kernels(result):
@@ -100,8 +101,12 @@ def _both(before: int, after: int) -> str:
     return f"{units.duration(before)} -> {units.duration(after)}"
 
 
-def _shift_text(shift: Shift) -> str:
-    text = f"{shift.kind.upper()} work: {_both(shift.base_self_ns, shift.candidate_self_ns)}"
+def _subject(result: Result, shift: Shift) -> str:
+    return f"{shift.kind.upper()} {'work' if result.layer == ZONES else result.layer}"
+
+
+def _shift_text(subject: str, shift: Shift) -> str:
+    text = f"{subject}: {_both(shift.base_self_ns, shift.candidate_self_ns)}"
     if shift.verdict == "same":
         return f"{text}, noise {shift.noise:.0%}"
     text += f"; the typical name takes {shift.ratio:.2f} times as long"

@@ -46,8 +46,10 @@ def count(number: int | None) -> str:
 def size(bytes: int | None) -> str:
     if bytes is None:
         return NO_VALUE
+    if abs(bytes) < 1000:
+        return f"{bytes} byte{'s' * (abs(bytes) != 1)}"
     unit, step = next(((unit, step) for unit, step in _SIZES if abs(bytes) < 999.5 * step), _SIZES[-1])
-    return f"{float(f'{bytes / step:.3g}'):g} {unit}" if abs(bytes) >= 1000 else f"{bytes} bytes"
+    return f"{float(f'{bytes / step:.3g}'):g} {unit}"
 
 
 def amount(value: float | None, unit: str | None) -> str:

@@ -32,6 +32,7 @@ class Result:
     # See `table_of`. `keys` are the columns that tell the rows apart.
     rows: pa.Table
     keys: list[str]
+    layer: str
     # One for each kind that has timed work on both sides.
     shifts: list[Shift]
     frames: FrameChange | None
@@ -100,6 +101,7 @@ class _Comparison:
         return Result(
             rows=table,
             keys=list(key_titles(evidence.plan.by)),
+            layer=evidence.runs[0].dataset.layer,
             shifts=shifts,
             frames=frames,
             memory=memory,

@@ -62,7 +62,7 @@ export function amount(value, unit) {
   if (unit === "ns") return duration(Math.round(value));
   const size = unit === "bytes" && SIZES.findLast(([, step]) => Math.abs(value) >= 0.9995 * step);
   if (size) return `${Number((value / size[1]).toPrecision(3))} ${size[0]}`;
-  return `${count(value)} ${unit}`.trim();
+  return `${count(value)} ${value === 1 && unit === "bytes" ? "byte" : unit}`.trim();
 }
 
 export function percent(share) {

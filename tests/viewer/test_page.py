@@ -220,6 +220,17 @@ def test_a_zone_that_the_details_would_cover_stays_in_sight_also_after_a_reload(
 
 
 @pytest.mark.parametrize("browser", [chromium])
+def test_following_an_address_adds_no_step_for_back_even_if_the_server_is_slow(visit, addresses):
+    page, held = visit(addresses["served"]), []
+    page.route("**/describe?*", lambda route: held.append(route))
+    steps = page.evaluate("location.hash = 'chosen0=zones_0'; history.length")
+    page.wait_for_timeout(400)
+    held[0].continue_()
+    page.wait_for_url(re.compile("chosen0.*time|time.*chosen0"))
+    assert page.evaluate("history.length") == steps
+
+
+@pytest.mark.parametrize("browser", [chromium])
 def test_a_base_lies_beneath_and_is_aligned_on_a_frame(visit, trace, tmp_path):
     with write(tmp_path / "slow.zones", 2) as slow:
         page = show(visit(slow.view(base=trace).url), 0, 200 * MS)

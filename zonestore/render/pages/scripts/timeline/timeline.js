@@ -26,7 +26,9 @@ export class Timeline {
   #pointerX = 0;
   #isDue = false;
   // Each counts up, so that a late answer to an earlier question is dropped.
-  #turns = { choice: 0, hover: 0 };
+  #turns = { choice: 0, hover: 0, restore: 0 };
+  // What the address was last told, apart from how far the rows are scrolled. Null while the address is being followed.
+  /** @type {string | null} */ #remembered = null;
   #timers = { address: 0, search: 0 };
   /** @type {Promise<unknown>} */ #summarising = Promise.resolve();
   #ruler = /** @type {HTMLCanvasElement} */ (h("canvas", { title: "Drag to choose a range" }));
@@ -156,26 +158,30 @@ export class Timeline {
     this.#leave();
     this.#redraw();
     clearTimeout(this.#timers.address);
-    this.#timers.address = setTimeout(() => this.#remember(), REST_MS);
+    this.#timers.address = setTimeout(() => this.#remembered !== null && this.#remember(), REST_MS);
   }
 
   #remember() {
     const { since, until } = this.#viewport;
     const ranges = this.#panes.map(({ range }) => range && [range.since, range.until, range.frame].join("_"));
-    const rows = this.#panes.flatMap(({ layout, top, chosen }, at) => [
+    const rows = this.#panes.flatMap(({ layout, chosen }, at) => [
       [`rows${at}`, [...layout.toggled].join("_")],
       [`pinned${at}`, layout.pinned.join("_")],
-      [`top${at}`, Math.round(top) || null],
       [`chosen${at}`, chosen && `${chosen.layer}_${chosen.id}`],
       [`range${at}`, ranges[at]],
     ]);
     const own = { search: this.#text, filter: this.#filter.value, aligned: this.#panes[1]?.offset };
-    // The first is where the page began, which Back should leave.
-    const isStep = recall("time") !== null;
-    remember({ time: `${Math.round(since)}_${Math.round(until)}`, ...own, ...Object.fromEntries(rows) }, isStep);
+    const state = { time: `${Math.round(since)}_${Math.round(until)}`, ...own, ...Object.fromEntries(rows) };
+    const tops = this.#panes.map(({ top }, at) => [`top${at}`, Math.round(top) || null]);
+    // Completing an address is no step, or Back could never get past it.
+    const isStep = this.#remembered !== null && this.#remembered !== JSON.stringify(state);
+    this.#remembered = JSON.stringify(state);
+    remember({ ...state, ...Object.fromEntries(tops) }, isStep);
   }
 
-  #restore() {
+  async #restore() {
+    const [turn, choices] = [++this.#turns.restore, /** @type {Promise<unknown>[]} */ ([])];
+    this.#remembered = null;
     const parts = (/** @type {string} */ key) => recall(key)?.split("_").filter(Boolean) ?? [];
     const numbers = (/** @type {string} */ key) => parts(key).map(Number).filter(Number.isFinite);
     const [first, second] = this.#panes;
@@ -191,11 +197,13 @@ export class Timeline {
       const pinned = numbers(`pinned${at}`).filter((track) => track in pane.source.outline.tracks.name);
       Object.assign(pane.layout, { toggled: new Set(parts(`rows${at}`)), pinned, filter: this.#filter.value });
       const [[layer, id], [from, to, frame]] = [parts(`chosen${at}`), numbers(`range${at}`)];
-      if (id) this.#attempt(this.#choose(pane, { layer, id: Number(id) }, "address"));
+      if (id) choices.push(this.#attempt(this.#choose(pane, { layer, id: Number(id) }, "address")));
       else if (to > from) this.#chooseRange(pane, { since: from, until: to, frame });
       pane.arrange();
       pane.scrollTo(numbers(`top${at}`)[0] ?? 0);
     }
+    await Promise.all(choices);
+    if (turn === this.#turns.restore) this.#remember();
   }
 
   #fitAll() {
@@ -347,9 +355,9 @@ export class Timeline {
     }
     if (goesThere) pane.reveal(row);
     else if (by === "click") pane.keepInSight(row);
-    const found = await pane.source.standing({ layer, id });
-    if (turn === this.#turns.choice)
-      fill(standing, standingView(found, row, pane.source.outline.strips.kind[row.strip]));
+    const kind = pane.source.outline.strips.kind[row.strip];
+    const found = pane.source.standing({ layer, id });
+    this.#attempt(found.then((own) => turn === this.#turns.choice && fill(standing, standingView(own, row, kind))));
   }
 
   /** One summary is asked for at a time, since that of a long range keeps the source busy. @param {Pane} pane @param {Range} range */
@@ -395,7 +403,7 @@ export class Timeline {
 
   /** @param {Promise<unknown>} work */
   #attempt(work) {
-    work.catch((error) => this.#fail(error));
+    return work.catch((error) => this.#fail(error));
   }
 
   /** @param {unknown} error */

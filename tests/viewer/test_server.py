@@ -125,6 +125,12 @@ def test_the_command_prints_its_address_first_and_serves_until_it_is_ended(cli):
         assert server.communicate(timeout=30) == ("", "")
 
 
+def test_closing_it_logs_nothing(tmp_path, caplog):
+    with run(tmp_path / "t.zones", 0) as trace, trace.view() as viewer:
+        assert fetch(viewer.url)[0] == 200
+    assert caplog.messages == []
+
+
 def test_a_log_without_times_is_refused(tmp_path):
     trace = build(tmp_path / "t.zones", [Zone("call", 0, 1)], timed=False)
     with trace, pytest.raises(zonestore.QueryError, match="without timestamps"):

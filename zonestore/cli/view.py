@@ -1,9 +1,10 @@
 """Open the timeline in a browser. It prints its address, and serves on this machine alone until it is interrupted."""
 
 import argparse
-import logging
 import threading
+import time
 import webbrowser
+from contextlib import suppress
 
 from zonestore.cli import options
 from zonestore.viewer.server import Server
@@ -28,8 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
     server = Server(dataset, selection, base, arguments.port)
     arguments.resources.callback(server.close)
     print(server.url, flush=True)
-    logging.getLogger("waitress").setLevel(logging.ERROR)
     if not arguments.no_open:
         # A browser in the terminal returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-    server.serve()
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(3600)

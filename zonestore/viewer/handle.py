@@ -16,7 +16,6 @@ class Viewer:
     def __init__(self, server: Server, resources: ExitStack) -> None:
         self._server, self._closing = server, resources.enter_context(ExitStack())
         self._closing.callback(server.close)
-        server.serve_beside()
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import secrets
 import threading
 from collections.abc import Iterable
@@ -36,7 +37,7 @@ _HEADERS = {"Referrer-Policy": "no-referrer", "Cache-Control": "no-store", "X-Co
 
 
 class Server:
-    """It listens at once, and answers from `serve` on."""
+    """It answers on threads of its own until it is closed."""
 
     def __init__(
         self, dataset: Dataset, selection: Selection, base: tuple[Dataset, Selection] | None, port: int
@@ -54,17 +55,14 @@ class Server:
         except OSError as error:
             raise OutputError(f"port {port} cannot be used: {error.strerror}") from error
         self.url = f"http://{_LOOPBACK}:{self._server.effective_port}/?token={self._token}"
-
-    def serve(self) -> None:
-        """Until it is closed or interrupted."""
-        self._server.run()
-
-    def serve_beside(self) -> None:
-        threading.Thread(target=self.serve, name="zonestore-view", daemon=True).start()
+        # A request that has to wait its turn is not worth a warning.
+        self._server.task_dispatcher.queue_logger = logging.Logger("waitress.queue", logging.ERROR)
+        threading.Thread(target=self._server.run, name="zonestore-view", daemon=True).start()
 
     def close(self) -> None:
         self._jobs.close()
-        self._server.task_dispatcher.shutdown(timeout=0)
+        # Unlike `shutdown`, this neither waits for the threads nor warns of them.
+        self._server.task_dispatcher.set_thread_count(0)
         # Its loop ends when the last socket is gone, and only that loop may close them.
         with suppress(OSError):
             self._server.trigger.pull_trigger(lambda: self._server.asyncore.close_all(self._server._map))

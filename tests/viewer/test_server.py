@@ -72,7 +72,15 @@ def test_a_question_that_makes_no_sense_is_refused(viewer):
     assert ask(viewer, "0/describe", layer="zones", id=99) == (422, b"the zones have no row 99")
     assert ask(viewer, "0/tiles", strips=9, **span)[0] == ask(viewer, "0/tiles", strips="x", **span)[0] == 422
     assert ask(viewer, "0/tiles", strips=0, **span | {"until": 10**18})[0] == 422
+    assert ask(viewer, "0/next", text="a", start="nan", backwards=0)[0] == 400
     assert answer(viewer, "0/count", text="(\\E[") == 0
+
+
+def test_it_tells_nothing_of_a_zone_that_it_does_not_show(tmp_path):
+    with run(tmp_path / "t.zones", 0) as trace:
+        viewer = trace.view(base=trace, kind="gpu")
+        for route in ("describe", "standing", "counterpart"):
+            assert ask(viewer, f"0/{route}", layer="zones", id=0)[0] == 422
 
 
 def test_a_zone_has_exact_times_its_stack_and_its_arrows(viewer):

@@ -66,8 +66,7 @@ class Run:
 
     def describe(self, layer: str, id: int) -> Json:
         timeline, row = self.timeline, finding.row_of(self.timeline, Ref(layer, id))
-        if (place := next(finding.places_of(timeline, row), None)) is None:
-            raise QueryError(f"the timeline does not show row {id} of the {layer}")
+        (place,) = finding.places_of(timeline, row)
         dataset, query = timeline.outline.datasets[layer], timeline.query(layer)
         own = [name for name in dataset.extensions.names if name not in ("launcher_id", "zone_id")]
         columns = dict.fromkeys(["start_ns", "offset_ns", "duration_ns", "self_ns", "args", *_FACTS, *own])

@@ -18,6 +18,7 @@ from zonestore.analysis.timeline.changes import mean_ratios
 from zonestore.analysis.timeline.reading import forget_views
 from zonestore.model.errors import OutputError, ZonestoreError
 from zonestore.model.secrets import without_secrets
+from zonestore.model.times import LATEST
 from zonestore.query.dataset import Dataset
 from zonestore.query.selection import Selection, check_count
 from zonestore.render.filters import describe
@@ -108,10 +109,13 @@ def _arguments(request: Request, route: Any) -> dict[str, object]:
     """Each in the type that the route declares."""
     _, *parameters = inspect.signature(route).parameters.values()
     try:
-        return {
+        values = {
             one.name: (*get_args(one.annotation), one.annotation)[0](request.args[one.name])
             for one in parameters
             if one.name in request.args or one.default is one.empty
         }
     except ValueError as error:
         raise BadRequest from error
+    if any(isinstance(value, float) and not abs(value) <= LATEST for value in values.values()):
+        raise BadRequest
+    return values

@@ -42,18 +42,30 @@ class Place(NamedTuple):
 
 
 def row_of(timeline: Timeline, ref: Ref) -> Rows:
+    """It must be one that the timeline shows."""
     dataset = timeline.outline.datasets.get(ref.layer)
     if dataset is None or not 0 <= ref.id < dataset.zone_count:
         raise QueryError(f"the {ref.layer} have no row {ref.id}")
     part = timeline.scan(dataset.holders(np.array([ref.id]))[0], ref.layer).part
     ((_, block, own),) = locate(part, np.array([ref.id - part.placement.first_id]))
-    return Rows(part, block, own, frame_set=timeline.query(ref.layer).selection.frame_set)
+    row = Rows(part, block, own, frame_set=timeline.query(ref.layer).selection.frame_set)
+    if not len(_shown(timeline, row)):
+        raise QueryError(f"the timeline does not show row {ref.id} of the {ref.layer}")
+    return row
+
+
+def _shown(timeline: Timeline, rows: Rows) -> Rows:
+    return _timed(rows.where(timeline.scan(rows.part.placement.number, rows.part.store.layer).takes(rows)))
+
+
+def _timed(rows: Rows) -> Rows:
+    return rows.where(rows.starts_ns != NO_START)
 
 
 def places_of(timeline: Timeline, rows: Rows) -> Iterator[Place]:
     """Of those that the timeline shows."""
     part, layer, outline = rows.part, rows.part.store.layer, timeline.outline
-    rows = rows.where(timeline.scan(part.placement.number, layer).takes(rows) & (rows.starts_ns != NO_START))
+    rows = _shown(timeline, rows)
     own = (outline.column("part") == part.placement.number) & (outline.column("layer") == SHOWN_LAYERS.index(layer))
     strips = dict(zip(outline.column("lane")[own].tolist(), np.flatnonzero(own).tolist(), strict=True))
     names = rows.column(timeline.query(layer).field("name")).to_pylist()
@@ -99,7 +111,7 @@ def next_match(timeline: Timeline, text: str, after: tuple[int, int, int], *, ba
 
 
 def _first_after(rows: Rows, sign: int, turn: int, last: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
-    rows, placement = rows.where(rows.starts_ns != NO_START), rows.part.placement
+    rows, placement = _timed(rows), rows.part.placement
     times, ids = sign * (rows.starts_ns - placement.origin_ns), sign * (rows.ids + placement.first_id)
     follows = (times > last[0]) | (
         (times == last[0]) & (ids > last[2] if sign * turn == last[1] else sign * turn > last[1])
@@ -154,5 +166,6 @@ def counterpart(own: Timeline, other: Timeline, zone: Rows) -> Ref | None:
 
 
 def _starts_and_ids(part: Part, query: Query) -> Ints:
-    found = Scan(part, query).map(lambda rows: np.stack([rows.starts_ns, rows.ids + part.placement.first_id]))
+    timed = Scan(part, query).map(_timed)
+    found = (np.stack([rows.starts_ns, rows.ids + part.placement.first_id]) for rows in timed)
     return np.hstack([np.zeros((2, 0), np.int64), *found])

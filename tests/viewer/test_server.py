@@ -103,8 +103,8 @@ def test_a_range_has_statistics_and_can_be_saved(viewer, tmp_path):
 
 
 def test_a_base_has_counterparts_and_colours(viewer):
-    assert answer(viewer, "0/counterpart", id=3) == 120
-    assert answer(viewer, "1/counterpart", frame=2) == 107
+    assert answer(viewer, "0/counterpart", id=3).items() >= {"start": 120, "duration": 40, "strip": 1}.items()
+    assert answer(viewer, "1/counterpart", frame=2) == {"start": 107}
     assert answer(viewer, "0/counterpart", frame=9) is None
     assert b'"ratio": 1.175' in ask(viewer, "0/tiles", strips=1, since=0, until=200, shift=0)[1]
 

@@ -122,16 +122,16 @@ class Run:
         file.seek(0)
         return file
 
-    def counterpart(self, frame: int | None = None, id: int = -1) -> int | None:
-        """The offset in the other run of the frame with this number, or of the zone that stands for this one."""
+    def counterpart(self, frame: int | None = None, id: int = -1) -> Json | None:
+        """The start in the other run of the frame with this number, or the place of the zone that stands for this."""
         if not self.other:
             return None
         theirs = self.other.timeline
         if frame is not None:
             frames = theirs.outline.frames
-            return next(iter(frames["offset_ns"][frames["number"] == frame].tolist()), None)
+            return next(({"start": start} for start in frames["offset_ns"][frames["number"] == frame].tolist()), None)
         found = finding.counterpart(self.timeline, theirs, finding.row_of(self.timeline, Ref(ZONES, id)))
-        return found and int(finding.row_of(theirs, found).starts_ns[0]) - theirs.origin_ns
+        return found and _placed(next(finding.places_of(theirs, finding.row_of(theirs, found))))
 
     def _within(self, since_ns: int, until_ns: int) -> Selection:
         return self._selection & select(since=since_ns, until=until_ns)

@@ -29,6 +29,8 @@ export class Pane {
   offset = 0;
   /** @type {Description | null} */ chosen = null;
   /** @type {Range | null} */ range = null;
+  // The zone that was aligned with the other run's chosen one.
+  /** @type {Place | null} */ counterpart = null;
   canvas = /** @type {HTMLCanvasElement} */ (h("canvas", { role: "img", "aria-label": "Zones over time" }));
   #viewport;
   #owner;
@@ -154,14 +156,15 @@ export class Pane {
       Object.assign(context, { fillStyle: RANGE_EDGE, globalCompositeOperation: "source-over" });
       for (const time of [this.range.since, this.range.until]) context.fillRect(Math.floor(x(time)), 0, 1, height);
     }
-    const [zone, y] = [this.chosen, this.chosen && this.#yOf(this.chosen)];
+    const zone = this.chosen ?? this.counterpart;
+    const y = zone && this.#yOf(zone);
     if (!zone || y === null) return;
     const endOf = (/** @type {Place} */ { start, duration }) =>
       x(duration === -1 ? Number.MAX_VALUE : start + Math.max(duration, 0));
     Object.assign(context, { strokeStyle: getComputedStyle(this.element).color, lineWidth: 2 });
     context.strokeRect(x(zone.start) - 1, y - 9, Math.max(endOf(zone) - x(zone.start), 1) + 2, 17);
     Object.assign(context, { strokeStyle: ARROW, fillStyle: ARROW, lineWidth: 1.5 });
-    for (const arrow of zone.arrows) {
+    for (const arrow of this.chosen?.arrows ?? []) {
       const ends = [
         { place: zone, y },
         { place: arrow, y: this.#yOf(arrow) ?? y },

@@ -282,15 +282,17 @@ export class Timeline {
 
   /** Goes on from the chosen row or from the edge of the view, and round the end. @param {boolean} backwards @param {number} [from] */
   async #step(backwards, from) {
-    if (!this.#text) return;
-    const pane = this.#panes.find(({ chosen }) => chosen) ?? this.#panes[0];
-    const { source, chosen, offset } = pane;
-    const edge = (backwards ? this.#viewport.until : this.#viewport.since) - offset;
-    const after = from === undefined && chosen ? chosen : undefined;
-    const found =
-      (await source.next(this.#text, from ?? after?.start ?? edge, backwards, after)) ??
-      (await source.next(this.#text, backwards ? 2 ** 62 : -(2 ** 62), backwards));
-    if (found) await this.#choose(pane, found, "link");
+    const text = this.#text;
+    // It stays in the run of the chosen row, unless only the other has matches.
+    for (const pane of text ? this.#panes.toSorted((a, b) => Number(!a.chosen) - Number(!b.chosen)) : []) {
+      const { source, chosen, offset } = pane;
+      const edge = (backwards ? this.#viewport.until : this.#viewport.since) - offset;
+      const after = from === undefined && chosen ? chosen : undefined;
+      const found =
+        (await source.next(text, from ?? after?.start ?? edge, backwards, after)) ??
+        (await source.next(text, backwards ? 2 ** 62 : -(2 ** 62), backwards));
+      if (found) return this.#choose(pane, found, "link");
+    }
   }
 
   /** @param {Pane} pane @param {Hit | null} hit */
@@ -329,7 +331,7 @@ export class Timeline {
   }
 
   #clear() {
-    for (const pane of this.#panes) Object.assign(pane, { chosen: null, range: null });
+    for (const pane of this.#panes) Object.assign(pane, { chosen: null, range: null, counterpart: null });
     this.#details.hidden = true;
     fill(this.#problem);
     this.#changed();
@@ -391,8 +393,12 @@ export class Timeline {
     const [first, second] = this.#panes;
     const align = async () => {
       const other = await pane.source.counterpart?.(chosen);
-      if (typeof other !== "number") return this.#fail(new Error("The other run has nothing like it."));
-      const offset = pane === first ? start - other : other - start;
+      if (!other) return this.#fail(new Error("The other run has nothing like it."));
+      const [offset, otherPane] = pane === first ? [start - other.start, second] : [other.start - start, first];
+      if ("strip" in other) {
+        otherPane.counterpart = other;
+        otherPane.reveal(other);
+      }
       // What was chosen stays in its place.
       if (pane === second) this.#viewport.since += offset - second.offset;
       second.offset = offset;

@@ -93,7 +93,7 @@ export interface Source {
   count(text: string): Promise<number>;
   next(text: string, start: number, backwards: boolean, after?: Ref): Promise<Ref | null>;
   summarise(since: number, until: number): Promise<Summary>;
-  counterpart?(of: { frame: number } | { id: number }): Promise<number | null>;
+  counterpart?(of: { frame: number } | { id: number }): Promise<Place | { start: number } | null>;
   saved?(since: number, until: number, format: string): string;
 }
 

@@ -144,7 +144,10 @@ def test_a_search_marks_its_matches_and_steps_to_exact_times(page):
     for key, frame in (("Enter", 0), ("Enter", 1), ("Shift+Enter", 0), ("Shift+Enter", 9)):
         page.keyboard.press(key)
         expect(page.locator(".details")).to_contain_text(f"{EPOCH + (10 * frame + 1) * MS} ns")
+    page.get_by_label("Filter rows").fill("no such row")
+    expect(page.get_by_text("No row has these words")).to_be_visible()
     page.locator(".details").get_by_role("button", name="blur").click()
+    expect(page.get_by_label("Filter rows")).to_have_value("")
     expect(page.locator(".details .stack li")).to_have_text(["launch", "frame"])
     expect(page.locator(".standing")).to_contain_text("of the 10 of this name")
 

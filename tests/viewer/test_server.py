@@ -133,6 +133,12 @@ def test_the_command_prints_its_address_first_and_serves_until_it_is_ended(cli):
         assert server.communicate(timeout=30) == ("", "")
 
 
+def test_it_says_why_it_shows_nothing(tmp_path, caplog):
+    with run(tmp_path / "t.zones", 0) as trace:
+        trace.view(name="blurr")
+    assert "no zone matches: no name is 'blurr'" in caplog.text
+
+
 def test_closing_it_logs_nothing(tmp_path, caplog):
     with run(tmp_path / "t.zones", 0) as trace, trace.view() as viewer:
         assert fetch(viewer.url)[0] == 200

@@ -12,6 +12,7 @@ from zonestore.analysis.flame import Layout, Shape, call_tree
 from zonestore.analysis.overview import overview_of
 from zonestore.analysis.report.pruning import pruned
 from zonestore.analysis.stats import stats
+from zonestore.analysis.suggestions import why_nothing
 from zonestore.analysis.timeline import finding
 from zonestore.analysis.timeline.changes import Key
 from zonestore.analysis.timeline.finding import Place, Ref
@@ -31,6 +32,7 @@ from zonestore.query.selection import Selection
 from zonestore.query.zones import stacks
 from zonestore.render.pages.document import NameTable
 from zonestore.render.pages.encoding import Json, records, tree_columns
+from zonestore.runtime.notes import note
 from zonestore.runtime.scratch import nameless_file
 from zonestore.runtime.text import printable
 from zonestore.viewer.jobs import Jobs
@@ -46,6 +48,8 @@ class Run:
     def __init__(self, dataset: Dataset, selection: Selection, jobs: Jobs) -> None:
         self.timeline, self.told = Timeline(outline(dataset, selection)), disclosure(dataset, selection)
         self._dataset, self._selection, self._jobs = dataset, selection, jobs
+        if not self.timeline.outline.strips.num_rows:
+            note(f"{dataset.name}: {why_nothing(dataset, selection)}")
         # With a base: the other of the two runs, and how each name changed.
         self.other: Run | None = None
         self.ratios: Mapping[Key, float] = {}

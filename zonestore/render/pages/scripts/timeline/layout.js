@@ -100,6 +100,11 @@ export class Layout {
     return at === undefined ? undefined : this.#row(this.#rows[at], this.#tops[at]);
   }
 
+  /** @param {number} strip */
+  isFilteredOut(strip) {
+    return !this.pinned.includes(this.#trackOf[strip]) && !this.#matcher()(this.#trackOf[strip]);
+  }
+
   /** Unfolds what hides a strip. @param {number} strip */
   reveal(strip) {
     const track = this.#trackOf[strip];

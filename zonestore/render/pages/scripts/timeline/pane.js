@@ -1,6 +1,6 @@
 // The rows of one run: their titles, and a canvas that draws those in sight.
 
-import { badge, fill, h } from "zonestore/dom.js";
+import { badge, fill, h, remark } from "zonestore/dom.js";
 import { followPointers } from "zonestore/timeline/gestures.js";
 import { FRAMES, HEADING, Layout } from "zonestore/timeline/layout.js";
 import { Loader } from "zonestore/timeline/loader.js";
@@ -39,6 +39,7 @@ export class Pane {
   #spacer = h("div");
   #sight = h("div.sight", {}, this.#titles, this.canvas);
   #scroller = h("div.rows", {}, this.#sight, this.#spacer);
+  #nothing = remark("");
   /** Those in sight, the fixed ones first. @type {Row[]} */ #rows = [];
   #fixedHeight = 0;
   #titled = "";
@@ -50,7 +51,7 @@ export class Pane {
     this.source = source;
     this.layout = new Layout(source.outline);
     this.loader = new Loader(source, (tiles) => this.#onTiles(tiles), owner.fail);
-    this.element = h("div.pane", {}, caption && h("div.caption", {}, caption), this.#scroller);
+    this.element = h("div.pane", {}, caption && h("div.caption", {}, caption), this.#nothing, this.#scroller);
     followPointers(this.canvas, viewport, {
       click: (x, y) => owner.click(this, this.#hit(x, y)),
       hover: (x, y, event) => owner.hover(this, this.#hit(x, y), x, event),
@@ -74,6 +75,9 @@ export class Pane {
   arrange() {
     const height = this.#scroller.clientHeight;
     this.layout.arrange();
+    const hasTracks = this.source.outline.tracks.name.length > 0;
+    this.#nothing.hidden = hasTracks && (this.layout.height > 0 || !this.layout.filter.trim());
+    fill(this.#nothing, hasTracks ? "No row has these words." : "The trace is empty, or the filters take nothing.");
     const last = this.layout.fixed.at(-1);
     this.#fixedHeight = last ? last.y + last.height : 0;
     this.#sight.style.height = `${height}px`;

@@ -13,7 +13,7 @@ import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
 import { count, duration } from "zonestore/units.js";
 
 /** @import { Hit, Owner } from "./pane.js" */
-/** @import { Range, Ref, Source } from "./types.d.ts" */
+/** @import { Place, Range, Ref, Source } from "./types.d.ts" */
 
 // The address follows once the view has rested this long. A search waits as long for further typing.
 const REST_MS = 300;
@@ -224,7 +224,7 @@ export class Timeline {
     const end = chosen.duration === -1 ? pane.source.outline.until : chosen.start + Math.max(chosen.duration, 0);
     const room = end > chosen.start ? 0 : this.#viewport.span / 8;
     this.#viewport.fit(chosen.start + offset - room, end + offset + room);
-    pane.reveal(chosen);
+    this.#reveal(pane, chosen);
   }
 
   /** @param {KeyboardEvent} event @param {(event: KeyboardEvent) => boolean} move */
@@ -235,7 +235,7 @@ export class Timeline {
     }
     if (event.target instanceof HTMLInputElement && event.key === "Escape") return this.element.focus();
     const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
-    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || this.#keys.open) return;
+    if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || this.#keys.open) return;
     /** @type {Record<string, () => void>} */
     const actions = {
       f: () => this.#fitChoice(),
@@ -278,6 +278,15 @@ export class Timeline {
       pane.arrange();
     }
     this.#changed();
+  }
+
+  /** @param {Pane} pane @param {Place} place */
+  #reveal(pane, place) {
+    if (pane.layout.isFilteredOut(place.strip)) {
+      this.#filter.value = "";
+      this.#onFilter("");
+    }
+    pane.reveal(place);
   }
 
   /** Goes on from the chosen row or from the edge of the view, and round the end. @param {boolean} backwards @param {number} [from] */
@@ -355,7 +364,7 @@ export class Timeline {
     } else if (goesThere && (right < 0 || left > viewport.width)) {
       viewport.pan(left - Math.max(viewport.width - (right - left), viewport.width / 5) / 2);
     }
-    if (goesThere) pane.reveal(row);
+    if (goesThere) this.#reveal(pane, row);
     else if (by === "click") pane.keepInSight(row);
     const kind = pane.source.outline.strips.kind[row.strip];
     const found = pane.source.standing({ layer, id });
@@ -397,7 +406,7 @@ export class Timeline {
       const [offset, otherPane] = pane === first ? [start - other.start, second] : [other.start - start, first];
       if ("strip" in other) {
         otherPane.counterpart = other;
-        otherPane.reveal(other);
+        this.#reveal(otherPane, other);
       }
       // What was chosen stays in its place.
       if (pane === second) this.#viewport.since += offset - second.offset;

@@ -56,10 +56,11 @@ export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-// The unit is `ns`, `bytes`, a plural such as `samples`, or empty.
+// The unit is `ns`, `bytes`, `percent`, a plural such as `samples`, or empty.
 export function amount(value, unit) {
   if (value === null || value === undefined) return NO_VALUE;
   if (unit === "ns") return duration(Math.round(value));
+  if (unit === "percent") return `${count(value)}%`;
   const size = unit === "bytes" && SIZES.findLast(([, step]) => Math.abs(value) >= 0.9995 * step);
   if (size) return `${Number((value / size[1]).toPrecision(3))} ${size[0]}`;
   return `${count(value)} ${value === 1 && unit === "bytes" ? "byte" : unit}`.trim();

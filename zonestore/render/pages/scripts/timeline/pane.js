@@ -22,6 +22,7 @@ import { ticksOf } from "zonestore/timeline/ruler.js";
  */
 
 const NEAR_PIXELS = 3;
+const [TITLE_LINE_HEIGHT, MOST_TITLE_LINES] = [15, 4];
 const [GRID, HEADING_WASH, RANGE_WASH, RANGE_EDGE, ARROW] = ["#8882", "#8881", "#3c8fd026", "#3c8fd0", "#d0451b"];
 
 export class Pane {
@@ -246,17 +247,20 @@ export class Pane {
       "aria-pressed": isFixed,
       onclick: pin,
     };
+    const nativeId = row.track >= 0 && tracks.id[row.track];
+    const label = h("span", {}, name, nativeId && !name?.includes(nativeId) && h("small", {}, ` ${nativeId}`));
     const element = h(
       `div.title.${isHeading ? "heading" : ""}.${isFixed ? "fixed" : ""}`,
       {},
-      row.track === FRAMES
-        ? h("span", {}, name)
-        : h("button.fold", folds, isHeading && badge(contexts.kind[row.context]), h("span", {}, name)),
+      row.track === FRAMES ? label : h("button.fold", folds, isHeading && badge(contexts.kind[row.context]), label),
       row.track >= 0 && h("button.pin", pins),
     );
     // The title of a tall track stays in sight for as long as the track does.
     const hidden = isFixed ? 0 : Math.max(Math.min(this.#fixedHeight - row.y, row.height - 22), 0);
     Object.assign(element.style, { top: `${row.y + hidden}px`, height: `${row.height - hidden}px` });
+    const lines = Math.min(Math.floor((row.height - hidden - 4) / TITLE_LINE_HEIGHT), MOST_TITLE_LINES);
+    if (lines > 1) label.classList.add("wrapped");
+    label.style.setProperty("--lines", String(lines));
     return element;
   }
 }

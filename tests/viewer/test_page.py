@@ -172,6 +172,9 @@ def test_keys_wheel_and_drags_move_it_and_choose_a_range(page):
     show(page, 0, 100 * MS)
     page.mouse.click(*point(page, 0.64, 10))
     expect(page.locator(".details h3")).to_contain_text("Frame 6: 8.00 ms")
+    height = page.locator(".details").bounding_box()["height"]
+    page.get_by_label("Height of the panel").press("ArrowUp")
+    assert page.locator(".details").bounding_box()["height"] == pytest.approx(height + 40, abs=1)
     page.keyboard.down("Shift")
     page.mouse.move(*point(page, 0.095, 60))
     page.mouse.down()

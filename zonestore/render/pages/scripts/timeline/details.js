@@ -10,6 +10,7 @@ import { count, counted, duration, percent } from "zonestore/units.js";
 /** @import { Description, Place, Range, Source, Standing, Summary } from "./types.d.ts" */
 
 const MOST_ARROWS_LISTED = 12;
+const GRIP_STEP = 40;
 // A row's first facts are its times.
 const TIMES = 4;
 const SAVED_AS = { zones: ".zones", perfetto: ".pftrace", chrome: ".json", tracy: ".tracy" };
@@ -19,6 +20,30 @@ const ARROWS = {
   flow: ["Leads to", "Follows from"],
   sync: ["Awaited by", "Waits for"],
 };
+
+/** The upper edge of the panel, which sets its height. @param {HTMLElement} panel */
+export function grip(panel) {
+  const growBy = (/** @type {number} */ pixels) => {
+    panel.style.height = `${Math.max(panel.offsetHeight + pixels, 0)}px`;
+  };
+  const element = h("div.grip", {
+    role: "separator",
+    tabindex: 0,
+    "aria-label": "Height of the panel",
+    onpointerdown: (/** @type {PointerEvent} */ event) => {
+      event.preventDefault();
+      element.setPointerCapture(event.pointerId);
+    },
+    onpointermove: (/** @type {PointerEvent} */ event) =>
+      element.hasPointerCapture(event.pointerId) && growBy(panel.getBoundingClientRect().top - event.clientY),
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
+      event.preventDefault();
+      growBy(event.key === "ArrowUp" ? GRIP_STEP : -GRIP_STEP);
+    },
+  });
+  return element;
+}
 
 /** @param {Description} row @param {HTMLElement} standing Filled in later. @param {(place: Place) => void} choose */
 export function rowDetails(row, standing, choose) {

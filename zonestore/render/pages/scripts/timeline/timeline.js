@@ -2,7 +2,7 @@
 
 import { onReturn, recall, remember } from "zonestore/address.js";
 import { fill, h, legend, remark, searchBox } from "zonestore/dom.js";
-import { rangeDetails, rowDetails, saveLinks, standingView } from "zonestore/timeline/details.js";
+import { grip, rangeDetails, rowDetails, saveLinks, standingView } from "zonestore/timeline/details.js";
 import { followPointers, heldKeys } from "zonestore/timeline/gestures.js";
 import { keysDialog, tooltipOf } from "zonestore/timeline/help.js";
 import { Painter } from "zonestore/timeline/painter.js";
@@ -393,7 +393,8 @@ export class Timeline {
   #showDetails(title, actions, body) {
     const fit = h("button", { onclick: () => this.#fitChoice() }, "Fit");
     const close = h("button", { onclick: () => this.#clear(), "aria-label": "Close" }, "×");
-    fill(this.#details, h("div.toolbar", {}, h("h3", { title }, title), actions, fit, close), h("div.body", {}, body));
+    const toolbar = h("div.toolbar", {}, h("h3", { title }, title), actions, fit, close);
+    fill(this.#details, grip(this.#details), toolbar, h("div.body", {}, body));
     this.#details.hidden = false;
   }
 

@@ -315,6 +315,9 @@ def test_a_large_trace_shows_the_threads_of_the_frames_that_it_has_in_full(drawn
     assert cells(page, "What each thread did")[0][:2] == ["main", "892 ns"]
     page.get_by_label("Any frame").fill("1")
     expect(page.locator("#frames")).to_contain_text("too large for the page to have this frame's zones")
+    page.evaluate("location.hash = 'range0=3_4&search=e'")
+    expect(page.locator(".details")).to_contain_text("only some zones of this range")
+    expect(page.locator(".timeline .status")).to_contain_text("among the zones that the page has")
 
 
 def test_names_and_longest_zones_lead_to_the_timeline(visit, game):

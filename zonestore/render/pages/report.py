@@ -60,7 +60,6 @@ def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) ->
         timeline = Timeline(outline(dataset, selection))
         carried = offline(timeline)
         data["timeline"] = offline_data(timeline, carried, told.name, names)
-        data["in_full"] = _in_full(timeline.outline.frames, carried.full_frames)
         data["stems"] = _stems(carried.labels, names) if found.grouped else {}
         forget_views()
     remarks = [*_remarks(told, selection, found), *_clock_remarks(dataset)]
@@ -101,14 +100,6 @@ def _clock_remarks(dataset: Dataset) -> Iterator[str]:
     if dataset.unrelated_clocks:
         advice = "Unless they share it, use --align-on or --offset"
         yield f"Recordings whose clock cannot be related to the others': {dataset.unrelated_clocks:,}. {advice}."
-
-
-def _in_full(frames: np.ndarray, numbers: list[int] | None) -> list[Json] | None:
-    """The stretches of which the timeline has every zone, or None if it has all."""
-    if numbers is None:
-        return None
-    own = frames[np.isin(frames["number"], numbers)]
-    return [{key: int(frame[key]) for key in ("offset_ns", "duration_ns")} for frame in own]
 
 
 def _stems(labels: pa.Table, names: NameTable) -> dict[int | None, int | None]:

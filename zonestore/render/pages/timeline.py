@@ -56,7 +56,7 @@ def offline_data(timeline: Timeline, carried: Offline, title: str, names: NameTa
         "outline": outline_data(timeline, title),
         "grid": -timeline.origin_ns % (1 << carried.grid.shift),
         "shift": carried.grid.shift,
-        "isWhole": carried.full_frames is None,
+        "fullFrames": carried.full_frames,
         "sizes": np.bincount(entries["strip"], minlength=timeline.outline.strips.num_rows).tolist(),
         "steps": np.diff(entries["offset_ns"], prepend=0).tolist(),
         **{

@@ -36,13 +36,13 @@ function summaryView(scope, report) {
   ];
 }
 
-async function showTimeline({ timeline: carried, in_full: inFull }) {
+async function showTimeline({ timeline: carried }) {
   const source = carried && new CarriedSource(carried);
   const timeline = source && new Timeline([source]);
   showSection("timeline", timeline && [timeline.element, carried.remarks.map(remark)]);
   if (!timeline) return null;
   timeline.start(timeline.element);
-  return { timeline, source, zones: await ZoneIndex.of(carried, source, inFull) };
+  return { timeline, source, zones: await ZoneIndex.of(carried, source) };
 }
 
 function addressOf({ kind, context }) {

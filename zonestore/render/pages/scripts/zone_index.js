@@ -2,7 +2,8 @@
 
 import { fullName, stemOf } from "zonestore/page.js";
 
-/** @import { Carried, Source, Tile } from "./timeline/types.d.ts" */
+/** @import { CarriedSource } from "./timeline/carried.js" */
+/** @import { Carried, Tile } from "./timeline/types.d.ts" */
 /** @typedef {{ offset_ns: number, duration_ns: number }} Stretch */
 /** @typedef {{ strip: number, track: number, title: string, context: string, kind: string, tile: Tile }} Lane */
 /**
@@ -18,15 +19,15 @@ const LONGEST_TITLE = 200;
 export class ZoneIndex {
   #carried;
   #lanes;
-  #inFull;
+  #source;
 
-  /** @param {Carried} carried @param {Lane[]} lanes @param {Stretch[] | null} inFull Null if it has every zone. */
-  constructor(carried, lanes, inFull) {
-    [this.#carried, this.#lanes, this.#inFull] = [carried, lanes, inFull];
+  /** @param {Carried} carried @param {Lane[]} lanes @param {CarriedSource} source */
+  constructor(carried, lanes, source) {
+    [this.#carried, this.#lanes, this.#source] = [carried, lanes, source];
   }
 
-  /** @param {Carried} carried @param {Source} source @param {Stretch[] | null} inFull */
-  static async of(carried, source, inFull) {
+  /** @param {Carried} carried @param {CarriedSource} source */
+  static async of(carried, source) {
     const { contexts, tracks, strips, since, until } = source.outline;
     const wanted = [...strips.layer.keys()].filter((strip) => strips.layer[strip] === "zones");
     const { tiles } = await source.tiles(wanted, since, until, 0, "");
@@ -43,14 +44,14 @@ export class ZoneIndex {
         tile,
       };
     });
-    return new ZoneIndex(carried, lanes, inFull);
+    return new ZoneIndex(carried, lanes, source);
   }
 
   /** @param {{ kind: string | null, context: number | null }} scope */
   within({ kind, context }) {
     const takes = (/** @type {Lane} */ lane) =>
       (!kind || lane.kind === kind) && (context === null || isCalled(lane.context, context));
-    return new ZoneIndex(this.#carried, this.#lanes.filter(takes), this.#inFull);
+    return new ZoneIndex(this.#carried, this.#lanes.filter(takes), this.#source);
   }
 
   get frames() {
@@ -60,7 +61,7 @@ export class ZoneIndex {
 
   /** @param {Stretch} stretch */
   hasAll(stretch) {
-    return this.#inFull?.some((full) => full.offset_ns <= stretch.offset_ns && endOf(stretch) <= endOf(full)) ?? true;
+    return this.#source.hasAll(stretch.offset_ns, endOf(stretch));
   }
 
   /** The zone that lasts longest, or longest `during` a stretch. @param {Sought} sought */

@@ -23,6 +23,7 @@ export class CarriedSource {
   /** @param {Carried} data */
   constructor(data) {
     this.outline = data.outline;
+    this.isCoarse = data.fullFrames !== null;
     this.#data = data;
     this.#start = runningSums(data.steps);
     this.#firsts = runningSums([0, ...data.sizes]);
@@ -30,6 +31,13 @@ export class CarriedSource {
     for (const strip of data.sizes.keys()) this.#strip.fill(strip, this.#firsts[strip], this.#firsts[strip + 1]);
     const { name, hue, isWork } = data.labels;
     this.#labels = name.map((own, path) => ({ path, name: shortName(own), hue: hue[path], isWork: isWork[path] > 0 }));
+  }
+
+  /** Whether it has every zone of a range. @param {number} since @param {number} until */
+  hasAll(since, until) {
+    const { number, start, duration } = this.#data.frames;
+    const holds = (/** @type {number} */ at) => start[at] <= since && until <= start[at] + duration[at];
+    return this.#data.fullFrames?.some((frame) => holds(number.indexOf(frame))) ?? true;
   }
 
   /** @type {Source["tiles"]} */
@@ -71,15 +79,15 @@ export class CarriedSource {
       ["offset_ns", String(BigInt(place.start))],
     ];
     if (place.duration > 0) facts.push(["duration_ns", String(place.duration)]);
-    if (place.layer === "zones" && place.duration > 0 && this.#data.isWhole)
+    if (place.layer === "zones" && place.duration > 0 && !this.isCoarse)
       facts.push(["self_ns", String(place.duration - covered[id])]);
     return { ...place, facts, args: [], stack, arrows };
   }
 
   /** @type {Source["standing"]} */
   async standing({ id }) {
-    const { duration, label, labels, isWhole } = this.#data;
-    if (!isWhole || this.#layerOf(id) !== "zones" || duration[id] < 0) return null;
+    const { duration, label, labels } = this.#data;
+    if (this.isCoarse || this.#layerOf(id) !== "zones" || duration[id] < 0) return null;
     const isAlike = (/** @type {number} */ at) =>
       labels.name[label[at]] === labels.name[label[id]] && this.#kindOf(at) === this.#kindOf(id);
     const sorted = Float64Array.from(
@@ -113,12 +121,13 @@ export class CarriedSource {
 
   /** A page does not know a zone's children, so it counts only those that lie wholly in the range. @type {Source["summarise"]} */
   async summarise(since, until) {
-    const { duration, covered, count, label, labels } = this.#data;
+    if (!this.hasAll(since, until))
+      throw new Error("The page has only some zones of this range. “zonestore view” has all.");
+    const { duration, covered, label, labels } = this.#data;
     /** @type {Map<string, Record<string, any>>} */
     const rows = new Map();
     for (const [id, start] of this.#start.entries()) {
       if (start < since || start + duration[id] > until || duration[id] < 0 || this.#layerOf(id) !== "zones") continue;
-      if (count[id] > 1) throw new Error("The page has only some zones of this range. “zonestore view” has all.");
       const [kind, name, counted] = [this.#kindOf(id), labels.name[label[id]], labels.isWork[label[id]] > 0];
       const row = rows.get(`${kind} ${name} ${counted}`) ?? {
         kind,

@@ -85,8 +85,9 @@ export class Timeline {
     this.#attempt(this.#choose(this.#panes[0], ref, "link"));
   }
 
-  /** Marks the zones with this text in their name, and goes to the first. @param {string} text */
+  /** Drops the choice, marks the zones with this text in their name, and goes to the first. @param {string} text */
   find(text) {
+    this.#clear();
     this.#search.value = text;
     this.#setText(text);
     this.#attempt(this.#step(false, Number.MIN_SAFE_INTEGER));
@@ -265,9 +266,10 @@ export class Timeline {
     fill(this.#found);
     this.#changed();
     const counted = wanted ? Promise.all(this.#panes.map(({ source }) => source.count(wanted))) : null;
+    const among = this.#panes[0].source.isCoarse ? " among the zones that the page has" : "";
     const show = (/** @type {number[]} */ [own, base]) =>
       wanted === this.#text &&
-      fill(this.#found, `${count(own)} found`, base !== undefined && `, ${count(base)} in the base`);
+      fill(this.#found, `${count(own)} found${among}`, base !== undefined && `, ${count(base)} in the base`);
     if (counted) this.#attempt(counted.then(show));
   }
 

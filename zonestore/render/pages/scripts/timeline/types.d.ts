@@ -79,6 +79,8 @@ export interface Summary {
 // Where a timeline gets its data: a server, or the page itself.
 export interface Source {
   outline: Outline;
+  // Whether it has only some of the zones.
+  isCoarse?: boolean;
   // `progress` is null unless some tiles are still being prepared.
   tiles(
     strips: number[],
@@ -108,7 +110,8 @@ export interface Carried {
   outline: Outline;
   grid: number;
   shift: number;
-  isWhole: boolean;
+  // The numbers of the frames of which it has every zone, or null if it has all zones.
+  fullFrames: number[] | null;
   sizes: number[];
   steps: number[];
   duration: number[];

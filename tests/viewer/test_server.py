@@ -94,12 +94,14 @@ def test_a_zone_has_exact_times_its_stack_and_its_arrows(viewer):
     assert (launch["args"], launch["arrows"][0]["name"]) == ([["n", str(2**63)], ["x", "0.1"]], "blur")
 
 
-def test_a_range_has_statistics_and_can_be_saved(viewer, tmp_path):
+def test_a_range_has_statistics_and_can_be_saved(viewer, tmp_path, caplog):
     summary = answer(viewer, "0/summarise", since=100, until=130)
     totals = {summary["names"][row["name"]][0]: row["total_ns"] for row in summary["rows"]}
     assert totals == {"step": 23, "launch": 3, "blur": 3}
     (tmp_path / "cut").write_bytes(ask(viewer, "0/save", since=100, until=130, format="zones")[1])
     assert zonestore.open(tmp_path / "cut").search()["offset_ns"].to_list() == [107, 117, 127]
+    ask(viewer, "0/save", since=100, until=130, format="csv")
+    assert "the saved range: left out, as csv cannot hold them" in caplog.text
 
 
 def test_a_base_has_counterparts_and_colours(viewer):

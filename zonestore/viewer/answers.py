@@ -122,6 +122,8 @@ class Run:
         from zonestore.outputs.saving import save_to_file
 
         selection, file = self._within(since, until), nameless_file()
+        # Notes and errors call the file by this name.
+        file.name = "the saved range"
         save_to_file(self._dataset, Query.of(self._dataset.of_layer(selection.layer), selection), file, format, None)
         file.seek(0)
         return file

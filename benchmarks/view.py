@@ -9,11 +9,10 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page
 
-from benchmarks.measuring import ZONESTORE, Cost
+from benchmarks.measuring import ZONESTORE, Cost, program
 from benchmarks.page_load import chromium
 from benchmarks.rows import size, timing
 from benchmarks.traces import capture, converted, generated, megabytes
-from zonestore import open as open_trace
 
 _JUMPS = 100
 _SHORTEST_NS = 1000
@@ -92,8 +91,7 @@ def _peak_mb(process: int) -> float:
 
 def twenty_million() -> Iterator[str]:
     zones, _ = converted(capture())
-    with open_trace(zones) as trace:
-        nodes_mb = trace._dataset.parts[0].store.array("pyramid", "length").sum() / 1e6
+    nodes_mb = program("pyramid_bytes", zones, runs=1).answer / 1e6
     yield size("The pyramid of 20M zones", nodes_mb, "the rest", megabytes(zones) - nodes_mb, most=0.1)
     yield from viewing(zones, "20M zones")
 

@@ -91,8 +91,11 @@ class FrameSets:
         if (recording, name) not in self._sets:
             rows = self._rows(self.table, recording, name)
             if len(rows) or name is None:
-                columns = [to_numpy(self.table[column])[rows] for column in ("number", "start_ns", "end_ns")]
-                found = FrameSet(*columns).take(np.argsort(columns[1], kind="stable"))
+                # There can be millions, so a set that lies together and in order is not copied.
+                own = slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
+                found = FrameSet(*(to_numpy(self.table[column])[own] for column in ("number", "start_ns", "end_ns")))
+                if (found.starts_ns[1:] < found.starts_ns[:-1]).any():
+                    found = found.take(np.argsort(found.starts_ns, kind="stable"))
             else:
                 paths, starts_ns, ends_ns = self._part.shared(NamedSpans).of((name,), recording)
                 ended = ends_ns < LATEST
@@ -147,13 +150,13 @@ class FrameSets:
 
     @staticmethod
     def _rows(frames: pa.Table, recording: int, name: str | None) -> Ints:
-        rows = np.flatnonzero(to_numpy(frames["recording"]) == recording)
-        if len(rows):
+        own = to_numpy(frames["recording"]) == recording
+        if own.any():
             import pyarrow.compute as pc
 
-            sets = frames["set"].take(rows)
-            rows = rows[to_numpy(pc.equal(sets, sets[0] if name is None else pa.scalar(name, TEXT)))]
-        return rows
+            sets = frames["set"]
+            own &= to_numpy(pc.equal(sets, sets[int(own.argmax())] if name is None else pa.scalar(name, TEXT)))
+        return np.flatnonzero(own)
 
 
 def frame_sets(part: Part) -> FrameSets:

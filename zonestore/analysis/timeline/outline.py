@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from zonestore.analysis.axis import span
-from zonestore.analysis.frames.marked import all_of, longest_of_each, marked, on_axis
+from zonestore.analysis.axis import Axis, span
+from zonestore.analysis.frames.marked import longest_of_each, marked, on_axis
 from zonestore.analysis.memory.pools import Pools
 from zonestore.analysis.timeline.reading import PathRows
 from zonestore.model.errors import QueryError
@@ -30,6 +30,7 @@ _STRIPS = pa.schema(
     | dict.fromkeys(("context", "kind", "track", "native_id", "unit"), TEXT)
     | {"rank": pa.int32()}
 )
+_FRAME = np.dtype([(name, "i8") for name in ("number", "offset_ns", "duration_ns")])
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Outline:
     strips: pa.Table
     since_ns: int
     until_ns: int
-    # Records of `frames.marked`, in order of start.
+    # Records of `_FRAME`, in order of start.
     frames: np.ndarray
 
     def column(self, name: str) -> Ints:
@@ -70,11 +71,19 @@ def outline(dataset: Dataset, selection: Selection) -> Outline:
     axis = next((axis for axis in axes if axis.since_ns or axis.until_ns), None)
     if axis is None and not strips.num_rows and any(not own["timed"] for own in dataset.rows_of("contexts")):
         raise QueryError(f"{dataset.name} holds a log without timestamps, which cannot be laid out as a timeline")
-    frames = all_of(marked(dataset, selection.frame_set))
-    frames = on_axis(frames, axis) if axis else frames
-    frames = longest_of_each(frames["number"], frames) if len(frames) else frames
     bounds = (axis.since_ns, axis.until_ns) if axis else (0, 0)
-    return Outline(datasets, queries, strips, *bounds, frames[np.argsort(frames["offset_ns"], kind="stable")])
+    return Outline(datasets, queries, strips, *bounds, _frames(dataset, selection.frame_set, axis))
+
+
+def _frames(dataset: Dataset, name: str | None, axis: Axis | None) -> np.ndarray:
+    """There can be millions, so only three fields are kept."""
+    sets = [one.frames[list(_FRAME.fields or ())].astype(_FRAME) for one in marked(dataset, name)]
+    frames = sets[0] if len(sets) == 1 else np.concatenate([np.zeros(0, _FRAME), *sets])
+    frames = on_axis(frames, axis) if axis else frames
+    if sets[1:] and len(frames):
+        frames = longest_of_each(frames["number"], frames)
+        frames = frames[np.argsort(frames["offset_ns"], kind="stable")]
+    return frames
 
 
 def _stated_pools(part: Part, query: Query) -> set[Any]:

@@ -1,8 +1,8 @@
 """Finds the buckets of some lanes in a span of time: in the pyramid where that is fine enough, or in the zones."""
 
+import weakref
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
-from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from zonestore.native.arrays import Ints, Mask, group_rows
 from zonestore.query.part import Part
 from zonestore.query.scan import Scan
 from zonestore.runtime.pool import ordered_map
+from zonestore.runtime.scratch import nameless_file
 from zonestore.store import pyramid
 from zonestore.store.buckets import Buckets, values_of_points
 from zonestore.store.directory import Extent
@@ -23,7 +24,7 @@ MOST_LEVELS = 256
 
 # So few zones are read for each view, and need no pyramid.
 _FEW_ZONES = 2_000_000
-_GROUPS_KEPT, _NODES_KEPT = 32, 512
+_GROUPS_KEPT, _NODES_KEPT = 14, 192
 
 Progress = Callable[[float], None]
 
@@ -73,7 +74,8 @@ class Zoomable:
         self.is_ready = has_own or not is_needed
 
     def build(self, progress: Progress) -> None:
-        store, file, selected = self._part.store, BytesIO(), set(self.scan.groups.tolist())
+        store, file, selected = self._part.store, nameless_file(), set(self.scan.groups.tolist())
+        weakref.finalize(self, file.close)
         sizes = store.array("groups", "zones").tolist()
 
         def node_of(group: int) -> pyramid.Node:
@@ -84,11 +86,8 @@ class Zoomable:
             writer.add(node)
             progress(group / len(sizes))
         table = writer.finish()
-        places = list(zip(table["offset"].to_pylist(), table["length"].to_pylist(), strict=True))
-        data = file.getbuffer()
-        self._index(
-            table, lambda row: store.file.decoded("buckets", bytes(data[places[row][0] : sum(places[row])]), "")
-        )
+        places = list(zip(table["length"].to_pylist(), table["offset"].to_pylist(), strict=True))
+        self._index(table, lambda row: store.file.decoded("buckets", file.read_at(*places[row]), ""))
         self.is_ready = True
 
     def buckets(self, lanes: Ints, span: Span) -> Buckets:
@@ -159,12 +158,11 @@ class Zoomable:
     def _lane_groups(self) -> tuple[Ints, Ints]:
         """The first and the last row group of each lane, apart from those."""
         store = self._part.store
-        groups = np.repeat(np.arange(len(self._selected_groups)), store.array("groups", "paths"))
-        kept = ~self._unended_groups[groups]
-        lanes = self._part.shared(PathRows).lanes[store.array("presence", "path_id")[kept]]
-        firsts, lasts = np.full((2, self._part.lanes.num_rows), [[len(groups)], [-1]])
-        np.minimum.at(firsts, lanes, groups[kept])
-        np.maximum.at(lasts, lanes, groups[kept])
+        bounds, of_path = store.group_bounds("paths"), self._part.shared(PathRows).lanes
+        firsts, lasts = np.full((2, self._part.lanes.num_rows), [[LATEST], [-1]])
+        for group in np.flatnonzero(~self._unended_groups).tolist():
+            lanes = of_path[store.array("presence", "path_id")[bounds[group] : bounds[group + 1]]]
+            firsts[lanes], lasts[lanes] = np.minimum(firsts[lanes], group), group
         return firsts, lasts
 
 

@@ -169,7 +169,7 @@ class Timeline:
         """A path is a frame's position."""
         frames = self.outline.frames
         starts_ns, durations_ns = frames["offset_ns"] + self.origin_ns, frames["duration_ns"].copy()
-        return Buckets(np.zeros(len(frames), np.int32), np.arange(len(frames)), starts_ns, durations_ns)
+        return Buckets(np.zeros(len(frames), np.int32), np.arange(len(frames), dtype=np.int32), starts_ns, durations_ns)
 
 
 def _until_the_next(points: Buckets) -> Buckets:

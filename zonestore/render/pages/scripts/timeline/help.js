@@ -36,6 +36,10 @@ export function keysDialog() {
   return dialog;
 }
 
+// A mark's text must be asked for, and the pointer moves many times over the same.
+/** @type {{ tile: Hit["tile"], at: number, row: ReturnType<Source["describe"]> } | undefined} */
+let lastMark;
+
 /** @param {Source} source @param {Hit} hit @returns {Promise<[string, unknown[]]>} */
 export async function tooltipOf(source, { band, tile, at }) {
   const { name, ratio } = tile.labels[tile.label[at]];
@@ -47,8 +51,11 @@ export async function tooltipOf(source, { band, tile, at }) {
     return [last, [start, lowest !== highest && ["Just before", `${lowest} to ${highest}`]]];
   }
   const others = tile.count[at] > 1 && ["Beside it", `${count(tile.count[at] - 1)} more; zoom in to see them`];
-  if (band.layer === "marks")
-    return [(await source.describe(await source.pick(band.strip, tile, at))).name, [start, others]];
+  if (band.layer === "marks") {
+    if (lastMark?.tile !== tile || lastMark.at !== at)
+      lastMark = { tile, at, row: source.pick(band.strip, tile, at).then((ref) => source.describe(ref)) };
+    return [(await lastMark.row).name, [start, others]];
+  }
   const length = band.layer !== "samples" && [
     "Duration",
     tile.duration[at] < 0 ? "incomplete" : duration(tile.duration[at]),

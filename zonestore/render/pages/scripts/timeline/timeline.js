@@ -1,7 +1,8 @@
-// A timeline of one run, or of two that move together: its controls, what is chosen, and its address.
+// A timeline of one run, or of two that move together: its controls, and what is chosen.
 
-import { onReturn, recall, remember } from "zonestore/address.js";
+import { onReturn } from "zonestore/address.js";
 import { fill, h, legend, remark, searchBox } from "zonestore/dom.js";
+import { Bookmark } from "zonestore/timeline/bookmark.js";
 import { grip, rangeDetails, rowDetails, saveLinks, standingView } from "zonestore/timeline/details.js";
 import { followPointers, heldKeys } from "zonestore/timeline/gestures.js";
 import { keysDialog, tooltipOf } from "zonestore/timeline/help.js";
@@ -15,7 +16,7 @@ import { count, duration } from "zonestore/units.js";
 /** @import { Hit, Owner } from "./pane.js" */
 /** @import { Place, Range, Ref, Source } from "./types.d.ts" */
 
-// The address follows once the view has rested this long. A search waits as long for further typing.
+// A search waits this long for further typing.
 const REST_MS = 300;
 const NARROWEST_FOUND = 8;
 
@@ -26,10 +27,9 @@ export class Timeline {
   #pointerX = 0;
   #isDue = false;
   // Each counts up, so that a late answer to an earlier question is dropped.
-  #turns = { choice: 0, hover: 0, restore: 0 };
-  // What the address was last told, apart from how far the rows are scrolled. Null while the address is being followed.
-  /** @type {string | null} */ #remembered = null;
-  #timers = { address: 0, search: 0 };
+  #turns = { choice: 0, hover: 0 };
+  #bookmark;
+  #typing = 0;
   /** @type {Promise<unknown>} */ #summarising = Promise.resolve();
   #ruler = /** @type {HTMLCanvasElement} */ (h("canvas", { title: "Drag to choose a range" }));
   #rulerPainter = new Painter(this.#ruler);
@@ -63,6 +63,10 @@ export class Timeline {
       this.#onMark(this.#panes[0], from, to, isDone);
     followPointers(this.#ruler, this.#viewport, { click: none, hover: none, mark, scroll: null });
     this.element = this.#assembled();
+    this.#bookmark = new Bookmark(this.#panes, () => {
+      const { since, until } = this.#viewport;
+      return { since, until, search: this.#text, filter: this.#filter.value };
+    });
     onReturn(() => this.#restore());
   }
 
@@ -158,53 +162,29 @@ export class Timeline {
   #changed() {
     this.#leave();
     this.#redraw();
-    clearTimeout(this.#timers.address);
-    this.#timers.address = setTimeout(() => this.#remembered !== null && this.#remember(), REST_MS);
+    this.#bookmark.changed();
   }
 
-  #remember() {
-    const { since, until } = this.#viewport;
-    const ranges = this.#panes.map(({ range }) => range && [range.since, range.until, range.frame].join("_"));
-    const rows = this.#panes.flatMap(({ layout, chosen }, at) => [
-      [`rows${at}`, [...layout.toggled].join("_")],
-      [`pinned${at}`, layout.pinned.join("_")],
-      [`chosen${at}`, chosen && `${chosen.layer}_${chosen.id}`],
-      [`range${at}`, ranges[at]],
-    ]);
-    const own = { search: this.#text, filter: this.#filter.value, aligned: this.#panes[1]?.offset };
-    const state = { time: `${Math.round(since)}_${Math.round(until)}`, ...own, ...Object.fromEntries(rows) };
-    const tops = this.#panes.map(({ top }, at) => [`top${at}`, Math.round(top) || null]);
-    // Completing an address is no step, or Back could never get past it.
-    const isStep = this.#remembered !== null && this.#remembered !== JSON.stringify(state);
-    this.#remembered = JSON.stringify(state);
-    remember({ ...state, ...Object.fromEntries(tops) }, isStep);
-  }
-
-  async #restore() {
-    const [turn, choices] = [++this.#turns.restore, /** @type {Promise<unknown>[]} */ ([])];
-    this.#remembered = null;
-    const parts = (/** @type {string} */ key) => recall(key)?.split("_").filter(Boolean) ?? [];
-    const numbers = (/** @type {string} */ key) => parts(key).map(Number).filter(Number.isFinite);
-    const [first, second] = this.#panes;
-    if (second) second.offset = numbers("aligned")[0] ?? first.source.outline.since - second.source.outline.since;
-    const [since, until] = numbers("time");
-    if (until > since) this.#viewport.show(since, until);
-    else this.#fitAll();
-    this.#search.value = recall("search") ?? "";
-    this.#setText(this.#search.value);
-    this.#filter.value = recall("filter") ?? "";
-    this.#clear();
-    for (const [at, pane] of this.#panes.entries()) {
-      const pinned = numbers(`pinned${at}`).filter((track) => track in pane.source.outline.tracks.name);
-      Object.assign(pane.layout, { toggled: new Set(parts(`rows${at}`)), pinned, filter: this.#filter.value });
-      const [[layer, id], [from, to, frame]] = [parts(`chosen${at}`), numbers(`range${at}`)];
-      if (id) choices.push(this.#attempt(this.#choose(pane, { layer, id: Number(id) }, "address")));
-      else if (to > from) this.#chooseRange(pane, { since: from, until: to, frame });
-      pane.arrange();
-      pane.scrollTo(numbers(`top${at}`)[0] ?? 0);
-    }
-    await Promise.all(choices);
-    if (turn === this.#turns.restore) this.#remember();
+  #restore() {
+    this.#bookmark.follow(({ since, until, search, filter, aligned, panes }) => {
+      const [first, second] = this.#panes;
+      if (second) second.offset = aligned ?? first.source.outline.since - second.source.outline.since;
+      if (until > since) this.#viewport.show(since, until);
+      else this.#fitAll();
+      [this.#search.value, this.#filter.value] = [search, filter];
+      this.#setText(search);
+      this.#clear();
+      const choices = panes.map(({ toggled, pinned, chosen, range, top }, at) => {
+        const pane = this.#panes[at];
+        const known = pinned.filter((track) => track in pane.source.outline.tracks.name);
+        Object.assign(pane.layout, { toggled, pinned: known, filter });
+        if (range && !chosen) this.#chooseRange(pane, range);
+        pane.arrange();
+        pane.scrollTo(top);
+        return chosen && this.#attempt(this.#choose(pane, chosen, "address"));
+      });
+      return Promise.all(choices);
+    });
   }
 
   #fitAll() {
@@ -253,13 +233,13 @@ export class Timeline {
 
   /** @param {string} text */
   #onSearch(text) {
-    clearTimeout(this.#timers.search);
-    this.#timers.search = setTimeout(() => this.#setText(text), REST_MS);
+    clearTimeout(this.#typing);
+    this.#typing = setTimeout(() => this.#setText(text), REST_MS);
   }
 
   /** @param {string} text */
   #setText(text) {
-    clearTimeout(this.#timers.search);
+    clearTimeout(this.#typing);
     if (text.trim() === this.#text) return;
     const wanted = text.trim();
     this.#text = wanted;

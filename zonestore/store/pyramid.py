@@ -17,6 +17,7 @@ from zonestore.store.directory import Extent
 from zonestore.store.writer import encoded
 
 CHILDREN = 4
+_SAMPLE_SHARE = 8
 _VALUES = ("lowest", "highest", "last")
 
 
@@ -52,6 +53,11 @@ def node_of(
 ) -> Node:
     """`zones` counts the rows that would be read in its place. `renumbered` gives buckets their rows and paths."""
     most = min(zones // (DENSITY.zones_a_bucket << level), DENSITY.most_buckets)
+    if buckets.size >= _SAMPLE_SHARE * DENSITY.least_zones:
+        # A sample tells how fine it can be, which spares one of two passes over all zones.
+        sample = Buckets(*(column[: buckets.size // _SAMPLE_SHARE] for column in buckets[:4]))
+        if guess := sample.finest_shift(most // _SAMPLE_SHARE):
+            buckets = buckets.merged(least_shift := max(guess - 1, least_shift))
     shift = buckets.finest_shift(most) if zones >= DENSITY.least_zones else None
     if shift is None:
         is_small = buckets.size <= max(DENSITY.least_zones, DENSITY.most_buckets)

@@ -183,3 +183,14 @@ def test_all_files_of_rocpd_convert_are_one_recording(tmp_path, prefix, given):
     assert not trace.warnings
     # The same address may be that of another machine's GPU.
     assert {context.device for context in trace.contexts} == {None}
+
+
+def test_an_agent_may_be_spelled_with_any_space(tmp_path):
+    header = "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,Start_Timestamp,End_Timestamp"
+    rows = (
+        f"MEMORY_ALLOCATION,MEMORY_ALLOCATION_ALLOCATE,Agent{space}1,8,0x{n}0,{n},{n},9"
+        for n, space in enumerate(" \xa0", 1)
+    )
+    (path := tmp_path / "1_memory_allocation_trace.csv").write_text("\n".join([header, *rows, ""]), "utf-8")
+    with zonestore.open(path) as trace:
+        assert trace.search(of="allocations")["name"].to_list() == ["agent 1"] * 2

@@ -177,7 +177,7 @@ class _Importer:
 def _with_agent_ids(records: pa.Table, *columns: str) -> pa.Table:
     for column in columns:
         spellings = Distinct(records, column)
-        ids = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings[column]), r"(?i)^agent\s*|\.0+$", "")
+        ids = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings[column]), r"(?i)^agent[\s\pZ]*|\.0+$", "")
         records = records.set_column(records.column_names.index(column), column, ids.take(spellings.codes))
     return records
 

@@ -55,7 +55,7 @@ def node_of(
     most = min(zones // (DENSITY.zones_a_bucket << level), DENSITY.most_buckets)
     if buckets.size >= _SAMPLE_SHARE * DENSITY.least_zones:
         # A sample tells how fine it can be, which spares one of two passes over all zones.
-        sample = Buckets(*(column[: buckets.size // _SAMPLE_SHARE] for column in buckets[:4]))
+        sample = buckets.take(np.arange(buckets.size // _SAMPLE_SHARE))
         if guess := sample.finest_shift(most // _SAMPLE_SHARE):
             buckets = buckets.merged(least_shift := max(guess - 1, least_shift))
     shift = buckets.finest_shift(most) if zones >= DENSITY.least_zones else None

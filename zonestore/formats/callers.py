@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from zonestore.ingest.limits import Budget
 from zonestore.native.arrays import concat, to_arrow, to_numpy
+from zonestore.runtime.sort import as_keys
 
 _LINK, _IS_RECORD = "link", "start_ns"
 
@@ -51,6 +52,5 @@ class Callers:
 
 
 def _keyed(rows: pa.Table, links: pa.Array, is_record: int, order: object) -> pa.Table:
-    # The sort keeps the largest int64 for itself.
-    rows = rows.append_column(_LINK, [np.minimum(to_numpy(links), 2**63 - 2)])
+    rows = rows.append_column(_LINK, [as_keys(to_numpy(links))])
     return rows.append_column(_IS_RECORD, [np.full(len(rows), is_record)]).append_column("order", [order])

@@ -12,6 +12,7 @@ from zonestore.ingest.report import Report
 from zonestore.model.layers import ALLOCATIONS
 from zonestore.model.times import LOST, OPEN
 from zonestore.native.arrays import Ints, concat, to_numpy
+from zonestore.runtime.sort import as_keys
 
 # Sets the addresses of two pools further apart than any address space reaches.
 _POOL_STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -49,8 +50,7 @@ class Allocations(FurtherLayer):
         events = self._numbered(self._batch(own | columns))
         spaces = to_numpy(events["label"]) if space is None else space
         keys = to_numpy(events["address"]) + spaces.astype(np.uint64) * _POOL_STRIDE
-        # The sort keeps the largest int64 for itself.
-        events = events.append_column("stack", [np.minimum(keys.view(np.int64), 2**63 - 2)])
+        events = events.append_column("stack", [as_keys(keys.view(np.int64))])
         self._by_time.add(events.append_column(_ALL, [np.zeros(len(keys), np.int32)]))
 
     def _pair(self) -> None:

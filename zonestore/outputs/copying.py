@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import compress
 from typing import IO, Any
 
@@ -33,8 +32,7 @@ def copy_trace(dataset: Dataset, query: Query, stamp: str | None, file: IO[bytes
     if dataset.layer != ZONES:
         of_further, dataset = [query], dataset.of_layer(ZONES)
         # It takes no zone, but still has the window that chooses the frames.
-        windows = replace(query.selection, conditions=(), expressions=(), under=())
-        query = Query(windows, dataset.extensions).having("kind", "in", ())
+        query = Query(query.selection.only_window, dataset.extensions).having("kind", "in", ())
     else:
         of_further = [query.on(one) if query.selection else Query(query.selection, one.extensions) for one in further]
     with _blaming_depths(dataset), Ingest(file, told.name, told.format) as ingest:

@@ -21,8 +21,9 @@ EDGES = pa.schema(
         column("type", TEXT, "`launch` of GPU work, a `flow` that the file states, or `sync` from awaited GPU work."),
     ]
 )
-_TABLES = {"flow": "flows", "sync": "syncs"}
-_TYPES = pa.array(["launch", *_TABLES], TEXT)
+# By type. Launches are a column of the zones.
+EDGE_TABLES = {"flow": "flows", "sync": "syncs"}
+_TYPES = pa.array(["launch", *EDGE_TABLES], TEXT)
 
 
 def all_edges(dataset: Dataset, selection: Selection) -> pa.Table:
@@ -35,13 +36,13 @@ def edges(dataset: Dataset, selection: Selection) -> Iterator[pa.Table]:
     query = Query.of(zones, selection if selection.layer == ZONES else Selection())
     for part in zones.parts:
         scan = Scan(part, query)
-        only_launches = not any(part.store.table(table).num_rows for table in _TABLES.values())
+        only_launches = not any(part.store.table(table).num_rows for table in EDGE_TABLES.values())
         yield from (scan.only(part.path_on_gpu) if only_launches else scan).map(_edges_to)
 
 
 def _edges_to(rows: Rows) -> pa.Table:
     launches = np.stack([rows.launchers, rows.ids])[:, rows.launchers >= 0]
-    by_type = [launches, *(_stored(rows, table) for table in _TABLES.values())]
+    by_type = [launches, *(_stored(rows, table) for table in EDGE_TABLES.values())]
     ends, types = np.hstack(by_type), np.repeat(range(len(by_type)), [own.shape[1] for own in by_type])
     order = np.argsort(ends[1], kind="stable")
     return pa.table([*ends[:, order] + rows.part.placement.first_id, _TYPES.take(types[order])], schema=EDGES)

@@ -55,6 +55,9 @@ class Rows:
             return self
         return self.take(np.flatnonzero(mask))
 
+    def with_start(self) -> "Rows":
+        return self.where(self.pick(self.block.start_ns) != NO_START)
+
     def take(self, positions: Ints) -> "Rows":
         index = positions if self.index is None else self.index[positions]
         return Rows(self.part, self.block, index, self.window, self.frame_set, self.thread_windows)

@@ -94,6 +94,10 @@ class Selection:
         return bool(self.since_ns or self.until_ns or self.frames or self.during)
 
     @property
+    def only_window(self) -> Self:
+        return replace(self, conditions=(), expressions=(), under=())
+
+    @property
     def without_window(self) -> Self:
         return replace(self, since_ns=(), until_ns=(), frames=(), during=())
 

@@ -22,6 +22,7 @@ from zonestore.runtime.order import Order, TieBreak, in_slices, sorting, taken
 from zonestore.runtime.pool import Task, in_work, ordered_map, submit
 from zonestore.runtime.spill import Spill, Spilled
 
+_LAST_KEY = np.iinfo(np.int64).max - 1
 _SAMPLES_A_RUN = 256
 _COLUMNS_A_SIZE, _MOST_WIDENING = 200, 6
 # Runs stay in memory up to this many times the size of one.
@@ -37,6 +38,11 @@ class Sizes(NamedTuple):
     piece_bytes: int
     # If pieces have more slices than this, it pays to merge the runs into longer ones first.
     fan_in: int = 128
+
+
+def as_keys(numbers: Ints) -> Ints:
+    """For hashes and ids, which may be any int64. The sort keeps the largest for itself."""
+    return np.minimum(numbers, _LAST_KEY)
 
 
 def widened(size: int, table: pa.Table) -> int:
@@ -156,7 +162,7 @@ class Sorter:
         for run, cuts in zip(runs, ordered_map(partial(self._cuts, keys, minors), runs), strict=True):
             for piece in np.flatnonzero(np.diff(cuts)).tolist():
                 slices[piece].append((run.load, int(cuts[piece]), int(cuts[piece + 1])))
-        bounds = [*keys.tolist(), np.iinfo(np.int64).max - 1]
+        bounds = [*keys.tolist(), _LAST_KEY]
         return [_Piece(bounds[piece], bounds[piece + 1], own) for piece, own in sorted(slices.items())]
 
     def _cuts(self, keys: Ints, minors: Ints, run: _Run) -> Ints:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from zonestore.analysis.memory.pools import Pool, Pools, only_window
 from zonestore.model.layers import ALLOCATIONS, COUNTERS
-from zonestore.model.times import LOST, NO_START
+from zonestore.model.times import LOST
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, run_starts, to_arrow, to_numpy
 from zonestore.query.dataset import Dataset
@@ -93,7 +93,7 @@ def _changes(scan: Scan, pool_of_path: Ints) -> Iterator[tuple[int, Ints, Ints]]
     """A pool after another, in order of time: the bytes that it gained, or its stated totals."""
 
     def of_group(rows: Rows) -> pa.Table:
-        rows = rows.where((rows.pick(rows.block.start_ns) != NO_START) & (rows.durations_ns != LOST))
+        rows = rows.where(rows.durations_ns != LOST).with_start()
         rows, amounts = (BYTES if rows.part.store.layer == ALLOCATIONS else _VALUE).of(rows)
         pools, starts_ns, durations_ns = pool_of_path[rows.paths], rows.pick(rows.block.start_ns), rows.durations_ns
         if rows.part.store.layer != ALLOCATIONS:

@@ -1,6 +1,5 @@
 """Which pool a row of `allocations`, or a counter with a pool's total, belongs to."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +50,7 @@ class Pools(NamedTuple):
 
 
 def only_window(query: Query) -> Query:
-    window = replace(query.selection, conditions=(), expressions=(), under=())
-    return Query(window, query.extensions, keeps_last_points=query.keeps_last_points)
+    return Query(query.selection.only_window, query.extensions, keeps_last_points=query.keeps_last_points)
 
 
 def at_moment(query: Query, offset_ns: int) -> Query:

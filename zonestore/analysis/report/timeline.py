@@ -8,7 +8,7 @@ import numpy as np
 from zonestore.analysis.axis import Axis, timed_scan
 from zonestore.analysis.report import _timeline
 from zonestore.model.times import EARLIEST
-from zonestore.native.arrays import Ints, group_rows, to_numpy, totals_by, unique
+from zonestore.native.arrays import Ints, group_rows, places, to_numpy, totals_by, unique
 from zonestore.query.dataset import Dataset
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -61,11 +61,11 @@ def _in_turns(contexts: Ints, zones: Ints, active_ns: Ints) -> Ints:
     (active,) = active_ns.nonzero()
     contexts, zones, active_ns = contexts[active], zones[active], active_ns[active]
 
-    def places(*keys: Ints) -> Ints:
+    def ranked(*keys: Ints) -> Ints:
         order = np.lexsort((-active_ns, *keys, contexts))
-        return (np.arange(len(order)) - contexts[order].searchsorted(contexts[order]))[order.argsort()]
+        return places(contexts[order])[order.argsort()]
 
-    turns = places(np.minimum(places(), places(-zones)))
+    turns = ranked(np.minimum(ranked(), ranked(-zones)))
     return active[np.lexsort((-active_ns, turns))]
 
 

@@ -11,8 +11,9 @@ from zonestore.analysis.timeline.reading import PathRows
 from zonestore.analysis.timeline.tiles import SEARCHED_LAYERS, Timeline
 from zonestore.model.errors import QueryError
 from zonestore.model.layers import ZONES
-from zonestore.model.times import LATEST, NO_START
+from zonestore.model.times import LATEST
 from zonestore.native.arrays import Ints
+from zonestore.query.edges import EDGE_TABLES
 from zonestore.query.lookup import locate
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -55,11 +56,7 @@ def row_of(timeline: Timeline, ref: Ref) -> Rows:
 
 
 def _shown(timeline: Timeline, rows: Rows) -> Rows:
-    return _timed(rows.where(timeline.scan(rows.part.placement.number, rows.part.store.layer).takes(rows)))
-
-
-def _timed(rows: Rows) -> Rows:
-    return rows.where(rows.starts_ns != NO_START)
+    return rows.where(timeline.scan(rows.part.placement.number, rows.part.store.layer).takes(rows)).with_start()
 
 
 def places_of(timeline: Timeline, rows: Rows) -> Iterator[Place]:
@@ -111,7 +108,7 @@ def next_match(timeline: Timeline, text: str, after: tuple[int, int, int], *, ba
 
 
 def _first_after(rows: Rows, sign: int, turn: int, last: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:
-    rows, placement = _timed(rows), rows.part.placement
+    rows, placement = rows.with_start(), rows.part.placement
     times, ids = sign * (rows.starts_ns - placement.origin_ns), sign * (rows.ids + placement.first_id)
     follows = (times > last[0]) | (
         (times == last[0]) & (ids > last[2] if sign * turn == last[1] else sign * turn > last[1])
@@ -127,7 +124,7 @@ def arrows(timeline: Timeline, zone: Rows) -> Iterator[tuple[str, bool, Place]]:
     if part.store.layer != ZONES:
         return
     found = [("launch", True, zone.launchers), ("launch", False, _launched_by(zone))]
-    for type, table in (("flow", "flows"), ("sync", "syncs")):
+    for type, table in EDGE_TABLES.items():
         sources, targets = (part.store.array(table, end) for end in ("source_id", "target_id"))
         found += [(type, True, sources[targets == id]), (type, False, targets[sources == id])]
     for type, is_incoming, ids in found:
@@ -166,6 +163,6 @@ def counterpart(own: Timeline, other: Timeline, zone: Rows) -> Ref | None:
 
 
 def _starts_and_ids(part: Part, query: Query) -> Ints:
-    timed = Scan(part, query).map(_timed)
+    timed = Scan(part, query).map(Rows.with_start)
     found = (np.stack([rows.starts_ns, rows.ids + part.placement.first_id]) for rows in timed)
     return np.hstack([np.zeros((2, 0), np.int64), *found])

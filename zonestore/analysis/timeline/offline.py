@@ -13,11 +13,12 @@ from zonestore.analysis.timeline.outline import SHOWN_LAYERS
 from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Span
 from zonestore.analysis.timeline.tiles import Timeline, at_once
 from zonestore.model.layers import ALLOCATIONS, COUNTERS, MARKS, ZONES
-from zonestore.model.times import LATEST, NO_START, OPEN
+from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Floats, Ints, split_by, to_numpy
 from zonestore.native.covers import Cover
 from zonestore.query import _trees
+from zonestore.query.edges import EDGE_TABLES
 from zonestore.query.naming import stems
 from zonestore.query.part import Part
 from zonestore.query.rows import LAUNCH_COLUMNS, Rows
@@ -25,13 +26,13 @@ from zonestore.query.scan import Scan
 from zonestore.query.selection import Selection
 from zonestore.query.stacks import Routes, routes_of, tree_of
 from zonestore.query.trees import CallTree, path_tree
+from zonestore.store.buckets import Buckets
 from zonestore.store.window import ALWAYS, NEVER, Window
 
 MOST_ZONES = 500_000
 MOST_PARTS = 64
 _MOST_OTHER_ROWS = 100_000
 _MOST_COARSE, _FINEST_COARSE, _SLOWEST_FRAMES = 100_000, 4096, 5
-_EDGE_TABLES = ("flows", "syncs")
 
 # `label` is a row of `Offline.labels`, and `covered_ns` what is not self time. `id` is -1 for a coarse bucket.
 ENTRY = np.dtype(
@@ -153,7 +154,7 @@ def _in_full(timeline: Timeline, strips: Ints, window: Window) -> tuple[CallTree
     rows_of, first_id = part.shared(PathRows), part.placement.first_id
 
     def read(rows: Rows) -> tuple[np.ndarray, Ints, Ints, pa.Array]:
-        rows = rows.where(rows.starts_ns != NO_START)
+        rows = rows.with_start()
         times = (
             rows.starts_ns - timeline.origin_ns,
             rows.durations_ns,
@@ -182,7 +183,7 @@ def _in_full(timeline: Timeline, strips: Ints, window: Window) -> tuple[CallTree
         depths, starts_ns, durations_ns, paths = (
             every[name][own] for name in ("level", "offset_ns", "duration_ns", "count")
         )
-        ends_ns = np.where(durations_ns == OPEN, LATEST, starts_ns + np.maximum(durations_ns, 0))
+        ends_ns = Buckets(depths, paths, starts_ns, durations_ns).ends_ns
         holds = part.blocks.holds[paths].view(np.uint8)
         every["level"][own] = levels_of(depths.astype(np.int32), holds, starts_ns, ends_ns, MOST_LEVELS)
     every["id"] = every["id"] if layer == ZONES else -1
@@ -191,7 +192,7 @@ def _in_full(timeline: Timeline, strips: Ints, window: Window) -> tuple[CallTree
 
 def _edges(part: Part, ids: Ints, launchers: Ints) -> Ints:
     pairs = [np.stack([launchers + part.placement.first_id, ids])[:, launchers >= 0]]
-    for table in _EDGE_TABLES:
+    for table in EDGE_TABLES.values():
         pairs.append(
             np.stack([part.store.array(table, end) for end in ("source_id", "target_id")]) + part.placement.first_id
         )

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from zonestore.formats.arguments import blank_as_null
 from zonestore.formats.chrome.batch import Events, Heading
 from zonestore.formats.chrome.places import Places
 from zonestore.formats.chrome.threads import Threads
@@ -147,7 +148,7 @@ class _Profile:
 
     def _labels_of(self, frames: pa.Array) -> Ints:
         distinct = Distinct(pa.table(frames.flatten(), _FRAME.names), *_FRAME.names)
-        names, files = (pc.if_else(pc.equal(distinct[key], ""), None, distinct[key]) for key in ("functionName", "url"))
+        names, files = (blank_as_null(distinct[key]) for key in ("functionName", "url"))
         # Lines count from 0, and a function without one has -1.
         lines = pc.add(distinct["lineNumber"], pa.scalar(1, pa.int32()))
         lines = pc.if_else(pc.and_(files.is_valid(), pc.greater(lines, 0)), lines, None)

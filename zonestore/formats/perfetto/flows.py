@@ -13,6 +13,7 @@ from zonestore.formats.perfetto.records import Binding, FlowRole
 from zonestore.ingest import Ingest
 from zonestore.ingest.flows import UNBOUND
 from zonestore.native.arrays import Ints, concat, to_numpy
+from zonestore.runtime.sort import as_keys
 
 # Each step of a chain gets a key of its own, below this. A flow's id must not be one, as it already links launches.
 _KEYS_BELOW = -(1 << 62)
@@ -27,8 +28,7 @@ def add_flows(
         for events in batches:
             times, roles = clocks.convert(events["time"], events["clock"]), events["role"].astype(np.int8)
             columns = {
-                # The sort keeps the largest int64 for itself.
-                "key": np.minimum(events["id"], 2**63 - 2),
+                "key": as_keys(events["id"]),
                 "start_ns": (roles & FlowRole.ENDS).astype(np.int64) if may_lead_back else times,
                 "order": added + np.arange(len(events)),
                 "time_ns": times,

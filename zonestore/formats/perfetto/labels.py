@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zonestore.formats.apis import declare_calls
+from zonestore.formats.arguments import blank_as_null
 from zonestore.formats.manifest import Restorer, facts_of
 from zonestore.formats.perfetto.producers import PRODUCERS
 from zonestore.formats.perfetto.producers.producer import Producer, Rule
@@ -62,7 +63,7 @@ def add_labels(
         calls |= restorer.facts(to_numpy(numbers.cast(pa.int32())))
     first = ingest.add_labels(
         names,
-        category=_optional(pc.replace_substring_regex(categories, f"{_OWN}[a-z0-9]+", "")),
+        category=blank_as_null(pc.replace_substring_regex(categories, f"{_OWN}[a-z0-9]+", "")),
         role=roles,
         activity=pc.if_else(is_gpu_work, pc.coalesce(stated(ACTIVITIES), guessed), nothing),
         leaf=(work == Work.KERNEL) | ((work == Work.STAGE) & flat_stages) | to_numpy(stated(("leaf",)).is_valid()),
@@ -78,7 +79,7 @@ def described(ingest: Ingest, labels: NDArray[Any], locations: NDArray[Any], str
     """The category and the source location of some labels."""
     sources = locations[labels["location"]]
     ids = {"category": labels["category"], "file": sources["file"], "function": sources["function"]}
-    texts = {name: _optional(ingest.text(strings.take(own.copy()))) for name, own in ids.items()}
+    texts = {name: blank_as_null(ingest.text(strings.take(own.copy()))) for name, own in ids.items()}
     return texts | {"line": to_arrow(sources["line"], sources["line"] != 0)}
 
 
@@ -106,10 +107,6 @@ def flags_of(labels: pa.Table) -> tuple[Ints, Ints]:
     seems_gpu = to_numpy(pc.is_in(categories, pa.array([*KERNEL_CATEGORIES, OWN_PREFIX + "gpu"], TEXT)))
     activity = unguessed("activity", _activities(names, categories), ACTIVITIES)
     return common | flag("cpu", seems_gpu), common | flag("gpu", True) | activity
-
-
-def _optional(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
 
 
 def _declare_kinds(ingest: Ingest, api_kinds: pa.Array, operations: pa.Array) -> None:

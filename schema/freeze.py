@@ -22,6 +22,7 @@ def add_training(ingest: Ingest) -> None:
     facts = {"host": "node1", "rank": 3, "epoch_ns": 1000, "producer": "rocprofv3"}
     facts |= {"world_size": 4, "process_groups": '{"0":[0,1,2,3]}'}
     process = ingest.context("trainer", "cpu", extensions=API, **facts)
+    facts["device_properties"] = '{"name":"AMD Instinct MI300X","compute_capability":"9.4","multiprocessors":304}'
     gpu = ingest.context(
         "GPU 0", "gpu", api="HIP", device="pci:0000:03:00.0", extensions=[pa.field("occupancy", pa.float32())], **facts
     )

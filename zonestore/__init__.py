@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from zonestore.comparison import Comparison, compare
     from zonestore.histories import History, history
     from zonestore.model.contexts import Context, Track
+    from zonestore.model.device_properties import DeviceProperties
     from zonestore.model.kinds import Kinds
     from zonestore.model.warnings import TraceWarning
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
@@ -42,6 +43,7 @@ __all__ = [
     "ContextWriter",
     "CounterWriter",
     "DamagedFileError",
+    "DeviceProperties",
     "EngineError",
     "Filters",
     "FormatVersionError",
@@ -74,6 +76,7 @@ __all__ = [
 _LAZY = {
     "Comparison": "comparison.Comparison",
     "Context": "model.contexts.Context",
+    "DeviceProperties": "model.device_properties.DeviceProperties",
     "ContextWriter": "writer.ContextWriter",
     "CounterWriter": "writer.CounterWriter",
     "Filters": "query.filters.Filters",

@@ -20,6 +20,7 @@ _CLASSES = [
     "Picture",
     "Viewer",
     "Context",
+    "DeviceProperties",
     "Track",
     "TraceWarning",
     "Kinds",

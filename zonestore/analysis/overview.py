@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from zonestore.model.contexts import Context, Track
+from zonestore.model.device_properties import read_properties
 from zonestore.model.layers import LAYERS, ZONES
 from zonestore.model.zone_event import KINDS
 from zonestore.native.arrays import unique
@@ -95,6 +96,8 @@ def _overview(part: Part, query: Query) -> Overview:
     columns = (part.tracks[name].take(used).to_pylist() for name in ("context_id", "name", "native_id"))
     for id, name, native_id, zones in zip(*columns, complete[used].tolist(), strict=True):
         tracks.setdefault(id, []).append(Track(name, rows[id]["name"], rows[id]["kind"], zones, native_id))
+    for row in rows:
+        row["device_properties"] = read_properties(row["device_properties"])
     contexts = [
         Context(**rows[id] | {"extensions": tuple(rows[id]["extensions"]), "tracks": tuple(tracks[id])})
         for id in sorted(tracks)

@@ -34,7 +34,7 @@ _INT32, _INT64 = pa.int32(), pa.int64()
 _CONTEXTS = pa.schema(
     {"name": TEXT, "kind": TEXT, "recording": _INT32, "host": TEXT, "rank": _INT32, "api": TEXT, "epoch_ns": _INT64}
     | {"timed": pa.bool_(), "extensions": pa.list_(TEXT), "producer": TEXT, "device": TEXT}
-    | {"world_size": _INT32, "process_groups": TEXT}
+    | {"world_size": _INT32, "process_groups": TEXT, "device_properties": TEXT}
 )
 _TRACKS = pa.schema({"context_id": _INT32, "name": TEXT, "native_id": TEXT})
 _LANES = pa.schema({"id": _INT32, "track_id": _INT32, "stream": TEXT, "nesting": TEXT})

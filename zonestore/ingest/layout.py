@@ -41,6 +41,7 @@ class Context:
     device: str | None = None
     world_size: int | None = None
     process_groups: str | None = None
+    device_properties: str | None = None
     extensions: list[str] = field(default_factory=list)
     # What else names its process, such as a table's `pid`. It is not stored.
     process: tuple[object, ...] = ()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from zonestore.model.device_properties import DeviceProperties
 from zonestore.model.zone_event import Kind
 
 
@@ -41,6 +42,7 @@ class Context:
         tracks: A `Track` for each of its threads or streams.
         producer: The profiler or program that wrote its file, or None if the file does not show it.
         device: The physical GPU, which several contexts may share, or None.
+        device_properties: The make of that GPU, or None if the file does not state it.
     """
 
     name: str
@@ -55,3 +57,4 @@ class Context:
     tracks: tuple[Track, ...]
     producer: str | None = None
     device: str | None = None
+    device_properties: DeviceProperties | None = None

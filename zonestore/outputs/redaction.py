@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from zonestore.model import conventions
+from zonestore.model.device_properties import read_properties, stored_properties
 from zonestore.model.devices import holds_across_recordings, host_of, hosts_by_device
 from zonestore.model.zone_event import API, GPU, LOG, TEXT
 from zonestore.native.arrays import each_text
@@ -72,6 +73,10 @@ class Redaction(Edit):
             host = host_of(device, row["host"], self._hosts)
             hashed = self._hashed("gpu", repr((device, host)))
             kept["device"] = f"uuid:{hashed}" if holds_across_recordings(device, host or None) else hashed
+        if stated := read_properties(row["device_properties"]):
+            kept["device_properties"] = stored_properties(
+                **vars(stated) | {"name": stated.name and self.name(stated.name)}
+            )
         return kept | {"name": name if row["rank"] is None else f"rank {row['rank']}: {name}", "source": SOURCE}
 
     def track(self, row: dict[str, Any]) -> dict[str, Any]:

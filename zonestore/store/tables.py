@@ -52,6 +52,13 @@ CONTEXTS = Table(
     ),
     column("world_size", _INT32, "How many ranks its job has.", optional=True),
     column("process_groups", TEXT, "A JSON object with the ranks of each group of its job, by name.", optional=True),
+    column(
+        "device_properties",
+        TEXT,
+        "A JSON object with what is stated of `name`, `compute_capability`, `multiprocessors`, `memory_bytes`, "
+        "`peak_tflops_per_s` and `peak_gb_per_s`.",
+        optional=True,
+    ),
 )
 
 TRACKS = Table(

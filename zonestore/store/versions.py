@@ -46,7 +46,7 @@ class Upgrade:
         return self.older.table(layer, name)
 
 
-_NEW_FACTS = ("producer", "device", "world_size", "process_groups")
+_NEW_FACTS = ("producer", "device", "world_size", "process_groups", "device_properties")
 
 
 class _ToVersion2(Upgrade):

@@ -210,6 +210,14 @@ def ordinal(pid, number, id, uuid=None):
     return "TARGET_INFO_CUDA_DEVICE", {"pid": pid, "cudaId": number, "gpuId": id, "uuid": uuid}
 
 
+@pytest.mark.parametrize(("own", "rest"), [(108, (108, 80 << 30, None, 2039)), (14, (14,))])
+def test_a_gpu_has_its_properties_and_a_partition_only_its_own(export, own, rest):
+    stated = gpu(0, computeMajor=8, computeMinor=0, smCount=108, totalMemory=80 << 30, memoryBandwidth=2039 * 10**9)
+    table, row = ordinal(50, 0, 0)
+    trace = export(stated, (table, row | {"numMultiprocessors": own}), kernel(1, 2))
+    assert trace.contexts[0].device_properties == zonestore.DeviceProperties("model 0", "8.0", *rest)
+
+
 @pytest.mark.parametrize(
     ("listed", "second_uses", "devices"),
     [

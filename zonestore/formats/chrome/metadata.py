@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from zonestore.model.device_properties import stored_properties
 from zonestore.model.times import LATEST
 
 NUMBER = r"-?\d+"
@@ -105,3 +106,22 @@ def process_groups(config: Any) -> str | None:
         if isinstance(group, dict) and (name := text(group.get("pg_name"))) and isinstance(group.get("ranks"), list):
             groups[name] = [number for number in map(rank, group["ranks"]) if number is not None]
     return json.dumps(groups, separators=(",", ":")) if groups else None
+
+
+def device_properties(listed: Any) -> Callable[[str], str | None]:
+    """From PyTorch's and Paddle's `deviceProperties`: those of the GPU that has a `pid`."""
+    stated = [
+        (
+            text(one.get("id")),
+            stored_properties(
+                name=one.get("name"),
+                compute_capability=f"{one.get('computeMajor')}.{one.get('computeMinor')}",
+                multiprocessors=one.get("numSms", one.get("smCount")),
+                memory_bytes=one.get("totalGlobalMem"),
+            ),
+        )
+        for one in (listed if isinstance(listed, list) else ())
+        if isinstance(one, dict)
+    ]
+    # Where all GPUs are alike, it does not matter how a merged file has renamed their processes.
+    return (lambda _: stated[0][1]) if len({properties for _, properties in stated}) == 1 else dict(stated).get

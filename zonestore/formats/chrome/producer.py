@@ -172,6 +172,7 @@ class Place:
     world_size: int | None
     process_groups: str | None
     device: str | None = None
+    device_properties: str | None = None
 
 
 @dataclass(frozen=True)

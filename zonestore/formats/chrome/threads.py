@@ -14,6 +14,7 @@ from zonestore.formats.chrome.metadata import (
     Members,
     Process,
     Thread,
+    device_properties,
     integer,
     loads,
     numbered,
@@ -35,6 +36,7 @@ from zonestore.native.arrays import Ints
 _EPOCHS = {path: unit for producer in PRODUCERS for path, unit in producer.epochs.items()}
 _RANK, _HOST = "distributedInfo.rank", "host_name"
 _WORLD_SIZE, _GROUPS = "distributedInfo.world_size", "distributedInfo.pg_config"
+_DEVICES = "deviceProperties"
 
 
 class Side(IntEnum):
@@ -53,7 +55,7 @@ class Threads:
         self._lanes: dict[tuple[int, Side], Lane] = {}
         self._contexts: dict[tuple[Kind, object], Context] = {}
         self.all: list[Thread] = []
-        self.members = Members({path.partition(".")[0] for path in (*_EPOCHS, _RANK, _HOST)})
+        self.members = Members({path.partition(".")[0] for path in (*_EPOCHS, _RANK, _HOST, _DEVICES)})
         self.latest_ns = 0
         self._manifest: list[str] = []
         self.restorer: Restorer | None = None
@@ -141,11 +143,13 @@ class Threads:
         epoch_ns = 0 if self.latest_ns >= UNIX_TIME_NS else next((one for one in epochs if one is not None), None)
         job = rank(members.get(_WORLD_SIZE)), process_groups(members.get(_GROUPS))
         facts = text(members.get(_HOST)), rank(members.get(_RANK)), epoch_ns, *job
+        properties_of = device_properties(members.get(_DEVICES))
 
         def place_of(thread: Thread, on_device: bool) -> Place:
             kind: Kind = "gpu" if on_device else "cpu"
             track = thread.name or numbered("stream" if on_device else "thread", thread.tid)
             place = Place(kind, thread.process.pid, _context_name(thread.process, kind), track, *facts)
+            place.device_properties = properties_of(thread.process.pid) if on_device else None
             if producer.place:
                 producer.place(place, thread, processes)
             return place
@@ -180,7 +184,8 @@ class Threads:
 def new_context(layer: LayerIngest, place: Place, *, calls_api: bool, api: str | None) -> Context:
     facts = {name: getattr(place, name) for name in ("host", "rank", "epoch_ns", "world_size", "process_groups")}
     if place.kind == "gpu":
-        return layer.context(place.context, "gpu", api=api, device=place.device, **facts)
+        facts |= {"device": place.device, "device_properties": place.device_properties}
+        return layer.context(place.context, "gpu", api=api, **facts)
     return layer.context(place.context, "cpu", extensions=API if calls_api else (), **facts)
 
 

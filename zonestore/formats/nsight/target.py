@@ -5,16 +5,19 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from zonestore.formats.sqlite import Database, literal
+from zonestore.model.device_properties import read_properties, stored_properties
 from zonestore.model.devices import by_pci_address, by_uuid
 from zonestore.model.times import LATEST
 
 # A GPU as one process sees it: the process id, and CUDA's number of the device there.
 Ordinal = tuple[int, int]
+_PROPERTIES = ("computeMajor", "computeMinor", "smCount", "totalMemory", "memoryBandwidth")
 
 
 class Gpu(NamedTuple):
     device: str | None = None
     product: str | None = None
+    properties: str | None = None
 
     def name(self, number: int) -> str:
         return f"GPU {number} ({self.product})" if self.product else f"GPU {number}"
@@ -44,18 +47,22 @@ def shift_of(database: Database) -> int:
 
 def listed_gpus(database: Database) -> dict[int, Gpu]:
     """By the profiler's own id."""
-    listed = rows_of(database, "TARGET_INFO_GPU", ["id"], ["name", "uuid", "busLocation"])
-    return {row["id"]: Gpu(_device(row) or f"GPU {row['id']}", row["name"]) for row in listed}
+    listed = rows_of(database, "TARGET_INFO_GPU", ["id", *_PROPERTIES], ["name", "uuid", "busLocation"])
+    return {row["id"]: Gpu(_device(row) or f"GPU {row['id']}", row["name"], _properties(row)) for row in listed}
 
 
 def gpus_of(database: Database, ordinals: Collection[Ordinal]) -> dict[Ordinal, Gpu]:
     """`CUDA_VISIBLE_DEVICES` renumbers the GPUs for each process. Newer exports list each process's numbers."""
     listed, by_id = rows_of(database, "TARGET_INFO_GPU", ["id", "cuDevice"], []), listed_gpus(database)
     stated = {}
-    for row in rows_of(database, "TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId"], ["uuid"]):
+    for row in rows_of(database, "TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId", "numMultiprocessors"], ["uuid"]):
         gpu = by_id.get(row["gpuId"], Gpu(None if row["gpuId"] is None else f"GPU {row['gpuId']}"))
-        # An instance of a partitioned GPU has a UUID of its own.
-        stated[row["pid"], row["cudaId"]] = Gpu(_device(row) or gpu.device, gpu.product)
+        # An instance of a partitioned GPU has a UUID of its own, and only some of the multiprocessors.
+        whole, own = read_properties(gpu.properties), row["numMultiprocessors"]
+        if whole and whole.multiprocessors and own and own != whole.multiprocessors:
+            kept = {"name": whole.name, "compute_capability": whole.compute_capability}
+            gpu = gpu._replace(properties=stored_properties(**kept, multiprocessors=own))
+        stated[row["pid"], row["cudaId"]] = gpu._replace(device=_device(row) or gpu.device)
 
     # Otherwise the numbers are those that the profiler itself saw.
     by_number = {row["cuDevice"]: by_id[row["id"]] for row in listed if row["cuDevice"] is not None}
@@ -70,6 +77,16 @@ def gpus_of(database: Database, ordinals: Collection[Ordinal]) -> dict[Ordinal, 
 
 def _device(row: dict[str, Any]) -> str | None:
     return by_uuid(row["uuid"]) or by_pci_address(row.get("busLocation"))
+
+
+def _properties(row: dict[str, Any]) -> str | None:
+    return stored_properties(
+        name=row["name"],
+        compute_capability=f"{row['computeMajor']}.{row['computeMinor']}",
+        multiprocessors=row["smCount"],
+        memory_bytes=row["totalMemory"],
+        peak_gb_per_s=(row["memoryBandwidth"] or 0) / 1e9,
+    )
 
 
 def _export_setting(database: Database, name: str) -> str:

@@ -98,7 +98,9 @@ class Tracks:
         def device(process_id: int, id: int) -> Context:
             gpu = gpus[process_id & _ID_MASK, id]
             name = f"{gpu.name(id)}, process {process_id & _ID_MASK}"
-            return ingest.context(name, "gpu", api="CUDA", device=gpu.device, **self._facts)
+            return ingest.context(
+                name, "gpu", api="CUDA", device=gpu.device, device_properties=gpu.properties, **self._facts
+            )
 
         for key in sorted(self._thread_lanes):
             self._thread_lanes[key].track = thread(ingest, *key)

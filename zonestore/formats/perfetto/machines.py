@@ -10,6 +10,7 @@ from zonestore.formats.ftrace.processes import Processes
 from zonestore.formats.ftrace.records import UNKNOWN_PID
 from zonestore.formats.perfetto.messages import Message, signed
 from zonestore.ingest import Ingest
+from zonestore.model.device_properties import stored_properties
 from zonestore.model.devices import by_pci_address, by_uuid
 
 # Fields of TracePacket
@@ -57,6 +58,7 @@ class Machine:
         self.clock_syncs: list[Message] = []
         # The identity of a GPU, by the number that render stages give it.
         self.gpus: dict[int, str] = {}
+        self.gpu_properties: dict[int, str | None] = {}
         # The fields that any of these messages had, which show the producer.
         self.track_fields: set[int] = set()
         self.system_fields: set[int] = set()
@@ -134,6 +136,7 @@ class Machine:
             uuids = [str(UUID(bytes=one)) for one in gpu.fields.get(5, ()) if isinstance(one, bytes) and len(one) == 16]
             if device := by_uuid(uuids[-1] if uuids else None) or by_pci_address(gpu.text(7)):
                 self.gpus[number] = device
+            self.gpu_properties[number] = stored_properties(name=gpu.text(1))
 
     def _add_clock_sync(self, sync: Message) -> None:
         self.clock_syncs.append(sync)

@@ -127,6 +127,7 @@ class Places:
         name = f"GPU {number}"
         context = machine.processes.gpu(UNKNOWN_PID, name, self._streaming.api if self._streaming else None)
         context.device = machine.gpus.get(number, name)
+        context.device_properties = machine.gpu_properties.get(number)
         return context
 
     def _described(self, track: Subject) -> tuple[Machine, _FileTrack]:

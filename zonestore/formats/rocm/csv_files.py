@@ -16,13 +16,13 @@ from zonestore.formats.rocm.csv_header import FURTHER_LAYERS, ZONES, FileKind, f
 from zonestore.formats.rocm.csv_records import RecordReader
 from zonestore.formats.rocm.further import MemoryOperation, addresses_of
 from zonestore.formats.rocm.recording import (
+    AGENT_NUMBERS,
     SIZES,
     Names,
     Process,
     RocprofRun,
     kernel_names,
     numbered_agents,
-    pci_address,
 )
 from zonestore.formats.source import Source
 from zonestore.model.errors import UnknownFormatError
@@ -74,7 +74,7 @@ class _Importer:
                 self._read_allocations(reader)
             case FileKind.AGENTS:
                 texts = {"guid": "guid", "agent_type": "type", "name": "name", "product_name": "product"}
-                integers = {"logical_node_id": "node", "domain": "domain", "location_id": "location_id"}
+                integers = {"logical_node_id": "node"} | {name: name for name in AGENT_NUMBERS}
                 for batch in reader.records(integers, texts):
                     for agent in batch.to_pylist():
                         self._agents[agent["guid"]].append(agent)
@@ -166,7 +166,7 @@ class _Importer:
         for guid, processes in self._processes.items():
             rows = sorted(self._agents[guid] or self._agents[None], key=lambda row: row["node"] or 0)
             by_node = numbered_agents(
-                [(str(row["node"]), row["type"], row["product"] or row["name"], pci_address(row)) for row in rows]
+                [(str(row["node"]), row["type"], row["product"] or row["name"], row) for row in rows]
             )
             for process in processes.values():
                 # Each Guid may be of another machine, and CSV names none.

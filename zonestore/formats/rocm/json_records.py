@@ -14,13 +14,13 @@ from zonestore.formats.rocm import kinds
 from zonestore.formats.rocm.further import addresses_of
 from zonestore.formats.rocm.json_stream import JsonStream
 from zonestore.formats.rocm.recording import (
+    AGENT_NUMBERS,
     NOT_ZONES,
     SIZES,
     Names,
     RocprofRun,
     kernel_names,
     numbered_agents,
-    pci_address,
 )
 from zonestore.formats.source import Source
 from zonestore.model.kinds import Kinds
@@ -63,7 +63,7 @@ _MEASURED_DISPATCH = pa.schema(
 _COUNTER = pa.schema({"id": _HANDLE, "name": _STRING})
 _AGENT = pa.schema(
     {"id": _HANDLE, "type": _ID, "name": _STRING, "product_name": _STRING}
-    | dict.fromkeys(("logical_node_id", "domain", "location_id"), pa.int64())
+    | dict.fromkeys(("logical_node_id", *AGENT_NUMBERS), pa.int64())
 )
 _SYMBOL_NAMES = ("formatted_kernel_name", "demangled_kernel_name", "kernel_name")
 _SYMBOL = pa.schema({"kernel_id": _ID, **dict.fromkeys(_SYMBOL_NAMES, _STRING)})
@@ -189,7 +189,7 @@ class _ProcessReader:
                     a["id.handle"],
                     _AGENT_TYPES.get(a["type"], "agent"),
                     _decoded(a["product_name"] or a["name"]),
-                    pci_address(a),
+                    a,
                 )
                 for a in sorted(agents, key=lambda agent: agent["logical_node_id"] or 0)
             ]

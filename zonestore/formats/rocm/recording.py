@@ -20,6 +20,7 @@ from zonestore.ingest.interface import Ingest
 from zonestore.ingest.layer import LayerIngest
 from zonestore.ingest.layout import Context, Lane, Nesting, Track
 from zonestore.ingest.roles import activities_of, roles_of
+from zonestore.model.device_properties import stored_properties
 from zonestore.model.devices import by_pci_address
 from zonestore.model.zone_event import API, TEXT
 from zonestore.native.arrays import Ints, contiguous, to_numpy, unique
@@ -37,6 +38,8 @@ NOT_ZONES = {
 # The other profilers that write rocpd or this CSV, by how they spell their kinds.
 _OTHER_PRODUCERS = {"rocprofiler-systems": r"rocm_\w+|host", "rocprofv2": r"\w+_DOMAIN"}
 
+# What all three outputs state of an agent, under these names.
+AGENT_NUMBERS = ("domain", "location_id", "gfx_target_version", "cu_count")
 # An agent, a stream and a queue. The queue counts only where there is no stream.
 _GpuKey = tuple[Hashable, int | None, int | None]
 
@@ -48,6 +51,7 @@ class Agent:
     index: int
     product: str | None = None
     pci_address: str | None = None
+    properties: str | None = None
 
     @property
     def device(self) -> str:
@@ -253,6 +257,7 @@ class Process:
                     api="HIP",
                     host=self.host,
                     device=known.device if known and self.is_located else None,
+                    device_properties=known.properties if known else None,
                 )
             return devices[agent]
 
@@ -282,17 +287,24 @@ def _pool_name(agent: Agent | None, id: Hashable) -> str:
     return f"{agent.type} {agent.index}" if agent else "memory" if id is None else f"agent {id}"
 
 
-def numbered_agents(agents: list[tuple[Hashable, str, str | None, str | None]]) -> dict[Hashable, Agent]:
-    """From each agent's id, type, product and PCI address, in the order of their logical node ids."""
+def numbered_agents(agents: list[tuple[Hashable, str, str | None, Mapping[str, Any]]]) -> dict[Hashable, Agent]:
+    """From each agent's id, type, product and `AGENT_NUMBERS`, in the order of their logical node ids."""
     counts: Counter[str] = Counter()
     numbered = {}
-    for id, type, product, address in agents:
-        numbered[id] = Agent(type, counts[type], product, address)
+    for id, type, product, numbers in agents:
+        numbered[id] = described_agent(type, counts[type], product, numbers)
         counts[type] += 1
     return numbered
 
 
-def pci_address(agent: Mapping[str, Any]) -> str | None:
+def described_agent(type: str, index: int, product: str | None, numbers: Mapping[str, Any]) -> Agent:
+    # 90402 is gfx942.
+    major, minor = divmod((numbers["gfx_target_version"] or 0) // 100, 100)
+    stated = stored_properties(name=product, compute_capability=f"{major}.{minor}", multiprocessors=numbers["cu_count"])
+    return Agent(type, index, product, _pci_address(numbers), stated)
+
+
+def _pci_address(agent: Mapping[str, Any]) -> str | None:
     """The driver's `location_id` holds the bus, device and function. It gives each partition of a GPU a function."""
     if not (location := agent["location_id"]):
         return None

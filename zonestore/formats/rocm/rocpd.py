@@ -14,14 +14,14 @@ from zonestore.formats.arguments import arguments_from_pairs, blank_as_null
 from zonestore.formats.records import Distinct, named, split, where
 from zonestore.formats.rocm.further import OTHER_ALLOCATIONS, OTHER_VALUES, MemoryOperation
 from zonestore.formats.rocm.recording import (
+    AGENT_NUMBERS,
     NOT_ZONES,
     SIZES,
-    Agent,
     Names,
     Process,
     RocprofRun,
+    described_agent,
     kernel_names,
-    pci_address,
 )
 from zonestore.formats.source import Source
 from zonestore.formats.sqlite import Columns, Database, identifier, literal, open_database
@@ -229,10 +229,10 @@ class _ProcessRows:
         threads = {row["id"]: (row["tid"], row["name"]) for row in self._info("thread", ["tid"], ["name"])}
         # The column `uuid` is of no use: it holds the PCI id of the GPU's model.
         agents = {
-            row["id"]: Agent(
-                row["type"] or "agent", row["type_index"] or 0, row["product_name"] or row["name"], pci_address(row)
+            row["id"]: described_agent(
+                row["type"] or "agent", row["type_index"] or 0, row["product_name"] or row["name"], row
             )
-            for row in self._info("agent", ["type_index"], ["type", "name", "product_name"], ["domain", "location_id"])
+            for row in self._info("agent", ["type_index"], ["type", "name", "product_name"], AGENT_NUMBERS)
         }
         # Names that only repeat the number are left out, so that tracks are called as in the other outputs.
         streams = {

@@ -11,6 +11,7 @@ from zonestore.formats import xla
 from zonestore.formats.xspace import _stats
 from zonestore.formats.xspace.messages import WHOLE_FILE, Messages, Span, tag_of
 from zonestore.ingest import Ingest
+from zonestore.model.device_properties import stored_properties
 from zonestore.model.times import EARLIEST, LATEST, UNIX_TIME_NS
 from zonestore.model.warnings import Problem
 
@@ -42,6 +43,19 @@ class Plane:
     @property
     def device(self) -> str | None:
         return xla.device_of(self.name)
+
+    @property
+    def properties(self) -> str | None:
+        """A GPU's plane and a TPU's have different stats."""
+        stat = self.stats.get
+        return stored_properties(
+            name=stat("device_type_string") or stat("gpu_device_name"),
+            compute_capability=f"{stat('compute_cap_major')}.{stat('compute_cap_minor')}",
+            multiprocessors=stat("core_count"),
+            memory_bytes=stat("memory_size"),
+            peak_tflops_per_s=stat("peak_teraflops_per_second"),
+            peak_gb_per_s=stat("peak_hbm_bw_gigabytes_per_second") or (self.number("memory_bandwidth") or 0) / 1e9,
+        )
 
     @property
     def process(self) -> int | None:

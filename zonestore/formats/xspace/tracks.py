@@ -94,6 +94,7 @@ class Tracks:
                 host=self._outline.host,
                 epoch_ns=self._outline.epoch_ns,
                 device=plane.device,
+                device_properties=plane.device and plane.properties,
                 api=_APIS.get(plane.stats.get("device_vendor", "")),
             )
         return self._contexts[key]

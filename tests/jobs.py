@@ -63,6 +63,7 @@ def answers(trace):
         "flame": trace.flame(under_launch=True),
         "stragglers": trace.stragglers(),
         "collectives": trace.collectives(),
+        "ops": trace.ops(),
         "clocks": trace.clocks,
         **{f"gpu {name}": table for name, table in vars(gpu).items()},
     }

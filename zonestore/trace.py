@@ -391,6 +391,22 @@ class Trace:
         usage = gpu_usage(self._dataset, self._selected(filters), group_names=group_names)
         return GpuUsage(**{name: data_frame(table) for name, table in vars(usage).items()})
 
+    def ops(
+        self, *, peak_tflops: float | None = None, peak_gb_per_s: float | None = None, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
+        """GPU time by operator and shape, most first, with the TFLOP/s and GB/s that each reached.
+
+        The filters choose the GPU work that is reported, and `name` and `match` also take an operator's name. Rates
+        are those of whole calls. A shape that is far slower than a nearly equal one has a `faster_shape`.
+
+        Args:
+            peak_tflops: The GPU's peak for matrix products, in TFLOP/s. The default is that of a known GPU.
+            peak_gb_per_s: The same for the bandwidth of its memory.
+        """
+        from zonestore.analysis.operators import ops
+
+        return data_frame(ops(self._dataset, self._selected(filters), peak_tflops, peak_gb_per_s))
+
     def memory(self, **filters: Unpack[Filters]) -> MemoryUsage:
         """Each memory pool's peak and growth, who holds it at the peak, and what is never freed.
 

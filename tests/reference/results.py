@@ -29,6 +29,7 @@ _ROWS = {
     "frames": [_TRACE],
     "stragglers": [_RANKS, "--on", "hipStreamSynchronize"],
     "collectives": [_RANKS, "--communication", "hipStreamSynchronize"],
+    "ops": [_TRACE],
     "calls": [_TRACE],
     "kinds": [_TRACE],
     "history": [_TRACE],

@@ -36,6 +36,7 @@ COMMANDS = {
     "compare": "say what got slower between two traces, and gate a pull request",
     "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
+    "ops": "show GPU time, TFLOP/s and GB/s by operator and shape",
     "memory": "show each memory pool's peak, its growth, and who holds it",
     "stragglers": "find the ranks that the others wait for, and why",
     "collectives": "show each collective's transfer, waiting and bandwidth",

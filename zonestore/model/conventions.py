@@ -9,16 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Mask, to_numpy
+from zonestore.native.arrays import Mask, extracted, to_numpy
 
 STEP_FRAMES = "ProfilerStep"
 LOCK_CONTENTION = r"^(?:Lock contention on |monitor contention with |Contending for pthread mutex)"
+# One such call launches many kernels.
+GRAPH_LAUNCH = r"(?i)graph_?launch"
 # As PyTorch, JAX and VizTracer name a frame.
 _FRAME_NAMES = r"^[^ ]+\.py\(\d+\): |^<built-in |^nn\.Module: |^\$\S+ \S|\.py:\d+\)$"
 _FRAME_CATEGORIES = r"^(?:python_function|FEE|fee)$"
 _RANGE_CATEGORIES = r"(?i)(?:^|,)(?:user_annotation|nvtx|(?:rocm_)?(?:roctx|marker)\w*)(?:,|$)"
 # PyTorch's `emit_nvtx` makes a range of each operator.
 _EMITTED_OPERATOR = r", (?:stashed seq|seq|op_id) = -?\d"
+# In the arguments, or in the name that `emit_nvtx` gives.
+_SHAPE = r'(?:"Input [Dd]ims":|, sizes =) ?(?P<value>\[[\[\]\d, -]*\])'
 _CALL_CATEGORIES = r"^(?:[a-z0-9]+_(?:runtime|driver)|Runtime)$"
 # A Python file's top package, whether the profiler cut its path or not.
 _PACKAGE = r"(?:^|/lib/python3[.\dt]+/)(?P<package>\w+)(?:/[\w/.-]+)?\.py$"
@@ -51,6 +55,11 @@ def steps(labels: pa.Table) -> Mask:
 def operators(labels: pa.Table) -> Mask:
     """PyTorch's."""
     return matching(labels, "category", r"^(?:cpu_op|Operator)$") | matching(labels, "name", _EMITTED_OPERATOR)
+
+
+def operator_shapes(args: pa.Array, names: pa.Array) -> pa.Array:
+    """The sizes of each one's inputs, as compact JSON."""
+    return pc.replace_substring(extracted(_SHAPE, args, names), " ", "")
 
 
 def marked_ranges(labels: pa.Table) -> Mask:

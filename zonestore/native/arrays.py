@@ -187,6 +187,13 @@ def each_text(column: pa.Array | pa.ChunkedArray, text_of: Callable[[Any], str |
     return pa.array(map(text_of, coded.dictionary.to_pylist()), pa.large_string()).take(coded.indices)
 
 
+def extracted(pattern: str, *columns: pa.Array) -> pa.Array:
+    """For each row, the pattern's one named group in the first of some texts that matches."""
+    import pyarrow.compute as pc
+
+    return pc.coalesce(*(pc.struct_field(pc.extract_regex(texts, pattern), 0) for texts in columns))
+
+
 def text_sizes(texts: pa.Array | pa.ChunkedArray) -> Ints:
     """In bytes, for large strings."""
     return np.diff(text_ends(contiguous(texts)))

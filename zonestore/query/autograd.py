@@ -12,7 +12,7 @@ from zonestore.model import conventions
 from zonestore.model.conventions import matching
 from zonestore.model.times import LATEST, NO_START, OPEN
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, Mask, contiguous, to_numpy
+from zonestore.native.arrays import Ints, Mask, contiguous, extracted, to_numpy
 from zonestore.query import _trees
 from zonestore.query.lookup import Ancestry, gather, groups_with
 from zonestore.query.part import Part
@@ -25,7 +25,6 @@ _BACKWARD_CALL = r"(?i)backward(?:_pass|_step)?\b"
 _THREAD_NAME = "pt_autograd"
 _SHARE_OF_ITS_THREAD = 0.9
 # In the arguments, or in the name that `emit_nvtx` gives.
-_SHAPE = r'(?:"Input [Dd]ims":|, sizes =) ?(?P<value>\[[\[\]\d, -]*\])'
 _SEQUENCE_NUMBER = r'(?:"Sequence number":|, seq =) ?(?P<value>\d{1,18})'
 
 
@@ -103,8 +102,8 @@ class Autograd:
             block = part.blocks[group]
             rows = np.flatnonzero(self.operator_paths[block.path])
             texts = block.column("args").take(rows), part.path_column("name").take(block.path[rows])
-            numbers = to_numpy(_extracted(texts, _SEQUENCE_NUMBER).cast(pa.int64()), -1)
-            shapes = pc.replace_substring(_extracted(texts, _SHAPE), " ", "").dictionary_encode()
+            numbers = to_numpy(extracted(_SEQUENCE_NUMBER, *texts).cast(pa.int64()), -1)
+            shapes = conventions.operator_shapes(*texts).dictionary_encode()
             return np.stack([block.first_id + rows, block.path[rows], block.start_ns[rows], numbers]), shapes
 
         pieces = list(ordered_map(read, groups_with(part, self.operator_paths)))
@@ -207,7 +206,3 @@ class Autograd:
             return np.stack([block.first_id + rows, block.path[rows], starts, ends])
 
         return read
-
-
-def _extracted(sources: tuple[pa.Array, ...], pattern: str) -> pa.Array:
-    return pc.coalesce(*(pc.struct_field(pc.extract_regex(texts, pattern), 0) for texts in sources))

@@ -31,10 +31,10 @@ class Derived:
         self._autograd = part.shared(Autograd)
 
     def op(self, _: Ints, paths: Ints) -> pa.Array:
-        return _values(self._operator_names, self._op_above[paths])
+        return _values(self.operator_names, self.op_above[paths])
 
     def shape(self, ids: Ints, paths: Ints) -> pa.Array:
-        autograd, ops = self._autograd, self._op_above[paths]
+        autograd, ops = self._autograd, self.op_above[paths]
         ops = np.where(np.append(autograd.operator_paths, False)[ops], ops, -1)
         if ops.max(initial=-1) < 0:
             return pa.nulls(len(ids), TEXT)
@@ -76,13 +76,14 @@ class Derived:
         return found
 
     @cached_property
-    def _op_above(self) -> Ints:
+    def op_above(self) -> Ints:
+        """For each path, that of its `op`."""
         part = self._part
         ops = part.cpu_paths(lambda labels: ~conventions.api_calls(labels) & ~conventions.python_frames(labels))
         return part.innermost(ops & ~part.paths_with("role", "profiler"))
 
     @cached_property
-    def _operator_names(self) -> Coded:
+    def operator_names(self) -> Coded:
         names = self._part.path_column("name")
         return Coded(names.codes, pc.replace_substring_regex(names.values, _OPERATOR_DETAILS, ""))
 

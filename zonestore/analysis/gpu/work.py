@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.gpu.suspects import FarWork, HostSpans, Suspects
+from zonestore.model.conventions import GRAPH_LAUNCH
 from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy
 from zonestore.native.covers import Cover
@@ -27,8 +28,6 @@ from zonestore.runtime.order import Order
 from zonestore.runtime.sort import Sizes, Sorter
 from zonestore.store.window import ALWAYS, Window
 
-# One such call launches many kernels, so its duration says nothing about any of them.
-_GRAPH_LAUNCH = r"(?i)graph_?launch"
 # Of gaps and launch delays, before they are spilled.
 HELD_BYTES = 16 << 20
 _SIZES = Sizes(run_bytes=8 << 20, piece_rows=1 << 17, piece_bytes=8 << 20)
@@ -230,7 +229,8 @@ def _read(part: Part, query: Query, scan: Scan, contexts: Ints | None) -> Iterat
     is_work = work_paths(part, part.path_contexts[tests.paths & work_paths(part)] if contexts is None else contexts)
     frames = Scan(part, replace(query, selection=Selection(frames=selection.frames if contexts is None else ())))
     reaches = _reaches(frames.only(is_work))
-    graphs = np.append(part.cpu_paths_named(_GRAPH_LAUNCH), False)
+    # The duration of such a call says nothing about any of its kernels.
+    graphs = np.append(part.cpu_paths_named(GRAPH_LAUNCH), False)
 
     def of_group(rows: Rows) -> pa.Table:
         block, window = rows.block, scan.window(rows.block.recording, on_gpu=True)

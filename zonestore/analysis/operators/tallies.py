@@ -1,0 +1,92 @@
+"""The sums of calls that are alike, which merge across row groups and parts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from zonestore.analysis.operators.arguments import Signature
+from zonestore.model.times import LATEST
+from zonestore.native.arrays import Ints, Mask, group_rows, totals_by
+
+
+class Stated(NamedTuple):
+    """The figures that a trace gives for one call."""
+
+    flops: int | None
+    bytes: int | None
+
+
+class Variant(NamedTuple):
+    """What calls that are alike share."""
+
+    op: str | None
+    signature: Signature
+    hints: int
+    # As the contexts store it.
+    device: str | None
+    stated: Stated | None = None
+    # False where only GPU work is seen, and not the calls that it belongs to.
+    has_calls: bool = True
+
+
+class Tally(NamedTuple):
+    # The calls that have selected work, and the time of that work.
+    calls: int
+    gpu_ns: int
+    # Those of them whose work is all in the trace, and the time of all that work.
+    whole_calls: int
+    whole_ns: int
+    # The same for all calls, whatever the filters.
+    known_calls: int
+    known_ns: int
+    # The least among those.
+    shortest_ns: int
+    fingerprint: int
+
+    def merged(self, other: "Tally") -> "Tally":
+        sums = (own + others for own, others in zip(self[:_SUMS], other, strict=False))
+        return Tally(*sums, *map(min, self[_SUMS:], other[_SUMS:]))
+
+
+_SUMS = Tally._fields.index("shortest_ns")
+Tallies = dict[Variant, Tally]
+
+
+def merged(several: Iterable[Tallies]) -> Tallies:
+    all: Tallies = {}
+    for tallies in several:
+        add(all, tallies.items())
+    return all
+
+
+def add(tallies: Tallies, more: Iterable[tuple[Variant, Tally]]) -> None:
+    for variant, tally in more:
+        tallies[variant] = tallies[variant].merged(tally) if variant in tallies else tally
+
+
+def add_calls(
+    tallies: Tallies,
+    keys: Sequence[pa.Array | Ints],
+    variants: Callable[[Ints], Iterable[Variant]],
+    *,
+    chosen_ns: Ints,
+    own_ns: Ints,
+    is_whole: Mask,
+    fingerprint: Ints,
+) -> None:
+    """Takes a row for each call. Those with equal keys are alike, and `variants` describes some rows."""
+    if not len(own_ns):
+        return
+    groups, firsts = group_rows(keys)
+    is_chosen = chosen_ns >= 0
+    sums = [
+        totals_by(groups[calls], values[calls], len(firsts))
+        for calls, times in ((is_chosen, chosen_ns), (is_chosen & is_whole, own_ns), (is_whole, own_ns))
+        for values in (np.ones_like(times), times)
+    ]
+    least = np.full((2, len(firsts)), LATEST)
+    for row, values in zip(least, (own_ns, fingerprint), strict=True):
+        np.minimum.at(row, groups[is_whole], values[is_whole])
+    add(tallies, zip(variants(firsts), map(Tally._make, np.vstack([sums, least]).T.tolist()), strict=True))

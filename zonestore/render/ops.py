@@ -1,0 +1,90 @@
+"""Operators and their rates in a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonestore.analysis.operators.costs import Lack
+from zonestore.render import units
+from zonestore.render.terminal import Column, columns_of, layout
+
+_NO_OPERATOR = "(no operator)"
+_SLOW_SHAPES_SHOWN = 10
+# Of the GPU time. What less of it lacks is not worth a note.
+_NOTED_SHARE = 0.1
+_RECORD_SHAPES = "record with torch.profiler.profile(record_shapes=True)"
+_BY_KERNEL = "`zonestore stats --kind gpu` lists its kernels"
+_ADVICE = {
+    Lack.OPERATOR: f"was launched in no operator; {_RECORD_SHAPES}, or in Nsight Systems within "
+    f"torch.autograd.profiler.emit_nvtx(record_shapes=True). {_BY_KERNEL}",
+    Lack.GRAPH: f"was replayed from graphs, which show no operators; record a few steps with CUDA or HIP graphs "
+    f"turned off. {_BY_KERNEL}",
+    Lack.SHAPES: f"is of operators whose shapes were not recorded; {_RECORD_SHAPES}, or emit_nvtx(record_shapes=True)",
+    Lack.ARGUMENTS: "is of calls whose work depends on what the trace does not hold, such as types, strides, masks "
+    "or the sizes in a long list; torch.profiler records the most, from PyTorch 2.1 on",
+    Lack.MODEL: "is of operators that have no model; zonestore models PyTorch's own, and reads the figures of TPUs",
+    Lack.KERNELS: "is of calls whose work is not all in the trace, or goes on beside other work",
+}
+
+
+def op_lines(table: pa.Table) -> list[str]:
+    rows = table.to_pylist()
+
+    def optional(title: str, cells: list[str | None], *, text: bool = False) -> list[Column]:
+        return [Column(title, [cell or units.NO_VALUE for cell in cells], text)] if any(cells) else []
+
+    def rates(title: str, rate: str, share: str) -> list[Column]:
+        shares = [None if row[share] is None else f"{row[share]:.0%}" for row in rows]
+        return [*optional(title, [_rate(row[rate]) for row in rows]), *optional("of peak", shares)]
+
+    devices = [row["device"] for row in rows]
+    return layout(
+        [
+            Column("op", [row["op"] or _NO_OPERATOR for row in rows], text=True),
+            *optional("shape", [_shape(row["shape"]) for row in rows], text=True),
+            *optional("types", [row["types"] for row in rows], text=True),
+            *optional("device", devices if len(set(devices)) > 1 else [], text=True),
+            Column("calls", [units.count(row["calls"]) for row in rows]),
+            *columns_of(table.select(["gpu_ns"])),
+            *rates("TFLOP/s", "tflops_per_s", "compute_share"),
+            *rates("GB/s", "gb_per_s", "bandwidth_share"),
+        ]
+    )
+
+
+def slow_shape_lines(table: pa.Table) -> list[str]:
+    """Those that cost most, from all rows."""
+    slow = table.filter(pc.is_valid(table["excess_ns"])).sort_by([("excess_ns", "descending")])
+    rows: list[dict[str, Any]] = slow.slice(0, _SLOW_SHAPES_SHOWN).to_pylist()
+    columns = [
+        Column("op", [row["op"] for row in rows], text=True),
+        Column("slow shape", [_shape(row["shape"]) or "" for row in rows], text=True),
+        Column("TFLOP/s", [_rate(row["tflops_per_s"]) or "" for row in rows]),
+        Column("faster shape", [_shape(row["faster_shape"]) or "" for row in rows], text=True),
+        Column("TFLOP/s", [_rate(row["faster_tflops_per_s"]) or "" for row in rows]),
+        Column("would save", [units.duration(row["excess_ns"]) for row in rows]),
+    ]
+    more = [f"and {len(slow) - len(rows):,} more, which --format json marks"] if len(slow) > len(rows) else []
+    return ["", "Shapes that run far more slowly than a nearly equal one:", *layout(columns), *more] if rows else []
+
+
+def lack_notes(table: pa.Table) -> Iterator[str]:
+    """Why much of the time has no rate, and how to record what is missing."""
+    times: Counter[str | None] = Counter()
+    for lack, gpu_ns in zip(table["lacks"].to_pylist(), table["gpu_ns"].to_pylist(), strict=True):
+        times[lack] += gpu_ns
+    for lack, gpu_ns in times.most_common():
+        if lack and gpu_ns and (share := gpu_ns / times.total()) >= _NOTED_SHARE:
+            yield f"{share:.0%} of the GPU time {_ADVICE[Lack(lack)]}"
+
+
+def _rate(rate: float | None) -> str | None:
+    return None if not rate else f"{rate:,.0f}" if rate >= 9.95 else f"{rate:.2g}" if rate >= 0.01 else "<0.01"
+
+
+def _shape(shape: str | None) -> str | None:
+    """Without the arguments that have no sizes."""
+    return shape and shape[1:-1].replace(",[]", "").removeprefix("[]").removeprefix(",").replace("],[", "] [")

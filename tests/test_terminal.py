@@ -108,6 +108,7 @@ def uses(command, ranks):
         "collectives": [[*ranks, "--communication", "^(wait|run)", "--jobs", "1"]],
         "calls": [[fast], [fast, "--verbose"], [fast, "--layer", "none"]],
         "memory": [[fast], [fast, "--table", "owners"], [fast, "--name", "none"]],
+        "critical-path": [[fast], [*ranks, "--table", "segments", "--jobs", "1"]],
         "kinds": [[fast, "--all"]],
         "report": [[fast, "-o", f"{out}.html"]],
     }.get(command, [[fast]])

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
-    from zonestore.trace import GpuUsage, MemoryUsage, Trace, open
+    from zonestore.trace import CriticalPath, GpuUsage, MemoryUsage, Trace, open
     from zonestore.viewer.handle import Viewer
     from zonestore.writer import ContextWriter, CounterWriter, TrackWriter, Writer
 
@@ -42,6 +42,7 @@ __all__ = [
     "Context",
     "ContextWriter",
     "CounterWriter",
+    "CriticalPath",
     "DamagedFileError",
     "DeviceProperties",
     "EngineError",
@@ -79,6 +80,7 @@ _LAZY = {
     "DeviceProperties": "model.device_properties.DeviceProperties",
     "ContextWriter": "writer.ContextWriter",
     "CounterWriter": "writer.CounterWriter",
+    "CriticalPath": "trace.CriticalPath",
     "Filters": "query.filters.Filters",
     "GpuUsage": "trace.GpuUsage",
     "MemoryUsage": "trace.MemoryUsage",

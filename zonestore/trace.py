@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any, Literal, NoReturn, Self, Union, Unpack, cast
@@ -46,6 +47,7 @@ from zonestore.query.query import Query
 from zonestore.query.selection import Selection, listed
 from zonestore.runtime.dataframes import data_frame, require_polars
 from zonestore.runtime.notes import note
+from zonestore.runtime.spill import Spill
 from zonestore.runtime.streams import Stream
 
 if TYPE_CHECKING:
@@ -152,6 +154,25 @@ class MemoryUsage(MemoryTables[pl.DataFrame]):
         leaks: The same for blocks that are never freed, unless all of an owner's are of the last frame.
         frames: Each pool's peak, end and growth in each frame.
     """
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    """The result of `Trace.critical_path`. The sums have their largest `critical_ns` first.
+
+    Attributes:
+        length_ns: That of the frame or the window.
+        segments: In order of time and without a gap, each with its zone and the `reason` why it is on the path.
+        by_name: The path's time by kind and name.
+        by_reason: The same by kind and reason.
+        by_track: The same by thread or stream.
+    """
+
+    length_ns: int
+    segments: pl.DataFrame
+    by_name: pl.DataFrame
+    by_reason: pl.DataFrame
+    by_track: pl.DataFrame
 
 
 class _UnpicklableError(ZonestoreError, pickle.PicklingError, TypeError):
@@ -406,6 +427,22 @@ class Trace:
         from zonestore.analysis.operators import ops
 
         return data_frame(ops(self._dataset, self._selected(filters), peak_tflops, peak_gb_per_s))
+
+    def critical_path(self, *, group_names: bool = False, **filters: Unpack[Filters]) -> CriticalPath:
+        """The chain of CPU work, launches, GPU work and waits that decides how long a frame or a window lasts.
+
+        `frame`, `during`, `since` and `until` choose the time, and `rank` and `host` the ranks that the path may take.
+        Zones that other filters leave out keep their time, as `(filtered out)`.
+
+        Args:
+            group_names: Merge names that differ only in a counter or an address.
+        """
+        from zonestore.analysis.critical import HELD_BYTES, critical_path
+
+        with closing(Spill(HELD_BYTES)) as spill:
+            sums, segments = critical_path(self._dataset, self._selected(filters), spill, group_names=group_names)
+            tables = sums.tables | {"segments": pa.concat_tables(segments)}
+        return CriticalPath(sums.length_ns, **{name: data_frame(table) for name, table in tables.items()})
 
     def memory(self, **filters: Unpack[Filters]) -> MemoryUsage:
         """Each memory pool's peak and growth, who holds it at the peak, and what is never freed.

@@ -16,7 +16,7 @@ _CLASSES = [
     "Comparison",
     "History",
     "GpuUsage",
-    "MemoryUsage",
+    "MemoryUsage", "CriticalPath",
     "Picture",
     "Viewer",
     "Context",

@@ -35,6 +35,7 @@ _ROWS = {
     "history": [_TRACE],
 }
 _OBJECTS = {"info": [_TRACE], "compare": [_LAYERED, _LAYERED], "gpu": [_TRACE], "memory": [_LAYERED]}
+_OBJECTS |= {"critical-path": [_TRACE]}
 # What these hold comes from the trace.
 _OPEN_OBJECTS = ("args", "skipped")
 _EXTENSION_OF_THE_SAMPLE = "occupancy"

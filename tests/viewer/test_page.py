@@ -245,3 +245,18 @@ def test_a_base_lies_beneath_and_is_aligned_on_a_frame(visit, trace, tmp_path):
         page.mouse.click(*point(page, 0.62, 10))
         page.get_by_role("button", name="Align the runs here").click()
         page.wait_for_url(re.compile(f"aligned={60 * MS}"))
+
+
+@pytest.mark.parametrize(("browser", "source"), [(chromium, "served")])
+def test_the_critical_path_stands_out_and_stays_in_the_address(page):
+    show(page, 0, 20 * MS)
+    page.evaluate(f"location.hash += '&range0={10 * MS}_{14 * MS}_1'")
+    expect(page.locator(".details")).to_contain_text("Frame 1")
+    page.get_by_role("button", name="Critical path").click()
+    for _ in range(2):
+        expect(page.locator(".details")).to_contain_text("On the path")
+        opacities = pixels(drawn(page), 0)[:, 3]
+        off_path, on_path = (opacities[len(opacities) * ms // 20] for ms in (2, 12))
+        assert 0 < off_path < 128 < on_path
+        page.wait_for_function("() => location.hash.includes('path0=')")
+        page.reload()

@@ -37,6 +37,7 @@ COMMANDS = {
     "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
     "ops": "show GPU time, TFLOP/s and GB/s by operator and shape",
+    "critical-path": "show the chain of work and waits that decides a frame's length",
     "memory": "show each memory pool's peak, its growth, and who holds it",
     "stragglers": "find the ranks that the others wait for, and why",
     "collectives": "show each collective's transfer, waiting and bandwidth",
@@ -178,7 +179,7 @@ def until_the_pipe_closes() -> Iterator[None]:
 
 
 def command_parser(name: str) -> _Parser:
-    command = import_module(f"{__name__}.{name}")
+    command = import_module(f"{__name__}.{name.replace('-', '_')}")
     parser = _Parser(
         f"zonestore {name}",
         usage=" ".join(filter(None, ("%(prog)s", command.USAGE, "[options]"))),
@@ -199,7 +200,7 @@ def _run(argv: list[str]) -> int | None:
         # Workers and temporary files last as long as the command.
         with ExitStack() as arguments.resources:
             return arguments.run(arguments)
-    commands = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<15}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         "zonestore",
         usage="%(prog)s COMMAND ...",

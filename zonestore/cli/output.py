@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 
 import pyarrow as pa
 
@@ -41,19 +42,32 @@ def print_tables(tables: Iterator[pa.Table], arguments: argparse.Namespace, *, h
 
     With `holds_json`, a column `args` is known to hold JSON objects.
     """
-    head, count = [next(tables)], 0
+    head, counts = next(tables), list[int]()
+    names, tables = head.column_names, chain(iter([head]), tables)
+    del head
+    _print_batches(names, _first_rows(tables, arguments.limit, counts), arguments.format, holds_json=holds_json)
+    return sum(counts)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        nonlocal count
-        while (table := head.pop() if head else next(tables, None)) is not None:
-            table = table.slice(0, None if arguments.limit is None else arguments.limit - count)
-            count += len(table)
-            yield from table.to_batches()
-            if count == arguments.limit:
-                return
 
-    _print_batches(head[0].column_names, batches(), arguments.format, holds_json=holds_json)
-    return count
+def print_object(values: Mapping[str, object], lists: Mapping[str, Iterable[pa.Table]], limit: int | None) -> None:
+    """Prints a JSON object, whose lists get the first rows of their tables while those come."""
+    from zonestore.render.records import json_pieces
+
+    sys.stdout.buffer.write(json.dumps(values).removesuffix("}").encode())
+    for key, tables in lists.items():
+        sys.stdout.buffer.write(f',"{key}": '.encode())
+        sys.stdout.buffer.writelines(json_pieces(_first_rows(tables, limit, [])))
+    sys.stdout.buffer.write(b"}\n")
+
+
+def _first_rows(tables: Iterable[pa.Table], limit: int | None, counts: list[int]) -> Iterator[pa.RecordBatch]:
+    """Adds the size of each piece to `counts`."""
+    for table in tables:
+        table = table.slice(0, limit)
+        counts.append(len(table))
+        yield from table.to_batches()
+        if limit is not None and not (limit := limit - len(table)):
+            return
 
 
 def _print_batches(

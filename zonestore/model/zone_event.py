@@ -13,6 +13,8 @@ NESTINGS = ("stated", "contained", "concurrent")
 TEXT = pa.large_string()
 # In place of a name, for time that no zone covers.
 NO_ZONE = "(no zone)"
+# In place of the names that a filter hides, where their time must still be accounted for.
+FILTERED_OUT = "(filtered out)"
 
 
 def column(name: str, type: pa.DataType, doc: str, *, nullable: bool = True) -> pa.Field:

@@ -75,7 +75,7 @@ class Autograd:
     @cached_property
     def caller_paths(self) -> Mask:
         """The paths that an autograd thread may hang under."""
-        return self._caller_scores > 0
+        return self.caller_scores > 0
 
     def callers(self, ids: Ints, paths: Ints) -> Ints:
         """For zones of an autograd thread, the path of the zone that it worked for meanwhile; else -1."""
@@ -158,7 +158,7 @@ class Autograd:
         return found[len(forward) :]
 
     @cached_property
-    def _caller_scores(self) -> Ints:
+    def caller_scores(self) -> Ints:
         """2 in a zone named for the backward pass, plus 1 on the thread of its process that runs the model."""
         part, lanes = self._part, self._lanes
         others = np.isin(part.path_contexts, part.path_contexts[self.thread_paths]) & ~self.thread_paths
@@ -190,8 +190,8 @@ class Autograd:
             # The threads' clocks may differ a little, so it is enough that a zone lasts to the middle of the other.
             fits = (starts[held] // 2 + ends[held] // 2 <= own_ends.repeat(counts)) | (ends[held] == LATEST)
             fits &= part.path_contexts[holders] == part.path_contexts[paths[held]]
-            np.maximum.at(scores, held[fits], self._caller_scores[holders[fits]])
-            fits &= self._caller_scores[holders] == scores[held]
+            np.maximum.at(scores, held[fits], self.caller_scores[holders[fits]])
+            fits &= self.caller_scores[holders] == scores[held]
             # The innermost is assigned last.
             found[held[fits]] = holders[fits]
         return Ancestry(part, ids, paths), found, part.innermost(root_paths)

@@ -16,6 +16,7 @@ from zonestore.analysis.suggestions import why_nothing
 from zonestore.analysis.timeline import finding
 from zonestore.analysis.timeline.changes import Key
 from zonestore.analysis.timeline.finding import Place, Ref
+from zonestore.analysis.timeline.legs import legs
 from zonestore.analysis.timeline.outline import outline
 from zonestore.analysis.timeline.reading import Span
 from zonestore.analysis.timeline.standing import standing
@@ -117,6 +118,14 @@ class Run:
             "trees": [tree_columns(kind, own, names) for kind, own in trees],
             "names": names.forms(),
         }
+
+    def path(self, since: int, until: int, frame: int | None = None) -> Json:
+        """The critical path of a frame, or else of a range."""
+        selection = self._within(since, until) if frame is None else self._selection & select(frame=frame)
+        (sums, found), names = legs(self._dataset, selection, self.timeline.outline), NameTable()
+        rows = records(sums.tables["by_name"][:_RANGE_ROWS], names, "name")
+        columns = dict(zip(("strip", "since", "until"), found.tolist(), strict=True))
+        return {"length": sums.length_ns, "legs": columns, "rows": rows, "names": names.forms()}
 
     def save(self, since: int, until: int, format: str) -> IO[bytes]:
         from zonestore.outputs.saving import save_to_file

@@ -55,7 +55,8 @@ class Contents:
         self._names = np.where(self._steps, self._names[self._steps].min(initial=len(self._examples)), self._names)
         # Frames that are zones have no time outside one.
         self._are_zones = frame_sets(part).are_zones(recording, query.selection.frame_set)
-        self._lane = None if self._are_zones else self._own_lane()
+        # The lane of the frames' thread, if they are no zones and there is one.
+        self.lane = None if self._are_zones else self._own_lane()
 
     def table(self, positions: Ints, median: int) -> pa.Table:
         """For the frames at these places in their set, which ascend. Causes are measured against one other frame."""
@@ -82,7 +83,7 @@ class Contents:
         has_gpu = self._part.path_on_gpu[self._every.paths].any()
         return pa.table(
             {
-                "outside_ns": to_arrow(outside_ns, np.full(count, self._are_zones or self._lane is not None)),
+                "outside_ns": to_arrow(outside_ns, np.full(count, self._are_zones or self.lane is not None)),
                 "gpu_ns": to_arrow(gpu_ns, np.full(count, has_gpu)),
                 "cause": pc.if_else(is_outside | (gained_ns > 0), names, pa.scalar(None, TEXT)),
             }
@@ -92,7 +93,7 @@ class Contents:
         """The self times by name, and the time in no zone."""
         frames = self._frames.take(positions)
         sums = self._sums(self._chosen, positions, self._names)
-        if self._lane is None:
+        if self.lane is None:
             return sums, np.zeros(len(positions), np.int64)
 
         def covered(rows: Rows) -> Cover:
@@ -100,7 +101,7 @@ class Contents:
             own = ~self._spans_a_frame(starts_ns, starts_ns + rows.durations_ns)
             return Cover.of(starts_ns[own], (starts_ns + rows.durations_ns)[own])
 
-        thread = self._every.only(self._part.store.array("paths", "lane_id") == self._lane)
+        thread = self._every.only(self._part.store.array("paths", "lane_id") == self.lane)
         zones = Cover.joined(self._near(thread, frames).map(covered))
         return sums, frames.ends_ns - frames.starts_ns - zones.within(frames.starts_ns, frames.ends_ns)
 

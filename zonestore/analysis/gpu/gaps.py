@@ -19,7 +19,7 @@ from zonestore.analysis.gpu import _intervals
 from zonestore.analysis.gpu.work import Work
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
-from zonestore.model.zone_event import NO_ZONE, TEXT
+from zonestore.model.zone_event import FILTERED_OUT, NO_ZONE, TEXT
 from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
 from zonestore.query.part import Part
 from zonestore.query.rows import Rows
@@ -27,7 +27,6 @@ from zonestore.query.scan import Scan
 from zonestore.runtime.spill import Spill, Spilled
 from zonestore.store.window import Window
 
-_FILTERED_OUT = "(filtered out)"
 _PARTS_OF_A_GAP = 10
 _GAPS_A_PASS = 500_000
 _SCHEMA = pa.schema({"host_zone": TEXT, "call": TEXT, "idle_ns": pa.int64()})
@@ -160,7 +159,7 @@ def naming_only(table: pa.Table, names: pa.Array) -> pa.Table:
         pc.is_in(table[column], pa.concat_arrays([names, pa.array([NO_ZONE], TEXT)])) for column in _SCHEMA.names[:2]
     )
     named = (
-        pc.if_else(hosts, table["host_zone"], pa.scalar(_FILTERED_OUT, TEXT)),
+        pc.if_else(hosts, table["host_zone"], pa.scalar(FILTERED_OUT, TEXT)),
         pc.if_else(calls, table["call"], None),
     )
     return merge(pa.table([*named, table["idle_ns"]], schema=_SCHEMA))

@@ -27,9 +27,9 @@ from zonestore.runtime.text import ranges_text
 
 NO_STEP = -1
 UNKNOWN = -1
-# Times are on the trace's clock.
+# Ids are within the part, and times on the trace's clock.
 CALL = np.dtype(
-    [("sort", "i4"), ("chosen", "?"), *((name, "i8") for name in ("step", "start_ns", "duration_ns", "bytes"))]
+    [("sort", "i4"), ("chosen", "?"), *((name, "i8") for name in ("id", "step", "start_ns", "duration_ns", "bytes"))]
 )
 _SORT = ("name", "collective", "group", "ranks", "size", "peer", "stream", "is_named")
 
@@ -146,6 +146,7 @@ def _read_calls(part: Part, request: Request) -> pa.Table | None:
         block, paths, on_gpu = rows.block, rows.paths, rows.on_gpu
         lanes = part.store.array("paths", "lane_id")[paths]
         columns = {
+            "id": rows.ids,
             "path": paths,
             "launcher": rows.pick(part.shared(Launches).own(block).path) if on_gpu else np.full(len(rows), -1, "i4"),
             "name": part.path_column("stem").take(paths),
@@ -179,7 +180,7 @@ def _member(part: Part, context: int, table: pa.Table, request: Request) -> Memb
     sorts = [Sort(**row) for row in table.select(_SORT).take(examples).to_pylist()]
     sorts = [_with_route(_with_group(sort, groups, facts["world_size"]), facts["rank"]) for sort in sorts]
     calls = np.zeros(len(table), CALL)
-    for name in ("chosen", "step", "start_ns", "duration_ns", "bytes"):
+    for name in ("chosen", "id", "step", "start_ns", "duration_ns", "bytes"):
         calls[name] = to_numpy(table[name])
     # An all-gather's size is that of its output, which has every rank's input.
     whole_input = np.array([sort.collective not in ("allgather", "gather", "scatter") for sort in sorts])[of_call]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -87,13 +88,27 @@ class Waits:
         self.named_alike = (part.cpu_paths_named(usual) & ~part.cpu_paths_named(_NEVER)) | self._added
         self.named_alike &= part.path_timed
 
+    @cached_property
+    def blocking(self) -> Mask:
+        """The CPU zones that are known to last until their communication is done."""
+        return self.named_alike & (self._part.cpu_paths_named(_BLOCKING) & ~self.starting | self._added)
+
+    @cached_property
+    def surest(self) -> Mask:
+        """Kernels and blocking calls. Only in a trace without any do the other calls stand for them."""
+        return real if (real := self.kernels | self.blocking).any() else self.cpu_calls(np.zeros(0, np.int32))
+
+    @cached_property
+    def starting(self) -> Mask:
+        return self._part.cpu_paths_named(_STARTING)
+
     def cpu_calls(self, launchers: Ints) -> Mask:
         """Of zones within each other, the one that does the waiting. `launchers` are the paths of the kernels'."""
         part, alike = self._part, self.named_alike
         if not alike.any():
             return alike
-        frames, starting = part.cpu_paths(conventions.python_frames), part.cpu_paths_named(_STARTING)
-        blocking = alike & (part.cpu_paths_named(_BLOCKING) & ~starting | self._added)
+        frames, starting = part.cpu_paths(conventions.python_frames), self.starting
+        blocking = self.blocking
         launching = np.isin(np.arange(len(alike)), launchers)
         others = alike & (self._below(alike) == 1) & ~self.within(blocking)
         if (real := self.kernels | blocking).any():
@@ -101,7 +116,7 @@ class Waits:
             passing = matching(part.labels, "name", named_like(*POINT_TO_POINT))[part.store.array("paths", "label_id")]
             plain = part.cpu_paths_named(_NOTHING_BUT_THE_NAME) | (passing & ~(starting & (real & passing).any()))
             plain |= ~starting & ~(self.kernels | (blocking & ~passing)).any()
-            others &= plain & ~frames & ~self._on_threads_of_their_own()
+            others &= plain & ~frames & ~self.on_threads_of_their_own()
         elif (others & ~frames).any():
             others &= ~frames
         # Gloo's sends can outlast their callers, so a zone within one is a call of its own.
@@ -141,13 +156,13 @@ class Waits:
         for paths in (part.paths_with("activity", "compute") & part.path_on_gpu, part.cpu_paths_named("^aten::")):
             if (paths := paths & work & ~self.kernels).any():
                 return paths
-        have_threads = self.named_alike.any() and self._on_threads_of_their_own()[self.named_alike].all()
+        have_threads = self.named_alike.any() and self.on_threads_of_their_own()[self.named_alike].all()
         return work & have_threads & ~part.cpu_paths(conventions.python_frames) & (self._below(work) == 1)
 
     def _below(self, paths: Mask) -> Ints:
         return _trees.sum_below(self._part.path_parents, paths)
 
-    def _on_threads_of_their_own(self) -> Mask:
+    def on_threads_of_their_own(self) -> Mask:
         """The paths of threads that do nothing but communicate."""
         lanes = self._part.store.array("paths", "lane_id")
         return np.bincount(lanes, ~self.named_alike)[lanes] == 0

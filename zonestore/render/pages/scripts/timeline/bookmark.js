@@ -3,6 +3,7 @@
 import { recall, remember } from "zonestore/address.js";
 
 /** @import { Pane } from "./pane.js" */
+/** @import { Range } from "./types.d.ts" */
 /** @typedef {{ since: number, until: number, search: string, filter: string }} Shared What holds for both runs. */
 
 const REST_MS = 300;
@@ -35,11 +36,12 @@ export class Bookmark {
 
   #write() {
     const { since, until, ...texts } = this.#shared();
-    const rows = this.#panes.flatMap(({ layout, chosen, range }, at) => [
+    const rows = this.#panes.flatMap(({ layout, chosen, range, path }, at) => [
       [`rows${at}`, [...layout.toggled].join("_")],
       [`pinned${at}`, layout.pinned.join("_")],
       [`chosen${at}`, chosen && `${chosen.layer}_${chosen.id}`],
-      [`range${at}`, range && [range.since, range.until, range.frame].join("_")],
+      [`range${at}`, range && rangeText(range)],
+      [`path${at}`, path && rangeText(path.range)],
     ]);
     const time = `${Math.round(since)}_${Math.round(until)}`;
     const state = { time, ...texts, aligned: this.#panes[1]?.offset, ...Object.fromEntries(rows) };
@@ -57,15 +59,26 @@ function recalled(runs) {
   const numbers = (/** @type {string} */ key) => parts(key).map(Number).filter(Number.isFinite);
   const [since, until] = numbers("time");
   const panes = Array.from({ length: runs }, (_, at) => {
-    const [[layer, id], [from, to, frame]] = [parts(`chosen${at}`), numbers(`range${at}`)];
+    const [layer, id] = parts(`chosen${at}`);
     return {
       toggled: new Set(parts(`rows${at}`)),
       pinned: numbers(`pinned${at}`),
       chosen: id ? { layer, id: Number(id) } : null,
-      range: to > from ? { since: from, until: to, frame } : null,
+      range: rangeOf(numbers(`range${at}`)),
+      path: rangeOf(numbers(`path${at}`)),
       top: numbers(`top${at}`)[0] ?? 0,
     };
   });
   const [search, filter] = [recall("search") ?? "", recall("filter") ?? ""];
   return { since, until, search, filter, aligned: numbers("aligned").at(0), panes };
+}
+
+/** @param {Range} range */
+function rangeText({ since, until, frame }) {
+  return [since, until, frame].join("_");
+}
+
+/** @param {number[]} numbers @returns {Range | null} */
+function rangeOf([since, until, frame]) {
+  return until > since ? { since, until, frame } : null;
 }

@@ -3,11 +3,12 @@
 import { h, remark } from "zonestore/dom.js";
 import { histogramChart } from "zonestore/durations.js";
 import { flameView } from "zonestore/flame.js";
+import { nameCell } from "zonestore/page.js";
 import { KIND_AND_NAME, numbers, Table } from "zonestore/table.js";
 import { exactly } from "zonestore/timeline/ruler.js";
 import { count, counted, duration, percent } from "zonestore/units.js";
 
-/** @import { Description, Place, Range, Source, Standing, Summary } from "./types.d.ts" */
+/** @import { Description, Path, Place, Range, Source, Standing, Summary } from "./types.d.ts" */
 
 const MOST_ARROWS_LISTED = 12;
 const GRIP_STEP = 40;
@@ -123,6 +124,17 @@ export function rangeDetails({ rows, leftOut, trees, remark: caveat }) {
     ),
     trees.length > 0 && h("div", {}, flameView(trees)),
   );
+}
+
+/** @param {Path} path */
+export function pathDetails({ rows, length }) {
+  if (!rows.length) return remark("Nothing runs in this range.");
+  const columns = [
+    { ...KIND_AND_NAME, cell: (row) => (row.kind ? KIND_AND_NAME.cell(row) : nameCell(row.name)) },
+    numbers("On the path", "critical_ns", duration, (row) => row.kind),
+    numbers("Share", "critical_ns", (ns) => percent(ns / length)),
+  ];
+  return new Table("The critical path by name", columns, rows, { sortedBy: "On the path" }).element;
 }
 
 /** @param {Source} source @param {Range} range */

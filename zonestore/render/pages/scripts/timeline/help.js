@@ -13,6 +13,7 @@ const KEYS = [
   ["Wheel", "Scroll the rows. Over the ruler, zoom"],
   ["Click", "Choose a zone or a frame. On a row's title, fold it"],
   ["Shift and drag", "Choose a range. So does a drag along the ruler"],
+  ["C", "In zonestore view: show or hide the critical path of the chosen frame or range"],
   ["F", "Fit what is chosen"],
   ["0", "Show all"],
   ["/", "Search. Enter goes to the next match, and Shift with Enter to the one before"],

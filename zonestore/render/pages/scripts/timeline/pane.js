@@ -8,7 +8,7 @@ import { Painter } from "zonestore/timeline/painter.js";
 import { ticksOf } from "zonestore/timeline/ruler.js";
 
 /** @import { Band, Row } from "./layout.js" */
-/** @import { Description, Place, Range, Source, Tile } from "./types.d.ts" */
+/** @import { Description, Path, Place, Range, Source, Tile } from "./types.d.ts" */
 /** @import { Viewport } from "./viewport.js" */
 /** @typedef {{ band: Band, tile: Tile, at: number }} Hit */
 /**
@@ -25,11 +25,16 @@ const NEAR_PIXELS = 3;
 const [TITLE_LINE_HEIGHT, MOST_TITLE_LINES] = [15, 4];
 const [GRID, HEADING_WASH, RANGE_WASH, RANGE_EDGE, ARROW] = ["#8882", "#8881", "#3c8fd026", "#3c8fd0", "#d0451b"];
 
+// Only its opacity counts: so much of what is off the critical path is erased.
+const OFF_PATH = "#000b";
+
 export class Pane {
   // Added to its times, to line it up with the other run.
   offset = 0;
   /** @type {Description | null} */ chosen = null;
   /** @type {Range | null} */ range = null;
+  // It stays while zones are chosen, so that they can be looked at one by one.
+  /** @type {Path | null} */ path = null;
   // The zone that was aligned with the other run's chosen one.
   /** @type {Place | null} */ counterpart = null;
   canvas = /** @type {HTMLCanvasElement} */ (h("canvas", { role: "img", "aria-label": "Zones over time" }));
@@ -120,6 +125,7 @@ export class Pane {
     this.#drawRows(context, scrolling, text, height);
     context.clearRect(0, 0, width, this.#fixedHeight);
     this.#drawRows(context, fixed, text, this.#fixedHeight);
+    if (this.path) this.#drawPath(context, this.path, height);
     this.#drawChoice(context, height);
   }
 
@@ -152,9 +158,37 @@ export class Pane {
     this.#painter.flush();
   }
 
+  /** Far outside the canvas, a browser draws inexactly. @param {number} time */
+  #x(time) {
+    return Math.min(Math.max(this.#viewport.x(time + this.offset), -1e4), 1e4);
+  }
+
+  /** Fades all but the path, and draws a line along it. @param {CanvasRenderingContext2D} context @param {Path} path @param {number} height */
+  #drawPath(context, { legs }, height) {
+    const bands = new Map(this.#rows.flatMap((row) => row.bands.map((band) => [band.strip, band])));
+    /** @type {Map<number, number | null>} */
+    const tops = new Map();
+    const [faded, line] = [new Path2D(), new Path2D()];
+    faded.rect(0, this.#rows[0]?.track === FRAMES ? this.#rows[0].height : 0, this.#viewport.width, height);
+    legs.strip.forEach((strip, at) => {
+      const [left, right, band] = [this.#x(legs.since[at]), this.#x(legs.until[at]), bands.get(strip)];
+      if (right < 0 || left > this.#viewport.width) return;
+      if (!tops.has(strip)) tops.set(strip, band ? band.y - 1 : this.#yOf({ strip, level: 0 }));
+      const y = tops.get(strip) ?? 0;
+      line.lineTo(left, y);
+      line.lineTo(right, y);
+      // It winds the other way round, and so cuts a hole.
+      if (band) faded.rect(right, band.y, left - right, band.levels * band.pitch);
+    });
+    Object.assign(context, { fillStyle: OFF_PATH, globalCompositeOperation: "destination-out" });
+    context.fill(faded);
+    Object.assign(context, { strokeStyle: ARROW, lineWidth: 2, globalCompositeOperation: "source-over" });
+    context.stroke(line);
+  }
+
   /** @param {CanvasRenderingContext2D} context @param {number} height */
   #drawChoice(context, height) {
-    const x = (/** @type {number} */ time) => Math.min(Math.max(this.#viewport.x(time + this.offset), -1e4), 1e4);
+    const x = (/** @type {number} */ time) => this.#x(time);
     if (this.range) {
       Object.assign(context, { fillStyle: RANGE_WASH, globalCompositeOperation: "destination-over" });
       context.fillRect(x(this.range.since), 0, x(this.range.until) - x(this.range.since), height);
@@ -182,7 +216,7 @@ export class Pane {
     }
   }
 
-  /** The middle of a row's level, or of its folded context's heading. @param {Place} place */
+  /** The middle of a row's level, or of its folded context's heading. @param {Pick<Place, "strip" | "level">} place */
   #yOf({ strip, level }) {
     const has = (/** @type {Band} */ band) => band.strip === strip;
     const fixed = this.layout.fixed.find((row) => row.bands.some(has));

@@ -44,6 +44,13 @@ export function servedSource(outline, run) {
       for (const tree of summary.trees) tree.name = tree.name.map((/** @type {number} */ name) => name + first);
       return summary;
     },
+    async path(range) {
+      const { since, until, frame } = range;
+      const path = await json("path", { since, until, ...(frame !== undefined && { frame }) });
+      const first = addNames(path.names);
+      for (const row of path.rows) row.name += first;
+      return { ...path, range };
+    },
     counterpart: (of) => json("counterpart", of),
     saved: (since, until, format) => address("save", { since, until, format }),
   };

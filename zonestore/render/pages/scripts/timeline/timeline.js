@@ -3,7 +3,7 @@
 import { onReturn } from "zonestore/address.js";
 import { fill, h, legend, remark, searchBox } from "zonestore/dom.js";
 import { Bookmark } from "zonestore/timeline/bookmark.js";
-import { grip, rangeDetails, rowDetails, saveLinks, standingView } from "zonestore/timeline/details.js";
+import { grip, pathDetails, rangeDetails, rowDetails, saveLinks, standingView } from "zonestore/timeline/details.js";
 import { followPointers, heldKeys } from "zonestore/timeline/gestures.js";
 import { keysDialog, tooltipOf } from "zonestore/timeline/help.js";
 import { Painter } from "zonestore/timeline/painter.js";
@@ -14,7 +14,7 @@ import { hideTooltip, showTooltip } from "zonestore/tooltip.js";
 import { count, duration } from "zonestore/units.js";
 
 /** @import { Hit, Owner } from "./pane.js" */
-/** @import { Place, Range, Ref, Source } from "./types.d.ts" */
+/** @import { Path, Place, Range, Ref, Source } from "./types.d.ts" */
 
 // A search waits this long for further typing.
 const REST_MS = 300;
@@ -38,6 +38,11 @@ export class Timeline {
   #problem = h("span.problem", { role: "alert" });
   #progress = /** @type {HTMLProgressElement} */ (h("progress", { hidden: "", "aria-label": "Reading the trace" }));
   #details = h("div.details", { hidden: "", role: "region", "aria-label": "What is chosen" });
+  #pathButton = h(
+    "button",
+    { title: "Of the chosen frame or range, or else of what is in sight", onclick: () => this.#togglePath() },
+    "Critical path",
+  );
   #keys = keysDialog();
   #search = searchBox("Search zones", (/** @type {string} */ text) => this.#onSearch(text));
   #filter = searchBox("Filter rows", (/** @type {string} */ text) => this.#onFilter(text));
@@ -121,6 +126,7 @@ export class Timeline {
       this.#found,
       this.#filter,
       h("button", { onclick: () => this.#fitAll() }, "Show all"),
+      this.#panes[0].source.path && this.#pathButton,
       button("?", "Keys", () => this.#keys.showModal()),
       this.#progress,
       this.#problem,
@@ -153,6 +159,7 @@ export class Timeline {
     this.#ruler.style.width = `${viewport.width}px`;
     const context = this.#rulerPainter.begin({ ...viewport, height: RULER_HEIGHT });
     const zero = drawRuler(context, viewport, getComputedStyle(this.#ruler).color);
+    this.#pathButton.setAttribute("aria-pressed", String(this.#panes.some(({ path }) => path)));
     this.#zero.textContent = zero ? exactly(BigInt(zero)) : "";
     const waiting = this.#panes.flatMap(({ loader }) => loader.progress ?? []);
     Object.assign(this.#progress, { hidden: !waiting.length, value: Math.min(...waiting, 1) });
@@ -174,14 +181,17 @@ export class Timeline {
       [this.#search.value, this.#filter.value] = [search, filter];
       this.#setText(search);
       this.#clear();
-      const choices = panes.map(({ toggled, pinned, chosen, range, top }, at) => {
+      const choices = panes.map(({ toggled, pinned, chosen, range, path, top }, at) => {
         const pane = this.#panes[at];
         const known = pinned.filter((track) => track in pane.source.outline.tracks.name);
         Object.assign(pane.layout, { toggled, pinned: known, filter });
         if (range && !chosen) this.#chooseRange(pane, range);
         pane.arrange();
         pane.scrollTo(top);
-        return chosen && this.#attempt(this.#choose(pane, chosen, "address"));
+        pane.path = null;
+        const followed =
+          path && pane.source.path?.(path).then((found) => this.#showPath(pane, found, !chosen && !range));
+        return this.#attempt(Promise.all([followed, chosen && this.#choose(pane, chosen, "address")]));
       });
       return Promise.all(choices);
     });
@@ -197,8 +207,9 @@ export class Timeline {
   }
 
   #fitChoice() {
-    const pane = this.#panes.find(({ chosen, range }) => chosen ?? range);
-    const { chosen, range, offset } = pane ?? {};
+    const pane = this.#panes.find(({ chosen, range, path }) => chosen ?? range ?? path);
+    const { chosen, offset } = pane ?? {};
+    const range = !chosen && (pane?.range ?? pane?.path?.range);
     if (!pane || offset === undefined) return this.#fitAll();
     if (range) return this.#viewport.fit(range.since + offset, range.until + offset);
     if (!chosen) return;
@@ -219,12 +230,13 @@ export class Timeline {
     if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || this.#keys.open) return;
     /** @type {Record<string, () => void>} */
     const actions = {
+      c: () => this.#togglePath(),
       f: () => this.#fitChoice(),
       0: () => this.#fitAll(),
       n: () => this.#attempt(this.#step(event.shiftKey)),
       "/": () => this.#search.focus(),
       "?": () => this.#keys.showModal(),
-      escape: () => this.#clear(),
+      escape: () => this.#dropPaths(),
     };
     const action = actions[event.key.toLowerCase()];
     if (event.key.toLowerCase() in actions || move(event)) event.preventDefault();
@@ -358,9 +370,8 @@ export class Timeline {
     const [turn, body] = [this.#clear(), h("div", { "aria-busy": true }, remark("Adding up the zones…"))];
     const { since, until, frame } = range;
     pane.range = range;
-    const title = `${frame === undefined ? "" : `Frame ${frame}: `}${duration(until - since)} from ${exactly(BigInt(since))}`;
     this.#showDetails(
-      title,
+      titleOf(range),
       [frame !== undefined && this.#aligner(pane, since, { frame }), saveLinks(pane.source, range)],
       body,
     );
@@ -369,6 +380,30 @@ export class Timeline {
       fill(body, rangeDetails(await pane.source.summarise(since, until))).removeAttribute("aria-busy");
     };
     this.#summarising = this.#summarising.then(summarise).catch((error) => fill(body, remark(String(error.message))));
+  }
+
+  #togglePath() {
+    const pane = this.#panes.find(({ range }) => range) ?? this.#panes[0];
+    if (!pane.range && this.#panes.some(({ path }) => path)) return this.#dropPaths();
+    if (!pane.source.path) return;
+    const [since, until] = [this.#viewport.since, this.#viewport.until].map((time) => Math.round(time - pane.offset));
+    const [range, turn] = [pane.range ?? { since, until }, this.#clear()];
+    this.#showDetails(titleOf(range), [], h("div", { "aria-busy": true }, remark("Following the critical path…")));
+    this.#attempt(
+      pane.source.path(range).then((path) => turn === this.#turns.choice && this.#showPath(pane, path, true)),
+    );
+  }
+
+  /** @param {Pane} pane @param {Path} path @param {boolean} hasDetails */
+  #showPath(pane, path, hasDetails) {
+    pane.path = path;
+    if (hasDetails) this.#showDetails(`Critical path. ${titleOf(path.range)}`, [], pathDetails(path));
+    this.#changed();
+  }
+
+  #dropPaths() {
+    for (const pane of this.#panes) pane.path = null;
+    this.#clear();
   }
 
   /** @param {string} title @param {unknown[]} actions @param {HTMLElement} body */
@@ -409,4 +444,9 @@ export class Timeline {
     fill(this.#problem, error instanceof Error ? error.message : String(error));
     this.element.setAttribute("aria-busy", "false");
   }
+}
+
+/** @param {Range} range */
+function titleOf({ since, until, frame }) {
+  return `${frame === undefined ? "" : `Frame ${frame}: `}${duration(until - since)} from ${exactly(BigInt(since))}`;
 }

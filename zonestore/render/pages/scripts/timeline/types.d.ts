@@ -76,6 +76,14 @@ export interface Summary {
   remark?: string;
 }
 
+// A critical path. A leg is a stretch of it on one strip, and `rows` has its time by name.
+export interface Path {
+  range: Range;
+  length: number;
+  legs: { strip: number[]; since: number[]; until: number[] };
+  rows: Record<string, unknown>[];
+}
+
 // Where a timeline gets its data: a server, or the page itself.
 export interface Source {
   outline: Outline;
@@ -95,6 +103,7 @@ export interface Source {
   count(text: string): Promise<number>;
   next(text: string, start: number, backwards: boolean, after?: Ref): Promise<Ref | null>;
   summarise(since: number, until: number): Promise<Summary>;
+  path?(range: Range): Promise<Path>;
   counterpart?(of: { frame: number } | { id: number }): Promise<Place | { start: number } | null>;
   saved?(since: number, until: number, format: string): string;
 }

@@ -1,6 +1,7 @@
 """Show GPU time by operator and shape, the TFLOP/s and GB/s that each reached, and shapes that are oddly slow."""
 
 import argparse
+import re
 
 from zonestore.analysis.operators import ops
 from zonestore.cli import options, output
@@ -12,9 +13,15 @@ EXAMPLE = "zonestore ops train.pt.trace.json.gz --frame 3"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--peak-tflops", type=float, metavar="N", help="the GPU's peak TFLOP/s for matrix products")
-    parser.add_argument("--peak-gb-per-s", type=float, metavar="N", help="the bandwidth of the GPU's memory")
+    parser.add_argument("--peak-tflops", type=_number, metavar="N", help="the GPU's peak TFLOP/s for matrix products")
+    parser.add_argument("--peak-gb-per-s", type=_number, metavar="N", help="the bandwidth of the GPU's memory")
     options.add_query_options(parser)
+
+
+def _number(text: str) -> float:
+    if not re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, such as 989.4")
+    return float(text)
 
 
 def run(arguments: argparse.Namespace) -> None:

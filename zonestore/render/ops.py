@@ -11,7 +11,6 @@ from zonestore.analysis.operators.costs import Lack
 from zonestore.render import units
 from zonestore.render.terminal import Column, columns_of, layout
 
-_NO_OPERATOR = "(no operator)"
 _SLOW_SHAPES_SHOWN = 10
 # Of the GPU time. What less of it lacks is not worth a note.
 _NOTED_SHARE = 0.1
@@ -25,7 +24,8 @@ _ADVICE = {
     Lack.SHAPES: f"is of operators whose shapes were not recorded; {_RECORD_SHAPES}, or emit_nvtx(record_shapes=True)",
     Lack.ARGUMENTS: "is of calls whose work depends on what the trace does not hold, such as types, strides, masks "
     "or the sizes in a long list; torch.profiler records the most, from PyTorch 2.1 on",
-    Lack.MODEL: "is of operators that have no model; zonestore models PyTorch's own, and reads the figures of TPUs",
+    Lack.MODEL: "is of zones and operators that have no model; rates are known for PyTorch's own operators, "
+    "recorded with record_shapes=True, and for those of TPUs",
     Lack.KERNELS: "is of calls whose work is not all in the trace, or goes on beside other work",
 }
 
@@ -43,7 +43,7 @@ def op_lines(table: pa.Table) -> list[str]:
     devices = [row["device"] for row in rows]
     return layout(
         [
-            Column("op", [row["op"] or _NO_OPERATOR for row in rows], text=True),
+            Column("op", list(map(_name, rows)), text=True),
             *optional("shape", [_shape(row["shape"]) for row in rows], text=True),
             *optional("types", [row["types"] for row in rows], text=True),
             *optional("device", devices if len(set(devices)) > 1 else [], text=True),
@@ -79,6 +79,10 @@ def lack_notes(table: pa.Table) -> Iterator[str]:
     for lack, gpu_ns in times.most_common():
         if lack and gpu_ns and (share := gpu_ns / times.total()) >= _NOTED_SHARE:
             yield f"{share:.0%} of the GPU time {_ADVICE[Lack(lack)]}"
+
+
+def _name(row: dict[str, Any]) -> str:
+    return f"(graph) {row['op'] or ''}".strip() if row["lacks"] == Lack.GRAPH else row["op"] or "(no operator)"
 
 
 def _rate(rate: float | None) -> str | None:

@@ -136,6 +136,10 @@ class Arguments:
     def tensors(self, first: int = 0, end: int | None = None) -> Iterator[Tensor]:
         return (tensor for at in range(len(self))[first:end] if (tensor := self.get(at)) is not None)
 
+    def present(self, *positions: int | None) -> list[Tensor]:
+        """The optional tensors that were given."""
+        return [tensor for at in positions if at is not None and (tensor := self.get(at)) is not None]
+
     def is_list(self, at: int) -> bool:
         sizes = _item(self._sizes, at)
         return _item(self._types, at) == "TensorList" or (isinstance(sizes, list) and any(map(_is_list, sizes)))

@@ -14,7 +14,7 @@ from zonestore.analysis.operators import xla
 from zonestore.analysis.operators.arguments import Signature, signatures
 from zonestore.analysis.operators.hints import Hint
 from zonestore.analysis.operators.kernels import Kernels, kernels, name_conditions
-from zonestore.analysis.operators.models import model_of
+from zonestore.analysis.operators.models import Family, model_of
 from zonestore.analysis.operators.tallies import Tallies, Variant, add_calls
 from zonestore.model import conventions
 from zonestore.native.arrays import Ints, Mask, group_rows, run_starts, to_numpy
@@ -83,7 +83,7 @@ class _Calls:
         self._names[used], examples = group_rows([names.take(used)])
         distinct = names.take(used[examples])
         self._texts: list[str] = distinct.to_pylist()
-        families = [model.family if (model := model_of(name)) else 0 for name in self._texts]
+        families = [model.family if (model := model_of(name or "")) else 0 for name in self._texts]
         self._families = np.array([*families, 0])[self._names] * above_launches
         self._is_named = np.ones(len(distinct), bool)
         for condition in name_conditions(query):
@@ -95,7 +95,7 @@ class _Calls:
         self._in_launch = part.innermost(launches) >= 0
         # Such as a runtime's call around a driver's.
         self._is_launch = launches & ~self._in_launch[part.path_parents]
-        self._is_launch &= np.append(self._families > 0, False)[self._op_above[:-1]] | (self._modelled_above[:-1] >= 0)
+        self._is_launch &= self._modelled_above[:-1] >= 0
         self._is_call[self._op_above[:-1][self._is_launch]] = True
         self._has_arguments = part.shared(Autograd).operator_paths
 
@@ -200,7 +200,8 @@ class _Calls:
         np.bitwise_or.at(calls["hints"], owners[steps], held["hints"][steps])
         working = steps[held["zones"][steps] > 0]
         calls["device"][owners[working]] = held["device"][working]
-        calls["flaws"] += passes_on | (calls["kernels"] < calls["launches"])
+        computes = ~np.isin(self._families[calls["path"]], (0, Family.COPY, Family.FILL))
+        calls["flaws"] += passes_on | (calls["kernels"] < np.maximum(calls["launches"], computes))
         calls["zones"][steps] = 0
         self._tally(calls[ended & (calls["zones"] > 0)])
         self._hold(held[~ended])
@@ -209,14 +210,15 @@ class _Calls:
         names, signatures = self._names[calls["path"]], list(self._signatures)
         is_named = self._is_named[names]
         count, chosen_ns = (np.where(is_named, calls[f"unnamed{unit}"], calls[f"chosen{unit}"]) for unit in ("", "_ns"))
-        # Without a model, the other hints would only split the sums.
-        hints = np.where(self._families[calls["path"]] > 0, calls["hints"], calls["hints"] & Hint.GRAPH)
-        keys = [names, calls["signature"], hints, calls["device"]]
+        # Without a model, these would only split the sums.
+        has_model = self._families[calls["path"]] > 0
+        hints = np.where(has_model, calls["hints"], calls["hints"] & Hint.GRAPH)
+        keys = [names, calls["signature"], hints, calls["device"], calls["kernels"] * has_model]
 
         def variants(rows: Ints) -> list[Variant]:
             return [
-                Variant(self._texts[name], signatures[signature], hint, self._devices[device])
-                for name, signature, hint, device in zip(*(key[rows].tolist() for key in keys), strict=True)
+                Variant(self._texts[name], signatures[signature], hint, self._devices[device], kernels=count)
+                for name, signature, hint, device, count in zip(*(key[rows].tolist() for key in keys), strict=True)
             ]
 
         add_calls(

@@ -55,11 +55,10 @@ def costs_of(variant: Variant) -> Costs:
     if call is None or (cost := _attempt(lambda: formula(call))) is None:
         return Costs(types, lack=Lack.ARGUMENTS)
     flops, bytes = (None if one is None or not 0 <= one < 2**63 else one for one in (cost.flops, _attempt(cost.bytes)))
-    if not flops and bytes is None:
-        return Costs(types, lack=Lack.ARGUMENTS)
+    lack = Lack.ARGUMENTS if bytes is None else None
     if model.family not in MATRIX_FAMILIES:
-        return Costs(types, flops, bytes, in_memory=not is_transfer)
-    return Costs(types, flops, bytes, None, True, _attempt(lambda: _matrix_type(call, hints)))
+        return Costs(types, flops, bytes, lack, in_memory=not is_transfer)
+    return Costs(types, flops, bytes, lack, True, _attempt(lambda: _matrix_type(call, hints)))
 
 
 def _attempt(compute: Callable[[], T]) -> T | None:

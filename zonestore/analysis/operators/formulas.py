@@ -8,9 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from zonestore.analysis.operators.arguments import FLOAT4, FLOAT32, Arguments, NotRecordedError, Tensor, Type
+
+T = TypeVar("T")
+
+_FROM_BOTTOM_RIGHT = 2
 
 
 class Cost(NamedTuple):
@@ -41,7 +45,6 @@ class Product:
     # The argument that may name the result's type, or the size that its elements always have.
     result_type: int | None = None
     result_size: int | None = None
-    sums_batches: bool = False
     # A grouped product shares its rows out by offsets. They are not recorded, and may leave rows unused.
     offsets: int | None = None
 
@@ -49,23 +52,22 @@ class Product:
         left, right = call[self.left], call[self.left + 1]
         *batch, rows, inner = left.sizes if len(left.sizes) > 1 else (1, *left.sizes)
         *right_batch, right_inner, columns = right.sizes if len(right.sizes) > 1 else (*right.sizes, 1)
-        if self.offsets and call.get(self.offsets):
+        if call.present(self.offsets):
             raise NotRecordedError
         _require(batch == right_batch and inner == right_inner)
         results = prod(batch) * rows * columns
 
         def moved() -> int:
             named = call.size_of_type(self.result_type) if self.result_type and not call.get(self.result_type) else None
-            written = rows * columns if self.sums_batches else results
             # What comes before the factors is added to the product, unless `beta` is 0.
             is_added = self.left and not (call.signature.values and call.value(self.left + 2) == 0)
             read = [
                 left,
                 right,
                 *call.tensors(0, self.left if is_added else 0),
-                *filter(None, map(call.get, self.reads)),
+                *call.present(*self.reads),
             ]
-            return _bytes(read) + written * (named or self.result_size or left.element_bytes)
+            return _bytes(read) + results * (named or self.result_size or left.element_bytes)
 
         return Cost(2 * results * inner * (2 if left.type == FLOAT4 else 1), moved)
 
@@ -104,11 +106,7 @@ class Convolution:
         _require(min(out) >= 0)
 
         def moved() -> int:
-            read = (
-                round(input.bytes * share_read)
-                + weight.bytes
-                + _bytes(filter(None, [call.get(self.bias or len(call))]))
-            )
+            read = round(input.bytes * share_read) + weight.bytes + _bytes(call.present(self.bias))
             return read + batch * channels * prod(out) * input.element_bytes
 
         return Cost(2 * batch * prod(places) * weight.elements, moved)
@@ -145,10 +143,9 @@ class ConvolutionBackward:
 class Attention:
     """It counts the pairs of a query and a key that a causal mask and a window leave, as kernels skip the rest.
 
-    Each field but the last three is the position of that argument.
+    Each number is the position of that argument.
     """
 
-    # `is_causal`, or the efficient kernel's `custom_mask_type`.
     causal: int
     bias: int | None = None
     # Those with which the sequences of a batch have lengths of their own.
@@ -158,24 +155,27 @@ class Attention:
     window_size: int | None = None
     is_backward: bool = False
     heads_first: bool = True
-    # With more keys than queries, whether `is_causal` lets the last query see all keys. Else the first sees one.
+    # With more keys than queries, whether a causal mask lets the last query see all keys. Else the first sees one.
     aligns_ends: bool = False
+    # Whether `causal` is a `custom_mask_type`, which says that too.
+    has_mask_type: bool = False
 
     def __call__(self, call: Arguments) -> Cost:
         query, key, value = (call[self.is_backward + at] for at in range(3))
-        if any(one and one.sizes and one.elements for one in map(call.get, self.lengths)):
+        if any(one.sizes and one.elements for one in call.present(*self.lengths)):
             raise NotRecordedError
         batch, heads, queries, depth = self._sizes(query)
         *_, keys, value_depth = self._sizes(value)
         _require(self._sizes(key)[2:] == (keys, depth))
-        pairs = batch * heads * self._pairs(call, queries, keys)
+        first, last = self._diagonals(call, queries, keys)
+        pairs = batch * heads * (_pairs_up_to(last, queries, keys) - _pairs_up_to(first - 1, queries, keys))
         results = batch * heads * queries * value_depth
 
         def moved() -> int:
-            inputs = [query, key, value]
-            read = _bytes([*inputs, *filter(None, [call.get(self.bias or len(call))])])
+            keys_seen = max(min(queries + last, keys) - max(first, 0), 0)
+            read = _bytes([query, *call.present(self.bias)]) + _bytes([key, value]) * keys_seen // keys
             # The backward pass reads the result and its gradient, and writes a gradient for each input.
-            others = 2 * results + sum(one.elements for one in inputs) if self.is_backward else results
+            others = 2 * results + query.elements + key.elements + value.elements if self.is_backward else results
             return read + others * query.element_bytes
 
         # The backward pass computes the scores again, and then four products.
@@ -185,21 +185,20 @@ class Attention:
         batch, second, third, depth = tensor.sizes
         return (batch, second, third, depth) if self.heads_first else (batch, third, second, depth)
 
-    def _pairs(self, call: Arguments, queries: int, keys: int) -> int:
+    def _diagonals(self, call: Arguments, queries: int, keys: int) -> tuple[int, int]:
+        """The least and the most by which the number of a key may be above that of its query."""
+
         def reach(at: int | None) -> int | None:
             return next((number for number in ([] if at is None else call.integers(at)) if number >= 0), None)
 
         (causal,) = call.integers(self.causal)
-        before, after = reach(self.window_sides), reach(self.window_sides and self.window_sides + 1)
+        # Earlier releases had fewer arguments, which puts another flag here or just before.
+        _require(isinstance(causal, bool) != self.has_mask_type and not isinstance(call.value(self.causal - 1), bool))
+        before, after = reach(self.window_sides), 0 if causal else reach(self.window_sides and self.window_sides + 1)
         if size := reach(self.window_size):
             before = size - 1
-        after = 0 if causal else after
-        diagonal = keys - queries if self.aligns_ends or causal == _FROM_BOTTOM_RIGHT else 0
-        seen = queries * keys if after is None else _pairs_up_to(diagonal + after, queries, keys)
-        return seen - (0 if before is None else _pairs_up_to(diagonal - before - 1, queries, keys))
-
-
-_FROM_BOTTOM_RIGHT = 2
+        own = keys - queries if self.aligns_ends or causal == _FROM_BOTTOM_RIGHT else 0
+        return -queries if before is None else own - before, keys if after is None else own + after
 
 
 def _pairs_up_to(diagonal: int, queries: int, keys: int) -> int:
@@ -222,9 +221,10 @@ class Elementwise:
     result: Type | None = None
     # Whether integers give a real result.
     is_real: bool = False
+    may_square: bool = False
 
     def __call__(self, call: Arguments) -> Cost:
-        operands = list(call.tensors(0, self.operands))
+        operands = _without_twin(list(call.tensors(0, self.operands)), self.may_square)
         elements = _broadcast(operands)
 
         def moved() -> int:
@@ -233,6 +233,11 @@ class Elementwise:
             return _bytes(operands) + Tensor((elements,), type).bytes
 
         return Cost(elements, moved)
+
+
+def _without_twin(operands: list[T], may_square: bool) -> list[T]:
+    """Adam squares its gradient by giving it to `addcmul` twice, and that cannot be told from two tensors."""
+    return operands[:-1] if may_square and operands[-1] == operands[-2] else operands
 
 
 def _broadcast(tensors: Sequence[Tensor]) -> int:
@@ -268,14 +273,17 @@ class ForEach:
     # Whether the first list is only written.
     overwrites: bool = False
     flops_each: int = 1
+    # How many it has, if further ones do not count.
     lists: int | None = None
+    may_square: bool = False
 
     def __call__(self, call: Arguments) -> Cost:
         first = call.tensor_list(0)
         read = [call.tensor_list(at) for at in range(self.overwrites, self.lists or len(call)) if call.is_list(at)]
+        touched = _without_twin(read, self.may_square) + [first] * self.written
 
         def moved() -> int:
-            return sum(tensor.bytes for tensors in (*read, *[first] * self.written) for tensor in tensors)
+            return sum(tensor.bytes for tensors in touched for tensor in tensors)
 
         return Cost(self.flops_each * sum(tensor.elements for tensor in first), moved)
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zonestore.analysis.operators import formulas
-from zonestore.analysis.operators.arguments import BOOL, INT32, INT64
+from zonestore.analysis.operators.arguments import BOOL, INT32, INT64, Type
 from zonestore.analysis.operators.formulas import (
     Attention,
     Convolution,
@@ -43,23 +43,24 @@ class Model(NamedTuple):
     formula: Formula
 
 
-def _elementwise(names: str, operands: int, **options: object) -> dict[str, Formula]:
+def _elementwise(
+    names: str, operands: int, *, result: Type | None = None, is_real: bool = False, may_square: bool = False
+) -> dict[str, Formula]:
     """Each of these also works in place, and on lists."""
-    formula = partial(Elementwise, operands, **options)  # type: ignore[arg-type]
+    formula = partial(Elementwise, operands, result=result, is_real=is_real, may_square=may_square)
     return {
         names: formula(),
         " ".join(f"{name}_" for name in names.split()): formula(is_in_place=True),
-        " ".join(f"_foreach_{name} _foreach_{name}_" for name in names.split()): ForEach(),
+        " ".join(f"_foreach_{name} _foreach_{name}_" for name in names.split()): ForEach(may_square=may_square),
     }
 
 
-# Names are those after `aten::`, and numbers are positions in the operator's schema.
+# A name without a namespace is of `aten`, and numbers are positions in the operator's schema.
 _TABLE: dict[Family, dict[str, Formula]] = {
     Family.PRODUCT: {
         "mm bmm": Product(result_type=2),
         "mv dot vdot": Product(),
         "addmm addmm_ _addmm_activation baddbmm baddbmm_ addmv addmv_": Product(left=1),
-        "addbmm addbmm_": Product(left=1, sums_batches=True),
         "_int_mm": Product(result_size=INT32.size),
         "_scaled_mm": Product(reads=(2, 3, 4), result_type=6),
         "_scaled_mm_v2": Product(reads=(8,), result_type=9),
@@ -84,11 +85,12 @@ _TABLE: dict[Family, dict[str, Formula]] = {
         "_scaled_dot_product_flash_attention": Attention(causal=4, aligns_ends=True),
         "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention": Attention(causal=6, bias=3),
         "_scaled_dot_product_fused_attention_overrideable": Attention(causal=5, bias=3),
+        # Its overload for FP8 has a tensor at 10, and the further arguments elsewhere.
         "_flash_attention_forward": Attention(
             causal=8, lengths=(3, 4, 10, 13), window_sides=11, heads_first=False, aligns_ends=True
         ),
         "_efficient_attention_forward": Attention(
-            causal=9, bias=3, lengths=(4, 5, 12), window_size=13, heads_first=False
+            causal=9, bias=3, lengths=(4, 5, 12), window_size=13, heads_first=False, has_mask_type=True
         ),
         "_cudnn_attention_forward": Attention(causal=10, bias=3, lengths=(4, 5)),
         "_scaled_dot_product_flash_attention_backward": Attention(
@@ -100,10 +102,14 @@ _TABLE: dict[Family, dict[str, Formula]] = {
             causal=11, lengths=(6, 7), window_sides=15, is_backward=True, heads_first=False, aligns_ends=True
         ),
         "_efficient_attention_backward": Attention(
-            causal=14, bias=4, lengths=(6, 7), window_size=18, is_backward=True, heads_first=False
+            causal=14, bias=4, lengths=(6, 7), window_size=18, is_backward=True, heads_first=False, has_mask_type=True
         ),
         "_cudnn_attention_backward _scaled_dot_product_cudnn_attention_backward": Attention(
             causal=14, bias=8, lengths=(9, 10), is_backward=True
+        ),
+        "flash_attn::_flash_attn_forward": Attention(causal=5, window_sides=6, heads_first=False, aligns_ends=True),
+        "flash_attn::_flash_attn_backward": Attention(
+            causal=11, window_sides=12, is_backward=True, heads_first=False, aligns_ends=True
         ),
     },
     Family.ELEMENTWISE: {
@@ -116,7 +122,8 @@ _TABLE: dict[Family, dict[str, Formula]] = {
         **_elementwise("bitwise_and bitwise_or bitwise_xor masked_fill", 2),
         **_elementwise("div atan2", 2, is_real=True),
         **_elementwise("eq ne lt le gt ge logical_and logical_or logical_xor", 2, result=BOOL),
-        **_elementwise("addcmul addcdiv lerp clamp where", 3),
+        **_elementwise("addcmul", 3, may_square=True),
+        **_elementwise("addcdiv lerp clamp where", 3),
         "gelu_backward silu_backward mish_backward sigmoid_backward tanh_backward threshold_backward": Elementwise(2),
         "leaky_relu_backward hardswish_backward hardsigmoid_backward hardtanh_backward": Elementwise(2),
         "softplus_backward native_dropout_backward": Elementwise(2),
@@ -169,14 +176,14 @@ _COMPILED: dict[str, Formula] = {
 }
 
 MODELS = {
-    f"aten::{name}": Model(family, formula)
+    name if "::" in name else f"aten::{name}": Model(family, formula)
     for family, entries in _TABLE.items()
     for names, formula in entries.items()
     for name in names.split()
 }
 
 
-def model_of(op: str | None) -> Model | None:
-    if op is None or op in MODELS:
-        return MODELS.get(op or "")
+def model_of(op: str) -> Model | None:
+    if op in MODELS:
+        return MODELS[op]
     return next((Model(Family.COMPILED, one) for pattern, one in _COMPILED.items() if re.match(pattern, op)), None)

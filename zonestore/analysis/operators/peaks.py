@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from zonestore.model.device_properties import DeviceProperties
 
+# Float32 that may have been multiplied as TF32.
+UNSURE_FLOAT32 = "float32 or tf32"
 _TYPES = ("float64", "float32", "tf32", "float16", "bfloat16", "int8", "float8", "float4")
 
 
@@ -13,7 +15,7 @@ class _Device(NamedTuple):
     # A partition of the GPU has fewer, and so another peak.
     multiprocessors: int
     gb_per_s: float
-    # In the order of `_TYPES`, on the matrix units where they have the type. 0 for a type that it does not have.
+    # In the order of `_TYPES`, on the matrix units where they have the type. 0 where it has no such figure.
     tflops_per_s: tuple[float, ...]
 
 
@@ -36,6 +38,7 @@ _DEVICES = (
     _Device(r"H100 PCIe", 114, 2000, (51.2, 51.2, 378, 756, 756, 1513, 1513)),
     _Device(r"H100 NVL", 132, 3900, _HOPPER_NVL),
     _Device(r"H100 80GB HBM3", 132, 3350, _HOPPER),
+    _Device(r"H800", 132, 3350, (0, *_HOPPER[1:])),
     _Device(r"H200 NVL", 132, 4800, _HOPPER_NVL),
     _Device(r"H200", 132, 4800, _HOPPER),
     _Device(r"GH200 144G", 132, 4900, _HOPPER),
@@ -52,7 +55,7 @@ _DEVICES = (
     _Device(r"MI355X", 256, 8000, (78.6, 157.3, 0, 2516.6, 2516.6, 5033.2, 5033.2, 10066.3)),
 )
 # For a GPU whose name does not tell: by its compute capability, multiprocessors and memory in GiB, rounded to 8.
-_UNNAMED = {
+_UNNAMED: dict[object, str] = {
     ("8.0", 108, 40): "A100 40GB",
     ("9.0", 104, 64): "MI210",
     ("9.0", 110, 64): "MI250X",
@@ -78,14 +81,10 @@ def peaks_of(device: DeviceProperties | None, type: str | None) -> Peaks:
     return Peaks(device.peak_tflops_per_s or by_type.get(type or "") or None, known.gb_per_s)
 
 
-# Float32 that may have been multiplied as TF32.
-UNSURE_FLOAT32 = "float32 or tf32"
-
-
 def _known(device: DeviceProperties) -> _Device | None:
     make = device.compute_capability, device.multiprocessors, 8 * round((device.memory_bytes or 0) / 2**33)
-    for name in (device.name or "", _UNNAMED.get(make, "")):  # type: ignore[arg-type]
-        for known in _DEVICES if "MIG" not in name else ():
+    for name in () if "MIG" in (device.name or "") else (device.name or "", _UNNAMED.get(make, "")):
+        for known in _DEVICES:
             if re.search(rf"\b(?:{known.pattern})\b", name) and device.multiprocessors in (None, known.multiprocessors):
                 return known
     return None

@@ -1,5 +1,6 @@
 """The sums of calls that are alike, which merge across row groups and parts."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class Variant(NamedTuple):
     stated: Stated | None = None
     # False where only GPU work is seen, and not the calls that it belongs to.
     has_calls: bool = True
+    # How many each call has, if its operator has a model.
+    kernels: int = 0
 
 
 class Tally(NamedTuple):
@@ -55,10 +58,27 @@ Tallies = dict[Variant, Tally]
 
 
 def merged(several: Iterable[Tallies]) -> Tallies:
-    all: Tallies = {}
+    whole: Tallies = {}
     for tallies in several:
-        add(all, tallies.items())
-    return all
+        add(whole, tallies.items())
+    return whole
+
+
+def without_cut_calls(tallies: Tallies) -> Tallies:
+    """A call is not whole if it has fewer kernels than most with the same arguments.
+
+    A copy of a window has such calls at its edges, where the launches are missing too.
+    """
+    counts: defaultdict[object, Counter[int]] = defaultdict(Counter)
+    for variant, tally in tallies.items():
+        counts[variant.op, variant.signature, variant.device][variant.kernels] += tally.known_calls
+    usual = {key: max(calls, key=lambda kernels: (calls[kernels], kernels)) for key, calls in counts.items()}
+    return {
+        variant: tally
+        if variant.kernels >= usual[variant.op, variant.signature, variant.device]
+        else Tally(tally.calls, tally.gpu_ns, 0, 0, 0, 0, LATEST, LATEST)
+        for variant, tally in tallies.items()
+    }
 
 
 def add(tallies: Tallies, more: Iterable[tuple[Variant, Tally]]) -> None:

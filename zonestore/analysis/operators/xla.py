@@ -51,7 +51,7 @@ def operations(rows: Rows) -> pa.Table | None:
     own_name = pc.if_else(is_call, rows.column(pa.field("name", TEXT)), None)
     op = pc.coalesce(own_name, extracted(f'"hlo_op":{_TEXT}', args), extracted(_TENSORFLOW_TYPE, args))
     shape = pc.coalesce(
-        each_text(extracted(f'"long_name":{_TEXT.removesuffix(chr(34))}', args), _operand_shape),
+        each_text(extracted(r'"long_name":"(?P<value>[^"\\]+)', args), _operand_shape),
         each_text(extracted(rf'"(?:tensor_shapes|shape)":{_TEXT}', args), _shape),
     )
     # XLA cannot see into a custom call, and states 0 for it.

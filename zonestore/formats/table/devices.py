@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from zonestore.model.device_properties import stored_properties
 from zonestore.model.devices import by_uuid
 
 # -1 is the stream and the device of CPU work in many tools.
@@ -32,3 +33,8 @@ def described(cells: Sequence[str | None], type: str) -> tuple[str, str | None]:
     uuids = map(by_uuid, filter(_UUID.fullmatch, texts))
     numbers = (f"{type} {match[1]}" for match in map(_NUMBER.fullmatch, texts) if match)
     return name if name.upper().startswith(type) else f"{type} {name}".strip(), next(uuids, next(numbers, None))
+
+
+def properties(cells: Sequence[str | None]) -> str | None:
+    product = _PRODUCT_AND_NUMBER.fullmatch(" ".join(filter(None, map(stated, cells))))
+    return stored_properties(name=product[1]) if product else None

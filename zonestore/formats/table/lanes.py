@@ -11,7 +11,7 @@ from zonestore.formats.manifest import Restorer
 from zonestore.formats.records import Distinct
 from zonestore.formats.table.clues import Clues, is_stream
 from zonestore.formats.table.columns import CONTEXT_FACTS, identity_of
-from zonestore.formats.table.devices import described, stated
+from zonestore.formats.table.devices import described, properties, stated
 from zonestore.formats.table.frame import Frame
 from zonestore.ingest import Context, Ingest, Lane, Nesting, Track
 from zonestore.model.devices import holds_across_recordings
@@ -119,6 +119,7 @@ class Lanes:
                 rank=rank,
                 host=host,
                 device=device,
+                device_properties=properties(devices),
                 process=(name, *process, *ranks),
             )
         return self._contexts[key]

@@ -22,7 +22,19 @@ from zonestore.query.sql.pushdown import coded, layer_rows, passing
 from zonestore.query.zones import full_schema
 from zonestore.store import tables
 
-_OF_CONTEXT = ("kind", "source", "host", "rank", "api", "device", "producer", "epoch_ns", "timed", "world_size")
+_OF_CONTEXT = (
+    "kind",
+    "source",
+    "host",
+    "rank",
+    "api",
+    "device",
+    "producer",
+    "epoch_ns",
+    "timed",
+    "world_size",
+    "device_properties",
+)
 _CONTEXT = column("context", TEXT, "The name of the process or GPU, which no other has.")
 _CONTEXTS = pa.schema(
     [_CONTEXT.with_name("name"), *(tables.CONTEXTS.documented.field(name).with_nullable(True) for name in _OF_CONTEXT)]

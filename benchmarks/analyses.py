@@ -30,6 +30,11 @@ def gpu() -> Iterator[str]:
     yield timing("`gpu`", zonestore("gpu", zones), "their import", importing, within=1, under_mb=1000)
 
 
+def ops() -> Iterator[str]:
+    zones, importing = converted(generated("pytorch/250mb.json", "pytorch", 250))
+    yield timing("`ops` of a PyTorch trace of 250 MB", zonestore("ops", zones), "its import", importing)
+
+
 def report() -> Iterator[str]:
     zones, importing = converted(capture())
     page = FOLDER / "report.html"
@@ -39,4 +44,4 @@ def report() -> Iterator[str]:
     yield timing("Opening it in Chromium", Cost(float(opening.output.split()[0])), "the limit", Cost(2), within=1)
 
 
-BENCHMARKS = (compare, history, gpu, report)
+BENCHMARKS = (compare, history, gpu, ops, report)

@@ -55,7 +55,7 @@ def json_shapes() -> Iterator[str]:
 
 def kernels() -> Iterator[str]:
     small, large = (generated(f"kernels-{n}.zones", "kernels", n) for n in (2_000_000, 20_000_000))
-    yield from _rows("20M GPU zones and their launches", large, small, _under(500, "gpu"))
+    yield from _rows("20M GPU zones and their launches", large, small, _under(500, "gpu", "ops"))
 
 
 def outer_zone() -> Iterator[str]:

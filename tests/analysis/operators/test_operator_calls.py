@@ -94,10 +94,11 @@ MEMSET = Kernel(1, "Memset (Device)", "gpu_memset", "cudaMemsetAsync")
         ([[MEMSET]], None),
         ([[Kernel(10), Kernel(90)], [Kernel(10), Kernel(None)]], 20),
         ([[Kernel(10), Kernel(90)], [Kernel(10)]], 20),
+        ([[MEMSET, Kernel(99, "tf32_gemm")], [MEMSET]], 20),
     ],
 )
 def test_a_call_that_lacks_some_of_its_work_enters_no_rate(tmp_path, bodies, rate):
-    (row,) = rows_of(tmp_path, *(mm(1000, 1000, 1000, *body) for body in bodies))
+    (row,) = rows_of(tmp_path, *(mm(1000, 1000, 1000, *body, type="float") for body in bodies))
     assert (row["calls"], row["tflops_per_s"], row["lacks"]) == (len(bodies), rate, None if rate else "kernels")
 
 

@@ -38,7 +38,7 @@ def ops(
     A slow shape has a `faster_shape`, with its rate, and the `excess_ns` that would be saved at that rate.
     """
     given = Peaks(_checked_peak("TFLOP/s", peak_tflops), _checked_peak("GB/s", peak_gb_per_s))
-    found = tallies.without_cut_calls(dataset.reduce(tallies.merged, calls.tally, Query.of(dataset, selection)))
+    found = tallies.with_cut_calls_marked(dataset.reduce(tallies.merged, calls.tally, Query.of(dataset, selection)))
     costs = {variant: costs_of(variant) for variant in found}
     faster = dict(slow_variants(found, costs))
 

@@ -146,7 +146,7 @@ class Arguments:
 
     def tensor_list(self, at: int) -> list[Tensor]:
         """The profiler leaves out the sizes of a list of more than 30."""
-        if not self.is_list(at) or not self._sizes[at]:
+        if not (self.is_list(at) and _is_list(self._sizes[at]) and self._sizes[at]):
             raise NotRecordedError
         strides = _item(self._strides, at)
         return [_tensor(sizes, self._list_type, _item(strides, n)) for n, sizes in enumerate(self._sizes[at])]

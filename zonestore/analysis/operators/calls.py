@@ -162,14 +162,13 @@ class _Calls:
     def _parents(self) -> Ints:
         """For each call, the innermost call with a model that holds it, or -1."""
         calls = self._held
-        return self._ancestry.find(calls["id"], self._modelled_above[self._part.path_parents[calls["path"]]])
+        holders = self._modelled_above[self._part.path_parents[calls["path"]]]
+        return self._ancestry.find(calls["id"], holders).astype(np.int32)
 
     def _have_ended(self) -> Mask:
         """A call has ended once a later one has its path. One that a model's call holds stays with that."""
         calls, parents = self._held, self._parents()
-        roots = np.arange(len(calls))
-        while (higher := parents[roots] >= 0).any():
-            roots[higher] = parents[roots[higher]]
+        roots = _trees.innermost(parents, (parents < 0).view(np.uint8))[:-1]
         last = self._ancestry.find(np.full(len(calls), self._part.zone_count - 1), calls["path"])
         return last[roots] != roots
 
@@ -180,17 +179,15 @@ class _Calls:
         """
         calls, parents = self._held, self._parents()
         families = self._families[calls["path"]]
-        has_work = _trees.sum_below(parents.astype(np.int32), calls["zones"].copy()) > 0
-        passes_on, owners = np.zeros(len(calls), bool), np.arange(len(calls))
-        levels, inner = [], np.flatnonzero(parents >= 0)
-        outer = parents[inner]
-        while len(inner):
-            passes_on[outer[has_work[inner] & (families[inner] == families[outer])]] = True
-            levels.append((inner, outer))
-            inner, outer = inner[parents[outer] >= 0], parents[outer][parents[outer] >= 0]
-        for inner, outer in levels:
-            owners[inner[~passes_on[outer]]] = outer[~passes_on[outer]]
-        return owners, passes_on
+        has_work = _trees.sum_below(parents, calls["zones"] > 0) > 0
+        passes_on = np.zeros(len(calls), bool)
+        for family in Family:
+            working = has_work & (families == family)
+            passes_on |= working & (_trees.sum_below(parents, working) > 1)
+        does_work = (families > 0) & ~passes_on
+        outermost = does_work & (_trees.sum_above(parents, does_work) == 1)
+        owners = _trees.innermost(parents, outermost.view(np.uint8))[:-1]
+        return np.where(owners >= 0, owners, np.arange(len(calls))), passes_on
 
     def _settle(self, ended: Mask) -> None:
         held, (owners, passes_on) = self._held, self._owners()

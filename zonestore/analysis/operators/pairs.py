@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -44,20 +45,23 @@ def slow_variants(tallies: Tallies, costs: Mapping[Variant, Costs]) -> Iterator[
                 measured = _Measured(variant, tally, own.flops, sizes)
                 comparable[variant.op, variant.device, own.types, call.settings].append(measured)
     for members in comparable.values():
-        yield from _slow_among(members)
+        yield from _slow_among(sorted(members, key=lambda one: (prod(max(size, 1) for size in one.sizes), one.sizes)))
 
 
 def _slow_among(members: list[_Measured]) -> Iterator[tuple[Variant, Faster]]:
+    """They are in order of the product of their sizes, so that near shapes stand close together."""
     extents = np.log(np.maximum(np.array([one.sizes for one in members], float), 1))
     rates = np.array([one.flops * one.tally.known_calls / one.tally.known_ns for one in members])
     fingerprints = np.array([one.tally.fingerprint for one in members])
-    for (variant, tally, flops, _), own_extents in zip(members, extents, strict=True):
+    volumes, reach = extents.sum(axis=1), np.log(_NEAR) * extents.shape[1]
+    around = map(slice, volumes.searchsorted(volumes - reach), volumes.searchsorted(volumes + reach, "right"))
+    for (variant, tally, flops, _), own_extents, others in zip(members, extents, around, strict=True):
         if not tally.whole_calls or tally.shortest_ns < _SHORTEST_NS:
             continue
-        is_faster = rates >= _SLOWER * flops / tally.shortest_ns
+        is_faster = rates[others] >= _SLOWER * flops / tally.shortest_ns
         if tally.known_calls < _CALLS_TO_RULE_OUT_NOISE:
-            is_faster &= fingerprints != tally.fingerprint
-        faster = np.flatnonzero(is_faster)
+            is_faster &= fingerprints[others] != tally.fingerprint
+        faster = others.start + np.flatnonzero(is_faster)
         distances = np.abs(extents[faster] - own_extents).max(axis=1)
         distances[distances == 0] = np.inf
         if distances.min(initial=np.inf) <= np.log(_NEAR):

@@ -1,6 +1,5 @@
 """The sums of calls that are alike, which merge across row groups and parts."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -64,21 +63,24 @@ def merged(several: Iterable[Tallies]) -> Tallies:
     return whole
 
 
-def without_cut_calls(tallies: Tallies) -> Tallies:
-    """A call is not whole if it has fewer kernels than most with the same arguments.
+def with_cut_calls_marked(tallies: Tallies) -> Tallies:
+    """A call is not whole if it has fewer kernels than most with the same arguments, and is listed with those.
 
     A copy of a window has such calls at its edges, where the launches are missing too.
     """
-    counts: defaultdict[object, Counter[int]] = defaultdict(Counter)
+
+    def arguments(variant: Variant) -> object:
+        return variant.op, variant.signature, variant.device
+
+    by_frequency = sorted(tallies, key=lambda variant: (tallies[variant].known_calls, variant.kernels, variant.hints))
+    usual = {arguments(variant): variant for variant in by_frequency}
+    marked: Tallies = {}
     for variant, tally in tallies.items():
-        counts[variant.op, variant.signature, variant.device][variant.kernels] += tally.known_calls
-    usual = {key: max(calls, key=lambda kernels: (calls[kernels], kernels)) for key, calls in counts.items()}
-    return {
-        variant: tally
-        if variant.kernels >= usual[variant.op, variant.signature, variant.device]
-        else Tally(tally.calls, tally.gpu_ns, 0, 0, 0, 0, LATEST, LATEST)
-        for variant, tally in tallies.items()
-    }
+        if variant.kernels < (most := usual[arguments(variant)]).kernels:
+            add(marked, [(most, Tally(tally.calls, tally.gpu_ns, 0, 0, 0, 0, LATEST, LATEST))])
+        else:
+            add(marked, [(variant, tally)])
+    return marked
 
 
 def add(tallies: Tallies, more: Iterable[tuple[Variant, Tally]]) -> None:

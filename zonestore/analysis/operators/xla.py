@@ -17,7 +17,6 @@ from zonestore.query.conditions import holds
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 
-_NAMES_AN_OPERATION = r'"(?:hlo_op|hlo_category|tf_op|level 0|bytes_accessed)":'
 _TEXT, _COUNT = r'"(?P<value>[^"\\]+)"', r'"?(?P<value>\d{1,18})[",}]'
 # TensorFlow's `scope/name:Type`. A TPU's operations have nothing after the colon.
 _TENSORFLOW_TYPE = r'"(?:tf_op|level 0)":"[^"\\]*:(?P<value>\w+)"'
@@ -32,33 +31,39 @@ _COLUMNS = ("op", "shape", "flops", "bytes", "is_call", "is_asynchronous", "in_g
 def operations(rows: Rows) -> pa.Table | None:
     """What each zone says of its operation, where `op` is null if it says nothing. None if no zone does."""
     args = rows.column(pa.field("args", TEXT))
-    if (
-        args.null_count == len(args)
-        or not (is_stated := pc.match_substring_regex(args, _NAMES_AN_OPERATION)).true_count
-    ):
+    if args.null_count == len(args):
         return None
-    args = pc.if_else(is_stated, args, pa.scalar(None, TEXT))
-
-    def has(pattern: str) -> pa.Array:
-        return pc.match_substring_regex(args, pattern).fill_null(False)
+    # On a TPU a zone is an operation. On a GPU it is a kernel, of which an operation may have several.
+    is_call = pc.and_not(_have(args, '"(?:hlo_category|bytes_accessed)":'), _have(args, '"kernel_details":'))
+    of_calls, own_names = _only(args, is_call), _only(rows.column(pa.field("name", TEXT)), is_call)
+    op = pc.coalesce(own_names, extracted(f'"hlo_op":{_TEXT}', args))
+    of_tensorflow = _only(args, pc.and_(op.is_null(), _have(args, '"(?:tf_op|level 0)":')))
+    op = pc.coalesce(op, extracted(_TENSORFLOW_TYPE, of_tensorflow))
+    if op.null_count == len(op):
+        return None
 
     def count(*keys: str) -> pa.Array:
-        found = pc.coalesce(*(extracted(f'"{key}":{_COUNT}', args) for key in keys))
-        return pc.if_else(is_call, found.cast(pa.int64()), None)
+        return pc.coalesce(*(extracted(f'"{key}":{_COUNT}', of_calls) for key in keys)).cast(pa.int64())
 
-    # On a TPU a zone is an operation. On a GPU it is a kernel, of which an operation may have several.
-    is_call = pc.and_not(has('"(?:hlo_category|bytes_accessed)":'), has('"kernel_details":'))
-    own_name = pc.if_else(is_call, rows.column(pa.field("name", TEXT)), None)
-    op = pc.coalesce(own_name, extracted(f'"hlo_op":{_TEXT}', args), extracted(_TENSORFLOW_TYPE, args))
     shape = pc.coalesce(
-        each_text(extracted(r'"long_name":"(?P<value>[^"\\]+)', args), _operand_shape),
-        each_text(extracted(rf'"(?:tensor_shapes|shape)":{_TEXT}', args), _shape),
+        each_text(extracted(r'"long_name":"(?P<value>[^"\\]+)', of_calls), _operand_shape),
+        each_text(extracted(f'"(?:tensor_shapes|shape)":{_TEXT}', _only(of_tensorflow, op.is_valid())), _shape),
     )
     # XLA cannot see into a custom call, and states 0 for it.
     flops = count("flops", "model_flops")
-    flops = pc.if_else(pc.and_(has('"hlo_category":"custom'), pc.equal(flops, 0)), None, flops)
-    columns = op, shape, flops, count("bytes_accessed"), is_call, has(_ASYNCHRONOUS), has('"hlo_op":"command_buffer')
+    flops = _only(flops, pc.or_(pc.greater(flops, 0), pc.invert(_have(of_calls, '"hlo_category":"custom'))))
+    is_asynchronous, in_graph = _have(of_calls, _ASYNCHRONOUS), _have(op, "^command_buffer")
+    columns = op, shape, flops, count("bytes_accessed"), is_call, is_asynchronous, in_graph
     return pa.table(dict(zip(_COLUMNS, columns, strict=True)))
+
+
+def _have(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, pattern).fill_null(False)
+
+
+def _only(values: pa.Array, wanted: pa.Array) -> pa.Array:
+    """The others become null. Extracting from a text takes far longer than testing it."""
+    return pc.if_else(wanted, values, pa.scalar(None, values.type))
 
 
 def add_work(

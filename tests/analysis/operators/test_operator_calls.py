@@ -102,6 +102,12 @@ def test_a_call_that_lacks_some_of_its_work_enters_no_rate(tmp_path, bodies, rat
     assert (row["calls"], row["tflops_per_s"], row["lacks"]) == (len(bodies), rate, None if rate else "kernels")
 
 
+def test_a_copy_from_the_host_is_no_cut_copy_on_the_gpu(tmp_path):
+    upload = Kernel(10, "Memcpy HtoD (Pageable -> Device)", "gpu_memcpy", "cudaMemcpyAsync")
+    copies = (Op("aten::copy_", [t(1000), t(1000, type="float")], [work]) for work in (Kernel(1), Kernel(1), upload))
+    assert keys(rows_of(tmp_path, *copies), "calls", "gb_per_s", "peak_gb_per_s") == [(1, 0.2, None), (2, 6, 4800)]
+
+
 def test_ranks_add_up_and_other_makes_of_gpu_stay_apart(tmp_path):
     for rank, (name, us) in enumerate([("NVIDIA H200", 50), ("NVIDIA H200", 150), ("NVIDIA L4", 400)]):
         call = mm(1000, 1000, 1000, Kernel(us))

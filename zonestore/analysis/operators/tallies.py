@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from zonestore.analysis.operators.arguments import Signature
+from zonestore.analysis.operators.hints import Hint
 from zonestore.model.times import LATEST
 from zonestore.native.arrays import Ints, Mask, group_rows, totals_by
 
@@ -70,7 +71,8 @@ def with_cut_calls_marked(tallies: Tallies) -> Tallies:
     """
 
     def arguments(variant: Variant) -> object:
-        return variant.op, variant.signature, variant.device
+        # The arguments do not show on which device a tensor is.
+        return variant.op, variant.signature, variant.device, variant.hints & Hint.TRANSFER
 
     by_frequency = sorted(tallies, key=lambda variant: (tallies[variant].known_calls, variant.kernels, variant.hints))
     usual = {arguments(variant): variant for variant in by_frequency}

@@ -77,6 +77,7 @@ test-old-duckdb: setup
 	PYTHONPATH=build/old-duckdb $(BIN)/pytest -n auto tests/store/test_parquet.py -k duckdb
 
 demo: setup
+	$(BIN)/zonestore summary examples/gpt.pt.trace.json.gz
 	$(BIN)/zonestore convert examples/cuda-base.tracy base.zones
 	$(BIN)/zonestore stats base.zones --limit 10
 	$(BIN)/zonestore search base.zones --kind gpu --match blur --longer-than 50us --sort duration --limit 10

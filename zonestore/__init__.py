@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from zonestore.model.zone_event import ZONE_EVENT as ZoneEvent
     from zonestore.picture import Picture
     from zonestore.query.filters import Filters
+    from zonestore.summaries import Summary
     from zonestore.trace import CriticalPath, GpuUsage, MemoryUsage, Trace, open
     from zonestore.viewer.handle import Viewer
     from zonestore.writer import ContextWriter, CounterWriter, TrackWriter, Writer
@@ -59,6 +60,7 @@ __all__ = [
     "Picture",
     "QueryError",
     "StorageError",
+    "Summary",
     "Trace",
     "TraceWarning",
     "Track",
@@ -87,6 +89,7 @@ _LAZY = {
     "History": "histories.History",
     "Kinds": "model.kinds.Kinds",
     "Picture": "picture.Picture",
+    "Summary": "summaries.Summary",
     "Trace": "trace.Trace",
     "TraceWarning": "model.warnings.TraceWarning",
     "Track": "model.contexts.Track",

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from zonestore.picture import Picture
+    from zonestore.summaries import Summary
     from zonestore.viewer.handle import Viewer
 
 Openable = Union[PathLike, Table, pl.LazyFrame, IO[bytes], io.BufferedIOBase, io.RawIOBase, "Trace"]
@@ -182,8 +183,8 @@ class _UnpicklableError(ZonestoreError, pickle.PicklingError, TypeError):
 class Trace:
     """The CPU and GPU zones of one or more recordings. `zonestore.open` gives one.
 
-    A trace is also an Arrow stream of its zones, and a notebook displays its summary. The end of a `with` block
-    closes it.
+    A trace is also an Arrow stream of its zones, and a notebook displays its contexts and largest names. The end
+    of a `with` block closes it.
     """
 
     def __init__(self, dataset: Dataset, selection: Selection) -> None:
@@ -266,6 +267,16 @@ class Trace:
     def filter(self, **filters: Unpack[Filters]) -> Self:
         """The same trace with fewer zones selected. Ids, depths, self times and paths stay as they are."""
         return type(self)(self._dataset, self._query(filters).selection)
+
+    def summary(self, **filters: Unpack[Filters]) -> "Summary":
+        """What bounds a typical frame, and the findings that cost the most time. Print it to see it on one screen."""
+        from zonestore.analysis.diagnosis import diagnose
+        from zonestore.render.summary import summary_data
+        from zonestore.summaries import Summary
+
+        return Summary(
+            summary_data(self._dataset, diagnose(self._dataset, self._selected(filters)), self._dataset.inputs)
+        )
 
     def info(self, **filters: Unpack[Filters]) -> dict[str, Any]:
         """Counts of zones, the contexts and tracks, and what the import skipped, as `zonestore info` gives them."""

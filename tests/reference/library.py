@@ -16,6 +16,7 @@ _CLASSES = [
     "Comparison",
     "History",
     "GpuUsage",
+    "Summary",
     "MemoryUsage",
     "CriticalPath",
     "Picture",

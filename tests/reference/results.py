@@ -35,7 +35,7 @@ _ROWS = {
     "history": [_TRACE],
 }
 _OBJECTS = {"info": [_TRACE], "compare": [_LAYERED, _LAYERED], "gpu": [_TRACE], "memory": [_LAYERED]}
-_OBJECTS |= {"critical-path": [_TRACE]}
+_OBJECTS |= {"critical-path": [_TRACE], "summary": [_ROOT / "examples/cuda-base.tracy"]}
 # What these hold comes from the trace.
 _OPEN_OBJECTS = ("args", "skipped")
 _EXTENSION_OF_THE_SAMPLE = "occupancy"

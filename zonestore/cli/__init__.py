@@ -24,6 +24,7 @@ from zonestore.runtime.process import collect_seldom, refuse_unused_imports, sha
 from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
+    "summary": "start here: say on one screen what bounds a trace, and what costs the most time",
     "convert": "write traces as one .zones file, or in another tool's format",
     "info": "show a trace's contexts, tracks, frames and warnings",
     "view": "open the timeline in a browser",
@@ -205,7 +206,7 @@ def _run(argv: list[str]) -> int | None:
         "zonestore",
         usage="%(prog)s COMMAND ...",
         description=f"Search, summarise and compare the CPU and GPU zones of any profiler.\n\ncommands:\n{commands}",
-        epilog="example:\n  zonestore stats run.tracy --kind gpu",
+        epilog="example:\n  zonestore summary run.tracy",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help=argparse.SUPPRESS)

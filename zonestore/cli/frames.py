@@ -20,7 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
     found = frame_times(options.opened(arguments), selection, arguments.sort, output.row_limit(arguments))
-    output.print_table(found.rows, arguments, partial(frame_lines, found))
+    are_long = arguments.longer_than is not None and found.excess_ns > 0
+    output.print_table(found.rows, arguments, partial(frame_lines, found, are_long=are_long))
     output.note_more(arguments, found.selected - found.rows.num_rows)
     if found.other_sets and arguments.frame_set is None:
         note("the trace has further frame sets; `zonestore info` lists them, and --frame-set picks one")

@@ -88,7 +88,7 @@ def open_dataset(
             from zonestore.analysis.ranks.alignment import align
 
             align(dataset, options.align_on, offsets_ns, syncs)
-        dataset.inputs = _described(inputs, found)
+        dataset.inputs = _described(inputs, found, options)
         dataset.resources = resources.pop_all()
     return dataset
 
@@ -123,13 +123,27 @@ def _reading(options: OpenOptions) -> Reading:
     return Reading(merge_streams, "|".join(f"(?:{pattern})" for pattern in options.communication) or None)
 
 
-def _described(inputs: Sequence[Input], found: Sequence[Recording]) -> Inputs:
+def _as_typed(options: OpenOptions) -> list[tuple[str, str | None]]:
+    values = {"time-unit": options.time_unit, "align-on": options.align_on}
+    flags = {"skip-bad": options.skip_bad, "merge-streams": options.merge_streams}
+    return [
+        *(("communication", pattern) for pattern in options.communication),
+        *(("offset", f"{whose}={parse_time(time)}ns") for whose, time in options.offsets.items()),
+        *((name, value) for name, value in values.items() if value is not None),
+        *((name, None) for name, is_set in flags.items() if is_set),
+    ]
+
+
+def _described(inputs: Sequence[Input], found: Sequence[Recording], options: OpenOptions) -> Inputs:
     files = [file for recording in found for file in recording.files]
     given = [name if url_of(name) else os.path.abspath(name) for name in map(shown, inputs)]  # noqa: PTH100
+    are_paths = all(isinstance(one, str | os.PathLike) and os.fspath(one) != "-" for one in inputs)
     return Inputs(
         given,
         list(dict.fromkeys(file.origin or file.name for file in files)),
         {one.variant or one.format for one in found},
+        list(map(shown, inputs)) if are_paths else (),
+        _as_typed(options),
     )
 
 

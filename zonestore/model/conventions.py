@@ -12,6 +12,8 @@ from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Mask, extracted, to_numpy
 
 STEP_FRAMES = "ProfilerStep"
+# Among the waits, the calls of a GPU's interface.
+SYNCHRONISING = "Synchronize|(?:Queue|cl)Finish|WaitForEvents|Events?Wait|signal_wait"
 LOCK_CONTENTION = r"^(?:Lock contention on |monitor contention with |Contending for pthread mutex)"
 # One such call launches many kernels.
 GRAPH_LAUNCH = r"(?i)graph_?launch"
@@ -83,6 +85,12 @@ def driving(labels: pa.Table) -> Mask:
 def in_standard_library(labels: pa.Table) -> Mask:
     """Python's own frames, such as the `wait` of `threading.py`."""
     return to_numpy(pc.is_in(_packages(labels), pa.array(list(sys.stdlib_module_names), TEXT)))
+
+
+def says_little(labels: pa.Table) -> Mask:
+    """API calls and Python's own frames, for which the caller's name tells more."""
+    # Profilers put what has no source in angle brackets: <built-in function sleep>, <UNKNOWN>.
+    return matching(labels, "name", "^<") | api_calls(labels) | in_standard_library(labels)
 
 
 def in_library(labels: pa.Table) -> Mask:

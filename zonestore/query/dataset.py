@@ -60,6 +60,9 @@ class Inputs(NamedTuple):
     # The files that were read. A pipe or a table has only its name.
     files: Sequence["Path | Url | str"] = ()
     formats: Collection[str] = ()
+    # For a command that opens it again: the paths as they were typed, unless it has none; and options with values.
+    typed: Sequence[str] = ()
+    options: Sequence[tuple[str, str | None]] = ()
 
 
 class Workers(Protocol):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from zonestore.model import conventions
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, Mask, group_rows, run_starts
 from zonestore.query import _trees
@@ -104,3 +105,8 @@ def grafted(tree: CallTree, onto: Ints, paths: Ints, from_depth: Ints, passed_ov
     nodes = paths.copy()
     nodes[owners] = new  # the last step of each path is assigned last
     return tree.extended(parents, tree.name_codes[steps]), nodes
+
+
+def telling_callers(part: Part) -> Ints:
+    """For each path, the nearest at or above it that is work and no API call or the like. Use `part.shared`."""
+    return part.innermost(~part.cpu_paths(conventions.says_little) & part.paths_with("role", "work"))

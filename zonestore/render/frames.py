@@ -7,7 +7,7 @@ from zonestore.render import units
 from zonestore.render.terminal import Column, columns_of, layout
 
 
-def frame_lines(whole: FrameTimes, shown: pa.Table) -> list[str]:
+def frame_lines(whole: FrameTimes, shown: pa.Table, *, are_long: bool) -> list[str]:
     """A column appears only where it has a value. The percentiles are those of all selected frames."""
 
     def columns(*names: str) -> list[Column]:
@@ -27,4 +27,5 @@ def frame_lines(whole: FrameTimes, shown: pa.Table) -> list[str]:
         *layout(table),
         "",
         f"{whole.selected:,} {'frame' if whole.selected == 1 else 'frames'}: {', '.join(figures)}",
+        *([f"They took {units.duration(whole.excess_ns)} longer than as many median frames."] if are_long else []),
     ]

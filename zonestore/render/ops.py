@@ -38,13 +38,13 @@ def op_lines(table: pa.Table) -> list[str]:
 
     def rates(title: str, rate: str, share: str) -> list[Column]:
         shares = [None if row[share] is None else f"{row[share]:.0%}" for row in rows]
-        return [*optional(title, [_rate(row[rate]) for row in rows]), *optional("of peak", shares)]
+        return [*optional(title, [rate_text(row[rate]) for row in rows]), *optional("of peak", shares)]
 
     devices = [row["device"] for row in rows]
     return layout(
         [
             Column("op", list(map(_name, rows)), text=True),
-            *optional("shape", [_shape(row["shape"]) for row in rows], text=True),
+            *optional("shape", [shape_text(row["shape"]) for row in rows], text=True),
             *optional("types", [row["types"] for row in rows], text=True),
             *optional("device", devices if len(set(devices)) > 1 else [], text=True),
             Column("calls", [units.count(row["calls"]) for row in rows]),
@@ -61,10 +61,10 @@ def slow_shape_lines(table: pa.Table) -> list[str]:
     rows: list[dict[str, Any]] = slow.slice(0, _SLOW_SHAPES_SHOWN).to_pylist()
     columns = [
         Column("op", [row["op"] for row in rows], text=True),
-        Column("slow shape", [_shape(row["shape"]) or "" for row in rows], text=True),
-        Column("TFLOP/s", [_rate(row["tflops_per_s"]) or "" for row in rows]),
-        Column("faster shape", [_shape(row["faster_shape"]) or "" for row in rows], text=True),
-        Column("TFLOP/s", [_rate(row["faster_tflops_per_s"]) or "" for row in rows]),
+        Column("slow shape", [shape_text(row["shape"]) or "" for row in rows], text=True),
+        Column("TFLOP/s", [rate_text(row["tflops_per_s"]) or "" for row in rows]),
+        Column("faster shape", [shape_text(row["faster_shape"]) or "" for row in rows], text=True),
+        Column("TFLOP/s", [rate_text(row["faster_tflops_per_s"]) or "" for row in rows]),
         Column("would save", [units.duration(row["excess_ns"]) for row in rows]),
     ]
     more = [f"and {len(slow) - len(rows):,} more, which --format json marks"] if len(slow) > len(rows) else []
@@ -85,10 +85,10 @@ def _name(row: dict[str, Any]) -> str:
     return f"(graph) {row['op'] or ''}".strip() if row["lacks"] == Lack.GRAPH else row["op"] or "(no operator)"
 
 
-def _rate(rate: float | None) -> str | None:
+def rate_text(rate: float | None) -> str | None:
     return None if not rate else f"{rate:,.0f}" if rate >= 9.95 else f"{rate:.2g}" if rate >= 0.01 else "<0.01"
 
 
-def _shape(shape: str | None) -> str | None:
+def shape_text(shape: str | None) -> str | None:
     """Without the arguments that have no sizes."""
     return shape and shape[1:-1].replace(",[]", "").removeprefix("[]").removeprefix(",").replace("],[", "] [")

@@ -46,17 +46,16 @@ def straggler_lines(whole: pa.Table, shown: pa.Table) -> list[str]:
     return [*lines, *layout(columns_of(ranks))]
 
 
-def _finding(row: dict[str, Any]) -> Finding:
-    late, who = units.duration(row["late_ns"]), _who(row)
-    steps = (
-        f", in {'step' if len(row['steps']) == 1 else 'steps'} {ranges_text(row['steps'], _MOST_RANGES)}"
-        if row["steps"]
-        else ""
-    )
+def lateness_text(row: dict[str, Any], most_ranges: int = _MOST_RANGES) -> str:
+    late, who, steps = units.duration(row["late_ns"]), _who(row), row["steps"]
+    when = f", in {'step' if len(steps) == 1 else 'steps'} {ranges_text(steps, most_ranges)}" if steps else ""
     if row["late_in"] == PIPELINE:
-        verdict = f"In the pipeline, {who} worked {late} longer than the median stage{steps}."
-    else:
-        verdict = f"The others waited {late} for {who}{steps}."
+        return f"In the pipeline, {who} worked {late} longer than the median stage{when}."
+    return f"The others waited {late} for {who}{when}."
+
+
+def _finding(row: dict[str, Any]) -> Finding:
+    verdict = lateness_text(row)
     if not row["zones"]:
         return Finding([verdict, "No zone explains that: of those compared, none takes notably longer there."])
     share = f"{units.duration(row['explained_ns'])} of that ({row['explained_ns'] / row['late_ns']:.0%})"

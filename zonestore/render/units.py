@@ -19,6 +19,12 @@ def duration(ns: int | None) -> str:
     return f"{value:.{2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0}f} {unit}"
 
 
+def typed_duration(ns: int) -> str:
+    """Exact, and as one word."""
+    unit, size = next((unit for unit in reversed(_UNITS) if abs(ns) >= unit[1]), _UNITS[0])
+    return f"{Decimal(ns) / size:f}{unit}"
+
+
 def distinct_durations(ascending_ns: Sequence[int]) -> list[str]:
     """As `duration`, but all with as many more digits as it takes to tell neighbours apart."""
     labels = [duration(ns) for ns in ascending_ns]

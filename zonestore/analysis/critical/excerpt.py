@@ -124,9 +124,9 @@ class Excerpt:
 
     def find(self, ids: Ints) -> Zones:
         """Any zones of the part. Outside the excerpt, only those of a thread have an actor."""
-        rows = _at(self._by_id, self.zones.id.searchsorted(ids, "right", self._by_id) - 1)
+        rows = self._rows_of(ids)
         found = Zones(ids, *(_at(column, rows) for column in self.zones[1:]))
-        if (absent := _at(self.zones.id, rows) != ids).any():
+        if (absent := rows < 0).any():
             part = self.part
             paths, starts_ns, durations_ns = gather(part, ids[absent], "path", "start_ns", "duration_ns")
             shifts_ns = np.array(list(map(part.shift_ns, part.store.array("contexts", "recording").tolist())))
@@ -146,7 +146,7 @@ class Excerpt:
         return np.where(is_thread, actors, _at(self.actors.lanes, paths))
 
     def has(self, ids: Ints) -> Mask:
-        return np.isin(ids, self.zones.id)
+        return self._rows_of(ids) >= 0
 
     def state_at(self, actors: Ints, times_ns: Ints) -> State:
         own, changed_ns, rows = self.changes
@@ -155,6 +155,10 @@ class Excerpt:
         since_ns = np.where(at >= 0, _at(changed_ns, at), EARLIEST)
         until_ns = np.where(_at(own, following) == actors, _at(changed_ns, following), LATEST)
         return State(_at(self.zones.path, _at(rows, at)), since_ns, until_ns)
+
+    def _rows_of(self, ids: Ints) -> Ints:
+        rows = _at(self._by_id, self.zones.id.searchsorted(ids, "right", self._by_id) - 1) if len(ids) else ids
+        return np.where(_at(self.zones.id, rows) == ids, rows, -1)
 
     @cached_property
     def _by_id(self) -> Ints:

@@ -12,7 +12,6 @@ from zonestore.model.times import EARLIEST, LATEST
 from zonestore.native.arrays import Ints, split_by
 from zonestore.query.part import Part
 
-_SYNCHRONISING = "Synchronize|(?:Queue|cl)Finish|WaitForEvents|Events?Wait|signal_wait"
 # These may wait for the GPU: calls that free memory or show a frame, and the zones that users put around such waits.
 _MAY_WAIT = (
     r"^(?:cuda|cuMem|hip)Free(?:Host)?(?:_v\d+)?$|^vk\w*Wait|^gl(?:Finish|ClientWaitSync)$"
@@ -32,7 +31,7 @@ class WaitingCalls:
     def __init__(self, part: Part) -> None:
         waits = part.paths_with("role", "wait") & ~part.path_on_gpu
         others = part.cpu_paths(conventions.python_frames) | part.cpu_paths_named(conventions.LOCK_CONTENTION)
-        self.certain = waits & ~others & part.cpu_paths_named(_SYNCHRONISING)
+        self.certain = waits & ~others & part.cpu_paths_named(conventions.SYNCHRONISING)
         self.likely = self.certain | part.cpu_paths_named(_MAY_WAIT)
         self.possible = self.likely | (waits & ~others)
         self.asynchronous = part.cpu_paths_named("Async")

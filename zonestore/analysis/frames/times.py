@@ -36,6 +36,11 @@ class FrameTimes(NamedTuple):
     selected: int
     percentiles_ns: dict[int, int]
     other_sets: int
+    # The numbers of the frames at those percentiles, and of the first and the last one.
+    percentile_frames: dict[int, int]
+    outermost: tuple[int, ...]
+    # How much longer they took than as many median frames.
+    excess_ns: int
 
 
 class _Asked(NamedTuple):
@@ -71,8 +76,11 @@ def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", lim
         frames = frames[holds(condition, pa.array(frames["duration_ns"]))]
     sources = {(part, context.recording): context.source for part, context in contexts}
     if not len(frames):
-        return FrameTimes(_table(frames, 1, _CONTENTS.empty_table(), sources), 0, {}, others)
-    percentiles_ns = {share: int(at_percentile(frames, share)["duration_ns"]) for share in PERCENTILES}
+        return FrameTimes(_table(frames, 1, _CONTENTS.empty_table(), sources), 0, {}, others, {}, (), 0)
+    ranked = {share: at_percentile(frames, share) for share in PERCENTILES}
+    percentiles_ns, numbers = (
+        {share: int(one[key]) for share, one in ranked.items()} for key in ("duration_ns", "number")
+    )
     median = at_percentile(_slowest_of_ranks(usual), 50)
     shown = frames[np.argsort(-frames["duration_ns"], kind="stable")] if sort == "duration" else frames
     shown = shown[:limit] if sort in ("frame", "duration") else shown
@@ -81,7 +89,9 @@ def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", lim
     table = _table(shown, int(median["duration_ns"]), contents, sources)
     if sort in ("gpu", "outside"):
         table = table.sort_by([(f"{sort}_ns", "descending")]).slice(0, limit)
-    return FrameTimes(table, len(frames), percentiles_ns, others)
+    outermost = int(usual["number"].min()), int(usual["number"].max())
+    excess_ns = int((frames["duration_ns"] - median["duration_ns"]).sum())
+    return FrameTimes(table, len(frames), percentiles_ns, others, numbers, outermost, excess_ns)
 
 
 def _slowest_of_ranks(frames: np.ndarray) -> np.ndarray:

@@ -17,13 +17,13 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.gpu import _intervals
 from zonestore.analysis.gpu.work import Work
-from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.model.zone_event import FILTERED_OUT, NO_ZONE, TEXT
-from zonestore.native.arrays import Ints, Mask, run_starts, to_numpy, unique
+from zonestore.native.arrays import Ints, run_starts, to_numpy, unique
 from zonestore.query.part import Part
 from zonestore.query.rows import Rows
 from zonestore.query.scan import Scan
+from zonestore.query.stacks import telling_callers
 from zonestore.runtime.spill import Spill, Spilled
 from zonestore.store.window import Window
 
@@ -236,11 +236,5 @@ def _overlaps(part: Part, shares: Sequence[_Gaps]) -> Ints:
 
 def _named_by(part: Part, paths: Ints, spans_ns: Ints) -> Ints:
     """For each path, the nearest one of the user's own code, unless that is a zone around all of the GPU's work."""
-
-    def is_call(labels: pa.Table) -> Mask:
-        # Profilers put what has no source in angle brackets: <built-in function sleep>, <UNKNOWN>.
-        placeholders = conventions.matching(labels, "name", "^<")
-        return placeholders | conventions.api_calls(labels) | conventions.in_standard_library(labels)
-
-    hosts = part.innermost(~part.cpu_paths(is_call) & part.paths_with("role", "work"))[paths]
+    hosts = part.shared(telling_callers)[paths]
     return np.where((hosts >= 0) & (part.store.array("totals", "max_ns")[hosts] <= spans_ns), hosts, paths)

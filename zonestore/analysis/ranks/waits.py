@@ -95,8 +95,10 @@ class Waits:
 
     @cached_property
     def surest(self) -> Mask:
-        """Kernels and blocking calls. Only in a trace without any do the other calls stand for them."""
-        return real if (real := self.kernels | self.blocking).any() else self.cpu_calls(np.zeros(0, np.int32))
+        """Kernels and blocking calls. A mere name, such as `barrier`, counts only on a rank that has none of those."""
+        real = self.kernels | self.blocking
+        is_rank = self._part.contexts["rank"].null_count < self._part.contexts.num_rows
+        return self.cpu_calls(np.zeros(0, np.int32)) if is_rank and not real.any() else real
 
     @cached_property
     def starting(self) -> Mask:

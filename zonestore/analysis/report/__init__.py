@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis import flame, gpu
 from zonestore.analysis.axis import Axis, span
+from zonestore.analysis.diagnosis import Diagnosis, diagnose
 from zonestore.analysis.frames.marked import marked
 from zonestore.analysis.gpu import gaps
 from zonestore.analysis.gpu.sharing import shared_devices
@@ -74,6 +75,7 @@ class ScopeReport:
 @dataclass(frozen=True)
 class Report:
     overview: Overview
+    diagnosis: Diagnosis
     scopes: list[ScopeReport]
     contexts_left_out: int
     axis: Axis
@@ -104,6 +106,7 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
         beside.wait()
     return Report(
         overview=seen,
+        diagnosis=diagnose(dataset, selection, None if selection else scopes.whole_gpu()),
         scopes=[task.result() for task in reports],
         contexts_left_out=max(len(seen.contexts) - MOST_CONTEXTS, 0),
         axis=axis,
@@ -162,6 +165,9 @@ class _Scopes:
         return ScopeReport(
             scope, contexts, axis.length_ns, groups, trees, frames, on_gpu and gpu.in_order(self._gpu(on_gpu))
         )
+
+    def whole_gpu(self) -> gpu.GpuTables[pa.Table] | None:
+        return gpu.in_order(self._gpu(Scope("gpu"))) if Scope("gpu") in self._kinds else None
 
     def names(self, group: Scope) -> Names:
         limits = self._limits(group)

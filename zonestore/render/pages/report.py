@@ -1,14 +1,18 @@
 """The report of one trace."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from pathlib import PurePath
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zonestore.analysis.axis import Axis
+from zonestore.analysis.diagnosis import Diagnosis
 from zonestore.analysis.gpu import GpuTables, has_shared_device
 from zonestore.analysis.report import Report, ScopeReport, report
 from zonestore.analysis.report.frame_times import FrameTimes
@@ -29,6 +33,7 @@ from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
 from zonestore.render.pages.timeline import offline_data
 from zonestore.render.stragglers import findings
+from zonestore.render.summary import frame_columns, largest_texts, summary_data
 from zonestore.render.views import skipped_text
 
 _SECTIONS = {
@@ -72,7 +77,22 @@ def report_page(dataset: Dataset, selection: Selection, *, group_names: bool) ->
         sections=_SECTIONS,
         warnings=told.warnings,
         remarks=remarks,
+        summary=_summary(dataset, selection, found.diagnosis),
     )
+
+
+def _summary(dataset: Dataset, selection: Selection, found: Diagnosis) -> Json:
+    """A page gets passed on, so its commands name no folder. A finding may name a zone that the filters leave out."""
+    names = [PurePath(os.path.abspath(path)).name for path in dataset.inputs.typed]  # noqa: PTH100
+    inputs = dataset.inputs._replace(typed=names if len(set(names)) == len(names) else ())
+    data = summary_data(dataset, replace(found, findings=[]) if selection else found, inputs)
+    columns = frame_columns(data)
+    return data | {
+        "titles": list(columns),
+        "rows": list(zip(*columns.values(), strict=True)),
+        "largest": largest_texts(data),
+        "is_filtered": bool(selection),
+    }
 
 
 def _remarks(told: Disclosure, selection: Selection, found: Report) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The peaks of known GPUs, from their makers' data sheets: dense arithmetic by type, and the bandwidth of memory."""
+"""The peaks of known GPUs, as their makers publish them: dense arithmetic by type, and the bandwidth of memory."""
 
 import re
 from typing import NamedTuple

@@ -91,7 +91,7 @@ def object_keys():
 def values():
     choices = {"kind": KINDS, "role": ROLES, "activity": ACTIVITIES, "kernel_class": CLASSES, "verdict": VERDICTS}
     choices |= {"direction": ("forward", "backward"), "aligned_by": ("epoch", "zones", "offset")}
-    choices |= {"late_in": (COLLECTIVES, PIPELINE), "step_kind": ("prefill", "decode", "mixed")}
+    choices |= {"late_in": (COLLECTIVES, PIPELINE), "step_kind": ("prefill", "decode", "mixed", "idle")}
     yield table(["Column", "Values"], ((f"`{name}`", code(dict.fromkeys(known))) for name, known in choices.items()))
 
 

@@ -144,7 +144,7 @@ def test_a_trace_is_not_converted_onto_a_terminal(cli, ranks):
     outer, inner = os.openpty()
     with os.fdopen(outer, "rb"), os.fdopen(inner, "rb"):
         outcome = cli("convert", ranks[0], os.ttyname(inner), "--to", "folded")
-    assert (outcome.status, "could act on a terminal" in outcome.err) == (2, True)
+    assert (outcome.status, "is a terminal" in outcome.err) == (2, True)
 
 
 def test_every_character_that_acts_is_escaped_and_no_other():

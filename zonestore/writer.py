@@ -208,7 +208,7 @@ class Writer:
             if not whole:
                 if not self._added:
                     return None, whole
-                self._ingest.report.warn(Problem.TRUNCATED, position="where the program broke off")
+                self._ingest.report.warn(Problem.TRUNCATED, position="where the program was interrupted")
             self._ingest.file = on_failure.enter_context(nameless_file())
             self._ingest.finish()
             on_failure.pop_all()
@@ -235,11 +235,11 @@ class Writer:
         try:
             fields = pa.schema(extensions)
         except values.UNFIT as error:
-            raise self._error(f"extensions are names with Arrow types: {error}") from None
+            raise self._error(f"`extensions` must map column names to Arrow types: {error}") from None
         uses = Counter(fields.names)
         for field in fields:
             if not field.name or uses[field.name] > 1:
-                raise self._error(f"each extension needs a name of its own, and {field.name!r} is none")
+                raise self._error(f"the extension name {field.name!r} is empty or is used twice")
             if field.name in RESERVED_COLUMNS or field.name in ("end_ns", "holds"):
                 raise self._error(f"the column {field.name!r} is built in; give the extension another name")
             if not values.is_storable(field.type):
@@ -412,7 +412,7 @@ class ContextWriter:
             if name not in self._types:
                 raise self._writer._error(
                     f"the context {self._context.name!r} has no column {name!r}; it has {', '.join(self._types)}, "
-                    "and takes more as `extensions`"
+                    "and more can be declared with `extensions`"
                 )
 
     def _check_table(self, schema: pa.Schema) -> bool:
@@ -423,7 +423,7 @@ class ContextWriter:
         self._require_columns(name for name in uses if name != "end_ns")
         for name in ("name", "start_ns", "end_ns" if "end_ns" in uses else "duration_ns", *uses):
             if uses[name] != 1:
-                raise self._writer._error(f"the table needs one column {name!r}")
+                raise self._writer._error(f"the table needs exactly one column named {name!r}")
         wanted = (self._types["start_ns" if field.name == "end_ns" else field.name] for field in schema)
         self._last_table = schema, all(map(values.is_plainly, schema.types, wanted))
         return self._last_table[1]
@@ -505,7 +505,7 @@ class TrackWriter:
     def begin(self, name: str, start_ns: int, **columns: Any) -> None:
         """Opens a zone, which holds those that lie within it."""
         if "duration_ns" in columns:
-            raise self._writer._error("`begin` takes no 'duration_ns'; use `add`, or give `end` the end")
+            raise self._writer._error("`begin` takes no 'duration_ns'; use `add`, or pass the end time to `end`")
         zone = self._context._checked_zone(columns | {"name": name, "start_ns": start_ns}, ("name", "start_ns"))
         self._begun.append(zone | {"order": self._writer._next_order(1), "holds": True, "lane": self._lane})
 
@@ -516,7 +516,7 @@ class TrackWriter:
             raise self._writer._error("`end` takes neither 'start_ns' nor 'duration_ns'; use `add`")
         self._release_ended()
         if not self._begun:
-            raise self._writer._error("`end` was called with no zone begun on its track")
+            raise self._writer._error("`end` was called with no open zone on its track")
         with self._writer._refusing("end_ns", end_ns):
             start_ns = self._begun[-1]["start_ns"]
             duration_ns = values.integer_check(EARLIEST, start_ns + LONGEST - 1)(end_ns) - start_ns

@@ -68,7 +68,7 @@ def test_a_database_that_cannot_be_read_names_the_cause(database, script, cause)
     ("tables", "name"),
     [
         ("StringTable CUPTI_ACTIVITY_KIND_RUNTIME", "nvprof"),
-        ("HIP KERN", "the first rocprof"),
+        ("HIP KERN", "rocprof version 1"),
         ("rocpd_metadata rocpd_api rocpd_op", r"\.rpd file"),
         ("compute_kernel", "rocprof-compute"),
     ],

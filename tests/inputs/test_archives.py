@@ -153,7 +153,7 @@ def test_in_a_folder_a_checkpoint_and_what_is_also_unpacked_are_passed_over(save
     saved(zipped({"data/0": trace("weights")}), "model.pt")
     outcome = cli("search", tmp_path, "--format", "json")
     assert sorted(row["name"] for row in outcome.json) == ["a", "b", "c"]
-    assert "run.zip: passed over 1 of its files that are also unpacked" in outcome.err
+    assert "run.zip: skipped 1 of its files that are also unpacked" in outcome.err
     assert "model.pt: not a trace" in outcome.err
 
 
@@ -168,7 +168,7 @@ def test_no_link_is_followed_and_no_name_leads_outside(saved, tmp_path, cli, mon
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     before = set(tmp_path.rglob("*"))
     outcome = cli("convert", path, f"{tmp_path}/out/")
-    assert "link.json: a link or a device, passed over" in outcome.err
+    assert "link.json: a link or a device, skipped" in outcome.err
     assert all(new.is_relative_to(tmp_path / "out") for new in set(tmp_path.rglob("*")) - before)
     assert names(tmp_path / "out") == ["a", "b"]
 
@@ -210,7 +210,7 @@ REFUSED = {
     "is cut short": STORED[:-30],
     "is damaged: Bad CRC": changed(STORED, STORED.index(b'"a"') + 1, ord("b")),
     "is damaged: no header follows a.json": changed(tarred(TWO), 1024, ord("x")),
-    "another method than deflate": zipped(TWO, zipfile.ZIP_LZMA),
+    "a method other than deflate": zipped(TWO, zipfile.ZIP_LZMA),
     "holds no trace": zipped({}),
     "more than 3 deep": zipped({"2.zip": zipped({"3.zip": zipped({"4.zip": STORED})})}),
     "more than 5 members": zipped({"one.zip": zipped(TWO), "other.zip": zipped(TWO)}),

@@ -86,7 +86,7 @@ def test_the_files_of_a_job_count_together(cli, tmp_path, monkeypatch, imports):
         trace_of(tmp_path / "job" / f"rank{rank}.json", rank + 1)
     assert total_us(tmp_path / "job/rank0.json") == 1
     assert sources(cli) == []
-    assert cli("stats", tmp_path / "job").err.count("is kept") == 1
+    assert cli("stats", tmp_path / "job").err.count("is cached") == 1
     assert total_us(tmp_path / "job") == total_us(tmp_path / "job", jobs=2) == 6
     assert len(imports) == 4
 
@@ -103,9 +103,9 @@ def test_a_kept_import_answers_and_warns_as_a_fresh_one(cli, sample, monkeypatch
 
 def test_the_notes_of_an_import_are_repeated_under_the_name_that_is_given(cli, tmp_path, imports, monkeypatch):
     (tmp_path / "t.csv").write_text("name,start_ns,duration_ns\na,0,1000\nb,500,1000\n")
-    assert f"{tmp_path / 't.csv'}: rows cross" in cli("stats", tmp_path / "t.csv").err
+    assert f"{tmp_path / 't.csv'}: some rows partly overlap" in cli("stats", tmp_path / "t.csv").err
     monkeypatch.chdir(tmp_path)
-    assert cli("stats", "t.csv").err.startswith("note: t.csv: rows cross")
+    assert cli("stats", "t.csv").err.startswith("note: t.csv: some rows partly overlap")
     assert len(imports) == 1
 
 
@@ -273,7 +273,7 @@ def test_trouble_with_the_folder_costs_only_a_note(cli, tmp_path, cache, monkeyp
         cache.write_text("a file")
     outcome = cli("stats", trace_of(tmp_path / "t.json"), "--format", "json")
     assert outcome.json[0]["total_ns"] == 5000
-    assert "cannot keep the import" in outcome.err
+    assert "cannot cache the imported trace" in outcome.err
     assert not list(cache.glob("*"))
 
 

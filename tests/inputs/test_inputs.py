@@ -165,7 +165,7 @@ def test_what_is_plainly_no_trace_is_passed_over_in_a_folder(job, tmp_path, cli)
         (folder / name).write_text(text)
     outcome = cli("info", folder, "--format", "json")
     assert outcome.json["zones"] == {"cpu": 80, "gpu": 32}
-    assert all(f"{name}: not a trace, passed over" in outcome.err for name in others)
+    assert all(f"{name}: not a trace, skipped" in outcome.err for name in others)
     assert cli("info", job, folder / "README.md").status == 2
 
 
@@ -186,7 +186,7 @@ def test_a_bad_file_fails_the_command_unless_it_is_skipped(job, tmp_path, cli, c
 def test_no_link_in_a_folder_goes_missing_without_a_word(job, tmp_path, cli):
     folder = shutil.copytree(job, tmp_path / "job")
     (folder / "again").symlink_to(folder)
-    assert "again: a link to a folder around it, passed over" in cli("stats", folder).err
+    assert "again: a link to a folder that contains it, skipped" in cli("stats", folder).err
     (folder / "trace-4.json").symlink_to(tmp_path / "unmounted")
     outcome = cli("stats", folder)
     assert (outcome.status, "trace-4.json: cannot be read" in outcome.err) == (2, True)
@@ -198,7 +198,7 @@ def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path, cli):
     outcome = cli("info", tmp_path, "--format", "json")
     names = [context["name"] for context in outcome.json["contexts"]]
     assert names == ["node1/trace.json: process 100", "node2/trace.json: process 100"]
-    assert "passed over" not in outcome.err
+    assert "skipped" not in outcome.err
     assert f"{tmp_path}: has no collective" in cli("stragglers", tmp_path).err
 
 

@@ -101,8 +101,8 @@ APP, SERVER = "logs/app.json", "logs/server.json"
         ([synced(APP, SERVER, 1.5)], {}, "offset_ns must be an integer"),
         ([synced(APP, SERVER, 0, "TAI")], {}, "names the clock 'TAI'"),
         ([synced(APP, "gone.json", 0)], {}, "gone.json, which is not among the traces"),
-        ([synced(APP, SERVER, 0), synced(SERVER, APP, 0)], {}, "against itself"),
-        ([synced(APP, "phone.pftrace", 0, None, "MONOTONIC_RAW"), {"path": "phone.pftrace"}], {}, "has no reading"),
+        ([synced(APP, SERVER, 0), synced(SERVER, APP, 0)], {}, "form a cycle"),
+        ([synced(APP, "phone.pftrace", 0, None, "MONOTONIC_RAW"), {"path": "phone.pftrace"}], {}, "has no snapshot"),
     ],
 )
 def test_a_manifest_that_cannot_be_followed_is_refused(tmp_path, files, fields, cause):

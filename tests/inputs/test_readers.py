@@ -63,7 +63,7 @@ def test_every_command_reads_the_format(installed, tmp_path, cli, command):
     job = write_ranks(tmp_path)
     more = {"convert": [job / "out.json"], "compare": [job], "report": ["-o", job / "r.html"], "sql": ["FROM zones"]}
     outcome = cli(command, job, *more.get(command, []), "--jobs", "1")
-    assert (outcome.status, "passed over" in outcome.err) == (0, False), outcome.err
+    assert (outcome.status, "skipped" in outcome.err) == (0, False), outcome.err
 
 
 def test_a_folder_of_ranks_gives_one_answer_here_in_processes_and_on_dask(installed, tmp_path):

@@ -88,4 +88,4 @@ def test_the_verify_command_takes_compressed_files_and_folders_but_no_other_form
     assert cli("verify", intact, folder).out.count(": intact") == 2
     (folder / "b.zones").write_text('[{"ph": "X", "name": "z", "pid": 1, "tid": 1, "ts": 1, "dur": 1}]')
     outcome = cli("verify", folder)
-    assert (outcome.status, "b.zones: the file is of the format chrome" in outcome.err) == (2, True)
+    assert (outcome.status, "b.zones: the file has the format chrome" in outcome.err) == (2, True)

@@ -95,6 +95,6 @@ def detect(source: Source) -> str:
     if events := _JSON_AFTER_TEXT.search(source.head):
         line = source.head.count(b"\n", 0, events.start()) + 2
         raise UnknownFormatError(
-            f"the file is not a trace as it stands: JSON starts on line {line}; remove what precedes it"
+            f"the file is not a trace as it stands: its JSON starts on line {line}; remove the text before it"
         )
     raise UnknownFormatError("the file is not a trace in any format that zonestore reads")

@@ -216,9 +216,9 @@ def checking() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, OSError, OverflowError, RecursionError) as error:
-        raise InputError("the file is damaged: what zonestore wrote into it about its trace is not valid") from error
+        raise InputError("the file is damaged: the manifest that zonestore wrote into it is not valid") from error
     except pa.ArrowException as error:
-        raise InputError(f"the file is damaged: what zonestore wrote into it is not valid: {error}") from error
+        raise InputError(f"the file is damaged: its zonestore manifest is not valid: {error}") from error
 
 
 def _checked(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:

@@ -85,7 +85,7 @@ class Trees:
         for lane in crossed:
             lane.nesting = Nesting.DETACHED
         if crossed:
-            self._report.notes.append("rows cross each other and no column names their thread, so they do not nest")
+            self._report.notes.append("some rows partly overlap and there is no thread column, so no rows are nested")
 
     def of_lanes(self, zones: Sorter, wanted: Mask) -> Iterator[pa.Table]:
         """The zones of some lanes in call order, with `depth`, and with `stored lane` where a thread was replaced."""

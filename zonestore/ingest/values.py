@@ -24,7 +24,7 @@ UNFIT = (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException
 
 
 def _refuse_constant(name: str) -> None:
-    raise ValueError(f"JSON has no {name}")
+    raise ValueError(f"JSON cannot hold {name}")
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
@@ -95,7 +95,7 @@ def nanoseconds(column: pa.Array) -> pa.Array:
 def choice_check(choices: tuple[str, ...]) -> Check:
     def check(value: Any) -> Any:
         if value not in choices:
-            raise ValueError(f"{value!r:.80} is none of {', '.join(choices)}")
+            raise ValueError(f"{value!r:.80} is not one of {', '.join(choices)}")
         return value
 
     return check
@@ -194,4 +194,4 @@ def _checked_text(value: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    raise ValueError(f"JSON has no {type(value).__name__}")
+    raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")

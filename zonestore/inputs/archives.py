@@ -69,7 +69,7 @@ class Archives:
     def listing(self, archive: File, level: int) -> Listing:
         with blaming(archive.name):
             if level > MOST_LEVELS:
-                raise InputError(f"archives lie within each other more than {MOST_LEVELS} deep; unpack the outer ones")
+                raise InputError(f"archives are nested more than {MOST_LEVELS} deep; unpack the outer ones")
             archive, source = source_of(archive)
             assert source
             holder, size = self._seekable(archive, source)
@@ -117,7 +117,7 @@ def _zip_entries(content: IO[bytes]) -> list[_Entry]:
         if info.flag_bits & _ENCRYPTED:
             raise InputError("the archive is encrypted; unpack it first")
         if info.compress_type not in _ZIP_METHODS:
-            raise InputError("the archive is compressed with another method than deflate; unpack it first")
+            raise InputError("the archive is compressed with a method other than deflate; unpack it first")
     return [
         _Entry(info.filename)
         if stat.S_ISLNK(info.external_attr >> 16)
@@ -192,7 +192,7 @@ def _by_path(entries: Sequence[_Entry]) -> tuple[dict[str, _Entry], list[str]]:
         else:
             replaced += [path] if path in found else []
             found[path] = entry
-    remarks = {"a link or a device, passed over": links, "held more than once, and only the last is read": replaced}
+    remarks = {"a link or a device, skipped": links, "in the archive more than once; the last is read": replaced}
     notes = [
         f"{paths[0]}{f' and {len(paths) - 1:,} more' * (len(paths) > 1)}: {remark}"
         for remark, paths in remarks.items()

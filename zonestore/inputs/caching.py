@@ -72,7 +72,7 @@ class CachingEngine:
                 self._keep([one for one in fresh if states_of(one.sources) == one.sources])
             except OSError as error:
                 note(
-                    f"{self._folder.path}: cannot keep the import for the next question: {error.strerror or error}; "
+                    f"{self._folder.path}: cannot cache the imported trace: {error.strerror or error}; "
                     f"set {CACHE_VARIABLE} to another folder, or to off"
                 )
 
@@ -111,7 +111,7 @@ class CachingEngine:
             entry = Entry(place, sources, store.seal, loaded.notes, _companions(recording), format, recording.variant)
             self._folder.add(entry, store.file.copy_to)
             recording.entry = entry
-        note(f"the import is kept in {self._folder.path}, so the next question is quick; see `zonestore cache`")
+        note(f"the import is cached in {self._folder.path}, so later commands are quick; see `zonestore cache`")
 
 
 class _Fresh(NamedTuple):

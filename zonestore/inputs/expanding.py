@@ -73,9 +73,7 @@ class _PlainFiles:
     def without_copies(self, archive: File, members: Sequence[File]) -> list[File]:
         copies = {member: file for member in members if (file := self._copy_of(member))}
         for file in list(copies.values())[:1]:
-            note(
-                f"{archive.name}: passed over {len(copies):,} of its files that are also unpacked, such as {file.name}"
-            )
+            note(f"{archive.name}: skipped {len(copies):,} of its files that are also unpacked, such as {file.name}")
         return [member for member in members if member not in copies]
 
     def _copy_of(self, member: File) -> File | None:

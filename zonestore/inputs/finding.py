@@ -112,7 +112,7 @@ def distinct(files: Iterable[File]) -> list[File]:
     seen: dict[object, File] = {}
     for file in files:
         if seen.setdefault(identity(file.place), file) is not file:
-            note(f"{file.name}: named more than once, and read once")
+            note(f"{file.name}: given more than once, but read only once")
     return list(seen.values())
 
 
@@ -142,7 +142,7 @@ def _files_below(folder: Path, visited: set[str]) -> Iterator[File]:
     for path in sorted(paths, key=lambda path: (os.path.islink(path), path)):  # noqa: PTH114
         try:
             if path.is_dir() and path.is_symlink() and Path(identity(folder)).is_relative_to(identity(path)):
-                note(f"{path}: a link to a folder around it, passed over")
+                note(f"{path}: a link to a folder that contains it, skipped")
             elif path.is_dir():
                 yield from _files_below(path, visited) if identity(path) not in visited else ()
             elif path.is_file() or not path.exists():

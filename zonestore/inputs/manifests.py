@@ -62,14 +62,14 @@ def applied(manifest: File, loaded: Sequence[Loaded]) -> tuple[list[Loaded], dic
         syncs = {}
         for path, (own, other, offset_ns) in _clocks(entries).items():
             if path in named and other.path not in named:
-                raise InputError(f"it sets {path} against {other.path}, which is not among the traces")
+                raise InputError(f"it aligns {path} with {other.path}, which is not among the traces")
             if path in named:
                 offset_ns += _ahead_ns(own, entries, *named[path]) - _ahead_ns(other, entries, *named[other.path])
                 syncs[named[path][0].name] = named[other.path][0].name, offset_ns
         try:
             order = list(TopologicalSorter({name: sync[:1] for name, sync in syncs.items()}).static_order())
         except CycleError as error:
-            raise InputError(f"it sets the clock of {error.args[1][0]} against itself") from None
+            raise InputError(f"its clock settings form a cycle through {error.args[1][0]}") from None
     renamed = [(one, part._replace(hosts=hosts.get(one.name) or part.hosts)) for one, part in loaded]
     return renamed, {name: syncs[name] for name in order if name in syncs}
 
@@ -157,7 +157,7 @@ def _ahead_ns(clock: _Clock, entries: Mapping[str, _Entry], recording: Recording
     """What this clock reads when the times of the file's zones read 0."""
     if clock.machine not in (None, entries[clock.path].machines.get(0)):
         raise InputError(
-            f"it relates a clock of {clock.machine} in {clock.path}, but only a file's first machine can be"
+            f"it uses a clock of {clock.machine} in {clock.path}, but only a file's first machine can be aligned"
         )
     if clock.name is None:
         return 0
@@ -169,7 +169,7 @@ def _ahead_ns(clock: _Clock, entries: Mapping[str, _Entry], recording: Recording
     if clock.name.startswith("REALTIME"):
         return epoch_ns or 0
     if is_perfetto and epoch_ns is not None and clock.name != "BOOTTIME":
-        raise InputError(f"it relates {clock.name} of {clock.path}, which has no reading of that clock at its start")
+        raise InputError(f"it uses the clock {clock.name} of {clock.path}, which has no snapshot of it at its start")
     return 0
 
 

@@ -105,7 +105,7 @@ def each_run(
         except InputError as error:
             if not (skip_bad or (is_optional and isinstance(error, UnknownFormatError | NoTraceError))):
                 raise
-            note(f"passed over: {error}")
+            note(f"skipped {error}")
             continue
         with closing(dataset):
             yield name, dataset
@@ -119,7 +119,9 @@ def _reading(options: OpenOptions) -> Reading:
         from zonestore.query.conditions import holds
 
         if not isinstance(pattern, str) or holds(Condition("name", "~", pattern), pa.array([""], TEXT)).any():
-            raise QueryError(f"communication takes a regular expression that only some names match, not {pattern!r}")
+            raise QueryError(
+                f"communication takes a regular expression that does not match every name, not {pattern!r}"
+            )
     return Reading(merge_streams, "|".join(f"(?:{pattern})" for pattern in options.communication) or None)
 
 
@@ -227,8 +229,8 @@ def _each_once(loaded: Sequence[tuple[Recording, PartHandle]], reading: Reading,
 
     found = repeats(dataset, recordings)
     for number, first in list(found.items())[:MOST_NAMED_IN_NOTES]:
-        note(f"{recordings[number].name}: passed over, as it holds the same recording as {first}")
+        note(f"{recordings[number].name}: skipped, as it holds the same recording as {first}")
     if len(found) > MOST_NAMED_IN_NOTES:
-        note(f"passed over as well, as they repeat another input: {len(found) - MOST_NAMED_IN_NOTES:,} more")
+        note(f"skipped {len(found) - MOST_NAMED_IN_NOTES:,} more, as each holds the same recording as another input")
     kept = [part for number, part in enumerate(handles) if number not in found]
     return Dataset(_with_ranks(kept), reading=reading, workers=workers) if found else dataset

@@ -43,7 +43,7 @@ class _Added:
         except ZonestoreError:
             raise
         except Exception as error:
-            note(f"{source.name}: the reader {self.entry.name} failed to look at it: {_told(error)}")
+            note(f"{source.name}: the reader {self.entry.name} failed while checking its format: {_told(error)}")
             return False
 
     def read(self, source: Source, ingest: "Ingest") -> None:

@@ -78,7 +78,7 @@ def own_recording(file: File) -> Recording:
         return recording
     if is_parquet:
         raise InputError("the file is plain Parquet, or a .zones file whose end is damaged")
-    raise InputError(f"the file is of the format {recording.format}, and only a .zones file can be verified")
+    raise InputError(f"the file has the format {recording.format}, and only a .zones file can be verified")
 
 
 def without_by_products(answers: dict[File, Recognised | InputError]) -> dict[File, Recognised | InputError]:
@@ -99,7 +99,7 @@ def without_by_products(answers: dict[File, Recognised | InputError]) -> dict[Fi
     for file, answer in answers.items():
         path = _path_of(file)
         if original := originals[path.parent].get(path.name):
-            copies.append(f"{file.name}: passed over, as it holds the same recording as {original.name}")
+            copies.append(f"{file.name}: skipped, as it holds the same recording as {original.name}")
         elif not (file.optional and any(re.fullmatch(pattern, path.name) for pattern in patterns[path.parent])):
             kept[file] = answer
     for text in copies[:1]:

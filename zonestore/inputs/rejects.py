@@ -42,6 +42,6 @@ class Rejects:
 
     def note_passed_over(self) -> None:
         for name in self.passed_over[:MOST_NAMED_IN_NOTES]:
-            note(f"{name}: not a trace, passed over")
+            note(f"{name}: not a trace, skipped")
         if more := self.passed_over[MOST_NAMED_IN_NOTES:]:
-            note(f"passed over as well, as they are no traces: {len(more):,} more")
+            note(f"skipped {len(more):,} more that are not traces")

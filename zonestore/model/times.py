@@ -62,5 +62,5 @@ def parse_time(time: Time) -> int:
             raise QueryError(f"{time!r} is not a time: give a number and a unit, as in 250us, 1.5ms or 2s")
         ns = round(Fraction(typed[1]) * UNITS_NS.get(typed[2], 1))
     if not EARLIEST < ns < LATEST:
-        raise QueryError(f"{time!r} is beyond the times that a trace can hold")
+        raise QueryError(f"{time!r} is outside the range of times that a trace can hold")
     return ns

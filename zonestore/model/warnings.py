@@ -11,48 +11,46 @@ class Problem(Enum):
     TRUNCATED = "the file is cut short; what follows the cut is missing"
     BAD_INPUT = "the file cannot be read, and was skipped"
     INVALID_UTF8 = "bytes that are not UTF-8 were replaced with U+FFFD"
-    END_WITHOUT_BEGIN = "an end without a begin was dropped"
-    PARTIAL_OVERLAP = "a zone outlasts one that it starts in; it keeps its times and is not that zone's child"
+    END_WITHOUT_BEGIN = "an end event without a matching begin was dropped"
+    PARTIAL_OVERLAP = "a zone starts inside another and ends after it; it keeps its times, but is not its child"
     NEGATIVE_DURATION = "a zone that ends before it starts was kept as incomplete"
-    IMPOSSIBLE_TIME = "a zone with a start or a duration that no clock gives was kept as incomplete"
+    IMPOSSIBLE_TIME = "a zone with an impossible start or duration was kept as incomplete"
     UNREADABLE_ROW = "a record with missing or unreadable fields was dropped"
     AMBIGUOUS_LAUNCHER = (
-        "several processes made a call with a GPU zone's correlation id; without a rank it has no launcher"
+        "a GPU zone has no launcher, because several processes use its correlation id and no rank tells them apart"
     )
 
     # Chrome JSON
     BROKEN_EVENT = "text that is not JSON was dropped, up to the next whole event"
     EVENT_WITHOUT_TIME = "an event without a usable `ts` was dropped"
     EVENT_WITHOUT_PHASE = "an event without a `ph` was dropped"
-    INVALID_ESCAPE = "a backslash that starts no JSON escape was kept as a backslash"
-    BARE_VALUE = "a value that is not JSON was kept as a string, or as null where there was none"
+    INVALID_ESCAPE = "a backslash that does not start a valid JSON escape was kept as a backslash"
+    BARE_VALUE = "a value that is not valid JSON was kept as a string, or a missing value as null"
     DECIMAL_COMMA = "a comma within a number was read as its decimal point"
 
     # Tracy
-    TRACY_NEWER_VERSION = "the capture is of a newer Tracy than zonestore knows; it has the last known layout"
+    TRACY_NEWER_VERSION = "the capture is from a newer Tracy than zonestore knows; it was read as the newest known one"
     TRACY_DAMAGED_TAIL = "the capture is damaged after its zones; the records that follow the damage are missing"
 
     # Perfetto and ftrace
-    ADRENO_BATCH_SKIPPED = "an Adreno command batch without a sync point of its own or usable ticks yields no zone"
-    ANNOTATION_CUT = "an annotation beyond the limits of size or nesting was left out"
+    ADRENO_BATCH_SKIPPED = "an Adreno command batch was dropped, because it lacks a sync point or usable GPU ticks"
+    ANNOTATION_CUT = "an event's argument was too large or too deeply nested, and was left out"
     EVENTS_LOST = "a trace buffer overflowed and lost events"
-    FRAMING_DAMAGED = "bytes that are no packet were met; what follows them is missing"
-    FTRACE_LINE_SKIPPED = "a line that is no ftrace event was skipped"
+    FRAMING_DAMAGED = "some bytes are not a valid packet; what follows them is missing"
+    FTRACE_LINE_SKIPPED = "a line that is not an ftrace event was skipped"
     PACKET_DAMAGED = "a malformed packet was skipped, in whole or in part"
     PACKET_WITHOUT_STATE = "a packet was skipped because the earlier ones that it depends on were lost"
     STRAY_BYTE = "a zero byte between two packets was skipped"
-    UNKNOWN_DEVICE = (
-        "the file does not say on which of its process's GPUs some work ran; that work has a context of its own"
-    )
-    UNKNOWN_INTERNED_ID = "an id that no packet defines was read as an empty string"
-    UNRELATED_CLOCK = "no snapshot relates a clock to the others; its times were taken as they are"
+    UNKNOWN_DEVICE = "the file does not say which GPU some work ran on; that work was put in a separate context"
+    UNKNOWN_INTERNED_ID = "a string id that the trace never defines was read as an empty string"
+    UNRELATED_CLOCK = "the trace does not say how one clock relates to the others; its times were not converted"
 
     # ROCm and Nsight Systems
-    UNKNOWN_NAME = "a record refers to a name that the file's tables lack; its zone was kept under a substitute"
-    UNREAD_TABLE = "the intervals in a table that zonestore does not read were left out"
+    UNKNOWN_NAME = "a record refers to a name that is missing from the file; its zone was given a placeholder name"
+    UNREAD_TABLE = "the database has a table of timed events that zonestore does not read; they were left out"
 
     # XSpace
-    UNKNOWN_LINE = "a device's line that zonestore does not know was kept as annotations"
+    UNKNOWN_LINE = "a device has a line (track) that zonestore does not know; its events were kept as annotations"
     PROFILER_ERROR = "the profiler stored an error or a warning in the file; the recording may be incomplete"
 
     # SYCL
@@ -61,8 +59,8 @@ class Problem(Enum):
 
     # Tables
     ROW_WITHOUT_START = "a row without a start was dropped"
-    TOTAL_ROW = "a row that adds up those above it was dropped"
-    UNSUPPORTED_COLUMN = "a column of a type that an extension cannot have was dropped"
+    TOTAL_ROW = "a row with the totals of the rows above it was dropped"
+    UNSUPPORTED_COLUMN = "a column was dropped, because zonestore cannot store its type"
 
     @property
     def code(self) -> str:

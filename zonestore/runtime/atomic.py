@@ -71,7 +71,9 @@ def replacing(target: str | os.PathLike[str] | Url) -> Iterator[IO[bytes]]:
             descriptor = _descriptor(target)
             file = resources.enter_context(open(target if descriptor is None else os.dup(descriptor), "wb"))  # noqa: PTH123
             if file.isatty():
-                raise OutputError(f"{os.fspath(target)}: a trace's text could act on a terminal; use a file or a pipe")
+                raise OutputError(
+                    f"{os.fspath(target)}: is a terminal, and a trace may hold escape codes; use a file or a pipe"
+                )
             yield file
 
 

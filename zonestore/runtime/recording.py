@@ -41,7 +41,7 @@ class RecordingOutput:
         with replacing(place) as file:
             yield file
         if not whole:
-            note(f"{place}: holds the zones that were recorded before the program broke off")
+            note(f"{place}: holds the zones that were recorded before the program was interrupted")
 
 
 def _is_taken(place: Path | Url) -> bool | None:

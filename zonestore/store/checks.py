@@ -71,13 +71,15 @@ def _check_column(column: Column, values: pa.ChunkedArray, store: SideTables) ->
             within(to_numpy(values.drop_null() if values.null_count else values), *between), f"`{name}` is out of range"
         )
     if column.choices:
-        require(set(values.to_pylist()) <= {*column.choices, None}, f"`{name}` is none of {', '.join(column.choices)}")
+        require(
+            set(values.to_pylist()) <= {*column.choices, None}, f"`{name}` is not one of {', '.join(column.choices)}"
+        )
 
 
 def _extensions(table: pa.Table, store: SideTables) -> None:
     names = table.schema.names
     taken = {*ZONE_EVENT.names, *tables.ZONES.names}
-    require(len(set(names) - taken) == len(names), "a name is taken")
+    require(len(set(names) - taken) == len(names), "a column name is already in use")
     types = _BUILT_IN | {field.name: field.type for field in LAYERS[store.layer].extensions}
     require(all(types.get(field.name, field.type) == field.type for field in table.schema), "a type is wrong")
 
@@ -108,7 +110,7 @@ def _paths(table: pa.Table, store: SideTables) -> None:
 
 
 def _totals(table: pa.Table, store: SideTables) -> None:
-    require(table.num_rows == store.table("paths").num_rows, "it has not a row for each path")
+    require(table.num_rows == store.table("paths").num_rows, "it does not have one row for each path")
     zones, counts = int(store.first_ids[-1]), to_numpy(table["count"])
     require(counts.max(initial=0) <= zones == counts.sum(), "its counts do not add up to the zones")
     require(store.layer != ZONES or counts.all(), "a path has no zones")

@@ -144,7 +144,7 @@ def test_a_line_that_is_no_event_is_reported(read, at):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"# tracer: nop\n t-1 [000] .... 81234567: tracing_mark_write: B|1|a\n", "line 2 .* trace_clock"),
+        (b"# tracer: nop\n t-1 [000] .... 81234567: tracing_mark_write: B|1|a\n", "line 2; .* trace_clock"),
         (b"\x17\x08\x44tracing6\0", "trace-cmd report"),
         (PAGE + b"{}\n</script>", "holds no ftrace events"),
         (b"TRACE:\n\x78\x9c" + b"\xff" * 9, "atrace -z is damaged"),

@@ -77,7 +77,7 @@ def test_a_time_without_a_unit_is_refused_with_the_option(cli, tmp_path):
         ("name,start_ns,duration_ns\na,soon,1\n", "'soon' in the column 'start_ns'"),
         ("name,start_ns,duration_ns\na,1.70001E+18,1\n", "spreadsheet"),
         ('name,start_ms,duration_ms\na,"1,234",1\n', "two ways"),
-        ("name,start_s,duration_s\na,1e300,1\n", "beyond any clock"),
+        ("name,start_s,duration_s\na,1e300,1\n", "too large for a time"),
         ("name,start_s,duration_s\na,1700000000000000,1\n", "'start_s'"),
         ("name,kind,start_ns,end_ns\na,gpu,1,2\nb,cpu.,1,2\n", "'cpu.', which is neither"),
         ("name,start_ns,size\na,1,2\n", "a duration or an end"),
@@ -368,8 +368,8 @@ def test_a_parent_that_became_a_float_is_found(open_csv):
     assert rows(trace, "depth") == [(0,), (1,)]
 
 
-def test_parents_that_form_a_circle_are_refused(open_csv):
-    with pytest.raises(zonestore.InputError, match="circle"):
+def test_parents_that_form_a_cycle_are_refused(open_csv):
+    with pytest.raises(zonestore.InputError, match="cycle"):
         open_csv("id,parent_id,name,start_ns,duration_ns\n1,2,a,0,9\n2,1,b,0,9\n")
 
 

@@ -74,7 +74,7 @@ def test_other_devices_and_streams_make_no_gpu_work(open_csv, titles, cells):
     ],
 )
 def test_a_table_that_could_be_read_both_ways_is_refused(open_csv, titles, cells):
-    with pytest.raises(zonestore.InputError, match="could be CPU or GPU work; a column 'kind'"):
+    with pytest.raises(zonestore.InputError, match="could be CPU or GPU work; add a column 'kind'"):
         open_csv(two_rows(titles, cells))
 
 

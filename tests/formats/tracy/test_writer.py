@@ -146,7 +146,7 @@ def test_holds_more_names_than_tracy_has_locations(tmp_path, through_tracy):
 
 
 def test_refuses_more_gpu_names_than_locations(tmp_path):
-    with pytest.raises(zonestore.OutputError, match="names of GPU zones"):
+    with pytest.raises(zonestore.OutputError, match="GPU zone names"):
         many_names(tmp_path / "in.zones", {"gpu": 66_000}).save(tmp_path / "out.tracy")
 
 

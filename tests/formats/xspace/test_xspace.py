@@ -347,7 +347,7 @@ def test_a_profile_folder_counts_each_host_once(tmp_path, cli):
     (tmp_path / "events.out.tfevents.1.a.profile-empty").write_bytes(b"\x18" + bytes(39))
     outcome = cli("stats", tmp_path, "--format", "json")
     assert {row["name"]: row["count"] for row in outcome.json} == {"in full": 2, "alone": 1}
-    assert "a.trace.json.gz: passed over, as it holds the same recording" in outcome.err
+    assert "a.trace.json.gz: skipped, as it holds the same recording" in outcome.err
     assert zonestore.open(run / "a.trace.json.gz").search()["name"].to_list() == ["copy"]
 
 

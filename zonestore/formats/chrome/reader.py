@@ -75,7 +75,7 @@ def _report(scanning: Scanning, source: Source, ingest: Ingest) -> None:
         if scanner.is_cut() and not scanner.listed:
             raise InputError("the file is cut short before its first event")
         if scanner.non_events or not (scanner.listed or source.head.translate(None, _BLANK) == b"[]"):
-            raise UnknownFormatError("the file is JSON, but not a trace: nothing in it is an event with a phase (`ph`)")
+            raise UnknownFormatError("the file is JSON, but not a trace: it has no event with a phase (`ph`)")
     for problem, count, example, offset in problems:
         words = example.decode(errors="replace").split()
         ingest.report.warn(problem, count, example=" ".join(words), position=f"byte {offset}")

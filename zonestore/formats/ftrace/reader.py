@@ -42,8 +42,8 @@ def read(source: Source, ingest: Ingest, threads: Iterable[tuple[int, int, Lane]
                 kernel.set_aside()
         if scanner.bad_lines and not scanner.tasks.count:
             raise InputError(
-                f"line {bad_line} is no ftrace event, nor is any other; times must be in seconds, as with the boot, "
-                "mono or local trace_clock and without latency-format"
+                f"no line can be read as an ftrace event, starting with line {bad_line}; times must be in seconds, "
+                "so record with the trace_clock boot, mono or local, and without the option latency-format"
             )
         if has_markup and not scanner.tasks.count:
             raise InputError("the systrace page holds no ftrace events")

@@ -27,7 +27,7 @@ def sniff(source: Source) -> bool:
         return True
     if tables & {"HIP", "HSA", "KERN", "OPS", "COPY"}:
         raise UnknownFormatError(
-            "this is a database of the first rocprof, which zonestore does not read; "
+            "this is a database of rocprof version 1, which zonestore does not read; "
             "read the results.json that rocprof wrote beside it, or record with rocprofv3"
         )
     if any(table.startswith("compute_") for table in tables):

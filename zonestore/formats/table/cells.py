@@ -74,12 +74,12 @@ def nanoseconds(column: pa.Array, time: TimeColumn, default_unit_ns: int | None,
         if pa.types.is_time(column.type):
             return column.cast(pa.time64("ns")).cast(pa.int64())
         if not (values.is_number(column.type) or column.type == TEXT):
-            raise InputError(f"the column {time.title!r} holds {column.type} values, which are no times")
+            raise InputError(f"the column {time.title!r} holds {column.type} values, which cannot be read as times")
         if unit_ns and (pa.types.is_integer(column.type) or _are_integers(column)):
             return pc.multiply_checked(column.cast(pa.int64()), unit_ns)
         return _parsed(column.cast(TEXT), time.title, unit_ns, decimal_comma)
     except pa.ArrowException as error:
-        raise InputError(f"the column {time.title!r} has a value that is no time in its unit: {error}") from error
+        raise InputError(f"the column {time.title!r} has a value that cannot be read as a time: {error}") from error
 
 
 def _parsed(texts: pa.Array, title: str, unit_ns: int | None, decimal_comma: bool) -> pa.Array:
@@ -109,7 +109,7 @@ def _parsed(texts: pa.Array, title: str, unit_ns: int | None, decimal_comma: boo
         )
     _refuse_rounded(numbers, title)
     sizes = pc.abs(pc.multiply(numbers.cast(pa.float64()), units.cast(pa.float64())))
-    _refuse(numbers, pc.greater_equal(sizes, float(LATEST)), title, "is beyond any clock in that unit")
+    _refuse(numbers, pc.greater_equal(sizes, float(LATEST)), title, "is too large for a time in that unit")
     exact = pc.if_else(pc.less(sizes, 0.25), pa.scalar("0", TEXT), numbers).cast(_EXACT, safe=False)
     product = pc.multiply(exact, units.cast(pa.decimal256(19, 0)))
     return pc.round(product, 0, "half_to_even").cast(pa.int64())

@@ -73,7 +73,7 @@ class Clues:
         if doubts and not self._has_kind:
             raise InputError(
                 f"rows with {(devices | streams)[doubts[0]][:60]!r} in the column {doubts[0]!r} could be CPU or GPU "
-                "work; a column 'kind' settles it, with nothing but cpu or gpu in its rows"
+                "work; add a column 'kind' that says cpu or gpu in every row"
             )
         return "cpu"
 

@@ -96,7 +96,9 @@ class ColumnarFile:
 
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
         if _OWN_KEY in (parquet.metadata.metadata or {}):
-            raise DamagedFileError("the .zones file has lost its directory: it is damaged, or another tool rewrote it")
+            raise DamagedFileError(
+                "the .zones file has lost its directory of tables: it is damaged, or another tool rewrote it"
+            )
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         self._source.check_unpacked(sum(group.total_byte_size for group in groups))
         return parquet.schema_arrow, parquet.iter_batches(BATCH_ROWS)

@@ -15,7 +15,7 @@ def find_header(head: bytes) -> Header | None:
         if not (columns := recognise(header.titles)).missing:
             # A legacy encoding's micro sign is not decoded, and microseconds would then be taken for seconds.
             if any("\N{REPLACEMENT CHARACTER}" in time.title for time in columns.times.values()):
-                raise InputError(f"the titles on line {header.line} are not UTF-8; save the file as UTF-8")
+                raise InputError(f"the column names on line {header.line} are not UTF-8; save the file as UTF-8")
             return _with_units(header, below, columns) if below else header
         if columns.producer.advice:
             columns.require_complete()

@@ -78,9 +78,9 @@ def _tree(rows: pa.Table, ids: Ints, parent_ids: Ints, report: Report) -> Tree:
     parents = to_numpy(pc.index_in(wanted, keys, skip_nulls=True), -1).astype(np.int64)
     parents[parents == np.arange(len(parents))] = -1
     if elsewhere := np.count_nonzero((parents < 0) & (parent_ids >= 0) & (parent_ids != ids)):
-        report.notes.append(f"{elsewhere:,} rows have their parent on another thread; each is a root on its own")
+        report.notes.append(f"{elsewhere:,} rows have their parent on another thread; they are kept without a parent")
     order, depths, roots = in_call_order(parents, starts)
     if order.min() < 0:
-        raise InputError(f"the row with the id {rows['id'][order.argmin()].as_py()!r} has parents that form a circle")
+        raise InputError(f"the row with the id {rows['id'][order.argmin()].as_py()!r} has parents that form a cycle")
     holds = np.bincount(parents + 1, minlength=len(parents) + 1)[1:] > 0
     return Tree(order, depths, starts[roots], holds)

@@ -25,7 +25,7 @@ NEVER = cython.declare(int64_t, layout.NEVER)
 MOST_TIMELINES = cython.declare(int32_t, 65535)
 MOST_LEVELS = cython.declare(int64_t, layout.MOST_LEVELS)
 NONE = cython.declare(int32_t, -1)
-TOO_MANY = "Tracy holds 65,535 threads, and these tracks and their overlapping zones need more; select fewer zones"
+TOO_MANY = "Tracy holds at most 65,535 threads, and these tracks and their overlaps need more; select fewer zones"
 
 # What is the same for all zones of a call path.
 Path = cython.struct(lane=int32_t, depth=int32_t, location=uint16_t, holds=uint16_t)

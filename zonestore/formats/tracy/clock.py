@@ -53,7 +53,8 @@ class Clock:
         self.last_ns = max([1, *(last - self.zero_ns(recording) for recording, (_, last) in spans.items())])
         if self.last_ns > LAST_NS:
             raise OutputError(
-                f"Tracy holds 39 hours, and the trace spans {self.last_ns // (3600 * 10**9):,}; select a part by time"
+                f"Tracy holds at most 39 hours, and the trace spans {self.last_ns // (3600 * 10**9):,}; "
+                "select a part with --since and --until"
             )
 
     def zero_ns(self, recording: int) -> int:

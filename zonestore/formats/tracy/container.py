@@ -144,7 +144,9 @@ def _read_header(file: IO[bytes]) -> tuple[Codec, int]:
         raise EOFError
     codec, streams = header
     if codec not in tuple(Codec) or not streams:
-        raise InputError(f"the file is damaged or of an unknown Tracy: it names codec {codec} and {streams} streams")
+        raise InputError(
+            f"the file is damaged or from an unknown Tracy version: it names codec {codec} and {streams} streams"
+        )
     return Codec(codec), streams
 
 

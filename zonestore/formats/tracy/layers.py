@@ -206,7 +206,7 @@ class Layers:
         of_path[is_block], examples = group_rows(owners.filter(is_block))
         examples, count = np.flatnonzero(is_block)[examples], len(examples)
         if (to_numpy(allocations.paths["ending"]) == LOST).any():
-            self.omissions.add("the loss of some frees, whose blocks now look alive")
+            self.omissions.add("which blocks were freed at an unknown time (they now look never freed)")
         stacks = self._add_stacks(allocations, is_block)
         self._blocks = _Lists(wire.BLOCK, count, self._cleanup)
         freed, in_use = np.zeros(count, np.int64), np.zeros(count, np.int64)

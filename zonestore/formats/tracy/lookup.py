@@ -94,7 +94,7 @@ class Extras:
         rows = np.flatnonzero(extras)
         if len(rows):
             if extras.max() >= self._count:
-                raise InputError(f"the file is damaged: a zone refers to extra {extras.max()} of {self._count}")
+                raise InputError(f"the file is damaged: a zone refers to extra record {extras.max()} of {self._count}")
             records = self._rows.view().take(extras[rows], axis=0)
             # Each field is read as the top three bytes of a word.
             words = np.ndarray((3, len(rows)), "<u4", records, offset=2, strides=(3, EXTRA_BYTES))

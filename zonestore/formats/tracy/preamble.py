@@ -117,7 +117,7 @@ class Preamble:
         records = self._body.array(wire.CONTINUOUS_FRAME if continuous else wire.SEPARATE_FRAME)
         times = np.cumsum(records["times"], dtype=np.int64)
         if len(times) and not -LONGEST < times.min() <= times.max() < LONGEST:
-            raise InputError("the file is damaged: a frame has a time that no clock gives")
+            raise InputError("the file is damaged: a frame has an impossible time")
         starts, ends = (times, np.append(times, wire.NEVER)[1:]) if continuous else (times[0::2], times[1::2])
         return _FrameSet(name_key, starts, np.where(ends < 0, np.maximum(starts, self._last_ns), ends))
 

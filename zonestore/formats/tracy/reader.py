@@ -65,12 +65,12 @@ def read_capture(source: Source, ingest: Ingest) -> None:
 
 def _read_version(body: Body) -> wire.Version:
     if body.read(len(wire.BODY_MAGIC)) != wire.BODY_MAGIC:
-        raise InputError("the file is damaged: it is compressed like a Tracy capture, but holds none")
+        raise InputError("the file is damaged: it is compressed like a Tracy capture, but its content is not one")
     version = wire.Version(*body.read(3))
     if version < wire.OLDEST:
         raise FormatVersionError(
-            f"the capture is of Tracy {version}, and the oldest that zonestore reads is {wire.OLDEST}; "
-            "bring it forward with tracy-update from Tracy 0.8"
+            f"the capture is from Tracy {version}, and the oldest that zonestore reads is {wire.OLDEST}; "
+            "upgrade it with tracy-update from Tracy 0.8"
         )
     return version
 
@@ -96,8 +96,8 @@ def _read_newer(body: Body, version: wire.Version, ingest: Ingest, cleanup: Exit
         capture.read_rest()
     except (EOFError, InputError) as error:
         raise FormatVersionError(
-            f"the capture is of Tracy {version}, and does not have the layout of {wire.NEWEST}, "
-            "the newest that zonestore reads"
+            f"the capture is from Tracy {version}, and its layout differs from that of {wire.NEWEST}, "
+            "the newest that zonestore reads; upgrade zonestore, or record with that version"
         ) from error
     capture.finish()
     ingest.report.warn(Problem.TRACY_NEWER_VERSION, example=f"{version} read as {wire.NEWEST}")

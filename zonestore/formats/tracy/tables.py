@@ -58,7 +58,9 @@ class StringTable:
             distinct = pa.array([cut(text, most_bytes, self._left_out) for text in distinct.to_pylist()], TEXT)
         if self._count + len(distinct) + spare > MOST_STRINGS:
             if not spare:
-                raise OutputError(f"Tracy holds {MOST_STRINGS:,} strings, and the names need more; select fewer zones")
+                raise OutputError(
+                    f"Tracy holds at most {MOST_STRINGS:,} strings, and the names need more; select fewer zones"
+                )
             self._left_out.add(f"texts beyond {MOST_STRINGS:,} strings")
             return np.zeros(len(texts), np.uint32)
         first = self._count + 1
@@ -98,7 +100,9 @@ class LocationTable:
         # For each path, the index of the name that its zones must carry, or 0.
         self.names = np.where(rows >= shared, names[rows], 0)
         if self.names[gpu_paths].any():
-            raise OutputError(f"Tracy holds {shared:,} names of GPU zones, and the trace has more; select fewer zones")
+            raise OutputError(
+                f"Tracy holds at most {shared:,} GPU zone names, and the trace has more; select fewer zones"
+            )
 
         own = sources.slice(0, shared)
         slots = FREE_SLOTS[: own.num_rows]

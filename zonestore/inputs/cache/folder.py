@@ -66,7 +66,7 @@ class Folder:
         if self._is_inner and _is_own(self.path):
             self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & 0o700)
         if not _is_private(self.path):
-            raise PermissionError("others have access to it")
+            raise PermissionError("other users have access to it")
         available = shutil.disk_usage(self.path).free + sum(usage.bytes for usage in self.usages())
         return min(MOST_BYTES, int(available * _MOST_SHARE))
 

@@ -1,4 +1,4 @@
-"""`compare`, `gpu` and `report` on 20M zones, and `history` on a year of runs."""
+"""The analyses on 20M zones or on a PyTorch trace, and `history` on a year of runs."""
 
 import sys
 from collections.abc import Iterator
@@ -35,6 +35,29 @@ def ops() -> Iterator[str]:
     yield timing("`ops` of a PyTorch trace of 250 MB", zonestore("ops", zones), "its import", importing)
 
 
+def critical_path() -> Iterator[str]:
+    """So many of these steps have 100,000 zones together."""
+    short, long = (
+        converted(generated(name, "pytorch", size))[0]
+        for name, size in (("pytorch/250mb.json", 250), ("2500mb.json", 2500))
+    )
+    steps = "--frame", "10..56"
+    assert sum(zonestore("info", short, *steps, "--format", "json", runs=1).answer["zones"].values()) >= 100_000
+    ours, in_longer = (zonestore("critical-path", zones, *steps, "--format", "json") for zones in (short, long))
+    yield timing("`critical-path` through 100,000 zones, as JSON", ours, under_s=1)
+    yield timing("The same in a trace ten times as long", in_longer, "in the shorter", ours, within=1.5)
+    yield timing("`critical-path` through all of 20M zones", zonestore("critical-path", converted(capture())[0]))
+
+
+def summary() -> Iterator[str]:
+    for what, trace in (
+        ("20M zones", capture()),
+        ("a PyTorch trace of 250 MB", generated("pytorch/250mb.json", "pytorch", 250)),
+    ):
+        zones, importing = converted(trace)
+        yield timing(f"`summary` of {what}", zonestore("summary", zones), "the import", importing)
+
+
 def report() -> Iterator[str]:
     zones, importing = converted(capture())
     page = FOLDER / "report.html"
@@ -44,4 +67,4 @@ def report() -> Iterator[str]:
     yield timing("Opening it in Chromium", Cost(float(opening.output.split()[0])), "the limit", Cost(2), within=1)
 
 
-BENCHMARKS = (compare, history, gpu, ops, report)
+BENCHMARKS = (compare, history, gpu, ops, critical_path, summary, report)

@@ -21,9 +21,11 @@ def billion() -> Iterator[str]:
         "`stats`": ["stats"],
         "`flame`": ["flame"],
         "A 1 ms window": COMMANDS["window"],
+        "`critical-path` of a frame": ["critical-path", "--frame", "5000"],
     }.items():
         ours, at_20m = (zonestore(command, zones, *options) for zones in (large, small))
         yield timing(work, ours, "at 20M", at_20m, within=5, under_mb=1000)
+    yield timing("`summary`", zonestore("summary", large, runs=1), "at 20M", zonestore("summary", small), under_mb=1000)
     yield from viewing(large, "`view`")
 
 

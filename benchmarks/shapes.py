@@ -14,7 +14,7 @@ LONGEST_AS_CSV = "search --sort duration --limit 20000 --format csv"
 QUERIES = (
     *("info", "stats --limit 1", "stats --percentiles 50,99", "histogram", "flame", "flame --inverted"),
     *("search --sort self --stack", "search --since 1ms --until 2ms", LONGEST_AS_CSV, "search --format csv"),
-    *("calls --format json", "kinds", "gpu", "ops", "compare", "report"),
+    *("calls --format json", "kinds", "gpu", "ops", "critical-path", "summary", "compare", "report"),
 )
 _FURTHER = {"compare": [ZONES], "report": ["-o", PAGE]}
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from zonestore.analysis.diagnosis import Diagnosis, Stretch
 from zonestore.analysis.diagnosis.usage import CPU_ONLY
-from zonestore.model.zone_event import TEXT
+from zonestore.model.zone_event import NO_ZONE, TEXT
 from zonestore.query.dataset import Dataset, Inputs
 from zonestore.render.commands import command_line
 from zonestore.render.findings import finding_text, short
@@ -69,7 +69,7 @@ def summary_lines(data: Json) -> list[str]:
     if data["frames"]:
         lines += ["", *layout([Column(title, cells, text=not title) for title, cells in frame_columns(data).items()])]
     lines += ["", *_wrapped(data["verdict_text"])]
-    lines += [line for text in largest_texts(data) for line in _wrapped(text)]
+    lines += _wrapped(largest_text(data))
     for number, finding in enumerate(data["findings"], 1):
         lines += ["", *_wrapped(finding["text"], f"{number}. ")]
         lines += [f"   {printable(finding['command'])}"] if finding["command"] else []
@@ -88,11 +88,16 @@ def frame_columns(data: Json) -> dict[str, list[str]]:
     return columns
 
 
-def largest_texts(data: Json) -> list[str]:
-    return [
-        f"The most {row['kind'].upper()} time is in {row['name']}: {duration(row['self_ns'])} in all."
-        for row in data["largest"]
-    ]
+def largest_text(data: Json) -> str:
+    if not (rows := data["largest"]):
+        return ""
+    names = (f"{duration(row['time_ns'])} in {'no zone' if row['name'] == NO_ZONE else row['name']}" for row in rows)
+    where = (
+        "The largest self times:"
+        if data["frames"][0]["frame"] is None
+        else "The largest parts of the typical critical path:"
+    )
+    return f"{where} {', '.join(names)}."
 
 
 def _wrapped(text: str, label: str = "") -> list[str]:

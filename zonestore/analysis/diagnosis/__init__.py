@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from zonestore.analysis.axis import span
+from zonestore.analysis.critical import critical_path
 from zonestore.analysis.diagnosis.findings import FINDERS, Case, Finding
 from zonestore.analysis.diagnosis.usage import CPU_ONLY, Usage, synchronisations
 from zonestore.analysis.frames.marked import marked
@@ -26,6 +27,7 @@ from zonestore.query.selection import Selection
 from zonestore.runtime.notes import quietly
 
 MOST_FINDINGS = 5
+_LARGEST_ON_PATH = 2
 # These choose whole GPUs or ranks. The other filters would leave only a part of a frame to judge it by.
 _OF_MACHINES = ("rank", "host", "source", "context", "kind")
 
@@ -52,7 +54,7 @@ class Diagnosis:
     # The first is the one that the verdict is about.
     stretches: list[Stretch]
     verdict: str
-    # Rows of `stats`: for each kind, the name with the most self time.
+    # Where the time goes, as `kind`, `name` and `time_ns`: on the typical frame's critical path, or else in all.
     largest: list[dict[str, Any]]
     findings: list[Finding]
 
@@ -81,7 +83,7 @@ def diagnose(dataset: Dataset, selection: Selection, gpu: GpuTables[pa.Table] | 
         frames_are_steps=any(dataset.each(_has_steps, selection.frame_set, among=[0])),
         stretches=stretches,
         verdict=usage.verdict if usage else CPU_ONLY,
-        largest=[row for kind in KINDS for row in _largest(dataset, selection & select(kind=kind))],
+        largest=_largest(dataset, selection, stretches[0].frame) if stretches else [],
         findings=_costliest(findings),
     )
 
@@ -124,9 +126,17 @@ def _stretches(case: Case, machines: Selection) -> list[Stretch]:
     return stretches
 
 
-def _largest(dataset: Dataset, selection: Selection) -> list[dict[str, Any]]:
-    rows = stats(dataset, selection.counted(), group_names=True, sort="self").first(1)
-    return [row for row in rows.select(["kind", "name", "self_ns"]).to_pylist() if row["self_ns"]]
+def _largest(dataset: Dataset, selection: Selection, frame: int | None) -> list[dict[str, Any]]:
+    """Self time alone can mislead, since a thread that waits has much of it. But a whole trace's path may take long."""
+    if frame is None:
+        kinds = (
+            stats(dataset, selection.counted() & select(kind=kind), group_names=True, sort="self") for kind in KINDS
+        )
+        table = pa.concat_tables(one.first(1).select(["kind", "name", "self_ns"]) for one in kinds)
+    else:
+        sums, _ = critical_path(dataset, selection & select(frame=frame), group_names=True)
+        table = sums.tables["by_name"][:_LARGEST_ON_PATH]
+    return [row for row in table.rename_columns(["kind", "name", "time_ns"]).to_pylist() if row["time_ns"]]
 
 
 def _costliest(findings: list[Finding]) -> list[Finding]:

@@ -302,7 +302,7 @@ def _tracy_blocks_samples() -> list[bytes]:
 
 def _packed_args(_: int, data: bytes) -> None:
     unpack_args(_column(data, pa.large_binary()))
-    assert unpack_args(pack_args(_column(data))).buffers()[2] == data
+    assert unpack_args(pack_args(_column(data)).dictionary_decode()).buffers()[2] == data
 
 
 def _tracy_texts(options: int, data: bytes) -> None:

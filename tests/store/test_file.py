@@ -26,7 +26,7 @@ texts = st.dictionaries(st.sampled_from("abc"), values).map(json.dumps) | st.tex
 @given(st.lists(st.none() | texts), st.integers(0, 2))
 def test_any_arguments_survive_packing(texts, first):
     column = pa.array(texts, pa.large_string())[first:]
-    assert unpack_args(pack_args(column)).equals(column)
+    assert unpack_args(pack_args(column).dictionary_decode()).equals(column)
 
 
 def test_duckdb_and_polars_open_the_file_without_help(tmp_path):

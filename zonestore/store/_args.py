@@ -6,10 +6,13 @@ its difference from the last one under the same key, few distinct texts remain, 
 each once. An integer becomes MARK, a byte that stands for its key, and the difference as a zigzag varint.
 """
 
+from typing import Any
+
 import cython
-from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
-from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, write_decimal
+from cython.cimports.zonestore.native._buffers import DECIMAL_BYTES, Buffer, Interner, reserve, write_decimal
 from cython.cimports.zonestore.native._hashing import scattered
 from cython.cimports.zonestore.native._protobuf import Fields, fields_of, read_varint, write_varint
 from cython.cimports.zonestore.native.vectors import VECTOR_BYTES, bytes_before
@@ -34,88 +37,92 @@ def matches(word: uint64_t, byte: uint8_t) -> uint64_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def key_slot(text: cython.pointer[cython.const[uint8_t]], first: int64_t, quote: int64_t) -> uint8_t:
+def key_slot(text: cython.p_const_uchar, quote: int64_t) -> uint8_t:
     """A hash of up to 16 last bytes of the key that ends at `quote`. Keys that collide only pack less well."""
     hashed: uint64_t = 0
     word: uint64_t = 0
     for _ in range(2):
-        if quote - first >= 8:
+        if quote >= 8:
             memcpy(cython.address(word), text + quote - 8, 8)
             if not matches(word, ord('"')):
                 hashed, quote = scattered(hashed + word), quote - 8
                 continue
-        while quote > first and text[quote - 1] != ord('"'):
+        while quote and text[quote - 1] != ord('"'):
             quote -= 1
             hashed = scattered(hashed + text[quote])
     return (hashed >> 32) * 251 >> 32
 
 
 def pack(
-    offsets: cython.const[int64_t][::1],
-    source: cython.const[uint8_t][::1],
-    packed_offsets: int64_t[::1],
-    target: uint8_t[::1],
-) -> None:
-    """`target` needs more than twice the room of `source`. Text is copied in vectors, up to a colon or a MARK."""
-    last_end: int64_t = offsets[offsets.shape[0] - 1]
-    if last_end > source.shape[0] or target.shape[0] <= 2 * (last_end - offsets[0]):
-        raise IndexError("the arguments do not fit their buffers")
+    offsets: cython.const[int64_t][::1], source: cython.const[uint8_t][::1], valid: cython.const[uint8_t][::1]
+) -> tuple[Any, Any]:
+    """Returns the distinct packed texts, and each valid row's position among them."""
+    if offsets[offsets.shape[0] - 1] > source.shape[0]:
+        raise IndexError("the arguments do not fit their buffer")
     text: cython.p_const_uchar = cython.address(source[0]) if source.shape[0] else cython.NULL
-    packed: cython.p_uchar = cython.address(target[0])
-    length: int64_t
-    colon: int64_t
+    codes: int32_t[::1] = np.zeros(valid.shape[0], np.int32)
+    distinct: Interner = Interner()
+    scratch: Buffer = Buffer()
     last = cython.declare(int64_t[256])
-    row: cython.Py_ssize_t
-    out: int64_t = 0
-    at: int64_t
-    end: int64_t
-    digit: int64_t
-    value: int64_t
-    step: uint64_t
-    byte: uint8_t
-    slot: uint8_t
+    row: int64_t
     with cython.nogil:
         memset(last, 0, 256 * 8)
-        packed_offsets[0] = 0
-        for row in range(offsets.shape[0] - 1):
-            at, end = offsets[row], offsets[row + 1]
-            while at < end:
-                length = 1
-                if last_end - at >= VECTOR_BYTES:
-                    memcpy(packed + out, text + at, VECTOR_BYTES)
-                    length = bytes_before(text + at, ord(":"), MARK, MARK)
-                    if length == VECTOR_BYTES and end - at > VECTOR_BYTES:
-                        at, out = at + VECTOR_BYTES, out + VECTOR_BYTES
-                        continue
-                    length = min(length + 1, end - at)
-                at += length
-                out += length
-                byte = packed[out - 1] = text[at - 1]
-                if byte == MARK:
-                    packed[out] = LITERAL
-                    out += 1
-                if byte != ord(":") or at - 2 < offsets[row] or text[at - 2] != ord('"'):
-                    continue
-                colon = at - 1
-                if at < end and text[at] == ord(" "):
-                    packed[out] = ord(" ")
-                    out += 1
-                    at += 1
-                digit, value = at, 0
-                while digit < end and ord("0") <= text[digit] <= ord("9") and digit - at < MAX_DIGITS:
-                    value = value * 10 + text[digit] - ord("0")
-                    digit += 1
-                if digit == at or digit == end or (text[at] == ord("0") and digit - at > 1):
-                    continue
-                if text[digit] != ord(",") and text[digit] != ord("}") and text[digit] > ord(" "):
-                    continue
-                slot = key_slot(text, offsets[row], colon - 1)
-                step = ((value - last[slot]) << 1) ^ ((value - last[slot]) >> 63)
-                last[slot] = value
-                packed[out], packed[out + 1] = MARK, slot
-                out = write_varint(packed + out + 2, step) - packed
-                at = digit
-            packed_offsets[row + 1] = out
+        for row in range(valid.shape[0]):
+            if valid[row]:
+                size: int64_t = offsets[row + 1] - offsets[row]
+                # `":0,` grows most, to 14 bytes.
+                packed: cython.p_uchar = reserve(scratch, 4 * size + VECTOR_BYTES)
+                size = pack_one(text + offsets[row], size, source.shape[0] - offsets[row], last, packed)
+                codes[row] = distinct.intern(packed, size)
+    return distinct.detach(), codes.base
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def pack_one(
+    text: cython.p_const_uchar, end: int64_t, readable: int64_t, last: cython.pointer[int64_t], packed: cython.p_uchar
+) -> int64_t:
+    """Returns the packed size. Text is copied in vectors, up to a colon or a MARK."""
+    at: int64_t = 0
+    out: int64_t = 0
+    while at < end:
+        length: int64_t = 1
+        if readable - at >= VECTOR_BYTES:
+            memcpy(packed + out, text + at, VECTOR_BYTES)
+            length = bytes_before(text + at, ord(":"), MARK, MARK)
+            if length == VECTOR_BYTES and end - at > VECTOR_BYTES:
+                at, out = at + VECTOR_BYTES, out + VECTOR_BYTES
+                continue
+            length = min(length + 1, end - at)
+        at, out = at + length, out + length
+        byte: uint8_t = text[at - 1]
+        packed[out - 1] = byte
+        if byte == MARK:
+            packed[out] = LITERAL
+            out += 1
+        if byte != ord(":") or at < 2 or text[at - 2] != ord('"'):
+            continue
+        quote: int64_t = at - 2
+        if at < end and text[at] == ord(" "):
+            packed[out] = ord(" ")
+            at, out = at + 1, out + 1
+        digit: int64_t = at
+        value: int64_t = 0
+        while digit < end and ord("0") <= text[digit] <= ord("9") and digit - at < MAX_DIGITS:
+            value = value * 10 + text[digit] - ord("0")
+            digit += 1
+        if digit == at or digit == end or (text[at] == ord("0") and digit - at > 1):
+            continue
+        if text[digit] != ord(",") and text[digit] != ord("}") and text[digit] > ord(" "):
+            continue
+        slot: uint8_t = key_slot(text, quote)
+        step: uint64_t = ((value - last[slot]) << 1) ^ ((value - last[slot]) >> 63)
+        last[slot] = value
+        packed[out], packed[out + 1] = MARK, slot
+        at, out = digit, write_varint(packed + out + 2, step) - packed
+    return out
 
 
 def unpack(

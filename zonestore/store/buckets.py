@@ -47,6 +47,9 @@ class Buckets(NamedTuple):
         at = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Buckets(*(None if column is None else column.take(at, axis=-1) for column in self))  # type: ignore[arg-type]
 
+    def head(self, size: int) -> "Buckets":
+        return Buckets(*(None if column is None else column[..., :size] for column in self))  # type: ignore[arg-type]
+
     def finest_shift(self, most: int) -> int | None:
         """The least that leaves at most so many buckets."""
         return _buckets.finest_shift(self._row_numbers(), self.starts_ns, most)

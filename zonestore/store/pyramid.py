@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from zonestore.native.arrays import to_arrow, to_numpy
+from zonestore.native.arrays import nulls, to_numpy
 from zonestore.store import tables
 from zonestore.store.buckets import NO_BUCKETS, Buckets
 from zonestore.store.directory import Extent
-from zonestore.store.writer import encoded
+from zonestore.store.writer import first_frame
 
 CHILDREN = 4
 _SAMPLE_SHARE = 8
@@ -55,7 +55,7 @@ def node_of(
     most = min(zones // (DENSITY.zones_a_bucket << level), DENSITY.most_buckets)
     if buckets.size >= _SAMPLE_SHARE * DENSITY.least_zones:
         # A sample tells how fine it can be, which spares one of two passes over all zones.
-        sample = buckets.take(np.arange(buckets.size // _SAMPLE_SHARE))
+        sample = buckets.head(buckets.size // _SAMPLE_SHARE)
         if guess := sample.finest_shift(most // _SAMPLE_SHARE):
             buckets = buckets.merged(least_shift := max(guess - 1, least_shift))
     shift = buckets.finest_shift(most) if zones >= DENSITY.least_zones else None
@@ -63,7 +63,7 @@ def node_of(
         is_small = buckets.size <= max(DENSITY.least_zones, DENSITY.most_buckets)
         return Node(zones, renumbered(buckets) if is_small else None, least_shift)
     buckets = renumbered(buckets.merged(shift := max(shift, least_shift)))
-    return Node(zones, buckets, shift, encoded(tables.BUCKETS, _table_of(buckets)))
+    return Node(zones, buckets, shift, first_frame(_batch_of(buckets)))
 
 
 class PyramidWriter:
@@ -113,11 +113,9 @@ def buckets_in(table: pa.Table) -> Buckets:
     return Buckets(paths, paths, np.cumsum(steps_ns), durations_ns, counts, values)
 
 
-def _table_of(buckets: Buckets) -> pa.Table:
-    size, values = buckets.size, buckets.values
-    floats = (
-        [pa.nulls(size, pa.float64())] * 3 if values is None else [to_arrow(v, np.ones(size, bool)) for v in values]
-    )
-    steps_ns = np.diff(buckets.starts_ns, prepend=0)
-    columns = [buckets.paths.astype(np.int32), steps_ns, buckets.durations_ns, buckets.zones, *floats]
-    return pa.table(columns, schema=tables.BUCKETS.schema)
+def _batch_of(buckets: Buckets) -> pa.RecordBatch:
+    floats = [nulls(buckets.size, pa.float64())] * 3 if buckets.values is None else buckets.values
+    steps_ns = buckets.starts_ns.copy()
+    steps_ns[1:] -= buckets.starts_ns[:-1]
+    columns = [buckets.paths.astype(np.int32, copy=False), steps_ns, buckets.durations_ns, buckets.zones, *floats]
+    return pa.record_batch(columns, schema=tables.BUCKETS.schema)

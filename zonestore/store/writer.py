@@ -76,9 +76,9 @@ class StoreWriter:
         return Extent(first, self._size - first, checksum)
 
 
-def encoded(declared: Table, rows: pa.Table) -> bytes:
-    """A small table, in the form of a side table."""
-    return b"".join(_as_stream(declared, rows, rows.num_rows))
+def first_frame(batch: pa.RecordBatch) -> bytes:
+    """That of a side table has the schema too. A small table needs no other."""
+    return compressed(b"".join([batch.schema.serialize(), batch.serialize()]))
 
 
 def _bytes_of(rows: SideTable, declared: Table) -> int:
@@ -89,8 +89,8 @@ def _as_stream(declared: Table, rows: SideTable, count: int) -> Iterator[bytes]:
     """An Arrow stream, which is the quicker to open. Each batch has a zstd frame, so no rows take no bytes."""
 
     def frame(bounds: tuple[int, int]) -> bytes:
-        batch = _batch(declared, rows, *bounds).serialize()
-        return compressed(batch if bounds[0] else b"".join([declared.schema.serialize(), batch]))
+        batch = _batch(declared, rows, *bounds)
+        return compressed(batch.serialize()) if bounds[0] else first_frame(batch)
 
     firsts = set(range(0, count, _BATCH_ROWS))
     if isinstance(rows, pa.Table) and rows.get_total_buffer_size() > BATCH_BYTES:

@@ -100,7 +100,7 @@ def deltas(values: cython.const[int64_t][::1]) -> Deltas:
     done: int64_t = 1
     count: cython.int = BLOCK
     with cython.nogil:
-        reserve(blocks, 0)
+        reserve(blocks, 2 * size)
         while count == BLOCK:
             count = small_steps(first + done, min(BLOCK, size - done), steps)
             if count:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import IO, Any, Self
 
 import lz4.block
-import pyarrow as pa
+import numpy as np
 import zstandard
 
 from zonestore.formats.source import Source
@@ -20,9 +20,10 @@ from zonestore.runtime.pool import Strand, Task, results
 _SIZE_BYTES = 4
 # Neither codec grows a block by as much as 1%.
 _LARGEST_PACKED = BLOCK_BYTES + 1024
-# A round is the unit of work: this many blocks, shared between the streams.
-_ROUND_BLOCKS = 128
-_ROUNDS_AHEAD = 2
+# A round is the unit of work: this many blocks, shared between the streams. At each turn a stream must bring the 2 MB
+# that it refers back to into the cache again, so a quarter of this size takes a fifth longer to decode.
+_ROUND_BLOCKS = 256
+_ROUNDS_AHEAD = 1
 _WRITTEN_STREAMS = 4
 _WRITTEN_LEVEL = 1
 
@@ -40,7 +41,7 @@ def _zstd_stream() -> _Decode:
     def decode(blocks: list[memoryview]) -> list[Any]:
         # One call for all, so that this thread seldom needs the GIL.
         waiting.append(b"".join(blocks))
-        out = memoryview(pa.allocate_buffer(len(blocks) * BLOCK_BYTES + 1)).cast("B")
+        out = np.empty(len(blocks) * BLOCK_BYTES + 1, np.uint8).data
         size = reader.readinto1(out)
         return [out[at : min(at + BLOCK_BYTES, size)] for at in range(0, size, BLOCK_BYTES)]
 

@@ -169,7 +169,8 @@ class EventReader:
         name = self.sequences.strings.intern(text.at, text.end - text.at) if text.at < text.end else name
         if phase in (ord("B"), ord("E"), ord("X"), ord("b"), ord("e"), ord("S"), ord("F")):
             self.work = self.work if phase in (ord("B"), ord("E"), ord("X")) else CPU
-            has_flows: cython.bint = self.add_extras(extras, event.faults)
+            is_plain: cython.bint = extras.at == extras.end and self.work == CPU
+            has_flows: cython.bint = not is_plain and self.add_extras(extras, event.faults)
             place: int32_t = self.slices.track(track.source, track.owner, track.pid)
             # The innermost zone at its start may be a child, unless that is the second to start then.
             is_first: cython.bint = phase == ord("B") and self.slices.place(place).latest_begin != self.sequences.time

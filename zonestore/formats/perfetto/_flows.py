@@ -9,7 +9,7 @@ from cython.cimports.zonestore.formats.perfetto._sequences import Sequences
 from cython.cimports.zonestore.formats.perfetto.records import ARRIVES, ENDS, LEAVES, FlowEvent
 from cython.cimports.zonestore.formats.perfetto.repeated import Repeated, next_value, repeated
 from cython.cimports.zonestore.native._buffers import Buffer, Interner
-from cython.cimports.zonestore.native._protobuf import Fields, find
+from cython.cimports.zonestore.native._protobuf import Fields, find, next_field
 
 TAGS = cython.declare(
     uint64_t[4], [wire.EVENT_FLOW, wire.EVENT_OLD_FLOW, wire.EVENT_LAST_FLOW, wire.EVENT_OLD_LAST_FLOW]
@@ -30,10 +30,15 @@ class FlowReader:
         if bound.tag and direction:
             role: int32_t = (ARRIVES if direction & wire.FLOW_IN else 0) | (LEAVES if direction & wire.FLOW_OUT else 0)
             self.add(bound.value, role, binding, to)
+        # Few events have more than one of these fields, whose numbers are all below 64.
+        present: uint64_t = 0
+        rest: Fields = event
+        while next_field(cython.address(rest)):
+            present |= cython.cast(uint64_t, 1) << (rest.tag >> 3 & 63)
         field: cython.int
         for field in range(4):
             ids: Repeated = repeated(event, TAGS[field])
-            while next_value(cython.address(ids)):
+            while present >> (TAGS[field] >> 3) & 1 and next_value(cython.address(ids)):
                 self.add(ids.value, ARRIVES | (LEAVES if field < 2 else ENDS), binding, to)
         return 0
 

@@ -15,8 +15,8 @@ from zonestore.ingest.flows import UNBOUND
 from zonestore.native.arrays import Ints, concat, to_numpy
 from zonestore.runtime.sort import as_keys
 
-# Each step of a chain gets a key of its own, below this. A flow's id must not be one, as it already links launches.
-_KEYS_BELOW = -(1 << 62)
+# Each step of a chain gets a key of its own, from this on. A flow's id must not be one, as it already links launches.
+_FIRST_KEY = -(3 << 61)
 
 
 def add_flows(
@@ -40,7 +40,7 @@ def add_flows(
             added += len(events)
         steps = 0
         for chains in _whole_chains(sorter.sorted()):
-            steps += _add_steps(ingest, chains, _KEYS_BELOW - steps)
+            steps += _add_steps(ingest, chains, _FIRST_KEY + steps)
 
 
 def _whole_chains(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -59,7 +59,7 @@ def _whole_chains(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     yield from held
 
 
-def _add_steps(ingest: Ingest, events: pa.Table, keys_below: int) -> int:
+def _add_steps(ingest: Ingest, events: pa.Table, first_key: int) -> int:
     """Returns how many there were. GPU zones are passed over, since their flows are their launches."""
     keys, roles, bindings = (to_numpy(events[name]) for name in ("key", "role", "binding"))
     if not len(rows := np.arange(len(keys))):
@@ -77,12 +77,13 @@ def _add_steps(ingest: Ingest, events: pa.Table, keys_below: int) -> int:
     is_used[sources] = is_used[targets] = True
     ingest.report.skip(UNBOUND, int((~is_used).sum()))
     if len(targets):
-        ends = np.append(sources, targets)
+        # In this order the import need not sort them again.
+        ends = np.column_stack([sources, targets]).ravel()
         ingest.add_flows(
-            np.tile(keys_below - 1 - np.arange(len(targets)), 2),
+            first_key + np.arange(len(ends)) // 2,
             to_numpy(events["lane"])[ends],
             to_numpy(events["time_ns"])[ends],
-            is_finish=np.arange(len(ends)) >= len(sources),
+            is_finish=np.arange(len(ends)) % 2 == 1,
             binds_to_next=bindings[ends] == Binding.NEXT,
         )
     return len(targets)

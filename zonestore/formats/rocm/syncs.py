@@ -3,6 +3,7 @@
 Those name a stream by its address, and GPU work names it by a number. The calls that issue the work join the two.
 """
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -37,9 +38,8 @@ class Handles:
         launches = named(r"\w*(?:Launch|Memcpy|Memset)")
         stream_waits, event_waits = named("StreamSynchronize$"), named("EventSynchronize")
         holds, records = named("StreamWaitEvent$"), named("EventRecord(?:WithFlags)?$")
-        streams = self._streams(_found(args, _STREAM, launches | stream_waits | holds | records))
-        addresses = _found(args, _EVENT, event_waits | holds | records)
-        events = to_arrow(self._keys(self._numbers(addresses)), to_numpy(addresses.is_valid()))
+        streams = _keys_in(args, _STREAM, launches | stream_waits | holds | records, self._streams)
+        events = _keys_in(args, _EVENT, event_waits | holds | records, self._events)
         has_stream, has_event = to_numpy(streams.is_valid()), to_numpy(events.is_valid())
         if (rows := launches & has_stream).any():
             self._syncs.launch(calls.filter(rows), streams.filter(rows))
@@ -57,18 +57,17 @@ class Handles:
 
     def _streams(self, addresses: pa.Array) -> pa.Array:
         is_default, is_shared = (to_numpy(pc.match_substring_regex(addresses, one)) for one in (_DEFAULT, _PER_THREAD))
-        numbers = np.where(is_default, _DEFAULT_NUMBER, self._numbers(addresses))
-        return to_arrow(self._keys(numbers), to_numpy(addresses.is_valid()) & ~is_shared)
+        numbers = np.where(is_default, _DEFAULT_NUMBER, self._addresses.numbers(addresses))
+        return to_arrow(self._keys(numbers), ~is_shared)
 
-    def _numbers(self, addresses: pa.Array) -> Ints:
-        encoded = addresses.dictionary_encode(null_encoding="encode")
-        return self._addresses.numbers(encoded.dictionary.fill_null(""))[to_numpy(encoded.indices)]
+    def _events(self, addresses: pa.Array) -> pa.Array:
+        return pa.array(self._keys(self._addresses.numbers(addresses)))
 
     def _keys(self, numbers: Ints) -> Ints:
         return hash_rows(np.full(len(numbers), self._process), numbers)
 
 
-def _found(args: pa.Array, pattern: str, wanted: Mask) -> pa.Array:
-    """Null in the other rows."""
-    values = contiguous(pc.struct_field(pc.extract_regex(args.filter(wanted), pattern), 0))
-    return values.take(to_arrow(np.cumsum(wanted) - 1, wanted))
+def _keys_in(args: pa.Array, pattern: str, wanted: Mask, keys_of: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Null in the other rows. Each distinct address is looked at once."""
+    found = contiguous(pc.struct_field(pc.extract_regex(args.filter(wanted), pattern), 0)).dictionary_encode()
+    return keys_of(found.dictionary).take(found.indices).take(to_arrow(np.cumsum(wanted) - 1, wanted))

@@ -1,5 +1,7 @@
 """Correlation ids count only within a process, also where a file holds several."""
 
+import random
+
 import polars as pl
 import pytest
 
@@ -56,3 +58,15 @@ def test_an_id_that_several_processes_may_own_is_not_guessed(tmp_path):
     trace = written(tmp_path / "t.zones", lambda _: {})
     assert launchers(trace) == dict.fromkeys(RIGHT)
     assert [(warning.code, warning.count) for warning in trace.warnings] == [("ambiguous_launcher", 2)]
+
+
+@pytest.mark.parametrize("disorder", [0, 40, 1000])
+def test_each_kernel_finds_its_call_however_far_that_is_from_the_last(tmp_path, disorder):
+    chance, ids = random.Random(1), range(300)
+    with zonestore.Writer(tmp_path / "t.zones") as out:
+        calls, kernels = (out.context(kind, kind).track("t") for kind in ("cpu", "gpu"))
+        for id in ids:
+            calls.add(name=f"call {id}", start_ns=id, duration_ns=1, correlation_id=id)
+        for at, id in enumerate(sorted(ids, key=lambda id: id + chance.uniform(0, disorder))):
+            kernels.add(name=f"kernel {id}", start_ns=1000 + at, duration_ns=1, correlation_id=id)
+    assert launchers(zonestore.open(tmp_path / "t.zones")) == {f"kernel {id}": f"call {id}" for id in ids}

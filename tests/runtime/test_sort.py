@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from zonestore.runtime import merge
 from zonestore.runtime.merge import Unsorted, merged
-from zonestore.runtime.order import Order
+from zonestore.runtime.order import Order, sorting
 from zonestore.runtime.sort import Sizes, Sorter
 
 SCHEMA = pa.schema(dict.fromkeys(("key", "then", "number"), pa.int64()))
@@ -28,6 +28,18 @@ def table_of(rows):
 
 def rows_of(tables):
     return [tuple(row.values()) for table in tables for row in table.to_pylist()]
+
+
+def few_of(*bits):
+    """Numbers that repeat, from ranges of these widths."""
+    ranges = st.sampled_from(bits).map(lambda width: st.integers(-(1 << width - 1), (1 << width - 1) - 1))
+    return ranges.flatmap(lambda numbers: st.lists(numbers, min_size=1, max_size=4)).map(st.sampled_from)
+
+
+@given(st.tuples(few_of(2, 16, 17, 64), few_of(2, 46, 48, 64)).flatmap(lambda both: st.lists(st.tuples(*both))))
+def test_keys_of_any_width_are_sorted_and_equal_rows_keep_their_order(rows):
+    keys, minors = np.array(rows, np.int64).reshape(-1, 2).T.copy()
+    assert sorting(keys, minors).tolist() == sorted(range(len(rows)), key=rows.__getitem__)
 
 
 @given(PAIRS, MERGE_SIZES, st.integers(0, 2))

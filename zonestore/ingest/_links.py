@@ -8,6 +8,8 @@ from cython.cimports.libc.stdint import int64_t
 from zonestore.model import times
 
 OPEN = cython.declare(int64_t, times.OPEN)
+# Keys mostly count up, so the next one lies within this many offers of the last.
+NEAR = cython.declare(int64_t, 32)
 
 
 def best_offers(
@@ -25,14 +27,16 @@ def best_offers(
     The best offer of a key is the latest that starts no later than the row's time `at`, or else the first.
     """
     want: int64_t
+    low: int64_t = 0
     with cython.nogil:
         for want in range(wanting.shape[0]):
             row: int64_t = wanting[want]
             key: int64_t = wanted_keys[want]
-            low: int64_t = 0
             high: int64_t = keys.shape[0]
             if key < keys[0] or key > keys[high - 1]:
                 continue
+            high = low + NEAR if low + NEAR < high and key < keys[low + NEAR] else high
+            low = low - NEAR if low > NEAR and keys[low - NEAR] < key else 0
             while low < high:
                 middle: int64_t = (low + high) >> 1
                 if keys[middle] < key or (keys[middle] == key and starts[middle] <= at[row]):

@@ -70,8 +70,8 @@ class Flows:
         """Once all zones are written: the pairs of them that flows join."""
         if on_gpu.any():
             self._bind(linker, on_gpu, to_gpu=True)
-        self._note(REPEAT, self._repeats)
         self._note(LAUNCH, [load for _, load in sorted(self._launch_keys.items())])
+        self._note(REPEAT, self._repeats)
         return edge_table((self._kept(linker, pairs) for pairs in self._pairs()), self._budget)
 
     def close(self) -> None:
@@ -93,8 +93,9 @@ class Flows:
             self._sort(keys, times, np.select([is_step, is_finish], [STEP, FINISH], START), zones)
 
     def _note(self, kind: int, batches: list[Spilled]) -> None:
+        """Each kind has a time of its own before all events, since equal times are slow to sort."""
         for keys in (to_numpy(load()["key"]) for load in batches):
-            self._sort(keys, np.full(len(keys), NO_START), np.full(len(keys), kind), np.full(len(keys), -1))
+            self._sort(keys, np.full(len(keys), NO_START + kind), np.full(len(keys), kind), np.full(len(keys), -1))
 
     def _sort(self, keys: Ints, times_ns: Ints, kinds: Ints, zones: Ints) -> None:
         order = self._sorted_rows + np.arange(len(keys))

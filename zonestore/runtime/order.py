@@ -60,17 +60,21 @@ class Order:
 
 def sorting(keys: Ints, minors: Ints) -> Ints:
     """The rows in order of two keys. Equal ones keep their order. It is quick where most rows are in order."""
-    lowest, highest = (keys.min(), keys.max()) if len(keys) else (0, 0)
-    if lowest == highest:
+    if (count := _span(keys)) <= 1:
         return np.argsort(minors, kind="stable")
-    if int(highest) - int(lowest) >= 1 << 16:
-        return np.lexsort((minors, keys))
     # numpy sorts 16-bit numbers in linear time.
-    narrow = (keys - lowest).astype(np.uint16)
-    order = np.argsort(narrow, kind="stable")
-    if ties_if_sorted(keys[order], minors := minors[order]) is not None:
+    order = np.argsort((keys - keys.min()).astype(np.uint16) if count <= 1 << 16 else keys, kind="stable")
+    keys, minors = keys[order], minors[order]
+    if ties_if_sorted(keys, minors) is not None:
         return order
-    return order[np.lexsort((minors, narrow[order]))]
+    if count * (span := _span(minors)) >= 1 << 63:
+        return order[np.lexsort((minors, keys))]
+    # As one number, the rows of different keys need not be shuffled together first.
+    return order[np.argsort((keys.astype(np.int64) - keys[0]) * span + (minors - minors.min()), kind="stable")]
+
+
+def _span(values: Ints) -> int:
+    return int(values.max()) - int(values.min()) + 1 if len(values) else 0
 
 
 def taken(table: pa.Table, rows: Ints) -> pa.Table:
@@ -79,9 +83,12 @@ def taken(table: pa.Table, rows: Ints) -> pa.Table:
     if len(rows) and len(ends) * _ROWS_WORTH_A_SLICE <= len(rows):
         slices = [table.slice(rows[first], end - first) for first, end in pairwise([0, *ends.tolist(), len(rows)])]
         return concat(slices) if len(ends) else slices[0]
+    import pyarrow.compute as pc
+
     indices = pa.array(rows)
     columns = [
-        gathered(own, rows) if pa.types.is_large_string(own.type) else own.take(indices) for own in table.columns
+        gathered(own, rows) if pa.types.is_large_string(own.type) else pc.take(own, indices, boundscheck=False)
+        for own in table.columns
     ]
     return pa.table(columns, schema=table.schema)
 

@@ -5,7 +5,6 @@ that is asked for is imported.
 """
 
 import argparse
-import gc
 import logging
 import os
 import signal
@@ -20,7 +19,7 @@ from typing import Any, NoReturn
 import zonestore
 from zonestore.model.errors import ZonestoreError
 from zonestore.model.secrets import without_secrets
-from zonestore.runtime.process import collect_seldom, refuse_unused_imports, share_freed_memory
+from zonestore.runtime.process import collect_seldom, exit_quickly, refuse_unused_imports, share_freed_memory
 from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
@@ -118,9 +117,7 @@ def run_as_process() -> NoReturn:
     # Dask would warn that its workers have a package which the caller lacks.
     if not any(word.startswith("--scheduler") for word in sys.argv):
         refuse_unused_imports(runs_sql=sys.argv[1:2] == ["sql"])
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    exit_quickly(main())
 
 
 def _endings() -> list[signal.Signals]:

@@ -11,6 +11,7 @@ from zonestore.inputs.recordings import OWN_FORMAT
 from zonestore.outputs import saving
 from zonestore.query.query import Query
 from zonestore.query.scan import further_layers, selects_any
+from zonestore.render import units
 from zonestore.runtime.notes import note
 
 USAGE = "IN... OUT"
@@ -53,6 +54,4 @@ def run(arguments: argparse.Namespace) -> None:
         else:
             output.note_nothing(dataset, selection)
     if dataset.skipped:
-        from zonestore.render.views import skipped_text
-
-        note(f"not kept: {skipped_text(dataset.skipped)}")
+        note(f"not kept: {units.counts(dataset.skipped)}")

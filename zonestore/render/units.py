@@ -1,11 +1,15 @@
 """Numbers as people read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 _UNITS = (("ns", 1), ("us", 10**3), ("ms", 10**6), ("s", 10**9))
 _SIZES = (("kB", 10**3), ("MB", 10**6), ("GB", 10**9), ("TB", 10**12))
 NO_VALUE = "-"
+
+
+def counts(by_plural: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {plural}" for plural, count in by_plural.items())
 
 
 def duration(ns: int | None) -> str:

@@ -146,7 +146,7 @@ def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
         "not kept": info["never_kept"] and f"{', '.join(info['never_kept'])}, which format version 1 could not hold",
         "incomplete": info["incomplete"] and units.count(info["incomplete"]),
         "frames": ", ".join(f"{row['set']} {row['first']}..{row['last']}" for row in info["frames"]),
-        "skipped": skipped_text(info["skipped"]),
+        "skipped": units.counts(info["skipped"]),
         "warnings": ", ".join(f"{row['code']} ({row['count']:,})" for row in info["warnings"]),
     }
     lines = [f"{label:<12}{printable(fact)}" for label, fact in facts.items() if fact]
@@ -168,7 +168,3 @@ def info_lines(info: Mapping[str, Any], limit: int | None) -> list[str]:
             ]
         ),
     ]
-
-
-def skipped_text(skipped: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {type}" for type, count in skipped.items())

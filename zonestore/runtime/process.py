@@ -5,9 +5,11 @@ import gc
 import os
 import platform
 import sys
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
 
 from zonestore.runtime.pool import threads
+from zonestore.runtime.shutdown import at_exit
 
 _M_ARENA_MAX = -8
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -29,6 +31,19 @@ def refuse_unused_imports(*, runs_sql: bool = False) -> None:
 def collect_seldom() -> None:
     """Most of our objects are modules, which a collection would only walk through again and again."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def exit_quickly(status: int) -> NoReturn:
+    """All exit handlers run, but then the interpreter is not taken apart, which would take 20 ms."""
+
+    def end() -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+    at_exit(end, last=True)
+    sys.exit(status)
 
 
 def share_freed_memory() -> None:

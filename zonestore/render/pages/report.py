@@ -34,7 +34,6 @@ from zonestore.render.pages.encoding import Json, records, tree_columns
 from zonestore.render.pages.timeline import offline_data
 from zonestore.render.stragglers import findings
 from zonestore.render.summary import frame_columns, largest_text, summary_data
-from zonestore.render.views import skipped_text
 
 _SECTIONS = {
     "timeline": "Timeline",
@@ -103,7 +102,7 @@ def _remarks(told: Disclosure, selection: Selection, found: Report) -> Iterator[
     if incomplete := found.overview.incomplete:
         yield f"Zones without a start or an end are in no figure: {incomplete:,}."
     if told.skipped:
-        yield f"The import did not keep {skipped_text(told.skipped)}."
+        yield f"The import did not keep {units.counts(told.skipped)}."
 
 
 def _clock_remarks(dataset: Dataset) -> Iterator[str]:

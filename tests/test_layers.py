@@ -204,7 +204,7 @@ def test_memory_in_a_window_without_blocks(tmp_path):
 
 
 def test_memory_refuses_another_layer(copies):
-    with pytest.raises(zonestore.QueryError, match="memory is about allocations, not about zones"):
+    with pytest.raises(zonestore.QueryError, match="memory reads only allocations, not zones"):
         zonestore.open(copies).memory(of="zones")
 
 

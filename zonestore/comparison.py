@@ -42,20 +42,20 @@ def compare(
     gate_on: str | Iterable[str] = GATES,
     **filters: Unpack[Filters],
 ) -> "Comparison":
-    """Says what got slower, beyond noise. The filters apply to both sides; `Trace.filter` narrows one.
+    """Says what got slower, allowing for noise. The filters apply to both sides; use `Trace.filter` for just one.
 
     Args:
         base: One run of the old program: a `Trace`, or anything that `zonestore.open` takes.
         candidate: One run of the new program.
-        also_base: Further runs of the old program, from whose spread noise is judged.
-        also_candidate: Further runs of the new program.
-        by: Compare the groups of these columns, as `Trace.stats` has them, in place of names.
-        per: Divide each run's figures by its count of this zone, in place of its steps.
-        threshold: The least change that counts, as a fraction of a name's self time.
-        min_share: The least change that counts, as a fraction of the self time of all work of its kind.
+        also_base: More runs of the old program. The differences between them show how much noise there is.
+        also_candidate: More runs of the new program.
+        by: Group by these columns, as in `Trace.stats`, and compare the groups in place of names.
+        per: Divide each run's figures by how often this zone ran, in place of its number of steps.
+        threshold: The smallest change to report, as a fraction of a name's self time.
+        min_share: The smallest change to report, as a fraction of the self time of all CPU or all GPU work.
         group_names: Match names that differ only in a counter or an address.
-        same_inputs: Both sides were given the same inputs, so other sizes are a change of the code.
-        gate_on: What may be a regression: any of `time`, `waits`, `frames` and `memory`.
+        same_inputs: Both sides were given the same inputs, so different tensor sizes count as a change in the code.
+        gate_on: The checks that can report a regression: any of `time`, `waits`, `frames` and `memory`.
     """
     thresholds, selection = analysis.Thresholds(threshold, min_share), select(**filters)
     sides = partial(_opened, _runs(base, also_base), _runs(candidate, also_candidate), selection)
@@ -98,17 +98,17 @@ class Comparison:
 
     @property
     def regressed(self) -> bool:
-        """Whether a name, a whole kind or the frames take longer beyond noise, or waits or peak memory have grown."""
+        """Whether the gate fails: work or frames got slower, or synchronisations or peak memory grew."""
         return self._result.regressed
 
     @property
     def inconclusive(self) -> str | None:
-        """Why a gate cannot decide: a run is not whole, too little was compared, or another run is needed."""
+        """Why a gate cannot decide: a run is incomplete, too little was compared, or another run is needed."""
         return None if self._result.inconclusive is None else str(self._result.inconclusive)
 
     @property
     def per(self) -> str | None:
-        """What the figures are given for each of: `step`, `frame` or a zone. None if they are of whole runs."""
+        """What the figures are divided by: `step`, `frame` or a zone's name. None if they are for whole runs."""
         return self._result.per
 
     @property

@@ -32,12 +32,12 @@ def history(
     group_names: bool = True,
     **filters: Unpack[Filters],
 ) -> "History":
-    """Gives each name's time over many runs, and finds the runs at which its level changed.
+    """Gives each name's time over many runs, and finds the runs in which it became slower or faster.
 
     Args:
         runs: A file or a folder for each run, a pattern, or one folder of runs. They are taken in the natural order of
             their paths. Open traces are taken in the order given.
-        threshold: The least change that counts, as a fraction of a name's self time.
+        threshold: The smallest change to report, as a fraction of a name's self time.
         group_names: Match names that differ only in a counter or an address.
     """
     with closing(_runs(runs, select(**filters))) as opened:
@@ -72,7 +72,7 @@ class History:
 
     @cached_property
     def changes(self) -> pl.DataFrame:
-        """A row for each change: the name, the `source` of the first run at the new level, and the `ratio`."""
+        """A row for each change: the name, the `source` of the first run after the change, and the `ratio`."""
         changed = self.rows.drop("runs").filter(pl.col("changes").list.len() > 0)
         return changed.explode("changes").unnest("changes")
 

@@ -46,7 +46,7 @@ class Shown(Protocol):
 
 
 class Picture:
-    """A plot or a page. A notebook displays it inline, and it outlasts the trace that it shows."""
+    """A plot or a page. A notebook displays it inline, and it stays usable after its trace is closed."""
 
     def __init__(self, forms: Mapping[str, Callable[[], str]], inputs: Sequence[Shown], height: int | None) -> None:
         self._forms = forms
@@ -62,7 +62,7 @@ class Picture:
         return self._forms["html"]()
 
     def svg(self) -> str:
-        """A plot as an image without scripts. A report has no such form."""
+        """A plot as an image without scripts. A report cannot be an SVG."""
         if "svg" not in self._forms:
             raise OutputError("this is a page of several pictures, which can only be HTML")
         return self._forms["svg"]()

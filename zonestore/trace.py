@@ -80,16 +80,16 @@ def open(
 
     Args:
         inputs: Files, folders or patterns, also in object storage, as in `s3://bucket/job`; binary file objects;
-            other traces; or a DataFrame, an Arrow table or a DuckDB relation with a zone a row.
+            other traces; or a DataFrame, an Arrow table or a DuckDB relation with one row for each zone.
         merge_streams: Give each GPU one track, and keep the stream in the column `stream`. The default is
             taken from the environment variable `ZONESTORE_MERGE_STREAMS`.
-        communication: Regular expressions for the names of further kernels or zones that are communication.
+        communication: Regular expressions for other kernels or zones that should count as communication.
         strict: Raise `InputError` if the import dropped or repaired anything.
         time_unit: `"ns"`, `"us"`, `"ms"` or `"s"`, for the time columns of a table that state no unit.
         skip_bad: Go on without the files that cannot be read. `Trace.warnings` lists them.
-        align_on: Set the clocks by the zones of this name, which end together on all ranks. See `Trace.clocks`.
+        align_on: Align the clocks by the zones of this name, which end together on all ranks. See `Trace.clocks`.
         offset: Times to add by hand, by rank, file or host, as in `{3: "-250us"}`.
-        jobs: The number of processes that work on many files. The default is one for each core, where that pays.
+        jobs: The number of processes that work on many files. The default is one for each core, if they are large.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to work there instead.
     """
     if not isinstance(offset, Mapping | None):
@@ -216,7 +216,7 @@ class Trace:
         return summary_html(self._dataset, self._selection)
 
     def close(self) -> None:
-        """Releases the files, also for the traces that `filter` made of this one."""
+        """Releases the files. This also closes the traces that `filter` made from this one."""
         self._dataset.close()
 
     @property
@@ -236,7 +236,7 @@ class Trace:
 
     @property
     def frames(self) -> pl.DataFrame:
-        """Tracy's frames and PyTorch's steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
+        """The frames or steps: `set`, `number`, `start_ns`, `offset_ns`, `duration_ns` and more."""
         return data_frame(frames.all_frames(self._dataset, self._selection.frame_set))
 
     @property
@@ -246,7 +246,7 @@ class Trace:
 
     @property
     def clocks(self) -> pl.DataFrame:
-        """For each recording, the `shift_ns` that its times got, what it was `aligned_by`, and the `error_ns` left."""
+        """How each recording's clock was aligned: the `shift_ns` added, the method `aligned_by`, and the `error_ns`."""
         return data_frame(pa.Table.from_pylist(self._dataset.clocks, CLOCKS))
 
     @property
@@ -269,7 +269,7 @@ class Trace:
         return type(self)(self._dataset, self._query(filters).selection)
 
     def summary(self, **filters: Unpack[Filters]) -> "Summary":
-        """What bounds a typical frame, and the findings that cost the most time. Print it to see it on one screen."""
+        """The bottleneck of a typical frame, and the problems that cost the most time. Print it to read it."""
         from zonestore.analysis.diagnosis import diagnose
         from zonestore.render.summary import summary_data
         from zonestore.summaries import Summary
@@ -329,24 +329,24 @@ class Trace:
         columns: Names = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
-        """The zones themselves, incomplete ones too.
+        """The individual zones, including those that never ended.
 
         Args:
             sort: `"start"`, or `"duration"` or `"self"` for the longest first.
             limit: The most zones to return.
-            stack: Adds the column `stack`, the names that lead to each zone through its launcher.
-            columns: Adds any others, such as `"op"`, `"frame"` or `"args.KEY"`.
+            stack: Adds the column `stack`, each zone's call path. For GPU work it includes the launcher's.
+            columns: Adds other columns, such as `"op"`, `"frame"` or `"args.KEY"`.
         """
         selection = self._selected(filters)
         table = search.search(self._dataset, selection, sort, limit, stack=stack, columns=columns)
         return data_frame(table) if limit == 0 else self._answer(table, selection)
 
     def ancestors(self, ids: int | Iterable[int]) -> pl.DataFrame:
-        """The zones that hold any of these, each once and outermost first, whatever the filters."""
+        """The zones that enclose the zones with these ids, each once and outermost first. Filters do not apply."""
         return self._describe(zones.ancestors(self._dataset, self._zone_ids(ids)))
 
     def children(self, ids: int | Iterable[int]) -> pl.DataFrame:
-        """The zones directly below any of these, whatever the filters."""
+        """The direct children of the zones with these ids. Filters do not apply."""
         return self._describe(zones.children(self._dataset, self._zone_ids(ids)))
 
     def calls(
@@ -371,7 +371,7 @@ class Trace:
         measure: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
-        """How many zones last from `low_ns` up to, but without, `high_ns`. The scale is `"log"` or `"linear"`.
+        """Counts the zones by duration. A bin includes `low_ns`, but not `high_ns`. `scale` is `"log"` or `"linear"`.
 
         With a `measure`, the bins are of its values, from `low` to `high`.
         """
@@ -390,14 +390,14 @@ class Trace:
         measure: str | None = None,
         **filters: Unpack[Filters],
     ) -> pl.DataFrame:
-        """A row for each call path, each before those below it.
+        """The call tree, with a row for each call path. Parents come before their children.
 
         Args:
-            inverted: Paths lead from a zone to its callers, and share out its self time.
-            under_launch: GPU work hangs under the CPU stack that launched it.
-            under_forward: The same, but PyTorch's backward operators hang under their forward code.
+            inverted: Bottom-up: paths lead from a zone to its callers, and divide its self time among them.
+            under_launch: Show GPU work under the CPU stack that launched it.
+            under_forward: Like `under_launch`, but show PyTorch's backward operators under their forward code.
             max_depth: Deeper levels are folded into this one.
-            base: Shows the difference from this trace: adds each figure after `base_` and after `delta_`.
+            base: Shows the difference from this trace: adds columns with the prefixes `base_` and `delta_`.
             group_names: Merge names that differ only in a counter or an address. The default is to do so with `base`.
             measure: A numeric column to add up in place of time, as `total` and `self`. Samples have those too.
         """
@@ -433,7 +433,7 @@ class Trace:
 
         Args:
             peak_tflops: The GPU's peak for matrix products, in TFLOP/s. The default is that of a known GPU.
-            peak_gb_per_s: The same for the bandwidth of its memory.
+            peak_gb_per_s: The GPU's peak memory bandwidth, in GB/s, with the same default.
         """
         from zonestore.analysis.operators import ops
 
@@ -482,7 +482,7 @@ class Trace:
         return data_frame(found.table)
 
     def collectives(self, **filters: Unpack[Filters]) -> pl.DataFrame:
-        """For each collective, group and size: the transfer, the waiting, what no compute hides, and the bandwidth.
+        """The transfer time, waiting time, exposed time and bandwidth of each collective, by group and size.
 
         The filters choose the calls that are reported. Each is measured against all ranks of its collective.
         """
@@ -505,7 +505,7 @@ class Trace:
 
         Args:
             base: A second run to show beneath this one. Zones are then coloured by how they changed.
-            port: The default is any that is free.
+            port: The port to listen on. The default is any free one.
         """
         from zonestore.viewer.handle import Viewer
         from zonestore.viewer.server import Server
@@ -546,7 +546,7 @@ class Trace:
         )
 
     def scan(self, **filters: Unpack[Filters]) -> pl.LazyFrame:
-        """The columns of `schema`, and then all others that a filter can name, such as `frame`, `rank` and `op`.
+        """The zones as a LazyFrame, with the columns of `schema` and all derived ones, such as `frame` and `op`.
 
         Only the columns and row groups that the query needs are read or worked out.
         """
@@ -616,8 +616,8 @@ class Trace:
         Args:
             path: A further suffix `.gz` or `.zst` compresses the file. A name that ends in `/` is a folder, which
                 gets a `.zones` file for each input. It may also be a binary file object.
-            format: In place of the one that the suffix names. For a file object without one it is `"zones"`.
-            columns: Further ones to store, such as `"op"`.
+            format: Overrides the format that the suffix names. A file object without a suffix gets `"zones"`.
+            columns: Derived columns to store as well, such as `"op"`.
             redact: Leave out arguments, messages, paths and hosts. `"names"` also hashes the names of your own zones.
         """
         query = Query.of(self._rows({}), self._selection, columns)
@@ -658,7 +658,7 @@ class Trace:
 
 def _base(base: Trace, filters: Filters) -> tuple[Dataset, Selection]:
     if not isinstance(base, Trace):
-        raise QueryError(f"the base is a Trace, as `zonestore.open` gives it, not {type(base).__name__}")
+        raise QueryError(f"the base must be a Trace from `zonestore.open`, not {type(base).__name__}")
     return base._dataset, base._selected(filters)
 
 

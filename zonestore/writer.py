@@ -129,7 +129,7 @@ class Writer:
     ) -> "ContextWriter":
         """Declares a process or a GPU. `extensions` names further columns of its zones, with their Arrow types.
 
-        GPU contexts with one `device` share a physical GPU. Names that begin `uuid:` or `pci:` hold across files.
+        GPU contexts with one `device` share a physical GPU. A `uuid:` or `pci:` name also matches across files.
         """
         self._require_open()
         if kind not in KINDS:
@@ -155,7 +155,7 @@ class Writer:
     def frame(self, start_ns: int, duration_ns: int, *, number: int | None = None, set: str = "Frames") -> None:
         """Marks a frame or a step. Its `number` is by default one more than the last of its set, from 0.
 
-        `--frame` counts in the set that is used first.
+        The first set that you use is the main one, which `--frame` refers to.
         """
         self._require_open()
         name, times = self._fit("set", set, TEXT), {"start_ns": start_ns, "duration_ns": duration_ns}
@@ -503,7 +503,7 @@ class TrackWriter:
         self._writer._hold(zone)
 
     def begin(self, name: str, start_ns: int, **columns: Any) -> None:
-        """Opens a zone, which holds those that lie within it."""
+        """Opens a zone. The zones that lie within it become its children."""
         if "duration_ns" in columns:
             raise self._writer._error("`begin` takes no 'duration_ns'; use `add`, or pass the end time to `end`")
         zone = self._context._checked_zone(columns | {"name": name, "start_ns": start_ns}, ("name", "start_ns"))
@@ -561,7 +561,7 @@ class TrackWriter:
         self._writer._record(fixed, address=address, bytes=bytes, time_ns=time_ns, pool=pool)
 
     def free(self, address: int, time_ns: int, *, pool: str = "heap") -> None:
-        """Ends the life of the block at this address."""
+        """Records that the block at this address was freed."""
         fixed = {"layer": ALLOCATIONS, "thread": self._thread, "is_free": True}
         self._writer._record(fixed, address=address, time_ns=time_ns, pool=pool)
 
@@ -604,7 +604,7 @@ class TrackWriter:
 
 
 class CounterWriter:
-    """A series of values, from `ContextWriter.counter`. Each holds until the next in time."""
+    """A series of values, from `ContextWriter.counter`. Each value lasts until the next point."""
 
     def __init__(self, writer: Writer, series: int) -> None:
         self._writer = writer

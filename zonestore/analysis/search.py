@@ -59,7 +59,7 @@ def search(
 def first_zones(dataset: Dataset, query: Query, sort: Sort, limit: int | None, schema: pa.Schema) -> pa.Table:
     """The first zones in this order, with these columns, of which `id` must be one."""
     if sort not in SORTS:
-        raise QueryError(f"{sort!r} is not an order; choose from {', '.join(SORTS)}")
+        raise QueryError(f"{sort!r} is not a sort order; choose from {', '.join(SORTS)}")
     if limit is not None:
         check_count("the limit", limit, 0)
     return dataset.reduce(partial(_best, limit), _first_of_part, query, sort, limit, schema).drop_columns(_KEY)

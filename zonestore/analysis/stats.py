@@ -104,7 +104,7 @@ def _sorted(rows: pa.Table, by_total: Ints, sort: str, keys: Sequence[str], *, b
     column = next((name for name in (sort, f"{sort}_ns") if name in (*keys, *figures)), None)
     if column is None:
         choices = ", ".join([*(name.removesuffix("_ns") for name in figures), *keys])
-        raise QueryError(f"{sort!r} is not an order; choose from {choices}")
+        raise QueryError(f"{sort!r} is not a sort order; choose from {choices}")
     if column in ("total_ns", "total") and column not in keys:
         return by_total
     import pyarrow.compute as pc

@@ -55,7 +55,7 @@ def why_nothing(dataset: Dataset, selection: Selection, measure: str | None = No
         absent = _missing_argument(dataset, selection, measure) if measure.startswith(arguments.PREFIX) else iter(())
         return next(absent, f"none of the {dataset.layer} has a number in {measure}")
     if any(dataset.each(_has_uncounted, Query.of(dataset, selection))):
-        return "only annotations, waits or the profiler's own zones match, which are not counted; --role asks for them"
+        return "only annotations, waits or the profiler's own zones match, which are not counted; --role selects them"
     if not selection:
         return f"the trace has no {dataset.layer} with a duration"
     columns = {condition.column for condition in selection.conditions}

@@ -25,7 +25,7 @@ _ORDERS = {"total": "total_ns", "count": "counts", "mean": "mean_ns", "min": "mi
 def statistics(dataset: Dataset, selection: Selection, sort: str) -> pa.Table:
     """A row for each source location. As in Tracy, the total is the plain sum, and the mean is rounded down."""
     if (column := _ORDERS.get(sort.removesuffix("_ns"))) is None:
-        raise QueryError(f"{sort!r} is not an order of Tracy's columns; choose from {', '.join(_ORDERS)}")
+        raise QueryError(f"{sort!r} is not a sort order for tracy-csv; choose from {', '.join(_ORDERS)}")
     query = Query.of(dataset, _as_tracy_counts(selection))
     keys, figures = summary(dataset, query, query.schema_of(["name", "file", "line"]), with_spread=True)
     totals_ns, counts = to_numpy(figures["sum_ns"]), to_numpy(figures["timed"])
@@ -60,7 +60,7 @@ def zones(dataset: Dataset, selection: Selection, sort: Sort, limit: int | None)
 def _as_tracy_counts(selection: Selection) -> Selection:
     """CPU zones, unless a kind is asked for, that have a length."""
     if selection.layer != ZONES:
-        raise QueryError(f"Tracy's columns are those of zones, not of {selection.layer}")
+        raise QueryError(f"tracy-csv can list only zones, not {selection.layer}")
     if not any(condition.column == "kind" for condition in selection.conditions):
         selection = selection.having("kind", "in", ("cpu",))
     return selection.having("duration_ns", ">", 0)

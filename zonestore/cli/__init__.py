@@ -23,16 +23,16 @@ from zonestore.runtime.process import collect_seldom, exit_quickly, refuse_unuse
 from zonestore.runtime.text import is_unicode, printable
 
 COMMANDS = {
-    "summary": "start here: say on one screen what bounds a trace, and what costs the most time",
+    "summary": "start here: show the bottleneck, and the problems that cost the most time",
     "convert": "write traces as one .zones file, or in another tool's format",
     "info": "show a trace's contexts, tracks, frames and warnings",
     "view": "open the timeline in a browser",
     "stats": "count and time zones by name or by any other column",
-    "search": "list single zones",
-    "histogram": "show how durations are spread",
+    "search": "list individual zones",
+    "histogram": "show the distribution of durations",
     "flame": "show the call tree",
     "frames": "list frames or steps, and say what made the slow ones slow",
-    "sql": "ask anything in SQL",
+    "sql": "run a SQL query on a trace",
     "compare": "say what got slower between two traces, and gate a pull request",
     "history": "show each name's time over many runs, and find the run at which it changed",
     "gpu": "show how busy each GPU was, who launched its work, and why it waited",
@@ -42,10 +42,10 @@ COMMANDS = {
     "stragglers": "find the ranks that the others wait for, and why",
     "collectives": "show each collective's transfer, waiting and bandwidth",
     "calls": "print API calls in order, with their arguments and results",
-    "kinds": "list tracing kinds and operations with their counts",
+    "kinds": "list the families of API calls, with a count for each operation",
     "report": "write one HTML page with every view of a trace",
     "verify": "check every byte of a .zones file",
-    "cache": "list or remove the imports that are kept for the next question",
+    "cache": "list or clear the cache of imported traces",
 }
 
 EXIT_ERROR = 2
@@ -202,7 +202,9 @@ def _run(argv: list[str]) -> int | None:
     parser = _Parser(
         "zonestore",
         usage="%(prog)s COMMAND ...",
-        description=f"Search, summarise and compare the CPU and GPU zones of any profiler.\n\ncommands:\n{commands}",
+        description="Search, summarise and compare the traces of CPU and GPU profilers.\n"
+        "A zone is a named interval of time, such as a function call or a kernel.\n"
+        f"Run `zonestore COMMAND --help` for a command's options.\n\ncommands:\n{commands}",
         epilog="example:\n  zonestore summary run.tracy",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -1,6 +1,6 @@
-"""List the imports that are kept for the next question, the latest used first, or remove them.
+"""List the cached imports, most recently used first, or clear the cache.
 
-ZONESTORE_CACHE names the folder, or is `off`.
+Set ZONESTORE_CACHE to another folder to move the cache, or to `off` to disable it.
 """
 
 import argparse
@@ -24,7 +24,7 @@ _SCHEMA = pa.schema({"source": TEXT, "bytes": pa.int64(), "last_used": TEXT, "fi
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--clear", action="store_true", help="remove them all")
+    parser.add_argument("--clear", action="store_true", help="remove every entry")
     options.add_output_options(parser)
 
 
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise OutputError(f"{folder.path}: cannot be emptied: {error.strerror}") from error
         table, held = table.slice(0, 0), f"removed {held}"
     output.print_table(table, arguments, _lines)
-    note(f"{folder.path}: {held}" if folder else f"the cache is off; {CACHE_VARIABLE} can name a folder for it")
+    note(f"{folder.path}: {held}" if folder else f"the cache is off; set {CACHE_VARIABLE} to a folder to use it")
 
 
 def _listed(folder: Folder) -> pa.Table:

@@ -20,7 +20,9 @@ _ALIGNED_ROWS = 20_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-v", "--verbose", action="store_true", help="add the layer, thread and source location")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="add each call's tracing kind, thread and source location"
+    )
     parser.add_argument("--failed", action="store_true", help="only calls that did not succeed, under their callers")
     parser.add_argument(
         "--layer", action="append", default=[], metavar="KIND", help="only this tracing kind, such as UR; repeatable"

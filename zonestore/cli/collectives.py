@@ -1,4 +1,4 @@
-"""Show the transfer, the waiting and the bandwidth of each collective, by group and size."""
+"""Show the transfer time, waiting time and bandwidth of each collective, by group and size."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Say what got slower between two traces, beyond noise, with the worst regression first.
+"""Show what got slower between two traces, allowing for noise, with the worst regression first.
 
 With one trace, the --base-... and --candidate-... filters choose two parts of it.
 """
@@ -37,29 +37,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     for side in _SIDES:
         parser.add_argument(
-            f"--also-{side}", action="append", default=[], metavar="TRACE", help=f"a further run of the {side}"
+            f"--also-{side}",
+            action="append",
+            default=[],
+            metavar="TRACE",
+            help=f"another run of the {side}, to measure noise; repeatable",
         )
     parser.add_argument(
         "--gate", action="store_true", help="exit 1 on a regression, and 2 if the traces cannot be compared"
     )
     parser.add_argument(
-        "--gate-on", action="append", metavar=",".join(GATES), help="a gate on only these; it implies --gate"
+        "--gate-on", action="append", metavar=",".join(GATES), help="make only these checks; implies --gate"
     )
     parser.add_argument(
-        "--by", action="append", metavar="KEY,KEY", help="compare these groups, such as op, in place of names"
+        "--by", action="append", metavar="KEY,KEY", help="group by these columns, such as op, in place of names"
     )
-    parser.add_argument("--same-inputs", action="store_true", help="take other sizes for a change of the code")
-    parser.add_argument("--per", metavar="NAME", help="divide by the count of this zone, in place of the steps")
+    parser.add_argument(
+        "--same-inputs",
+        action="store_true",
+        help="both sides had the same inputs, so count different tensor sizes as a change in the code",
+    )
+    parser.add_argument(
+        "--per",
+        metavar="NAME",
+        help="divide each run's figures by how often this zone ran, in place of its number of steps",
+    )
     options.add_threshold(parser, DEFAULT_THRESHOLD)
     parser.add_argument(
         "--min-share",
         type=options.percentage,
         default=DEFAULT_MIN_SHARE,
         metavar="P%",
-        help=f"the least change as a share of all work of its kind; default {DEFAULT_MIN_SHARE:.1%}%",
+        help=f"the smallest change to report, as a share of all CPU or GPU work; default {DEFAULT_MIN_SHARE:.1%}%",
     )
     options.add_grouped_names(parser)
-    parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
+    parser.add_argument(
+        "-o", "--output", type=options.page_file, metavar="FILE", help="also write the comparison as an .html page"
+    )
     options.add_output_options(parser, ("table", "json", "csv", "markdown"))
     options.add_filters(parser)
     group = parser.add_argument_group("filters of one side")

@@ -1,7 +1,7 @@
-"""Write one or more traces as one file. With filters, only the zones and marks that pass them are written.
+"""Write one or more traces as one file. With filters, only the zones and other records that pass them are written.
 
 If OUT ends in /, it is a folder, and gets a .zones file for each input.
-An existing trace is replaced only if zonestore converted it, so that a forgotten OUT costs no capture.
+An existing trace is replaced only if zonestore converted it, so forgetting OUT cannot overwrite a capture.
 """
 
 import argparse
@@ -20,8 +20,10 @@ EXAMPLE = "zonestore convert run.tracy run.zones"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="+", metavar="IN", help="files, folders or patterns; - is standard input")
-    parser.add_argument("output", metavar="OUT", help="its suffix picks the format; a further .gz or .zst compresses")
-    parser.add_argument("--to", choices=saving.OUTPUT_FORMATS, type=str.lower, help="the format, whatever the suffix")
+    parser.add_argument("output", metavar="OUT", help="its suffix picks the format; add .gz or .zst to compress it")
+    parser.add_argument(
+        "--to", choices=saving.OUTPUT_FORMATS, type=str.lower, help="write this format, whatever the suffix"
+    )
     parser.add_argument("--force", action="store_true", help="replace OUT even if it may be a capture")
     parser.add_argument(
         "--redact",

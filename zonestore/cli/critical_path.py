@@ -1,6 +1,6 @@
 """Show the chain of CPU work, launches, GPU work and waits that decides how long a frame or a window lasts.
 
-Choose it with --frame, --during, or --since and --until. The default is the whole trace.
+Choose the time with --frame, --during, or --since and --until. The default is the whole trace.
 """
 
 import argparse
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
         choices=("segments", "by_name", "by_reason", "by_track"),
-        help="print only this one; the default for --format csv is segments",
+        help="print only this table; the default for --format csv is segments",
     )
     options.add_group_names(parser)
     options.add_query_options(parser)

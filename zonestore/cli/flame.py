@@ -1,4 +1,4 @@
-"""Show the call tree: the zones merged by the names on their paths."""
+"""Show the call tree, in which zones with the same call path are merged. With -o, draw it as a flame graph."""
 
 import argparse
 
@@ -19,23 +19,33 @@ _FEW_ROWS = 50_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--inverted", action="store_true", help="start from self time, and lead to the callers")
-    parser.add_argument("--under-launch", action="store_true", help="hang GPU work under the stack that launched it")
-    parser.add_argument("--under-forward", action="store_true", help="the same, with backward under its forward code")
+    parser.add_argument(
+        "--inverted", action="store_true", help="bottom-up: start at each name's self time, and show its callers below"
+    )
+    parser.add_argument(
+        "--under-launch", action="store_true", help="show GPU work under the CPU stack that launched it"
+    )
+    parser.add_argument(
+        "--under-forward",
+        action="store_true",
+        help="like --under-launch, but show PyTorch's backward operators under their forward code",
+    )
     parser.add_argument(
         "--max-depth",
         type=options.whole_number,
         default=DEFAULT_MAX_DEPTH,
         metavar="N",
-        help="fold deeper levels; default %(default)s",
+        help="fold deeper levels into level N; default %(default)s",
     )
     parser.add_argument("--base", metavar="TRACE", help="show the difference from this trace")
     parser.add_argument(
         "--group-names",
         action=argparse.BooleanOptionalAction,
-        help="merge names that differ in a counter or an address; the default with --base",
+        help="merge names that differ only in a counter or an address; on by default with --base",
     )
-    parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
+    parser.add_argument(
+        "-o", "--output", type=options.plot_file, metavar="FILE", help="draw it to an .svg or .html file"
+    )
     options.add_measure(parser)
     options.add_query_options(parser)
 

@@ -1,4 +1,4 @@
-"""List the frames or steps: how long each took beside the median frame, its GPU time, and what made it slow."""
+"""List the frames or steps: how long each took compared with the median, its GPU time, and what made it slow."""
 
 import argparse
 from functools import partial
@@ -13,7 +13,12 @@ EXAMPLE = "zonestore frames run.tracy --sort duration --limit 5"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--sort", choices=SORTS, default="frame", help="all but frame put the largest first")
+    parser.add_argument(
+        "--sort",
+        choices=SORTS,
+        default="frame",
+        help="by number, or largest first by length, GPU time or time outside any zone",
+    )
     options.add_query_options(parser)
 
 
@@ -24,6 +29,6 @@ def run(arguments: argparse.Namespace) -> None:
     output.print_table(found.rows, arguments, partial(frame_lines, found, are_long=are_long))
     output.note_more(arguments, found.selected - found.rows.num_rows)
     if found.other_sets and arguments.frame_set is None:
-        note("the trace has further frame sets; `zonestore info` lists them, and --frame-set picks one")
+        note("the trace has other frame sets; `zonestore info` lists them, and --frame-set picks one")
     if not found.selected:
         note("no frame passes the filters")

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
         choices=("devices", "contexts", "tracks", "launchers", "gaps", "suspects"),
-        help="print only this one; the default for --format csv is tracks",
+        help="print only this table; the default for --format csv is tracks",
     )
     options.add_group_names(parser)
     options.add_query_options(parser)

@@ -1,4 +1,4 @@
-"""Show how the durations of the selected zones are spread."""
+"""Show the distribution of the selected zones' durations."""
 
 import argparse
 from functools import partial
@@ -13,10 +13,18 @@ EXAMPLE = "zonestore histogram run.zones --match blur --bins 30"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--bins", type=options.whole_number, default=DEFAULT_BINS, metavar="N", help="default %(default)s"
+        "--bins",
+        type=options.whole_number,
+        default=DEFAULT_BINS,
+        metavar="N",
+        help="the number of bins; default %(default)s",
     )
-    parser.add_argument("--scale", choices=("log", "linear"), default="log", help="of the bins; default %(default)s")
-    parser.add_argument("-o", "--output", type=options.plot_file, metavar="FILE", help="draw it, as .svg or .html")
+    parser.add_argument(
+        "--scale", choices=("log", "linear"), default="log", help="the spacing of the bins; default %(default)s"
+    )
+    parser.add_argument(
+        "-o", "--output", type=options.plot_file, metavar="FILE", help="draw it to an .svg or .html file"
+    )
     options.add_measure(parser)
     options.add_query_options(parser)
 

@@ -1,6 +1,6 @@
-"""Show each name's time over many runs, and find the run at which its level changed.
+"""Show each name's time over many runs, and find the run in which it became slower or faster.
 
-Runs are taken in the natural order of their paths.
+Runs are sorted by their paths, with numbers in numeric order: run-9 comes before run-10.
 """
 
 import argparse
@@ -27,7 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a file or a folder for each run, or one folder of runs")
     options.add_threshold(parser, DEFAULT_THRESHOLD)
     options.add_grouped_names(parser)
-    parser.add_argument("-o", "--output", type=options.page_file, metavar="FILE", help="also write a page, as .html")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=options.page_file,
+        metavar="FILE",
+        help="also write an .html page with a plot for each name",
+    )
     options.add_output_options(parser)
     options.add_filters(parser)
     options.add_input_options(parser)

@@ -1,4 +1,7 @@
-"""List the tracing kinds and operations that a trace holds, with their numbers and counts."""
+"""List the tracing kinds and operations that a trace holds, with their numbers and counts.
+
+A tracing kind is a family of API calls, such as HIP_RUNTIME_API. An operation is one member, such as hipMalloc.
+"""
 
 import argparse
 from itertools import groupby
@@ -17,7 +20,7 @@ EXAMPLE = "zonestore kinds results.json --all"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--all", action="store_true", help="also the declared kinds and operations that have no zone")
+    parser.add_argument("--all", action="store_true", help="also list the kinds and operations that were never called")
     options.add_query_options(parser)
 
 

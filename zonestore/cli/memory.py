@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
         choices=("pools", "owners", "leaks", "frames"),
-        help="print only this one; the default for --format csv is pools",
+        help="print only this table; the default for --format csv is pools",
     )
     options.add_query_options(parser)
 

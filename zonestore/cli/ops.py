@@ -1,4 +1,4 @@
-"""Show GPU time by operator and shape, the TFLOP/s and GB/s that each reached, and shapes that are oddly slow."""
+"""Show GPU time by operator and shape, the TFLOP/s and GB/s that each reached, and unusually slow shapes."""
 
 import argparse
 import re
@@ -13,8 +13,18 @@ EXAMPLE = "zonestore ops train.pt.trace.json.gz --frame 3"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--peak-tflops", type=_number, metavar="N", help="the GPU's peak TFLOP/s for matrix products")
-    parser.add_argument("--peak-gb-per-s", type=_number, metavar="N", help="the bandwidth of the GPU's memory")
+    parser.add_argument(
+        "--peak-tflops",
+        type=_number,
+        metavar="N",
+        help="the GPU's peak TFLOP/s for matrix products; default: that of a known GPU",
+    )
+    parser.add_argument(
+        "--peak-gb-per-s",
+        type=_number,
+        metavar="N",
+        help="the GPU's peak memory bandwidth in GB/s; default: that of a known GPU",
+    )
     options.add_query_options(parser)
 
 

@@ -36,11 +36,15 @@ def add_query_options(parser: argparse.ArgumentParser, formats: Sequence[str] = 
 
 def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
     parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower, help="how to print the result")
-    parser.add_argument("--limit", type=whole_number, metavar="N", help="at most N rows; only a table has a default")
+    parser.add_argument(
+        "--limit", type=whole_number, metavar="N", help="print at most N rows; by default, JSON and CSV have all"
+    )
 
 
 def add_group_names(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--group-names", action="store_true", help="merge names that differ in a counter or an address")
+    parser.add_argument(
+        "--group-names", action="store_true", help="merge names that differ only in a counter or an address"
+    )
 
 
 def add_grouped_names(parser: argparse.ArgumentParser) -> None:
@@ -48,55 +52,80 @@ def add_grouped_names(parser: argparse.ArgumentParser) -> None:
         "--group-names",
         action=argparse.BooleanOptionalAction,
         default=True,
-        help="match names that differ in a counter or an address; the default",
+        help="match names that differ only in a counter or an address; on by default",
     )
 
 
 def add_threshold(parser: argparse.ArgumentParser, default: float) -> None:
-    meaning = f"the least change of a name's self time; default {default:.0%}%"
+    meaning = f"the smallest change in a name's self time to report; default {default:.0%}%"
     parser.add_argument("--threshold", type=percentage, default=default, metavar="P%", help=meaning)
 
 
 def add_measure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--measure", metavar="COLUMN", help="in place of time: bytes, value, args.KEY or any number")
+    parser.add_argument(
+        "--measure",
+        metavar="COLUMN",
+        help="add up this numeric column in place of time, such as bytes, value or args.KEY",
+    )
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--columns", action="append", metavar="NAME,NAME", help="add these, such as op,shape,phase")
+    parser.add_argument(
+        "--columns", action="append", metavar="NAME,NAME", help="add these columns, such as op,shape,phase"
+    )
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "filters", "All must hold. Repeat a name or a pattern to allow several. A TIME has a unit: 250us."
+        "filters",
+        "A zone must pass every filter. Repeat a name or a pattern to allow several.\n"
+        "Write a TIME with a unit, as in 250us.",
     )
-    group.add_argument("--of", metavar="LAYER", help=f"the rows of a layer: {', '.join(LAYERS)}")
-    group.add_argument("--kind", action="append", metavar="cpu|gpu")
-    group.add_argument("--context", action="append", metavar="NAME", help="a process or a GPU, as `info` names it")
-    group.add_argument("--track", action="append", metavar="NAME", help="a thread or a stream")
+    group.add_argument("--of", metavar="LAYER", help=f"the sort of record to read: {', '.join(LAYERS)}")
+    group.add_argument("--kind", action="append", metavar="cpu|gpu", help="CPU zones or GPU zones")
+    group.add_argument(
+        "--context", action="append", metavar="NAME", help="zones of this process or GPU, as `info` names it"
+    )
+    group.add_argument("--track", action="append", metavar="NAME", help="zones of this thread or stream")
     group.add_argument("--name", action="append", help="zones of exactly this name")
     group.add_argument(
-        "--match", action="append", metavar="REGEX", help="zones with this anywhere in their name; (?i) ignores case"
+        "--match",
+        action="append",
+        metavar="REGEX",
+        help="zones with this pattern anywhere in their name; (?i) ignores case",
     )
-    group.add_argument("--category", action="append", metavar="NAME")
-    group.add_argument("--role", action="append", metavar="|".join(ROLES))
-    group.add_argument("--rank", action="append", type=whole_number, metavar="N")
-    group.add_argument("--host", action="append", metavar="NAME")
     group.add_argument(
-        "--under", action="append", metavar="NAME", help="zones within, or launched within, a zone of this name or stem"
+        "--category", action="append", metavar="NAME", help="zones that the profiler put in this category"
     )
-    group.add_argument("--under-match", action="append", metavar="REGEX", help="the same for a pattern")
-    group.add_argument("--not-under", action="append", metavar="NAME", help="all zones but those")
-    group.add_argument("--longer-than", metavar="TIME")
-    group.add_argument("--shorter-than", metavar="TIME")
-    group.add_argument("--since", metavar="TIME", help="a window from this time after the earliest start")
-    group.add_argument("--until", metavar="TIME", help="a window up to this time")
-    group.add_argument("--during", action="append", metavar="NAME", help="a window: while a zone of this name runs")
+    group.add_argument("--role", action="append", metavar="|".join(ROLES), help="zones with this role")
+    group.add_argument("--rank", action="append", type=whole_number, metavar="N", help="zones of this rank of a job")
+    group.add_argument("--host", action="append", metavar="NAME", help="zones of this machine")
     group.add_argument(
-        "--frame", action="append", metavar="N,N..M", help="frames or steps, with the GPU work that they launched"
+        "--under",
+        action="append",
+        metavar="NAME",
+        help="zones inside a zone of this name, with or without its counter, and GPU work launched there",
     )
-    group.add_argument("--frame-set", metavar="NAME", help="count frames in another set, or take these zones for them")
+    group.add_argument("--under-match", action="append", metavar="REGEX", help="like --under, but with a pattern")
+    group.add_argument("--not-under", action="append", metavar="NAME", help="the zones that --under would not select")
+    group.add_argument("--longer-than", metavar="TIME", help="zones that last longer than this")
+    group.add_argument("--shorter-than", metavar="TIME", help="zones that are shorter than this")
+    group.add_argument("--since", metavar="TIME", help="only the time from here on, counted from the trace's start")
+    group.add_argument("--until", metavar="TIME", help="only the time up to here, counted from the trace's start")
     group.add_argument(
-        "--where", action="append", metavar="'COLUMN>VALUE'", help="also = != < <= >=, ~ for a pattern, and args.KEY"
+        "--during", action="append", metavar="NAME", help="only the time in which a zone of this name runs"
+    )
+    group.add_argument(
+        "--frame", action="append", metavar="N,N..M", help="these frames or steps, with the GPU work that they launched"
+    )
+    group.add_argument(
+        "--frame-set", metavar="NAME", help="use this set of frames, or treat each zone of this name as a frame"
+    )
+    group.add_argument(
+        "--where",
+        action="append",
+        metavar="'COLUMN>VALUE'",
+        help="zones that pass this test, such as 'args.bytes>=1024'; use = != < <= > >=, or ~ !~ for a pattern",
     )
 
 
@@ -105,20 +134,38 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--merge-streams",
         action=argparse.BooleanOptionalAction,
-        help=f"one track for each GPU; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
+        help=f"put all streams of a GPU on one track; {MERGE_STREAMS_VARIABLE}=1 makes it the default",
     )
     group.add_argument(
-        "--communication", action="append", metavar="REGEX", help="further kernels or zones that are communication"
+        "--communication",
+        action="append",
+        metavar="REGEX",
+        help="also count the kernels or zones that match as communication",
     )
-    group.add_argument("--time-unit", metavar="ns|us|ms|s", help="for the time columns of a table that state no unit")
+    group.add_argument(
+        "--time-unit", metavar="ns|us|ms|s", help="the unit of a table's time columns, if they state none"
+    )
     group.add_argument("--strict", action="store_true", help="fail if the import drops or repairs anything")
     group.add_argument("--skip-bad", action="store_true", help="go on without the files that cannot be read")
-    group.add_argument("--align-on", metavar="NAME", help="set the clocks by zones that end together on all ranks")
     group.add_argument(
-        "--offset", action="append", type=_offset, metavar="RANK=TIME", help="add to the times of a rank, file or host"
+        "--align-on",
+        metavar="NAME",
+        help="align the ranks' clocks by this zone, which must end at the same time on all of them",
     )
-    group.add_argument("--jobs", type=whole_number, metavar="N", help="processes for many files; default: all cores")
-    group.add_argument("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+    group.add_argument(
+        "--offset",
+        action="append",
+        type=_offset,
+        metavar="RANK=TIME",
+        help="shift the times of a rank, file or host, as in 3=-250us",
+    )
+    group.add_argument(
+        "--jobs",
+        type=whole_number,
+        metavar="N",
+        help="the number of processes that read many files; default: one for each core",
+    )
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
 
 
 def refuse_with_format(arguments: argparse.Namespace, *names: str) -> None:
@@ -136,7 +183,7 @@ def _offset(text: str) -> tuple[str, str]:
 
 def whole_number(text: str) -> int:
     if not text.strip().isdecimal() or len(text) > 18:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
 
 
@@ -148,7 +195,7 @@ def percentage(text: str) -> float:
             return float(number) / 100
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage: write it with its sign, as in 5%")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage: write it with a percent sign, as in 5%")
 
 
 def page_file(path: str) -> str:

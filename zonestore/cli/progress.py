@@ -27,7 +27,7 @@ def watching(recordings: Sequence[Recording], *, suggest_convert: bool) -> Itera
         drawer.join()
     is_kept = all(recording.entry for recording in recordings)
     if suggest_convert and not is_kept and (seconds := time.monotonic() - began) > _SLOW_S:
-        note(f"the import took {seconds:.0f} s; `zonestore convert TRACE out.zones` saves that on later queries")
+        note(f"the import took {seconds:.0f} s; `zonestore convert TRACE out.zones` makes later queries fast")
 
 
 def _draw(recordings: Sequence[Recording], done: threading.Event) -> None:

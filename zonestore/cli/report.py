@@ -1,4 +1,4 @@
-"""Write one HTML page with statistics, histograms, flame graphs, frames and activity. It works offline."""
+"""Write one HTML page with the summary, a timeline, statistics, histograms and flame graphs. It works offline."""
 
 import argparse
 
@@ -11,12 +11,19 @@ EXAMPLE = "zonestore report run.zones -o report.html"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
-    parser.add_argument("-o", "--output", required=True, type=options.page_file, metavar="FILE", help="ends in .html")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=options.page_file,
+        metavar="FILE",
+        help="the page to write; it must end in .html",
+    )
     parser.add_argument(
         "--group-names",
         action=argparse.BooleanOptionalAction,
         default=True,
-        help="merge names that differ in a counter or an address; the default",
+        help="merge names that differ only in a counter or an address; on by default",
     )
     options.add_filters(parser)
     options.add_input_options(parser)

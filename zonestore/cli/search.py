@@ -1,4 +1,4 @@
-"""List single zones, incomplete ones too, or with --of the rows of another layer."""
+"""List individual zones, including those that never ended. With --of, list the rows of another layer."""
 
 import argparse
 from functools import partial
@@ -19,7 +19,11 @@ _HELD_ROWS = 1000
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sort", choices=SORTS, default="start", help="duration and self put the longest first")
-    parser.add_argument("--stack", action="store_true", help="add the path to each zone, through its launcher")
+    parser.add_argument(
+        "--stack",
+        action="store_true",
+        help="show each zone's call stack; for GPU work, it includes the CPU code that launched it",
+    )
     options.add_columns(parser)
     options.add_query_options(parser, (*options.FORMATS, options.TRACY_CSV))
 

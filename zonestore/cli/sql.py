@@ -1,6 +1,6 @@
 """Run a query in DuckDB's SQL on a trace.
 
-The tables are zones and the other layers, frames, edges, contexts and tracks.
+The tables are zones, marks, counters, allocations, locks, states, samples, frames, edges, contexts and tracks.
 A query reads the trace and nothing else.
 """
 
@@ -26,7 +26,7 @@ EXAMPLE = "zonestore sql run.zones 'SELECT name, sum(self_ns) AS self_ns FROM zo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--schema", action="store_true", help="in place of a query: list the tables and their columns")
+    parser.add_argument("--schema", action="store_true", help="list the tables and their columns, and run no query")
     options.add_query_options(parser, traces="*")
 
 

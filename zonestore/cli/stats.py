@@ -1,4 +1,4 @@
-"""Count and time the zones of each kind and name, largest total first."""
+"""Show the count and the times of each CPU and GPU zone name, largest total first."""
 
 import argparse
 from functools import partial
@@ -16,11 +16,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--by",
         action="append",
         metavar="KEY,KEY",
-        help="track, frame, parent, phase, op, shape, args.KEY or any other column",
+        help="group by these columns in place of name, such as track, frame, parent, phase, op, shape or args.KEY",
     )
     parser.add_argument("--percentiles", metavar="P,P", help="add exact nearest-rank percentiles, such as 50,99")
     parser.add_argument(
-        "--sort", default="total", metavar="COLUMN", help="total, self, count, mean, max, std, p99 or a key of --by"
+        "--sort",
+        default="total",
+        metavar="COLUMN",
+        help="sort by total (the default), self, count, mean, max, std, a percentile such as p99, or a --by column",
     )
     options.add_measure(parser)
     options.add_group_names(parser)

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--on",
         metavar="NAME",
-        help="the zones in which ranks wait; default: collectives, sends, receives and --align-on",
+        help="the zone in which ranks wait for each other; default: collectives, sends, receives and --align-on's",
     )
     options.add_query_options(parser)
 

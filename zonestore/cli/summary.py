@@ -1,4 +1,4 @@
-"""Say on one screen what a trace is, what bounds its frames, and what costs the most time.
+"""Show on one screen what a trace is, where its bottleneck is, and which problems cost the most time.
 
 Each finding comes with the command that shows its evidence.
 """
@@ -34,4 +34,4 @@ def run(arguments: argparse.Namespace) -> None:
     if not found.overview.rows:
         output.note_nothing(dataset, selection)
     elif found.span_ns and not found.frames and not selection:
-        note("the trace marks no frames or steps; --frame-set NAME takes any zone for them")
+        note("the trace marks no frames or steps; --frame-set NAME treats each zone of that name as a frame")

@@ -1,4 +1,4 @@
-"""Open the timeline in a browser. It prints its address, and serves on this machine alone until it is interrupted."""
+"""Open the timeline in a browser. It prints the URL, and serves it to this machine only, until you press Ctrl-C."""
 
 import argparse
 import threading
@@ -15,9 +15,13 @@ EXAMPLE = "zonestore view branch.zones --base main.zones"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="+", metavar="TRACE", help="files, folders or patterns; - is standard input")
-    parser.add_argument("--base", metavar="TRACE", help="show this run beneath, and colour zones by how they changed")
-    parser.add_argument("--port", type=options.whole_number, default=0, metavar="N", help="default: any that is free")
-    parser.add_argument("--no-open", action="store_true", help="only print the address")
+    parser.add_argument(
+        "--base", metavar="TRACE", help="also show this run, below the first, and colour zones by how they changed"
+    )
+    parser.add_argument(
+        "--port", type=options.whole_number, default=0, metavar="N", help="the port to listen on; default: any free one"
+    )
+    parser.add_argument("--no-open", action="store_true", help="print the URL, and do not open a browser")
     options.add_filters(parser)
     options.add_input_options(parser)
 

@@ -42,7 +42,7 @@ class Execution:
 
     def _without_cache(self, resources: ExitStack) -> Engine:
         if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
-            raise QueryError(f"the number of jobs must be a whole number from 1 up, not {self.jobs!r}")
+            raise QueryError(f"the number of jobs must be a whole number of 1 or more, not {self.jobs!r}")
         if self.scheduler is None:
             return _ThisMachine(self, resources)
         if self.jobs is not None:

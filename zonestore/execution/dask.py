@@ -186,7 +186,7 @@ class DaskEngine:
         except CancelledError as error:
             raise EngineError(f"{self._address}: the scheduler went away, or the work was cancelled there") from error
         except (ClosedClientError, OSError) as error:
-            raise EngineError(f"{self._address}: the work on the cluster was broken off: {error}") from error
+            raise EngineError(f"{self._address}: the work on the cluster was interrupted: {error}") from error
         except ImportError as error:
             raise EngineError(f"{self._address}: {error}; install this same build on each worker") from error
 

@@ -19,7 +19,7 @@ from zonestore.runtime.atomic import is_replaceable
 from zonestore.runtime.notes import note
 from zonestore.runtime.remote import AccessDeniedError, Url
 
-_ADVICE = "it is kept; use --force to replace it, or add OUT if that is missing"
+_ADVICE = "it was not replaced; use --force to replace it, or add the output's name if you forgot it"
 
 
 class Conversion(NamedTuple):

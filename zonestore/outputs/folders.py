@@ -52,7 +52,7 @@ def save_each(dataset: Dataset, query: Query, folder: PathLike, format: str, *, 
     changed = replace(query.selection, layers=()) or query.added or any(dataset.reading) or is_shifted
     if changed or format != OWN_FORMAT:
         raise OutputError(
-            f"{shown(folder)}: a folder takes each input as it is, as a .zones file; "
+            f"{shown(folder)}: a folder gets an unchanged .zones file for each input; "
             "for filters, columns, offsets, merged streams, --communication or another format, name one file"
         )
     names = [part.metadata.name for part in dataset.handles]

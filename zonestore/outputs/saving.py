@@ -116,7 +116,7 @@ def save(
         from zonestore.outputs.folders import save_each
 
         if redact:
-            raise OutputError(f"{shown(path)}: a folder's files are named like the inputs; redact into one file")
+            raise OutputError(f"{shown(path)}: a folder would reveal the inputs' names; redact into one file")
         save_each(dataset, query, path, format, force=force)
         return
     inputs = dataset.inputs
@@ -199,7 +199,7 @@ def _redacted(dataset: Dataset, query: Query, level: str, resources: ExitStack) 
     from zonestore.outputs.redaction import SOURCE, Redaction
 
     if level not in REDACTIONS:
-        raise OutputError(f"redact is True or 'names', not {level!r}")
+        raise OutputError(f"redact must be True or 'names', not {level!r}")
     if query.added or dataset.layer != ZONES:
         raise OutputError("a redacted trace has only zones, with their built-in columns")
     write = partial(copy_trace, dataset, query, None, edit=Redaction(dataset, hides_names=level == "names"))

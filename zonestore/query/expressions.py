@@ -53,7 +53,7 @@ def by_name(expressions: Iterable[object], named: Mapping[str, object]) -> dict[
                 value if isinstance(value, pl.Expr) else pl.col(value) if isinstance(value, str) else pl.lit(value)
             )
             if expression.meta.has_multiple_outputs():
-                raise TypeError("it stands for several columns; name each")
+                raise TypeError("it selects several columns; name each one separately")
             name = expression.meta.output_name() if name is None else name
         except (TypeError, pl.exceptions.PolarsError) as error:
             raise QueryError(f"{value!s:.80} is not an expression for one column: {error}") from None

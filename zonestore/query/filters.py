@@ -20,10 +20,10 @@ Names = str | Iterable[str] | None
 
 
 class Filters(TypedDict, total=False):
-    """`zonestore.Filters` types the keywords that every query takes. All filters must hold.
+    """`zonestore.Filters` is the type of the keywords that every query takes. A zone must pass all that are given.
 
-    Several names, patterns or ranks mean any of them. A time is a text with a unit, such as `250us`; the library also
-    takes a number of nanoseconds or a `timedelta`.
+    With a list of names, patterns or ranks, any one of them may match. A time is a string with a unit, such as
+    `250us`; the library also takes a number of nanoseconds or a `timedelta`.
 
     Attributes:
         of: The rows of this layer: `zones`, `marks`, `counters`, `allocations`, `locks`, `states` or `samples`.
@@ -32,21 +32,22 @@ class Filters(TypedDict, total=False):
         track: Zones of this thread or stream.
         name: Zones with exactly this name.
         match: Zones with this RE2 pattern anywhere in their name.
-        category: Zones with this category of the profiler's.
+        category: Zones that the profiler put in this category.
         role: Zones with this role.
         rank: Zones of this rank.
         host: Zones of this machine.
-        under: Zones within a zone of this name or stem, and the GPU work launched there.
-        under_match: The same for zones with this pattern in their name.
-        not_under: All zones but those that `under` would take.
+        under: Zones inside a zone of this name, and the GPU work launched there. The name's counter may be left out, as
+            in `ProfilerStep`.
+        under_match: Like `under`, for zones with this pattern in their name.
+        not_under: The zones that `under` would not select.
         longer_than: Zones that last longer than this.
         shorter_than: Zones that are shorter than this.
-        since: A window from this time after the earliest start.
-        until: A window up to this time.
-        during: The times in which a zone of this name or stem runs, as a window.
+        since: The time from here on, counted from the trace's earliest start.
+        until: The time up to here, counted in the same way.
+        during: The time in which a zone of this name runs. The name's counter may be left out.
         frame: These frames or steps, with the GPU work that they launched. The library also takes a list, a range, or
             the first and the last as `(N, M)`.
-        frame_set: The set that frames are counted in, if not the main one; or the name of zones to take for frames.
+        frame_set: The set of frames to use in place of the main one, or the name of zones to treat as frames.
         where: Zones that pass this test, with `=`, `!=`, `<`, `<=`, `>` or `>=`, or with `~` or `!~` and a pattern. The
             library also takes polars expressions. Of several tests, all must hold.
     """
@@ -162,7 +163,7 @@ def _condition(text: str) -> Condition:
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
     elif _FURTHER_TEST.search(value):
-        raise QueryError(f"{text!r} is more than one condition: give each by itself, or put the value in quotes")
+        raise QueryError(f"{text!r} is more than one condition: give each separately, or put the value in quotes")
     return Condition(column, "=" if operator == "==" else operator, value)
 
 

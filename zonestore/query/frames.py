@@ -196,7 +196,9 @@ def check_frames(dataset: Dataset, name: str | None, asked: Sequence[Frames] = (
     if not len(known):
         sets = ", ".join(all_frames(dataset)["set"].unique().to_pylist())
         if name is None:
-            raise QueryError(f"{dataset.name}: the trace marks no frames; --frame-set NAME takes any zone for them")
+            raise QueryError(
+                f"{dataset.name}: the trace marks no frames; --frame-set NAME treats each zone of that name as a frame"
+            )
         others = f"the sets are {sets}" if sets else "the trace marks no frames"
         raise QueryError(f"{dataset.name}: there is no frame set {name!r}, and no zone of that name; {others}")
     for frames in asked:

@@ -70,12 +70,12 @@ def check_window(dataset: Dataset, selection: Selection) -> None:
         reasons.append(_steps_apart(*(steps[one.part].get(one.context.recording) for one in (first, other))))
         if reason := next(filter(None, reasons), None):
             raise QueryError(
-                f"{dataset.name}: a window would take other times on {first.context.host} and on {other.context.host}: "
-                f"no collective is known to span the two, and {reason}. Choose steps with --frame or one host with "
-                "--host, or relate the clocks with --align-on or --offset"
+                f"{dataset.name}: a window would select different times on {first.context.host} and "
+                f"{other.context.host}: no collective is known to span the two, and {reason}. Choose steps with "
+                "--frame or one host with --host, or align the clocks with --align-on or --offset"
             )
     if any(other.part != first.part for other in others):
-        note("only their wall clocks relate the hosts, so the window's edges are as exact as those; see --align-on")
+        note("the hosts are aligned only by their wall clocks, so the window may be inexact; see --align-on")
     dataset.checked_clocks.add(frozenset(by_clock))
 
 

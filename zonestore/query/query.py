@@ -37,7 +37,7 @@ class Query:
     @classmethod
     def of(cls, dataset: Dataset, selection: Selection, columns: str | Iterable[str] | None = None) -> Self:
         if selection.layer != dataset.layer:
-            raise QueryError(f"this works on zones only; {_ON_ANY_LAYER} take {selection.layer}")
+            raise QueryError(f"this works on zones only; for {selection.layer}, use one of {_ON_ANY_LAYER}")
         query = cls(selection, dataset.extensions, dataset.columns_named(columns, "columns"))
         query.schema_of(query.added)
         for condition in (condition for condition in selection.conditions if condition.operator != AMONG):
@@ -90,7 +90,7 @@ class Query:
             return pa.field(column, TEXT)
         for name, layer in LAYERS.items():
             if column in layer.extensions.names:
-                raise QueryError(f"there is no column {column!r}; the {name} have it, which --of {name} selects")
+                raise QueryError(f"there is no column {column!r}; the {name} have it, so add --of {name}")
         known = list(dict.fromkeys([*COLUMNS.names, *self.extensions.names]))
         near = difflib.get_close_matches(column.lower(), known, 3)
         hint = f"did you mean {' or '.join(near)}?" if near else f"the columns are {', '.join(known)} and args.KEY"

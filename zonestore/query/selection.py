@@ -77,7 +77,7 @@ class Selection:
     @property
     def layer(self) -> str:
         if len(set(self.layers)) > 1:
-            raise QueryError(f"a query is about one layer, not about {' and '.join(dict.fromkeys(self.layers))}")
+            raise QueryError(f"a query can read only one layer, not {' and '.join(dict.fromkeys(self.layers))}")
         return self.layers[0] if self.layers else ZONES
 
     def on_layer(self, layer: str) -> Self:

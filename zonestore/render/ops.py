@@ -21,12 +21,12 @@ _ADVICE = {
     f"torch.autograd.profiler.emit_nvtx(record_shapes=True). {_BY_KERNEL}",
     Lack.GRAPH: f"was replayed from graphs, which show no operators; record a few steps with CUDA or HIP graphs "
     f"turned off. {_BY_KERNEL}",
-    Lack.SHAPES: f"is of operators whose shapes were not recorded; {_RECORD_SHAPES}, or emit_nvtx(record_shapes=True)",
-    Lack.ARGUMENTS: "is of calls whose work depends on what the trace does not hold, such as types, strides, masks "
+    Lack.SHAPES: f"is in operators whose shapes were not recorded; {_RECORD_SHAPES}, or emit_nvtx(record_shapes=True)",
+    Lack.ARGUMENTS: "is in calls whose work depends on details that the trace lacks, such as types, strides, masks "
     "or the sizes in a long list; torch.profiler records the most, from PyTorch 2.1 on",
-    Lack.MODEL: "is of zones and operators that have no model; rates are known for PyTorch's own operators, "
+    Lack.MODEL: "is in zones and operators whose FLOPs are unknown; rates are known for PyTorch's own operators, "
     "recorded with record_shapes=True, and for those of TPUs",
-    Lack.KERNELS: "is of calls whose work is not all in the trace, or goes on beside other work",
+    Lack.KERNELS: "is in calls whose work is partly missing from the trace, or runs asynchronously beside other work",
 }
 
 

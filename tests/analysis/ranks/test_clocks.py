@@ -58,7 +58,7 @@ def test_an_offset_moves_a_rank_a_host_or_a_file(tmp_path, cli, whose, moved):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--offset", "7=1ms"], "no rank, file or host"),
+        (["--offset", "7=1ms"], "no such rank, file or host"),
         (["--offset", "1ms"], "RANK=TIME"),
         (["--offset", "1=5"], "not a time"),
         (["--align-on", ""], "is empty"),
@@ -187,7 +187,7 @@ def test_a_window_across_hosts_whose_clocks_cannot_be_related_is_refused(tmp_pat
 
 def test_a_window_across_hosts_whose_wall_clocks_agree_takes_both(tmp_path, cli):
     outcome = cli("stats", write_hosts(tmp_path, 0, baseTimeNanoseconds=EPOCH_NS), "--until", "5ms", "--format", "json")
-    assert (outcome.json[0]["count"], "only their wall clocks relate the hosts" in outcome.err) == (2, True)
+    assert (outcome.json[0]["count"], "aligned only by their wall clocks" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize("states_groups", [False, True])

@@ -184,7 +184,7 @@ class _Comparison:
                 if share < LEAST_COMPARED:
                     yield (
                         f"the inputs differ so much that only {share:.0%} of the {kind.upper()} time could be compared."
-                        " Give both sides the same inputs or, if they have them, --same-inputs"
+                        " Give both sides the same inputs. If they already have them, add --same-inputs"
                     )
             if self._few_in_common:
                 yield "the base and the candidate have few kernels in common. Compare their operators, with --by op"

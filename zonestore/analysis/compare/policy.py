@@ -75,7 +75,7 @@ class Thresholds:
     def __post_init__(self) -> None:
         for value in (self.change, self.share):
             if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
-                raise QueryError(f"{value!r} is not a threshold: give a fraction from 0 up, such as 0.1 for 10%")
+                raise QueryError(f"{value!r} is not a threshold: give a fraction of 0 or more, such as 0.1 for 10%")
 
     def passed(self, before: Floats, after: Floats, whole: float = 0) -> Ints:
         """1 or -1 where a figure rose or fell by both thresholds, and else 0."""
@@ -93,5 +93,5 @@ def gates_of(given: str | Iterable[str]) -> tuple[str, ...]:
     asked = [word.strip().lower() for text in listed(given) for word in str(text).split(",")]
     for word in asked or [""]:
         if word not in GATES:
-            raise QueryError(f"a gate cannot be on {word!r}: choose among {', '.join(GATES)}")
+            raise QueryError(f"the gate has no check {word!r}; choose from {', '.join(GATES)}")
     return tuple(gate for gate in GATES if gate in asked)

@@ -58,7 +58,7 @@ _Keep = Callable[[Part, int, Query, np.ndarray], np.ndarray]
 def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", limit: int | None = None) -> FrameTimes:
     """Windows, lengths and the columns of a step choose frames, and the other filters the zones that count in them."""
     if sort not in SORTS:
-        raise QueryError(f"{sort!r} is not an order; choose from {', '.join(SORTS)}")
+        raise QueryError(f"{sort!r} is not a sort order; choose from {', '.join(SORTS)}")
     if limit is not None:
         check_count("the limit", limit, 0)
     query = Query.of(dataset, selection)

@@ -33,7 +33,7 @@ class MemoryTables(Generic[T]):
 def memory(dataset: Dataset, selection: Selection) -> MemoryTables[pa.Table]:
     """A pool is measured whole. Filters on other things than pools and time choose only the owners and the leaks."""
     if selection.layers and selection.layer != ALLOCATIONS:
-        raise QueryError(f"memory is about allocations, not about {selection.layer}")
+        raise QueryError(f"memory reads only allocations, not {selection.layer}")
     blocks = dataset.of_layer(ALLOCATIONS)
     query = Query.of(blocks, selection.on_layer(ALLOCATIONS))
     pools = sorted(pool_levels(dataset, query), key=lambda one: -one.peak_bytes)

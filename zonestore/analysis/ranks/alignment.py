@@ -47,7 +47,7 @@ def align(
     if unrelated and on is None:
         more = f" and {len(unrelated) - 1:,} more" if len(unrelated) > 1 else ""
         note(
-            f"{unrelated[0].file}{more}: no epoch is stated, so the clocks cannot be related and the times stay as "
+            f"{unrelated[0].file}{more}: no wall time is stated, so the clocks cannot be related and the times stay as "
             "they are; unless they share a clock, use --align-on or --offset"
         )
     _place(dataset, clocks)
@@ -61,7 +61,7 @@ def _place(dataset: Dataset, clocks: Sequence[Clock]) -> None:
     shifts_ns: list[dict[int, int]] = [{} for _ in dataset.handles]
     for clock in clocks:
         if clock.shift_ns and not EARLIEST // 2 < clock.start_ns + clock.shift_ns < LATEST // 2:
-            raise QueryError(f"{clock.file}: a shift of {clock.shift_ns} ns leaves the times that a trace can hold")
+            raise QueryError(f"{clock.file}: a shift of {clock.shift_ns} ns puts its times out of range")
         if clock.shift_ns:
             shifts_ns[clock.part][clock.recording] = clock.shift_ns
     if shifts_ns != [placement.shifts_ns for _, placement in dataset.parts.placed]:
@@ -104,7 +104,7 @@ def _chosen(clocks: Sequence[Clock], whose: str) -> list[Clock]:
             raise QueryError(f"{clock.file}: rank {rank} was recorded on one clock with others, and cannot move alone")
     if chosen := of_rank or [clock for clock in clocks if whose in names(clock)]:
         return chosen
-    raise QueryError(f"an offset was given for {whose!r}, but that is no rank, file or host with times in this trace")
+    raise QueryError(f"an offset was given for {whose!r}, but the trace has no such rank, file or host with timestamps")
 
 
 def _related(clocks: Sequence[Clock]) -> Sequence[Clock]:

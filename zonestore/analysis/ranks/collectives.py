@@ -65,7 +65,7 @@ def collectives(dataset: Dataset, selection: Selection) -> pa.Table:
     if not is_whole.all():
         note(
             f"transfer and waiting are unknown for {np.count_nonzero(~is_whole):,} of {len(rows):,} calls: "
-            "they take the trace of every rank of a call's group"
+            "they need the traces of all ranks in a call's group"
         )
     found = zip(sorts[examples].tolist(), sizes[rows[examples]].tolist(), sums.tolist(), strict=True)
     table = [

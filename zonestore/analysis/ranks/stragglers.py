@@ -42,7 +42,7 @@ COLLECTIVES, PIPELINE = "collectives", "pipeline"
 _MOST_PEERS = 32
 # Doubtful lateness counts only if zones explain this share of it.
 _PARTS_TO_CONFIRM = 4
-_UNCONFIRMED = "some ranks seem late, but no zone confirms it; a recording of more steps may tell"
+_UNCONFIRMED = "some ranks seem late, but no zone confirms it; record more steps to be sure"
 
 
 class TooFewRanksError(QueryError):
@@ -131,4 +131,4 @@ def _absences(job: Job, stated: set[int], *, is_whole: bool) -> Iterator[str]:
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
         yield f"rank {absent[0]}{more}: left out, as it has no collective, send or receive"
     if is_whole and (present := len(job.ranks) + len(absent)) < job.world_size:
-        yield f"only {present:,} of the job's {job.world_size:,} ranks are here, and all of them may wait for another"
+        yield f"only {present:,} of the job's {job.world_size:,} ranks are here, and all may wait for a missing one"

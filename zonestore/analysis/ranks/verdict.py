@@ -79,7 +79,7 @@ class Verdict:
                 "slow, or they wait for a rank that is not here. `zonestore collectives` shows the transfers"
             )
         if (self._was_in_no_zone & ~self.is_straggler).any():
-            yield "some ranks spend more time in no zone, which may be their own delay or an unrecorded wait"
+            yield "some ranks spend more time outside any zone, which may be their own delay or an unrecorded wait"
         if self._is_awaited_at_end.any():
             yield "some ranks are still in a collective when their recording ends; if the job hung, look at the others"
 

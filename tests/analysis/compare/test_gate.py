@@ -246,5 +246,5 @@ def test_a_gate_can_be_narrowed(gate):
     runs["waits"] = loop(300, each=lambda recording, _: recording.cpu("cudaDeviceSynchronize", 1, "cuda_runtime"))
     for cause, run in runs.items():
         assert [gate(loop(300), run, gate_on=on)[0] for on in runs] == [int(on == cause) for on in runs]
-    with pytest.raises(zonestore.QueryError, match="choose among time, waits, frames"):
+    with pytest.raises(zonestore.QueryError, match="choose from time, waits, frames"):
         gate(loop(), loop(), gate_on="time,power")

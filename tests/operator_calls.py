@@ -36,6 +36,9 @@ class Kernel:
     name: str = "gemm"
     category: str = "kernel"
     launch: str = "cudaLaunchKernel"
+    # On any other stream than 7, it runs beside the kernel that follows.
+    stream: int = 7
+    gpu: int = 0
 
 
 @dataclass
@@ -75,8 +78,10 @@ def events_of(ops):
         correlation = next(correlations)
         events.append(zone(item.launch, start, next(clock) - start, "cuda_runtime", correlation=correlation))
         if item.us is not None:
-            events.append(zone(item.name, gpu_us, item.us, item.category, pid=0, tid=7, correlation=correlation))
-            gpu_us += item.us
+            events.append(
+                zone(item.name, gpu_us, item.us, item.category, pid=item.gpu, tid=item.stream, correlation=correlation)
+            )
+            gpu_us += item.us * (item.stream == Kernel.stream)
 
     for op in ops:
         add(op)

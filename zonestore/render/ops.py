@@ -1,7 +1,10 @@
 """Operators and their rates in a terminal."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
+from math import prod
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +15,8 @@ from zonestore.render import units
 from zonestore.render.terminal import Column, columns_of, layout
 
 _SLOW_SHAPES_SHOWN = 10
+# A longer list of tensors is summed up.
+_TENSORS_SHOWN = 3
 # Of the GPU time. What less of it lacks is not worth a note.
 _NOTED_SHARE = 0.1
 _RECORD_SHAPES = "record with torch.profiler.profile(record_shapes=True)"
@@ -90,5 +95,25 @@ def rate_text(rate: float | None) -> str | None:
 
 
 def shape_text(shape: str | None) -> str | None:
-    """Without the arguments that have no sizes."""
-    return shape and shape[1:-1].replace(",[]", "").removeprefix("[]").removeprefix(",").replace("],[", "] [")
+    """Without the arguments that have no sizes. Equal lists of tensors are shown once, with their number."""
+    if not shape:
+        return None
+    try:
+        runs = [(sizes, len(list(run))) for sizes, run in groupby(filter(None, json.loads(shape)))]
+        return " ".join(_argument_text(sizes, count) for sizes, count in runs)
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError):
+        return shape
+
+
+def _argument_text(sizes: list[Any], count: int) -> str:
+    if not isinstance(sizes[0], list):
+        return " ".join([_sizes_text(sizes)] * count)
+    if len(sizes) > _TENSORS_SHOWN:
+        tensors = f"{len(sizes):,} tensors, {sum(prod(map(int, one)) for one in sizes):,} elements"
+    else:
+        tensors = " ".join(map(_sizes_text, sizes))
+    return f"{count} x [{tensors}]" if count > 1 else f"[{tensors}]"
+
+
+def _sizes_text(sizes: list[Any]) -> str:
+    return json.dumps(sizes, separators=(",", ":"))

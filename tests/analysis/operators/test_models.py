@@ -14,6 +14,7 @@ from zonestore.analysis.operators.models import MODELS
 from zonestore.analysis.operators.tallies import Variant
 
 FLOAT, LONG, FP8 = {"type": "float"}, {"type": "long int"}, {"type": "c10::Float8_e4m3fn"}
+BOOL, COMPLEX = {"type": "bool"}, {"type": "c10::complex<float>"}
 IMAGE, STRIDE_PADDING_DILATION = t(2, 6, 11, 9), ([2, 1], [1, 0], [1, 2])
 QUERY, KEY, VALUE, RESULT = t(2, 8, 5, 16), t(2, 2, 7, 16), t(2, 2, 7, 24), t(2, 8, 5, 24)
 CAT = "void CatArrayBatchedCopy<at::native::(anonymous namespace)::OpaqueType<2u>, int>"
@@ -62,6 +63,26 @@ COUNTED = [
 # The counter has no formula for these.
 UNCOUNTED = [
     (Op("aten::mv", [t(3, 5), t(5)]), 30, 2 * (15 + 5 + 3)),
+    (Op("aten::addbmm", [t(3, 7), t(2, 3, 5), t(2, 5, 7), 1, 1]), 420, 2 * (21 + 30 + 70 + 21)),
+    (mm(3, 5, 7, **COMPLEX), 8 * 105, 8 * (15 + 35 + 21)),
+    # As a `dtype`, 3 is int32, 6 float32 and 10 complex128.
+    (Op("aten::addmm", [t(7), t(3, 5), t(5, 7), 6, 0, 1]), 210, 2 * (15 + 35) + 4 * 21),
+    (Op("aten::addmm", [t(7), t(3, 5), t(5, 7), 6, 0, t(3, 7)]), 210, 2 * (7 + 15 + 35 + 21)),
+    (Op("aten::cumsum", [t(4, 6, **BOOL), 1, None]), 24, 24 + 8 * 24),
+    (Op("aten::cumsum", [t(4, 6, **BOOL), 1, 3]), 24, 24 + 4 * 24),
+    (Op("aten::cumsum_", [t(4, 6, type="int"), 1, None]), 24, 4 * 24 + 4 * 24),
+    (Op("aten::sum", [t(4, 6, **BOOL), [1], False, None]), 24, 24 + 8 * 4),
+    (Op("aten::sum", [t(4, 6, **BOOL), 3]), 24, 24 + 4),
+    (Op("aten::sum", [t(4, 6), [1], False, None, t(4, **FLOAT)]), 24, 2 * 24 + 4 * 4),
+    (Op("aten::mean", [t(4, 6), [1], False, 6]), 24, 2 * 24 + 4 * 4),
+    (Op("aten::linalg_vector_norm", [t(4, 6, **COMPLEX), 2, [1], False, 10]), 24, 8 * 24 + 8 * 4),
+    (Op("aten::var_mean", [t(4, 6, **COMPLEX), [1], 1, False]), 24, 8 * 24 + (4 + 8) * 4),
+    (Op("aten::any", [t(4, 6), 1, False]), 24, 2 * 24 + 4),
+    (Op("aten::max", [t(4, 6)]), 24, 2 * 24 + 2),
+    (Op("aten::max", [t(4, 6), 1, False]), 24, 2 * 24 + (2 + 8) * 4),
+    (Op("aten::abs", [t(24, **COMPLEX)]), 24, (8 + 4) * 24),
+    (Op("aten::mul", [t(24, **COMPLEX), t(24, type="double")]), 24, (8 + 8 + 16) * 24),
+    (Op("aten::mul", [t(24, **BOOL), t(**LONG)]), 24, (1 + 8) * 24),
     (Op("aten::add", [t(4, 1), t(6, **FLOAT), 1]), 24, 2 * 4 + 4 * 6 + 4 * 24),
     (Op("aten::add", [t(4, 6), t(4, 6, strides=[0, 1]), 1, t(0, **FLOAT)]), 24, 2 * 24 + 2 * 6 + 4 * 24),
     (Op("aten::add_", [t(4, 6), t(6, **FLOAT), 1]), 24, 2 * 24 + 4 * 6 + 2 * 24),
@@ -107,6 +128,20 @@ def test_a_call_has_the_arithmetic_and_the_traffic_of_its_arguments(tmp_path, op
 def test_what_the_arguments_do_not_show_is_null(tmp_path, op, lacks):
     (row,) = rows_of(tmp_path, op)
     assert [row[key] for key in ("flops", "bytes", "tflops_per_s", "gb_per_s", "lacks")] == [*[None] * 4, lacks]
+
+
+@pytest.mark.parametrize(
+    ("op", "cells"),
+    [
+        (
+            Op("aten::_foreach_add_", [(t(40, 60), t(60), t(), t(7))] * 2 + [t(type="double")], [Kernel(1, FOREACH)]),
+            "2 x [4 tensors, 2,468 elements]  float32 ",
+        ),
+        (Op("aten::_foreach_unheard_of", [(t(), t(4, 6))], [Kernel(1, FOREACH)]), "[[] [4,6]]  float32 "),
+    ],
+)
+def test_the_table_sums_up_a_long_list_and_has_its_type_from_the_kernel(tmp_path, cli, op, cells):
+    assert f"{op.name}  {cells}" in cli("ops", write_ops(tmp_path / "t.json", op)).out
 
 
 @given(st.integers(1, 6), st.integers(1, 6), st.booleans(), st.integers(-1, 7), st.integers(-1, 7))

@@ -1,5 +1,6 @@
 import json
 from collections import defaultdict
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ from operator_calls import Kernel, Op, mm, rows_of, t, write_ops
 from xspaces import Event, plane, xspace
 
 import zonestore
+from zonestore.analysis.operators import overlaps
 from zonestore.ingest import limits
 
 GPT = SAMPLES.parents[1] / "examples/gpt.pt.trace.json.gz"
@@ -108,6 +110,16 @@ def test_a_copy_from_the_host_is_no_cut_copy_on_the_gpu(tmp_path):
     assert keys(rows_of(tmp_path, *copies), "calls", "gb_per_s", "peak_gb_per_s") == [(1, 0.2, None), (2, 6, 4800)]
 
 
+@pytest.mark.parametrize(
+    ("name", "calls", "gpu_us"), [(None, 3, 60), ("ProfilerStep#N", 3, 60), ("ProfilerStep#2", 1, 20)]
+)
+def test_zones_that_differ_by_a_counter_share_a_row(tmp_path, name, calls, gpu_us):
+    steps = (Op(f"ProfilerStep#{n}", body=[Kernel(10 * n)]) for n in (1, 2, 3))
+    assert keys(rows_of(tmp_path, *steps, name=name), "op", "calls", "gpu_ns") == [
+        ("ProfilerStep#N", calls, 1000 * gpu_us)
+    ]
+
+
 def test_ranks_add_up_and_other_makes_of_gpu_stay_apart(tmp_path):
     for rank, (name, us) in enumerate([("NVIDIA H200", 50), ("NVIDIA H200", 150), ("NVIDIA L4", 400)]):
         call = mm(1000, 1000, 1000, Kernel(us))
@@ -181,6 +193,13 @@ def test_the_layer_of_odd_width_is_pointed_out(cli):
     assert all((row["excess_ns"] is not None) == ("4099" in row["shape"] and "mm" in row["op"]) for row in rows)
 
 
+def beside(work, name="gemm"):
+    return [work, mm(4096, 4096, 4099, Kernel(900, name))]
+
+
+ALL_REDUCE = Kernel(800, "ncclDevKernel_AllReduce", stream=20)
+
+
 def repeated(n, *times_us, **more):
     return [mm(4096, 4096, n, Kernel(us), **more) for us in times_us]
 
@@ -190,6 +209,14 @@ def repeated(n, *times_us, **more):
     [
         (repeated(4099, 900, 900, 900), True),
         ([mm(4096, 4096, 4099, Kernel(900, "unaligned_gemm"))], True),
+        # Other work explains the time, unless it is brief, a transfer or elsewhere, or other calls are slow too.
+        (beside(ALL_REDUCE) * 3, False),
+        (beside(ALL_REDUCE, "another_gemm") * 3, False),
+        (beside(ALL_REDUCE) * 3 + repeated(4099, 900), False),
+        (beside(ALL_REDUCE) + repeated(4099, 900, 900, 900), True),
+        (beside(replace(ALL_REDUCE, us=20)) * 3, True),
+        (beside(replace(ALL_REDUCE, gpu=1)) * 3, True),
+        (beside(Kernel(800, "Memcpy HtoD", "gpu_memcpy", "cudaMemcpyAsync", stream=20)) * 3, True),
         # One call that something held up; a call that was fast once; too small a gap; too different a shape.
         (repeated(4099, 900), False),
         (repeated(4099, 900, 900, 210), False),
@@ -203,3 +230,9 @@ def repeated(n, *times_us, **more):
 def test_a_shape_is_slow_only_beside_one_that_is_comparable(tmp_path, other, is_slow):
     rows = rows_of(tmp_path, *repeated(4096, 200, 200, 200), *other, since="1000600us")
     assert [row["faster_shape"] for row in rows if row["excess_ns"]] == ["[[4096,4096],[4096,4096]]"] * is_slow
+
+
+def test_no_overlap_is_missed_where_there_are_too_many_to_hold(tmp_path):
+    with mock.patch.object(overlaps, "_MOST_OVERLAPS", 2), mock.patch.object(limits, "DEFAULT", TINY):
+        rows = rows_of(tmp_path, *repeated(4096, 200), *beside(ALL_REDUCE, "another_gemm") * 9)
+    assert keys(rows, "op", "excess_ns") == [("aten::mm", None), (None, None), ("aten::mm", None)]

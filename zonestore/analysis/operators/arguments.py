@@ -1,7 +1,8 @@
 """The arguments of a call, from what PyTorch's profiler records of it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
 from math import prod
 from typing import Any, NamedTuple
 
@@ -41,36 +42,65 @@ def signatures(args: pa.Array, names: pa.Array) -> list[pa.Array]:
     return [operator_shapes(args, names), *(extracted(pattern, args) for pattern in _PATTERNS)]
 
 
+class Rank(IntEnum):
+    """Where types are mixed, the result has the highest rank."""
+
+    BOOL = auto()
+    INTEGER = auto()
+    REAL = auto()
+    COMPLEX = auto()
+
+
 class Type(NamedTuple):
     name: str
     size: int
-    # Where types are mixed, the result has the highest rank: 0 for bool, 1 for integers, 2 for reals, 3 for complex.
-    rank: int
+    rank: Rank
+
+    @property
+    def real(self) -> "Type":
+        """That of its absolute value."""
+        if self.rank < Rank.COMPLEX:
+            return self
+        return Type(f"float{4 * self.size}", self.size // 2, Rank.REAL)
+
+    @property
+    def complex(self) -> "Type":
+        """The one that holds this real or complex type. There is none for bfloat16, which takes that of float32."""
+        size = 2 * (FLOAT32 if self == BFLOAT16 else self.real).size
+        return Type(f"complex{8 * size}", size, Rank.COMPLEX)
 
 
-BOOL, INT32, INT64, FLOAT32 = Type("bool", 1, 0), Type("int32", 4, 1), Type("int64", 8, 1), Type("float32", 4, 2)
-FLOAT4 = Type("float4", 1, 2)
+BOOL = Type("bool", 1, Rank.BOOL)
+UINT8 = Type("uint8", 1, Rank.INTEGER)
+INT8, INT16, INT32, INT64 = (Type(f"int{8 * size}", size, Rank.INTEGER) for size in (1, 2, 4, 8))
+# Two values in each element.
+FLOAT4 = Type("float4", 1, Rank.REAL)
+FLOAT8, FLOAT16, FLOAT32, FLOAT64 = (Type(f"float{8 * size}", size, Rank.REAL) for size in (1, 2, 4, 8))
+BFLOAT16 = Type("bfloat16", 2, Rank.REAL)
 # By the name that C++ has for it.
 TYPES = {
     "bool": BOOL,
-    "unsigned char": Type("uint8", 1, 1),
-    "signed char": Type("int8", 1, 1),
-    **dict.fromkeys(("short int", "short"), Type("int16", 2, 1)),
+    "unsigned char": UINT8,
+    "signed char": INT8,
+    **dict.fromkeys(("short int", "short"), INT16),
     "int": INT32,
     **dict.fromkeys(("long int", "long", "long long", "__int64"), INT64),
-    # Two values in each element.
     "c10::Float4_e2m1fn_x2": FLOAT4,
-    **{f"c10::Float8_{form}": Type("float8", 1, 2) for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
-    "c10::Half": Type("float16", 2, 2),
-    "c10::BFloat16": Type("bfloat16", 2, 2),
+    **{f"c10::Float8_{form}": FLOAT8 for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
+    "c10::Half": FLOAT16,
+    "c10::BFloat16": BFLOAT16,
     "float": FLOAT32,
-    "double": Type("float64", 8, 2),
-    "c10::complex<c10::Half>": Type("complex32", 4, 3),
-    "c10::complex<float>": Type("complex64", 8, 3),
-    "c10::complex<double>": Type("complex128", 16, 3),
+    "double": FLOAT64,
+    "c10::complex<c10::Half>": FLOAT16.complex,
+    "c10::complex<float>": FLOAT32.complex,
+    "c10::complex<double>": FLOAT64.complex,
 }
 # By `c10::ScalarType`, which is how an argument such as `dtype` is recorded.
-_SIZES_BY_NUMBER = dict(enumerate((1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1))) | {15: 2} | dict.fromkeys(range(23, 27), 1)
+_TYPES_BY_NUMBER = {
+    **dict(enumerate((UINT8, INT8, INT16, INT32, INT64, FLOAT16, FLOAT32, FLOAT64))),
+    **{8: FLOAT16.complex, 9: FLOAT32.complex, 10: FLOAT64.complex, 11: BOOL, 15: BFLOAT16},
+    **dict.fromkeys(range(23, 27), FLOAT8),
+}
 
 
 class NotRecordedError(Exception):
@@ -87,10 +117,14 @@ class Tensor(NamedTuple):
         return prod(self.sizes)
 
     @property
-    def element_bytes(self) -> int:
+    def known_type(self) -> Type:
         if self.type is None:
             raise NotRecordedError
-        return self.type.size
+        return self.type
+
+    @property
+    def element_bytes(self) -> int:
+        return self.known_type.size
 
     @property
     def bytes(self) -> int:
@@ -112,11 +146,11 @@ class Tensor(NamedTuple):
 class Arguments:
     """By their position in the operator's schema. A malformed signature raises `ValueError` or `LookupError`."""
 
-    def __init__(self, signature: Signature, list_type: Type | None = None) -> None:
+    def __init__(self, signature: Signature, list_types: Sequence[Type] = ()) -> None:
         self.signature = signature
-        self._sizes, self._types, self._strides, self._values = map(_listed, signature[:4])
-        # The profiler does not record the type of a list's tensors.
-        self._list_type = list_type
+        self._sizes, self._types, self._strides, self._values = (_parsed(text or "[]") for text in signature[:4])
+        # A kernel that converts has two sizes, and which list has which is not shown.
+        self._list_type = list_types[0] if len({type.size for type in list_types}) == 1 else None
 
     def __len__(self) -> int:
         return len(self._sizes)
@@ -135,6 +169,11 @@ class Arguments:
 
     def tensors(self, first: int = 0, end: int | None = None) -> Iterator[Tensor]:
         return (tensor for at in range(len(self))[first:end] if (tensor := self.get(at)) is not None)
+
+    @property
+    def inputs(self) -> int:
+        """How many arguments come before the tensors at the end, which are `out` if a plain argument precedes them."""
+        return next((at + 1 for at in reversed(range(len(self))) if self.get(at) is None), 1)
 
     def present(self, *positions: int | None) -> list[Tensor]:
         """The optional tensors that were given."""
@@ -156,11 +195,7 @@ class Arguments:
         if at < len(self) and not self._values:
             raise NotRecordedError
         # C++ writes 1.0 as `1.`.
-        text = (_item(self._values, at) or "null").lower().removesuffix(".")
-        try:
-            return json.loads(text)
-        except RecursionError as error:
-            raise ValueError from error
+        return _parsed((_item(self._values, at) or "null").lower().removesuffix("."))
 
     def integers(self, at: int) -> list[int]:
         """One or a list, as dimensions and strides are given."""
@@ -170,11 +205,11 @@ class Arguments:
             raise ValueError
         return numbers
 
-    def size_of_type(self, at: int) -> int | None:
-        """The bytes of an element of the type that an argument such as `dtype` names, if it is given."""
-        if self._types and not _item(self._types, at):
+    def named_type(self, at: int | None) -> Type | None:
+        """The type that an argument such as `dtype` names, if it is given."""
+        if at is None or self.get(at) or (self._types and not _item(self._types, at)):
             return None
-        return next((_SIZES_BY_NUMBER[number] for number in self.integers(at)), None)
+        return next((_TYPES_BY_NUMBER[number] for number in self.integers(at)), None)
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -183,9 +218,9 @@ class Arguments:
         return (*((len(tensor.sizes), tensor.layout) for tensor in self.tensors()), *flags)
 
 
-def _listed(text: str | None) -> list[Any]:
+def _parsed(text: str) -> Any:
     try:
-        return json.loads(text or "[]")
+        return json.loads(text)
     except RecursionError as error:
         raise ValueError from error
 

@@ -12,27 +12,29 @@ import pyarrow as pa
 
 from zonestore.analysis.operators import xla
 from zonestore.analysis.operators.arguments import Signature, signatures
-from zonestore.analysis.operators.hints import Hint
-from zonestore.analysis.operators.kernels import Kernels, kernels, name_conditions
+from zonestore.analysis.operators.hints import LIST_TYPE_HINTS, Hint
+from zonestore.analysis.operators.kernels import Kernels, kernels, passes_name_filters
 from zonestore.analysis.operators.models import Family, model_of
+from zonestore.analysis.operators.overlaps import SORT_SIZES
 from zonestore.analysis.operators.tallies import Tallies, Variant, add_calls
 from zonestore.model import conventions
 from zonestore.native.arrays import Ints, Mask, group_rows, run_starts, to_numpy
 from zonestore.query import _trees
 from zonestore.query.autograd import Autograd
-from zonestore.query.conditions import holds
 from zonestore.query.derived import Derived
 from zonestore.query.lookup import Ancestry, groups_with
+from zonestore.query.naming import stems
 from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.runtime.order import Order
-from zonestore.runtime.sort import Sizes, Sorter
+from zonestore.runtime.sort import Sorter
 
-_SIZES = Sizes(run_bytes=8 << 20, piece_rows=1 << 17, piece_bytes=8 << 20)
 _KERNEL_LAUNCH = r"Launch\w*Kernel|EnqueueKernelLaunch"
+# Over a call's GPU work. Those with a unit are columns of `Kernels`, and the others are counts.
 _SUMS = (
     "zones",
     "own_ns",
+    "shared_ns",
     "chosen",
     "chosen_ns",
     "unnamed",
@@ -42,7 +44,7 @@ _SUMS = (
     "launches",
     "flaws",
 )
-# `zones` counts its GPU work. A call with fewer `kernels` than `launches`, or with `flaws`, is not whole.
+# A call with fewer `kernels` than `launches`, or with `flaws`, is not whole.
 _CALL = np.dtype([(name, np.int64) for name in ("id", "path", "signature", "hints", "device", *_SUMS)])
 
 
@@ -53,21 +55,20 @@ def tally(part: Part, query: Query) -> Tallies:
     may_be_xla = not part.shared(Autograd).operator_paths.any()
     device_of_context, examples = group_rows([part.contexts["device_properties"]])
     devices = part.contexts["device_properties"].take(examples).to_pylist()
-    with closing(Sorter(Order("launcher", "launch_path"), _SIZES)) as sorter:
-        for rows, work in kernels(part, query):
-            device = device_of_context[part.path_contexts[rows.paths]].astype(np.int64)
+    with closing(Sorter(Order("launcher", "launch_path"), SORT_SIZES)) as sorter:
+        for rows, work in kernels(part, query, device_of_context):
             stated = xla.operations(rows) if may_be_xla else None
             has_op = op_above[work.launch_path] >= 0
             by_launcher = has_op if stated is None else has_op & ~to_numpy(stated["op"].is_valid())
             if not by_launcher.all():
                 others = np.flatnonzero(~by_launcher)
                 described = None if stated is None else stated.take(others)
-                xla.add_work(tallies, query, work.take(others), described, device[others], devices)
+                xla.add_work(tallies, query, work.take(others), described, devices)
             launching[op_above[work.launch_path[by_launcher]]] = True
-            sorter.add(work.table().append_column("device", pa.array(device)).filter(by_launcher))
+            sorter.add(work.take(by_launcher).table())
         calls = _Calls(part, query, launching[:-1], devices, tallies)
         for table in sorter.sorted():
-            calls.add(Kernels(*map(to_numpy, table.columns[:-1])), to_numpy(table["device"]))
+            calls.add(Kernels(*map(to_numpy, table.columns)))
         calls.finish()
     return tallies
 
@@ -76,18 +77,20 @@ class _Calls:
     def __init__(self, part: Part, query: Query, launching: Mask, devices: list[str | None], tallies: Tallies) -> None:
         self._part, self._devices, self._tallies = part, devices, tallies
         derived = part.shared(Derived)
-        self._op_above, names = derived.op_above, derived.operator_names
-        above_launches = _trees.sum_below(part.path_parents, launching) > 0
-        # By path. Only those at or above a launching operator are looked at.
-        self._names, used = np.zeros(len(launching), np.int64), np.flatnonzero(above_launches)
-        self._names[used], examples = group_rows([names.take(used)])
-        distinct = names.take(used[examples])
-        self._texts: list[str] = distinct.to_pylist()
+        self._op_above = derived.op_above
+        # These three are by path. Only those at or above a launching operator are looked at.
+        self._names, self._families = np.zeros((2, len(launching)), np.int64)
+        self._is_named = np.zeros(len(launching), bool)
+        used = np.flatnonzero(_trees.sum_below(part.path_parents, launching) > 0)
+        name_of_path, examples = group_rows([derived.operator_names.take(used)])
+        names = derived.operator_names.take(used[examples])
+        name_stems = stems(names)
+        stem_of_name, examples = group_rows([name_stems])
+        self._texts: list[str] = name_stems.take(examples).to_pylist()
         families = [model.family if (model := model_of(name or "")) else 0 for name in self._texts]
-        self._families = np.array([*families, 0])[self._names] * above_launches
-        self._is_named = np.ones(len(distinct), bool)
-        for condition in name_conditions(query):
-            self._is_named &= holds(condition, distinct)
+        self._names[used] = stem_of_name[name_of_path]
+        self._families[used] = np.array(families, np.int64)[self._names[used]]
+        self._is_named[used] = passes_name_filters(query, names, name_stems)[name_of_path]
 
         self._modelled_above = part.innermost(self._families > 0)
         self._is_call = launching | (self._families > 0)
@@ -103,13 +106,13 @@ class _Calls:
         self._signatures = {Signature(): 0}
         self._hold(np.zeros(0, _CALL))
 
-    def add(self, work: Kernels, devices: Ints) -> None:
+    def add(self, work: Kernels) -> None:
         """In order of launcher."""
         groups = self._part.store.first_ids.searchsorted(work.launcher, "right") - 1
         firsts = run_starts(groups).tolist()
         for first, end in zip(firsts, [*firsts[1:], len(groups)], strict=True):
             self._read_up_to(int(groups[first]))
-            self._add(work.take(slice(first, end)), devices[first:end])
+            self._add(work.take(slice(first, end)))
 
     def finish(self) -> None:
         self._read_up_to(len(self._part.store.first_ids))
@@ -119,11 +122,12 @@ class _Calls:
         self._held = calls
         self._ancestry = Ancestry(self._part, calls["id"], calls["path"])
 
-    def _add(self, work: Kernels, devices: Ints) -> None:
+    def _add(self, work: Kernels) -> None:
         calls, at = self._held, self._ancestry.find(work.launcher, self._op_above[work.launch_path])
         sums = {
             "zones": 1,
             "own_ns": np.maximum(work.own_ns, 0),
+            "shared_ns": work.shared_ns,
             "chosen": work.chosen_ns >= 0,
             "chosen_ns": np.maximum(work.chosen_ns, 0),
             "unnamed": work.unnamed_ns >= 0,
@@ -135,7 +139,7 @@ class _Calls:
         for name, values in sums.items():
             np.add.at(calls[name], at, np.asarray(values, np.int64))
         np.bitwise_or.at(calls["hints"], at, work.hints)
-        calls["device"][at] = devices
+        calls["device"][at] = work.device
 
     def _read_up_to(self, last_group: int) -> None:
         while self._groups and self._groups[0] <= last_group:
@@ -205,11 +209,12 @@ class _Calls:
 
     def _tally(self, calls: np.ndarray) -> None:
         names, signatures = self._names[calls["path"]], list(self._signatures)
-        is_named = self._is_named[names]
-        count, chosen_ns = (np.where(is_named, calls[f"unnamed{unit}"], calls[f"chosen{unit}"]) for unit in ("", "_ns"))
-        # Without a model, these would only split the sums.
+        is_named = self._is_named[calls["path"]]
+        is_chosen = np.where(is_named, calls["unnamed"], calls["chosen"]) > 0
+        chosen_ns = np.where(is_named, calls["unnamed_ns"], calls["chosen_ns"])
+        # Without a model, the other hints and the number of kernels would only split the sums.
         has_model = self._families[calls["path"]] > 0
-        hints = np.where(has_model, calls["hints"], calls["hints"] & Hint.GRAPH)
+        hints = np.where(has_model, calls["hints"], calls["hints"] & (Hint.GRAPH | LIST_TYPE_HINTS))
         keys = [names, calls["signature"], hints, calls["device"], calls["kernels"] * has_model]
 
         def variants(rows: Ints) -> list[Variant]:
@@ -222,8 +227,9 @@ class _Calls:
             self._tallies,
             keys,
             variants,
-            chosen_ns=np.where(count > 0, chosen_ns, -1),
+            chosen_ns=np.where(is_chosen, chosen_ns, -1),
             own_ns=calls["own_ns"],
+            shared_ns=calls["shared_ns"],
             is_whole=calls["flaws"] == 0,
             fingerprint=calls["fingerprint"],
         )

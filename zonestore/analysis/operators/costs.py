@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from zonestore.analysis.operators import formulas
 from zonestore.analysis.operators.arguments import FLOAT32, Arguments, NotRecordedError
-from zonestore.analysis.operators.hints import Hint, list_type
+from zonestore.analysis.operators.hints import Hint, list_types
 from zonestore.analysis.operators.models import MATRIX_FAMILIES, Family, Model, model_of
 from zonestore.analysis.operators.peaks import UNSURE_FLOAT32
 from zonestore.analysis.operators.tallies import Variant
@@ -44,7 +44,7 @@ def costs_of(variant: Variant) -> Costs:
         return Costs(None, *variant.stated, on_matrix_units=bool(variant.stated.flops))
     if Hint.GRAPH in hints or variant.op is None:
         return Costs(lack=Lack.GRAPH if Hint.GRAPH in hints else Lack.OPERATOR)
-    model, call = model_of(variant.op), _attempt(lambda: Arguments(variant.signature, list_type(hints)))
+    model, call = model_of(variant.op), _attempt(lambda: Arguments(variant.signature, list_types(hints)))
     types = _attempt(lambda: _types(call, model, hints)) if call else None
     if model is None or (Hint.SPARSE in hints and model.family is Family.PRODUCT):
         return Costs(types, lack=Lack.MODEL)
@@ -70,8 +70,11 @@ def _attempt(compute: Callable[[], T]) -> T | None:
 
 
 def _types(call: Arguments, model: Model | None, hints: Hint) -> str | None:
-    tensors = list(call.tensors())
-    names = (one.type.name for one in [one for one in tensors if one.sizes] or tensors if one.type)
+    """A tensor of no dimensions is mostly a Python number, and is named only if there is nothing else."""
+    tensors, has_lists = list(call.tensors()), any(map(call.is_list, range(len(call))))
+    sized = [one.type for one in tensors if one.sizes]
+    types = [*list_types(hints), *sized] if has_lists else sized or [one.type for one in tensors]
+    names = (type.name for type in types if type and type.name)
     is_tf32 = model and model.family in MATRIX_FAMILIES and Hint.TF32 in hints
     return ",".join("tf32" if is_tf32 and name == FLOAT32.name else name for name in dict.fromkeys(names)) or None
 

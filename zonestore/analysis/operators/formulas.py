@@ -10,7 +10,17 @@ from itertools import zip_longest
 from math import prod
 from typing import NamedTuple, TypeVar
 
-from zonestore.analysis.operators.arguments import FLOAT4, FLOAT32, Arguments, NotRecordedError, Tensor, Type
+from zonestore.analysis.operators.arguments import (
+    FLOAT4,
+    FLOAT32,
+    INT64,
+    Arguments,
+    NotRecordedError,
+    Rank,
+    Tensor,
+    Type,
+)
+from zonestore.analysis.operators.result_types import Rule, promoted, same
 
 T = TypeVar("T")
 
@@ -42,9 +52,11 @@ class Product:
     left: int = 0
     # Further tensors that it reads, such as scales.
     reads: Sequence[int] = ()
-    # The argument that may name the result's type, or the size that its elements always have.
-    result_type: int | None = None
-    result_size: int | None = None
+    # The argument that may name the result's type, and the type that it has otherwise, if not that of the factors.
+    dtype: int | None = None
+    result: Type | None = None
+    # Whether it adds up the products of a batch.
+    sums_batch: bool = False
     # A grouped product shares its rows out by offsets. They are not recorded, and may leave rows unused.
     offsets: int | None = None
 
@@ -55,21 +67,26 @@ class Product:
         if call.present(self.offsets):
             raise NotRecordedError
         _require(batch == right_batch and inner == right_inner)
-        results = prod(batch) * rows * columns
+        results = (1 if self.sums_batch else prod(batch)) * rows * columns
 
         def moved() -> int:
-            named = call.size_of_type(self.result_type) if self.result_type and not call.get(self.result_type) else None
-            # What comes before the factors is added to the product, unless `beta` is 0.
-            is_added = self.left and not (call.signature.values and call.value(self.left + 2) == 0)
-            read = [
-                left,
-                right,
-                *call.tensors(0, self.left if is_added else 0),
-                *call.present(*self.reads),
-            ]
-            return _bytes(read) + results * (named or self.result_size or left.element_bytes)
+            added, dtype = self._addend(call) if self.left else ([], self.dtype)
+            type = call.named_type(dtype) or self.result or left.known_type
+            return _bytes([left, right, *added, *call.present(*self.reads)]) + results * type.size
 
-        return Cost(2 * results * inner * (2 if left.type == FLOAT4 else 1), moved)
+        return Cost(_multiply_add_flops(left.type) * prod(batch) * rows * columns * inner, moved)
+
+    def _addend(self, call: Arguments) -> tuple[list[Tensor], int | None]:
+        """What is read to be added, which is nothing if `beta` is 0; and the place of `dtype` in this overload."""
+        # `beta` and `alpha` follow the factors, or else the `dtype` that does.
+        dtype = self.dtype if self.dtype and call.inputs > self.dtype + 2 else None
+        is_ignored = call.signature.values and call.value(dtype + 1 if dtype else self.left + 2) == 0
+        return [] if is_ignored else list(call.tensors(0, self.left)), dtype
+
+
+def _multiply_add_flops(type: Type | None) -> int:
+    """A complex one takes four real ones, and an element of float4 holds two values."""
+    return 8 if type and type.rank == Rank.COMPLEX else 4 if type == FLOAT4 else 2
 
 
 @dataclass(frozen=True)
@@ -217,10 +234,9 @@ class Elementwise:
 
     operands: int
     is_in_place: bool = False
-    # The result's type, if it is not that of the operands.
-    result: Type | None = None
-    # Whether integers give a real result.
-    is_real: bool = False
+    result: Rule = same
+    # The argument that may name the result's type.
+    dtype: int | None = None
     may_square: bool = False
 
     def __call__(self, call: Arguments) -> Cost:
@@ -229,8 +245,8 @@ class Elementwise:
 
         def moved() -> int:
             target = call[0] if self.is_in_place else next(call.tensors(self.operands), None)
-            type = target.type if target else self.result or _promoted(operands, is_real=self.is_real)
-            return _bytes(operands) + Tensor((elements,), type).bytes
+            type = target.known_type if target else call.named_type(self.dtype) or self.result(promoted(operands))
+            return _bytes(operands) + elements * type.size
 
         return Cost(elements, moved)
 
@@ -244,18 +260,6 @@ def _broadcast(tensors: Sequence[Tensor]) -> int:
     """The elements of their common shape."""
     columns = zip_longest(*(reversed(tensor.sizes) for tensor in tensors), fillvalue=1)
     return prod(max(sizes) if min(sizes) else 0 for sizes in columns)
-
-
-def _promoted(tensors: Sequence[Tensor], *, is_real: bool) -> Type | None:
-    """PyTorch's rule, by which a number changes the type only if it is of a higher rank."""
-    types = [tensor.type for tensor in tensors if tensor.type]
-    sized = [tensor.type for tensor in tensors if tensor.type and tensor.sizes] or types
-    if not types:
-        return None
-    widest, rank = max(sized, key=lambda type: (type.rank, type.size)), max(type.rank for type in types)
-    if widest.rank < FLOAT32.rank and (is_real or rank >= FLOAT32.rank):
-        return FLOAT32
-    return FLOAT32 if {type.name for type in sized} == {"float16", "bfloat16"} else widest
 
 
 def dropout(call: Arguments) -> Cost:
@@ -295,8 +299,12 @@ class Reduction:
     # The position of `dim`, in the overloads that have more arguments than `whole_arguments`.
     dim: int = 1
     whole_arguments: int = 2
-    # The bytes of a result, from those of an input element.
-    result_size: Callable[[int], int] = int
+    # One for each tensor of values that it returns.
+    results: Sequence[Rule] = (same,)
+    # Whether it also returns indices if it is given a `dim`.
+    has_indices: bool = False
+    # The overloads with this many arguments end with a `dtype`.
+    typed_arguments: Sequence[int] = ()
     # Whether an overload compares two tensors instead.
     takes_two: bool = False
 
@@ -306,13 +314,23 @@ class Reduction:
             return Elementwise(2)(call)
 
         def moved() -> int:
-            plain = len(call) - len(list(call.tensors(1)))
-            dims = call.integers(self.dim) if plain > self.whole_arguments and input.sizes else []
+            has_dim = call.inputs > self.whole_arguments
+            dims = call.integers(self.dim) if has_dim and input.sizes else []
             reduced = {dim % len(input.sizes) for dim in dims} or range(len(input.sizes))
             results = prod(size for dim, size in enumerate(input.sizes) if dim not in reduced)
-            return input.bytes + results * self.result_size(input.element_bytes)
+            return input.bytes + results * sum(type.size for type in self._types(call, has_dim))
 
         return Cost(input.elements, moved)
+
+    def _types(self, call: Arguments, has_dim: bool) -> list[Type]:
+        if outs := list(call.tensors(call.inputs)):
+            return [out.known_type for out in outs]
+        named = call.named_type(call.inputs - 1) if call.inputs in self.typed_arguments else None
+        # A sum has the very type that is named, and a norm the real part of it.
+        types = [
+            named if named and named.rank < Rank.REAL else rule(named or call[0].known_type) for rule in self.results
+        ]
+        return [*types, INT64] if self.has_indices and has_dim else types
 
 
 @dataclass(frozen=True)
@@ -346,8 +364,8 @@ def softmax_backward(call: Arguments) -> Cost:
     gradient = call[0]
 
     def moved() -> int:
-        size = call.size_of_type(3) if call.signature.values else None
-        return gradient.bytes + call[1].bytes + gradient.elements * (size or gradient.element_bytes)
+        named = call.named_type(3) if call.signature.values else None
+        return gradient.bytes + call[1].bytes + gradient.elements * (named or gradient.known_type).size
 
     return Cost(4 * gradient.elements, moved)
 

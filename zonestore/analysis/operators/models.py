@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zonestore.analysis.operators import formulas
-from zonestore.analysis.operators.arguments import BOOL, INT32, INT64, Type
+from zonestore.analysis.operators.arguments import BFLOAT16, INT32
 from zonestore.analysis.operators.formulas import (
     Attention,
     Convolution,
@@ -18,6 +18,7 @@ from zonestore.analysis.operators.formulas import (
     Product,
     Reduction,
 )
+from zonestore.analysis.operators.result_types import Rule, fraction, index, magnitude, same, total, truth
 
 
 class Family(IntEnum):
@@ -43,11 +44,9 @@ class Model(NamedTuple):
     formula: Formula
 
 
-def _elementwise(
-    names: str, operands: int, *, result: Type | None = None, is_real: bool = False, may_square: bool = False
-) -> dict[str, Formula]:
+def _elementwise(names: str, operands: int, result: Rule = same, *, may_square: bool = False) -> dict[str, Formula]:
     """Each of these also works in place, and on lists."""
-    formula = partial(Elementwise, operands, result=result, is_real=is_real, may_square=may_square)
+    formula = partial(Elementwise, operands, result=result, may_square=may_square)
     return {
         names: formula(),
         " ".join(f"{name}_" for name in names.split()): formula(is_in_place=True),
@@ -58,14 +57,16 @@ def _elementwise(
 # A name without a namespace is of `aten`, and numbers are positions in the operator's schema.
 _TABLE: dict[Family, dict[str, Formula]] = {
     Family.PRODUCT: {
-        "mm bmm": Product(result_type=2),
+        "mm bmm": Product(dtype=2),
         "mv dot vdot": Product(),
-        "addmm addmm_ _addmm_activation baddbmm baddbmm_ addmv addmv_": Product(left=1),
-        "_int_mm": Product(result_size=INT32.size),
-        "_scaled_mm": Product(reads=(2, 3, 4), result_type=6),
-        "_scaled_mm_v2": Product(reads=(8,), result_type=9),
-        "_grouped_mm": Product(reads=(3,), result_type=4, offsets=2),
-        "_scaled_grouped_mm": Product(reads=(2, 3, 5), result_type=7, result_size=2, offsets=4),
+        "addmm baddbmm": Product(left=1, dtype=3),
+        "addmm_ _addmm_activation baddbmm_ addmv addmv_": Product(left=1),
+        "addbmm addbmm_": Product(left=1, sums_batch=True),
+        "_int_mm": Product(result=INT32),
+        "_scaled_mm": Product(reads=(2, 3, 4), dtype=6),
+        "_scaled_mm_v2": Product(reads=(8,), dtype=9),
+        "_grouped_mm": Product(reads=(3,), dtype=4, offsets=2),
+        "_scaled_grouped_mm": Product(reads=(2, 3, 5), dtype=7, result=BFLOAT16, offsets=4),
     },
     Family.CONVOLUTION: {
         "convolution _convolution convolution_overrideable": Convolution(
@@ -113,15 +114,16 @@ _TABLE: dict[Family, dict[str, Formula]] = {
         ),
     },
     Family.ELEMENTWISE: {
-        **_elementwise("abs neg sign ceil floor round trunc frac bitwise_not nan_to_num", 1),
+        **_elementwise("abs", 1, magnitude),
+        **_elementwise("neg sign ceil floor round trunc frac bitwise_not nan_to_num", 1),
         **_elementwise("relu gelu silu mish elu leaky_relu hardswish hardsigmoid hardtanh softplus threshold", 1),
-        **_elementwise("exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal", 1, is_real=True),
-        **_elementwise("sin cos tan tanh sigmoid erf erfc erfinv logit", 1, is_real=True),
-        **_elementwise("logical_not", 1, result=BOOL),
+        **_elementwise("exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal", 1, fraction),
+        **_elementwise("sin cos tan tanh sigmoid erf erfc erfinv logit", 1, fraction),
+        **_elementwise("logical_not", 1, truth),
         **_elementwise("add sub mul pow remainder fmod floor_divide maximum minimum clamp_min clamp_max", 2),
         **_elementwise("bitwise_and bitwise_or bitwise_xor masked_fill", 2),
-        **_elementwise("div atan2", 2, is_real=True),
-        **_elementwise("eq ne lt le gt ge logical_and logical_or logical_xor", 2, result=BOOL),
+        **_elementwise("div atan2", 2, fraction),
+        **_elementwise("eq ne lt le gt ge logical_and logical_or logical_xor", 2, truth),
         **_elementwise("addcmul", 3, may_square=True),
         **_elementwise("addcdiv lerp clamp where", 3),
         "gelu_backward silu_backward mish_backward sigmoid_backward tanh_backward threshold_backward": Elementwise(2),
@@ -133,13 +135,18 @@ _TABLE: dict[Family, dict[str, Formula]] = {
         "_fused_adam_ _fused_adamw_": ForEach(lists=4, written=3, flops_each=12),
     },
     Family.REDUCTION: {
-        "sum nansum mean prod var std": Reduction(),
-        "amax amin any all logsumexp": Reduction(whole_arguments=1),
-        "max min": Reduction(whole_arguments=1, result_size=lambda size: size + INT64.size, takes_two=True),
-        "argmax argmin": Reduction(result_size=lambda _: INT64.size),
-        "var_mean std_mean": Reduction(result_size=lambda size: 2 * size),
-        "norm linalg_vector_norm": Reduction(dim=2, whole_arguments=3),
-        "cumsum cumprod": Elementwise(1),
+        "sum nansum prod": Reduction(results=(total,), typed_arguments=(2, 4)),
+        "mean": Reduction(typed_arguments=(2, 4)),
+        "var std": Reduction(results=(magnitude,)),
+        "var_mean std_mean": Reduction(results=(magnitude, same)),
+        "amax amin": Reduction(whole_arguments=1),
+        "any all": Reduction(whole_arguments=1, results=(truth,)),
+        "logsumexp": Reduction(whole_arguments=1, results=(fraction,)),
+        "max min": Reduction(whole_arguments=1, has_indices=True, takes_two=True),
+        "argmax argmin": Reduction(results=(index,)),
+        "norm linalg_vector_norm": Reduction(dim=2, whole_arguments=3, results=(magnitude,), typed_arguments=(3, 5)),
+        "cumsum cumprod": Elementwise(1, result=total, dtype=2),
+        "cumsum_ cumprod_": Elementwise(1, is_in_place=True),
         "_foreach_norm _foreach_max": ForEach(written=0),
     },
     Family.NORMALISATION: {

@@ -18,7 +18,7 @@ _NEAR = 1.1
 _SLOWER = 2
 # A shorter call is mostly the fixed cost of a kernel.
 _SHORTEST_NS = 20_000
-# With fewer calls, both shapes running the same kernels means that something else held one up.
+# With fewer calls that ran alone, both shapes running the same kernels means that something else held one up.
 _CALLS_TO_RULE_OUT_NOISE = 3
 
 
@@ -56,10 +56,10 @@ def _slow_among(members: list[_Measured]) -> Iterator[tuple[Variant, Faster]]:
     volumes, reach = extents.sum(axis=1), np.log(_NEAR) * extents.shape[1]
     around = map(slice, volumes.searchsorted(volumes - reach), volumes.searchsorted(volumes + reach, "right"))
     for (variant, tally, flops, _), own_extents, others in zip(members, extents, around, strict=True):
-        if not tally.whole_calls or tally.shortest_ns < _SHORTEST_NS:
+        if not (tally.whole_calls and tally.alone_calls) or tally.shortest_ns < _SHORTEST_NS:
             continue
         is_faster = rates[others] >= _SLOWER * flops / tally.shortest_ns
-        if tally.known_calls < _CALLS_TO_RULE_OUT_NOISE:
+        if tally.alone_calls < _CALLS_TO_RULE_OUT_NOISE:
             is_faster &= fingerprints[others] != tally.fingerprint
         faster = others.start + np.flatnonzero(is_faster)
         distances = np.abs(extents[faster] - own_extents).max(axis=1)

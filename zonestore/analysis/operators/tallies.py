@@ -11,6 +11,9 @@ from zonestore.analysis.operators.hints import Hint
 from zonestore.model.times import LATEST
 from zonestore.native.arrays import Ints, Mask, group_rows, totals_by
 
+# A call ran alone if other work was beside it for no more than this share of its time.
+_ALONE_SHARE = 0.1
+
 
 class Stated(NamedTuple):
     """The figures that a trace gives for one call."""
@@ -39,14 +42,16 @@ class Tally(NamedTuple):
     calls: int
     gpu_ns: int
     # Those of them whose work is all in the trace, and the time of all that work.
-    whole_calls: int
-    whole_ns: int
+    whole_calls: int = 0
+    whole_ns: int = 0
     # The same for all calls, whatever the filters.
-    known_calls: int
-    known_ns: int
-    # The least among those.
-    shortest_ns: int
-    fingerprint: int
+    known_calls: int = 0
+    known_ns: int = 0
+    # Those of them that had the GPU to themselves.
+    alone_calls: int = 0
+    # The least among the known calls.
+    shortest_ns: int = LATEST
+    fingerprint: int = LATEST
 
     def merged(self, other: "Tally") -> "Tally":
         sums = (own + others for own, others in zip(self[:_SUMS], other, strict=False))
@@ -79,7 +84,7 @@ def with_cut_calls_marked(tallies: Tallies) -> Tallies:
     marked: Tallies = {}
     for variant, tally in tallies.items():
         if variant.kernels < (most := usual[arguments(variant)]).kernels:
-            add(marked, [(most, Tally(tally.calls, tally.gpu_ns, 0, 0, 0, 0, LATEST, LATEST))])
+            add(marked, [(most, Tally(tally.calls, tally.gpu_ns))])
         else:
             add(marked, [(variant, tally)])
     return marked
@@ -97,6 +102,7 @@ def add_calls(
     *,
     chosen_ns: Ints,
     own_ns: Ints,
+    shared_ns: Ints,
     is_whole: Mask,
     fingerprint: Ints,
 ) -> None:
@@ -110,6 +116,7 @@ def add_calls(
         for calls, times in ((is_chosen, chosen_ns), (is_chosen & is_whole, own_ns), (is_whole, own_ns))
         for values in (np.ones_like(times), times)
     ]
+    sums.append(np.bincount(groups[is_whole & (shared_ns <= _ALONE_SHARE * own_ns)], minlength=len(firsts)))
     least = np.full((2, len(firsts)), LATEST)
     for row, values in zip(least, (own_ns, fingerprint), strict=True):
         np.minimum.at(row, groups[is_whole], values[is_whole])

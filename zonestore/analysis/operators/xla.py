@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.operators.arguments import Signature
 from zonestore.analysis.operators.hints import Hint
-from zonestore.analysis.operators.kernels import Kernels, name_conditions
+from zonestore.analysis.operators.kernels import Kernels, passes_name_filters
 from zonestore.analysis.operators.tallies import Stated, Tallies, Variant, add_calls
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, each_text, extracted, to_numpy
-from zonestore.query.conditions import holds
 from zonestore.query.query import Query
 from zonestore.query.rows import Rows
 
@@ -66,15 +65,11 @@ def _only(values: pa.Array, wanted: pa.Array) -> pa.Array:
     return pc.if_else(wanted, values, pa.scalar(None, values.type))
 
 
-def add_work(
-    tallies: Tallies, query: Query, work: Kernels, stated: pa.Table | None, device: Ints, devices: list[str | None]
-) -> None:
+def add_work(tallies: Tallies, query: Query, work: Kernels, stated: pa.Table | None, devices: list[str | None]) -> None:
     """Each zone counts on its own."""
     if stated is None:
-        stated = pa.table(dict.fromkeys(_COLUMNS, pa.nulls(len(device), TEXT)))
-    is_named = np.ones(len(device), bool)
-    for condition in name_conditions(query):
-        is_named &= holds(condition, stated["op"].combine_chunks())
+        stated = pa.table(dict.fromkeys(_COLUMNS, pa.nulls(len(work.device), TEXT)))
+    is_named = passes_name_filters(query, stated["op"].combine_chunks())
     in_graph = work.hints & Hint.GRAPH
 
     def variants(rows: Ints) -> list[Variant]:
@@ -83,7 +78,7 @@ def add_work(
                 row["op"],
                 Signature(row["shape"]),
                 int(Hint.GRAPH) if row["in_graph"] else int(in_graph[at]),
-                devices[device[at]],
+                devices[work.device[at]],
                 Stated(row["flops"], row["bytes"]) if row["is_call"] else None,
                 has_calls=bool(row["is_call"]),
             )
@@ -92,10 +87,11 @@ def add_work(
 
     add_calls(
         tallies,
-        [device, in_graph, *stated.columns],
+        [work.device, in_graph, *stated.columns],
         variants,
         chosen_ns=np.where(is_named, work.unnamed_ns, work.chosen_ns),
         own_ns=work.own_ns,
+        shared_ns=work.shared_ns,
         is_whole=(work.own_ns >= 0) & ~to_numpy(stated["is_asynchronous"].cast(pa.bool_())),
         fingerprint=work.fingerprint,
     )

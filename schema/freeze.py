@@ -12,6 +12,7 @@ from zonestore.model.stamps import stamp_of
 from zonestore.model.times import LOST, NO_START, OPEN
 from zonestore.model.warnings import Problem
 from zonestore.model.zone_event import API
+from zonestore.store import pyramid, writer
 from zonestore.store.versions import FORMAT_VERSION
 
 # Beyond what a float holds exactly.
@@ -22,7 +23,10 @@ def add_training(ingest: Ingest) -> None:
     facts = {"host": "node1", "rank": 3, "epoch_ns": 1000, "producer": "rocprofv3"}
     facts |= {"world_size": 4, "process_groups": '{"0":[0,1,2,3]}'}
     process = ingest.context("trainer", "cpu", extensions=API, **facts)
-    facts["device_properties"] = '{"name":"AMD Instinct MI300X","compute_capability":"9.4","multiprocessors":304}'
+    facts["device_properties"] = (
+        '{"name":"AMD Instinct MI300X","compute_capability":"9.4","multiprocessors":304,'
+        '"memory_bytes":206158430208,"peak_tflops_per_s":1307.4,"peak_gb_per_s":5300.0}'
+    )
     gpu = ingest.context(
         "GPU 0", "gpu", api="HIP", device="pci:0000:03:00.0", extensions=[pa.field("occupancy", pa.float32())], **facts
     )
@@ -67,7 +71,8 @@ def add_training(ingest: Ingest) -> None:
     ingest.add_flows(9, [lanes[0].id, lanes[1].id], [T + 1, T + 50], [False, True])
     ingest.syncs.place(first.id, stream=1, device=0)
     marks = ingest.layer("marks")
-    on_main, logger = marks.lane(nesting=Nesting.DETACHED), marks.lane(marks.track(process, "logger"), Nesting.DETACHED)
+    on_main = marks.lane(nesting=Nesting.DETACHED)
+    logger = marks.lane(marks.track(process, "logger", "72"), Nesting.DETACHED)
     marks.place_beside(on_main, lanes[0])
     texts = {"name": ["out of memory", "started"], "severity": ["error", None], "args": ['{"bytes":64}', None]}
     marks.add_zones([on_main.id, logger.id], marks.add_labels("", category="log"), [T + 12, T - 2000], 0, **texts)
@@ -82,7 +87,10 @@ def add_layers(ingest: Ingest, main: Lane, logger: Track | None, gpu: Context) -
 
     power = ingest.counters.series("power", "watts")
     ingest.counters.place(power, gpu)
-    ingest.counters.add_points(power.lane.id, [T, T + 40], [80.5, 300])
+    ingest.counters.add_points(power.lane.id, [T, T + 1, T + 40], [300, 80.5, 120])
+    queued = ingest.counters.series("queued")
+    ingest.counters.place_beside(queued.lane, main)
+    ingest.counters.add_points(queued.lane.id, [T + 12], [2.0])
     blocks = ingest.allocations
     stack = blocks.calls.add_stacks(pa.array([[blocks.add_labels("train"), blocks.add_labels("malloc")]]))[0]
     sizes = {"bytes": [64, 8], "address": [2**63, 16], "caller": [stack, -1]}
@@ -92,6 +100,7 @@ def add_layers(ingest: Ingest, main: Lane, logger: Track | None, gpu: Context) -
     locks.add_zones(lanes, locks.add_labels("mutex"), [T + 36, T + 30], [4, 10], **held)
     lanes, changes = lanes_of(ingest.states), [State.SLEEPING, WOKEN, State.RUNNING]
     ingest.states.add_changes(lanes[1], [T, T + 5, T + 7], changes, cpu=[None, None, 3], waker_lane=[-1, lanes[0], -1])
+    ingest.states.add_changes(lanes[0], [T + 12], [State.RUNNING], cpu=[1], waker_lane=[-1])
     samples = ingest.layer("samples")
     caller = samples.calls.add_stacks(pa.array([[samples.add_labels("train")]]))
     samples.add_zones(
@@ -108,6 +117,9 @@ def add_log(ingest: Ingest) -> None:
 if __name__ == "__main__":
     # Row groups of a few zones, so that parents lie in earlier groups.
     limits.DEFAULT = limits.Budget(group_rows=3)
+    # Sizes at which even this file has a pyramid of two levels, and side tables in the form of Parquet.
+    pyramid.DENSITY = pyramid.Density(zones_a_bucket=1, most_buckets=2, least_zones=2)
+    writer._BATCH_ROWS = 12
     path = Path(__file__).parent / f"v{FORMAT_VERSION}" / "frozen.zones"
     with path.open("x+b") as file, Ingest(file, "frozen", "writer") as ingest:
         add_training(ingest)

@@ -12,7 +12,7 @@ SECTIONS = {
     "model": ("The model: what a reader gives its user", {"ZoneEvent": ZONE_EVENT}),
     "extensions": ("Built-in extensions", EXTENSIONS),
     "layers": (
-        "The columns of each further layer",
+        "The extra columns of each layer",
         {name: own.extensions for name, own in LAYERS.items() if own.extensions},
     ),
     "parquet": ("Parquet columns", {"zones": ZONES}),

@@ -7,6 +7,10 @@ import zlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+# What describes a layer's own rows. Version 1 states no expected values for these.
+OF_LAYER = ["tracks", "lanes", "labels", "label_args", "paths", "totals", "measures"]
+OF_LAYER += ["groups", "presence", "carried", "overlaps", "pyramid"]
+
 
 def read(path):
     """The file's contents, in the form of `frozen.json`."""
@@ -18,19 +22,42 @@ def read(path):
     assert zlib.crc32(data[footer:]) == directory["footer_crc32"]
     tables = side_tables(data, directory["tables"])
     rows = rows_of(data, data[footer:])
-    layers = {}
+    layers, tables_of = {}, {"zones": tables}
     for name, segment in directory.get("segments", {}).items():
-        own = rows_of(data, piece(data, *segment["footer"]))
-        layers[name] = zones(own, side_tables(data, segment["tables"]), is_flat=True)
-    return {
+        tables_of[name] = side_tables(data, segment["tables"])
+        assert [row["name"] for row in tables_of[name]["contexts"]] == [row["name"] for row in tables["contexts"]]
+        layers[name] = zones(rows_of(data, piece(data, *segment["footer"])), tables_of[name], is_flat=True)
+    contents = {
         "version": version,
         "format": directory["format"],
         "origin_ns": directory["origin_ns"],
         "zones": zones(rows, tables),
         **layers,
         **{name: tables[name] for name in ("contexts", "tracks", "frames", "flows", "warnings", "skipped", "kinds")},
-        **({"syncs": tables["syncs"]} if version > 1 else {}),
     }
+    if version > 1:
+        contents |= {key: directory[key] for key in ("converted_from", "never_kept")} | {"syncs": tables["syncs"]}
+        contents["side_tables"] = {layer: of_layer(data, own) for layer, own in tables_of.items()}
+    return contents
+
+
+def of_layer(data, tables):
+    """Without empty tables, nulls and places in the file. Each node of the pyramid has its buckets."""
+    found = {name: [without_nulls(row) for row in tables[name]] for name in OF_LAYER if tables[name]}
+    for group in found.get("groups", []):
+        located(data, group)
+    for node in found.get("pyramid", []):
+        node["buckets"] = [without_nulls(row) for row in side_table(located(data, node))]
+    return found
+
+
+def located(data, row):
+    """The bytes that a row locates. Their place is taken out of the row."""
+    return piece(data, row.pop("offset"), row.pop("length"), row.pop("crc32"))
+
+
+def without_nulls(row):
+    return {column: value for column, value in row.items() if value is not None}
 
 
 def piece(data, offset, size, checksum):
@@ -98,7 +125,7 @@ def zones(rows, tables, is_flat=False):
             cover(found[parent], zone, runs)
     for row in tables.get("overlaps", []):
         found[row["id"]]["self_ns"] -= row["ceded_end_ns"] - row["ceded_start_ns"]
-    return [{column: value for column, value in zone.items() if value is not None} for zone in found]
+    return [without_nulls(zone) for zone in found]
 
 
 def cover(parent, child, runs):

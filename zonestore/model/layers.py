@@ -44,14 +44,14 @@ def allocated(pool: str) -> str:
 
 
 def _columns(*own: pa.Field) -> pa.Schema:
-    return pa.schema([column("zone_id", pa.int64(), "The innermost zone of the row's thread at its start."), *own])
+    return pa.schema([column("zone_id", pa.int64(), "The innermost zone open on the row's thread at its start."), *own])
 
 
 LAYERS = {
     ZONES: Layer("zone", pa.schema([])),
     MARKS: Layer(
         "mark",
-        _columns(column("severity", TEXT, f"Of a message: {', '.join(map('`{}`'.format, SEVERITIES))}.")),
+        _columns(column("severity", TEXT, f"A message's level: {', '.join(map('`{}`'.format, SEVERITIES))}.")),
         names_by_row=True,
         has_instants=True,
     ),
@@ -67,14 +67,14 @@ LAYERS = {
         "allocation",
         _columns(
             column("bytes", pa.int64(), "The size of the block."),
-            column("address", pa.uint64(), "Its address, which later blocks may have again."),
+            column("address", pa.uint64(), "Its address. Later blocks may reuse it."),
         ),
         measure="bytes",
     ),
     LOCKS: Layer(
         "lock wait or hold",
         _columns(
-            column("state", TEXT, "`wait` while another thread held the lock, or `hold`."),
+            column("state", TEXT, "`wait` (for a lock that another thread held) or `hold`."),
             column("holder", TEXT, "For a wait: the first thread that held the lock meanwhile."),
             column("holder_id", TEXT, "That thread's `native_id`."),
         ),

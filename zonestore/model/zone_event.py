@@ -30,24 +30,24 @@ def undocumented(schema: pa.Schema) -> pa.Schema:
 ZONE_EVENT = pa.schema(
     [
         column("id", pa.int64(), "The zone's row number in its trace."),
-        column("parent_id", pa.int64(), "The zone that directly holds this one; null at depth 0."),
+        column("parent_id", pa.int64(), "The id of the parent zone; null at depth 0."),
         column("kind", TEXT, "`cpu` or `gpu`: the kind of the zone's context."),
         column("context", TEXT, "The process, or the GPU as one process sees it."),
         column("track", TEXT, "The thread, stream or queue."),
         column("name", TEXT, "The name that the profiler displays."),
         column("category", TEXT, "The profiler's own category."),
-        column("role", TEXT, "`work`, `annotation` (repeats the work in it), `wait` or `profiler`."),
-        column("complete", pa.bool_(), "False where the start or the end never arrived."),
+        column("role", TEXT, "`work`, `annotation` (a range around work), `wait` or `profiler`."),
+        column("complete", pa.bool_(), "False if the start or the end was not recorded."),
         column("start_ns", pa.int64(), "The start, on the file's own clock."),
         column("offset_ns", pa.int64(), "The start, counted from the trace's origin."),
         column("duration_ns", pa.int64(), "Null for an incomplete zone and in a log without timestamps."),
-        column("self_ns", pa.int64(), "The duration less what children, or later zones of its thread, cover."),
-        column("depth", pa.int32(), "The number of zones that hold this one."),
-        column("lane_id", pa.int32(), "The lane of the track; each lane nests on its own."),
+        column("self_ns", pa.int64(), "The duration minus the time in children, and in later zones that overlap it."),
+        column("depth", pa.int32(), "The number of its ancestors; 0 for an outermost zone."),
+        column("lane_id", pa.int32(), "Its lane. Zones nest only within one lane of a track."),
         column("path_id", pa.int64(), "Equal for zones of one lane with the same call path."),
         column("file", TEXT, "The source file."),
         column("line", pa.int32(), "The line in the source file."),
-        column("function", TEXT, "The function that holds the zone in the source."),
+        column("function", TEXT, "The function whose source code contains the zone."),
         column("args", TEXT, "Text, values and parameters, as one JSON object."),
     ]
 )
@@ -59,7 +59,7 @@ GPU = pa.schema(
         column("cpu_start_ns", pa.int64(), "When the CPU began to record the commands."),
         column("cpu_end_ns", pa.int64(), "When the CPU finished recording them."),
         column("query_id", pa.int32(), "The timestamp query that measured the zone."),
-        column("stream", TEXT, "The stream, also where a track merges several."),
+        column("stream", TEXT, "The stream, even if its track merges several."),
         column("activity", TEXT, "For work: `compute`, `communication` or `memory`."),
     ]
 )
@@ -76,7 +76,7 @@ LOG = pa.schema([column("sequence", pa.int64(), "The zone's place in a log witho
 
 SERVING = pa.schema(
     [
-        column("step_kind", TEXT, "Of an inference server's step, such as `prefill`, `decode` or `mixed`."),
+        column("step_kind", TEXT, "The type of an inference server's step, such as `prefill`, `decode` or `mixed`."),
         column("batch_size", pa.int64(), "The requests in that step."),
         column("tokens", pa.int64(), "The tokens that it computes."),
     ]
@@ -84,7 +84,7 @@ SERVING = pa.schema(
 
 _OF_CODE = pa.schema(
     [
-        column("op", TEXT, "The operator or zone at or around the launcher that is no API call and no Python frame."),
+        column("op", TEXT, "The innermost zone at or above the launcher, other than API calls and Python frames."),
         column("shape", TEXT, "That operator's input sizes, as JSON."),
         column("module", TEXT, "The innermost `nn.Module`, or XLA's scope."),
         column("source_line", TEXT, "The innermost frame of the user's own code, as `file:line`."),
@@ -101,8 +101,8 @@ WORKED_OUT = pa.schema(
         *_OF_CODE,
         column("end_ns", pa.int64(), "The end, on the clock of `start_ns`."),
         column("frame", pa.int64(), "The frame in which the zone starts, or in which it was launched."),
-        column("launch_delay_ns", pa.int64(), "The start less that of the launcher."),
-        column("parent", TEXT, "The name of the zone that directly holds this one."),
+        column("launch_delay_ns", pa.int64(), "The start minus the launcher's start."),
+        column("parent", TEXT, "The name of the parent zone."),
         column("stem", TEXT, "The name without a counter or an address."),
         column("location", TEXT, "`file:line`."),
         column("rank", pa.int32(), "The process's rank in its job."),

@@ -22,24 +22,24 @@ ZONES = pa.schema(
         *(ZONE_EVENT.field(name).with_nullable(False) for name in ("kind", "context", "track", "name", "role")),
         ZONE_EVENT.field("start_ns"),
         ZONE_EVENT.field("duration_ns"),
-        zone_event.column("path_id", _INT32, "A row of `paths`, which gives all else about the zone.", nullable=False),
+        zone_event.column("path_id", _INT32, "A row of `paths`, which leads to its label and lane.", nullable=False),
         zone_event.column("packed_args", pa.large_binary(), "`args`, with its integers stored as differences."),
     ]
 )
 
 CONTEXTS = Table(
-    column("name", TEXT, "Distinct within the file."),
+    column("name", TEXT, "The context's name, unique within the file."),
     Column(ZONE_EVENT.field("kind"), choices=KINDS),
     column(
         "recording",
         _INT32,
-        "Contexts of one recording share a clock and frames. Counts from 0.",
+        "The recording's number, from 0. Contexts of one recording share a clock and frames.",
         between=(0, MOST_RECORDINGS),
     ),
     column("source", TEXT, "The name of the file that was imported."),
     column("host", TEXT, "The machine.", optional=True),
     column("rank", _INT32, "The process's rank in its job.", optional=True),
-    column("api", TEXT, "The GPU's programming interface.", optional=True),
+    column("api", TEXT, "The GPU's programming interface, such as `CUDA` or `HIP`.", optional=True),
     column("epoch_ns", _INT64, "The Unix time at which the context's clock read 0.", optional=True),
     column("timed", pa.bool_(), "False for a log without timestamps."),
     column("extensions", pa.list_(TEXT), "The names of the context's extension columns."),
@@ -47,7 +47,7 @@ CONTEXTS = Table(
     column(
         "device",
         TEXT,
-        "The physical GPU. `uuid:...` and `pci:...` hold on one host, any other name within one recording there.",
+        "The physical GPU. `uuid:...` and `pci:...` identify it on its host; any other name only within one recording.",
         optional=True,
     ),
     column("world_size", _INT32, "How many ranks its job has.", optional=True),
@@ -55,15 +55,15 @@ CONTEXTS = Table(
     column(
         "device_properties",
         TEXT,
-        "A JSON object with what is stated of `name`, `compute_capability`, `multiprocessors`, `memory_bytes`, "
-        "`peak_tflops_per_s` and `peak_gb_per_s`.",
+        "The GPU's properties as a JSON object, with those of these keys that the trace states: `name`, "
+        "`compute_capability`, `multiprocessors`, `memory_bytes`, `peak_tflops_per_s` and `peak_gb_per_s`.",
         optional=True,
     ),
 )
 
 TRACKS = Table(
     column("context_id", _INT32, "A row of `contexts`.", row_of="contexts"),
-    column("name", TEXT, "Names may repeat."),
+    column("name", TEXT, "The track's name. Several tracks may have the same."),
     column("native_id", TEXT, "The profiler's own id of the thread or stream.", optional=True),
 )
 
@@ -73,7 +73,8 @@ LANES = Table(
     column(
         "nesting",
         TEXT,
-        "`contained` by time, `stated`, or `concurrent` where its trees run side by side. Null if unknown.",
+        "How its zones nest: `contained` (by time), `stated` (as the profiler recorded), or `concurrent` "
+        "(its outermost zones may overlap). Null if unknown.",
         optional=True,
         choices=NESTINGS,
     ),
@@ -85,31 +86,39 @@ LABELS = Table(
         for name in ("name", "category", "role", "file", "line", "function")
     ),
     *(Column(field, optional=True) for field in (GPU.field("activity"), *API)),
-    column("leaf", pa.bool_(), "Zones with this label never hold others."),
+    column("leaf", pa.bool_(), "True if zones with this label never have children."),
 )
 
 LABEL_ARGS = Table(
-    column("label_id", _INT32, "A row of `labels`. They ascend.", row_of="labels"),
+    column("label_id", _INT32, "A row of `labels`. The table is sorted by it.", row_of="labels"),
     column("args", TEXT, "A JSON object, whose members come first in the arguments of each zone with this label."),
 )
 
 PATHS = Table(
-    column("parent_id", _INT32, "An earlier row of `paths`, or -1."),
+    column("parent_id", _INT32, "The parent's path, which is an earlier row; -1 at depth 0."),
     column("lane_id", _INT32, "A row of `lanes`.", row_of="lanes"),
     column("label_id", _INT32, "A row of `labels`.", row_of="labels"),
     Column(ZONE_EVENT.field("depth")),
     column(
-        "ending", pa.int8(), "0 timed, -1 never ended, -2 end lost, -3 complete without times.", between=(UNTIMED, 1)
+        "ending",
+        pa.int8(),
+        "How its zones ended: 0 with a duration, -1 never, -2 the end was lost, -3 complete but without times.",
+        between=(UNTIMED, 1),
     ),
 )
 
 TOTALS = Table(
-    column("count", _INT64, "The zones of the same row of `paths`. A frame of a stack may have none.", between=_SUMS),
-    column("linked", _INT64, "Those with a launcher."),
+    column(
+        "count",
+        _INT64,
+        "How many zones have the path with this row number. 0 for a path that is only a caller in recorded stacks.",
+        between=_SUMS,
+    ),
+    column("linked", _INT64, "How many of them have a launcher."),
     column(
         "total_ns",
         _INT64,
-        "The sum of their durations, or 2^63 - 1 if it is more. 0 where they have none.",
+        "The sum of their durations, or 2^63 - 1 if it is more. 0 if they have no durations.",
         between=_SUMS,
     ),
     column("self_ns", _INT64, "The sum of their self times.", between=_SUMS),
@@ -119,22 +128,27 @@ TOTALS = Table(
     column(
         "excess_squares",
         pa.float64(),
-        "The sum of the squares of each duration less `min_ns`. Null if the file is of version 1.",
+        "The sum of (duration - `min_ns`)^2 over those zones. Null in a file of version 1.",
         optional=True,
         between=(0, 2**127),
     ),
 )
 
 MEASURES = Table(
-    column("path_id", _INT32, "A path with finite values in `value` or `bytes`. They ascend.", row_of="paths"),
-    column("count", _INT64, "How many it has.", between=(1, 2**63)),
+    column(
+        "path_id",
+        _INT32,
+        "A path whose rows have a finite `value` or `bytes`. The table is sorted by it.",
+        row_of="paths",
+    ),
+    column("count", _INT64, "How many such values the path has.", between=(1, 2**63)),
     column("total", pa.float64(), "Their sum."),
-    column("min", pa.float64(), "The least."),
-    column("max", pa.float64(), "The greatest."),
+    column("min", pa.float64(), "The smallest of them."),
+    column("max", pa.float64(), "The largest of them."),
 )
 
 GROUPS = Table(
-    column("zones", _INT32, "The rows of this Parquet row group.", between=(1, MOST_GROUP_ROWS + 1)),
+    column("zones", _INT32, "The number of rows in this Parquet row group.", between=(1, MOST_GROUP_ROWS + 1)),
     column("recording", _INT32, "The recording that all of them belong to."),
     column("start_ns", _INT64, "The earliest start, or 2^62 if there is none.", between=_BOUNDS),
     column("end_ns", _INT64, "The latest end; 2^62 if a zone never ended, -2^62 if there is none.", between=_BOUNDS),
@@ -146,15 +160,15 @@ GROUPS = Table(
     column(
         "first_issue_ns",
         _INT64,
-        "None of its zones, their launchers or `cpu_start_ns` starts before this.",
+        "A lower bound on the starts of its zones, the starts of their launchers, and their `cpu_start_ns`.",
         between=_BOUNDS,
     ),
-    column("last_issue_ns", _INT64, "None starts after this.", between=_BOUNDS),
+    column("last_issue_ns", _INT64, "An upper bound on the same times.", between=_BOUNDS),
 )
 
 PRESENCE = Table(
     column("path_id", _INT32, "A path that has zones in the group.", row_of="paths"),
-    column("max_ns", _INT64, "The longest of them.", between=_DURATIONS),
+    column("max_ns", _INT64, "The longest duration among those zones.", between=_DURATIONS),
 )
 
 CARRIED = Table(
@@ -162,8 +176,8 @@ CARRIED = Table(
     column("depth", _INT64, "Its depth."),
     column("start_ns", _INT64, "Its start."),
     column("end_ns", _INT64, "Its end; equal to the start if it has no duration."),
-    column("run_start_ns", _INT64, "The start of the last stretch that earlier children covered."),
-    column("run_end_ns", _INT64, "The end of that stretch."),
+    column("run_start_ns", _INT64, "The start of the last unbroken interval covered by children in earlier groups."),
+    column("run_end_ns", _INT64, "The end of that interval."),
     column("covered_ns", _INT64, "The time that its children in this group cover.", between=_DURATIONS),
 )
 
@@ -171,7 +185,7 @@ OVERLAPS = Table(
     column(
         "id",
         _INT64,
-        "A zone that may share time with one of its thread that is neither above nor below it.",
+        "A zone that may overlap another zone of its thread which is neither its ancestor nor its descendant.",
         row_of=OWN_ROWS,
     ),
     column("path_id", _INT32, "Its path.", row_of="paths"),
@@ -180,15 +194,17 @@ OVERLAPS = Table(
     column(
         "ceded_start_ns",
         _INT64,
-        "From here on, a zone that started later has what would be its self time.",
+        "The start of the interval that it loses from its self time to a zone that started later.",
         between=_TIMES,
     ),
-    column("ceded_end_ns", _INT64, "Up to here; equal to the former if it cedes nothing.", between=_TIMES),
+    column("ceded_end_ns", _INT64, "The end of that interval; equal to its start if nothing is lost.", between=_TIMES),
 )
 
 PYRAMID = Table(
-    column("level", _INT32, "A node sums up 4^level row groups.", between=(0, 32)),
-    column("number", _INT64, "Its first group is `number` times as many from the start.", between=(0, 2**31)),
+    column("level", _INT32, "The node summarises 4^level row groups.", between=(0, 32)),
+    column(
+        "number", _INT64, "Its position in its level. Its first row group is `number` * 4^level.", between=(0, 2**31)
+    ),
     column("shift", _INT32, "Its buckets are 2^shift ns long, and begin at multiples of that.", between=(0, 63)),
     column("offset", _INT64, "The first byte of its table `buckets`."),
     column("length", _INT64, "That table's size in bytes."),
@@ -196,15 +212,18 @@ PYRAMID = Table(
 )
 
 BUCKETS = Table(
-    column("path_id", _INT32, "That of the longest zone which starts in the bucket.", row_of="paths"),
-    column("step_ns", _INT64, "That zone's start, less the one of the row before."),
-    column("duration_ns", _INT64, "Its duration, or else its path's `ending`.", between=(UNTIMED, LONGEST)),
+    column("path_id", _INT32, "The path of the longest zone that starts in the bucket.", row_of="paths"),
+    column("step_ns", _INT64, "That zone's start minus the start in the previous row, or minus 0 in the first."),
+    column("duration_ns", _INT64, "Its duration or, if it has none, its path's `ending`.", between=(UNTIMED, LONGEST)),
     column("count", _INT64, "How many zones of its lane and depth start in the bucket.", between=(1, 2**63)),
     column(
-        "lowest", pa.float64(), "For counters, whose buckets show their last point: the least value.", optional=True
+        "lowest",
+        pa.float64(),
+        "For counters: the smallest value in the bucket. The columns above then describe its last point.",
+        optional=True,
     ),
-    column("highest", pa.float64(), "The greatest value.", optional=True),
-    column("last", pa.float64(), "The last value.", optional=True),
+    column("highest", pa.float64(), "For counters: the largest value.", optional=True),
+    column("last", pa.float64(), "For counters: the last value.", optional=True),
 )
 
 FRAMES = Table(
@@ -223,7 +242,7 @@ FLOWS = Table(
 SYNCS = Table(
     column("source_id", _INT64, "GPU work that was waited for.", row_of=OWN_ROWS),
     column(
-        "target_id", _INT64, "The CPU call that waited, or the work that another stream held back.", row_of=OWN_ROWS
+        "target_id", _INT64, "The CPU call that waited for it, or the work on another stream that did.", row_of=OWN_ROWS
     ),
 )
 
@@ -237,7 +256,7 @@ WARNINGS = Table(
 )
 
 SKIPPED = Table(
-    column("type", TEXT, "A type of record that is no zone."),
+    column("type", TEXT, "A type of record that the import did not keep."),
     column("count", _INT64, "How many there were."),
 )
 

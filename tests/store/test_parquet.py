@@ -145,9 +145,10 @@ def test_a_column_of_another_type_is_read_back(tmp_path, reader, type, value):
 
 
 @each_reader
-def test_many_small_integers_with_nulls_are_read_back(tmp_path, read):
-    values = [None if number % 3 else number % 100 for number in range(60_000)]
-    assert read(written(tmp_path, pa.int16(), values), ["value"]) == {"value": values}
+@pytest.mark.parametrize("type", [pa.int8(), pa.int16()])
+def test_many_small_integers_with_nulls_are_read_back(tmp_path, read, type):
+    values = [None if number % 3 else number % 256 - 128 for number in range(60_000)]
+    assert read(written(tmp_path, type, values), ["value"]) == {"value": values}
 
 
 @each_reader

@@ -18,7 +18,7 @@ Struct = dict[int, Any]
 
 # The physical types.
 _INT32, _INT64, _DOUBLE, _BYTE_ARRAY = 1, 2, 5, 6
-TYPES = {pa.int32(): _INT32, pa.int64(): _INT64, pa.float64(): _DOUBLE}
+TYPES = {pa.int8(): _INT32, pa.int32(): _INT32, pa.int64(): _INT64, pa.float64(): _DOUBLE}
 TYPES |= {pa.large_string(): _BYTE_ARRAY, pa.large_binary(): _BYTE_ARRAY}
 
 DATA_PAGE, DICTIONARY_PAGE = 0, 2
@@ -58,7 +58,9 @@ def from_arrow(field: pa.Field, values: pa.Array) -> Chunk:
     """For any of `TYPES`."""
     valid = to_numpy(values.is_valid()) if values.null_count else None
     known = values.drop_null() if values.null_count else values
-    if pa.types.is_integer(field.type):
+    if field.type == pa.int8():
+        known = known.cast(pa.int32())
+    elif pa.types.is_integer(field.type):
         return integers(field, to_numpy(known), valid)
     if pa.types.is_floating(field.type):
         data = _levels(field, valid, 0, len(values)) + to_numpy(known).tobytes()

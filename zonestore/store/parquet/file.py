@@ -13,8 +13,8 @@ from zonestore.store.parquet.columns import Chunk, Struct
 from zonestore.store.versions import FORMAT_VERSION
 
 _REQUIRED, _OPTIONAL = 0, 1
-# The converted type `UTF8`, and the logical type `STRING`.
-_TEXT: Struct = {6: 0, 10: {1: {}}}
+# The converted type `UTF8` with the logical type `STRING`, and the converted type `INT_8`.
+_ANNOTATIONS: dict[pa.DataType, Struct] = {pa.large_string(): {6: 0, 10: {1: {}}}, pa.int8(): {6: 15}}
 _MOST_PAGE_BYTES = 1 << 28
 _SIZE, _OFFSETS = 7, (9, 11)
 _TYPE_DEFINED_ORDER: Struct = {1: {}}
@@ -85,7 +85,7 @@ def _elements(field: pa.Field) -> list[Struct]:
     if field.type not in columns.TYPES:
         return _by_pyarrow(field, pa.nulls(1, field.type))[1][2][1:]
     element = {1: columns.TYPES[field.type], 3: _OPTIONAL if field.nullable else _REQUIRED, 4: field.name.encode()}
-    return [element | _TEXT if pa.types.is_large_string(field.type) else element]
+    return [element | _ANNOTATIONS.get(field.type, {})]
 
 
 def _by_pyarrow(field: pa.Field, values: pa.Array) -> tuple[bytes, Struct]:

@@ -307,7 +307,9 @@ class Trace:
         )
         return self._answer(found.first(), selection, measure)
 
-    def frame_times(self, *, sort: str = "frame", limit: int | None = None, **filters: Unpack[Filters]) -> pl.DataFrame:
+    def frame_times(
+        self, *, sort: str = "frame", limit: int | None = None, pace: bool = False, **filters: Unpack[Filters]
+    ) -> pl.DataFrame:
         """A row for each frame: its `ratio` to the median frame, its time in no zone, its GPU time, and its `cause`.
 
         Windows and `longer_than` choose the frames. The other filters choose the zones that count in them.
@@ -315,10 +317,11 @@ class Trace:
         Args:
             sort: `"frame"`, or `"duration"`, `"gpu"` or `"outside"` for the largest first.
             limit: The most frames to return.
+            pace: Time a frame from the end of the GPU work of the one before to the end of its own.
         """
         from zonestore.analysis.frames.times import frame_times
 
-        return data_frame(frame_times(self._dataset, self._selected(filters), sort, limit).rows)
+        return data_frame(frame_times(self._dataset, self._selected(filters), sort, limit, pace=pace).rows)
 
     def search(
         self,

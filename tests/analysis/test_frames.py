@@ -193,3 +193,9 @@ def test_stats_sorts_by_any_of_its_columns(tmp_path, sort, names):
     lengths = [("a", 1), ("a", 9), ("b", 2), ("b", 3), ("b", 4), ("c", 20)]
     with build(tmp_path / "t.zones", [Zone(name, 30 * n, ns) for n, (name, ns) in enumerate(lengths)]) as trace:
         assert "".join(trace.stats(sort=sort)["name"]) == names
+
+
+def test_frames_that_share_a_number_do_not_take_the_time_between_them(tmp_path):
+    zones = [Zone("first", 0, 10), Zone("between", 20, 10), Zone("second", 40, 10)]
+    trace = build(tmp_path / "twice.zones", zones, frames=[(0, 0, 10), (0, 40, 50)])
+    assert trace.search(frame=0)["name"].to_list() == ["first", "second"]

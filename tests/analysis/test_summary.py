@@ -84,12 +84,64 @@ def test_a_fault_is_the_one_finding(summary, fault, verdict, words, cost_us):
     assert words in texts(found)
 
 
+def running_ahead(kernels_us, logs_every):
+    """The host launches a step in 50 us, and waits for the GPU only in every few."""
+    events, now, done = [], 0, 0
+    for step, length in enumerate(kernels_us):
+        start, begun, link = now, max(done, now + 10), {"correlation": step + 1}
+        events += [zone("cudaLaunchKernel", now, 5, "cuda_runtime", **link)]
+        events += [zone("gemm", begun, length, "kernel", 0, 7, stream=7, device=0, **link)]
+        now, done = now + 50, begun + length
+        if step % logs_every == logs_every - 1:
+            events += [zone("cudaStreamSynchronize", now, done + 2 - now, "cuda_runtime")]
+            now = done + 2
+        events.append(zone(f"ProfilerStep#{step}", start, now - start, "user_annotation"))
+    return events
+
+
+def test_where_the_host_runs_ahead_a_step_costs_what_the_gpu_takes(summary):
+    healthy = summary(running_ahead([10_000] * 12, logs_every=4))
+    assert (healthy["verdict"], healthy["findings"], healthy["frames"][0]["duration_ns"]) == ("gpu_bound", [], 10**7)
+    (finding,) = summary(running_ahead([10_000] * 5 + [90_000] + [10_000] * 6, logs_every=4))["findings"]
+    assert (finding["cost_ns"], "step 5 took 90.0 ms" in finding["text"], "gemm" in finding["text"]) == (
+        8e7,
+        True,
+        True,
+    )
+
+
+def test_the_critical_path_says_if_the_host_runs_ahead(cli, tmp_path):
+    path = write_trace(tmp_path / "run.json", running_ahead([10_000] * 4, logs_every=4), schemaVersion=1)
+    assert "--since 50000ns --until 20010000ns" in cli("critical-path", path, "--frame", 1).err
+    assert cli("critical-path", path, "--frame", 3).err == ""
+
+
+def test_a_gpu_that_is_hardly_touched_does_not_count(summary):
+    touches = [zone("probe", ts, 5, "kernel", 1, 7, stream=7, device=1) for ts in (100, 9000)]
+    found = summary(steps() + touches)
+    assert (found["verdict"], found["findings"]) == ("gpu_bound", [])
+
+
+def test_waiting_for_the_display_is_no_finding(summary):
+    events = [event for event in steps(load=2000) if "sleep" not in event["name"]]
+    found = summary(json.loads(json.dumps(events).replace("load_batch", "WaitForVsync")))
+    assert (found["verdict"], found["findings"]) == ("host_bound", [])
+
+
+def test_without_frames_the_verdict_is_about_all_of_the_time(summary):
+    events = [event for event in steps() if not event["name"].startswith("ProfilerStep")]
+    assert (summary(events)["verdict"], summary([*events, zone("set-up", -(10**5), 10**5)])["verdict"]) == (
+        "gpu_bound",
+        "host_bound",
+    )
+
+
 def test_a_hitch_is_blamed_on_the_code_around_a_sleep(summary):
     assert "load_batch > <built-in function sleep>" in texts(summary(steps(hitch=1000)))
 
 
 def test_synchronisations_count_only_if_the_gpu_is_idle(summary):
-    assert "100 calls of cudaStreamSynchronize" in texts(summary(steps(syncs=10, load=500)))
+    assert "11 times in a typical step, mostly in cudaStreamSynchronize" in texts(summary(steps(syncs=10, load=500)))
     assert summary(steps(syncs=10))["findings"] == []
 
 

@@ -14,6 +14,7 @@ from zonestore.analysis.critical import HELD_BYTES, critical_path
 from zonestore.analysis.critical.segments import SEGMENTS
 from zonestore.cli import options, output
 from zonestore.render.critical import path_lines, segment_lines, sum_lines
+from zonestore.runtime.notes import note
 from zonestore.runtime.spill import Spill
 
 USAGE = "TRACE..."
@@ -28,7 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("segments", "by_name", "by_reason", "by_track"),
         help="print only this table; the default for --format csv is segments",
     )
-    options.add_group_names(parser)
+    parser.add_argument(
+        "--group-names",
+        action=argparse.BooleanOptionalAction,
+        help="merge names that differ only in a counter or an address; the default in a table of sums",
+    )
     options.add_query_options(parser)
 
 
@@ -37,7 +42,9 @@ def run(arguments: argparse.Namespace) -> None:
     table = arguments.table or {"csv": "segments"}.get(arguments.format)
     has_segments = table == "segments" or (table is None and arguments.format == "json")
     spill = arguments.resources.enter_context(closing(Spill(HELD_BYTES))) if has_segments else None
-    sums, segments = critical_path(dataset, selection, spill, group_names=arguments.group_names)
+    is_grouped = arguments.format == "table" and not has_segments
+    group_names = is_grouped if arguments.group_names is None else arguments.group_names
+    sums, segments = critical_path(dataset, selection, spill, group_names=group_names)
     if table == "segments":
         _print_segments(segments, arguments)
     elif table:
@@ -51,6 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
         output.note_more(arguments, len(sums.tables["by_name"][limit:]))
     if not sums.length_ns:
         output.note_nothing(dataset, selection)
+    elif selection != selection.only_window and not sums.tables["by_name"]["kind"].drop_null():
+        note("no zone on the path passes the filters")
 
 
 def _print_segments(segments: Iterable[pa.Table], arguments: argparse.Namespace) -> None:

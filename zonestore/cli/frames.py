@@ -19,12 +19,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="frame",
         help="by number, or largest first by length, GPU time or time outside any zone",
     )
+    parser.add_argument(
+        "--pace",
+        action="store_true",
+        help="if the CPU runs ahead: time each frame from the end of the previous frame's GPU work to that of its own",
+    )
     options.add_query_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     selection = options.selection(arguments)
-    found = frame_times(options.opened(arguments), selection, arguments.sort, output.row_limit(arguments))
+    found = frame_times(
+        options.opened(arguments), selection, arguments.sort, output.row_limit(arguments), pace=arguments.pace
+    )
     are_long = arguments.longer_than is not None and found.excess_ns > 0
     output.print_table(found.rows, arguments, partial(frame_lines, found, are_long=are_long))
     output.note_more(arguments, found.selected - found.rows.num_rows)

@@ -176,8 +176,14 @@ def window_of(part: Part, recording: int, frames: Frames) -> Window:
     """A range of frames runs from the start of its first to the end of its last."""
     numbers, starts_ns, ends_ns = frame_set(part, recording, frames.set)
     ranges = _ranges_of(numbers, frames)
-    spans = [(starts_ns[own].min(), ends_ns[own].max()) for own in split_by(ranges) if ranges[own[0]] >= 0]
-    return Window.of(Cover.of(*np.array(spans, np.int64).reshape(-1, 2).T))
+    spans = [np.zeros((2, 0), np.int64)]
+    for own in (own for own in split_by(ranges) if ranges[own[0]] >= 0):
+        # Frames that share one number, as the steps of two threads may, do not take the time between them.
+        is_range = numbers[own].min() < numbers[own].max()
+        spans.append(
+            np.array([[starts_ns[own].min()], [ends_ns[own].max()]] if is_range else [starts_ns[own], ends_ns[own]])
+        )
+    return Window.of(Cover.of(*np.hstack(spans)))
 
 
 def are_chosen(numbers: Ints, frames: Frames) -> Mask:

@@ -42,7 +42,7 @@ def _paths(typed: Sequence[str]) -> list[str]:
 
 def _filters(selection: Selection) -> Iterator[_Option | None]:
     """With None for each that has no option."""
-    yield from [None] * (len(selection.expressions) + len(selection.during[1:]) + len(selection.frames[1:]))
+    yield from [None] * (len(selection.expressions) + len(selection.during[1:]))
     used: set[str] = set()
     for condition in selection.conditions:
         yield from _condition(condition, used)
@@ -54,7 +54,8 @@ def _filters(selection: Selection) -> Iterator[_Option | None]:
     yield from (("since", units.typed_duration(ns)) for ns in sorted(selection.since_ns)[-1:])
     yield from (("until", units.typed_duration(ns)) for ns in sorted(selection.until_ns)[:1])
     yield from (("during", name) for names in selection.during for name in names)
-    for frames in selection.frames:
+    # A finding's own frame is one of those that the user chose.
+    for frames in selection.frames[-1:]:
         yield "frame", ",".join(str(first) if first == last else f"{first}..{last}" for first, last in frames.ranges)
     yield from (("frame-set", name) for name in selection.frame_sets[-1:])
     yield from (("of", layer) for layer in selection.layers[:1])

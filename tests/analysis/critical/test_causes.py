@@ -128,6 +128,33 @@ def test_a_flow_counts_unless_its_thread_was_busy_anyway(tmp_path, busy_until):
     assert chain(trace) == [*before, ("task", 50)]
 
 
+def test_tasks_that_were_queued_long_ago_follow_each_other(tmp_path):
+    events = [zone("post", 0, 2500), *(zone("task", 20 + 1002 * n, 1000, tid=2) for n in range(3))]
+    events += [flow("s", "task", n, 5 + n) for n in range(3)]
+    events += [flow("f", "task", n, 20 + 1002 * n, tid=2, bp="e") for n in range(3)]
+    assert [step for step in chain(opened(tmp_path, *events)) if step[1] > 2] == [("post", 20), *[("task", 1000)] * 3]
+
+
+@pytest.mark.parametrize("wake_up_us", [2, 300])
+def test_a_wait_for_a_stream_does_not_end_with_work_in_the_middle_of_another(tmp_path, wake_up_us):
+    events = [call("cudaLaunchKernel", 0, 5, 1), kernel("awaited", 10, 10_000, 1)]
+    for n in range(120):
+        events += [call("cudaLaunchKernel", 5 + n, 1, n + 2), kernel("other", 20 + 100 * n, 99, n + 2, stream=8)]
+    events += [call("cudaStreamSynchronize", 200, 9810 + wake_up_us, 200), zone("after", 10_010 + wake_up_us, 5000)]
+    assert ("awaited", 10_000) in chain(opened(tmp_path, *events))
+
+
+def test_a_slow_launch_is_usual_if_all_are_slow(tmp_path):
+    events = [call("cudaLaunchKernel", 0, 5, 1), kernel("beside", 105, 5090, 1, stream=8), zone("prepare", 5, 5095)]
+    events += [call("cudaLaunchKernel", 5100, 5, 2), kernel("last", 5205, 1000, 2)]
+    assert chain(opened(tmp_path, *events))[1:] == [
+        ("prepare", 5095),
+        ("cudaLaunchKernel", 5),
+        ("(launch delay)", 100),
+        ("last", 1000),
+    ]
+
+
 def write_threads(path, add_layer):
     """The thread of `draw` is held up by that of `load` until 600 us, and not by that of `audio`."""
     with importing(path, TINY) as ingest:

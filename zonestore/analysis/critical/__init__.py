@@ -4,21 +4,25 @@ It is followed from its end back in time. It stays on an actor until it comes to
 waited for another, and goes on with that one.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from zonestore.analysis.axis import span
 from zonestore.analysis.critical import _walk
-from zonestore.analysis.critical.goal import Ending
+from zonestore.analysis.critical.ending import Ending
 from zonestore.analysis.critical.graph import Graph, Graphs
 from zonestore.analysis.critical.handovers import NOBODY, Reason
-from zonestore.analysis.critical.ranks import crossings
+from zonestore.analysis.critical.ranks import Crossings, crossings
 from zonestore.analysis.critical.segments import SEGMENT, Segments, zone_reasons
 from zonestore.native.arrays import Ints
 from zonestore.query.dataset import Dataset
+from zonestore.query.filters import select
 from zonestore.query.query import Query
 from zonestore.query.selection import Selection
+from zonestore.runtime.notes import note
 from zonestore.runtime.spill import Spill
 
 # Of segments, before they are spilled.
@@ -42,8 +46,22 @@ def critical_path(
     for since_ns, until_ns in reversed(ending.stretches):
         _Follower(graphs, segments, ending, since_ns, until_ns).follow()
     sums = segments.finish()
+    if selection.frames and ending.stretches:
+        _note_late_work(dataset, query, *ending.stretches[-1])
     length_ns = sum(until_ns - since_ns for since_ns, until_ns in ending.stretches)
     return PathSums(length_ns, {name: _added_up(sums, keys) for name, keys in _SUMS.items()}), segments
+
+
+def _note_late_work(dataset: Dataset, query: Query, since_ns: int, until_ns: int) -> None:
+    """The path is right about the frame's own length, but that is not what a user whose CPU runs ahead is after."""
+    launched = replace(query, selection=Selection(frames=query.selection.frames) & select(kind="gpu", role="work"))
+    work, end_ns = span(dataset, launched), until_ns - dataset.origin_ns
+    if work.length_ns and work.until_ns - end_ns > until_ns - since_ns:
+        window = f"--since {since_ns - dataset.origin_ns}ns --until {work.until_ns}ns"
+        note(
+            "the CPU runs ahead, so this frame's GPU work ends long after it and is not on its path. "
+            f"To follow that work, give {window}, and the GPU's name as --context"
+        )
 
 
 def _added_up(segments: pa.Table, keys: tuple[str, ...]) -> pa.Table:
@@ -75,7 +93,7 @@ class _Follower:
             if stop < 0:
                 continue
             if handovers.reason[stop] == Reason.COMMUNICATION:
-                self._cross(graph, ~handovers.source[stop])
+                self._cross(graph.crossing(self._actor, time_ns))
                 needed_ns = self._time_ns
             elif reach_ns > since_ns:
                 # An excerpt that reaches further back may show another cause.
@@ -97,11 +115,10 @@ class _Follower:
                 return
             needed_ns = excerpt.since_ns
 
-    def _cross(self, graph: Graph, row: int) -> None:
-        crossings = graph.crossings
-        self._shift_ns += int(crossings.resumed_ns[row] - crossings.arrived_ns[row])
-        self._part, self._time_ns = int(crossings.other_part[row]), int(crossings.arrived_ns[row])
-        self._actor = int(self._graph(self._time_ns).excerpt.find(crossings.other_id[row : row + 1]).actor[0])
+    def _cross(self, crossing: Crossings) -> None:
+        self._shift_ns += int(crossing.resumed_ns[0] - crossing.arrived_ns[0])
+        self._part, self._time_ns = int(crossing.other_part[0]), int(crossing.arrived_ns[0])
+        self._actor = int(self._graph(self._time_ns).excerpt.find(crossing.other_id).actor[0])
 
     def _add(self, graph: Graph, starts_ns: Ints, actors: Ints, rows: Ints, handovers: Ints) -> None:
         """Takes segments as a walk finds them, before the path's present time."""

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.critical import _walk
 from zonestore.analysis.critical.handovers import NOBODY
+from zonestore.analysis.critical.lookups import at
 from zonestore.model.times import EARLIEST, LATEST, OPEN
 from zonestore.native.arrays import Ints, Mask, to_numpy
 from zonestore.query import _trees
@@ -23,25 +24,6 @@ from zonestore.store.window import Window
 
 # What happens just outside the stretch helps to explain its first and last moments.
 _MARGIN_NS = 1_000_000
-
-
-class Keyed:
-    """Times that are looked up by a key, such as the ends of the work on each stream."""
-
-    def __init__(self, keys: Ints, times_ns: Ints) -> None:
-        self._order = np.lexsort((times_ns, keys))
-        self._keys, self._times_ns = keys[self._order].astype(np.int64), times_ns[self._order]
-
-    def last(self, keys: Ints, times_ns: Ints) -> Ints:
-        """For each key, its last row that is not after the time, or -1."""
-        return _at(self._order, self._places(keys, times_ns))
-
-    def count(self, keys: Ints, times_ns: Ints) -> Ints:
-        """How many such rows there are."""
-        return np.maximum(self._places(keys, times_ns) + 1 - self._keys.searchsorted(keys), 0)
-
-    def _places(self, keys: Ints, times_ns: Ints) -> Ints:
-        return _walk.last_up_to(self._keys, self._times_ns, keys.astype(np.int64), np.ascontiguousarray(times_ns))
 
 
 class Zones(NamedTuple):
@@ -125,7 +107,7 @@ class Excerpt:
     def find(self, ids: Ints) -> Zones:
         """Any zones of the part. Outside the excerpt, only those of a thread have an actor."""
         rows = self._rows_of(ids)
-        found = Zones(ids, *(_at(column, rows) for column in self.zones[1:]))
+        found = Zones(ids, *(at(column, rows) for column in self.zones[1:]))
         if (absent := rows < 0).any():
             part = self.part
             paths, starts_ns, durations_ns = gather(part, ids[absent], "path", "start_ns", "duration_ns")
@@ -138,27 +120,27 @@ class Excerpt:
 
     def zones_at(self, rows: Ints) -> tuple[Ints, Ints]:
         """The ids and the paths of some rows of `zones`, with -1 for -1."""
-        return _at(self.zones.id, rows), _at(self.zones.path, rows)
+        return at(self.zones.id, rows), at(self.zones.path, rows)
 
     def lanes_of(self, actors: Ints) -> Ints:
         is_thread = actors < self.actors.threads
-        paths = _at(self.zones.path, np.where(is_thread, -1, self.zones.actor.searchsorted(actors)))
-        return np.where(is_thread, actors, _at(self.actors.lanes, paths))
+        paths = at(self.zones.path, np.where(is_thread, -1, self.zones.actor.searchsorted(actors)))
+        return np.where(is_thread, actors, at(self.actors.lanes, paths))
 
     def has(self, ids: Ints) -> Mask:
         return self._rows_of(ids) >= 0
 
     def state_at(self, actors: Ints, times_ns: Ints) -> State:
         own, changed_ns, rows = self.changes
-        at = _walk.last_up_to(own, changed_ns, np.ascontiguousarray(actors), np.ascontiguousarray(times_ns))
-        following = np.where((at >= 0) & (at + 1 < len(own)), at + 1, -1)
-        since_ns = np.where(at >= 0, _at(changed_ns, at), EARLIEST)
-        until_ns = np.where(_at(own, following) == actors, _at(changed_ns, following), LATEST)
-        return State(_at(self.zones.path, _at(rows, at)), since_ns, until_ns)
+        change = _walk.last_up_to(own, changed_ns, np.ascontiguousarray(actors), np.ascontiguousarray(times_ns))
+        following = np.where((change >= 0) & (change + 1 < len(own)), change + 1, -1)
+        since_ns = at(changed_ns, change, EARLIEST)
+        until_ns = np.where(at(own, following) == actors, at(changed_ns, following), LATEST)
+        return State(at(self.zones.path, at(rows, change)), since_ns, until_ns)
 
     def _rows_of(self, ids: Ints) -> Ints:
-        rows = _at(self._by_id, self.zones.id.searchsorted(ids, "right", self._by_id) - 1) if len(ids) else ids
-        return np.where(_at(self.zones.id, rows) == ids, rows, -1)
+        rows = at(self._by_id, self.zones.id.searchsorted(ids, "right", self._by_id) - 1) if len(ids) else ids
+        return np.where(at(self.zones.id, rows) == ids, rows, -1)
 
     @cached_property
     def _by_id(self) -> Ints:
@@ -185,11 +167,6 @@ class Excerpt:
         zones = zones._replace(actor=zones.actor[roots])
         rows = np.flatnonzero(inside)
         return zones.take(rows[np.lexsort((zones.start_ns[rows], zones.actor[rows]))])
-
-
-def _at(values: Ints, rows: Ints) -> Ints:
-    """With -1 for the row -1."""
-    return np.where(rows >= 0, values[rows], -1) if len(values) else np.full(len(rows), -1)
 
 
 def _ends_ns(starts_ns: Ints, durations_ns: Ints) -> Ints:

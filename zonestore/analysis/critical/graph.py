@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zonestore.analysis.critical import helpers, stated, waits
+from zonestore.analysis.critical import delegation, stated, waits
 from zonestore.analysis.critical.excerpt import Excerpt
 from zonestore.analysis.critical.handovers import NOBODY, Handovers, Reason
+from zonestore.analysis.critical.lookups import Keyed
 from zonestore.analysis.critical.ranks import Crossings
 from zonestore.analysis.critical.streams import Streams
 from zonestore.analysis.ranks.members import members
@@ -24,17 +25,22 @@ _OF_LAYER = {LOCKS: stated.of_locks, STATES: stated.of_wake_ups}
 
 
 class Graph:
-    """A hand-over from another rank has as its source the complement of a row of `crossings`."""
+    """A hand-over from another rank has no source here, and `crossing` tells where it leads."""
 
     def __init__(self, excerpt: Excerpt, layers: list[Part], crossings: Crossings) -> None:
-        self.excerpt = excerpt
-        self.crossings = crossings.take(excerpt.has(crossings.id) & (crossings.part == excerpt.part.placement.number))
+        self.excerpt, part = excerpt, excerpt.part
         found = Handovers.joined(self._within_rank(layers))
         # A source that is missing is one that the path cannot take, unless an earlier excerpt has it.
         found = found.take((found.source != NOBODY) | (found.released_ns < excerpt.since_ns))
-        calls, times_ns = excerpt.find(self.crossings.id), self.crossings.resumed_ns
-        across = Handovers.of(calls.actor, times_ns, ~np.arange(len(times_ns)), times_ns, Reason.COMMUNICATION)
-        self.handovers = Handovers.joined([found, across.take(excerpt.part.shared(Waits).surest[calls.path])])
+        own = crossings.take(crossings.part == part.placement.number)
+        self._crossings = own = own.take(excerpt.has(own.id))
+        calls = excerpt.find(own.id)
+        self._by_call = Keyed(calls.actor, own.resumed_ns)
+        across = Handovers.of(calls.actor, own.resumed_ns, NOBODY, own.resumed_ns, Reason.COMMUNICATION)
+        self.handovers = Handovers.joined([found, across.take(part.shared(Waits).surest[calls.path])])
+
+    def crossing(self, actor: int, time_ns: int) -> Crossings:
+        return self._crossings.take(self._by_call.last(np.array([actor]), time_ns))
 
     def _within_rank(self, layers: list[Part]) -> Iterator[Handovers]:
         excerpt, processes = self.excerpt, self.excerpt.part.shared(members)
@@ -42,8 +48,8 @@ class Graph:
         yield streams.handovers(edges)
         edges = edges.take(~np.isin(edges.target, streams.actors))
         yield from map(streams.begun, [edges, *waits.handovers(excerpt, streams, processes, edges)])
-        yield from helpers.of_autograd(excerpt)
-        yield from helpers.of_communication(excerpt)
+        yield from delegation.of_autograd(excerpt)
+        yield from delegation.of_communication(excerpt)
         yield from (_OF_LAYER[layer.store.layer](excerpt, layer) for layer in layers)
 
 

@@ -9,8 +9,6 @@ import numpy as np
 from zonestore.native.arrays import Ints, Mask
 
 NOBODY = -1
-# A thread that waited for a GPU goes on within this time of the end of the work. So does a stream.
-PROMPT_NS = 50_000
 
 
 class Reason(IntEnum):

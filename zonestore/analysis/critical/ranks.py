@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from zonestore.analysis.critical.handovers import PROMPT_NS
+from zonestore.analysis.critical.latencies import MOMENT_NS
 from zonestore.analysis.ranks.calls import Request
 from zonestore.analysis.ranks.job import Job
 from zonestore.analysis.ranks.matching import Matching
@@ -37,7 +37,7 @@ class Crossings(NamedTuple):
     other_id: Ints
     arrived_ns: Ints
 
-    def take(self, rows: Mask) -> Self:
+    def take(self, rows: Ints | Mask) -> Self:
         return type(self)(*(column[rows] for column in self))
 
 
@@ -55,7 +55,7 @@ def crossings(dataset: Dataset, query: Query) -> Crossings:
     last = np.where(matching.present > 1, last[matching.collective], _only_senders(job, starts_ns))
     transfer_ns, arrived_ns = job.duration_ns[last], starts_ns[last]
     is_during = (starts_ns < arrived_ns) & (arrived_ns < job.end_ns)
-    clocks_agree = is_during & (np.abs(job.end_ns - job.end_ns[last]) <= np.maximum(transfer_ns // 2, PROMPT_NS))
+    clocks_agree = is_during & (np.abs(job.end_ns - job.end_ns[last]) <= np.maximum(transfer_ns // 2, MOMENT_NS))
     # A send or a broadcast may be over before the other side begins, so there only the clocks can show a wait.
     end_together = _are(job, SYMMETRIC)
     resumed_ns = np.where(end_together & ~clocks_agree, job.end_ns - transfer_ns, arrived_ns)

@@ -1,11 +1,15 @@
 """Hand-overs that the file states: edges, locks and wake-ups."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zonestore.analysis.critical.excerpt import Actors, Excerpt, Keyed
+from zonestore.analysis.critical.excerpt import Actors, Excerpt, Zones
 from zonestore.analysis.critical.handovers import NOBODY, Handovers, Reason
+from zonestore.analysis.critical.latencies import MOMENT_NS, wakes_for
+from zonestore.analysis.critical.lookups import Keyed, at
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Ints, concat, group_rows, positions_in, to_numpy, totals_by
 from zonestore.query.autograd import Autograd
@@ -17,26 +21,48 @@ _TIMES = ("track", "start_ns", "end_ns")
 
 
 def of_edges(excerpt: Excerpt) -> Handovers:
-    return Handovers.joined([_of_edges(excerpt, "syncs", Reason.SYNC), _of_edges(excerpt, "flows", Reason.FLOW)])
+    return Handovers.joined([_of_syncs(excerpt), *_of_flows(excerpt)])
 
 
-def _of_edges(excerpt: Excerpt, table: str, reason: Reason) -> Handovers:
-    part = excerpt.part
-    source_ids, target_ids = (part.store.array(table, end) for end in ("source_id", "target_id"))
+def _ends(excerpt: Excerpt, table: str) -> tuple[Zones, Zones]:
+    """The sources and the targets of the edges that lead into the excerpt, from another actor."""
+    source_ids, target_ids = (excerpt.part.store.array(table, end) for end in ("source_id", "target_id"))
     own = excerpt.has(target_ids)
-    if reason == Reason.FLOW and own.any():
-        # The flow to a backward operator tells what it differentiates, and not what it waited for.
-        own[own] = part.shared(Autograd).node_above[excerpt.find(target_ids[own]).path] < 0
     source, target = excerpt.find(source_ids[own]), excerpt.find(target_ids[own])
-    on_gpu = part.path_on_gpu[target.path]
-    waits = ~on_gpu & (part.paths_with("role", "wait")[target.path] | (target.start_ns < source.start_ns))
-    waits |= ~on_gpu & (reason == Reason.SYNC)
-    resumed_ns = np.where(waits, np.minimum(source.end_ns, target.end_ns), target.start_ns)
-    found = Handovers.of(target.actor, resumed_ns, source.actor, source.end_ns, reason)
-    # A thread that was still busy would not have gone on any sooner.
+    return source.take(source.actor != target.actor), target.take(source.actor != target.actor)
+
+
+def _of_syncs(excerpt: Excerpt) -> Handovers:
+    source, target = _ends(excerpt, "syncs")
+    on_gpu = excerpt.part.path_on_gpu[target.path]
+    resumed_ns = np.where(on_gpu, target.start_ns, np.minimum(source.end_ns, target.end_ns))
+    found = Handovers.of(target.actor, resumed_ns, source.actor, source.end_ns, Reason.SYNC)
+    return found.take(on_gpu | (source.end_ns > target.start_ns))
+
+
+def _of_flows(excerpt: Excerpt) -> Iterator[Handovers]:
+    """A flow starts its target, or ends a wait in it. The file keeps its two zones, and not its exact times."""
+    part, (source, target) = excerpt.part, _ends(excerpt, "flows")
+    if not len(target.id):
+        return
+    # The flow to a backward operator tells what it differentiates, and not what it waited for.
+    counts = part.shared(Autograd).node_above[target.path] < 0
+    on_gpu, is_wait = part.path_on_gpu[target.path], part.paths_with("role", "wait")[target.path]
+    starts_it = on_gpu | (~is_wait & (source.start_ns <= target.start_ns))
+
+    # A thread that was still busy would not have begun any sooner. A source that still runs may have posted the
+    # task long ago, so then it takes a pause of the thread to show that the task was awaited.
     free_ns = excerpt.state_at(target.actor, target.start_ns - 1).since_ns
-    held_up = on_gpu | (found.released_ns > np.where(waits, target.start_ns, free_ns))
-    return found.take(held_up & (source.actor != target.actor))
+    posted_ns = np.where(source.end_ns <= target.start_ns, source.end_ns, source.start_ns)
+    paused = (source.end_ns > target.start_ns) & (free_ns + MOMENT_NS < target.start_ns)
+    begun = Handovers.of(target.actor, target.start_ns, source.actor, source.end_ns, Reason.FLOW)
+    yield begun.take(counts & starts_it & (on_gpu | paused | (posted_ns > free_ns)))
+
+    ends_ns = np.minimum(source.end_ns, target.end_ns)
+    state = excerpt.state_at(target.actor, ends_ns - 1)
+    rested = (state.path == target.path) & wakes_for(state.since_ns, ends_ns, state.until_ns)
+    ended = Handovers.of(target.actor, ends_ns, source.actor, ends_ns, Reason.FLOW)
+    yield ended.take(counts & ~starts_it & (ends_ns > target.start_ns) & (is_wait | rested))
 
 
 def of_locks(excerpt: Excerpt, locks: Part) -> Handovers:
@@ -46,7 +72,7 @@ def of_locks(excerpt: Excerpt, locks: Part) -> Handovers:
     which = group_rows([rows["name"], rows["args"], locks.store.array("tracks", "context_id")[tracks]])[0]
     is_wait = to_numpy(pc.equal(rows["state"], "wait"))
     waits, holds = np.flatnonzero(is_wait), np.flatnonzero(~is_wait)
-    last = np.append(holds, -1)[Keyed(which[holds], ends_ns[holds]).last(which[waits], ends_ns[waits])]
+    last = at(holds, Keyed(which[holds], ends_ns[holds]).last(which[waits], ends_ns[waits]))
     threads = locks.shared(_threads)[tracks]
     found = Handovers.of(threads[waits], ends_ns[waits], threads[last], ends_ns[last], Reason.LOCK)
     return _between_threads(found.take((last >= 0) & (ends_ns[last] > starts_ns[waits])))
@@ -62,7 +88,7 @@ def of_wake_ups(excerpt: Excerpt, states: Part) -> Handovers:
     known = np.flatnonzero((threads != NOBODY) & to_numpy(native_ids.is_valid()))
     known = known[group_rows(named.take(known))[1]]
     wakers = positions_in(named.take(known), contexts.take(tracks).append_column("id", rows["waker_id"]))
-    sources = np.append(threads[known], NOBODY)[wakers]
+    sources = at(threads[known], wakers, NOBODY)
     return _between_threads(Handovers.of(threads[tracks], ends_ns, sources, starts_ns, Reason.WAKE_UP))
 
 

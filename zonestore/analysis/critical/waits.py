@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zonestore.analysis.critical.excerpt import Excerpt, Keyed, Zones
-from zonestore.analysis.critical.handovers import PROMPT_NS, Handovers, Reason
+from zonestore.analysis.critical.excerpt import Excerpt, Zones
+from zonestore.analysis.critical.handovers import Handovers, Reason
+from zonestore.analysis.critical.latencies import MOMENT_NS, wakes_for
+from zonestore.analysis.critical.lookups import Keyed, at
 from zonestore.analysis.critical.streams import Streams
 from zonestore.model import conventions
 from zonestore.model.times import EARLIEST, LATEST
-from zonestore.native.arrays import Ints, split_by
+from zonestore.native.arrays import Ints, Mask, split_by
 from zonestore.query.part import Part
 
 # These may wait for the GPU: calls that free memory or show a frame, and the zones that users put around such waits.
@@ -34,38 +36,47 @@ class WaitingCalls:
         self.certain = waits & ~others & part.cpu_paths_named(conventions.SYNCHRONISING)
         self.likely = self.certain | part.cpu_paths_named(_MAY_WAIT)
         self.possible = self.likely | (waits & ~others)
+        # These wait until a stream is empty, and the others for an event or a fence in the middle of one.
+        self.draining = self.certain & ~part.cpu_paths_named("Event|Fence|signal")
+        self.for_device = self.certain & part.cpu_paths_named("Device|Ctx|Context|Thread")
         self.asynchronous = part.cpu_paths_named("Async")
         self.copies = part.paths_with("activity", "memory")
 
 
-def handovers(excerpt: Excerpt, streams: Streams, processes: Ints, stated: Handovers) -> Iterator[Handovers]:
+def handovers(excerpt: Excerpt, streams: Streams, processes: Ints, edges: Handovers) -> Iterator[Handovers]:
     if len(streams.actors):
         sorts = excerpt.part.shared(WaitingCalls)
-        yield _of_waits(excerpt, sorts, streams, processes, stated)
-        yield _of_launches(excerpt, sorts, streams)
+        calls = excerpt.on(sorts.possible & excerpt.part.path_timed)
+        calls = calls.take(_are_unexplained(excerpt, sorts, calls, edges))
+        yield _of_waits(excerpt, sorts, streams, calls, processes[excerpt.part.path_contexts[calls.path]])
+        yield _of_launches(sorts, streams)
 
 
-def _of_waits(excerpt: Excerpt, sorts: WaitingCalls, streams: Streams, processes: Ints, stated: Handovers) -> Handovers:
-    """A call with edges keeps to them, unless they leave much of it unexplained."""
-    part = excerpt.part
-    calls = excerpt.on(sorts.possible & part.path_timed)
-    processes = processes[part.path_contexts[calls.path]]
-    known = Keyed(stated.target, stated.resumed_ns).last(calls.actor, calls.end_ns)
-    is_long = calls.end_ns - np.maximum(calls.start_ns, np.append(stated.resumed_ns, EARLIEST)[known]) > PROMPT_NS
-    is_open = is_long | ~np.isin(calls.id, part.store.array("syncs", "target_id"))
+def _are_unexplained(excerpt: Excerpt, sorts: WaitingCalls, calls: Zones, edges: Handovers) -> Mask:
+    """A call with edges keeps to them. But an edge is missing where its work seems to end after the call."""
+    last = Keyed(edges.target, edges.resumed_ns).last(calls.actor, calls.end_ns)
+    explained_ns = np.maximum(at(edges.resumed_ns, last, EARLIEST), calls.start_ns)
+    may_lack_one = sorts.for_device[calls.path] | (explained_ns == calls.start_ns)
+    has_edges = np.isin(calls.id, excerpt.part.store.array("syncs", "target_id"))
+    return ~has_edges | (may_lack_one & (calls.end_ns - explained_ns > MOMENT_NS))
 
-    drained, is_certain = _last_of_a_stream(calls, processes, streams), sorts.certain[calls.path]
-    is_prompt = calls.end_ns - streams.end_of(drained) <= PROMPT_NS
-    awaited = np.where(is_open & (is_certain | is_prompt), drained, -1)
-    # A wait for an event or a fence ends with work in the middle of a stream.
-    last = streams.ends.last(processes, calls.end_ns)
-    is_event = is_long & ~is_prompt & sorts.likely[calls.path] & (calls.end_ns - streams.end_of(last) <= PROMPT_NS)
-    awaited = np.where(is_event, last, awaited)
+
+def _of_waits(excerpt: Excerpt, sorts: WaitingCalls, streams: Streams, calls: Zones, processes: Ints) -> Handovers:
+    """Of two candidates, it takes the first that fits: the last work of a stream, or the last work of all to end."""
+    drained, last = _last_of_a_stream(calls, processes, streams), streams.ends.last(processes, calls.end_ns)
+    is_certain, is_long = sorts.certain[calls.path], calls.end_ns - calls.start_ns > MOMENT_NS
+
+    def is_prompt(rows: Ints) -> Mask:
+        return wakes_for(calls.start_ns, streams.end_of(rows), calls.end_ns)
+
+    takes_drained = (drained >= 0) & (sorts.draining[calls.path] | is_prompt(drained))
+    takes_last = is_long & (is_certain | (sorts.likely[calls.path] & is_prompt(last)))
+    awaited = np.select([takes_drained, takes_last], [drained, last], -1)
     ends_ns = np.minimum(streams.end_of(awaited), calls.end_ns)
-    # Any other zone must be doing nothing else at that moment.
+    # A zone that only may be a wait must be doing nothing else at that moment.
     rests = is_certain | (excerpt.state_at(calls.actor, ends_ns - 1).path == calls.path)
-    found = Handovers.of(calls.actor, ends_ns, streams.actors[awaited], ends_ns, Reason.SYNC)
-    return found.take((awaited >= 0) & rests)
+    found = Handovers.of(calls.actor, ends_ns, at(streams.actors, awaited), ends_ns, Reason.SYNC)
+    return found.take(rests & (ends_ns > calls.start_ns))
 
 
 def _last_of_a_stream(calls: Zones, processes: Ints, streams: Streams) -> Ints:
@@ -77,7 +88,7 @@ def _last_of_a_stream(calls: Zones, processes: Ints, streams: Streams) -> Ints:
         rows = rows[np.argsort(work.end_ns[rows], kind="stable")]
         # Work without a launcher was issued no later than what follows it.
         issued_ns = np.minimum.accumulate(work.launch_start_ns[rows][::-1])[::-1]
-        last = np.append(rows, -1)[issued_ns.searchsorted(calls.start_ns, "right") - 1]
+        last = at(rows, issued_ns.searchsorted(calls.start_ns, "right") - 1)
         early_ns = calls.end_ns - streams.end_of(last)
         fits = (
             (processes == streams.processes[rows[0]])
@@ -89,10 +100,10 @@ def _last_of_a_stream(calls: Zones, processes: Ints, streams: Streams) -> Ints:
     return found
 
 
-def _of_launches(excerpt: Excerpt, sorts: WaitingCalls, streams: Streams) -> Handovers:
+def _of_launches(sorts: WaitingCalls, streams: Streams) -> Handovers:
     """A blocking copy waits for its own work, and a launch into a full queue for the next that ends."""
     work = streams.work
-    is_long = work.launch_end_ns - work.launch_start_ns > PROMPT_NS
+    is_long = work.launch_end_ns - work.launch_start_ns > MOMENT_NS
     blocks = sorts.copies[work.path] & (is_long | ~sorts.asynchronous[work.launcher_path])
     blocks &= work.end_ns <= work.launch_end_ns
     awaited = np.where(blocks, np.arange(len(blocks)), -1)
@@ -104,6 +115,6 @@ def _of_launches(excerpt: Excerpt, sorts: WaitingCalls, streams: Streams) -> Han
             for own_ns in (work.launch_start_ns, work.end_ns)
         )
         awaited[rows] = np.where(issued - done >= _FULL_QUEUE, streams.ends.last(processes, times_ns), -1)
-    ends_ns, callers = streams.end_of(awaited), excerpt.actors.of(work.launcher_id, work.launcher_path)
+    ends_ns = streams.end_of(awaited)
     waited = (work.launcher_id >= 0) & (ends_ns > work.launch_start_ns)
-    return Handovers.of(callers, ends_ns, streams.actors[awaited], ends_ns, Reason.SYNC).take(waited)
+    return Handovers.of(streams.launchers, ends_ns, at(streams.actors, awaited), ends_ns, Reason.SYNC).take(waited)

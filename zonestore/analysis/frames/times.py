@@ -22,7 +22,7 @@ from zonestore.query.part import Part
 from zonestore.query.query import Query
 from zonestore.query.rows import in_order
 from zonestore.query.scan import Scan
-from zonestore.query.selection import Selection, check_count
+from zonestore.query.selection import Condition, Selection, check_count
 
 SORTS = ("frame", "duration", "gpu", "outside")
 PERCENTILES = (50, 90, 99, 100)
@@ -55,7 +55,9 @@ class _Asked(NamedTuple):
 _Keep = Callable[[Part, int, Query, np.ndarray], np.ndarray]
 
 
-def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", limit: int | None = None) -> FrameTimes:
+def frame_times(
+    dataset: Dataset, selection: Selection, sort: str = "frame", limit: int | None = None, *, pace: bool = False
+) -> FrameTimes:
     """Windows, lengths and the columns of a step choose frames, and the other filters the zones that count in them."""
     if sort not in SORTS:
         raise QueryError(f"{sort!r} is not a sort order; choose from {', '.join(SORTS)}")
@@ -71,7 +73,10 @@ def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", lim
     every, others = all_of(sets), max((one.other_sets for one in sets), default=0)
     usual = _kept(dataset, _while_zones_run, Query.of(dataset, Selection()), every)
     # A frame that is asked for by its number is shown, even that of the start-up.
-    frames = _slowest_of_ranks(_kept(dataset, _selected, query, every if selection.frames else usual))
+    frames = _kept(dataset, _selected, query, every if selection.frames else usual)
+    if pace:
+        usual, frames = (_kept(dataset, _with_paces, query, own) for own in (usual, frames))
+    frames = _slowest_of_ranks(frames)
     for condition in (test for test in selection.conditions if test.column == "duration_ns"):
         frames = frames[holds(condition, pa.array(frames["duration_ns"]))]
     sources = {(part, context.recording): context.source for part, context in contexts}
@@ -85,6 +90,8 @@ def frame_times(dataset: Dataset, selection: Selection, sort: str = "frame", lim
     shown = frames[np.argsort(-frames["duration_ns"], kind="stable")] if sort == "duration" else frames
     shown = shown[:limit] if sort in ("frame", "duration") else shown
     of_zones = tuple(test for test in selection.conditions if test.column not in ("duration_ns", *SERVING.names))
+    # Where the CPU runs ahead, it waits in one frame for the work of others.
+    of_zones += (Condition("role", "in", ("work",)),) * pace
     contents = _contents(dataset, replace(query, selection=replace(selection, conditions=of_zones)), shown, usual)
     table = _table(shown, int(median["duration_ns"]), contents, sources)
     if sort in ("gpu", "outside"):
@@ -125,6 +132,14 @@ def _kept_of_part(part: Part, keep: _Keep, query: Query, asked: dict[int, list[n
 def _while_zones_run(part: Part, recording: int, query: Query, frames: np.ndarray) -> np.ndarray:
     usual = on_axis(frames, recording_span(part, recording, query))
     return usual if len(usual) else frames
+
+
+def _with_paces(part: Part, recording: int, query: Query, frames: np.ndarray) -> np.ndarray:
+    from zonestore.analysis.frames.pace import Paces
+
+    paced = frames.copy()
+    paced["duration_ns"] = part.shared(Paces).of(recording, query.selection.frame_set)[frames["position"]]
+    return paced
 
 
 def _selected(part: Part, recording: int, query: Query, frames: np.ndarray) -> np.ndarray:

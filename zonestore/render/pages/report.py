@@ -33,7 +33,7 @@ from zonestore.render.pages.document import NameTable, document
 from zonestore.render.pages.encoding import Json, records, tree_columns
 from zonestore.render.pages.timeline import offline_data
 from zonestore.render.stragglers import findings
-from zonestore.render.summary import frame_columns, largest_text, summary_data
+from zonestore.render.summary import frame_columns, summary_data
 
 _SECTIONS = {
     "timeline": "Timeline",
@@ -89,7 +89,6 @@ def _summary(dataset: Dataset, selection: Selection, found: Diagnosis) -> Json:
     return data | {
         "titles": list(columns),
         "rows": list(zip(*columns.values(), strict=True)),
-        "largest": largest_text(data),
         "is_filtered": bool(selection),
     }
 

@@ -21,7 +21,7 @@ import { ticksOf } from "zonestore/timeline/ruler.js";
  * @property {(pane: Pane, from: number, to: number, isDone: boolean) => void} mark
  */
 
-const NEAR_PIXELS = 3;
+const [NEAR_PIXELS, NARROWEST_LEG] = [3, 8];
 const [TITLE_LINE_HEIGHT, MOST_TITLE_LINES] = [15, 4];
 const [GRID, HEADING_WASH, RANGE_WASH, RANGE_EDGE, ARROW] = ["#8882", "#8881", "#3c8fd026", "#3c8fd0", "#d0451b"];
 
@@ -170,15 +170,20 @@ export class Pane {
     const tops = new Map();
     const [faded, line] = [new Path2D(), new Path2D()];
     faded.rect(0, this.#rows[0]?.track === FRAMES ? this.#rows[0].height : 0, this.#viewport.width, height);
+    let reached = Number.NEGATIVE_INFINITY;
     legs.strip.forEach((strip, at) => {
       const [left, right, band] = [this.#x(legs.since[at]), this.#x(legs.until[at]), bands.get(strip)];
       if (right < 0 || left > this.#viewport.width) return;
-      if (!tops.has(strip)) tops.set(strip, band ? band.y - 1 : this.#yOf({ strip, level: 0 }));
-      const y = tops.get(strip) ?? 0;
-      line.lineTo(left, y);
-      line.lineTo(right, y);
       // It winds the other way round, and so cuts a hole.
       if (band) faded.rect(right, band.y, left - right, band.levels * band.pitch);
+      // The lines to and from many short legs would cover the zones between their rows.
+      if (right - left < NARROWEST_LEG) return;
+      if (!tops.has(strip)) tops.set(strip, band ? band.y - 1 : this.#yOf({ strip, level: 0 }));
+      const y = tops.get(strip) ?? 0;
+      if (left - reached < NARROWEST_LEG) line.lineTo(left, y);
+      else line.moveTo(left, y);
+      line.lineTo(right, y);
+      reached = right;
     });
     Object.assign(context, { fillStyle: OFF_PATH, globalCompositeOperation: "destination-out" });
     context.fill(faded);

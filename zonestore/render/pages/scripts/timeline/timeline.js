@@ -386,7 +386,9 @@ export class Timeline {
     const pane = this.#panes.find(({ range }) => range) ?? this.#panes[0];
     if (!pane.range && this.#panes.some(({ path }) => path)) return this.#dropPaths();
     if (!pane.source.path) return;
-    const [since, until] = [this.#viewport.since, this.#viewport.until].map((time) => Math.round(time - pane.offset));
+    const { outline } = pane.source;
+    const since = Math.max(Math.round(this.#viewport.since - pane.offset), outline.since);
+    const until = Math.max(Math.min(Math.round(this.#viewport.until - pane.offset), outline.until), since);
     const [range, turn] = [pane.range ?? { since, until }, this.#clear()];
     this.#showDetails(titleOf(range), [], h("div", { "aria-busy": true }, remark("Following the critical path…")));
     this.#attempt(

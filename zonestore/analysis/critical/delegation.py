@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zonestore.analysis.critical.excerpt import Excerpt, Keyed
+from zonestore.analysis.critical.excerpt import Excerpt
 from zonestore.analysis.critical.handovers import NOBODY, Handovers, Reason
+from zonestore.analysis.critical.latencies import MOMENT_NS, wakes_for
+from zonestore.analysis.critical.lookups import Keyed
 from zonestore.analysis.ranks.waits import Waits
 from zonestore.native.arrays import group_rows
 from zonestore.query.autograd import Autograd
-
-# A thread that slept until another was done goes on within this time, even on a busy machine.
-_WAKE_UP_NS = 500_000
-_LEAST_REST_NS = 100_000
 
 
 def of_autograd(excerpt: Excerpt) -> Iterator[Handovers]:
@@ -48,5 +46,5 @@ def of_communication(excerpt: Excerpt) -> Iterator[Handovers]:
 
     state = excerpt.state_at(orders.actor, calls.end_ns - 1)
     computes = np.append(part.cpu_paths_named("^aten::"), False)[state.path]
-    waited = (state.since_ns + _LEAST_REST_NS <= calls.end_ns) & (state.until_ns - _WAKE_UP_NS <= calls.end_ns)
+    waited = (state.since_ns + MOMENT_NS <= calls.end_ns) & wakes_for(state.since_ns, calls.end_ns, state.until_ns)
     yield Handovers.of(orders.actor, calls.end_ns, calls.actor, calls.end_ns, Reason.FLOW).take(waited & ~computes)

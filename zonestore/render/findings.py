@@ -73,8 +73,8 @@ def _slow_frames(facts: findings.SlowFrames, cost: str, noun: str) -> str:
         text += f" The largest part of the extra time is in {_within(facts.caller, worst['cause'])}."
     if facts.slow == 1:
         return f"One {'hitch' if are_rare else f'slow {noun}'} cost {cost}: {text}"
-    which = f"{count(facts.slow)} of {count(facts.frames)} {noun}s"
-    return f"{'Hitches in' if are_rare else 'Slowness in'} {which} cost {cost}. At worst, {text}"
+    which = f"{count(facts.slow)} {'hitches' if are_rare else 'slow ones'} among {count(facts.frames)} {noun}s"
+    return f"There are {which}, and they cost {cost}. At worst, {text}"
 
 
 def _straggler(facts: findings.Straggler) -> str:

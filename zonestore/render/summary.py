@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from zonestore.analysis.diagnosis import Diagnosis
 from zonestore.analysis.diagnosis.case import Stretch
+from zonestore.analysis.diagnosis.findings import IdleGpu
 from zonestore.model.zone_event import TEXT
 from zonestore.query.dataset import Dataset, Inputs
 from zonestore.render.commands import command_line
@@ -135,6 +136,8 @@ def _remarks(found: Diagnosis, noun: str) -> Iterator[str]:
         yield f"All GPU work lies within {duration(span_ns)}, and fills {own.share(own.busy_ns):.0%} of that."
     if found.shares and not found.overview.zones("cpu") and not found.selection:
         yield "The trace has no CPU zones. Record the GPU's API calls too, to see why it waits."
+    elif found.verdict == "host_bound" and found.idle_in and IdleGpu not in (type(one.facts) for one in found.findings):
+        yield f"Between its pieces of work, the GPU mostly waits while the host is in {short(found.idle_in)}."
     if found.largest:
         what = f"parts of a typical {noun}'s critical path" if found.largest_are_critical else "self times"
         names = (f"{duration(row['time_ns'])} in {short(row['name'])}" for row in found.largest)

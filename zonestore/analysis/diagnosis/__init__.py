@@ -40,6 +40,8 @@ class Diagnosis:
     span_ns: int
     # From each GPU's first work to its last.
     shares: Shares | None
+    # The zone of the host that has most of the GPUs' idle time.
+    idle_in: str | None
     frames: int
     frames_are_steps: bool
     # Whether frames are timed by their pace.
@@ -67,6 +69,7 @@ def diagnose(dataset: Dataset, selection: Selection, gpu: GpuTables[pa.Table] | 
             ranks=case.ranks,
             span_ns=case.span_ns,
             shares=case.shares,
+            idle_in=next(iter(case.gpu.gaps["host_zone"][:1].to_pylist()), None),
             frames=case.frames.selected if case.frames else 0,
             frames_are_steps=any(dataset.each(_has_steps, selection.frame_set, among=[0])),
             runs_ahead=case.runs_ahead,

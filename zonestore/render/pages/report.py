@@ -84,7 +84,7 @@ def _summary(dataset: Dataset, selection: Selection, found: Diagnosis) -> Json:
     """A page gets passed on, so its commands name no folder. A finding may name a zone that the filters leave out."""
     names = [PurePath(os.path.abspath(path)).name for path in dataset.inputs.typed]  # noqa: PTH100
     inputs = dataset.inputs._replace(typed=names if len(set(names)) == len(names) else ())
-    data = summary_data(dataset, replace(found, findings=[]) if selection else found, inputs)
+    data = summary_data(dataset, replace(found, findings=[], idle_in=None) if selection else found, inputs)
     columns = frame_columns(data)
     return data | {
         "titles": list(columns),

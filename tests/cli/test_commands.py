@@ -222,3 +222,16 @@ def test_no_unexpected_error_passes_for_a_regression(cli, path, monkeypatch):
     monkeypatch.setattr("zonestore.cli.compare.compare", lambda *_, **__: 1 // 0)
     outcome = cli("compare", path, path, "--gate")
     assert (outcome.status, outcome.err.count("\n"), "unexpected ZeroDivisionError" in outcome.err) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ([], "no command was given; start with"),
+        (["critical_path"], "nearest is critical-path"),
+        (["a.tracy"], "summary"),
+    ],
+)
+def test_a_missing_or_mistyped_command_gets_advice(cli, words, advice):
+    outcome = cli(*words)
+    assert (outcome.status, advice in outcome.err, outcome.err.count("\n")) == (2, True, 1)

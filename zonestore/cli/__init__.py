@@ -210,5 +210,13 @@ def _run(argv: list[str]) -> int | None:
     )
     parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help=argparse.SUPPRESS)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the package and file format versions")
+    if not argv or not argv[0].startswith("-"):
+        from difflib import get_close_matches
+
+        near = get_close_matches(argv[0].lower(), COMMANDS, 1) if argv else []
+        problem = f"there is no command {argv[0]!r}" if argv else "no command was given"
+        parser.error(
+            f"{problem}; the nearest is {near[0]}" if near else f"{problem}; start with 'zonestore summary TRACE'"
+        )
     parser.parse_args(argv[:1])
     return None

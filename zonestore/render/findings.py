@@ -91,7 +91,8 @@ def _of_gpus(shares: Shares, ns: int) -> str:
 
 def _idle(facts: findings.IdleGpu) -> str:
     def where(gap: Row) -> str:
-        call = gap["call"] if 2 * (gap["call_ns"] or 0) > gap["idle_ns"] else None
+        # A wait for another GPU is worth naming, and one of Python's built-in functions is not.
+        call = gap["call"] if 2 * (gap["call_ns"] or 0) > gap["idle_ns"] and gap["call"][0] != "<" else None
         return f"in {_within(gap['host_zone'], call)} for {duration(shares.each(gap['idle_ns']))}"
 
     shares = facts.shares

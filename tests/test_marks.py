@@ -256,7 +256,7 @@ def test_a_filter_that_only_marks_pass_says_so(game, tmp_path, cli):
     capture = tmp_path / "game.tracy"
     assert "but marks do" in cli("convert", capture, tmp_path / "out.json", "--match", "png").err
     assert "--of marks selects them" in cli("search", capture, "--match", "png").err
-    assert "--of marks selects" in cli("search", capture, "--where", "severity=error").err
+    assert "add --of marks" in cli("search", capture, "--where", "severity=error").err
     assert "no mark has args.size" in cli("search", capture, "--of", "marks", "--where", "args.size=1").err
 
 

@@ -55,12 +55,23 @@ def check_threads(trace):
         assert nestings[lane] == "concurrent" or own <= total <= spans[lane]
 
 
+def counted_self_times(zones):
+    """By kind. The waits of a thread that does little else, and is not the busiest, do not count."""
+    times = Counter()
+    for zone in (zone for zone in zones if zone.complete and zone.is_counted):
+        times[zone.kind, zone.track, zone.role] += zone.clipped()[1]
+    busiest = max(times["cpu", track, "work"] for track in ("main", "other"))
+    expected = Counter()
+    for (kind, track, role), ns in times.items():
+        working = times[kind, track, "work"]
+        expected[kind] += 0 if role == "wait" and ns > 9 * working and working < busiest else ns
+    return expected
+
+
 @settings(max_examples=20)
 @given(zones=zone_lists(as_imported=True), budget=budgets)
 def test_all_views_add_up_to_the_self_time_of_the_counted_zones(tmp_path, zones, budget):
-    expected = Counter()
-    for zone in zones:
-        expected[zone.kind] += zone.clipped()[1] if zone.complete and zone.is_counted else 0
+    expected = counted_self_times(zones)
     with build(tmp_path / "t.zones", zones, budget, frames=[(1, 0, 20)]) as trace:
         assert check_sums(trace, tmp_path) == expected
         check_threads(trace)

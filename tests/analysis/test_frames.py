@@ -199,3 +199,8 @@ def test_frames_that_share_a_number_do_not_take_the_time_between_them(tmp_path):
     zones = [Zone("first", 0, 10), Zone("between", 20, 10), Zone("second", 40, 10)]
     trace = build(tmp_path / "twice.zones", zones, frames=[(0, 0, 10), (0, 40, 50)])
     assert trace.search(frame=0)["name"].to_list() == ["first", "second"]
+
+
+def test_frames_without_any_zones_have_their_lengths(tmp_path):
+    trace = build(tmp_path / "marks.zones", [], frames=[(0, 0, 10), (1, 10, 40)])
+    assert trace.frame_times(pace=True)["duration_ns", "cause"].rows() == [(10, None), (30, None)]

@@ -77,15 +77,16 @@ class Contents:
         # Of the rows of one frame, the last that is assigned stays.
         gained_ns[sums.frames[order]], causes[sums.frames[order]] = gains_ns[order], sums.keys[order]
         is_outside = (outside_ns - usual_outside_ns >= gained_ns) & (outside_ns > usual_outside_ns)
-        paths = self._examples[causes]
+        has_gained = gained_ns > 0
+        paths = self._examples[causes[has_gained]]
         names = pc.if_else(self._steps[paths], pa.scalar(_STEP, TEXT), self._part.path_column("stem").take(paths))
-        names = pc.if_else(is_outside, pa.scalar(NO_ZONE, TEXT), names)
+        names = names.take(to_arrow(np.cumsum(has_gained) - 1, has_gained))
         has_gpu = self._part.path_on_gpu[self._every.paths].any()
         return pa.table(
             {
                 "outside_ns": to_arrow(outside_ns, np.full(count, self._are_zones or self.lane is not None)),
                 "gpu_ns": to_arrow(gpu_ns, np.full(count, has_gpu)),
-                "cause": pc.if_else(is_outside | (gained_ns > 0), names, pa.scalar(None, TEXT)),
+                "cause": pc.if_else(is_outside, pa.scalar(NO_ZONE, TEXT), names),
             }
         )
 

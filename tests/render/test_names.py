@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from zonestore.render.names import shorten
+from zonestore.render.pages import document
 from zonestore.render.units import duration
 
 pieces = st.sampled_from(["void ", "at::native::", "kernel<", "float, ", "計算", "\x1b", "x" * 40, ">"])
@@ -19,6 +20,16 @@ def test_kernels_that_differ_late_show_where():
     common = "void at::native::elementwise_kernel<128, " + "at::native::Array<char*, 3>, " * 15
     shown = shorten([f"{common}{functor}<float>>(int)" for functor in ("AddFunctor", "MulFunctor")], 50)
     assert list(shown.values()) == [f"elementwise_kernel<128, …{name}Functor<float>>(int)" for name in ("Add", "Mul")]
+
+
+def test_a_page_with_too_much_text_cuts_only_its_longest_names_and_keeps_them_apart(monkeypatch):
+    monkeypatch.setattr(document, "MOST_CHARACTERS", 1004)
+    table = document.NameTable()
+    assert [table(name) for name in ("draw", "x" * 700 + "a", "x" * 700 + "b")] == [0, 1, 2]
+    short, first, second = table.forms()
+    assert short == ["draw"]
+    assert first[0] == second[0] == "x" * 500 + "… and 201 more characters"
+    assert first[-1] != second[-1]
 
 
 def test_durations_keep_three_digits_across_units():

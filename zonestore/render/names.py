@@ -10,15 +10,15 @@ from rich.cells import cell_len, set_cell_size
 from zonestore.runtime.text import printable
 
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
-_LONGEST_READ = 20_000
+LONGEST_READ = 20_000
 # What a C++ kernel's name can lose first: its return type and its namespaces.
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b[a-z_][a-z_0-9]{0,30}::(?=[A-Za-z_(])")
 
 
-def shorten(names: Iterable[str], width: int) -> dict[str, str]:
+def shorten(names: Iterable[str], width: int, longest_read: int = LONGEST_READ) -> dict[str, str]:
     """For each name, printable text of at most `width` cells."""
-    texts = {name: printable(name[:_LONGEST_READ]) for name in names}
-    shown = {name: text for name, text in texts.items() if cell_len(text) <= width}
+    texts = {name: printable(name[:longest_read]) for name in names}
+    shown = {name: text for name, text in texts.items() if _cells(text) <= width}
     plain = {name: _NOISE.sub("", text) if "<" in text or "(" in text else text for name, text in texts.items()}
     shown |= {name: _cut(plain[name], width) for name in texts if name not in shown}
     # Names that now look the same keep their start, and show the place where they first differ.
@@ -26,7 +26,7 @@ def shorten(names: Iterable[str], width: int) -> dict[str, str]:
         for alike in _alike(shown):
             same = len(commonprefix([source[name] for name in alike]))  # noqa: RUF071
             for name in alike:
-                if cell_len(texts[name]) > width:
+                if _cells(texts[name]) > width:
                     shown[name] = _around(source[name], same, width)
     for alike in _alike(shown):
         for number, name in enumerate(alike, 1):
@@ -41,8 +41,12 @@ def _alike(shown: dict[str, str]) -> list[list[str]]:
     return [names for names in groups.values() if len(names) > 1]
 
 
+def _cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
 def _cut(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else set_cell_size(text, max(width - 1, 0)) + _ELLIPSIS
+    return text if _cells(text) <= width else set_cell_size(text, max(width - 1, 0)) + _ELLIPSIS
 
 
 def _around(text: str, position: int, width: int) -> str:
@@ -53,4 +57,4 @@ def _around(text: str, position: int, width: int) -> str:
     if word <= head:
         return _cut(text, width)
     start = _cut(text, head)
-    return start + _cut(text[word:], width - cell_len(start))
+    return start + _cut(text[word:], width - _cells(start))

@@ -51,6 +51,12 @@ def zone_reasons(part: Part) -> Ints:
     return np.append(np.select(list(sorts.values()), list(sorts), Reason.WORK), Reason.NO_ZONE)
 
 
+def _first_alike(part: Part) -> Ints:
+    """For each path, the first with its kind and name, and last -1 for -1. There are far fewer names than paths."""
+    groups, firsts = group_rows([part.path_column(name).codes for name in ("kind", "name")])
+    return np.append(firsts[groups], -1)
+
+
 class Segments:
     """Without a `spill`, it only adds them up."""
 
@@ -65,10 +71,11 @@ class Segments:
 
     def add(self, segments: np.ndarray) -> None:
         """Latest first, and before all that were added so far."""
-        self._waiting.append(segments)
-        self._waiting_rows += len(segments)
-        if self._waiting_rows >= _BATCH_ROWS:
-            self._settle(keeps_last=True)
+        for first in range(0, len(segments), _BATCH_ROWS):
+            self._waiting.append(segments[first : first + _BATCH_ROWS])
+            self._waiting_rows += len(self._waiting[-1])
+            if self._waiting_rows >= max(_BATCH_ROWS, len(self._sums)):
+                self._settle(keeps_last=True)
 
     def finish(self) -> pa.Table:
         """Returns a few `SEGMENTS` whose durations are the sums of all that are alike."""
@@ -94,6 +101,9 @@ class Segments:
             for first in range(0, len(segments), _BATCH_ROWS):
                 batch = segments[first : first + _BATCH_ROWS]
                 self._batches.append(self._spill.put(pa.table({name: batch[name].copy() for name in _FIELDS})))
+        for rows in split_by(segments["part"]):
+            alike = self._dataset.parts[segments["part"][rows[0]]].shared(_first_alike)
+            segments["path"][rows] = alike[segments["path"][rows]]
         both = np.concatenate([self._sums, segments])
         groups, firsts = group_rows([both[key].copy() for key in _KEYS])
         self._sums = both[firsts]

@@ -59,9 +59,11 @@ class Diagnosis:
         return VERDICTS[shares.largest_first[0]] if shares else CPU_ONLY
 
 
-def diagnose(dataset: Dataset, selection: Selection, gpu: GpuTables[pa.Table] | None = None) -> Diagnosis:
-    """A caller that has the GPUs' usage already can hand it in."""
-    case = Case(dataset, selection, gpu)
+def diagnose(
+    dataset: Dataset, selection: Selection, seen: Overview | None = None, gpu: GpuTables[pa.Table] | None = None
+) -> Diagnosis:
+    """A caller that has the overview or the GPUs' usage already can hand them in."""
+    case = Case(dataset, selection, seen, gpu)
     with quietly():
         return Diagnosis(
             selection=selection,

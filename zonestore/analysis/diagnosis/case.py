@@ -12,7 +12,7 @@ from zonestore.analysis.frames.marked import marked
 from zonestore.analysis.frames.times import FrameTimes, frame_times
 from zonestore.analysis.gpu import GpuTables, gpu_usage
 from zonestore.analysis.gpu.shares import Shares
-from zonestore.analysis.overview import overview
+from zonestore.analysis.overview import Overview, overview
 from zonestore.analysis.ranks.stragglers import Stragglers, TooFewRanksError, stragglers
 from zonestore.analysis.ranks.waits import Waits
 from zonestore.analysis.stats import stats
@@ -44,12 +44,14 @@ class Stretch(NamedTuple):
 
 
 class Case:
-    def __init__(self, dataset: Dataset, selection: Selection, gpu: GpuTables[pa.Table] | None) -> None:
+    def __init__(
+        self, dataset: Dataset, selection: Selection, seen: Overview | None, gpu: GpuTables[pa.Table] | None
+    ) -> None:
         self.dataset, self.selection = dataset, selection
         conditions = tuple(test for test in selection.conditions if test.column in _OF_MACHINES)
         self._machines = self._used_gpus = replace(selection.only_window, conditions=conditions)
         self.span_ns = span(dataset, Query.of(dataset, self._machines)).length_ns
-        self.overview = overview(dataset, selection)
+        self.overview = seen or overview(dataset, selection)
         self.gpu = gpu_usage(dataset, self._machines) if gpu is None else gpu
         busy_ns = {row["name"]: row["busy_ns"] for row in self.gpu.contexts.to_pylist()}
         least_ns = _LEAST_USED * max(busy_ns.values(), default=0)

@@ -11,8 +11,8 @@ from zonestore.analysis.frames.marked import at_percentile
 from zonestore.analysis.timeline._levels import levels_of
 from zonestore.analysis.timeline.outline import SHOWN_LAYERS
 from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Span
-from zonestore.analysis.timeline.tiles import Timeline, at_once
-from zonestore.model.layers import ALLOCATIONS, COUNTERS, MARKS, ZONES
+from zonestore.analysis.timeline.tiles import PLOTS, Timeline
+from zonestore.model.layers import ALLOCATIONS, MARKS, ZONES
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
 from zonestore.native.arrays import Floats, Ints, split_by, to_numpy
@@ -124,14 +124,13 @@ def _full_frames(timeline: Timeline, strips: Ints) -> np.ndarray:
 def _piece(timeline: Timeline, strips: Ints, window: Window, grid: Span) -> _Piece:
     """Of one layer of one part: its rows in the window, and buckets of the others."""
     number, layer, *_ = timeline.strip(strips[0])
-    part, is_plot = timeline.scan(number, layer).part, layer in (COUNTERS, ALLOCATIONS)
+    part, is_plot = timeline.scan(number, layer).part, layer in PLOTS
     coarse, values = [np.zeros(0, ENTRY)], [np.zeros((3, 0))]
     if is_plot or window != ALWAYS:
         span = grid._replace(shift=0) if window == ALWAYS else grid
-        for strip, found, _ in timeline.tiles(strips.tolist(), span, at_once):
-            found = found if is_plot else found.take(~window.takes(found.starts_ns, found.ends_ns))
-            columns = strip, found.rows, found.starts_ns, found.durations_ns, 0, found.zones, found.paths, -1
-            coarse.append(_entries(found.size, *columns))
+        for own, found in timeline.buckets(strips, span):
+            columns = own, found.rows, found.starts_ns, found.durations_ns, 0, found.zones, found.paths, -1
+            coarse.append(_entries(found.size, *columns)[is_plot | ~window.takes(found.starts_ns, found.ends_ns)])
             values += [] if found.values is None else [found.values]
     tree, full, edges = _in_full(timeline, strips, NEVER if is_plot else window)
     entries = np.concatenate([*coarse, full])
@@ -179,7 +178,8 @@ def _in_full(timeline: Timeline, strips: Ints, window: Window) -> tuple[CallTree
     edges = _edges(part, every["id"], np.concatenate(launchers)) if layer == ZONES else np.zeros((3, 0), np.int64)
     # A zone may reach into several frames.
     every = every[np.unique(every["id"], return_index=True)[1]]
-    for own in (own for own in split_by(every["strip"]) if timeline.may_overlap(every["strip"][own[0]])):
+    laid_out = np.flatnonzero(np.isin(every["strip"], strips[timeline.may_overlap(strips)]))
+    for own in split_by(every["strip"][laid_out], laid_out):
         depths, starts_ns, durations_ns, paths = (
             every[name][own] for name in ("level", "offset_ns", "duration_ns", "count")
         )

@@ -40,6 +40,9 @@ class Span(NamedTuple):
     def around(cls, since_ns: int, until_ns: int, shift: int) -> "Span":
         return cls(since_ns >> shift << shift, -(-until_ns >> shift) << shift, shift)
 
+    def earlier(self, by_ns: int) -> "Span":
+        return self.around(self.since_ns - by_ns, self.until_ns - by_ns, self.shift)
+
     def cut(self, buckets: Buckets) -> Buckets:
         """Those that start in it, and the earlier ones that reach into it."""
         starts_ns = buckets.starts_ns

@@ -15,7 +15,7 @@ from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Progress,
 from zonestore.model.layers import ALLOCATIONS, COUNTERS, LOCKS, MARKS, ZONES
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT
-from zonestore.native.arrays import Ints, split_by, to_numpy
+from zonestore.native.arrays import Ints, Mask, split_by, to_numpy
 from zonestore.query.dataset import MOST_PARTS_KEPT
 from zonestore.query.part import Part
 from zonestore.query.query import Query
@@ -24,6 +24,7 @@ from zonestore.store.buckets import NO_BUCKETS, Buckets, values_of_points
 
 FRAMES = -1
 SEARCHED_LAYERS = (ZONES, MARKS)
+PLOTS = (COUNTERS, ALLOCATIONS)
 
 # A lane of up to so many zones that may run side by side is read whole, to give each zone a level of its own.
 _MOST_LAID_OUT = 150_000
@@ -83,51 +84,77 @@ class Timeline:
         ids = np.array([id for id in strips if id != FRAMES], np.int64)
         if FRAMES in strips and not text:
             yield self._tile(FRAMES, span.cut(self._frames), 0, 1)
-        part, layer, _, recording, *_ = (column[ids] for column in self._facts)
-        for together in split_by((part * len(SHOWN_LAYERS) + layer) << 20 | recording, ids):
+        for together in self._by_source(ids):
             if not text or self.strip(together[0]).layer in SEARCHED_LAYERS:
-                yield from self._of_layer(together.tolist(), span, prepare, text)
+                yield from self._of_layer(together, span, prepare, text)
 
-    def _of_layer(self, ids: list[int], span: Span, prepare: Prepare, text: str) -> Iterator[Tile]:
-        number, layer, _, recording, *_ = self.strip(ids[0])
-        zoomable = self._zoomable(number, layer, text)
-        part = zoomable.scan.part
-        shift_ns, rows = part.shift_ns(recording), part.shared(PathRows)
-        span = Span.around(span.since_ns - shift_ns, span.until_ns - shift_ns, span.shift)
+    def buckets(self, strips: Ints, span: Span) -> Iterator[tuple[Ints | int, Buckets]]:
+        """What `tiles` has, in few pieces however many the strips are. Each comes with the strip of each bucket."""
+        for together in self._by_source(strips):
+            is_apart = self.may_overlap(together) | (self.strip(together[0]).layer in PLOTS)
+            if is_apart.any():
+                yield from ((id, found) for id, found, _ in self._of_layer(together[is_apart], span, at_once, ""))
+            if not is_apart.all() and (stacked := self._stacked(together[~is_apart], span, at_once, "")):
+                yield stacked[0], self._as_offsets(stacked[1], self._shift_ns(together[0]))
+
+    def may_overlap(self, ids: Ints) -> Mask:
+        """For strips of one layer of one part: whether each is one whose zones are laid out."""
+        number, layer, *_ = self.strip(ids[0])
+        if layer in PLOTS:
+            return np.zeros(len(ids), bool)
+        lanes, rows = (self.outline.column(name)[ids] for name in ("lane", "rows"))
+        return self.scan(number, layer).part.shared(_overlapping_lanes)[lanes] & (rows <= _MOST_LAID_OUT)
+
+    def _by_source(self, ids: Ints) -> list[Ints]:
+        part, layer, _, recording, *_ = (column[ids] for column in self._facts)
+        return split_by((part * len(SHOWN_LAYERS) + layer) << 20 | recording, ids)
+
+    def _of_layer(self, ids: Ints, span: Span, prepare: Prepare, text: str) -> Iterator[Tile]:
+        number, layer, *_ = self.strip(ids[0])
+        zoomable, shift_ns = self._zoomable(number, layer, text), self._shift_ns(ids[0])
+        own_span = span.earlier(shift_ns)
         if layer == ALLOCATIONS:
             if number in self._pools or prepare((self, number), lambda _: self._sum_pools(number)):
-                pools = self._pools[number]
-                yield from (self._tile(id, span.cut(pools[self.strip(id).lane]), shift_ns, 1) for id in ids)
+                for id in ids.tolist():
+                    yield self._tile(id, own_span.cut(self._pools[number][self.strip(id).lane]), shift_ns, 1)
             return
-        stacked = []
-        for strip in ids:
-            if not self.may_overlap(strip):
-                stacked.append(strip)
-                continue
-            zones = self.laid_out(strip)
-            found = span.cut(zones.take(zoomable.scan.paths[zones.paths]) if text else zones)
-            yield self._tile(strip, found, shift_ns, int(zones.rows.max(initial=0)) + 1)
-        if not (stacked and (zoomable.is_ready or prepare(zoomable, zoomable.build))):
+        overlaps = self.may_overlap(ids)
+        for id in ids[overlaps].tolist():
+            zones = self.laid_out(id)
+            found = own_span.cut(zones.take(zoomable.scan.paths[zones.paths]) if text else zones)
+            yield self._tile(id, found, shift_ns, int(zones.rows.max(initial=0)) + 1)
+        if overlaps.all() or not (stacked := self._stacked(ids[~overlaps], span, prepare, text)):
             return
-        found = zoomable.buckets(np.array([self.strip(strip).lane for strip in stacked]), span)
-        found, lanes = found._replace(rows=rows.levels[found.paths]), rows.lanes[found.paths]
-        of_lane = {int(lanes[own[0]]): found.take(own) for own in split_by(lanes)}
-        for strip in stacked:
-            _, _, lane, _, levels, _ = self.strip(strip)
-            own = of_lane.get(lane, NO_BUCKETS)
+        strips, found = stacked
+        of_strip = {int(strips[own[0]]): found.take(own) for own in split_by(strips)}
+        for id in ids[~overlaps].tolist():
+            _, _, lane, _, levels, _ = self.strip(id)
+            own = of_strip.get(id, NO_BUCKETS)
             if layer == COUNTERS and not text:
-                own = own if own.size else self._last_point(zoomable, lane, span)
-            yield self._tile(strip, own, shift_ns, levels)
+                own = own if own.size else self._last_point(zoomable, lane, own_span)
+            yield self._tile(id, own, shift_ns, levels)
 
-    def may_overlap(self, id: int) -> bool:
-        """Whether a strip is one whose zones are laid out."""
-        strip = self.strip(id)
-        if strip.layer in (COUNTERS, ALLOCATIONS) or strip.rows > _MOST_LAID_OUT:
-            return False
-        return bool(self.scan(strip.part, strip.layer).part.shared(_overlapping_lanes)[strip.lane])
+    def _stacked(self, ids: Ints, span: Span, prepare: Prepare, text: str) -> tuple[Ints, Buckets] | None:
+        """The buckets of strips whose levels are their zones' depths, and the strip of each. None until prepared."""
+        number, layer, *_ = self.strip(ids[0])
+        zoomable, lanes = self._zoomable(number, layer, text), self.outline.column("lane")[ids]
+        if not (zoomable.is_ready or prepare(zoomable, zoomable.build)):
+            return None
+        found, rows = zoomable.buckets(lanes, span.earlier(self._shift_ns(ids[0]))), zoomable.scan.part.shared(PathRows)
+        order = np.argsort(lanes)
+        strips = ids[order[lanes.searchsorted(rows.lanes[found.paths], sorter=order)]]
+        return strips, found._replace(rows=rows.levels[found.paths])
+
+    def _shift_ns(self, id: int) -> int:
+        """What turns a strip's own times into the trace's."""
+        number, layer, _, recording, *_ = self.strip(id)
+        return self.scan(number, layer).part.shift_ns(recording)
+
+    def _as_offsets(self, buckets: Buckets, shift_ns: int) -> Buckets:
+        return buckets._replace(starts_ns=buckets.starts_ns + (shift_ns - self.origin_ns))
 
     def _tile(self, strip: int, buckets: Buckets, shift_ns: int, levels: int) -> Tile:
-        return Tile(strip, buckets._replace(starts_ns=buckets.starts_ns + (shift_ns - self.origin_ns)), levels)
+        return Tile(strip, self._as_offsets(buckets, shift_ns), levels)
 
     @staticmethod
     def _last_point(zoomable: Zoomable, lane: int, span: Span) -> Buckets:

@@ -3,21 +3,25 @@
 import base64
 import gzip
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from zonestore.model.warnings import TraceWarning
-from zonestore.render.names import shorten
+from zonestore.render.names import LONGEST_READ, shorten
 from zonestore.render.pages.modules import modules
 from zonestore.render.templating import fill
 from zonestore.runtime.text import printable
 
 _STYLES = ("page.css", "table.css", "charts.css", "timeline.css")
 _LONGEST_NAME = 5000
+# Of all names together. Past this, the longest are cut further, though never to less than a label.
+MOST_CHARACTERS = 20_000_000
 _LABEL_CELLS = (110, 52)
 _MOST_WARNINGS = 200
 
@@ -33,8 +37,16 @@ class NameTable:
 
     def forms(self) -> list[list[str]]:
         """Each name in full, followed by a label for each of `_LABEL_CELLS` that it exceeds."""
-        labels = [shorten((name for name in self._positions if len(name) > cells), cells) for cells in _LABEL_CELLS]
-        return [[_full(name), *(of[name] for of in labels if name in of)] for name in self._positions]
+        names, longest = self._positions, self._longest()
+        labels = [shorten((name for name in names if len(name) > cells), cells, longest) for cells in _LABEL_CELLS]
+        longest = min(longest, _LONGEST_NAME)
+        return [[_full(name, longest), *(of[name] for of in labels if name in of)] for name in names]
+
+    def _longest(self) -> int:
+        """How many characters of each name there is room for."""
+        lengths, choices = np.fromiter(map(len, self._positions), np.int64), range(_LABEL_CELLS[0], LONGEST_READ + 1)
+        fitting = bisect_right(choices, MOST_CHARACTERS, key=lambda longest: np.minimum(lengths, longest).sum())
+        return choices[max(fitting - 1, 0)]
 
 
 def document(
@@ -71,6 +83,6 @@ def document(
     )
 
 
-def _full(name: str) -> str:
-    more = len(name) - _LONGEST_NAME
-    return printable(name[:_LONGEST_NAME]) + (f"… and {more:,} more characters" if more > 0 else "")
+def _full(name: str, longest: int) -> str:
+    more = len(name) - longest
+    return printable(name[:longest]) + (f"… and {more:,} more characters" if more > 0 else "")

@@ -26,7 +26,7 @@ STAGES = {
     "SegmentWriter._index": "index",
     "SegmentWriter._encode": "encode",
     "SegmentWriter._append": "write",
-    "_as_parquet.encoded": "side tables",
+    "_as_parquet.group_from": "side tables",
     "_as_stream.frame": "side tables",
 }
 

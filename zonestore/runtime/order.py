@@ -78,7 +78,10 @@ def _span(values: Ints) -> int:
 
 
 def taken(table: pa.Table, rows: Ints) -> pa.Table:
-    """Without a copy if the rows are adjacent, and by slices if most are."""
+    """Without a copy if the rows are adjacent, and by slices if most are.
+
+    The rows must come from sorting this table, since they are not checked against its length.
+    """
     ends = np.flatnonzero(rows[1:] != rows[:-1] + 1) + 1
     if len(rows) and len(ends) * _ROWS_WORTH_A_SLICE <= len(rows):
         slices = [table.slice(rows[first], end - first) for first, end in pairwise([0, *ends.tolist(), len(rows)])]

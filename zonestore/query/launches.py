@@ -1,5 +1,6 @@
 """The launchers of a part's GPU zones, looked up once and shared by all that ask."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -78,8 +79,12 @@ class Launches:
     def _outer(self) -> Mask:
         return self._part.path_on_gpu & self._part.paths_with("role", "work") & self._part.blocks.holds & ~self._inner
 
+    @cached_property
+    def _outer_groups(self) -> list[int]:
+        return groups_with(self._part, self._outer)
+
     def _last_before(self, group: int) -> tuple[int, int]:
-        for earlier in [other for other in groups_with(self._part, self._outer) if other < group][-1:]:
+        for earlier in self._outer_groups[: bisect_left(self._outer_groups, group)][-1:]:
             block = self._part.blocks[earlier]
             launcher = block.launcher_id[self._outer[block.path]][-1:]
             return int(launcher.max(initial=-1)), int(gather(self._part, launcher, "path").max(initial=-1))

@@ -124,12 +124,22 @@ class IdleTime:
 def _in_passes(batches: Iterable[list[_Gaps]]) -> Iterator[list[_Gaps]]:
     """As many gaps at a time as are worth a pass over the host's zones."""
     held: list[_Gaps] = []
+    count = 0
     for shares in batches:
         held += shares
-        if sum(len(gaps.starts) for gaps in held) >= _GAPS_A_PASS:
-            yield held
-            held = []
-    yield held
+        if (count := count + sum(len(gaps.starts) for gaps in shares)) >= _GAPS_A_PASS:
+            yield _joined(held)
+            held, count = [], 0
+    yield _joined(held)
+
+
+def _joined(shares: list[_Gaps]) -> list[_Gaps]:
+    """One for each GPU and lane, since a lane's zones are gone through once for each."""
+    pieces = defaultdict(list)
+    for gaps in shares:
+        pieces[gaps.context, gaps.lane, gaps.heir].append(np.stack([gaps.starts, gaps.ends]))
+    joined = {key: np.hstack(own) for key, own in pieces.items()}
+    return [_Gaps(gpu, lane, starts, ends, heir) for (gpu, lane, heir), (starts, ends) in joined.items()]
 
 
 def _by_zone(part: Part, own: Ints, idle_ns: int, spans_ns: Ints) -> pa.Table:

@@ -293,10 +293,10 @@ def test_the_slow_loader_is_the_first_gap():
         assert trace.gpu(frame=5).gaps["host_zone"][0] == "load_batch"
 
 
-def in_small_batches():
+def in_small_batches(gaps_a_pass=1):
     stack = ExitStack()
     stack.enter_context(mock.patch.object(gpu_work, "_SIZES", Sizes(run_bytes=100, piece_rows=2, piece_bytes=1000)))
-    stack.enter_context(mock.patch.object(gaps, "_GAPS_A_PASS", 1))
+    stack.enter_context(mock.patch.object(gaps, "_GAPS_A_PASS", gaps_a_pass))
     stack.enter_context(mock.patch.object(activity, "_EDGES_A_ROUND", 2))
     return stack
 
@@ -306,10 +306,11 @@ def test_the_size_of_its_batches_changes_nothing(tmp_path_factory, zones, filter
     zones = [*zones, Zone("main", 0, 1), *(kernel("far", 10**12 + n, 1) for n in range(len(zones) % 3))]
     with build(tmp_path_factory.mktemp("gpu") / "t.zones", zones, TINY, frames=[(1, 5, 25)]) as trace:
         whole, delays = trace.gpu(**filters), trace.search(kind="gpu", role="work", where="complete=true")
-        with in_small_batches():
-            pieces = trace.gpu(**filters)
-    for name, table in vars(whole).items():
-        assert getattr(pieces, name).equals(table), name
+        for gaps_a_pass in (1, 1000):
+            with in_small_batches(gaps_a_pass):
+                pieces = trace.gpu(**filters)
+            for name, table in vars(whole).items():
+                assert getattr(pieces, name).equals(table), name
     if not filters and whole.suspects.is_empty() and (known := sorted(delays["launch_delay_ns"].drop_nulls())):
         ranked = pieces.contexts.select("median_launch_delay_ns", "max_launch_delay_ns").row(0)
         assert ranked == (known[(len(known) - 1) // 2], known[-1])

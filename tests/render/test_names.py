@@ -25,11 +25,12 @@ def test_kernels_that_differ_late_show_where():
 def test_a_page_with_too_much_text_cuts_only_its_longest_names_and_keeps_them_apart(monkeypatch):
     monkeypatch.setattr(document, "MOST_CHARACTERS", 1004)
     table = document.NameTable()
-    assert [table(name) for name in ("draw", "x" * 700 + "a", "x" * 700 + "b")] == [0, 1, 2]
+    assert [table(name) for name in ("draw", "x" * 695 + " <Add>", "x" * 695 + " <Mul>")] == [0, 1, 2]
     short, first, second = table.forms()
     assert short == ["draw"]
     assert first[0] == second[0] == "x" * 500 + "… and 201 more characters"
-    assert first[-1] != second[-1]
+    assert first[-1].endswith("Add>")
+    assert second[-1].endswith("Mul>")
 
 
 def test_durations_keep_three_digits_across_units():

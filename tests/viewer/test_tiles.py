@@ -125,7 +125,7 @@ def test_every_zone_is_drawn_can_be_picked_and_is_stepped_to(folder, zones):
             for _, path, start, duration in list(zip(*buckets[:4], strict=True))[:4]:
                 row = finding.row_of(timeline, finding.drawn_at(timeline, strip, path, float(start), duration))
                 assert next(finding.places_of(timeline, row))[1:5:2] == (strip, start)
-            if timeline.may_overlap(np.array([strip]))[0]:
+            if timeline.may_overlap(strip):
                 laid = timeline.laid_out(strip)
                 lives = sorted(zip(laid.rows, laid.starts_ns, laid.ends_ns, strict=True))
                 assert all(a[0] != b[0] or a[2] <= b[1] for a, b in pairwise(lives))

@@ -17,7 +17,7 @@ _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b[a-z_][a-z_0-9]{0,30}::
 
 def shorten(names: Iterable[str], width: int, longest_read: int = LONGEST_READ) -> dict[str, str]:
     """For each name, printable text of at most `width` cells."""
-    texts = {name: printable(name[:longest_read]) for name in names}
+    texts = {name: printable(_ends(name, longest_read)) for name in names}
     shown = {name: text for name, text in texts.items() if _cells(text) <= width}
     plain = {name: _NOISE.sub("", text) if "<" in text or "(" in text else text for name, text in texts.items()}
     shown |= {name: _cut(plain[name], width) for name in texts if name not in shown}
@@ -32,6 +32,11 @@ def shorten(names: Iterable[str], width: int, longest_read: int = LONGEST_READ) 
         for number, name in enumerate(alike, 1):
             shown[name] = f"{_cut(shown[name], width - len(str(number)) - 2)} #{number}"
     return shown
+
+
+def _ends(name: str, length: int) -> str:
+    """Long names mostly differ at their start or in their last arguments."""
+    return name if len(name) <= length else name[: length // 2] + _ELLIPSIS + name[-(length // 2) :]
 
 
 def _alike(shown: dict[str, str]) -> list[list[str]]:

@@ -52,7 +52,7 @@ def zone_reasons(part: Part) -> Ints:
 
 
 def _first_alike(part: Part) -> Ints:
-    """For each path, the first with its kind and name, and last -1 for -1. There are far fewer names than paths."""
+    """For each path, the first with its context and label, which give its kind and its name. Last comes -1 for -1."""
     groups, firsts = group_rows([part.path_column(name).codes for name in ("kind", "name")])
     return np.append(firsts[groups], -1)
 

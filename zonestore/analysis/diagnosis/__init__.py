@@ -60,7 +60,7 @@ class Diagnosis:
 
 
 def diagnose(
-    dataset: Dataset, selection: Selection, seen: Overview | None = None, gpu: GpuTables[pa.Table] | None = None
+    dataset: Dataset, selection: Selection, *, seen: Overview | None = None, gpu: GpuTables[pa.Table] | None = None
 ) -> Diagnosis:
     """A caller that has the overview or the GPUs' usage already can hand them in."""
     case = Case(dataset, selection, seen, gpu)

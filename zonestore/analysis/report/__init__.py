@@ -106,7 +106,7 @@ def report(dataset: Dataset, selection: Selection, *, group_names: bool = True) 
         beside.wait()
     return Report(
         overview=seen,
-        diagnosis=diagnose(dataset, selection, seen, None if selection else scopes.whole_gpu()),
+        diagnosis=diagnose(dataset, selection, seen=seen, gpu=None if selection else scopes.whole_gpu()),
         scopes=[task.result() for task in reports],
         contexts_left_out=max(len(seen.contexts) - MOST_CONTEXTS, 0),
         axis=axis,

@@ -69,7 +69,7 @@ def places_of(timeline: Timeline, rows: Rows) -> Iterator[Place]:
     facts = rows.ids, rows.paths, rows.pick(rows.block.start_ns), rows.starts_ns, rows.durations_ns
     for name, id, path, own_start_ns, start_ns, duration_ns in zip(names, *(f.tolist() for f in facts), strict=True):
         strip, level = strips[part.shared(PathRows).lanes[path]], part.shared(PathRows).levels[path]
-        if timeline.may_overlap(np.array([strip]))[0]:
+        if timeline.may_overlap(strip):
             zones = timeline.laid_out(strip)
             level = zones.rows[
                 (zones.starts_ns == own_start_ns) & (zones.paths == path) & (zones.durations_ns == duration_ns)

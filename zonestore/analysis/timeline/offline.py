@@ -128,7 +128,7 @@ def _piece(timeline: Timeline, strips: Ints, window: Window, grid: Span) -> _Pie
     coarse, values = [np.zeros(0, ENTRY)], [np.zeros((3, 0))]
     if is_plot or window != ALWAYS:
         span = grid._replace(shift=0) if window == ALWAYS else grid
-        for own, found in timeline.buckets(strips, span):
+        for own, found in timeline.untiled(strips, span):
             columns = own, found.rows, found.starts_ns, found.durations_ns, 0, found.zones, found.paths, -1
             coarse.append(_entries(found.size, *columns)[is_plot | ~window.takes(found.starts_ns, found.ends_ns)])
             values += [] if found.values is None else [found.values]
@@ -178,7 +178,7 @@ def _in_full(timeline: Timeline, strips: Ints, window: Window) -> tuple[CallTree
     edges = _edges(part, every["id"], np.concatenate(launchers)) if layer == ZONES else np.zeros((3, 0), np.int64)
     # A zone may reach into several frames.
     every = every[np.unique(every["id"], return_index=True)[1]]
-    laid_out = np.flatnonzero(np.isin(every["strip"], strips[timeline.may_overlap(strips)]))
+    laid_out = np.flatnonzero(np.isin(every["strip"], strips[timeline.overlapping(strips)]))
     for own in split_by(every["strip"][laid_out], laid_out):
         depths, starts_ns, durations_ns, paths = (
             every[name][own] for name in ("level", "offset_ns", "duration_ns", "count")

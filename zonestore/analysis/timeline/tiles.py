@@ -53,6 +53,13 @@ class Tile(NamedTuple):
     levels: int
 
 
+class Mixed(NamedTuple):
+    """The buckets of several strips, and the strip of each."""
+
+    strips: Ints
+    buckets: Buckets
+
+
 def at_once(_: Hashable, work: Callable[[Progress], object]) -> bool:
     work(lambda _: None)
     return True
@@ -88,17 +95,21 @@ class Timeline:
             if not text or self.strip(together[0]).layer in SEARCHED_LAYERS:
                 yield from self._of_layer(together, span, prepare, text)
 
-    def buckets(self, strips: Ints, span: Span) -> Iterator[tuple[Ints | int, Buckets]]:
-        """What `tiles` has, in few pieces however many the strips are. Each comes with the strip of each bucket."""
+    def untiled(self, strips: Ints, span: Span) -> Iterator[Mixed]:
+        """What `tiles` has, in few pieces however many the strips are."""
         for together in self._by_source(strips):
-            is_apart = self.may_overlap(together) | (self.strip(together[0]).layer in PLOTS)
-            if is_apart.any():
-                yield from ((id, found) for id, found, _ in self._of_layer(together[is_apart], span, at_once, ""))
+            is_apart = self.overlapping(together) | (self.strip(together[0]).layer in PLOTS)
+            for id, found, _ in self._of_layer(together[is_apart], span, at_once, "") if is_apart.any() else ():
+                yield Mixed(np.full(found.size, id), found)
             if not is_apart.all() and (stacked := self._stacked(together[~is_apart], span, at_once, "")):
-                yield stacked[0], self._as_offsets(stacked[1], self._shift_ns(together[0]))
+                yield stacked._replace(buckets=self._as_offsets(stacked.buckets, self._shift_ns(together[0])))
 
-    def may_overlap(self, ids: Ints) -> Mask:
-        """For strips of one layer of one part: whether each is one whose zones are laid out."""
+    def may_overlap(self, id: int) -> bool:
+        """Whether a strip is one whose zones are laid out."""
+        return bool(self.overlapping(np.array([id]))[0])
+
+    def overlapping(self, ids: Ints) -> Mask:
+        """The same for several strips, which must be of one layer of one part."""
         number, layer, *_ = self.strip(ids[0])
         if layer in PLOTS:
             return np.zeros(len(ids), bool)
@@ -118,7 +129,7 @@ class Timeline:
                 for id in ids.tolist():
                     yield self._tile(id, own_span.cut(self._pools[number][self.strip(id).lane]), shift_ns, 1)
             return
-        overlaps = self.may_overlap(ids)
+        overlaps = self.overlapping(ids)
         for id in ids[overlaps].tolist():
             zones = self.laid_out(id)
             found = own_span.cut(zones.take(zoomable.scan.paths[zones.paths]) if text else zones)
@@ -134,8 +145,8 @@ class Timeline:
                 own = own if own.size else self._last_point(zoomable, lane, own_span)
             yield self._tile(id, own, shift_ns, levels)
 
-    def _stacked(self, ids: Ints, span: Span, prepare: Prepare, text: str) -> tuple[Ints, Buckets] | None:
-        """The buckets of strips whose levels are their zones' depths, and the strip of each. None until prepared."""
+    def _stacked(self, ids: Ints, span: Span, prepare: Prepare, text: str) -> Mixed | None:
+        """Of strips whose levels are their zones' depths, on their own clock. None until they are prepared."""
         number, layer, *_ = self.strip(ids[0])
         zoomable, lanes = self._zoomable(number, layer, text), self.outline.column("lane")[ids]
         if not (zoomable.is_ready or prepare(zoomable, zoomable.build)):
@@ -143,7 +154,7 @@ class Timeline:
         found, rows = zoomable.buckets(lanes, span.earlier(self._shift_ns(ids[0]))), zoomable.scan.part.shared(PathRows)
         order = np.argsort(lanes)
         strips = ids[order[lanes.searchsorted(rows.lanes[found.paths], sorter=order)]]
-        return strips, found._replace(rows=rows.levels[found.paths])
+        return Mixed(strips, found._replace(rows=rows.levels[found.paths]))
 
     def _shift_ns(self, id: int) -> int:
         """What turns a strip's own times into the trace's."""

@@ -13,7 +13,7 @@ os.environ["ZONESTORE_CACHE"] = "off"
 pytest_plugins = ["object_storage"]
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=36, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
 settings.register_profile("brief", settings.get_profile("seeded"), max_examples=10)

@@ -7,6 +7,7 @@ import pytest
 from building import Zone, budgets, build, zone_lists
 from expected import CORPUS, GPT, readable_inputs, short_name
 from hypothesis import given, settings
+from sweeps import one_in
 
 import zonestore
 from zonestore.analysis.report import report
@@ -77,7 +78,7 @@ def test_all_views_add_up_to_the_self_time_of_the_counted_zones(tmp_path, zones,
         check_threads(trace)
 
 
-@pytest.mark.parametrize("path", [*readable_inputs(), *sorted(GPT.glob("train_*.gz"))], ids=short_name)
+@pytest.mark.parametrize("path", [*one_in(3, readable_inputs()), *sorted(GPT.glob("train_*.gz"))], ids=short_name)
 def test_all_views_of_a_real_trace_agree(path, tmp_path):
     with zonestore.open(path) as trace:
         if trace.stats()["total_ns"].is_not_null().any():

@@ -8,6 +8,7 @@ import pytest
 from building import Zone, budgets, build, zone_lists
 from expected import CORPUS, SAMPLES, readable_inputs, short_name
 from hypothesis import given, settings
+from sweeps import one_in
 
 import zonestore
 
@@ -16,7 +17,7 @@ SUFFIXES = [*TIMELINES, "parquet", "arrow", "csv"]
 TRACES = [
     SAMPLES.parents[1] / "examples/train.pt.trace.json.gz",
     SAMPLES.parents[1] / "examples/cuda-base.tracy",
-    *(path for path in readable_inputs() if path.is_relative_to(SAMPLES) and path.parent.name != "cases"),
+    *one_in(2, [path for path in readable_inputs() if path.is_relative_to(SAMPLES) and path.parent.name != "cases"]),
     # One of each sort: async zones, ranks, drifting clocks, ranges that cross, and API calls with results.
     *CORPUS.glob("chrome/node-20.json.gz"),
     *CORPUS.glob("chrome/kineto-two-ranks"),

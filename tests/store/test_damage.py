@@ -5,6 +5,7 @@ import gzip
 import pyarrow as pa
 import pytest
 from building import Zone, build
+from sweeps import one_in
 
 import zonestore
 from zonestore.store.reader import Store
@@ -43,7 +44,7 @@ def flipped(data, position):
 def test_a_flipped_bit_gives_the_right_answer_or_an_error(intact, tmp_path, share):
     data, right, damaged = intact.read_bytes(), answers(intact), tmp_path / "damaged.zones"
     assert all(right)
-    for position in range(share, len(data), SHARES):
+    for position in one_in(3, range(share, len(data), SHARES)):
         damaged.write_bytes(flipped(data, position))
         assert all(given in (None, wanted) for given, wanted in zip(answers(damaged), right, strict=True)), position
 

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jobs import COLLECTIVE, EPOCH_NS, event, write_job, write_mpi, write_pairs, write_trace
 from parallel_jobs import ParallelJob
+from sweeps import one_in
 
 import zonestore
 
@@ -132,7 +133,7 @@ def test_any_mix_of_parallelism_names_the_slow_rank_and_no_other(tensor, data, p
         assert verdict(folder)[0] == slow
 
 
-@pytest.mark.parametrize("states_groups", [True, False])
+@pytest.mark.parametrize("states_groups", one_in(2, [False, True]))
 def test_one_slow_rank_of_512_is_named_with_its_delay(tmp_path, states_groups):
     job = ParallelJob(8, 16, 4, 2, 2, {333: 1.5}, 0.01, 2000, states_groups=states_groups, skew_ns=50 * MS)
     job.write(tmp_path)

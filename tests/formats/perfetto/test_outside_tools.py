@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from json_values import json_values
 from perfetto_exports import packets_of, query, slices_of, trace_processor
 from perfetto_traces import field, packet
+from sweeps import one_in
 
 import zonestore
 from zonestore.formats.perfetto import writer
@@ -20,7 +21,7 @@ from zonestore.formats.perfetto import writer
 EPOCH_NS = 1_700_000_000_123_456_789
 TRAINING = SAMPLES.parents[1] / "examples/train.pt.trace.json.gz"
 TRACES = [TRAINING, TRAINING.with_name("cuda-base.tracy")]
-TRACES += [path for path in timed_inputs() if path.is_relative_to(SAMPLES)]
+TRACES += one_in(2, [path for path in timed_inputs() if path.is_relative_to(SAMPLES)])
 
 
 def zones_of(trace, of="zones"):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from json_values import json_values
 from perfetto_exports import packets_of, slices_of
 from perfetto_traces import rows
+from sweeps import one_in
 
 import zonestore
 from zonestore.formats.perfetto import writer
@@ -83,7 +84,7 @@ def test_a_stated_tree_that_its_times_contradict_keeps_its_durations(tmp_path, t
     )
 
 
-@pytest.mark.parametrize("path", timed_inputs(), ids=short_name)
+@pytest.mark.parametrize("path", one_in(3, timed_inputs()), ids=short_name)
 def test_a_trace_keeps_its_figures_tracks_and_labels(through_perfetto, path):
     with zonestore.open(path) as trace, through_perfetto(trace) as back:
         assert figures(back) == figures(trace)

@@ -84,11 +84,11 @@ class Launches:
         return groups_with(self._part, self._outer)
 
     def _last_before(self, group: int) -> tuple[int, int]:
-        for earlier in self._outer_groups[: bisect_left(self._outer_groups, group)][-1:]:
-            block = self._part.blocks[earlier]
-            launcher = block.launcher_id[self._outer[block.path]][-1:]
-            return int(launcher.max(initial=-1)), int(gather(self._part, launcher, "path").max(initial=-1))
-        return -1, -1
+        if not (earlier := bisect_left(self._outer_groups, group)):
+            return -1, -1
+        block = self._part.blocks[self._outer_groups[earlier - 1]]
+        launcher = block.launcher_id[self._outer[block.path]][-1:]
+        return int(launcher.max(initial=-1)), int(gather(self._part, launcher, "path").max(initial=-1))
 
     def _look_up(self, groups: list[int], ids: list[Ints]) -> list[Launchers]:
         facts = gather(self._part, np.concatenate(ids), "path", "start_ns", "duration_ns")

@@ -47,6 +47,7 @@ def _alike(shown: dict[str, str]) -> list[list[str]]:
 
 
 def _cells(text: str) -> int:
+    """Of printable text. `cell_len` looks at each character, which is slow for long names."""
     return len(text) if text.isascii() else cell_len(text)
 
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from zonestore.analysis.frames.marked import at_percentile
 from zonestore.analysis.timeline._levels import levels_of
-from zonestore.analysis.timeline.outline import SHOWN_LAYERS
+from zonestore.analysis.timeline.outline import PLOTS, SHOWN_LAYERS
 from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Span
-from zonestore.analysis.timeline.tiles import PLOTS, Timeline
+from zonestore.analysis.timeline.tiles import Timeline
 from zonestore.model.layers import ALLOCATIONS, MARKS, ZONES
 from zonestore.model.times import LATEST
 from zonestore.model.zone_event import TEXT

@@ -23,6 +23,7 @@ from zonestore.query.selection import Selection
 
 # In the order within a track.
 SHOWN_LAYERS = (STATES, SAMPLES, MARKS, ZONES, LOCKS, COUNTERS, ALLOCATIONS)
+PLOTS = (COUNTERS, ALLOCATIONS)
 
 # For allocations, `lane` is the number of a pool among the part's, and `track_id` is negative.
 _STRIPS = pa.schema(
@@ -118,7 +119,7 @@ def _strips(part: Part, query: Query, stated_pools: set[Any]) -> pa.Table:
         **{name: part.path_column(name).take(examples) for name in ("context", "kind", "track", "native_id", "rank")},
         "unit": pa.nulls(len(lanes), TEXT),
     }
-    if layer in (COUNTERS, ALLOCATIONS):
+    if layer in PLOTS:
         # Each plot has a title of its own.
         columns |= {
             "track": part.path_column("name").take(examples),

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from zonestore.analysis.memory.levels import levels_over_time
 from zonestore.analysis.timeline._levels import levels_of
-from zonestore.analysis.timeline.outline import SHOWN_LAYERS, Outline
+from zonestore.analysis.timeline.outline import PLOTS, SHOWN_LAYERS, Outline
 from zonestore.analysis.timeline.reading import MOST_LEVELS, PathRows, Progress, Span, Zoomable
 from zonestore.model.layers import ALLOCATIONS, COUNTERS, LOCKS, MARKS, ZONES
 from zonestore.model.times import LATEST
@@ -24,7 +24,6 @@ from zonestore.store.buckets import NO_BUCKETS, Buckets, values_of_points
 
 FRAMES = -1
 SEARCHED_LAYERS = (ZONES, MARKS)
-PLOTS = (COUNTERS, ALLOCATIONS)
 
 # A lane of up to so many zones that may run side by side is read whole, to give each zone a level of its own.
 _MOST_LAID_OUT = 150_000
@@ -99,8 +98,9 @@ class Timeline:
         """What `tiles` has, in few pieces however many the strips are."""
         for together in self._by_source(strips):
             is_apart = self.overlapping(together) | (self.strip(together[0]).layer in PLOTS)
-            for id, found, _ in self._of_layer(together[is_apart], span, at_once, "") if is_apart.any() else ():
-                yield Mixed(np.full(found.size, id), found)
+            if is_apart.any():
+                for id, found, _ in self._of_layer(together[is_apart], span, at_once, ""):
+                    yield Mixed(np.full(found.size, id), found)
             if not is_apart.all() and (stacked := self._stacked(together[~is_apart], span, at_once, "")):
                 yield stacked._replace(buckets=self._as_offsets(stacked.buckets, self._shift_ns(together[0])))
 
